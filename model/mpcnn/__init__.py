@@ -1,0 +1,1 @@
+"""The multi-perspective CNN of He, Gimpel and Lin (2015)."""

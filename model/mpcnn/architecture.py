@@ -1,0 +1,99 @@
+"""MP-CNN's settings, and the sizes that follow from them."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Pooling = Literal["max", "min", "mean"]
+
+MAX_WINDOW = 16
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The defaults are the paper's model for SICK; each of its ablations changes a field or two."""
+
+    inputs: tuple[str, ...] = ("glove",)  # embedding tables, concatenated in this order
+    lowercase: bool = True
+    update_embeddings: bool = False
+    max_window: int = 3  # filters have widths 1..max_window
+    infinite_window: Literal["joined", "separate", "none"] = "joined"
+    holistic_filters: int | None = None  # None follows Dim
+    per_dimension_filters: int = 20  # 0 removes block B
+    poolings: tuple[Pooling, ...] = ("max", "min", "mean")
+    distances: bool = True  # cosine and L2 in the comparison units
+    horizontal: bool = True  # Algorithm 1
+    vertical: bool = True  # Algorithm 2
+    flatten: bool = False  # one comU1 over everything, in place of both algorithms
+    hidden_units: int = 150
+    dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.inputs or len(set(self.inputs)) < len(self.inputs):
+            raise ValueError("inputs must name one or more embedding tables, each once")
+        known = set(self.poolings) & set(get_args(Pooling))
+        if not known or len(known) < len(self.poolings):
+            raise ValueError("poolings must list one or more of max, min and mean, each once")
+        if not 1 <= self.max_window <= MAX_WINDOW:
+            raise ValueError(f"max_window must lie between 1 and {MAX_WINDOW}")
+        if self.infinite_window not in ("joined", "separate", "none"):
+            raise ValueError("infinite_window must be joined, separate or none")
+        if self.holistic_filters is not None and self.holistic_filters < 1:
+            raise ValueError("holistic_filters must be at least 1, or null to follow the inputs")
+        if self.per_dimension_filters < 0:
+            raise ValueError("per_dimension_filters must be 0 (no block B) or more")
+        if self.hidden_units < 1:
+            raise ValueError("hidden_units must be at least 1")
+        if not 0 <= self.dropout < 1:
+            raise ValueError("dropout must be at least 0 and below 1")
+        if not (self.flatten or self.uses_horizontal or self.uses_vertical):
+            raise ValueError(
+                "nothing would compare the two sentences: "
+                "turn on vertical, or both horizontal and distances, or flatten"
+            )
+
+    @property
+    def widths(self) -> range:
+        return range(1, self.max_window + 1)
+
+    @property
+    def uses_horizontal(self) -> bool:
+        """Algorithm 1 yields distances alone, so it is empty without them."""
+        return self.horizontal and self.distances and not self.flatten
+
+    @property
+    def uses_vertical(self) -> bool:
+        return self.vertical and not self.flatten
+
+    @property
+    def block_b_poolings(self) -> tuple[Pooling, ...]:
+        """Block B has no mean pooling, and Algorithm 1 never reads it."""
+        if self.per_dimension_filters == 0 or not (self.vertical or self.flatten):
+            return ()
+        return tuple(pooling for pooling in self.poolings if pooling != "mean")
+
+    def filters(self, dim: int) -> int:
+        """The paper's numFilter_A, for inputs of `dim` dimensions."""
+        filters = self.holistic_filters or dim
+        if self.infinite_window == "joined" and filters != dim and not self.flatten:
+            raise ValueError(
+                f"infinite_window 'joined' needs as many holistic filters as the inputs have "
+                f"dimensions ({dim}), not {filters}: set infinite_window to 'separate', "
+                f"or holistic_filters to null"
+            )
+        return filters
+
+    def feature_count(self, dim: int) -> int:
+        """The length of `fea`, the similarity layer's output."""
+        filters, poolings = self.filters(dim), len(self.poolings)
+        distances = 2 if self.distances else 0
+        regions_b = len(self.block_b_poolings) * self.max_window * self.per_dimension_filters
+        if self.flatten:
+            infinite = 0 if self.infinite_window == "none" else dim
+            return distances + poolings * (self.max_window * filters + infinite) + regions_b * dim
+        count = poolings * filters * distances if self.horizontal else 0
+        if self.vertical:
+            columns = self.max_window + (self.infinite_window == "joined")
+            count += poolings * columns**2 * (distances + filters)
+            count += poolings * (distances + dim) * (self.infinite_window == "separate")
+            count += regions_b * (distances + dim)
+        return count

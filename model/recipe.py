@@ -1,0 +1,56 @@
+"""How a network is trained."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+# Section 6.3 of the paper, with one pair a step as in the authors' code.
+PAPER: dict[str, Any] = {
+    "optimizer": "sgd",
+    "learning_rate": 0.01,
+    "batch_size": 1,
+    "l2": 1e-4,
+    "warmup": 0.0,
+    "schedule": "constant",
+    "swap": False,
+    "hidden_rate": 1.0,
+    "embedding_rate": 1.0,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    recipe: Literal["fast", "paper"] = "fast"  # with "paper", callers lay PAPER over the rest
+    epochs: int = 6
+    optimizer: Literal["adam", "sgd"] = "adam"
+    learning_rate: float = 1e-3
+    batch_size: int = 64
+    l2: float = 1e-4
+    warmup: float = 0.05  # the share of all steps over which the rate rises
+    schedule: Literal["linear", "constant"] = "linear"
+    swap: bool = True  # exchange the two sentences of a pair at random
+    hidden_rate: float = 0.5  # a factor on the rate of the large hidden layer
+    embedding_rate: float = 1.0  # the same for embeddings, where they are updated
+    keep: Literal["last", "best"] = "last"  # "best" is judged on dev data
+    balance_classes: bool = False  # weigh a binary task's two classes equally in the loss
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1")
+        for name in ("learning_rate", "hidden_rate", "embedding_rate"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be a number above 0")
+        if not 0 <= self.l2 < math.inf:
+            raise ValueError("l2 must be a number, 0 or more")
+        if not 0 <= self.warmup < 1:
+            raise ValueError("warmup must be at least 0 and below 1")
+
+    def rate(self, step: int, steps: int) -> float:
+        """The learning rate at `step`, counted from 0, of `steps`."""
+        rising = int(self.warmup * steps)
+        if step < rising:
+            return self.learning_rate * (step + 1) / rising
+        if self.schedule == "constant":
+            return self.learning_rate
+        return self.learning_rate * (steps - step) / (steps - rising)
