@@ -1,0 +1,1 @@
+"""Everything around the models: data, embeddings, sweeps, records, reports and saved models."""

@@ -1,0 +1,1 @@
+"""Fetch corpora, read pairs, tokenise and tag them."""

@@ -1,0 +1,42 @@
+"""Sentence pairs in memory, as text or as tokens."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Sentence(NamedTuple):
+    """A tokenised sentence. `tags` has a Penn tag for each word, or is empty when no tagger ran."""
+
+    text: str
+    words: tuple[str, ...]
+    tags: tuple[str, ...] = ()
+
+
+Side = TypeVar("Side", str, Sentence)
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(Generic[Side]):
+    """Pair `i` is `a[i]` and `b[i]`. Binary labels are 0 and 1; pairs that are only to be scored have none."""
+
+    a: Sequence[Side]
+    b: Sequence[Side]
+    labels: NDArray[np.float64] | None = None
+
+    def __len__(self) -> int:
+        return len(self.a)
+
+    @property
+    def gold(self) -> NDArray[np.float64]:
+        if self.labels is None:
+            raise ValueError("these pairs have no labels")
+        return self.labels
+
+    def take(self, rows: Iterable[int]) -> "Pairs[Side]":
+        chosen = list(rows)
+        labels = None if self.labels is None else self.labels[chosen]
+        return Pairs([self.a[row] for row in chosen], [self.b[row] for row in chosen], labels)

@@ -1,0 +1,1 @@
+"""The vector tables that systems read words through."""

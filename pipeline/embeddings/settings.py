@@ -1,0 +1,7 @@
+"""The `embeddings` section of params.yaml."""
+
+from ..validation import Strict
+
+
+class EmbeddingSettings(Strict):
+    pass

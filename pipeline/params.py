@@ -1,0 +1,72 @@
+"""params.yaml: the stages' settings, and the base settings of every system."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, field_validator
+
+from ..model.recipe import PAPER
+from .data.settings import DownloadSettings, TaskSettings
+from .embeddings.settings import EmbeddingSettings
+from .errors import UserError, suggestion
+from .systems import SYSTEMS, find_system
+from .validation import Strict, flatten, merge, parse_yaml, read_yaml, validate
+
+FORMAT = 1
+
+
+class Params(Strict):
+    # The extra keys are the systems' sections, which `load_params` checks against the systems.
+    model_config = ConfigDict(extra="allow")
+
+    format: int = FORMAT
+    download: DownloadSettings = DownloadSettings()
+    tasks: dict[str, TaskSettings] = {}
+    embeddings: EmbeddingSettings = EmbeddingSettings()
+    studies: tuple[str, ...] = ()
+    tuned: dict[str, dict[str, dict[str, Any]]] = {}
+
+    @field_validator("format")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version > FORMAT:
+            raise ValueError(f"version {version} needs a newer mpsim; this one reads up to {FORMAT}")
+        return version
+
+    def settings(
+        self, system: str, task: str, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
+    ) -> dict[str, Any]:
+        """Every setting of one trial: the base, then the task's tuned values, the named recipe, and `overrides`."""
+        model = find_system(system).Settings
+        base = {name: section for name, section in (self.model_extra or {}).items() if name in model.model_fields}
+        layers = [base, self.tuned.get(system, {}).get(task, {}), overrides or {}]
+        if flatten(merge(*layers)).get("train.recipe") == "paper":
+            layers.insert(-1, {"train": PAPER})
+        return validate(model, merge(*layers), where).model_dump(mode="json")
+
+
+def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Params:
+    """A checked params.yaml, or the defaults when `path` is None."""
+    where = " with ".join(filter(None, [path and str(path), overrides and "--set"])) or "the defaults"
+    params = validate(Params, merge(read_yaml(path) if path else {}, overrides or {}), where)
+    sections = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
+    for key in (params.model_extra or {}).keys() - sections:
+        raise UserError(f"{where}: unknown key '{key}'. {suggestion(key, [*Params.model_fields, *sections])}")
+    for system in SYSTEMS:
+        params.settings(system, task="", where=where)
+    for system, tasks in params.tuned.items():
+        for task in tasks:
+            params.settings(system, task, where=f"{where}, tuned.{system}.{task}")
+    return params
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """The settings in a list of `--set KEY=VALUE` options. Values are YAML."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not (key and equals):
+            raise UserError(f"--set {assignment}: expected KEY=VALUE, such as train.epochs=10.")
+        settings[key.strip()] = parse_yaml(value, f"--set {assignment}")
+    return settings

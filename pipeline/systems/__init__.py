@@ -1,0 +1,15 @@
+"""The systems that a study or `mpsim train` can name."""
+
+from importlib import import_module
+
+from ..errors import UserError, suggestion
+from .interface import System
+
+# Each is a module of this package that has what `System` lists.
+SYSTEMS = ("mpcnn",)
+
+
+def find_system(name: str) -> System:
+    if name not in SYSTEMS:
+        raise UserError(f"Unknown system '{name}'. {suggestion(name, SYSTEMS)}")
+    return import_module(f".{name}", __name__)

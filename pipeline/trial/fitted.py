@@ -1,0 +1,35 @@
+"""A trained model together with what turns its outputs into the scores that users see."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...model.calibration import Calibration
+from ...model.metrics import evaluate
+from ...model.target import Target
+from ..data.pairs import Pairs, Sentence
+from ..embeddings.table import Table
+from ..systems.interface import Model
+
+_DECIMALS = 6  # metrics come from the rounded scores, so stored predictions give them back exactly
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Only binary targets have a `calibration`."""
+
+    model: Model
+    target: Target
+    calibration: Calibration | None
+
+    def score(self, pairs: Pairs[Sentence], tables: Mapping[str, Table]) -> NDArray[np.float64]:
+        """A score in the target's range for each pair or, for a binary target, the probability of a yes."""
+        outputs = np.asarray(self.model.predict(pairs, tables), np.float64)
+        if not np.isfinite(outputs).all():
+            raise FloatingPointError("the model's scores are not finite")
+        return np.round(self.calibration.probabilities(outputs) if self.calibration else outputs, _DECIMALS)
+
+    def evaluate(self, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
+        return evaluate(self.target, scores, labels, self.calibration.threshold if self.calibration else 0.0)

@@ -1,0 +1,44 @@
+"""A study's list of trials: what a sweep hands to the report."""
+
+from typing import Any, Literal
+
+from ..validation import Strict
+
+
+class Entry(Strict):
+    """A trial's place in a study. The same trial may have a place in several.
+
+    `point` holds the swept settings. The folds and seeds of one configuration share their task, variant and point.
+    """
+
+    trial_id: str
+    task: str
+    variant: str
+    point: dict[str, Any] = {}
+    seed: int
+    final: bool
+
+
+class Range(Strict):
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+
+
+class Manifest(Strict):
+    """`variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
+
+    `results` is a digest of the trials' results, so that DVC renders the report again when they differ.
+    """
+
+    format: Literal[1] = 1
+    study: str
+    description: str = ""
+    system: str
+    kind: Literal["variants", "grid", "search"]
+    objective: str | None = None
+    folds: int | None = None
+    space: dict[str, list[Any] | Range] = {}
+    entries: list[Entry]
+    results: str

@@ -1,0 +1,40 @@
+"""The facts that let a reader trace a result."""
+
+import platform
+import subprocess
+from functools import cache
+from importlib.metadata import version
+
+from ..workspace import PACKAGE_ROOT
+from .record import Provenance
+from .task import Task
+from .trial import Trial
+
+_PACKAGES = ("mpsim", "torch", "numpy", "numba", "spacy", "gensim", "ray", "optuna", "mlflow", "dvc")
+
+
+def provenance(trial: Trial, task: Task, device: str) -> Provenance:
+    tables = {name: table.source for name, table in task.tables.items() if name in trial.inputs}
+    return Provenance(sources={"corpus": task.source, **tables}, commit=commit(), versions=versions(), device=device)
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+@cache
+def commit() -> str | None:
+    """The checkout's commit, marked `-dirty` if the code differs from it. An installed package has none."""
+    if not (PACKAGE_ROOT / ".git").exists():
+        return None
+    try:
+        head = _git("rev-parse", "--short=12", "HEAD")
+        return f"{head}-dirty" if _git("status", "--porcelain", "--", "model", "pipeline") else head
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", "--no-optional-locks", *arguments]
+    return subprocess.run(command, cwd=PACKAGE_ROOT, capture_output=True, text=True, check=True).stdout.strip()

@@ -1,0 +1,37 @@
+"""What is stored of a trial. One format serves MLflow, the exports and the records that wait on disk."""
+
+from typing import Literal
+
+from ...model.calibration import Calibration
+from ..validation import Strict
+from .trial import Trial
+
+Outcome = Literal["finished", "pruned", "diverged", "out_of_memory"]
+
+
+class Result(Strict):
+    """`metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`."""
+
+    outcome: Outcome
+    curve: list[dict[str, float]] = []
+    metrics: dict[str, dict[str, float]] = {}
+    predictions: dict[str, list[float]] = {}
+    calibration: Calibration | None = None
+    seconds: float = 0.0
+    problem: str | None = None
+
+
+class Provenance(Strict):
+    """`sources` describes the corpus (key `corpus`) and each embedding table that the trial used."""
+
+    sources: dict[str, str]
+    commit: str | None
+    versions: dict[str, str]
+    device: str
+
+
+class Record(Strict):
+    format: Literal[1] = 1
+    trial: Trial
+    result: Result
+    provenance: Provenance

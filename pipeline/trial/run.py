@@ -1,0 +1,68 @@
+"""The one function that runs a trial. Sweeps, `mpsim train` and the tests all call it."""
+
+import time
+from dataclasses import replace
+
+from ...model.calibration import Calibration, calibrate
+from ..systems import find_system
+from ..systems.interface import Runtime, Training
+from .fitted import Fitted
+from .record import Outcome, Result
+from .task import Task
+from .trial import Trial, table_names
+
+
+def run_trial(trial: Trial, task: Task, runtime: Runtime) -> tuple[Result, Fitted | None]:
+    """Train and score. Divergence and a lack of memory are outcomes, which come without a model."""
+    started = time.monotonic()
+    curve: list[dict[str, float]] = []
+
+    def on_epoch(point: dict[str, float]) -> None:
+        curve.append(point)
+        runtime.on_epoch(point)
+
+    training = training_of(trial, task)
+    scored = {"dev": training.dev, "test": task.test if trial.final else None}
+    splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
+    try:
+        fitted = _fit(trial, task, training, replace(runtime, on_epoch=on_epoch))
+        scores = {name: fitted.score(pairs, training.tables) for name, pairs in splits.items()}
+    except (FloatingPointError, MemoryError, RuntimeError) as error:
+        if (outcome := _outcome_of(error)) is None:
+            raise
+        return Result(outcome=outcome, curve=curve, seconds=time.monotonic() - started, problem=str(error)), None
+    result = Result(
+        outcome="finished",
+        curve=curve,
+        metrics={name: fitted.evaluate(scores[name], pairs.gold) for name, pairs in splits.items()},
+        predictions={name: values.tolist() for name, values in scores.items()},
+        calibration=fitted.calibration,
+        seconds=time.monotonic() - started,
+    )
+    return result, fitted
+
+
+def training_of(trial: Trial, task: Task) -> Training:
+    train, held_out = task.split(trial.fold)
+    tables = {name: task.tables[name] for name in table_names(trial.system, trial.settings)}
+    return Training(task.target, train, held_out, tables, trial.seed)
+
+
+def _fit(trial: Trial, task: Task, training: Training, runtime: Runtime) -> Fitted:
+    system = find_system(trial.system)
+    model = system.fit(system.Settings.model_validate(trial.settings), training, runtime)
+    if not task.target.binary:
+        return Fitted(model, task.target, None)
+    # A fold is never used here: it must judge the model as the test pairs will.
+    if task.dev is None:
+        return Fitted(model, task.target, Calibration())
+    return Fitted(model, task.target, calibrate(model.predict(task.dev, training.tables), task.dev.gold))
+
+
+def _outcome_of(error: Exception) -> Outcome | None:
+    if isinstance(error, FloatingPointError):
+        return "diverged"
+    # torch raises a RuntimeError, worded one way for a GPU and another for the CPU.
+    if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):
+        return "out_of_memory"
+    return None

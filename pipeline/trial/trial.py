@@ -1,0 +1,69 @@
+"""A trial is a value: all that can change its result, and nothing else."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ...model.target import Target
+from ..errors import UserError, suggestion
+from ..files import value_digest
+from ..source_digest import imported_files, source_digest
+from ..systems import find_system
+from ..validation import Strict
+from .task import Fold, Task
+
+_HERE = Path(__file__).resolve().parent
+
+
+class Trial(Strict):
+    """A `final` trial scores the test pairs; any other never sees them."""
+
+    system: str
+    task: str
+    target: Target
+    settings: dict[str, Any]
+    seed: int
+    fold: Fold | None
+    final: bool
+    inputs: dict[str, str]
+    code: str
+
+    @property
+    def id(self) -> str:
+        return value_digest(self.model_dump(mode="json"))
+
+
+def plan_trial(
+    system: str, settings: dict[str, Any], task: Task, *, seed: int, fold: Fold | None = None, final: bool = False
+) -> Trial:
+    """The trial of these resolved settings (see `Params.settings`) on this task, with today's code."""
+    inputs = {split: digest for split, digest in task.digests.items() if final or split != "test"}
+    for name in table_names(system, settings):
+        if name not in task.tables:
+            raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
+        inputs[name] = task.tables[name].digest
+    return Trial(
+        system=system,
+        task=task.name,
+        target=task.target,
+        settings=settings,
+        seed=seed,
+        fold=fold,
+        final=final,
+        inputs=inputs,
+        code=code_digest(system),
+    )
+
+
+def table_names(system: str, settings: dict[str, Any]) -> tuple[str, ...]:
+    found = find_system(system)
+    return found.tables(found.Settings.model_validate(settings))
+
+
+@cache
+def code_digest(system: str) -> str:
+    """The digest of the system, all that it imports, and the code that splits its data and scores its results."""
+    root = _HERE.parent.parent
+    files = imported_files(root / "pipeline" / "systems" / f"{system}.py", _HERE / "task.py", _HERE / "fitted.py")
+    plumbing = {root / "pipeline" / f"{name}.py" for name in ("console", "errors", "files", "validation")}
+    return source_digest((files | {_HERE / "run.py"}) - plumbing)

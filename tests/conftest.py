@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from mpsim.model.target import Target
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.embeddings.table import Table
+from mpsim.pipeline.local import opt_out_of_telemetry
+from mpsim.pipeline.trial.task import Task
+
+opt_out_of_telemetry()
+# The tests start their own cluster and tracking store, whatever the developer's shell points at.
+for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(name, None)
+os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def mirror():
+    if not os.environ.get("MPSIM_MIRROR"):
+        pytest.skip("needs the real corpora: set MPSIM_MIRROR")
+    return Path(os.environ["MPSIM_MIRROR"])
+
+
+@pytest.fixture(scope="session")
+def mpsim():
+    """Run the installed command, and check that it succeeds, or with `fails=True` that it fails cleanly."""
+
+    def run(*arguments, fails=False, **options):
+        done = subprocess.run(["mpsim", *map(str, arguments)], capture_output=True, text=True, **options)
+        assert (done.returncode != 0) == fails, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def toy_task():
+    """Make a small learnable task: the more words two sentences share, the higher their label."""
+
+    def make(name="toy", binary=False, pairs=96, dev=True, dim=8, seed=0):
+        random = np.random.default_rng(seed)
+        words = [f"w{number}" for number in range(40)]
+
+        def sentence(rows):
+            tokens = tuple(words[row] for row in rows)
+            return Sentence(" ".join(tokens), tokens, ("NN",) * len(tokens))
+
+        def split(count):
+            shared = random.integers(0, 6, count)
+            a = random.integers(0, len(words), (count, 5))
+            b = np.where(np.arange(5) < shared[:, None], a, random.integers(0, len(words), (count, 5)))
+            labels = shared >= 3 if binary else shared
+            return Pairs([sentence(row) for row in a], [sentence(row) for row in b], labels.astype(float))
+
+        vectors = random.uniform(-0.6, 0.6, (len(words), dim)).astype(np.float32)
+        table = Table({word: row for row, word in enumerate(words)}, vectors, "random vectors")
+        target = Target("binary") if binary else Target("graded", 0, 5)
+        return Task(name, "toy pairs", target, split(pairs), split(32) if dev else None, split(32), {"glove": table})
+
+    return make
