@@ -32,10 +32,35 @@ embeddings: {}
 studies: [tables, sick-grid, sick-search]
 
 mpcnn:
-  inputs: [glove]
+  inputs: [glove]              # concatenated: glove, pos, paragram, learned
+  lowercase: true
+  update_embeddings: false
+  max_window: 3                # filters of width 1 to this
+  infinite_window: joined      # joined, separate or none
+  holistic_filters: null       # null: as many as the inputs have dimensions
+  per_dimension_filters: 20    # 0 removes block B
+  poolings: [max, min, mean]
+  distances: true              # cosine and L2 in the comparison units
+  horizontal: true             # Algorithm 1
+  vertical: true               # Algorithm 2
+  flatten: false               # one comparison of everything, in place of both
+  hidden_units: 150
+  dropout: 0.0
 
 train:
+  recipe: fast                 # paper replaces everything from optimizer to embedding_rate
   epochs: 6
+  optimizer: adam
+  learning_rate: 1.0e-3
+  batch_size: 64
+  l2: 1.0e-4
+  warmup: 0.05
+  schedule: linear
+  swap: true
+  hidden_rate: 0.5
+  embedding_rate: 1.0
+  keep: last                   # or best: the best epoch on dev pairs
+  balance_classes: false
 
 # Where a task departs from the sections above.
 tuned:

@@ -1,0 +1,44 @@
+PYTHON ?= $(shell for name in python3.11 python3.12 python3.13; do \
+	$$name -c '' 2>/dev/null && echo $$name && exit; done; echo python3)
+VENV := .venv
+INSTALLED := $(VENV)/.installed
+# DVC's stages call whichever `mpsim` is on the path.
+RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
+
+.PHONY: help install demo reproduce ui test lint
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+install: $(INSTALLED) ## Create .venv; the commands below do so when they need it
+
+demo: install ## Run the whole pipeline on the bundled sample, in demo/
+	@$(RUN) mpsim demo demo
+
+reproduce: install ## Run it on the real corpora, and render reports/
+	@$(RUN) dvc repro
+
+ui: install ## Browse the recorded trials in MLflow
+	@$(RUN) mpsim ui
+
+test: install ## Run the tests
+	@$(RUN) pytest
+
+# mypy needs the checkout under the name that it installs as.
+lint: install ## Run ruff and mypy
+	@$(RUN) ruff check .
+	@$(RUN) ruff format --check .
+	@scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && ln -s "$(CURDIR)" "$$scratch/mpsim" && cd "$$scratch" && \
+		$(RUN) mypy --config-file mpsim/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" -p mpsim.model -p mpsim.pipeline
+
+# An interrupted pip can leave a package half unpacked, so an unfinished .venv is built anew, from pip's cache.
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null || { \
+		echo "mpsim needs Python 3.11 to 3.13. $(PYTHON) is $$($(PYTHON) --version 2>/dev/null || echo missing)." >&2; \
+		echo "Install one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python3.11" >&2; exit 1; }
+	@if [ -e $(VENV)/.unfinished ]; then echo "The last install was cut off; starting it again." >&2; rm -rf $(VENV); fi
+	@echo "Installing into $(VENV). This downloads about 0.5 GB, and PyTorch: about 3 GB on Linux, where it brings CUDA." >&2
+	@mkdir -p $(VENV) && touch $(VENV)/.unfinished && rm -f $@
+	@$(PYTHON) -m venv $(VENV)
+	@$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[dev]' >&2
+	@mv $(VENV)/.unfinished $@ && touch $@

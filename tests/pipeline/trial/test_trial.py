@@ -1,0 +1,93 @@
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.params import load_params
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.task import Fold
+from mpsim.pipeline.trial.trial import code_digest, plan_trial
+from mpsim.pipeline.workspace import PACKAGE_ROOT
+
+SMALL = {"mpcnn.per_dimension_filters": 2, "mpcnn.hidden_units": 8, "train.epochs": 2, "train.batch_size": 16}
+
+
+def plan(task, overrides=None, seed=1, **options):
+    settings = load_params(None).settings("mpcnn", task.name, SMALL | (overrides or {}))
+    return plan_trial("mpcnn", settings, task, seed=seed, **options)
+
+
+def test_all_that_can_change_a_result_changes_the_id(toy_task):
+    task, other = toy_task(), toy_task(seed=1)
+    trials = [
+        plan(task),
+        plan(task, seed=2),
+        plan(task, {"train.l2": 0.5}),
+        plan(task, fold=Fold(index=0, count=3)),
+        plan(task, final=True),
+        plan(replace(task, test=other.test), final=True),
+        plan(replace(task, train=other.train)),
+        plan(replace(task, tables=other.tables)),
+    ]
+    assert len({trial.id for trial in trials}) == len(trials)
+
+
+def test_inputs_that_a_trial_never_reads_leave_its_id_alone(toy_task):
+    task, other = toy_task(), toy_task(seed=1)
+    changed = replace(task, test=other.test, tables={**task.tables, "pos": other.tables["glove"]})
+    assert plan(changed).id == plan(toy_task()).id
+
+
+def test_edited_model_code_changes_the_digest_and_a_comment_does_not(tmp_path):
+    for folder in ("model", "pipeline"):
+        shutil.copytree(
+            PACKAGE_ROOT / folder, tmp_path / "clone" / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+
+    def digest_after(line):
+        with (tmp_path / "clone" / "model" / "losses.py").open("a") as file:
+            file.write(line)
+        script = "from clone.pipeline.trial.trial import code_digest; print(code_digest('mpcnn'))"
+        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip()
+
+    assert digest_after("# a remark\n") == code_digest("mpcnn")
+    assert digest_after("MARGIN = 2\n") != code_digest("mpcnn")
+
+
+def test_a_misspelt_table_is_refused(toy_task):
+    with pytest.raises(UserError, match="Did you mean 'glove'"):
+        plan(toy_task(), {"mpcnn.inputs": ["glvoe"]})
+
+
+def test_folds_part_the_training_pairs_and_share_their_labels(toy_task):
+    task = toy_task(binary=True)
+    splits = [task.split(Fold(index=index, count=5)) for index in range(5)]
+    assert sorted(sentence for _, held_out in splits for sentence in held_out.a) == sorted(task.train.a)
+    assert all(sorted([*train.a, *held_out.a]) == sorted(task.train.a) for train, held_out in splits)
+    assert np.ptp([held_out.gold.sum() for _, held_out in splits]) <= 1
+
+
+def test_only_a_final_trial_sees_the_test_pairs_and_they_change_nothing(toy_task):
+    task = toy_task()
+    tuning, _ = run_trial(plan(task), task, Runtime())
+    final, _ = run_trial(plan(task, final=True), task, Runtime())
+    assert (set(tuning.metrics), set(final.metrics)) == ({"dev"}, {"dev", "test"})
+    assert final.predictions["dev"] == tuning.predictions["dev"]
+    assert [point["epoch"] for point in final.curve] == [1, 2]
+
+
+def test_divergence_is_an_outcome(toy_task):
+    task = toy_task()
+    result, fitted = run_trial(plan(task, {"train.optimizer": "sgd", "train.learning_rate": 1e30}), task, Runtime())
+    assert (result.outcome, result.metrics, fitted) == ("diverged", {}, None)
+
+
+def test_a_lack_of_memory_is_an_outcome(toy_task):
+    task = toy_task()
+    result, _ = run_trial(plan(task, {"mpcnn.hidden_units": 10**12}), task, Runtime())
+    assert result.outcome == "out_of_memory"
