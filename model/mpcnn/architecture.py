@@ -97,3 +97,8 @@ class Architecture:
             count += poolings * (distances + dim) * (self.infinite_window == "separate")
             count += regions_b * (distances + dim)
         return count
+
+    def weight_count(self, dim: int) -> int:
+        """The weights of the filters and the hidden layer, which are nearly all."""
+        filters = len(self.poolings) * self.filters(dim) + len(self.block_b_poolings) * self.per_dimension_filters
+        return filters * sum(self.widths) * dim + self.feature_count(dim) * self.hidden_units

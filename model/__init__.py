@@ -1,0 +1,1 @@
+"""Networks, losses, metrics and the training loop. Arrays in, arrays out."""

@@ -1,0 +1,63 @@
+"""MP-CNN as a `System`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...model.mpcnn.architecture import Architecture
+from ...model.recipe import Recipe
+from ...model.target import Target
+from ..errors import UserError
+from ..validation import Strict
+from .interface import Model, Runtime, Training
+
+if TYPE_CHECKING:
+    from .neural import Blueprint
+
+
+class Settings(Strict):
+    mpcnn: Architecture = Architecture()
+    train: Recipe = Recipe()
+
+
+def tables(settings: Settings) -> tuple[str, ...]:
+    return settings.mpcnn.inputs
+
+
+def estimated_bytes(settings: Settings, training: Training) -> int:
+    weights = settings.mpcnn.weight_count(dim := _checked_dim(settings, training))
+    if settings.mpcnn.update_embeddings:
+        weights += dim * len({word for side in (*training.train.a, *training.train.b) for word in side.words})
+    return 4 * weights
+
+
+def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
+    from .neural import NeuralModel
+
+    _checked_dim(settings, training)
+    return NeuralModel.fit(_blueprint(settings.mpcnn), settings.train, training, runtime)
+
+
+def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
+    from .neural import NeuralModel
+
+    return NeuralModel.load(_blueprint(settings.mpcnn), folder, target, runtime)
+
+
+def _blueprint(architecture: Architecture) -> "Blueprint":
+    from ...model.mpcnn.build import build
+    from .neural import Blueprint
+
+    return Blueprint(
+        partial(build, architecture), architecture.inputs, architecture.lowercase, architecture.update_embeddings
+    )
+
+
+def _checked_dim(settings: Settings, training: Training) -> int:
+    """Dim is known only once the tables are, so this is the one check that the settings can't make."""
+    dim = sum(training.tables[name].dim for name in settings.mpcnn.inputs)
+    try:
+        settings.mpcnn.filters(dim)
+    except ValueError as error:
+        raise UserError(f"mpcnn: {error}.") from None
+    return dim
