@@ -1,0 +1,112 @@
+"""The one way in and out of the tracking store."""
+
+import time
+from collections.abc import Callable, Collection
+
+from ..console import say, warn
+from ..errors import UserError
+from ..trial.record import Record
+from ..workspace import Workspace
+from .location import Location
+from .outbox import Outbox, Parcel, supersedes
+from .store import Store, TrackingError
+
+__all__ = ["Tracker", "TrackingError"]
+
+_REST_SECONDS = 20.0  # how long a store that failed is left alone, so that a sweep seldom waits for it
+_RETRY_SECONDS = 1.0
+
+
+class Tracker:
+    """A workspace's records. Making one costs nothing, and reading creates no store."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._store = Store(Location.of(workspace))
+        self._outbox = Outbox(workspace.state / "outbox")
+        self._failed_at: float | None = None
+
+    def record(self, record: Record, *, study: str, variant: str) -> None:
+        """Keep a record on disk, and pass it on to MLflow if that answers. Only a failing disk raises.
+
+        A trial has one run. Recording it again adds it to `study`, and replaces its result only by a fuller one.
+        """
+        self._outbox.put(Parcel(record=record, studies={study: variant}, time=time.time()))
+        if not self._resting:
+            try:
+                self._deliver()
+            except TrackingError as error:
+                self._rest(error)
+
+    def read(self, ids: Collection[str] | None = None, *, strict: bool = True) -> dict[str, Record]:
+        """Whole records by trial id, waiting ones included: those of `ids` that exist, or all.
+
+        A store that is away raises TrackingError or, without `strict`, leaves just the waiting records.
+        """
+        waiting = self._outbox.parcels(ids)
+        return self._merged(waiting, lambda: self._store.read(ids), strict)
+
+    def read_study(self, study: str, *, strict: bool = True) -> dict[str, Record]:
+        """Like `read`, for every trial that was ever recorded with this study."""
+        waiting = [parcel for parcel in self._outbox.parcels() if study in parcel.studies]
+        return self._merged(waiting, lambda: self._store.read_study(study), strict)
+
+    def find(self, prefix: str) -> Record:
+        """The record of the trial whose id is `prefix`, or starts with it."""
+        waiting = [parcel for parcel in self._outbox.parcels() if parcel.record.trial.id.startswith(prefix)]
+        found = self._merged(waiting, lambda: self._store.read_prefix(prefix), strict=True)
+        if not found:
+            raise UserError(f"No trial '{prefix}' is recorded. reports/ and `mpsim ui` list the ids.")
+        if len(found) > 1:
+            raise UserError(f"Several trials start with '{prefix}', such as {' and '.join(sorted(found)[:2])}.")
+        return found.popitem()[1]
+
+    def waiting(self) -> int:
+        """How many records are not in MLflow yet."""
+        return len(self._outbox.ids())
+
+    def flush(self, seconds: float = 60.0) -> None:
+        """Pass on every waiting record. Raises TrackingError if the store is still away after `seconds`."""
+        deadline, announced = time.monotonic() + seconds, False
+        while True:
+            try:
+                return self._deliver()
+            except TrackingError as error:
+                if time.monotonic() + _RETRY_SECONDS > deadline:
+                    raise TrackingError(
+                        f"{error}\nNot recorded yet: {self.waiting()} trial(s), safe in {self._outbox.folder}. "
+                        "Run the same command again once MLflow works; they will not be trained again."
+                    ) from None
+            if not announced:
+                say(f"Waiting up to {seconds:.0f} s for MLflow at {self._store.location}.")
+                announced = True
+            time.sleep(_RETRY_SECONDS)
+
+    def _deliver(self) -> None:
+        for trial_id in self._outbox.ids():
+            self._outbox.hand_over(trial_id, self._store.write)
+        self._failed_at = None
+
+    def _merged(
+        self, waiting: list[Parcel], stored: Callable[[], dict[str, Record]], strict: bool
+    ) -> dict[str, Record]:
+        # The outbox was read first: a record that another process delivers meanwhile is then seen at least once.
+        try:
+            records = stored() if strict or not self._resting else {}
+        except TrackingError as error:
+            if strict:
+                raise
+            self._rest(error)
+            records = {}
+        for parcel in waiting:
+            if supersedes(parcel.record, records.get(trial_id := parcel.record.trial.id)):
+                records[trial_id] = parcel.record
+        return records
+
+    @property
+    def _resting(self) -> bool:
+        return self._failed_at is not None and time.monotonic() < self._failed_at + _REST_SECONDS
+
+    def _rest(self, error: TrackingError) -> None:
+        if self._failed_at is None:
+            warn(f"{error} Results wait in {self._outbox.folder} meanwhile.")
+        self._failed_at = time.monotonic()

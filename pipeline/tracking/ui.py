@@ -1,0 +1,43 @@
+"""MLflow's web pages for a workspace's store."""
+
+import os
+import socket
+import sys
+
+from ..console import say
+from ..errors import UserError
+from ..workspace import Workspace
+from .location import Location
+from .tracker import Tracker
+
+_HOST = "127.0.0.1"
+# Left alone, the server fetches a catalogue of language models, and starts job workers that mpsim has no use for.
+SERVER_ENVIRONMENT = {"MLFLOW_MODEL_CATALOG_URI": "", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+
+
+def serve(workspace: Workspace, port: int) -> None:
+    """Become MLflow's server, on loopback."""
+    location = Location.of(workspace)
+    if location.is_server:
+        say("MLFLOW_TRACKING_URI names a server, which has its own pages:")
+        print(location)
+        return
+    _require_free(port)
+    if (tracker := Tracker(workspace)).waiting():
+        tracker.flush(seconds=0)
+    if location.database and not location.database.exists():
+        raise UserError(f"{location}: no trial is recorded yet. Run a study first: dvc repro, or mpsim sweep STUDY")
+    say("Starting MLflow, which takes a few seconds. Ctrl-C stops it.")
+    print(f"http://{_HOST}:{port}", flush=True)
+    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
+    stores = {"MLFLOW_BACKEND_STORE_URI": location.uri, "MLFLOW_ARTIFACTS_DESTINATION": location.artifacts.as_uri()}
+    os.execve(
+        sys.executable, [*command, "--uvicorn-opts=--log-level=warning"], os.environ | SERVER_ENVIRONMENT | stores
+    )
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        raise UserError(f"Port {port}: {os.strerror(error.errno or 0)}. Choose another with --port.") from None
