@@ -1,5 +1,8 @@
 """Choose the form of MP-CNN that suits a device."""
 
+import warnings
+from functools import cache
+
 import torch
 
 from .architecture import Architecture
@@ -8,4 +11,16 @@ from .plain import MPCNN
 
 def build(architecture: Architecture, dim: int, outputs: int, device: torch.device) -> MPCNN:
     """Weights are drawn on the CPU, so a seed starts from the same ones everywhere."""
-    return MPCNN(architecture, dim, outputs).to(device)
+    form = _cpu_form() if device.type == "cpu" else MPCNN
+    return form(architecture, dim, outputs).to(device)
+
+
+@cache
+def _cpu_form() -> type[MPCNN]:
+    try:
+        from .fused.network import FusedMPCNN
+    except Exception as error:  # numba fails in many ways: absent, at odds with numpy, denied executable memory
+        cause = str(error).strip().partition("\n")[0]
+        warnings.warn(f"The fast CPU kernels need numba ({cause}). MP-CNN runs without, far slower.", stacklevel=2)
+        return MPCNN
+    return FusedMPCNN

@@ -1,0 +1,46 @@
+"""Memory that lasts from step to step, and the matrix product that works on it."""
+
+import math
+
+import numpy as np
+import torch
+
+from .jit import Floats
+from .simd import LANES
+
+
+class Buffers:
+    """Faulting in fresh pages for each step's large arrays would cost as much as computing them."""
+
+    def __init__(self) -> None:
+        self._memory: dict[str, Floats] = {}
+
+    def empty(self, name: str, *shape: int) -> Floats:
+        """An array that starts on a cache line, and is valid until its name is asked for again."""
+        size = math.prod(shape)
+        if name not in self._memory or len(self._memory[name]) < size:
+            # Pages count only once they are touched, so room to grow is free.
+            memory = np.empty(size + size // 4 + LANES, np.float32)
+            self._memory[name] = memory[-memory.ctypes.data // memory.itemsize % LANES :]
+        return self._memory[name][:size].reshape(shape)
+
+    def zeros(self, name: str, *shape: int) -> Floats:
+        array = self.empty(name, *shape)
+        array.fill(0)
+        return array
+
+
+def values(parameter: torch.Tensor) -> Floats:
+    return parameter.detach().numpy()
+
+
+def gradient(parameter: torch.Tensor, buffers: Buffers) -> Floats:
+    """Give `parameter` a gradient of zeros, to add to."""
+    array = buffers.zeros(f"gradient {id(parameter)}", *parameter.shape)
+    parameter.grad = torch.from_numpy(array)
+    return array
+
+
+def multiply(a: Floats, b: Floats, out: Floats, accumulate: bool = False) -> None:
+    """`out = a @ b`, or `+=`, through torch's BLAS, which follows torch's thread count."""
+    torch.from_numpy(out).addmm_(torch.from_numpy(a), torch.from_numpy(b), beta=int(accumulate))

@@ -1,0 +1,220 @@
+"""Short vectors for numba kernels, which LLVM maps onto whatever registers the CPU has.
+
+numba vectorises only innermost loops. Pooling wants the opposite: a loop over a sentence's tokens, with the running
+winners of 16 dimensions held in registers. `Lanes` is such a group of floats. It has `+ - * /`, with floats
+or other lanes, and the functions below. Loads and stores stop at the end of their row, so any size is safe.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
+
+LANES = 16
+Lanes = Any
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+
+
+class _LanesType(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Lanes{count}")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.count))
+
+
+def _splat(builder: Any, scalar: Any, count: int) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _INT(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(_INT, count)([0] * count))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _lanewise(emit: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+    """The signature and code of an operation on lanes, among which a number stands for lanes full of it."""
+    result = next(kind for kind in kinds if isinstance(kind, _LanesType))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [
+            value
+            if kind == result
+            else _splat(builder, context.cast(builder, value, kind, types.float32), result.count)
+            for value, kind in zip(values, kinds, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return result(*kinds), generate
+
+
+def _define_arithmetic(instruction: str, *operators: Any) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        # "contract" allows fused multiply-adds, and nothing that would reorder a sum or hide a NaN.
+        return _lanewise(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]), (a, b))
+
+    for each in operators:
+        overload(each, strict=False)(
+            lambda a, b: (lambda a, b: apply(a, b)) if _LanesType in (type(a), type(b)) else None
+        )
+
+
+_define_arithmetic("fadd", operator.add, operator.iadd)
+_define_arithmetic("fsub", operator.sub, operator.isub)
+_define_arithmetic("fmul", operator.mul, operator.imul)
+_define_arithmetic("fdiv", operator.truediv)
+
+
+def _unary(name: str) -> Any:
+    @intrinsic
+    def apply(_: Any, x: Any) -> Any:
+        return _lanewise(lambda builder, v: _call(builder, f"llvm.{name}.v{x.count}f32", v.type, v), (x,))
+
+    return apply
+
+
+sqrt, magnitude = _unary("sqrt"), _unary("fabs")
+
+
+@intrinsic
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then if a > b else otherwise`, lane by lane."""
+    return _lanewise(
+        lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered(">", a, b), x, y), (a, b, then, otherwise)
+    )
+
+
+@intrinsic(prefer_literal=True)
+def full(_: Any, number: Any, count: Any) -> Any:
+    """`count` lanes, a constant, that all hold `number`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _splat(builder, context.cast(builder, values[0], number, types.float32), count.literal_value)
+
+    return _LanesType(count.literal_value)(number, count), generate
+
+
+@intrinsic
+def total(_: Any, x: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = _call(builder, f"llvm.vector.reduce.fadd.v{x.count}f32", _FLOAT, _FLOAT(-0.0), values[0])
+        result.fastmath.add("reassoc")
+        return result
+
+    return types.float32(x), generate
+
+
+def _access(context: Any, builder: Any, kind: Any, row: Any, at: Any, count: int) -> tuple[Any, Any, Any]:
+    """The address of `row[at]`, whether `count` floats remain from there, and which of them do."""
+    array = context.make_array(kind)(context, builder, row)
+    remaining = builder.sub(builder.extract_value(array.shape, 0), at)
+    lanes = ir.VectorType(_INT, count)(list(range(count)))
+    mask = builder.icmp_signed("<", lanes, _splat(builder, builder.trunc(remaining, _INT), count))
+    address = builder.bitcast(builder.gep(array.data, [at]), ir.VectorType(_FLOAT, count).as_pointer())
+    return address, builder.icmp_signed(">=", remaining, remaining.type(count)), mask
+
+
+@intrinsic(prefer_literal=True)
+def load_wide(_: Any, row: Any, at: Any, count: Any) -> Any:
+    """`row[at : at + count]`, with zeros past the row's end. The row's floats must be adjacent."""
+    size = count.literal_value
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, whole, mask = _access(context, builder, row, values[0], values[1], size)
+        vector = ir.VectorType(_FLOAT, size)
+        result = cgutils.alloca_once(builder, vector)
+        with builder.if_else(whole, likely=True) as (inside, at_end):
+            with inside:
+                builder.store(builder.load(address, align=4, typ=vector), result)
+            with at_end:
+                masked = _call(builder, f"llvm.masked.load.v{size}f32.p0", vector, address, _INT(4), mask, vector(None))
+                builder.store(masked, result)
+        return builder.load(result)
+
+    return _LanesType(size)(row, types.intp, count), generate
+
+
+@intrinsic
+def store(_: Any, row: Any, at: Any, x: Any) -> Any:
+    """`row[at:] = x`, as far as both reach."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, whole, mask = _access(context, builder, row, values[0], values[1], x.count)
+        with builder.if_else(whole, likely=True) as (inside, at_end):
+            with inside:
+                builder.store(values[2], address, align=4)
+            with at_end:
+                _call(builder, f"llvm.masked.store.v{x.count}f32.p0", ir.VoidType(), values[2], address, _INT(4), mask)
+
+    return types.void(row, types.intp, x), generate
+
+
+def _cells(context: Any, builder: Any, kind: Any, matrix: Any, rows: Any, column: Any) -> list[Any]:
+    """For each lane, the address of `matrix[rows[lane], column + lane]`."""
+    array = context.make_array(kind)(context, builder, matrix)
+    stride = builder.trunc(builder.extract_value(array.shape, 1), _INT)
+    starts = builder.mul(builder.fptosi(rows, ir.VectorType(_INT, LANES)), _splat(builder, stride, LANES))
+    corner = builder.gep(array.data, [column])
+    offsets = [builder.zext(builder.extract_element(starts, _INT(lane)), column.type) for lane in range(LANES)]
+    return [builder.gep(builder.gep(corner, [offset]), [_INT(lane)]) for lane, offset in enumerate(offsets)]
+
+
+@intrinsic
+def gather(_: Any, matrix: Any, rows: Any, column: Any) -> Any:
+    """`matrix[rows[lane], column + lane]`. The matrix must be dense, and a whole number of `LANES` wide."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = ir.VectorType(_FLOAT, LANES)(ir.Undefined)
+        for lane, cell in enumerate(_cells(context, builder, matrix, *values)):
+            result = builder.insert_element(result, builder.load(cell), _INT(lane))
+        return result
+
+    return rows(matrix, rows, types.intp), generate
+
+
+@intrinsic
+def scatter_add(_: Any, matrix: Any, rows: Any, column: Any, x: Any) -> Any:
+    """Add `x` to the cells that `gather` reads."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for lane, cell in enumerate(_cells(context, builder, matrix, *values[:3])):
+            builder.store(builder.fadd(builder.load(cell), builder.extract_element(values[3], _INT(lane))), cell)
+
+    return types.void(matrix, rows, types.intp, x), generate
+
+
+inline = register_jitable(forceinline=True, _nrt=False, error_model="numpy")
+
+
+@inline
+def load(row: Any, at: int) -> Lanes:
+    return load_wide(row, at, LANES)
+
+
+@inline
+def add(row: Any, at: int, x: Lanes) -> None:
+    store(row, at, load(row, at) + x)
+
+
+@inline
+def tanh(x: Lanes) -> Lanes:
+    """A minimax rational fit on [-9, 9], within 5e-7 of tanh everywhere."""
+    x = if_greater(x, 9.0, 9.0, x)
+    x = if_greater(-9.0, x, -9.0, x)
+    z = x * x
+    above = (((1.341963220e-08 * z + 2.066112695e-05) * z + 3.498987881e-03) * z + 1.338397338e-01) * z + 1.0
+    below = (((7.804652128e-07 * z + 3.291024939e-04) * z + 2.589017524e-02) * z + 4.671729486e-01) * z + 1.0
+    return x * above / below
