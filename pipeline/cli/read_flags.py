@@ -1,0 +1,47 @@
+"""The flags of every command that reads pairs."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+
+def _text(metavar: str, description: str) -> Any:
+    return Annotated[str | None, typer.Option(metavar=metavar, help=description)]
+
+
+_FLAGS = {
+    "a_column": _text("COLUMN", "The first sentence's column: a name, or a number from 1."),
+    "b_column": _text("COLUMN", "The second sentence's column."),
+    "label_column": _text("COLUMN", "The label's column."),
+    "header": Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row holds names.")],
+    "skip_rows": Annotated[int | None, typer.Option(metavar="N", help="Lines to pass over at the top.")],
+    "delimiter": _text("CHARACTER", "One character, or tab, comma, semicolon or pipe."),
+    "quotes": Annotated[bool | None, typer.Option("--quotes/--no-quotes", help="Whether quotes enclose fields.")],
+    "encoding": _text("NAME", "The text encoding, such as cp1251."),
+    "decimal": _text("point|comma", "The decimal mark of the labels."),
+    "positive": _text("LABEL", "The label that means yes; the others mean no."),
+    "gold": _text("FILE", "A file with a label per line. {stem} stands for the pair file's name."),
+    "sheet": _text("NAME", "The sheet of a workbook."),
+}
+
+
+def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameter `read: ReadOptions` by a flag for each option. Goes below `@app.command()`."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        from ..data.reading import ReadOptions
+        from ..validation import validate
+
+        given = {name: value for name in _FLAGS if (value := arguments.pop(name)) is not None}
+        command(**arguments, read=validate(ReadOptions, given, "the command line"))
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "read"]
+    flags = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in _FLAGS.items()]
+    run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *flags)}
+    return run

@@ -1,0 +1,176 @@
+"""Find the two sentences and the label among the columns: from options, else names, else content."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+
+from ...errors import suggestion
+from .account import Account, excerpt
+from .labels import is_label, is_missing_mark
+from .names import names_identifier, names_label, rules_out_label, sentence_columns, words
+from .options import ReadOptions
+from .rows import Row
+
+_LETTER = re.compile(r"[^\W\d_]")
+_STS_BENCHMARK_YEAR = re.compile(r"20\d\d(train|test)?")
+
+
+def label_like(cells: list[str], positive: str | None = None) -> bool:
+    """Whether most of a column is labels. The exceptions are refused later, by line."""
+    filled = [cell for cell in cells if cell and not is_missing_mark(cell)]
+    if positive and positive.casefold() in map(str.casefold, filled):
+        return len(set(filled)) <= 10
+    return sum(map(is_label, filled)) > len(filled) / 2
+
+
+def is_sts_benchmark(body: list[Row]) -> bool:
+    """Genre, source, year, id, score, two sentences, and on some lines two credits."""
+    matches = sum(
+        len(row.cells) >= 7
+        and row.text(0).startswith("main-")
+        and bool(_STS_BENCHMARK_YEAR.fullmatch(row.text(2)))
+        and is_label(row.text(4))
+        for row in body
+    )
+    return matches > len(body) / 2
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The top of a table, to choose from. `names` is empty when there is no header."""
+
+    names: list[str]
+    body: list[Row]
+    options: ReadOptions
+    account: Account
+
+    def sentences(self, fixed: tuple[int, int] | None) -> tuple[int, int]:
+        a, b = self._given(self.options.a_column), self._given(self.options.b_column)
+        if a is None or b is None:
+            guess = fixed or self._sentences_by_name() or self._sentences_by_content()
+            others = [column for column in guess if column not in (a, b)]
+            if (a, b) == (None, None):
+                a, b = guess
+            elif len(others) > 1:
+                self.account.refuse("give both --a-column and --b-column.")
+            a, b = others[0] if a is None else a, others[0] if b is None else b
+        if a == b:
+            self.account.refuse(f"both sentences are in {self.describe(a)}. Check --a-column and --b-column.")
+        return a, b
+
+    def label(self, sentences: tuple[int, int], fixed: int | None) -> int | None:
+        if (given := self._given(self.options.label_column)) is not None:
+            if given in sentences:
+                self.account.refuse(f"{self.describe(given)} can't be both a sentence and the label.")
+            return given
+        if fixed is not None:
+            return fixed
+        others = [column for column in range(self._width) if column not in sentences]
+        plausible = [column for column in others if label_like(self._cells(column), self.options.positive)]
+        named = [column for column in others if names_label(self._name(column))]
+        found = [column for column in named if column in plausible] or named
+        found = found or [column for column in plausible if not self._is_bookkeeping(column, min(sentences))]
+        if len(found) > 1:
+            self.account.refuse(f"the label could be {self._list(found, 'or')}. Choose with --label-column.")
+        if found and not named and (self.names or len(others) > 1):
+            self.account.remark(f"took {self.describe(found[0])} for the label; --label-column chooses another")
+        return found[0] if found else None
+
+    def describe(self, column: int) -> str:
+        name = self._name(column)
+        return f"column {column + 1} ({excerpt(name)})" if name else f"column {column + 1}"
+
+    @property
+    def _width(self) -> int:
+        return len(self.names) or max((row.width for row in self.body), default=0)
+
+    def _name(self, column: int) -> str:
+        return self.names[column] if column < len(self.names) else ""
+
+    def _cells(self, column: int) -> list[str]:
+        return [cell for row in self.body if (cell := row.text(column))]
+
+    def _list(self, columns: list[int], conjunction: str) -> str:
+        return f" {conjunction} ".join(map(self.describe, columns[:8]))
+
+    def _given(self, wanted: str | None) -> int | None:
+        if wanted is None:
+            return None
+        found = [column for column, name in enumerate(self.names) if name == wanted]
+        if wanted.isdecimal():
+            if 1 <= int(wanted) <= self._width:
+                return int(wanted) - 1
+            self.account.refuse(f"has no column {wanted}: they are numbered from 1 to {self._width}.")
+        found = found or [column for column, name in enumerate(self.names) if words(name) == words(wanted)]
+        if len(found) > 1:
+            self.account.refuse(f"'{wanted}' names {self._list(found, 'and')}. Give the column's number.")
+        if not found:
+            remedy = suggestion(wanted, self.names) if self.names else "It has no header, so give the column's number."
+            self.account.refuse(f"has no column '{wanted}'. {remedy}")
+        return found[0]
+
+    def _sentences_by_name(self) -> tuple[int, int] | None:
+        known = sentence_columns(self.names, known_only=True)
+        candidates = known or sentence_columns(self.names, known_only=False)
+        found = [pair for pair in candidates if all(map(self._is_text, pair))]
+        prose = [column for column in range(self._width) if self._is_prose(column)]
+        if len(prose) >= 2 and not (known and found):
+            found = [pair for pair in found if set(pair) <= set(prose)]
+        elif not found and len(known) == 1:
+            found = known  # sentences such as 007
+        if len(found) > 1:
+            self._refuse_sentences(sorted({column for pair in found for column in pair}))
+        return found[0] if found else None
+
+    def _sentences_by_content(self) -> tuple[int, int]:
+        text = [
+            column
+            for column in range(self._width)
+            if self._is_text(column) and not names_identifier(self._name(column))
+        ]
+        found = text if len(text) <= 2 else [column for column in text if self._is_prose(column)]
+        if len(found) != 2:
+            self._refuse_sentences(found if len(found) > 2 else text)
+        if self.names or len(text) > 2:
+            self.account.remark(f"took {self._list(found, 'and')} for the sentences")
+        return found[0], found[1]
+
+    def _refuse_sentences(self, candidates: list[int]) -> None:
+        remedy = "--a-column and --b-column"
+        if len(candidates) > 2:
+            self.account.refuse(f"{self._list(candidates, 'and')} all hold text. Choose two with {remedy}.")
+        first = self.body[0]
+        start = excerpt(" | ".join(first.filled), 80)
+        self.account.refuse(
+            f"expected two columns of sentences, but found {len(candidates)} in {start}. "
+            f"Separate them with tabs or commas, or say how with --delimiter, {remedy}.",
+            first.line,
+        )
+
+    def _is_text(self, column: int) -> bool:
+        cells = self._cells(column)
+        return not label_like(cells, self.options.positive) and any(map(_LETTER.search, cells))
+
+    def _is_prose(self, column: int) -> bool:
+        """Sentences have several words, or are in a script without spaces; ids and categories are neither."""
+        return self._is_text(column) and fmean(" " in cell or not cell.isascii() for cell in self._cells(column)) >= 0.5
+
+    def _is_bookkeeping(self, column: int, first_sentence: int) -> bool:
+        """Whether a column of numbers is ids, years or the like, and so not the label."""
+        cells = self._cells(column)
+        if rules_out_label(self._name(column)):
+            return True
+        if not all(cell.isdecimal() and len(cell) < 100 for cell in cells):
+            return False
+        numbers = list(map(int, cells))
+        if any(len(cell) > 1 and cell.startswith("0") for cell in cells) or min(numbers) > 100:
+            return True
+        if self.names and not self._name(column) and column < first_sentence:
+            return True  # the index that pandas and R write
+        rising = all(before < after for before, after in pairwise(numbers))
+        if column < first_sentence and rising and (len(numbers) > 2 or max(numbers) > 1):
+            return True
+        return (len(numbers) > 6 and (rising or (len(set(numbers)) == len(numbers) and max(numbers) > 100))) or (
+            len(numbers) > 20 and len(set(numbers)) == len(numbers)
+        )

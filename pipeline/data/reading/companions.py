@@ -1,0 +1,89 @@
+"""Layouts that spread their pairs over several files: SemEval's input and gold, and Castor's folder."""
+
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+
+from .account import Account
+from .options import ReadOptions
+from .records import Record
+from .rows import Row, Source
+from .text import read_lines
+
+_SEMEVAL_INPUT = re.compile(r"(STS\d*)\.input\.", re.IGNORECASE)
+_CASTOR_SENTENCES = ("a.toks", "b.toks")
+_CASTOR_LABELS = "sim.txt"
+# SemEval 2017 scored only the first half of this track.
+_HALF_SCORED = "STS.gs.track6.tr-en.txt"
+
+
+def is_semeval_input(path: Path) -> bool:
+    return bool(_SEMEVAL_INPUT.match(path.name))
+
+
+def find_gold(path: Path, options: ReadOptions) -> Path | None:
+    """The file that holds the labels of `path`, if they are kept apart. It is looked for beside `path` first."""
+    if options.gold:
+        named = Path(options.gold.replace("{stem}", path.stem)).expanduser()
+        return path.parent / named if (path.parent / named).exists() else named
+    if options.label_column:
+        return None
+    places = []
+    if path.is_dir():
+        places = [path / _CASTOR_LABELS]
+    elif is_semeval_input(path):
+        name = _SEMEVAL_INPUT.sub(r"\1.gs.", path.name)
+        places = [path.with_name(name), path.absolute().parent.parent / "STS2017.gs" / name]
+    return next((place for place in places if place.is_file()), None)
+
+
+def read_castor(folder: Path, options: ReadOptions, account: Account) -> Source:
+    if missing := [name for name in _CASTOR_SENTENCES if not (folder / name).is_file()]:
+        account.refuse(
+            f"a folder without {missing[0]}. Name a file of pairs, or a folder of a.toks, b.toks and sim.txt."
+        )
+
+    def rows() -> Iterator[Row]:
+        sides = (_stripped_lines(folder / name, options.encoding) for name in _CASTOR_SENTENCES)
+        for number, cells in enumerate(zip_longest(*sides), start=1):
+            if None in cells and any(cells):
+                account.refuse(f"{_CASTOR_SENTENCES[cells.index(None)]} has ended, but the other file goes on.", number)
+            yield Row(number, [cell or "" for cell in cells])
+
+    def _stripped_lines(file: Path, encoding: str | None) -> Iterator[str]:
+        with file.open("rb") as stream:
+            yield from (text.strip() for _, text in read_lines(stream, encoding, account))
+
+    return Source(account, rows(), sentences=(0, 1))
+
+
+class Gold:
+    """A file with a label on each line. A blank line stands for a pair that nobody scored."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.account = Account(str(path))
+        try:
+            with path.open("rb") as stream:
+                self._labels = {number: text.strip() for number, text in read_lines(stream, None, self.account)}
+        except OSError as error:
+            self.account.refuse(f"{error.strerror}.")
+
+    def label(self, records: list[Record], account: Account) -> list[Record]:
+        account.facts["label"] = str(self._path)
+        lines = [record.line for record in records]
+        scored = {number for number, label in self._labels.items() if label}
+        if not (scored <= set(lines) and lines[-1] <= len(self._labels)):
+            # The files don't match line for line, as when only one has a header, so go by position.
+            lines = list(range(1, len(records) + 1))
+        too_short = len(self._labels) < len(records) and self._path.name != _HALF_SCORED
+        if too_short or not scored <= set(lines):
+            self.account.refuse(
+                f"has {len(self._labels):,} lines for the {len(records):,} pairs of {account.name}. "
+                "Give each pair a line, a blank one if it has no label."
+            )
+        return [
+            record._replace(label=self._labels.get(line, ""), label_line=line)
+            for record, line in zip(records, lines, strict=True)
+        ]

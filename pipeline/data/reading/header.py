@@ -1,0 +1,94 @@
+"""Find the top of the table: any title, then any header."""
+
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+
+from .account import Account, excerpt
+from .columns import label_like
+from .labels import is_label, is_missing_mark
+from .names import could_be_name, names_label, names_text, sentence_columns
+from .options import ReadOptions
+from .rows import Row
+
+_MAX_TITLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Top:
+    titles: list[Row]
+    header: Row | None
+    body: list[Row]
+
+
+def find_top(head: list[Row], options: ReadOptions, account: Account) -> Top:
+    """Divide the first rows, none of them blank."""
+    if options.header is False:
+        return Top([], None, head)
+    header = _row_with_given_names(head, options) or named_header(head)
+    if header and not any(_is_pair(row, header) for row in head[: head.index(header)]):
+        start = head.index(header)
+        return Top(head[:start], header, head[start + 1 :])
+
+    width = Counter(len(row.filled) for row in reversed(head)).most_common(1)[0][0]
+    start = next((at for at, row in enumerate(head[:_MAX_TITLE_ROWS]) if _could_start_table(row, width)), 0)
+    first, *rest = head[start:]
+    if options.header or _is_header(first, rest, options, account):
+        return Top(head[:start], first, rest)
+    # With no header below it, only a lone cell is safely a title: anything more may be a damaged pair.
+    titles = [row for row in head[:start] if len(row.filled) == 1 and (width > 2 or len(row.cells) == 1)]
+    return Top(titles, None, head[start:]) if len(titles) == start else Top([], None, head)
+
+
+def named_header(head: list[Row]) -> Row | None:
+    """The first row that has well-known names for the two sentences."""
+    for row in head[:_MAX_TITLE_ROWS]:
+        names = [cell or "" for cell in row.cells]
+        if sentence_columns(names, known_only=True):
+            labelled = any(is_label(name) and name.casefold() != "y" and not names_label(name) for name in names)
+            if not labelled or any(map(names_label, names)):
+                return row
+    return None
+
+
+def _row_with_given_names(head: list[Row], options: ReadOptions) -> Row | None:
+    given = (options.a_column, options.b_column, options.label_column)
+    wanted = {name.casefold() for name in given if name and not name.isdecimal()}
+    return next((row for row in head[:_MAX_TITLE_ROWS] if wanted & {cell.casefold() for cell in row.filled}), None)
+
+
+def _is_pair(row: Row, header: Row) -> bool:
+    return len(row.filled) >= len(header.filled) and not all(map(could_be_name, row.filled))
+
+
+def _could_start_table(row: Row, width: int) -> bool:
+    """A title fills fewer cells than the rows do. So may a header, by leaving its column of ids unnamed."""
+    return len(row.filled) >= width or (len(row.filled) > 1 and (len(row.filled) > 2 or row.width >= width))
+
+
+def _is_header(first: Row, rest: list[Row], options: ReadOptions, account: Account) -> bool:
+    """Judge a first row whose names, if they are names, are not known ones."""
+    if len(first.filled) > 1 and first.filled == [str(number) for number in range(len(first.filled))]:
+        return True  # as pandas writes columns that have no names
+    if not rest or not all(map(could_be_name, first.filled)):
+        return False
+    columns = {at: [row.text(at) for row in rest] for at in range(len(first.cells))}
+    above_labels = {
+        first.text(at): cells for at, cells in columns.items() if first.text(at) and label_like(cells, options.positive)
+    }
+    if above_labels:
+        return not any(_is_value(cell, below) for cell, below in above_labels.items())
+    if sum(map(names_text, first.filled)) >= 2:
+        return True
+    longest = [max(len(cell.split()) for cell in row.filled or [""]) for row in rest]
+    if len(first.filled) < 2 or any(" " in cell for cell in first.filled) or min(longest) < 2 or median(longest) < 3:
+        return False
+    if not sentence_columns(first.filled, known_only=False) and not any(map(names_label, first.filled)):
+        cells = ", ".join(map(excerpt, first.filled[:4]))
+        account.refuse(f"{cells} could be a header or a pair. Say which with --header or --no-header.", first.line)
+    return True
+
+
+def _is_value(cell: str, below: list[str]) -> bool:
+    """Whether the cell atop a column of labels is one of them, perhaps a mistyped one, and not their name."""
+    return cell in below or is_missing_mark(cell) or cell[0].isdigit() or (is_label(cell) and not names_label(cell))

@@ -1,0 +1,59 @@
+"""JSON Lines: an object, or a list, on each line."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from .account import Account
+from .rows import Row, Source
+from .text import Line, peek_lines
+
+_START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*("[^\t]*\]\s*$|\{\s*"|\{?\s*$))')
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+# Numbers stay as they were written, so that the sentence 1.50 is not changed to 1.5.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+
+
+def looks_like_json(head: list[Line]) -> bool:
+    return bool(_START.match(next((text for _, text in head if text.strip()), "")))
+
+
+def read_json_lines(lines: Iterator[Line], account: Account) -> Source:
+    head, lines = peek_lines(lines)
+    objects = (value for line in head if isinstance(value := _parse(line, account), dict))
+    keys = list(dict.fromkeys(key for value in objects for key in value))
+
+    def rows() -> Iterator[Row]:
+        for line in lines:
+            value = _parse(line, account)
+            if value is None:
+                yield Row(line[0], [])
+            elif keys and isinstance(value, dict):
+                yield Row(line[0], [_cell(value[key]) if key in value else None for key in keys])
+            elif not keys and isinstance(value, list):
+                yield Row(line[0], [_cell(item) for item in value])
+            else:
+                account.refuse('expected an object such as {"a": "...", "b": "...", "label": 1}.', line[0])
+
+    return Source(account, rows(), names=keys or None)
+
+
+def _parse(line: Line, account: Account) -> Any:
+    number, text = line
+    try:
+        value = _DECODER.decode(text) if text.strip() else None
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg.removesuffix(' at')} at character {error.colno}"
+        account.refuse(f"not valid JSON: {problem}. JSON Lines has one whole object on each line.", number)
+    except RecursionError:
+        account.refuse("nested too deeply. Keep the sentences and the label at the top level.", number)
+    return value
+
+
+def _cell(value: Any) -> str | None:
+    if isinstance(value, str):
+        return None if _HALF_A_CHARACTER.search(value) else value.strip()
+    if isinstance(value, bool):
+        return str(value)
+    return "" if value is None else None

@@ -1,0 +1,152 @@
+"""Turn labels as people write them into numbers, and tell what kind of task they make."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....model.target import Target
+from ...errors import UserError, suggestion
+from .account import Account, excerpt
+from .options import ReadOptions
+
+_YES = ("yes", "y", "true", "t", "positive", "pos", "duplicate", "paraphrase", "similar", "same", "match")
+_NO = ("no", "n", "false", "f", "negative", "neg", "different", "dissimilar", "mismatch")
+_TRUTHS = (
+    dict.fromkeys(_YES, 1.0)
+    | dict.fromkeys(_NO, 0.0)
+    | {f"{negation}{word}": 0.0 for negation in ("not", "non", "no", "nota") for word in _YES[-5:]}
+)
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "tbd"}
+_NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?")
+_COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_LONGEST_LABEL = 40
+
+
+def is_label(cell: str) -> bool:
+    return len(cell) <= _LONGEST_LABEL and (bool(_NUMBER.fullmatch(_plain(cell))) or _truth(cell) is not None)
+
+
+def is_missing_mark(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def parse_labels(
+    cells: Sequence[tuple[int, str]], options: ReadOptions, origin: Account, account: Account
+) -> NDArray[np.float64]:
+    """The values of `cells`, each a line of `origin` and its text. Decisions go in `account`."""
+    first_line = {text: line for line, text in reversed(cells)}
+    spellings = dict(sorted(first_line.items(), key=lambda item: item[1]))
+    for text, line in spellings.items():
+        if is_missing_mark(text):
+            origin.refuse(f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it.", line)
+    if options.positive is None:
+        mark = options.decimal or _decimal_mark(spellings, origin)
+        values = _numbers(spellings, mark, origin)
+        if mark == "comma":
+            account.facts["decimal mark"] = mark
+        if set(values.values()) == {-1, 1}:
+            account.remark("the labels -1 and 1 are read as scores; for yes and no, pass --positive 1")
+    else:
+        values = _classes(spellings, options.positive, origin, account)
+    return np.array([values[text] for _, text in cells], dtype=np.float64)
+
+
+def infer_target(
+    labels: NDArray[np.float64], range: tuple[float, float] | None = None, where: str = "the labels"
+) -> Target:
+    """Binary if every label is 0 or 1. Else graded: on `range`, a usual scale that the labels span, or their own."""
+    low, high = float(labels.min()), float(labels.max())
+    if low == high:
+        raise UserError(f"{where}: every label is {low:g}, so there is nothing to learn. Check the label's column.")
+    if range is not None:
+        if low < range[0] or high > range[1]:
+            raise UserError(
+                f"{where}: the labels run from {low:g} to {high:g}, outside the range {range[0]:g} to {range[1]:g}. "
+                "Mend the labels, or widen the range."
+            )
+        return Target("graded", float(range[0]), float(range[1]))
+    if np.isin(labels, (0, 1)).all():
+        return Target("binary")
+    for bottom, top in ((0.0, 1.0), (1.0, 5.0), (0.0, 5.0)):
+        slack = (top - bottom) / 5
+        if bottom <= low < bottom + slack and top - slack < high <= top:
+            return Target("graded", bottom, top)
+    return Target("graded", low, high)
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().casefold().replace("\N{MINUS SIGN}", "-")
+
+
+def _truth(cell: str) -> float | None:
+    return _TRUTHS.get(re.sub("[ _-]", "", _plain(cell)))
+
+
+def _decimal_mark(spellings: dict[str, int], origin: Account) -> str | None:
+    """The column's decimal mark, or None if it has both and no value is in doubt."""
+    commas, points = ([text for text in spellings if mark in text and is_label(text)] for mark in ",.")
+    if not commas:
+        return "point"
+    doubtful = [text for text in commas + points if _COULD_BE_THOUSANDS.fullmatch(_plain(text))]
+    if not points and (len(doubtful) < len(commas) or origin.facts.get("delimiter") == "semicolon"):
+        return "comma"
+    if doubtful:
+        origin.refuse(
+            f"the mark in {excerpt(doubtful[0])} could stand for decimals or for thousands. "
+            "Say which is the decimal mark with --decimal comma or --decimal point.",
+            spellings[doubtful[0]],
+        )
+    return None
+
+
+def _numbers(spellings: dict[str, int], mark: str | None, origin: Account) -> dict[str, float]:
+    values = {}
+    for text, line in spellings.items():
+        value = _truth(text)
+        if value is None and (value := _number(text, mark)) is None:
+            origin.refuse(
+                f"the label {excerpt(text)} is not a number, nor yes or no. Mend it; or name the label that means "
+                "yes with --positive; or check --label-column and --header.",
+                line,
+            )
+        values[text] = value
+    word = next((text for text in spellings if _truth(text) is not None), None)
+    score = next((text for text, value in values.items() if value not in (0, 1)), None)
+    if word and score:
+        origin.refuse(
+            f"the label {excerpt(word)} is a yes or no, but {origin.unit} {spellings[score]} has the score "
+            f"{score}. Use one kind of label.",
+            spellings[word],
+        )
+    return values
+
+
+def _number(text: str, mark: str | None) -> float | None:
+    text = _plain(text)
+    if mark:
+        thousands = "," if mark == "point" else "."
+        text = re.sub(rf"(?<=[0-9])[{thousands}](?=[0-9]{{3}}(?![0-9]))", "", text)
+        if thousands in text:
+            return None
+    if _NUMBER.fullmatch(text) and math.isfinite(value := float(text.replace(",", "."))):
+        return value
+    return None
+
+
+def _classes(spellings: dict[str, int], positive: str, origin: Account, account: Account) -> dict[str, float]:
+    def key(text: str) -> str | float:
+        number = _number(text, None)
+        return _plain(text) if number is None else number
+
+    values = {text: float(key(text) == key(positive)) for text in spellings}
+    if not any(values.values()):
+        origin.refuse(f"no label is '{positive}', which --positive names. {suggestion(positive, list(spellings)[:20])}")
+    negatives = list({key(text): text for text, value in values.items() if not value}.values())
+    account.facts["positive"] = positive
+    if len(negatives) > 1:
+        account.remark(f"{len(negatives):,} labels all count as no: {', '.join(map(excerpt, negatives[:10]))}")
+    return values

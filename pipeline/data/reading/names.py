@@ -1,0 +1,95 @@
+"""What the name of a column says about it."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_SIDES = (
+    {"1", "a", "one", "first", "1st", "left", "x"},
+    {"2", "b", "two", "second", "2nd", "right", "y"},
+)
+_TEXT = {
+    *("sentence", "sent", "s", "text", "txt", "t", "string", "str", "question", "q", "phrase", "utterance"),
+    *("query", "title", "headline", "document", "doc", "description", "caption", "answer", "passage", "word"),
+}
+_COUPLES = (
+    ("premise", "hypothesis"),
+    ("source", "target"),
+    ("src", "tgt"),
+    ("anchor", "target"),
+    ("original", "paraphrase"),
+    ("sentence", "paraphrase"),
+    ("reference", "candidate"),
+    ("query", "document"),
+    ("query", "passage"),
+    ("question", "answer"),
+    ("question", "sentence"),
+    ("text", "text pair"),
+)
+_LABEL = {
+    *("label", "labels", "score", "scores", "similarity", "sim", "relatedness", "quality", "gold", "rating", "grade"),
+    *("duplicate", "paraphrase", "match", "similar", "same", "class", "target", "y", "relevance"),
+}
+_IDENTIFIER = {"id", "ids", "qid", "pid", "uid", "uuid", "guid", "idx", "index", "key", "no", "nr", "row", "unnamed"}
+_NOT_A_LABEL = {"pred", "predicted", "prediction", "year", "date", "time", "length", "len", "count", "fold", "number"}
+
+
+def words(name: str) -> list[str]:
+    """`sentenceA`, `Sentence A` and `sentence_a` all give the same words."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return re.findall(r"1st|2nd|\d+|[^\W\d_]+", name.casefold())
+
+
+def could_be_name(cell: str) -> bool:
+    return len(cell) <= 60 and len(cell.split()) <= 5 and not cell.endswith((".", "!"))
+
+
+def names_identifier(name: str) -> bool:
+    return name == "#" or bool(_IDENTIFIER.intersection(words(name)))
+
+
+def rules_out_label(name: str) -> bool:
+    return names_identifier(name) or bool(_NOT_A_LABEL.intersection(words(name)))
+
+
+def names_label(name: str) -> bool:
+    return could_be_name(name) and bool(_LABEL.intersection(words(name))) and not rules_out_label(name)
+
+
+def names_text(name: str) -> bool:
+    """Whether the name is like `Customer query`. Single letters are left out: they abound in sentences."""
+    return len(words(name)) <= 3 and any(word in _TEXT and len(word) > 1 for word in words(name)[-1:])
+
+
+def sentence_columns(names: Sequence[str], *, known_only: bool) -> list[tuple[int, int]]:
+    """Columns named as the two sides of a pair, first side first: `text_a` and `text_b`, or any `x1` and `x2`."""
+    split = [words(name) if could_be_name(name) and not names_identifier(name) else [] for name in names]
+    first, second = (_stems(split, marks) for marks in _SIDES)
+    found = [
+        (a, b)
+        for stem in first.keys() & second.keys()
+        if not known_only or set(stem) <= _TEXT or "".join(stem) in _TEXT
+        for a in first[stem]
+        for b in second[stem]
+        if a != b
+    ]
+    plain = [" ".join(name) for name in split]
+    couples = [(plain.index(a), plain.index(b)) for a, b in _COUPLES if a in plain and b in plain]
+    return sorted(found) or couples
+
+
+def _stems(names: list[list[str]], marks: set[str]) -> dict[tuple[str, ...], list[int]]:
+    """For each name that starts or ends with one of the marks: the rest of the name, and its columns."""
+    stems: dict[tuple[str, ...], list[int]] = {}
+    for column, name in enumerate(names):
+        if name and name[-1] in marks:
+            stem = name[:-1]
+        elif name and name[0] in marks:
+            stem = name[1:]
+        elif name and name[-1][-1] in marks and name[-1][:-1] in _TEXT:  # SENTENCEA
+            stem = [*name[:-1], name[-1][:-1]]
+        else:
+            continue
+        if stem or not name[0].isdigit():
+            stems.setdefault(tuple(stem), []).append(column)
+    return stems

@@ -1,0 +1,133 @@
+"""From a source's rows to pairs. Every row becomes a pair, a note in the account, or an error."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .account import Account, excerpt
+from .columns import Columns, is_sts_benchmark
+from .header import Top, find_top
+from .limits import MAX_SENTENCE, check_sentence
+from .options import ReadOptions
+from .rows import Row, Source, peek_rows
+
+
+class Record(NamedTuple):
+    """A pair, with its label still as text and empty if there is none."""
+
+    line: int
+    a: str
+    b: str
+    label: str
+    label_line: int
+
+
+def read_records(source: Source, options: ReadOptions, *, with_labels: bool) -> Iterator[Record]:
+    account = source.account
+    head, rows = peek_rows(source.rows)
+    top = _top(source, head, options)
+    if not top.body:
+        if row := next((row for row in rows if not row.blank and row not in head), None):
+            account.refuse("the pairs start too far down. Pass over the rows above with --skip-rows.", row.line)
+        return
+    layout = _layout(source, top, options, with_labels)
+    blank_lines = range(0)
+    for row in rows:
+        if row.line < top.body[0].line:
+            continue
+        if row.blank:
+            blank_lines = range(blank_lines.start if blank_lines else row.line, row.line + 1)
+            continue
+        # Blank rows count only now, since those at the very end are not worth a note.
+        for line in blank_lines:
+            account.tally("blank rows skipped", line)
+        blank_lines = range(0)
+        if top.header and row.cells == top.header.cells:
+            account.tally("repeats of the header skipped", row.line)
+        else:
+            yield layout.record(row)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    columns: Columns
+    a: int
+    b: int
+    label: int | None
+    fewest: int  # fields in a row
+    most: int | None
+    delimited: bool
+
+    @property
+    def account(self) -> Account:
+        return self.columns.account
+
+    def record(self, row: Row) -> Record:
+        if len(row.cells) < self.fewest or (self.most and len(row.cells) > self.most and row.width > self.most):
+            self._refuse_width(row)
+        a, b = self._sentence(row, self.a), self._sentence(row, self.b)
+        if not (a and b):
+            self.account.tally("pairs with an empty sentence", row.line)
+        if self.delimited and ("\n" in a or "\n" in b):
+            self.account.tally("pairs with a line break inside quotes", row.line)
+        return Record(row.line, a, b, "" if self.label is None else row.text(self.label), row.line)
+
+    def _sentence(self, row: Row, column: int) -> str:
+        text = row.cells[column] if column < len(row.cells) else ""
+        if text is None:
+            self.account.refuse(
+                f"{self.columns.describe(column)} is missing or is not text. Put a sentence there.", row.line
+            )
+        if len(text) > MAX_SENTENCE:
+            check_sentence(text, f"{self.account.name}, {self.account.unit} {row.line}")
+        return text
+
+    def _refuse_width(self, row: Row) -> None:
+        count, expected = len(row.cells), self.most or self.fewest
+        remedy = (
+            "Put double quotes around any field that holds the delimiter."
+            if count > expected
+            else "Add what is missing or delete the line; if a quote joined two fields, pass --no-quotes."
+        )
+        found = f"{count} field{'s' * (count > 1)}"
+        self.account.refuse(f"{found} where {expected} are expected, in {excerpt(row.filled[0])}. {remedy}", row.line)
+
+
+def _top(source: Source, head: list[Row], options: ReadOptions) -> Top:
+    if source.names or source.sentences or not head:
+        return Top([], None, head)
+    top = find_top(head, options, source.account)
+    unit = source.account.unit
+    for row in top.titles:
+        source.account.remark(f"{unit} {row.line} skipped as a title: {excerpt(' '.join(row.filled))}")
+    source.account.facts["header"] = f"{unit} {top.header.line}" if top.header else "none"
+    return top
+
+
+def _layout(source: Source, top: Top, options: ReadOptions, with_labels: bool) -> _Layout:
+    account = source.account
+    names = source.names or ([cell or "" for cell in top.header.cells] if top.header else [])
+    columns = Columns(names, top.body, options, account)
+    sentences, label = source.sentences, None
+    if not names and is_sts_benchmark(top.body):
+        account.facts["layout"] = "STS Benchmark"
+        sentences, label = (5, 6), 4
+    a, b = columns.sentences(sentences)
+    wanted = with_labels and (options.label_column or not source.sentences)
+    label = columns.label((a, b), label) if wanted else None
+    chosen = {"a": a, "b": b, "label": label}
+    account.facts |= {role: columns.describe(column) for role, column in chosen.items() if column is not None}
+
+    fewest, most = 0, None
+    if source.delimited:
+        fewest = max(a, b, label or 0) + 1
+        if not sentences:
+            usual = Counter(len(row.cells) for row in top.body).most_common(1)[0][0]
+            most = len(names) or usual
+            if top.header and usual <= top.header.width:
+                most = top.header.width
+            if label is None:
+                # An unread label still guards the row: without its field, a sentence may be what is missing.
+                fewest = max(fewest, min(most, usual, 3))
+    return _Layout(columns, a, b, label, fewest, most, source.delimited)

@@ -1,0 +1,91 @@
+"""Open a file and tell its format from its content, since extensions mislead and standard input has none."""
+
+import gzip
+import io
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import dropwhile, islice
+from pathlib import Path
+from typing import IO
+
+from .account import Account
+from .binary import read_parquet, read_workbook
+from .companions import is_semeval_input, read_castor
+from .delimited import read_delimited
+from .json_lines import looks_like_json, read_json_lines
+from .options import ReadOptions
+from .rows import Source
+from .text import peek_lines, read_lines
+
+STDIN = Path("-")
+
+
+@contextmanager
+def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
+    account = Account("standard input" if path == STDIN else str(path))
+    with ExitStack() as stack:
+        try:
+            if path != STDIN and path.is_dir():
+                account.facts["format"] = "Castor folder"
+                yield read_castor(path, options, account)
+            else:
+                yield _read(_open(path, stack, account), path, options, stack, account)
+        except (gzip.BadGzipFile, zlib.error, EOFError):
+            account.refuse("the gzip data is damaged or cut off. Copy the file again.")
+
+
+def _open(path: Path, stack: ExitStack, account: Account) -> io.BufferedReader:
+    try:
+        stream = open(sys.stdin.fileno(), "rb", closefd=False) if path == STDIN else path.open("rb")  # noqa: SIM115
+    except OSError as error:
+        account.refuse(f"{error.strerror}.")
+    stack.enter_context(stream)
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        return stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=stream)))  # type: ignore[arg-type]
+    return stream
+
+
+def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: ExitStack, account: Account) -> Source:
+    start = stream.peek(8)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        account.refuse("an old .xls workbook, or one with a password. Save it as plain .xlsx or as CSV.")
+    if start.startswith(b"PK\x03\x04"):
+        account.unit, account.facts["format"] = "row", "xlsx"
+        source = read_workbook(_seekable(stream, stack), options.sheet, account)
+    elif start.startswith(b"PAR1\x15"):
+        account.unit, account.facts["format"] = "row", "Parquet"
+        source = read_parquet(_seekable(stream, stack), account)
+    else:
+        return _read_text(stream, path, options, account)
+    source.rows = islice(source.rows, options.skip_rows, None)
+    return source
+
+
+def _read_text(stream: io.BufferedReader, path: Path, options: ReadOptions, account: Account) -> Source:
+    account.facts["format"] = "delimited text"
+    lines = read_lines(stream, options.encoding, account)
+    head, lines = peek_lines(dropwhile(lambda line: line[0] <= options.skip_rows, lines))
+    if not options.delimiter and ({".jsonl", ".ndjson"} & set(path.suffixes) or looks_like_json(head)):
+        account.facts["format"] = "JSON Lines"
+        return read_json_lines(lines, account)
+    if not is_semeval_input(path) or options.header or options.delimiter:
+        return read_delimited(lines, options, account)
+    account.facts["format"] = "SemEval input"
+    source = read_delimited(
+        lines, options.model_copy(update={"delimiter": "\t", "quotes": bool(options.quotes)}), account
+    )
+    source.sentences = 0, 1
+    return source
+
+
+def _seekable(stream: io.BufferedReader, stack: ExitStack) -> IO[bytes]:
+    """Both binary formats keep their index at the end, so a pipe is first copied to disk."""
+    if isinstance(stream.raw, io.FileIO) and stream.seekable():
+        return stream
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    return copy
