@@ -17,6 +17,7 @@ stages:
       deps:
         - ${item.folder}
         - data/raw/spacy
+        - model/target.py
         - pipeline/data
       params:
         - tasks.${key}
@@ -24,18 +25,23 @@ stages:
         - data/prepared/${key}
 
   embeddings:
-    foreach: [glove, paragram, pos, learned]
+    foreach:
+      glove: {path: "${embeddings.glove.path}", also: data/prepared}
+      paragram: {path: "${embeddings.paragram.path}", also: data/embeddings/glove}
+      pos: {path: "${embeddings.pos.path}", also: data/raw/spacy}
+      learned: {path: "${embeddings.learned.path}", also: data/prepared}
     do:
-      cmd: mpsim embed ${item}
+      cmd: mpsim embed ${key}
       deps:
         - data/prepared
-        - data/raw/ppdb
-        - data/raw/spacy
+        - ${item.path}
+        - ${item.also}
+        - pipeline/data
         - pipeline/embeddings
       params:
-        - embeddings.${item}
+        - embeddings.${key}
       outs:
-        - data/embeddings/${item}
+        - data/embeddings/${key}
 
   sweep:
     foreach: ${studies}
@@ -61,6 +67,7 @@ stages:
     deps:
       - manifests
       - pipeline/report
+      - pipeline/tracking
     outs:
       - reports:
           cache: false
@@ -68,3 +75,11 @@ stages:
 
 metrics:
   - reports/metrics.json
+
+plots:
+  - reports/curves/train_loss:
+      x: epoch
+      y: train_loss
+  - reports/curves/dev_score:
+      x: epoch
+      y: dev_score

@@ -1,3 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from ..workspace import Workspace
+
 app = typer.Typer()
+
+
+@app.command()
+def report(
+    from_exports: Annotated[
+        bool, typer.Option("--from-exports", help="Render from the files in reports/ alone, without MLflow.")
+    ] = False,
+) -> None:
+    """Export the studies' runs to reports/, and render the tables and figures."""
+    from ..report.build import build_report
+
+    build_report(Workspace.find(), from_exports=from_exports)
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000) -> None:
+    """Browse the recorded trials in MLflow."""
+    from ..tracking.ui import serve
+
+    serve(Workspace.find(), port)
+
+
+@app.command("import")
+def import_(folder: Annotated[Path, typer.Argument(help="Another workspace, or its reports folder.")]) -> None:
+    """Merge exported records into this workspace's store, so that their trials need not run here."""
+    from ..report.merge import import_records
+
+    print(import_records(Workspace.find(), folder))

@@ -1,0 +1,1 @@
+"""MLflow to exported files, and those to tables and figures. Nothing here imports torch."""

@@ -1,0 +1,71 @@
+"""The report stage."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from filelock import FileLock
+
+from ..console import warn
+from ..errors import UserError
+from ..params import load_params
+from ..tracking import Tracker
+from ..workspace import Workspace
+from .exports import Study, join, read_exports, read_manifests, read_records
+from .folder import publish
+from .render import render
+from .text import counted
+
+
+def build_report(workspace: Workspace, *, from_exports: bool = False) -> None:
+    """Write reports/ and print its tables.
+
+    Runs that MLflow lacks show as missing, and then raise, so that DVC does not take the stage for done.
+    """
+    studies = read_exports(workspace.reports) if from_exports else _recorded_studies(workspace)
+    missing = set() if from_exports else _missing(studies)
+    if missing and missing & read_records(workspace.reports).keys():
+        raise UserError(
+            f"{_lack(workspace, studies)}\n{workspace.reports} still has records of them, and was left as it is. "
+            f"To take those back instead: mpsim import {shlex.quote(str(workspace.reports))}"
+        )
+    report = render(studies)
+    with FileLock(workspace.state / "report.lock"):
+        publish(workspace.reports, report.files)
+    print(f"{report.text}\n\nTables and figures: {workspace.reports / 'README.md'}\nEvery trial: mpsim ui")
+    if missing:
+        raise UserError(_lack(workspace, studies))
+
+
+def _recorded_studies(workspace: Workspace) -> list[Study]:
+    if not (manifests := read_manifests(workspace.manifests)):
+        raise UserError(
+            f"{workspace.manifests} holds no manifest: no study has finished here. Run `dvc repro` or "
+            "`mpsim sweep STUDY.yaml`. To render exported results again: mpsim report --from-exports"
+        )
+    finished = {manifest.study for manifest in manifests}
+    for name in load_params(workspace.params).studies:
+        if name not in finished:
+            warn(f"study '{name}' has not finished, and is left out. To run it: {_sweep_command(workspace, name)}")
+    ids = {entry.trial_id for manifest in manifests for entry in manifest.entries}
+    return join(manifests, Tracker(workspace).read(ids))
+
+
+def _missing(studies: Sequence[Study]) -> set[str]:
+    return {run.entry.trial_id for study in studies for run in study.runs if run.record is None}
+
+
+def _lack(workspace: Workspace, studies: Sequence[Study]) -> str:
+    lines = [
+        f"MLflow lacks {counted(len(lacking), 'run')} of study '{study.name}'. "
+        f"To train what is missing: {_sweep_command(workspace, study.name)}"
+        for study in studies
+        if (lacking := _missing([study]))
+    ]
+    return "\n".join(
+        [*lines, "Then run `mpsim report` again. If they were recorded elsewhere, set MLFLOW_TRACKING_URI."]
+    )
+
+
+def _sweep_command(workspace: Workspace, study: str) -> str:
+    return f"mpsim sweep {shlex.quote(os.path.relpath(workspace.studies / f'{study}.yaml'))}"

@@ -1,0 +1,121 @@
+"""The exported manifests and records, from which everything else in reports/ is made."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UserError
+from ..tracking.stored import parse_stored, safe_name
+from ..trial.manifest import Entry, Manifest
+from ..trial.record import Record
+
+MAIN_STUDY = "tables"
+_FILE_BYTES = 500_000  # well below what git hosts and their hooks refuse
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trial that a study lists. `record` is None if the trial is missing."""
+
+    entry: Entry
+    record: Record | None
+
+    def metrics(self, split: str) -> dict[str, float]:
+        """Empty unless the trial finished: one that was cut short stands in for nothing."""
+        if self.record is None or self.record.result.outcome != "finished":
+            return {}
+        return self.record.result.metrics.get(split, {})
+
+
+@dataclass(frozen=True)
+class Study:
+    manifest: Manifest
+    runs: list[Run]
+
+    @property
+    def name(self) -> str:
+        return self.manifest.study
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys(run.entry.task for run in self.runs))
+
+    def select(self, task: str, variant: str | None = None) -> list[Run]:
+        return [run for run in self.runs if run.entry.task == task and variant in (None, run.entry.variant)]
+
+
+def join(manifests: Iterable[Manifest], records: Mapping[str, Record]) -> list[Study]:
+    """The studies with their runs: the main one first, then by name."""
+    return [
+        Study(manifest, [Run(entry, records.get(entry.trial_id)) for entry in manifest.entries])
+        for manifest in sorted(manifests, key=lambda manifest: (manifest.study != MAIN_STUDY, manifest.study))
+    ]
+
+
+def records_of(runs: Iterable[Run]) -> list[Record]:
+    return [run.record for run in runs if run.record]
+
+
+def read_manifests(folder: Path) -> list[Manifest]:
+    found: dict[str, tuple[Path, Manifest]] = {}
+    for path in _files(folder, "*.json"):
+        manifest = parse_stored(Manifest, path.read_bytes(), str(path), "Run its study again, or delete it.")
+        if manifest.study in found:
+            raise UserError(f"{found[manifest.study][0]} and {path} both hold study '{manifest.study}'. Delete one.")
+        found[manifest.study] = path, manifest
+    return [manifest for _, manifest in found.values()]
+
+
+def read_records(reports: Path) -> dict[str, Record]:
+    remedy = "Restore the file, or export it again with `mpsim report`."
+    records = (
+        parse_stored(Record, line, f"{path}, line {number}", remedy)
+        for path in _files(reports / "records", "*.jsonl")
+        for number, line in enumerate(path.read_bytes().splitlines(), 1)
+        if line.strip()
+    )
+    return {record.trial.id: record for record in records}
+
+
+def read_exports(reports: Path) -> list[Study]:
+    if not (manifests := read_manifests(reports / "manifests")):
+        raise UserError(f"{reports} holds no exports (manifests/*.json). `mpsim report` writes them from MLflow.")
+    return join(manifests, read_records(reports))
+
+
+def export_files(studies: Iterable[Study]) -> Iterator[tuple[str, str]]:
+    """Each study's manifest, and its records a line each. A record goes with the first study that lists it."""
+    exported: set[str] = set()
+    for study in studies:
+        name = safe_name(study.name)
+        yield f"manifests/{name}.json", _manifest_text(study.manifest)
+        fresh = {run.entry.trial_id: run.record for run in study.runs if run.entry.trial_id not in exported}
+        exported.update(fresh)
+        lines = (f"{record.model_dump_json()}\n" for record in fresh.values() if record)
+        for number, text in enumerate(_parts(lines), 1):
+            yield f"records/{name}-{number:03}.jsonl", text
+
+
+def _manifest_text(manifest: Manifest) -> str:
+    """An entry a line, which keeps the file small and its diffs short."""
+    head = manifest.model_dump_json(indent=2, exclude={"entries"}).removesuffix("\n}")
+    entries = ",\n".join(f"    {entry.model_dump_json()}" for entry in manifest.entries)
+    return f'{head},\n  "entries": [\n{entries}\n  ]\n}}\n'
+
+
+def _parts(lines: Iterable[str]) -> Iterator[str]:
+    part: list[str] = []
+    size = 0
+    for line in lines:
+        if part and size + len(line) > _FILE_BYTES:
+            yield "".join(part)
+            part, size = [], 0
+        part.append(line)
+        size += len(line)
+    if part:
+        yield "".join(part)
+
+
+def _files(folder: Path, pattern: str) -> list[Path]:
+    # Archives made on a Mac put a hidden twin beside each file.
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))

@@ -1,0 +1,50 @@
+"""Bring reports/ up to date, and touch nothing in it that mpsim did not write."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from ..files import replacing
+from ..tracking.stored import parse_stored
+from ..validation import Strict
+
+_INVENTORY = ".generated.json"
+
+
+class Inventory(Strict):
+    """The files that mpsim wrote, which are the only ones that it deletes."""
+
+    format: Literal[1] = 1
+    files: tuple[str, ...] = ()
+
+
+def publish(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    stale = set(_inventory(folder).files) - files.keys()
+    # Listed before they exist, so that the next run can tidy up after an interrupted one.
+    _write_inventory(folder, stale | files.keys())
+    for name in stale:
+        if (path := folder / name).resolve().is_relative_to(folder.resolve()):
+            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                for parent in Path(name).parents[:-1]:
+                    (folder / parent).rmdir()
+    for name, content in files.items():
+        _write(folder / name, content)
+    _write_inventory(folder, files)
+
+
+def _inventory(folder: Path) -> Inventory:
+    path = folder / _INVENTORY
+    return parse_stored(Inventory, path.read_bytes(), str(path), "Delete it.") if path.exists() else Inventory()
+
+
+def _write_inventory(folder: Path, names: Iterable[str]) -> None:
+    _write(folder / _INVENTORY, Inventory(files=tuple(sorted(names))).model_dump_json(indent=2) + "\n")
+
+
+def _write(path: Path, content: str | bytes) -> None:
+    data = content.encode() if isinstance(content, str) else content
+    if not (path.is_file() and path.read_bytes() == data):
+        with replacing(path) as scratch:
+            scratch.write_bytes(data)

@@ -1,0 +1,30 @@
+"""Merge another store's exported records into this one."""
+
+from pathlib import Path
+
+from rich.progress import track
+
+from ..console import console, warn
+from ..tracking import Tracker
+from ..tracking.outbox import supersedes
+from ..workspace import Workspace
+from .exports import read_exports
+from .text import counted
+
+
+def import_records(workspace: Workspace, folder: Path) -> str:
+    """Add what is new or fuller, and say how much that was. Every file is checked before anything is written."""
+    studies = read_exports(folder / "reports" if (folder / "reports").is_dir() else folder)
+    runs = [(study.name, run.entry, run.record) for study in studies for run in study.runs if run.record]
+    listed = {run.entry.trial_id for study in studies for run in study.runs}
+    records = {entry.trial_id: record for _, entry, record in runs}
+    if absent := len(listed) - len(records):
+        warn(f"{folder} lists {counted(absent, 'trial')} without a matching record.")
+    tracker = Tracker(workspace)
+    known = tracker.read(records)
+    fresh = sum(supersedes(record, known.get(trial_id)) for trial_id, record in records.items())
+    # Known trials are recorded too: their results stand, but they join the imported studies.
+    for study, entry, record in track(runs, "Importing", console=console, disable=not console.is_terminal):
+        tracker.record(record, study=study, variant=entry.variant)
+    tracker.flush()
+    return f"Imported {counted(fresh, 'record')}; {len(records) - fresh:,} already here."

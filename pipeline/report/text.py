@@ -1,0 +1,43 @@
+"""Text that stays text: names come from users, and end up in pages, spreadsheets and terminals."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+
+# An underscore inside a word is no markup, and settings' names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text).strip()
+
+
+def markdown_text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A CSV file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    file = io.StringIO()
+    csv.writer(file, lineterminator="\n").writerows(map(_cell, row) for row in [header, *rows])
+    return file.getvalue()
+
+
+def setting_text(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    text = one_line(value)
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
