@@ -2,7 +2,7 @@
 format: 1
 
 download:
-  source: public
+  source: public               # or sample: the bundled stand-ins, with no download
 
 tasks:
   sick:
@@ -26,7 +26,37 @@ tasks:
     holdout: 0
     pairs: {train: 4076, test: 1725}
 
-embeddings: {}
+# DVC watches each `path`: an earlier stage's output, or your own file. See docs/data.md.
+embeddings:
+  glove:
+    path: data/raw/spacy       # or any GloVe, word2vec or fastText file
+    url: null                  # or a download: stanford, fasttext, or an address
+    checksum: null
+    member: null               # which file of a zip archive
+  paragram:
+    path: data/raw/ppdb        # trained on these pairs; or a vector file
+    url: null                  # paragram: the original vectors
+    checksum: null
+    member: null
+    dim: 25
+    epochs: 3
+    batch_size: 100
+    learning_rate: 0.1
+    margin: 0.6
+    pull: 0.01
+    seed: 0
+  pos:
+    path: data/prepared        # word2vec on each task's training tags; or a text file
+    dim: 200
+    window: 5
+    epochs: 5
+    seed: 0
+  learned:
+    path: data/prepared        # word2vec on each task's training words; or a text file
+    dim: 100
+    window: 5
+    epochs: 10
+    seed: 0
 
 # The files of sweeps/ that `dvc repro` runs.
 studies: [tables, sick-grid, sick-search]

@@ -1,3 +1,57 @@
+"""The commands behind the first three stages of dvc.yaml."""
+
+import importlib
+import sys
+from typing import Annotated
+
 import typer
 
 app = typer.Typer()
+
+
+@app.command()
+def download(name: Annotated[str, typer.Argument(help="sick, msrvid, msrp, ppdb or spacy.")]) -> None:
+    """Fetch a corpus or the spaCy model (a stage of dvc repro)."""
+    from ..data.download import download
+    from ..params import load_params
+    from ..workspace import Workspace
+
+    if name == "spacy":
+        _keep_torch_from_spacy()
+    workspace = Workspace.find()
+    download(name, load_params(workspace.params).download.source, workspace.raw)
+
+
+@app.command()
+def preprocess(task: Annotated[str, typer.Argument(help="A task of params.yaml.")]) -> None:
+    """Read, tokenise and tag a task's pairs (a stage of dvc repro)."""
+    from ..data.preprocess import preprocess
+    from ..params import load_params
+    from ..workspace import Workspace
+
+    _keep_torch_from_spacy()
+    workspace = Workspace.find()
+    preprocess(workspace, task, load_params(workspace.params).tasks)
+
+
+@app.command()
+def embed(table: Annotated[str, typer.Argument(help="glove, paragram, pos or learned.")]) -> None:
+    """Make one table of vectors for every prepared task (a stage of dvc repro)."""
+    from ..embeddings.stage import embed
+    from ..params import load_params
+    from ..workspace import Workspace
+
+    _keep_torch_from_spacy()
+    workspace = Workspace.find()
+    params = load_params(workspace.params)
+    embed(workspace, table, params.embeddings, params.download.source)
+
+
+def _keep_torch_from_spacy() -> None:
+    """spaCy's thinc imports torch if it can, which triples its start-up time. These stages have no use for it."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("thinc")
+        finally:
+            del sys.modules["torch"]

@@ -2,17 +2,24 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ..validation import Strict
+from .reading.options import ReadOptions
+
+Source = Literal["public", "sample"]
+Split = Literal["train", "dev", "test"]
 
 
 class DownloadSettings(Strict):
-    source: Literal["public", "sample"] = "public"
+    source: Source = "public"
 
 
-class TaskSettings(Strict):
-    """A task's files, named from `folder`. Without a dev file, a share `holdout` of the training pairs is held out."""
+class TaskSettings(ReadOptions):
+    """A task's files, named from `folder`. Without a dev file, a share `holdout` of the training pairs is held out.
+
+    `pairs` holds the number of pairs that each file must have.
+    """
 
     folder: str
     train: str
@@ -20,4 +27,11 @@ class TaskSettings(Strict):
     test: str | None = None
     holdout: float = Field(0.1, ge=0, lt=1)
     range: tuple[float, float] | None = None
-    pairs: dict[Literal["train", "dev", "test"], int] = {}
+    pairs: dict[Split, int] = {}
+
+    @field_validator("range")
+    @classmethod
+    def _rises(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and not ends[0] < ends[1]:
+            raise ValueError("expected the lowest score and then the highest, as in [0, 5]")
+        return ends

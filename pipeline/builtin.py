@@ -1,0 +1,34 @@
+"""A built-in task without a workspace: the first three stages in one call."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .data.download import download
+from .data.preprocess import prepare_task
+from .data.settings import Source
+from .data.spacy_model import model_folder, obtain_model
+from .data.task_store import splits_of
+from .embeddings.build import TAGGED, build_vectors, vocabulary
+from .embeddings.settings import EmbeddingSettings
+from .errors import UserError, suggestion
+from .params import load_params
+from .trial.task import Task
+from .workspace import PACKAGE_ROOT, Workspace
+
+
+def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: Source = "public") -> Task:
+    declared = load_params(Workspace(PACKAGE_ROOT).params).tasks
+    tasks = {task: settings for task, settings in declared.items() if settings.folder == f"data/raw/{task}"}
+    if name not in tasks:
+        raise UserError(f"There is no built-in task '{name}'. {suggestion(name, tasks)}")
+    with tempfile.TemporaryDirectory() as raw:
+        download(name, source, Path(raw))
+        tagger = model_folder(obtain_model(source)) if TAGGED.intersection(tables) else None
+        task = prepare_task(name, tasks[name], Path(raw) / name, tagger)
+    subsets = {}
+    for table in tables:
+        whole = build_vectors(table, task.train, EmbeddingSettings(), source).table
+        subsets[table] = whole.subset(vocabulary(splits_of(task).values(), whole.keyed_by))
+    return replace(task, tables=subsets)

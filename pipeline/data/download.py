@@ -1,0 +1,70 @@
+"""The download stage: put a corpus, or the description of the spaCy model, under data/raw."""
+
+import shutil
+from pathlib import Path
+from typing import Literal
+
+from ..console import say
+from ..errors import UserError, suggestion
+from ..files import replacing
+from ..validation import Strict
+from .corpora import CORPORA
+from .fetch import Unavailable, fetch
+from .sample_model import SAMPLE
+from .settings import Source
+from .spacy_model import SpacyModel, obtain_model
+from .stored import read_stored, write_stored
+
+_ORIGIN, _MODEL = "origin.json", "model.json"
+
+
+class Origin(Strict):
+    """What a downloaded folder holds."""
+
+    format: Literal[1] = 1
+    source: Source
+    title: str
+
+
+def download(name: str, source: Source, raw: Path) -> None:
+    """Fill the folder `name` of `raw`. The spaCy model is too large to copy into every workspace."""
+    if name == "spacy":
+        model = obtain_model(source)
+        write_stored(model, raw / name / _MODEL)
+        say(f"spacy: {model.title}")
+        return
+    if name not in CORPORA:
+        raise UserError(f"There is no download named '{name}'. {suggestion(name, [*CORPORA, 'spacy'])}")
+    for place, file in corpus_files(name, source).items():
+        with replacing(raw / name / place) as scratch:
+            shutil.copyfile(file, scratch)
+    origin = Origin(source=source, title=corpus_title(name, source))
+    write_stored(origin, raw / name / _ORIGIN)
+    say(f"{name}: {origin.title}")
+
+
+def corpus_files(name: str, source: Source) -> dict[str, Path]:
+    """Each file's place in the corpus's folder, and a local copy of it."""
+    remotes = {remote.name.partition("/")[2]: remote for remote in CORPORA[name].files}
+    if source == "sample":
+        return {place: SAMPLE / "corpora" / name / place for place in remotes}
+    try:
+        return {place: fetch(remote) for place, remote in remotes.items()}
+    except Unavailable as error:
+        if len(remotes) == 1:
+            raise
+        names = ", ".join(remote.name for remote in remotes.values())
+        raise Unavailable(f"{error}\nIn all, {name} needs {names}.") from None
+
+
+def corpus_title(name: str, source: Source) -> str:
+    return CORPORA[name].sample_title if source == "sample" else CORPORA[name].title
+
+
+def origin_of(folder: Path) -> Origin | None:
+    """None for a folder of the user's own."""
+    return read_stored(Origin, folder / _ORIGIN) if (folder / _ORIGIN).exists() else None
+
+
+def downloaded_model(raw: Path) -> SpacyModel:
+    return read_stored(SpacyModel, raw / "spacy" / _MODEL)

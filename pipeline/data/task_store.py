@@ -1,0 +1,52 @@
+"""A task's tokenised splits on disk."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ...model.target import Target
+from ..trial.task import Task
+from ..validation import Strict
+from .pairs import Pairs, Sentence
+from .settings import Split
+from .stored import read_stored, write_stored
+
+_FILE = "task.json"
+
+
+class _Pairs(Strict):
+    a: list[Sentence]
+    b: list[Sentence]
+    labels: list[float]
+
+
+class _Task(Strict):
+    format: Literal[1] = 1
+    source: str
+    target: Target
+    splits: dict[Split, _Pairs]
+
+
+def splits_of(task: Task) -> dict[Split, Pairs[Sentence]]:
+    splits: dict[Split, Pairs[Sentence] | None] = {"train": task.train, "dev": task.dev, "test": task.test}
+    return {name: pairs for name, pairs in splits.items() if pairs is not None}
+
+
+def save_splits(task: Task, folder: Path) -> None:
+    splits = {
+        name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist())
+        for name, pairs in splits_of(task).items()
+    }
+    write_stored(_Task(source=task.source, target=task.target, splits=splits), folder / _FILE)
+
+
+def load_splits(folder: Path) -> Task:
+    """The task that is named after the folder, without its tables."""
+    stored = read_stored(_Task, folder / _FILE)
+    splits = {name: Pairs(pairs.a, pairs.b, np.array(pairs.labels)) for name, pairs in stored.splits.items()}
+    return Task(folder.name, stored.source, stored.target, splits["train"], splits.get("dev"), splits.get("test"), {})
+
+
+def prepared_tasks(prepared: Path) -> list[str]:
+    return sorted(file.parent.name for file in prepared.glob(f"*/{_FILE}"))

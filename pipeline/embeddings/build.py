@@ -1,0 +1,93 @@
+"""Build a named table for a task's training pairs, in a workspace or outside one."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..data.download import corpus_files, corpus_title
+from ..data.pairs import Pairs, Sentence
+from ..data.settings import Source
+from ..data.spacy_model import model_folder, obtain_model
+from ..data.tokeniser import Tokeniser
+from ..errors import UserError, suggestion
+from .paragram import read_word_pairs, train_paragram
+from .pretrained import VectorSource, file_source, model_source, open_source
+from .settings import TABLES, EmbeddingSettings, PretrainedSettings, Word2VecSettings
+from .table import Table
+from .word2vec import read_corpus, tokens_of, train_word2vec
+
+TAGGED = frozenset({"pos"})  # the tables that need tagged sentences
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A whole table. Without a `source` to open it from again, it was trained here and exists nowhere else."""
+
+    table: Table
+    source: VectorSource | None = None
+
+
+def build_vectors(
+    name: str, train: Pairs[Sentence], settings: EmbeddingSettings, source: Source = "public", folder: Path = Path()
+) -> Vectors:
+    """`source` says where the built-in inputs come from. Relative paths in `settings` start at `folder`."""
+    return vector_builder(name, settings, source, folder)(train)
+
+
+def vector_builder(
+    name: str, settings: EmbeddingSettings, source: Source, folder: Path
+) -> Callable[[Pairs[Sentence]], Vectors]:
+    """Do the work that all tasks share, and return the function from a task's training pairs to its vectors."""
+    match name:
+        case "glove":
+            shared = _glove(settings, source, folder)
+        case "paragram":
+            shared = _paragram(settings, source, folder)
+        case "pos":
+            return _word2vec(settings.pos, "tag", source, folder)
+        case "learned":
+            return _word2vec(settings.learned, "word", source, folder)
+        case _:
+            raise UserError(f"There are no vectors named '{name}'. {suggestion(name, TABLES)}")
+    return lambda train: shared
+
+
+def vocabulary(splits: Iterable[Pairs[Sentence] | None], keyed_by: Literal["word", "tag"]) -> set[str]:
+    sentences = (sentence for pairs in splits if pairs is not None for side in (pairs.a, pairs.b) for sentence in side)
+    return {token for sentence in sentences for token in tokens_of(sentence, keyed_by)}
+
+
+def _from_file(settings: PretrainedSettings, folder: Path) -> Vectors:
+    file = file_source(settings, folder)
+    return Vectors(open_source(file, folder), file)
+
+
+def _glove(settings: EmbeddingSettings, source: Source, folder: Path) -> Vectors:
+    if settings.glove.names_a_file:
+        return _from_file(settings.glove, folder)
+    model = model_source(obtain_model(source))
+    return Vectors(open_source(model), model)
+
+
+def _paragram(settings: EmbeddingSettings, source: Source, folder: Path) -> Vectors:
+    if settings.paragram.names_a_file:
+        return _from_file(settings.paragram, folder)
+    (file,) = corpus_files("ppdb", source).values()
+    start = _glove(settings, source, folder).table
+    return Vectors(train_paragram(read_word_pairs(file), start, settings.paragram, corpus_title("ppdb", source)))
+
+
+def _word2vec(
+    settings: Word2VecSettings, keyed_by: Literal["word", "tag"], source: Source, folder: Path
+) -> Callable[[Pairs[Sentence]], Vectors]:
+    def from_training_sentences(train: Pairs[Sentence]) -> Vectors:
+        texts = [tokens_of(sentence, keyed_by) for sentence in dict.fromkeys([*train.a, *train.b])]
+        return Vectors(train_word2vec(texts, keyed_by, settings, "the task's training sentences"))
+
+    if settings.own_file is None:
+        return from_training_sentences
+    corpus = folder / Path(settings.own_file).expanduser()
+    tokeniser = Tokeniser(model_folder(obtain_model(source)) if keyed_by == "tag" else None)
+    shared = Vectors(train_word2vec(read_corpus(corpus, tokeniser, keyed_by), keyed_by, settings, corpus.name))
+    return lambda train: shared

@@ -1,0 +1,133 @@
+"""Pretrained vectors: name them by checksum, and open them on any machine as a memory-mapped table."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..console import say, warn
+from ..data.cache import cached_folder, checksum, has_checksum
+from ..data.fetch import RemoteFile, fetch, mirror
+from ..data.spacy_model import VECTOR_KEYS, VECTORS, SpacyModel, model_folder
+from ..errors import UserError
+from ..files import value_digest
+from ..validation import Strict
+from .public import PUBLIC_VECTORS, PublicVectors
+from .settings import PretrainedSettings
+from .store import load_table, write_index, write_vectors
+from .table import Table
+from .vector_file import read_vectors
+
+_PROGRESS_EVERY = 250_000  # vectors
+
+
+class VectorSource(Strict):
+    """The vectors of a spaCy `model`, of a download from `urls`, or of the user's file at `path`."""
+
+    format: Literal[1] = 1
+    description: str
+    checksum: str
+    model: SpacyModel | None = None
+    urls: tuple[str, ...] = ()
+    path: str = ""
+    member: str | None = None
+
+
+def model_source(model: SpacyModel) -> VectorSource:
+    description = f"GloVe 840B, as held in {model.title}"
+    return VectorSource(description=description, checksum=model.checksums[VECTORS], model=model)
+
+
+def file_source(settings: PretrainedSettings, folder: Path) -> VectorSource:
+    """The file that these settings name. A relative path starts at `folder`."""
+    if settings.url:
+        title, expected, urls = PUBLIC_VECTORS.get(settings.url, PublicVectors("", None, (settings.url,)))
+        # A known checksum is enough: the file itself is needed only until it has been converted.
+        found = settings.checksum or expected or checksum(fetch(_remote(urls, None)))
+        name, path = _file_name(urls), ""
+    else:
+        file = folder / Path(settings.path).expanduser()
+        if not file.is_file():
+            raise UserError(f"{file}: no such vector file. Correct the setting `path` under `embeddings`.")
+        if settings.checksum and not has_checksum(file, settings.checksum):
+            raise UserError(f"{file} does not have the checksum {settings.checksum}. Replace it, or the setting.")
+        title, found, urls, name, path = "", checksum(file), (), file.name, settings.path
+    description = title or f"the vectors in {settings.member or name} ({found[:19]})"
+    return VectorSource(description=description, checksum=found, urls=urls, path=path, member=settings.member)
+
+
+def open_source(source: VectorSource, folder: Path = Path()) -> Table:
+    """All of the source's vectors. The first use converts or indexes them in the user's cache."""
+    if source.model:
+        table = _open_model(source.model)
+    else:
+        name = f"vectors/{value_digest([source.checksum, source.member])}"
+        table = load_table(cached_folder(name, lambda out: _convert(_find(source, folder), source.member, out)))
+    return replace(table, source=source.description)
+
+
+def _file_name(urls: tuple[str, ...]) -> str:
+    return Path(urlsplit(urls[0]).path).name or "vectors"
+
+
+def _remote(urls: tuple[str, ...], expected: str | None) -> RemoteFile:
+    return RemoteFile(f"vectors/{_file_name(urls)}", expected, urls)
+
+
+def _find(source: VectorSource, folder: Path) -> Path:
+    if source.urls:
+        remote, first_download = _remote(source.urls, source.checksum), _remote(source.urls, None).cached
+        return first_download if remote.matches(first_download) else fetch(remote)
+    path = Path(source.path).expanduser()
+    places = [folder / path, folder / path.name]
+    if root := mirror():
+        places.append(root / "vectors" / path.name)
+    present = [place for place in places if place.is_file()]
+    for place in present:
+        if has_checksum(place, source.checksum):
+            return place
+    problem = f"{present[0]} is not the vector file that was used" if present else f"{source.path} is missing"
+    raise UserError(f"{problem}. Put the file with the checksum {source.checksum} at {places[1].absolute()}.")
+
+
+def _convert(file: Path, member: str | None, out: Path) -> None:
+    say(f"Converting {file} for quick access. This is done once.")
+    entries = read_vectors(file, member)
+    first = next(entries)
+    rows: dict[str, int] = {}
+
+    def first_of_each_key() -> Iterator[NDArray[np.float32]]:
+        for count, (key, vector) in enumerate(itertools.chain([first], entries), 1):
+            if key not in rows:
+                rows[key] = len(rows)
+                yield vector
+            if count % _PROGRESS_EVERY == 0:
+                say(f"  {count:,} vectors")
+        if count > len(rows):
+            warn(f"{file}: a repeated word keeps its first vector ({count - len(rows):,} of {count:,} left out).")
+
+    write_vectors(first_of_each_key(), len(first[1]), out)
+    write_index(rows, file.name, "word", out)
+
+
+def _open_model(model: SpacyModel) -> Table:
+    """spaCy's matrix is mapped where it lies, so only its index is cached, and spaCy is needed only to make that."""
+    folder = model_folder(model)
+    index = cached_folder(f"vectors/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
+    return load_table(index, np.load(folder / VECTORS, mmap_mode="r"))
+
+
+def _index_model(folder: Path, out: Path) -> None:
+    from spacy.strings import get_string_id
+    from srsly import read_msgpack
+
+    row_of_id = read_msgpack(folder / VECTOR_KEYS)
+    strings = json.loads((folder / "vocab" / "strings.json").read_bytes())
+    rows = {word: row for word in strings if (row := row_of_id.get(get_string_id(word))) is not None}
+    write_index(rows, folder.name, "word", out)

@@ -1,0 +1,15 @@
+"""Bring vectors that we train to the size of GloVe's, so that no input drowns another."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_GLOVE_RMS = 0.35
+
+
+def unit_rows(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    lengths: NDArray[np.float32] = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.maximum(lengths, np.float32(1e-12))
+
+
+def at_glove_scale(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    return unit_rows(vectors) * np.float32(_GLOVE_RMS * vectors.shape[1] ** 0.5)

@@ -1,0 +1,75 @@
+"""A table on disk: its keys in table.json and its vectors in vectors.safetensors, which loads memory-mapped."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from ..data.stored import read_stored, write_stored
+from ..errors import UserError
+from ..files import replacing
+from ..validation import Strict
+from .table import Table
+
+_INDEX, _VECTORS = "table.json", "vectors.safetensors"
+_HEADER_BYTES = 120  # room for any shape, so that the header can be written after the rows
+_BLOCK_ROWS = 4096
+_REMEDY = "Copy or make it again."
+
+
+class _Index(Strict):
+    format: Literal[1] = 1
+    source: str
+    keyed_by: Literal["word", "tag"]
+    # Two lists load several times faster than one mapping. Keys may share a row.
+    keys: list[str]
+    rows: list[int]
+
+
+def save_table(table: Table, folder: Path) -> None:
+    starts = range(0, len(table.vectors), _BLOCK_ROWS)
+    write_vectors((table.vectors[start : start + _BLOCK_ROWS] for start in starts), table.dim, folder)
+    write_index(table.rows, table.source, table.keyed_by, folder)
+
+
+def load_table(folder: Path, vectors: NDArray[np.floating] | None = None) -> Table:
+    """Pass `vectors` if the folder holds only their index."""
+    index = read_stored(_Index, folder / _INDEX, _REMEDY)
+    if vectors is None:
+        vectors = _map_vectors(folder / _VECTORS)
+    rows = index.rows
+    if len(rows) != len(index.keys) or min(rows, default=0) < 0 or max(rows, default=-1) >= len(vectors):
+        raise UserError(f"{folder / _INDEX} does not fit its {len(vectors):,} vectors. {_REMEDY}")
+    return Table(dict(zip(index.keys, rows, strict=True)), vectors, index.source, index.keyed_by)
+
+
+def write_index(rows: Mapping[str, int], source: str, keyed_by: Literal["word", "tag"], folder: Path) -> None:
+    write_stored(_Index(source=source, keyed_by=keyed_by, keys=list(rows), rows=list(rows.values())), folder / _INDEX)
+
+
+def write_vectors(blocks: Iterable[NDArray[np.floating]], dim: int, folder: Path) -> None:
+    """Write rows as they come, which the safetensors library can't: it wants them all in memory."""
+    with replacing(folder / _VECTORS) as scratch, scratch.open("wb") as file:
+        file.seek(8 + _HEADER_BYTES)
+        size = sum(file.write(np.asarray(block, "<f4").tobytes()) for block in blocks)
+        header = {"vectors": {"dtype": "F32", "shape": [size // (4 * dim), dim], "data_offsets": [0, size]}}
+        file.seek(0)
+        file.write(_HEADER_BYTES.to_bytes(8, "little") + json.dumps(header).encode().ljust(_HEADER_BYTES))
+
+
+def _map_vectors(path: Path) -> NDArray[np.float32]:
+    try:
+        with safe_open(path, "numpy") as file:
+            names, tensor = file.keys(), file.get_slice("vectors")
+            shape, dtype = tuple(tensor.get_shape()), tensor.get_dtype()
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{path}: missing or damaged ({error}). {_REMEDY}") from None
+    if len(names) != 1 or len(shape) != 2 or dtype != "F32":
+        raise UserError(f"{path}: expected one matrix of 32-bit floats. {_REMEDY}")
+    if 0 in shape:
+        return np.empty(shape, np.float32)
+    return np.memmap(path, "<f4", "r", offset=path.stat().st_size - 4 * shape[0] * shape[1], shape=shape)

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.data.spacy_model import copy_model, model_folder, obtain_model
+from mpsim.pipeline.data.tokeniser import Tokeniser
+from mpsim.pipeline.errors import UserError
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return Tokeniser()
+
+
+@pytest.fixture(scope="module")
+def tagging():
+    return Tokeniser(model_folder(obtain_model("sample")))
+
+
+def test_words_keep_their_case_and_the_text_is_untouched(plain):
+    text = " The dog\tisn't  running.\n"
+    assert plain([text]) == [(text, ("The", "dog", "is", "n't", "running", "."), ())]
+
+
+@given(st.lists(st.text(max_size=40), max_size=4))
+def test_any_text_loses_only_its_white_space_and_splits_alike_with_a_tagger(plain, tagging, texts):
+    for text, bare, tagged in zip(texts, plain(texts), tagging(texts), strict=True):
+        assert "".join(bare.words) == "".join(text.split())
+        assert all(bare.words)
+        assert tagged.words == bare.words
+        assert len(tagged.tags) == len(tagged.words)
+        assert all(tagged.tags)
+
+
+def test_the_sample_tagger_knows_its_own_words(tagging):
+    assert tagging(["The man zzyzx"])[0].tags == ("DT", "NN", "XX")
+
+
+def test_a_repeated_sentence_is_processed_once(plain):
+    pairs = plain.pairs(Pairs(["a b", "c"], ["d", "a b"], np.array([1.0, 2.0])))
+    assert [sentence.text for sentence in (*pairs.a, *pairs.b)] == ["a b", "c", "d", "a b"]
+    assert pairs.a[0] is pairs.b[1]
+    assert pairs.gold.tolist() == [1, 2]
+
+
+def test_ever_new_words_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.data.tokeniser._STRING_LIMIT", 1000)
+    tokeniser = Tokeniser()
+    at_first = len(tokeniser._pipeline.vocab.strings)
+    for batch in range(8):
+        words = [f"word{batch}x{number}" for number in range(600)]
+        assert [sentence.words for sentence in tokeniser(words)] == [(word,) for word in words]
+        assert len(tokeniser._pipeline.vocab.strings) < at_first + 2000
+
+
+def test_a_copy_of_the_model_tags_alike(tagging, tmp_path):
+    copy_model(obtain_model("sample"), tmp_path / "copy")
+    assert Tokeniser(tmp_path / "copy")(["A man is running"]) == tagging(["A man is running"])
+
+
+def test_a_broken_model_gives_a_message(tmp_path):
+    with pytest.raises(UserError, match="not a whole spaCy model"):
+        Tokeniser(tmp_path)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpsim.pipeline.embeddings.paragram import margin_gradient, read_word_pairs, train_paragram
+from mpsim.pipeline.embeddings.scale import unit_rows
+from mpsim.pipeline.embeddings.settings import ParagramSettings
+from mpsim.pipeline.embeddings.table import Table
+from mpsim.pipeline.errors import UserError
+
+WORDS = [f"w{number}" for number in range(60)]
+START = Table({word: row for row, word in enumerate(WORDS)}, np.random.default_rng(0).normal(size=(60, 30)), "noise")
+PAIRS = list(zip(WORDS[:20], WORDS[20:40], strict=True))
+
+
+def test_lines_become_distinct_unordered_pairs(tmp_path):
+    (tmp_path / "pairs").write_text("big large Huge big\n\nlarge big\nalone\n")
+    assert read_word_pairs(tmp_path / "pairs") == [("big", "huge"), ("big", "large")]
+
+
+@given(st.integers(0, 1000), st.lists(st.permutations(range(6)).map(lambda words: words[:2]), min_size=1, max_size=8))
+def test_the_gradient_is_that_of_the_margin_loss(seed, pairs):
+    vectors = torch.tensor(np.random.default_rng(seed).normal(size=(6, 4)), requires_grad=True)
+    cosines = torch.cosine_similarity(vectors[:, None], vectors[None], dim=2)
+    directed = [(a, b) for pair in pairs for a, b in (pair, pair[::-1])]
+    loss = 0 * vectors.sum()
+    for word, partner in directed:
+        if rivals := [other for other in range(6) if other != word and (word, other) not in directed]:
+            loss = loss + torch.relu(0.6 - cosines[word, partner] + cosines[word, rivals].max())
+    loss.backward()
+    assert np.allclose(margin_gradient(vectors.detach().numpy(), np.array(pairs), 0.6), vectors.grad)
+
+
+def test_paraphrases_become_nearest_neighbours_and_a_seed_repeats():
+    settings = ParagramSettings(epochs=10, batch_size=8)
+    table = train_paragram([*PAIRS, ("w0", "unknown")], START, settings, "toy pairs")
+    units = unit_rows(table.lookup(WORDS))
+    assert (units[:20] @ units[20:].T).argmax(axis=1).tolist() == list(range(20))
+    assert table.source == "PARAGRAM-style, trained on 20 pairs from toy pairs"
+    assert table.digest == train_paragram(PAIRS, START, settings, "toy pairs").digest
+    assert table.rows.keys() == START.rows.keys()
+
+
+def test_more_dimensions_than_the_start_has_are_refused():
+    with pytest.raises(UserError, match=r"paragram\.dim is 31"):
+        train_paragram(PAIRS, START, ParagramSettings(dim=31), "toy pairs")
