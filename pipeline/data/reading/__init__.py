@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ....model.target import Target
 from ...errors import UserError
 from ..pairs import Pairs
 from .account import Account
@@ -27,6 +28,7 @@ __all__ = [
     "PairStream",
     "ReadOptions",
     "Reading",
+    "check_labels",
     "check_sentence",
     "infer_target",
     "read_pairs",
@@ -71,6 +73,16 @@ def read_pairs(path: Path, options: ReadOptions = _GUESS, *, need_labels: bool =
         account.refuse("found no labels. Name their column with --label-column, or their file with --gold.")
     pairs = Pairs([record.a for record in records], [record.b for record in records], labels)
     return Reading(pairs, [record.line for record in records], account)
+
+
+def check_labels(reading: Reading, target: Target) -> None:
+    """Refuse labels that a model of this target could never predict."""
+    for line, label in zip(reading.lines, reading.pairs.gold.tolist(), strict=True):
+        if not (label in (0, 1) if target.binary else target.low <= label <= target.high):
+            expected = "0 or 1" if target.binary else f"from {target.low:g} to {target.high:g}"
+            reading.account.refuse(
+                f"the label is {label:g}, but the model's labels are {expected}. Convert them.", line
+            )
 
 
 def read_splits(files: Mapping[str, Path], options: ReadOptions = _GUESS) -> dict[str, Reading]:

@@ -171,6 +171,5 @@ class Columns:
         rising = all(before < after for before, after in pairwise(numbers))
         if column < first_sentence and rising and (len(numbers) > 2 or max(numbers) > 1):
             return True
-        return (len(numbers) > 6 and (rising or (len(set(numbers)) == len(numbers) and max(numbers) > 100))) or (
-            len(numbers) > 20 and len(set(numbers)) == len(numbers)
-        )
+        # Among more than a few whole-number scores, some repeat.
+        return len(set(numbers)) == len(numbers) > (6 if rising or max(numbers) > 100 else 50)
