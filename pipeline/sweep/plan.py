@@ -1,0 +1,220 @@
+"""Check a study against its workspace, and turn its variants and points into trials."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...model.metrics import LOWER_IS_BETTER, evaluate, headline
+from ..console import say
+from ..errors import UserError, suggestion
+from ..params import load_params
+from ..prepared import load_task
+from ..systems import find_system
+from ..trial.manifest import Entry, Range
+from ..trial.run import training_of
+from ..trial.task import Fold, Task
+from ..trial.trial import Trial, plan_trial
+from ..validation import flatten, merge
+from ..workspace import Workspace
+from . import space as spaces
+from .requirements import check_requirements
+from .space import Point, Space
+from .study import load_study
+
+_KEPT_VARIANT = "full"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A trial in its place in a study."""
+
+    trial: Trial
+    variant: str
+    point: Point
+    weight_bytes: int
+    keeps_weights: bool
+    prunable: bool
+
+    @cached_property
+    def id(self) -> str:
+        return self.trial.id
+
+    @property
+    def label(self) -> str:
+        trial = self.trial
+        if trial.final:
+            return f"{trial.task} {'winner' if self.point else self.variant} seed {trial.seed}"
+        fold = f" fold {trial.fold.index + 1}/{trial.fold.count}" if trial.fold else ""
+        return f"{trial.task} {spaces.describe(self.point)}{fold}"
+
+    @property
+    def entry(self) -> Entry:
+        task, seed, final = self.trial.task, self.trial.seed, self.trial.final
+        return Entry(trial_id=self.id, task=task, variant=self.variant, point=self.point, seed=seed, final=final)
+
+
+class Plan:
+    """A study whose every mistake has been found: making one raises UserError otherwise."""
+
+    def __init__(self, workspace: Workspace, path: Path) -> None:
+        self.name = path.stem
+        self.where = str(path)
+        self.study = load_study(path)
+        self._params = load_params(workspace.params)
+        check_requirements(self.study.requires, self._params, self.where)
+        try:
+            self._system = find_system(self.study.system)
+        except UserError as error:
+            raise UserError(f"{path}: system: {error}") from None
+        names = self._task_names()
+        self.space = self._space(names[0])
+        self._check_size(names)
+        self.tasks = {name: load_task(workspace, name) for name in names}
+        if self.space:
+            self._check_tuning()
+
+    @property
+    def task(self) -> Task:
+        """The one task of a grid or a search."""
+        return next(iter(self.tasks.values()))
+
+    @property
+    def objective(self) -> str:
+        return self.study.objective or headline(self.task.target)
+
+    @property
+    def minimises(self) -> bool:
+        return self.objective in LOWER_IS_BETTER
+
+    @cached_property
+    def words(self) -> dict[str, int]:
+        """The length of each task's training text, which is what mostly sets a trial's time."""
+        return {name: sum(len(s.words) for s in (*task.train.a, *task.train.b)) for name, task in self.tasks.items()}
+
+    @cached_property
+    def landmark_jobs(self) -> list[Job]:
+        """For each choice and each end of a range, a trial that has it: the extremes of the space."""
+        values = {key: spaces.landmarks(axis) for key, axis in self.space.items()}
+        corners = [{key: axis[end] for key, axis in values.items()} for end in (-1, 0)]
+        return [self._some_job_with({key: value}, corners) for key, axis in values.items() for value in axis]
+
+    def variant_jobs(self) -> list[Job]:
+        return [
+            self._job(task, name, variant.set, {}, seed)
+            for task in self.tasks.values()
+            for name, variant in (self.study.variants or {}).items()
+            if variant.tasks is None or task.name in variant.tasks
+            for seed in self.study.seeds
+        ]
+
+    def tuning_jobs(self, point: Point) -> list[Job]:
+        """The trials that score a point: one on the dev pairs, or one for each fold."""
+        count = self.study.folds
+        folds = [Fold(index=index, count=count) for index in range(count)] if count else [None]
+        return [self._job(self.task, self.name, point, point, self.study.tuning_seed, fold, False) for fold in folds]
+
+    def winner_jobs(self, point: Point) -> list[Job]:
+        return [self._job(self.task, self.name, point, point, seed) for seed in self.study.seeds]
+
+    def _job(
+        self,
+        task: Task,
+        variant: str,
+        changes: dict[str, Any],
+        point: Point,
+        seed: int,
+        fold: Fold | None = None,
+        final: bool = True,
+    ) -> Job:
+        where = f"{self.where}, " + (f"at {spaces.describe(point)}" if point else f"variant {variant} on {task.name}")
+        settings = self._settings(task.name, changes, where)
+        try:
+            trial = plan_trial(self.study.system, settings, task, seed=seed, fold=fold, final=final)
+            weights = self._system.estimated_bytes(
+                self._system.Settings.model_validate(settings), training_of(trial, task)
+            )
+        except UserError as error:
+            raise UserError(f"{where}: {error}") from None
+        kept = final and (bool(point) or variant == _KEPT_VARIANT)
+        # The first fold is the audition: judging every fold would prune a good point sooner or later.
+        prunable = self.study.pruning is not None and not final and (fold is None or fold.index == 0)
+        return Job(trial, variant, point, weights, kept, prunable)
+
+    def _settings(self, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
+        return self._params.settings(self.study.system, task, merge(self.study.set, changes), where)
+
+    def _some_job_with(self, value: Point, corners: list[Point]) -> Job:
+        """A value is a mistake only if it suits no company: a search skips the combinations that clash."""
+        for corner in corners:
+            try:
+                return self.tuning_jobs(corner | value)[0]
+            except UserError:
+                continue
+        return self.tuning_jobs(value)[0]
+
+    def _task_names(self) -> tuple[str, ...]:
+        known = self._params.tasks
+        if not known:
+            raise UserError("params.yaml lists no tasks. Add one under 'tasks'.")
+        names = self.study.tasks or tuple(known)
+        for name in names:
+            if name not in known:
+                raise UserError(f"{self.where}: tasks: params.yaml has no task '{name}'. {suggestion(name, known)}")
+        if self.study.kind != "variants" and len(names) > 1:
+            raise UserError(f"{self.where}: a {self.study.kind} tunes one task. Name it, as in 'tasks: [{names[0]}]'.")
+        return names
+
+    def _space(self, task: str) -> Space:
+        space = spaces.read_space(self.study.grid or self.study.search or {}, self.where)
+        resolved = flatten(self._settings(task, {}, f"{self.where}, set")) if self.study.search else {}
+        for key, axis in space.items():
+            if isinstance(axis, Range) and self.study.grid:
+                raise UserError(f"{self.where}: {key}: a grid takes lists. List the values, or use 'search'.")
+            if isinstance(axis, Range) and self._counts(task, key, axis, resolved.get(key)):
+                space |= spaces.read_space({key: axis.model_dump() | {"integer": True}}, self.where)
+        return space
+
+    def _counts(self, task: str, key: str, span: Range, current: Any) -> bool:
+        """Whether a setting is a whole number. One that is null shows its type only once it has a value."""
+        if current is None:
+            current = flatten(self._settings(task, {key: span.high}, self.where)).get(key)
+        return isinstance(current, int)
+
+    def _check_size(self, tasks: tuple[str, ...]) -> None:
+        study = self.study
+        if study.variants:
+            count = len(study.seeds) * self._count_configurations(tasks)
+        else:
+            points = spaces.size(self.space) if study.grid else min(spaces.size(self.space), study.budget.trials or 0)
+            count = int(points) * (study.folds or 1) + len(study.seeds)
+        if count > study.max_trials:
+            raise UserError(
+                f"{self.where}: this {study.kind if self.space else 'study'} has {count:,} trials, over the limit of "
+                f"{study.max_trials:,}. Make it smaller, or raise the limit with 'max_trials: {count}'."
+            )
+
+    def _count_configurations(self, tasks: tuple[str, ...]) -> int:
+        count = 0
+        for name, variant in (self.study.variants or {}).items():
+            count += sum(variant.tasks is None or task in variant.tasks for task in tasks)
+            # No error: tables.yaml must also run in a workspace that has dropped one of the paper's tasks.
+            for task in sorted(set(variant.tasks or ()) - self._params.tasks.keys()):
+                say(f"Skipping {name} on '{task}', which is no task of params.yaml.")
+        if not count:
+            raise UserError(f"{self.where}: no variant applies to the tasks {', '.join(tasks)}. Check their 'tasks'.")
+        return count
+
+    def _check_tuning(self) -> None:
+        task, folds = self.task, self.study.folds
+        ends = [task.target.low, task.target.high]
+        if self.objective not in (metrics := evaluate(task.target, ends, ends)):
+            raise UserError(
+                f"{self.where}: objective: {task.name} has no metric '{self.objective}'. "
+                f"{suggestion(self.objective, metrics)}"
+            )
+        if folds is None and task.dev is None:
+            raise UserError(f"{self.where}: {task.name} has no dev pairs to rank by. Add 'folds: 5'.")
+        if folds and 2 * folds > len(task.train):
+            raise UserError(f"{self.where}: folds: {len(task.train)} pairs are too few for {folds} folds. Use fewer.")
+        _ = self.landmark_jobs

@@ -1,0 +1,70 @@
+"""`mpsim rerun`: train a recorded trial again in this process, and compare."""
+
+from ..console import say, warn
+from ..errors import UserError
+from ..prepared import load_task
+from ..systems import find_system
+from ..systems.interface import Runtime
+from ..tracking import Tracker
+from ..trial.provenance import provenance
+from ..trial.record import Record, Result
+from ..trial.run import run_trial
+from ..trial.trial import Trial, plan_trial
+from ..validation import flatten, validate
+from ..workspace import Workspace
+from .allowance import allowed_gpus
+from .devices import describe_device
+from .summary import table
+
+_STUDY = "rerun"
+
+
+def rerun(workspace: Workspace, trial_id: str) -> str:
+    """Returns the recorded and the new metrics, side by side. A finished record is never replaced."""
+    tracker = Tracker(workspace)
+    recorded = tracker.find(trial_id)
+    old = recorded.trial
+    task = load_task(workspace, old.task)
+    settings = validate(find_system(old.system).Settings, old.settings, f"trial {old.id}").model_dump(mode="json")
+    trial = plan_trial(old.system, settings, task, seed=old.seed, fold=old.fold, final=old.final)
+    if trial.id != old.id:
+        origin = f" (commit {recorded.provenance.commit})" if recorded.provenance.commit else ""
+        warn(
+            f"Changed since {old.id} was recorded{origin}: {', '.join(_changes(old, trial))}. "
+            f"This run is therefore another trial, {trial.id}, and its results may differ."
+        )
+
+    device = "cuda" if recorded.provenance.device != "cpu" and allowed_gpus() else "cpu"
+    result, _ = run_trial(trial, task, Runtime(device=device, on_epoch=_say_epoch))
+    if trial.id != old.id or recorded.result.outcome != "finished":
+        record = Record(trial=trial, result=result, provenance=provenance(trial, task, describe_device(device)))
+        tracker.record(record, study=_STUDY, variant=_STUDY)
+        tracker.flush()
+    if result.outcome != "finished":
+        raise UserError(f"Trial {trial.id} ended {result.outcome.replace('_', ' ')}: {result.problem}")
+    return _comparison(recorded.result, result)
+
+
+def _changes(old: Trial, new: Trial) -> list[str]:
+    parts = {"code": "the code", "settings": "the set of settings", "target": "the score range"}
+    changes = [name for part, name in parts.items() if getattr(old, part) != getattr(new, part)]
+    for key in old.inputs | new.inputs:
+        if old.inputs.get(key) != new.inputs.get(key):
+            changes.append(f"the {key} {'pairs' if key in ('train', 'dev', 'test') else 'vectors'}")
+    return changes
+
+
+def _say_epoch(epoch: dict[str, float]) -> None:
+    say("  ".join(f"{name} {value:.4g}" for name, value in epoch.items()))
+
+
+def _comparison(old: Result, new: Result) -> str:
+    before = flatten(old.metrics)
+    rows = [
+        [name, f"{before[name]:.6f}" if name in before else old.outcome, f"{value:.6f}"]
+        for name, value in flatten(new.metrics).items()
+    ]
+    lines = [table([["metric", "recorded", "now"], *rows])]
+    if old.predictions:
+        lines.append("Every prediction is the same." if old.predictions == new.predictions else "Predictions differ.")
+    return "\n".join(lines)

@@ -1,0 +1,171 @@
+"""Optuna's sampler and ASHA, resumed from a journal of the points drawn so far."""
+
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from ..errors import UserError
+from ..files import value_digest, write_text
+from ..tracking.stored import parse_stored
+from ..trial.manifest import Range
+from ..validation import Strict
+from . import space as spaces
+from .plan import Plan
+from .space import Point
+
+_TPE_TRIES = 5  # TPE returns to its favourites, so after a few repeats chance takes over
+_TRIES = 50
+
+
+class Draw(Strict):
+    """`trial_id` is the point's first trial; `seconds` is the search's time from this draw to the next."""
+
+    point: Point
+    trial_id: str
+    seconds: float = 0.0
+
+
+class Journal(Strict):
+    format: Literal[1] = 1
+    draws: list[Draw]
+
+
+class Search:
+    """A point is written to the journal before it runs. Its results live in the records, and nowhere else."""
+
+    def __init__(self, plan: Plan, journal: Path) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._plan, self._path, self._budget = plan, journal, plan.study.budget
+        self._distributions = {key: _distribution(axis) for key, axis in plan.space.items()}
+        self._optuna = optuna.create_study(direction="minimize" if plan.minimises else "maximize", pruner=self._pruner)
+        self._trials: dict[str, optuna.Trial] = {}
+        self._clock: float | None = None
+        self._exhausted = False
+
+        remedy = "Delete it to search afresh; recorded trials are kept."
+        known = parse_stored(Journal, journal.read_bytes(), str(journal), remedy).draws if journal.exists() else []
+        # Draws made with other code, data or settings stay in the journal, in case those come back.
+        self._draws: list[Draw] = []
+        self._dormant: list[Draw] = []
+        for draw in known:
+            current = self.open and self._first_trial(draw.point) == draw.trial_id
+            (self._draws if current else self._dormant).append(draw)
+        self.points = [{key: draw.point[key] for key in plan.space} for draw in self._draws]
+        for point in self.points:
+            self._adopt(point)
+
+    @property
+    def open(self) -> bool:
+        """Whether another point may be drawn."""
+        return not self._exhausted and self.points_left > 0 and self.seconds_left > 0
+
+    @property
+    def points_left(self) -> float:
+        return min(self._budget.trials or math.inf, spaces.size(self._plan.space)) - len(self._draws)
+
+    @property
+    def seconds_left(self) -> float:
+        unbooked = 0.0 if self._clock is None else time.monotonic() - self._clock
+        return 60 * (self._budget.minutes or math.inf) - sum(draw.seconds for draw in self._draws) - unbooked
+
+    def book_time(self) -> None:
+        """Write down the time since the last call. The clock runs from the first call until the search closes."""
+        now = time.monotonic()
+        if self._clock is not None and self._draws:
+            last = self._draws[-1]
+            self._draws[-1] = last.model_copy(update={"seconds": last.seconds + now - self._clock})
+            self._save()
+        self._clock = None
+        if self.open:
+            self._clock = now
+
+    def draw(self) -> Point | None:
+        """A point not tried before, or None when the budget or the space is used up."""
+        if self._clock is not None:
+            self.book_time()
+        if not self.open:
+            return None
+        drawn = {draw.trial_id for draw in self._draws}
+        for point, asked in self._proposals():
+            if (trial_id := self._first_trial(point)) and trial_id not in drawn:
+                self._adopt(point, asked)
+                self._draws.append(Draw(point=point, trial_id=trial_id))
+                self._save()
+                return point
+            if asked:
+                self._optuna.tell(asked, state=TrialState.FAIL)
+        self._exhausted = True
+        return None
+
+    def prunes(self, point: Point, epoch: dict[str, float]) -> bool:
+        """Note an epoch of a point's first trial, and say whether ASHA would stop it there."""
+        trial, step = self._trials[value_digest(point)], int(epoch["epoch"])
+        score = epoch.get(f"dev_{self._plan.objective}")
+        heard: dict[str, Any] = trial.user_attrs
+        if score is None or step <= heard.get("epoch", 0):
+            return False
+        trial.set_user_attr("epoch", step)
+        trial.report(score, step)
+        return trial.should_prune()
+
+    def tell(self, point: Point, score: float | None) -> None:
+        """A point without a score counts as pruned: TPE ranks those last, where it would forget a failed one."""
+        state = TrialState.PRUNED if score is None else TrialState.COMPLETE
+        self._optuna.tell(self._trials[value_digest(point)], score, state)
+
+    @property
+    def _pruner(self) -> optuna.pruners.BasePruner:
+        if (pruning := self._plan.study.pruning) is None:
+            return optuna.pruners.NopPruner()
+        return optuna.pruners.SuccessiveHalvingPruner(min_resource=pruning.after, reduction_factor=pruning.factor)
+
+    def _proposals(self) -> Iterator[tuple[Point, optuna.Trial | None]]:
+        study = self._plan.study
+        random_start = min(10, max(3, (self._budget.trials or 30) // 3))
+        for attempt in range(_TRIES):
+            # A seed for each draw: one sampler seeded anew would repeat its first draws after every resume.
+            seed = int(value_digest([study.tuning_seed, len(self._draws), attempt])[:8], 16)
+            if study.sampler == "tpe" and attempt < _TPE_TRIES:
+                self._optuna.sampler = optuna.samplers.TPESampler(n_startup_trials=random_start, seed=seed)
+            else:
+                self._optuna.sampler = optuna.samplers.RandomSampler(seed)
+            asked = self._optuna.ask(self._distributions)
+            drawn = asked.params
+            yield {k: v[drawn[k]] if isinstance(v, list) else drawn[k] for k, v in self._plan.space.items()}, asked
+        for point in spaces.points(self._plan.space):
+            yield point, None
+
+    def _adopt(self, point: Point, asked: optuna.Trial | None = None) -> None:
+        if asked is None:
+            space = self._plan.space
+            self._optuna.enqueue_trial(
+                {k: v.index(point[k]) if isinstance(v, list) else point[k] for k, v in space.items()}
+            )
+            asked = self._optuna.ask(self._distributions)
+        self._trials[value_digest(point)] = asked
+
+    def _first_trial(self, point: Point) -> str | None:
+        """None for a point outside the space, or whose settings clash."""
+        try:
+            return self._plan.tuning_jobs(point)[0].id if spaces.contains(self._plan.space, point) else None
+        except UserError:
+            return None
+
+    def _save(self) -> None:
+        current = {draw.trial_id for draw in self._draws}
+        draws = self._draws + [draw for draw in self._dormant if draw.trial_id not in current]
+        write_text(self._path, Journal(draws=draws).model_dump_json())
+
+
+def _distribution(axis: list[Any] | Range) -> BaseDistribution:
+    if isinstance(axis, list):
+        return CategoricalDistribution(range(len(axis)))  # by position, since a choice may be a list
+    if axis.integer:
+        return IntDistribution(int(axis.low), int(axis.high), log=axis.log)
+    return FloatDistribution(axis.low, axis.high, log=axis.log)

@@ -1,0 +1,127 @@
+"""The study file, as docs/studies.md describes it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from ..errors import UserError
+from ..validation import Strict, merge, read_yaml, validate
+
+FORMAT = 1
+_TUNING_KEYS = ("folds", "objective", "tuning_seed")
+_SEARCH_KEYS = ("sampler", "budget", "pruning")
+
+_listed = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+_empty_if_blank = BeforeValidator(lambda value: {} if value is None else value)
+Names = Annotated[tuple[str, ...], _listed]
+Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
+Settings = Annotated[dict[str, Any], _empty_if_blank]
+
+
+class Variant(Strict):
+    """`tasks` limits the variant to some of the study's tasks."""
+
+    tasks: Names | None = None
+    set: Settings = Field(default_factory=dict)
+
+
+class Budget(Strict):
+    """A search draws no more points once it reaches either limit."""
+
+    trials: int | None = Field(None, ge=1)
+    minutes: float | None = Field(None, gt=0)
+
+
+class Pruning(Strict):
+    """ASHA: at epochs `after`, `after * factor` and so on, only the best 1 in `factor` trials go on."""
+
+    after: int = Field(1, ge=1)
+    factor: int = Field(3, ge=2)
+
+
+class Resources(Strict):
+    """What one trial is given. Whatever is None is worked out from the cluster and the model."""
+
+    cpus: int = Field(1, ge=1)
+    gpus: float | None = Field(None, ge=0, le=1)
+    memory_gb: float | None = Field(None, gt=0)
+
+    @field_validator("gpus")
+    @classmethod
+    def _ray_can_count(cls, share: float | None) -> float | None:
+        if share and share < 0.01:
+            raise ValueError("a share of a GPU must be at least 0.01")
+        return share
+
+
+class Study(Strict):
+    format: Literal[1] = 1
+    extends: str | None = None
+    description: str = ""
+    system: str = "mpcnn"
+    tasks: Names | None = None
+    seeds: Annotated[tuple[Seed, ...], _listed] = (1,)
+    set: Settings = Field(default_factory=dict)
+    requires: Settings = Field(default_factory=dict)
+    resources: Resources = Resources()
+    max_trials: int = Field(1000, ge=1)
+
+    variants: dict[str, Annotated[Variant, _empty_if_blank]] | None = None
+    grid: dict[str, Any] | None = None
+    search: dict[str, Any] | None = None
+
+    objective: str | None = None
+    folds: int | None = Field(None, ge=2)
+    tuning_seed: Seed = 1
+    sampler: Literal["tpe", "random"] = "tpe"
+    budget: Budget = Budget()
+    pruning: Pruning | None = None
+
+    @property
+    def kind(self) -> Literal["variants", "grid", "search"]:
+        return "grid" if self.grid else "search" if self.search else "variants"
+
+    @field_validator("tasks", "seeds")
+    @classmethod
+    def _has_no_repeats(cls, values: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+        for position, value in enumerate(values or ()):
+            if values and value in values[:position]:
+                raise ValueError(f"{value} is listed twice. Remove one")
+        return values
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        kinds = [kind for kind in ("variants", "grid", "search") if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError(f"a study needs one of 'variants', 'grid' and 'search', and this has {len(kinds)}")
+        for key in (*kinds, "tasks", *(["seeds"] if self.variants else [])):
+            if getattr(self, key) in ({}, ()):
+                raise ValueError(f"'{key}' is empty. Give one or more")
+        foreign = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": _SEARCH_KEYS, "search": ()}[self.kind]
+        for key in foreign:
+            if key in self.model_fields_set:
+                raise ValueError(f"'{key}' has no meaning beside '{self.kind}'. Remove it")
+        if self.search and self.budget == Budget():
+            raise ValueError("a search needs a budget, such as 'budget: {trials: 20}' or 'budget: {minutes: 30}'")
+        return self
+
+
+def load_study(path: Path) -> Study:
+    return validate(Study, _read(path, ()), str(path))
+
+
+def _read(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    """A file's keys, laid over those of the file that it extends."""
+    if path.resolve() in heirs:
+        raise UserError(f"{path}: 'extends' leads back to this file. Break the circle.")
+    own = read_yaml(path)
+    if isinstance(version := own.get("format"), int) and version > FORMAT:
+        raise UserError(f"{path}: format {version} needs a newer mpsim; this one reads up to {FORMAT}.")
+    if not isinstance(name := own.get("extends"), str):
+        return own
+    if not (parent := path.parent / name).is_file():
+        raise UserError(f"{path}: extends: there is no file {parent}. Name a study file, from this one's folder.")
+    base = _read(parent, (*heirs, path.resolve()))
+    sections = [key for key in ("set", "requires") if all(isinstance(keys.get(key), dict) for keys in (base, own))]
+    return base | own | {key: merge(base[key], own[key]) for key in sections}

@@ -1,0 +1,10 @@
+format: 1
+extends: tables.yaml
+description: The full model and the nine ablations with the paper's own recipe and vectors, for a cluster
+seeds: [1, 2, 3, 4, 5]
+set:
+  train.recipe: paper
+  train.epochs: 20  # the paper gives no number, and this one is not tuned
+requires:
+  embeddings.glove: file     # Stanford's glove.840B.300d
+  embeddings.paragram: file  # Wieting et al.'s 25-dimensional vectors

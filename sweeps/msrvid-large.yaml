@@ -1,0 +1,5 @@
+format: 1
+extends: sick-large.yaml
+description: A wide search of MP-CNN's sizes and training by 5 folds of MSRVID, for a cluster
+tasks: [msrvid]
+folds: 5

@@ -1,0 +1,14 @@
+format: 1
+description: The full model and the paper's nine ablations, on every task of params.yaml
+seeds: [1]
+variants:
+  full: {}
+  ablation-1: {set: {mpcnn.inputs: [glove, paragram]}, tasks: [msrp]}  # no POS vectors
+  ablation-2: {set: {mpcnn.inputs: [glove, pos]}, tasks: [msrp]}       # no PARAGRAM vectors
+  ablation-3: {set: {mpcnn.per_dimension_filters: 0}}                  # no block B
+  ablation-4: {set: {mpcnn.poolings: [max]}}                           # no min or mean pooling
+  ablation-5: {set: {mpcnn.max_window: 1}}                             # widths 1 and infinity only
+  ablation-6: {set: {mpcnn.distances: false}}                          # no cosine or L2 distance
+  ablation-7: {set: {mpcnn.horizontal: false}}                         # no Algorithm 1
+  ablation-8: {set: {mpcnn.vertical: false}}                           # no Algorithm 2
+  ablation-9: {set: {mpcnn.flatten: true}}                             # no similarity layer
