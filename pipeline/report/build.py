@@ -68,4 +68,5 @@ def _lack(workspace: Workspace, studies: Sequence[Study]) -> str:
 
 
 def _sweep_command(workspace: Workspace, study: str) -> str:
-    return f"mpsim sweep {shlex.quote(os.path.relpath(workspace.studies / f'{study}.yaml'))}"
+    path = workspace.studies / f"{study}.yaml"
+    return f"mpsim sweep {shlex.quote(os.path.relpath(path) if path.exists() else f'PATH/TO/{path.name}')}"

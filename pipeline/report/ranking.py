@@ -37,6 +37,10 @@ class Candidate:
         """What became of a point without a score."""
         return absence(self.runs)
 
+    @property
+    def pruned(self) -> bool:
+        return self.fate == "pruned"
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -85,7 +89,7 @@ def rank(study: Study, task: str) -> Ranking:
     def merit(candidate: Candidate) -> tuple[int, int, float]:
         if candidate.score is not None:
             return 1, 0, ranking.sign * candidate.score
-        reached = candidate.curve if candidate.fate == "pruned" else []
+        reached = candidate.curve if candidate.pruned else []
         return 0, len(reached), ranking.sign * (reached[-1].get(ranking.curve_key, 0.0) if reached else 0.0)
 
     candidates.sort(key=merit, reverse=True)  # stable: of two equals, the one tried first leads

@@ -51,7 +51,8 @@ def _rows(study: Study, homes: dict[tuple[str, str], str]) -> Iterator[list[obje
     system = study.manifest.system
     for run in (run for run in study.runs if run.entry.final):
         entry = run.entry
-        variant = entry.variant if homes.get((system, entry.task)) == study.name else f"{study.name}/{entry.variant}"
+        name = entry.variant if study.manifest.kind == "variants" else "winner"
+        variant = name if homes.get((system, entry.task)) == study.name else f"{study.name}/{name}"
         for split in ("dev", "test"):
             for metric, value in run.metrics(split).items():
                 yield [system, entry.task, variant, entry.seed, split, metric, value, entry.trial_id, study.name]

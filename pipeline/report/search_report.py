@@ -102,7 +102,7 @@ def _ranking_table(manifest: Manifest, ranking: Ranking, limit: int) -> Table:
 def _outcome(ranking: Ranking, candidate: Candidate) -> str:
     if candidate.score is not None:
         return score_text(ranking.objective, candidate.score)
-    return f"pruned at epoch {len(candidate.curve)}" if candidate.fate == "pruned" else candidate.fate
+    return f"pruned at epoch {len(candidate.curve)}" if candidate.pruned else candidate.fate
 
 
 def _short_names(keys: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from ..trial.manifest import Range
-from .ranking import Candidate, Ranking
+from .ranking import Candidate, Ranking, mean_curve
 from .text import setting_text
 
 Dimension = list[Any] | Range
@@ -72,15 +72,14 @@ def axes(space: Mapping[str, Dimension]) -> list[Axis]:
 def comparable_scores(ranking: Ranking) -> tuple[dict[Candidate, float], int | None]:
     """Final scores or, where points were pruned, every point's score after the last epoch that all reached.
 
-    The survivors alone would hide the settings that doom a trial.
+    The survivors alone would hide the settings that doom a trial. A pruned point ran one fold, so only that counts.
     """
-    key = ranking.curve_key
-    pruned = [one for one in ranking.candidates if one.fate == "pruned" and one.curve and key in one.curve[-1]]
-    if not pruned:
+    curves = {one: mean_curve(one.runs[:1]) for one in ranking.candidates if one.score is not None or one.pruned}
+    epoch = min((len(curve) for candidate, curve in curves.items() if candidate.pruned and curve), default=None)
+    if epoch is None:
         return ranking.scores, None
-    epoch = min(len(candidate.curve) for candidate in pruned)
-    reached = {one: one.curve[epoch - 1] for one in [*ranking.scores, *pruned] if len(one.curve) >= epoch}
-    return {candidate: point[key] for candidate, point in reached.items() if key in point}, epoch
+    reached = {candidate: curve[epoch - 1] for candidate, curve in curves.items() if len(curve) >= epoch}
+    return {one: point[ranking.curve_key] for one, point in reached.items() if ranking.curve_key in point}, epoch
 
 
 def effects(axes: Sequence[Axis], scores: Mapping[Candidate, float]) -> list[Effect]:

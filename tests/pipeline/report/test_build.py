@@ -1,0 +1,146 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+from made_up import entry, manifest, record
+
+from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.files import write_text
+from mpsim.pipeline.report.build import build_report
+from mpsim.pipeline.report.merge import import_records
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.validation import read_yaml
+from mpsim.pipeline.workspace import PACKAGE_ROOT, Workspace
+
+RECORDS = {"tables": [record(0.81), record(0.83, seed=1)], "extra": [record(0.5, "mine")]}
+
+
+def list_in_manifest(workspace, study, records):
+    write_text(workspace.manifests / f"{study}.json", manifest(study, list(map(entry, records))).model_dump_json())
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("reported"))
+    workspace.params.write_text("studies: [tables]")
+    write_text(workspace.studies / "tables.yaml", "")
+    for study, records in RECORDS.items():
+        list_in_manifest(workspace, study, records)
+        for one in records:
+            Tracker(workspace).record(one, study=study, variant="full")
+    build_report(workspace)
+    return workspace
+
+
+@pytest.fixture
+def workspace(reported, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(reported.root, tmp_path / "copy"))
+    return Workspace.find()
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_moved_workspace_reports_the_same_bytes(workspace, reported, mpsim):
+    shutil.rmtree(workspace.reports)
+    printed = mpsim("report").stdout
+    assert contents(workspace.reports) == contents(reported.reports)
+    for words in ("Table 4", "0.8200 ± 0.0141", "Results on mine", str(workspace.reports / "README.md")):
+        assert words in printed
+
+
+def test_the_exports_alone_give_everything_else_without_mlflow_or_torch(workspace, reported, mpsim):
+    for path in [*workspace.root.iterdir(), *workspace.reports.iterdir()]:
+        if path not in (
+            workspace.params,
+            workspace.reports,
+            workspace.reports / "records",
+            workspace.reports / "manifests",
+        ):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    log = mpsim("report", "--from-exports", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert imported & {"mlflow", "torch", "pydantic"} == {"pydantic"}
+    assert contents(workspace.reports) == contents(reported.reports)
+
+
+def test_stale_files_go_and_the_users_own_stay(workspace):
+    own = workspace.reports / "predictions" / "notes.csv"
+    own.write_text("mine")
+    (workspace.manifests / "extra.json").unlink()
+    build_report(workspace)
+    assert sorted(path.name for path in own.parent.iterdir()) == ["notes.csv", "sick.csv"]
+    assert not (workspace.reports / "studies").exists()
+
+
+def test_a_run_that_mlflow_lacks_shows_as_missing_and_fails_with_the_remedy(workspace):
+    list_in_manifest(workspace, "tables", [*RECORDS["tables"], record(seed=2)])
+    with pytest.raises(UserError, match=r"lacks 1 run of study 'tables'.*mpsim sweep sweeps/tables.yaml"):
+        build_report(workspace)
+    assert "(2 of 3 seeds)" in (workspace.reports / "README.md").read_text()
+
+
+def test_a_lost_database_leaves_the_exports_and_they_mend_it(workspace, reported):
+    (workspace.root / "mlflow.db").unlink()
+    with pytest.raises(UserError, match="mpsim import"):
+        build_report(workspace)
+    assert contents(workspace.reports) == contents(reported.reports)
+    assert import_records(workspace, workspace.reports) == "Imported 3 records; 0 already here."
+    build_report(workspace)
+    assert contents(workspace.reports) == contents(reported.reports)
+
+
+def test_a_fresh_clone_keeps_its_reports(workspace, reported):
+    shutil.rmtree(workspace.manifests)
+    with pytest.raises(UserError, match="--from-exports"):
+        build_report(workspace)
+    assert contents(workspace.reports) == contents(reported.reports)
+
+
+def test_a_listed_study_that_has_not_run_is_named(workspace, capsys):
+    workspace.params.write_text("studies: [tables, later]")
+    build_report(workspace)
+    assert "study 'later' has not finished" in capsys.readouterr().err
+
+
+def test_an_import_merges_by_id_and_changes_no_finished_result(reported, tmp_path):
+    tracker, mine = Tracker(other := Workspace(tmp_path)), record(0.1)
+    tracker.record(mine, study="own", variant="full")
+    tracker.record(record(seed=1, outcome="pruned"), study="own", variant="full")
+    assert import_records(other, reported.root) == "Imported 2 records; 1 already here."
+    assert import_records(other, reported.reports) == "Imported 0 records; 3 already here."
+    assert tracker.read_study("tables") == {one.trial.id: one for one in (mine, RECORDS["tables"][1])}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-40], "tables-001.jsonl, line 2: not a record"),
+        (lambda text: text.replace('"format":1', '"format":2'), "line 1: format 2 needs a newer mpsim"),
+    ],
+)
+def test_a_damaged_export_imports_nothing(workspace, tmp_path, damage, message):
+    file = workspace.reports / "records" / "tables-001.jsonl"
+    file.write_text(damage(file.read_text()))
+    with pytest.raises(UserError, match=message):
+        import_records(Workspace(tmp_path / "other"), workspace.reports)
+    assert not (tmp_path / "other").exists()
+
+
+def test_dvc_shows_the_metrics_and_plots(workspace):
+    from dvc.repo import Repo
+    from ruamel.yaml import YAML
+
+    stages = read_yaml(PACKAGE_ROOT / "dvc.yaml")
+    YAML().dump({key: stages[key] for key in ("metrics", "plots")}, workspace.root / "dvc.yaml")
+    Repo.init(str(workspace.root), no_scm=True).close()
+    (workspace.root / ".dvc" / "config").write_text("[core]\nno_scm = true\nanalytics = false\ncheck_update = false\n")
+    metrics, plots = (
+        subprocess.run(["dvc", what, "show", "--json"], check=True, capture_output=True, text=True).stdout
+        for what in ("metrics", "plots")
+    )
+    assert '"test_pearson": 0.82' in metrics
+    assert all(f"curves/{name}/tables.sick.csv" in plots for name in ("train_loss", "dev_score"))
+    assert '"errors"' not in plots

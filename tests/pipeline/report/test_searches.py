@@ -1,0 +1,122 @@
+import itertools
+import re
+
+import matplotlib
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up import entry, manifest, record
+
+from mpsim.pipeline.report.exports import join
+from mpsim.pipeline.report.ranking import rank
+from mpsim.pipeline.report.render import render
+from mpsim.pipeline.report.space import Axis, axes, comparable_scores, edges, effects
+from mpsim.pipeline.trial.manifest import Range
+
+SPACE = {"net.window": [1, 2, 3], "net.filters": [10, 20]}
+
+
+def tried(score, window, filters=10, **more):
+    point = {"net.window": window, "net.filters": filters}
+    return point, record(score, settings=point, **{"final": False} | more)
+
+
+def study(*runs, missing=(), **more):
+    entries = [entry(one, "hunt", point) for point, one in runs]
+    records = {one.trial.id: one for _, one in runs if one not in missing}
+    return join([manifest("hunt", entries, "search", **{"space": SPACE} | more)], records)[0]
+
+
+def windows(ranking):
+    return [candidate.point["net.window"] for candidate in ranking.candidates]
+
+
+def test_only_points_that_finished_every_fold_have_a_rank():
+    lost = tried(0.99, 4, fold=1)
+    folds = [tried(0.9, 1, fold=0), tried(0.5, 1, fold=1), tried(0.8, 2, fold=0), tried(0.7, 2, fold=1)]
+    unfinished = [tried(0.99, 4, fold=0), lost, tried(0.99, 3, fold=0, outcome="pruned"), tried(0.99, 5, fold=0)]
+    ranking = rank(study(*folds, *unfinished, missing=[lost[1]], folds=2), "sick")
+    assert windows(ranking) == [2, 1, 3, 4, 5]
+    assert [candidate.score for candidate in ranking.candidates] == [0.75, 0.7, None, None, None]
+
+
+def test_an_error_ranks_lowest_first_and_a_tie_goes_to_the_earlier():
+    assert windows(rank(study(tried(0.7, 1), tried(0.8, 3), tried(0.8, 2), objective="mse"), "sick")) == [3, 2, 1]
+
+
+def test_the_winners_test_runs_have_no_say_in_the_ranking():
+    ranking = rank(study(tried(0.8, 1), tried(0.7, 2), tried(0.1, 1, final=True)), "sick")
+    assert (windows(ranking), ranking.winner.score, len(ranking.finals)) == ([1, 2], 0.8, 1)
+
+
+def test_importance_is_the_share_of_variance():
+    runs = [tried(0.3 * window + 0.01 * filters, window, filters) for window in (1, 2) for filters in (10, 20)]
+    scores, epoch = comparable_scores(rank(study(*runs), "sick"))
+    found = effects(axes(SPACE), scores)
+    assert [(effect.name, round(effect.share, 6)) for effect in found] == [("net.window", 0.9), ("net.filters", 0.1)]
+    assert (found[0].chance, epoch) == (1 / 3, None)
+
+
+def test_pruned_points_count_at_the_epoch_that_all_reached():
+    ranking = rank(study(tried(0.9, 1, epochs=4), tried(0.3, 2, epochs=2, outcome="pruned")), "sick")
+    scores, epoch = comparable_scores(ranking)
+    assert (epoch, list(scores.values())) == (2, [0.875, 0.3])
+
+
+@pytest.mark.parametrize(
+    ("dimension", "value", "edge"),
+    [
+        ([3, 1, 2], 3, "top"),
+        ([3, 1, 2], 2, None),
+        ([None, 5, 9], 5, "bottom"),
+        ([0, 5], 0, None),
+        ([7], 7, None),
+        ([False, True], True, None),
+        (Range(low=1e-5, high=1e-1, log=True), 1e-3, None),
+        (Range(low=1e-5, high=1e-1, log=True), 1.2e-5, "bottom"),
+        (Range(low=0, high=100), 97, "top"),
+    ],
+)
+def test_edges(dimension, value, edge):
+    assert [found.split("(")[1][:-1] for found in edges({"x": dimension}, {"x": value})] == ([edge] if edge else [])
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.booleans())
+def test_each_integer_falls_in_the_band_that_names_it(low, width, log):
+    axis = Axis("x", Range(low=low, high=low + width, log=log, integer=True))
+    labels = axis.labels
+    for value in range(low, low + width + 1):
+        ends = labels[axis.level({"x": value})].split("–")
+        assert int(ends[0]) <= value <= int(ends[-1])
+
+
+def test_a_search_gets_its_whole_report_byte_for_byte():
+    runs = [
+        tried(0.7 + window / 100 + filters / 1000, window, filters)
+        for window, filters in itertools.product((2, 3), (10, 20))
+    ]
+    hunt = study(*runs, tried(0.5, 1, outcome="pruned", epochs=1), tried(0.7123, 3, 20, final=True))
+    files = render([hunt]).files
+    page = files["studies/hunt/README.md"]
+    pictures = re.findall(r"!\[.*\]\((.*)\)", page)
+    assert pictures == [f"sick-{name}.png" for name in ("heat-map", "importance", "curves", "cost")]
+    assert all(files[f"studies/hunt/{name}"].startswith(b"\x89PNG") for name in pictures)
+    for words in ("pruned at epoch 1", "edge of a range: net.window = 3 (top)", "0.7123", "the dev split"):
+        assert words in page
+        assert words in files["README.md"]
+    assert {line.split(",")[2] for line in files["results.csv"].splitlines()[1:]} == {"hunt/winner"}
+    assert files["studies/hunt/sick-ranking.csv"].splitlines()[1].startswith("1,3,20,finished,0.75,")
+    with matplotlib.rc_context({"font.size": 30}):
+        assert render([hunt]).files == files
+
+
+def test_a_search_with_nothing_to_show_says_so():
+    lost = tried(0.8, 1)
+    page = render([study(lost, tried(0.1, 2, outcome="diverged", epochs=0), missing=[lost[1]])]).files["README.md"]
+    assert all(words in page for words in ("missing", "diverged", "no winner"))
+
+
+def test_a_single_point_with_odd_names_is_drawn():
+    point = {"a.$\\x$": "名", "b": [1, 2]}
+    hunt = study((point, record(final=False, epochs=1)), space={"a.$\\x$": ["名", "$"], "b": [[1], [1, 2]]})
+    assert "studies/hunt/sick-heat-map.png" in render([hunt]).files
