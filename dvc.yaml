@@ -5,6 +5,8 @@ stages:
       cmd: mpsim download ${item}
       deps:
         - pipeline/data
+        - pipeline/sample/corpora
+        - pipeline/sample/words.npz
       params:
         - download
       outs:
@@ -19,12 +21,15 @@ stages:
         - data/raw/spacy
         - model/target.py
         - pipeline/data
+        - pipeline/embeddings/table.py
+        - pipeline/trial/task.py
       params:
         - tasks.${key}
       outs:
         - data/prepared/${key}
 
   embeddings:
+    # `also` is what a table needs besides its `path`. DVC allows a repeated dependency, but not an empty one.
     foreach:
       glove: {path: "${embeddings.glove.path}", also: data/prepared}
       paragram: {path: "${embeddings.paragram.path}", also: data/embeddings/glove}
@@ -36,8 +41,10 @@ stages:
         - data/prepared
         - ${item.path}
         - ${item.also}
+        - model/target.py
         - pipeline/data
         - pipeline/embeddings
+        - pipeline/trial/task.py
       params:
         - embeddings.${key}
       outs:

@@ -27,7 +27,7 @@ class TaskSettings(ReadOptions):
     test: str | None = None
     holdout: float = Field(0.1, ge=0, lt=1)
     range: tuple[float, float] | None = None
-    pairs: dict[Split, int] = {}
+    pairs: dict[Split, int] = Field(default_factory=dict)
 
     @field_validator("range")
     @classmethod

@@ -24,6 +24,7 @@ from .store import load_table, write_index, write_vectors
 from .table import Table
 from .vector_file import read_vectors
 
+_CACHE = "vectors/1"  # count up when a change to the conversion makes old results wrong
 _PROGRESS_EVERY = 250_000  # vectors
 
 
@@ -67,7 +68,7 @@ def open_source(source: VectorSource, folder: Path = Path()) -> Table:
     if source.model:
         table = _open_model(source.model)
     else:
-        name = f"vectors/{value_digest([source.checksum, source.member])}"
+        name = f"{_CACHE}/{value_digest([source.checksum, source.member])}"
         table = load_table(cached_folder(name, lambda out: _convert(_find(source, folder), source.member, out)))
     return replace(table, source=source.description)
 
@@ -119,15 +120,17 @@ def _convert(file: Path, member: str | None, out: Path) -> None:
 def _open_model(model: SpacyModel) -> Table:
     """spaCy's matrix is mapped where it lies, so only its index is cached, and spaCy is needed only to make that."""
     folder = model_folder(model)
-    index = cached_folder(f"vectors/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
+    index = cached_folder(f"{_CACHE}/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
     return load_table(index, np.load(folder / VECTORS, mmap_mode="r"))
 
 
 def _index_model(folder: Path, out: Path) -> None:
     from spacy.strings import get_string_id
+    from spacy.symbols import NAMES
     from srsly import read_msgpack
 
     row_of_id = read_msgpack(folder / VECTOR_KEYS)
-    strings = json.loads((folder / "vocab" / "strings.json").read_bytes())
+    # The names of spaCy's symbols, such as "number" and "case", are words too, but aren't among a model's strings.
+    strings = [*json.loads((folder / "vocab" / "strings.json").read_bytes()), *NAMES]
     rows = {word: row for word in strings if (row := row_of_id.get(get_string_id(word))) is not None}
     write_index(rows, folder.name, "word", out)

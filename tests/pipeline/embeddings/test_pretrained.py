@@ -31,6 +31,11 @@ def test_a_spacy_model_opens_from_its_stored_name():
     assert "sample" in table.source
 
 
+def test_the_real_model_opens_with_every_key(mirror):
+    table = open_source(model_source(obtain_model()))
+    assert (len(table.rows), table.vectors.shape) == (684_830, (342_918, 300))
+
+
 def test_a_file_is_converted_once_and_repeats_are_reported(own, tmp_path, capsys):
     assert open_source(own, tmp_path).lookup(["Cat", "dog"]).tolist() == [[1, 2], [3, 4]]
     assert "1 of 3 left out" in capsys.readouterr().err
