@@ -50,18 +50,17 @@ stages:
       outs:
         - data/embeddings/${key}
 
+  # Cheap to run again: a sweep trains only the trials that have no record.
   sweep:
     foreach: ${studies}
     do:
       cmd: mpsim sweep sweeps/${item}.yaml
       deps:
-        - sweeps/${item}.yaml
+        - sweeps
         - data/prepared
         - data/embeddings
         - model
-        - pipeline/sweep
-        - pipeline/systems
-        - pipeline/trial
+        - pipeline
       params:
         - mpcnn
         - train
@@ -73,8 +72,8 @@ stages:
     cmd: mpsim report
     deps:
       - manifests
-      - pipeline/report
-      - pipeline/tracking
+      - model
+      - pipeline
     outs:
       - reports:
           cache: false

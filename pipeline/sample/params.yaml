@@ -1,0 +1,17 @@
+# What the demo changes in params.yaml: the sample's counts, and sizes that train in a second.
+download: {source: sample}
+tasks:
+  sick: {pairs: {train: 94, dev: 20, test: 35}}
+  msrvid: {pairs: {train: 80, test: 30}}
+  msrp: {pairs: {train: 85, test: 35}}
+embeddings:
+  paragram: {dim: 10}
+  pos: {dim: 10}
+  learned: {dim: 10}
+studies: [tables, sick-grid]
+mpcnn: {per_dimension_filters: 2, hidden_units: 32}
+train: {epochs: 4, batch_size: 16}
+tuned:
+  mpcnn:
+    msrvid: {train: {epochs: 4, batch_size: 16}}
+    msrp: {mpcnn: {hidden_units: 32}, train: {epochs: 3}}

@@ -1,0 +1,62 @@
+"""Which code may depend on which."""
+
+import ast
+import sys
+
+import pytest
+
+from mpsim.pipeline.source_digest import imported_files
+from mpsim.pipeline.validation import read_yaml
+from mpsim.pipeline.workspace import PACKAGE_ROOT as ROOT
+
+
+def libraries(files):
+    names = set()
+    for node in (node for file in files for node in ast.walk(ast.parse(file.read_bytes()))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names.add(node.module)
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names
+
+
+def reach(folder):
+    return imported_files(*(ROOT / folder).rglob("*.py"))
+
+
+def test_the_model_runs_on_a_bare_gpu_machine():
+    files = reach("model")
+    assert all(file.is_relative_to(ROOT / "model") for file in files)
+    assert libraries(files) <= {"torch", "numpy", "scipy", "numba", "llvmlite"}
+
+
+@pytest.mark.parametrize(
+    ("folder", "unwanted"),
+    [
+        ("pipeline/report", {"torch", "ray"}),
+        ("pipeline/trial", {"ray", "mlflow", "dvc"}),
+        ("pipeline/systems", {"ray", "mlflow", "dvc"}),
+    ],
+)
+def test_a_layer_keeps_clear_of_libraries_that_are_not_its_business(folder, unwanted):
+    assert not libraries(reach(folder)) & unwanted
+
+
+# Paths and messages: they cannot change what a stage computes.
+PLUMBING = {"console.py", "errors.py", "files.py", "local.py", "validation.py", "workspace.py"}
+ENTRY_POINTS = {
+    "download": "pipeline/data/download.py",
+    "preprocess": "pipeline/data/preprocess.py",
+    "embeddings": "pipeline/embeddings/stage.py",
+    "sweep": "pipeline/sweep/driver.py",
+    "report": "pipeline/report/build.py",
+}
+
+
+@pytest.mark.parametrize(("name", "stage"), read_yaml(ROOT / "dvc.yaml")["stages"].items(), ids=list(ENTRY_POINTS))
+def test_a_stage_depends_on_all_the_code_that_it_imports(name, stage):
+    dependencies = [ROOT / path for path in stage.get("do", stage)["deps"]]
+    files = imported_files(ROOT / ENTRY_POINTS[name]) - {ROOT / "pipeline" / file for file in PLUMBING}
+    assert [
+        str(file.relative_to(ROOT)) for file in sorted(files) if not any(map(file.is_relative_to, dependencies))
+    ] == []
