@@ -9,6 +9,7 @@ from ..tracking import Tracker
 from ..trial.provenance import provenance
 from ..trial.record import Record, Result
 from ..trial.run import run_trial
+from ..trial.task import Task
 from ..trial.trial import Trial, plan_trial
 from ..validation import flatten, validate
 from ..workspace import Workspace
@@ -25,24 +26,30 @@ def rerun(workspace: Workspace, trial_id: str) -> str:
     recorded = tracker.find(trial_id)
     old = recorded.trial
     task = load_task(workspace, old.task)
-    settings = validate(find_system(old.system).Settings, old.settings, f"trial {old.id}").model_dump(mode="json")
-    trial = plan_trial(old.system, settings, task, seed=old.seed, fold=old.fold, final=old.final)
-    if trial.id != old.id:
+    trial, changes = replan(old, task)
+    if changes:
         origin = f" (commit {recorded.provenance.commit})" if recorded.provenance.commit else ""
         warn(
-            f"Changed since {old.id} was recorded{origin}: {', '.join(_changes(old, trial))}. "
+            f"Changed since {old.id} was recorded{origin}: {', '.join(changes)}. "
             f"This run is therefore another trial, {trial.id}, and its results may differ."
         )
 
     device = "cuda" if recorded.provenance.device != "cpu" and allowed_gpus() else "cpu"
     result, _ = run_trial(trial, task, Runtime(device=device, on_epoch=_say_epoch))
-    if trial.id != old.id or recorded.result.outcome != "finished":
+    if changes or recorded.result.outcome != "finished":
         record = Record(trial=trial, result=result, provenance=provenance(trial, task, describe_device(device)))
         tracker.record(record, study=_STUDY, variant=_STUDY)
         tracker.flush()
     if result.outcome != "finished":
         raise UserError(f"Trial {trial.id} ended {result.outcome.replace('_', ' ')}: {result.problem}")
     return _comparison(recorded.result, result)
+
+
+def replan(old: Trial, task: Task) -> tuple[Trial, list[str]]:
+    """The same trial with today's code and inputs, and in words what has changed."""
+    settings = validate(find_system(old.system).Settings, old.settings, f"trial {old.id}").model_dump(mode="json")
+    trial = plan_trial(old.system, settings, task, seed=old.seed, fold=old.fold, final=old.final)
+    return trial, _changes(old, trial)
 
 
 def _changes(old: Trial, new: Trial) -> list[str]:

@@ -29,23 +29,23 @@ class Variant(Strict):
 class Budget(Strict):
     """A search draws no more points once it reaches either limit."""
 
-    trials: int | None = Field(None, ge=1)
-    minutes: float | None = Field(None, gt=0)
+    trials: int | None = Field(default=None, ge=1)
+    minutes: float | None = Field(default=None, gt=0)
 
 
 class Pruning(Strict):
     """ASHA: at epochs `after`, `after * factor` and so on, only the best 1 in `factor` trials go on."""
 
-    after: int = Field(1, ge=1)
-    factor: int = Field(3, ge=2)
+    after: int = Field(default=1, ge=1)
+    factor: int = Field(default=3, ge=2)
 
 
 class Resources(Strict):
     """What one trial is given. Whatever is None is worked out from the cluster and the model."""
 
-    cpus: int = Field(1, ge=1)
-    gpus: float | None = Field(None, ge=0, le=1)
-    memory_gb: float | None = Field(None, gt=0)
+    cpus: int = Field(default=1, ge=1)
+    gpus: float | None = Field(default=None, ge=0, le=1)
+    memory_gb: float | None = Field(default=None, gt=0)
 
     @field_validator("gpus")
     @classmethod
@@ -65,14 +65,14 @@ class Study(Strict):
     set: Settings = Field(default_factory=dict)
     requires: Settings = Field(default_factory=dict)
     resources: Resources = Resources()
-    max_trials: int = Field(1000, ge=1)
+    max_trials: int = Field(default=1000, ge=1)
 
     variants: dict[str, Annotated[Variant, _empty_if_blank]] | None = None
     grid: dict[str, Any] | None = None
     search: dict[str, Any] | None = None
 
     objective: str | None = None
-    folds: int | None = Field(None, ge=2)
+    folds: int | None = Field(default=None, ge=2)
     tuning_seed: Seed = 1
     sampler: Literal["tpe", "random"] = "tpe"
     budget: Budget = Budget()
