@@ -1,3 +1,141 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from .. import load
+from ..errors import UserError
+from .read_flags import with_read_flags
+
+if TYPE_CHECKING:
+    from ..data.reading import ReadOptions
+
 app = typer.Typer()
+
+Model = Annotated[Path, typer.Argument(help="A saved model's folder.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The new model's folder.")]
+Bundle = Annotated[bool, typer.Option("--bundle", help="Copy in the pretrained vectors too, to work offline anywhere.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the saved model at --out.")]
+Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if there is one.")]
+Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads. By default, one for each core.")]
+
+
+@app.command()
+@with_read_flags
+def train(
+    file: Annotated[Path, typer.Argument(metavar="TRAIN", help="Labelled pairs of sentences.")],
+    out: Out,
+    read: "ReadOptions",
+    dev: Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")] = None,
+    test: Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")] = None,
+    system: Annotated[str, typer.Option(metavar="NAME", help="The kind of model.")] = "mpcnn",
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, such as train.epochs.")
+    ] = None,
+    params: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in the form of params.yaml.")] = None,
+    score_range: Annotated[
+        tuple[float, float] | None, typer.Option("--range", metavar="LOW HIGH", help="The ends of the labels' scale.")
+    ] = None,
+    holdout: Annotated[float, typer.Option(metavar="SHARE", help="How much to hold out without --dev.")] = 0.1,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the weights and the order of the pairs.")] = 0,
+    bundle: Bundle = False,
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Train a model on your own pairs, and save it."""
+    from ..own.train import Configuration, Data, train
+    from ..params import parse_assignments
+    from ..saved.runtime import choose_runtime
+
+    named = {"train": file, "dev": dev, "test": test}
+    data = Data({split: path for split, path in named.items() if path}, read, score_range, holdout)
+    configuration = Configuration(system, params, parse_assignments(assignments or []))
+    runtime = choose_runtime(device, threads)
+    if metrics := train(data, configuration, seed, runtime, out, bundle=bundle, overwrite=overwrite):
+        print(metrics)
+
+
+@app.command()
+@with_read_flags
+def score(
+    model: Model,
+    read: "ReadOptions",
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE | A B]", help="A file, or two sentences. Without, or with -, standard input."),
+    ] = None,
+    decide: Annotated[bool, typer.Option("--decide", help="Print a binary model's 1 or 0, not a probability.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a CSV file with the sentences too.")] = False,
+    device: Device = "cpu",
+    threads: Threads = None,
+) -> None:
+    """Print a score for each pair, a line each, in order."""
+    from ..own.score import pairs_named, score_pairs
+
+    pairs = pairs_named(inputs or [], read)
+    score_pairs(load(model, device=device, threads=threads), pairs, sys.stdout, decide=decide, as_csv=as_csv)
+
+
+@app.command()
+@with_read_flags
+def evaluate(
+    model: Model,
+    file: Annotated[Path, typer.Argument(help="Labelled pairs.")],
+    read: "ReadOptions",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one object, from metric to value.")] = False,
+    device: Device = "cpu",
+    threads: Threads = None,
+) -> None:
+    """Measure a saved model on labelled pairs."""
+    from ..own.labelled import evaluate_file
+
+    print(evaluate_file(load(model, device=device, threads=threads), file, read, as_json=as_json))
+
+
+@app.command()
+@with_read_flags
+def compare(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="MODEL MODEL... FILE", help="Saved models, the baseline first, then pairs.")
+    ],
+    read: "ReadOptions",
+    disagreements: Annotated[int, typer.Option(min=0, metavar="N", help="How many pairs to list.")] = 10,
+    device: Device = "cpu",
+    threads: Threads = None,
+) -> None:
+    """Set saved models side by side on one file, with paired intervals and their largest disagreements."""
+    from ..own.compare import compare
+
+    *folders, file = paths
+    if len(folders) < 2:
+        raise UserError("Name two or more models and then a file: mpsim compare MODEL MODEL FILE")
+    print(compare([load(folder, device=device, threads=threads) for folder in folders], file, read, disagreements))
+
+
+@app.command()
+def export(
+    origin: Annotated[str, typer.Argument(metavar="TRIAL_ID", help="A trial's id or its start; or a saved model.")],
+    out: Out,
+    bundle: Bundle = False,
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Save a recorded trial as a model, or copy a saved model into a bundle."""
+    from ..saved.export import export
+    from ..saved.runtime import choose_runtime
+
+    export(origin, out, choose_runtime(device, threads), bundle=bundle, overwrite=overwrite)
+
+
+@app.command()
+def log(
+    model: Model,
+    register: Annotated[str | None, typer.Option(metavar="NAME", help="Add it to MLflow's registry too.")] = None,
+) -> None:
+    """Log a saved model in MLflow, and print the URI for `mlflow models serve`."""
+    from ..saved.mlflow_log import log_model
+
+    print(log_model(model, register))

@@ -1,0 +1,1 @@
+"""What users do with their own files: train, score, evaluate and compare."""

@@ -1,0 +1,66 @@
+"""Run one trial in this process, showing progress and the time left."""
+
+import time
+from dataclasses import replace
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from ..console import console, say
+from ..errors import UserError
+from ..sweep.devices import describe_device
+from ..sweep.summary import duration
+from ..systems.interface import Runtime
+from ..trial.fitted import Fitted
+from ..trial.provenance import provenance
+from ..trial.record import Record
+from ..trial.run import run_trial
+from ..trial.task import Task
+from ..trial.trial import Trial
+
+_LOG_SECONDS = 30.0
+_REMEDIES = {
+    "diverged": "The training diverged: {}. Try a lower train.learning_rate.",
+    "out_of_memory": "The training ran out of memory: {}. Try a lower train.batch_size, or a smaller model.",
+}
+
+
+def fit_with_progress(trial: Trial, task: Task, runtime: Runtime) -> tuple[Record, Fitted]:
+    device = describe_device(runtime.device)
+    say(f"Training {trial.system} on {device} with {runtime.threads} thread(s).")
+    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=console, transient=True, disable=not console.is_interactive) as bar:
+        watcher = _Watcher(bar)
+        result, fitted = run_trial(trial, task, replace(runtime, on_progress=watcher.step, on_epoch=watcher.epoch))
+    if fitted is None:
+        raise UserError(_REMEDIES[result.outcome].format(result.problem))
+    say(f"Trained in {duration(result.seconds)}.")
+    return Record(trial=trial, result=result, provenance=provenance(trial, task, device)), fitted
+
+
+class _Watcher:
+    """A bar on a terminal; in a log, a line for each epoch and for each half minute between them."""
+
+    def __init__(self, bar: Progress) -> None:
+        self._bar, self._row = bar, bar.add_task("starting", total=1.0)
+        self._first: tuple[float, float] | None = None  # the pace counts from the first step, which may compile
+        self._logged_at = time.monotonic()
+        self._left = ""
+
+    def step(self, share: float) -> None:
+        now = time.monotonic()
+        first_share, started = self._first = self._first or (share, now)
+        if share > first_share:
+            seconds = (1 - share) * (now - started) / (share - first_share)
+            self._left = f"about {duration(seconds)} left" if share < 1 else ""
+        self._bar.update(self._row, completed=share, description=self._left)
+        if self._bar.disable and self._left and now > self._logged_at + _LOG_SECONDS:
+            self._log(f"{share:.0%} done")
+
+    def epoch(self, point: dict[str, float]) -> None:
+        shown = {name: value for name, value in point.items() if name not in ("epoch", "dev_majority_accuracy")}
+        values = ", ".join(f"{name.replace('_', ' ', 1)} {value:.4f}" for name, value in shown.items())
+        self._log(f"Epoch {point['epoch']:.0f}: {values}")
+
+    def _log(self, line: str) -> None:
+        say("; ".join(filter(None, [line, self._left])))
+        self._logged_at = time.monotonic()

@@ -1,0 +1,139 @@
+"""`mpsim train`: from a user's files to a saved model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..console import say, warn
+from ..data.preprocess import assemble_task
+from ..data.reading import ReadOptions, read_splits
+from ..data.spacy_model import model_folder, obtain_model
+from ..data.task_store import splits_of
+from ..embeddings.build import TAGGED, Vectors, build_vectors, vocabulary
+from ..embeddings.settings import TABLES
+from ..errors import UserError, suggestion
+from ..params import Params, load_params
+from ..saved.card import metric_rows, output_of
+from ..saved.description import describe
+from ..saved.folder import check_destination
+from ..saved.save import save_model
+from ..sweep.summary import table
+from ..systems import find_system
+from ..systems.interface import Runtime
+from ..trial.task import Task
+from ..trial.trial import plan_trial, table_names
+from ..validation import flatten, merge, read_yaml
+from .adapt import Adaptation, adaptations
+from .doubts import doubts
+from .fitting import fit_with_progress
+from .labelled import tell_how_read
+
+_POOR_COVERAGE = 0.5
+
+
+@dataclass(frozen=True)
+class Data:
+    """The files by split. Without a dev file, a share `holdout` of the training pairs stands in."""
+
+    files: Mapping[str, Path]
+    read: ReadOptions
+    range: tuple[float, float] | None
+    holdout: float
+
+
+class Configuration:
+    """The defaults, then a params file if there is one, then `--set`."""
+
+    def __init__(self, system: str, file: Path | None, assignments: Mapping[str, Any]) -> None:
+        sections = find_system(system).Settings.model_fields
+        self.system = system
+        self.params: Params = load_params(file, assignments)
+        self.folder = file.parent if file else Path()
+        self.given = set(flatten(merge(read_yaml(file) if file else {}, assignments)))
+        # Given again on top, so that they also beat a named recipe.
+        self._overrides = {name: section for name, section in merge(assignments).items() if name in sections}
+
+    def settings(self, *changes: Adaptation) -> dict[str, Any]:
+        overrides = merge(self._overrides, {change.key: change.value for change in changes})
+        return self.params.settings(self.system, task="", overrides=overrides, where="--set")
+
+
+def train(
+    data: Data, configuration: Configuration, seed: int, runtime: Runtime, out: Path, *, bundle: bool, overwrite: bool
+) -> str:
+    """Returns the table of metrics."""
+    check_destination(out, overwrite)
+    _check(data)
+    names = table_names(configuration.system, configuration.settings())
+    for name in set(names) - set(TABLES):
+        raise UserError(f"There are no vectors named '{name}'. {suggestion(name, TABLES)}")
+
+    readings = read_splits(data.files, data.read)
+    for reading in readings.values():
+        tell_how_read(reading.account)
+    params = configuration.params
+    tagger = obtain_model(params.download.source) if TAGGED & set(names) else None
+    file = data.files["train"].resolve()
+    task = assemble_task(file.stem, file.name, readings, data.range, data.holdout, tagger and model_folder(tagger))
+    changes = list(adaptations(task, flatten(configuration.settings()), configuration.given))
+    notes = [*_facts(task, data), *map(str, changes)]
+    for note in notes:
+        say(note)
+
+    vectors = {
+        name: build_vectors(name, task.train, params.embeddings, params.download.source, configuration.folder)
+        for name in names
+    }
+    task = _with_tables(task, vectors)
+    settings = configuration.settings(*changes)
+    trial = plan_trial(configuration.system, settings, task, seed=seed, final=task.test is not None)
+    record, fitted = fit_with_progress(trial, task, runtime)
+
+    splits = {str(split): pairs for split, pairs in splits_of(task).items()}
+    for split, scores in record.result.predictions.items():
+        for doubt in doubts(fitted, np.array(scores), splits[split].gold, f"the {split} pairs"):
+            warn(doubt)
+            notes.append(doubt)
+    say(f"The model gives {output_of(task.target, fitted.calibration)}.")
+    sizes = {split: len(pairs) for split, pairs in splits.items()}
+    description = describe(record, sizes, {name: each.source for name, each in vectors.items()}, tagger, notes)
+    tables = {name: each.table for name, each in vectors.items()}
+    save_model(fitted.model, description, tables, out, bundle=bundle, overwrite=overwrite)
+    return table(metric_rows(record.result.metrics)) if record.result.metrics else ""
+
+
+def _check(data: Data) -> None:
+    if data.range and not (np.isfinite(data.range).all() and data.range[0] < data.range[1]):
+        raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
+    if not 0 <= data.holdout < 1:
+        raise UserError(f"--holdout is a share, at least 0 and below 1, not {data.holdout:g}.")
+
+
+def _facts(task: Task, data: Data) -> list[str]:
+    target = task.target
+    if target.binary:
+        labels = f"The labels are yes or no, and {task.train.gold.mean():.1%} of the training pairs say yes."
+    else:
+        labels = f"The labels are scores from {target.low:g} to {target.high:g}."
+    if task.dev is None:
+        dev = f"Learning from all {len(task.train):,} pairs, with none held out as dev data."
+    else:
+        origin = f"of {data.files['dev'].name} are" if "dev" in data.files else "are held out as"
+        dev = f"Learning from {len(task.train):,} pairs; {len(task.dev):,} pairs {origin} dev data."
+    return [labels, dev]
+
+
+def _with_tables(task: Task, vectors: Mapping[str, Vectors]) -> Task:
+    """The task with each table cut down to its own words or tags."""
+    tables = {}
+    for name, whole in ((name, each.table) for name, each in vectors.items()):
+        keys = vocabulary(splits_of(task).values(), whole.keyed_by)
+        known = sum(whole.row(key) is not None for key in keys)
+        say(f"Vectors '{name}' know {known:,} of the {len(keys):,} {whole.keyed_by}s: {whole.source}.")
+        if vectors[name].source and known < _POOR_COVERAGE * len(keys):
+            warn(f"Most words have no '{name}' vector. For text in another language, name vectors for it.")
+        tables[name] = whole.subset(keys)
+    return replace(task, tables=tables)

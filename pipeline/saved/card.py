@@ -1,0 +1,87 @@
+"""The model card: a saved model's README.md."""
+
+import json
+from collections.abc import Mapping
+
+from ...model.calibration import Calibration
+from ...model.target import Target
+from ..report.page import Block, Heading, Paragraph, Row, Table, as_markdown
+from ..validation import flatten
+from .description import Description
+
+_USE = """\
+```sh
+mpsim score FOLDER "A man is playing a guitar." "Someone plays an instrument."
+mpsim score FOLDER pairs.csv
+```
+
+```python
+from mpsim.pipeline import load
+
+load("FOLDER").score([("A man is playing a guitar.", "Someone plays an instrument.")])
+```
+"""
+
+_LIMITS = """\
+## Limits
+
+The model has learnt what its training labels call similar, in text like its training text. Measure it on your own \
+pairs with `mpsim evaluate` before you rely on it elsewhere. Words are split by rules for English. The folder holds \
+no training sentences, but learnt vectors list the words that they were learnt for. The terms of the training data \
+and of the vectors may apply to the model.
+"""
+
+
+def model_card(description: Description) -> str:
+    history, facts = description.history, description.history.provenance
+    opening = [
+        Heading(f"{description.system} for {history.task}", level=1),
+        Paragraph(f"For two sentences, this model gives {output_of(description.target, description.calibration)}."),
+    ]
+    sizes = ", ".join(f"{count:,} {split}" for split, count in history.pairs.items())
+    versions = ", ".join(f"{name} {version}" for name, version in facts.versions.items())
+    vectors = [Row([name, facts.sources[name], _whereabouts(description, name)]) for name in description.tables]
+    settings = [Row([key, json.dumps(value)]) for key, value in flatten(description.settings).items()]
+    sections: list[Block] = [
+        Heading("Results"),
+        _results(description),
+        Heading("Training"),
+        Paragraph(f"Data: {facts.sources['corpus']}. Pairs: {sizes}."),
+        *map(Paragraph, history.notes),
+        Paragraph(f"Trial {history.trial_id}, seed {history.seed}, on {facts.device}."),
+        Paragraph(f"Made with {versions}" + (f", at commit {facts.commit}." if facts.commit else ".")),
+        Heading("Vectors"),
+        Table(["Table", "Source", "Kept"], vectors, labels=3),
+        Heading("Settings"),
+        Table(["Key", "Value"], settings, labels=2),
+    ]
+    return "\n".join([as_markdown(opening), _USE, as_markdown(sections), _LIMITS])
+
+
+def output_of(target: Target, calibration: Calibration | None) -> str:
+    if calibration is None:
+        return f"a score from {target.low:g} to {target.high:g}"
+    if calibration == Calibration():
+        return (
+            "a number from 0 to 1 that means yes above 0.5 (it is not calibrated: that takes dev pairs of both kinds)"
+        )
+    return f"the probability of a yes, and says yes above {calibration.threshold:.4g} (both fitted on the dev pairs)"
+
+
+def metric_rows(metrics: Mapping[str, Mapping[str, float]]) -> list[list[str]]:
+    """A header, then a row for each metric with a column for each split or model."""
+    names = dict.fromkeys(name for values in metrics.values() for name in values)
+    rows = [[name, *(f"{each[name]:.4f}" if name in each else "-" for each in metrics.values())] for name in names]
+    return [["metric", *metrics], *rows]
+
+
+def _results(description: Description) -> Block:
+    if not description.history.metrics:
+        return Paragraph("No pairs were held out, so the model has not been measured.")
+    header, *rows = metric_rows(description.history.metrics)
+    return Table(header, list(map(Row, rows)))
+
+
+def _whereabouts(description: Description, table: str) -> str:
+    source = description.tables[table]
+    return "in this folder" if source is None or description.bundled else f"outside; found by {source.checksum}"

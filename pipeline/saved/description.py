@@ -1,0 +1,95 @@
+"""model.json: all that a saved model knows about itself."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import StringConstraints, model_validator
+
+from ...model.calibration import Calibration
+from ...model.target import Target
+from ..data.spacy_model import SpacyModel
+from ..embeddings.pretrained import VectorSource
+from ..trial.record import Provenance, Record
+from ..validation import Strict
+
+DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
+
+# No part starts with a dot, so no path leaves the model's folder.
+_Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+_InnerPath = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+
+
+class History(Strict):
+    """How a model came about. Nothing here changes a score."""
+
+    trial_id: str
+    task: str
+    seed: int
+    pairs: dict[str, int]
+    curve: list[dict[str, float]]
+    metrics: dict[str, dict[str, float]]
+    provenance: Provenance
+    notes: list[str]
+
+
+class Description(Strict):
+    """`tables` names the source of each pretrained table; a learnt one has none. `files` holds sha256 digests.
+
+    Learnt tables are always in the folder. Pretrained ones and the tagger are there only if it is `bundled`.
+    """
+
+    format: Literal[1] = 1
+    system: str
+    settings: dict[str, Any]
+    target: Target
+    calibration: Calibration | None
+    tables: dict[_Name, VectorSource | None]
+    tagger: SpacyModel | None
+    bundled: bool
+    history: History
+    files: dict[_InnerPath, str]
+
+    @model_validator(mode="after")
+    def _calibrates_binary_targets(self) -> Self:
+        if self.target.binary != (self.calibration is not None):
+            raise ValueError("binary targets, and only they, have a calibration")
+        return self
+
+    def holds(self, table: str) -> bool:
+        return self.bundled or self.tables[table] is None
+
+
+def describe(
+    record: Record,
+    pairs: dict[str, int],
+    tables: dict[str, VectorSource | None],
+    tagger: SpacyModel | None,
+    notes: list[str],
+) -> Description:
+    """The description of a finished trial's model, before its files are written."""
+    trial, result = record.trial, record.result
+    history = History(
+        trial_id=trial.id,
+        task=trial.task,
+        seed=trial.seed,
+        pairs=pairs,
+        curve=result.curve,
+        metrics=result.metrics,
+        provenance=record.provenance,
+        notes=notes,
+    )
+    return Description(
+        system=trial.system,
+        settings=trial.settings,
+        target=trial.target,
+        calibration=result.calibration,
+        tables=tables,
+        tagger=tagger,
+        bundled=False,
+        history=history,
+        files={},
+    )
+
+
+def table_folder(model: Path, name: str) -> Path:
+    return model / TABLES / name

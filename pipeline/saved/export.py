@@ -1,0 +1,108 @@
+"""`mpsim export`: a recorded trial, or another saved model, as a saved model."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..console import say, warn
+from ..errors import UserError
+from ..own.fitting import fit_with_progress
+from ..prepared import load_tagger, load_task, load_vectors
+from ..sweep.rerun import replan
+from ..systems import find_system
+from ..systems.interface import Model, Runtime
+from ..tracking import Tracker
+from ..trial.fitted import Fitted
+from ..trial.record import Record
+from ..trial.run import training_of
+from ..trial.task import Task
+from ..trial.trial import table_names
+from ..workspace import Workspace
+from .description import DESCRIPTION, describe
+from .folder import check_destination
+from .model import SavedModel
+from .save import save_model
+
+_CHECKED_PAIRS = 256
+_TOLERANCE = 1e-3  # of the score range: devices round differently
+
+
+def export(origin: str, out: Path, runtime: Runtime, *, bundle: bool, overwrite: bool) -> None:
+    """`origin` is a saved model's folder, or else a trial's id or the start of one."""
+    check_destination(out, overwrite)
+    if (Path(origin) / DESCRIPTION).exists() or not origin.isalnum():
+        saved = SavedModel(Path(origin), runtime)
+        save_model(saved.fitted.model, saved.description, saved.tables, out, bundle=bundle, overwrite=overwrite)
+    else:
+        _export_trial(Workspace.find(), origin, out, runtime, bundle=bundle, overwrite=overwrite)
+
+
+def _export_trial(
+    workspace: Workspace, trial_id: str, out: Path, runtime: Runtime, *, bundle: bool, overwrite: bool
+) -> None:
+    record = Tracker(workspace).find(trial_id)
+    trial = record.trial
+    task = load_task(workspace, trial.task)
+    today, changes = replan(trial, task)
+    vectors = {name: load_vectors(workspace, task.name, name) for name in table_names(trial.system, trial.settings)}
+    # Kept weights outlive a change of code if they can show that they still give the recorded scores.
+    usable = not changes or (today.inputs == trial.inputs and bool(record.result.predictions))
+    model = _kept_model(workspace.weights / trial.id, record, task, runtime) if usable else None
+    if model is None:
+        if changes:
+            commit = f" (it ran at commit {record.provenance.commit})" if record.provenance.commit else ""
+            raise UserError(
+                f"Trial {trial.id} can't be made again here. Changed since it was recorded: {', '.join(changes)}. "
+                f"Undo that{commit}, or run `mpsim rerun {trial.id}` and export the new trial."
+            )
+        record, model = _train_again(record, task, runtime)
+
+    train, held_out = task.split(trial.fold)
+    splits = {"train": train, "dev": held_out, "test": task.test if trial.final else None}
+    tagged = any(each.table.keyed_by == "tag" for each in vectors.values())
+    description = describe(
+        record,
+        pairs={name: len(pairs) for name, pairs in splits.items() if pairs is not None},
+        tables={name: each.source for name, each in vectors.items()},
+        tagger=load_tagger(workspace) if tagged else None,
+        notes=[f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else [],
+    )
+    tables = {name: each.table for name, each in vectors.items()}
+    save_model(model, description, tables, out, bundle=bundle, overwrite=overwrite)
+
+
+def _kept_model(folder: Path, record: Record, task: Task, runtime: Runtime) -> Model | None:
+    """The model that the sweep kept, if it is whole and scores as recorded."""
+    trial = record.trial
+    if record.result.outcome != "finished" or not folder.is_dir():
+        return None
+    system = find_system(trial.system)
+    try:
+        model = system.load(folder, system.Settings.model_validate(trial.settings), trial.target, runtime)
+        _check_scores(Fitted(model, trial.target, record.result.calibration), record, task)
+    except (OSError, ValueError, FloatingPointError) as error:
+        warn(f"The weights in {folder} are of no use: {error}.")
+        return None
+    say(f"Using the weights that the sweep kept of trial {trial.id}.")
+    return model
+
+
+def _check_scores(fitted: Fitted, record: Record, task: Task) -> None:
+    training = training_of(record.trial, task)
+    for split, recorded in record.result.predictions.items():
+        pairs = training.dev if split == "dev" else task.test
+        assert pairs is not None
+        scores = fitted.score(pairs.take(range(min(len(pairs), _CHECKED_PAIRS))), training.tables)
+        if np.abs(scores - recorded[: len(scores)]).max() > _TOLERANCE * (task.target.high - task.target.low):
+            raise ValueError("they no longer give the recorded scores")
+
+
+def _train_again(recorded: Record, task: Task, runtime: Runtime) -> tuple[Record, Model]:
+    say(f"Training trial {recorded.trial.id} again, as there are no weights of it to use.")
+    record, fitted = fit_with_progress(recorded.trial, task, runtime)
+    if recorded.result.outcome == "finished" and record.result.predictions != recorded.result.predictions:
+        warn(
+            "The scores are not exactly the recorded ones: another device or thread count rounds differently. "
+            "The model card has this model's own results."
+        )
+    return record, fitted.model

@@ -1,0 +1,29 @@
+"""A saved model as an MLflow model. Logged models name this module as their loader, so it must stay where it is."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import load
+from ..errors import UserError
+
+COLUMNS = ["a", "b"]
+
+
+class _Served:
+    def __init__(self, folder: str) -> None:
+        self._model = load(folder)
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> NDArray[np.float64]:
+        """MLflow has checked the input against the signature, and made a data frame of it."""
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return self._model.score(model_input[COLUMNS])
+        except UserError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+
+
+def _load_pyfunc(folder: str) -> _Served:
+    return _Served(folder)

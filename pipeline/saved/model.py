@@ -1,0 +1,120 @@
+"""A saved model, loaded and ready to score."""
+
+import itertools
+import re
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ...model.target import Target
+from ..data.pairs import Pairs
+from ..data.reading import check_sentence
+from ..data.spacy_model import model_folder
+from ..data.tokeniser import Tokeniser
+from ..embeddings.pretrained import open_source
+from ..embeddings.store import load_table
+from ..embeddings.table import Table
+from ..errors import UserError
+from ..systems import find_system
+from ..systems.interface import Runtime
+from ..trial.fitted import Fitted
+from ..validation import validate
+from .description import DESCRIPTION, TAGGER, WEIGHTS, table_folder
+from .folder import REMEDY, read_checked
+
+CHUNK = 4096  # pairs that are tokenised and scored at once
+_UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+class SavedModel:
+    """What `mpsim.pipeline.load` returns. `score`, `evaluate`, `target` and `threshold` are the public part."""
+
+    def __init__(self, folder: Path, runtime: Runtime) -> None:
+        self.folder = folder
+        self.description = description = read_checked(folder)
+        system = find_system(description.system)
+        settings = validate(system.Settings, description.settings, str(folder / DESCRIPTION))
+        if set(system.tables(settings)) != set(description.tables):
+            raise UserError(f"{folder / DESCRIPTION}: the settings and the tables disagree. {REMEDY}")
+        self.tables = {name: self._open_table(name) for name in description.tables}
+        try:
+            model = system.load(folder / WEIGHTS, settings, description.target, runtime)
+        except (OSError, ValueError) as error:
+            raise UserError(f"{folder / WEIGHTS}: {error}. {REMEDY}") from None
+        self.fitted = Fitted(model, description.target, description.calibration)
+        self._tokeniser = Tokeniser(self._tagger())
+        self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
+
+    def __repr__(self) -> str:
+        return f"<{self.description.system} model from {self.folder}>"
+
+    @property
+    def target(self) -> Target:
+        return self.description.target
+
+    @property
+    def threshold(self) -> float | None:
+        """A binary model says yes above this probability. A graded one has none."""
+        return self.description.calibration.threshold if self.description.calibration else None
+
+    def score(self, pairs: Iterable[Sequence[str]]) -> NDArray[np.float64]:
+        """For each pair of sentences, a score on the training labels' scale or the probability of a yes."""
+        if hasattr(pairs, "columns") and hasattr(pairs, "to_numpy"):  # a data frame iterates over its column names
+            pairs = pairs.to_numpy()
+        return np.concatenate([np.empty(0), *map(self._score_chunk, _chunks(pairs))])
+
+    def evaluate(self, pairs: Iterable[Sequence[str]], labels: ArrayLike) -> dict[str, float]:
+        """Metrics by name. Labels are numbers, 0 and 1 for a binary model."""
+        scores, gold = self.score(pairs), np.asarray(labels, np.float64)
+        if gold.shape != scores.shape or not gold.size:
+            raise UserError(
+                f"Expected some pairs and a label for each, not {len(scores)} pairs and {gold.size} labels."
+            )
+        if not (np.isin(gold, (0, 1)) if self.target.binary else np.isfinite(gold)).all():
+            raise UserError(f"Each label must be {'0 or 1' if self.target.binary else 'a finite number'}.")
+        return self.fitted.evaluate(scores, gold)
+
+    def _score_chunk(self, pairs: Pairs[str]) -> NDArray[np.float64]:
+        with self._tokenising:
+            sentences = self._tokeniser.pairs(pairs)
+        try:
+            return self.fitted.score(sentences, self.tables)
+        except FloatingPointError as error:
+            raise UserError(f"{self.folder}: {error}. Train it again, with a lower learning rate.") from None
+
+    def _open_table(self, name: str) -> Table:
+        source = self.description.tables[name]
+        if source is None or self.description.bundled:
+            return load_table(table_folder(self.folder, name))
+        try:
+            return open_source(source, Path() if Path(source.path).is_file() else self.folder)
+        except UserError as error:
+            raise UserError(
+                f"{self.folder} needs {source.description}. {error}\n"
+                f"Or bundle it on a machine that has them: mpsim export {self.folder} --bundle --out NEW"
+            ) from None
+
+    def _tagger(self) -> Path | None:
+        if self.description.tagger is None:
+            return None
+        return self.folder / TAGGER if self.description.bundled else model_folder(self.description.tagger)
+
+
+def _chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:
+    checked = itertools.starmap(_checked, enumerate(pairs))
+    while chunk := list(itertools.islice(checked, CHUNK)):
+        yield Pairs([a for a, _ in chunk], [b for _, b in chunk])
+
+
+def _checked(index: int, pair: object) -> tuple[str, str]:
+    where = f"The pair at index {index}"
+    match tuple(pair) if isinstance(pair, Iterable) and not isinstance(pair, str | Mapping) else None:
+        case (str(a), str(b)):
+            check_sentence(max(a, b, key=len), where)
+            if _UNDECODED.search(a + b):
+                raise UserError(f"{where} holds bytes that are not text. Convert them to UTF-8.")
+            return a, b
+    raise UserError(f"{where} is {pair!r:.80}, not two strings. Pass pairs such as [('A cat.', 'A dog.')].")

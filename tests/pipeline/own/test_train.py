@@ -1,0 +1,110 @@
+import json
+
+import numpy as np
+import pytest
+from own_pairs import TINY, overlapping, run, train, write_pairs
+
+from mpsim.pipeline import UserError, load
+
+
+def description(model):
+    return json.loads((model / "model.json").read_text())
+
+
+@pytest.fixture
+def file(tmp_path):
+    return write_pairs(tmp_path / "pairs.csv", overlapping(40, seed=1))
+
+
+def test_a_graded_task_learns_and_predicts_on_its_own_scale(graded):
+    scores = load(graded.model).score([row[:2] for row in graded.rows])
+    assert np.corrcoef(scores, [row[2] for row in graded.rows])[0, 1] > 0.85
+    assert -20 <= scores.min() < 0 < 60 < scores.max() <= 80
+    assert graded.out.split()[:4] == ["metric", "dev", "test", "pearson"]
+
+
+@pytest.mark.parametrize(
+    "told",
+    [
+        "sentence1",
+        "scores from -20 to 80",
+        "are held out as dev data",
+        "3 of 103 test pairs",
+        "Chose train.batch_size=32",
+        "Chose train.epochs=25",
+        "Epoch 1: train loss",
+        " left",
+    ],
+)
+def test_it_says_what_it_decided_and_how_far_it_is(graded, told):
+    assert told in graded.err
+
+
+def test_a_binary_task_with_few_positives_learns_and_is_calibrated(rare):
+    metrics = description(rare.model)["history"]["metrics"]["test"]
+    assert 0.93 < metrics["majority_accuracy"] < 0.97
+    assert metrics["accuracy"] > metrics["majority_accuracy"]
+    assert metrics["roc_auc"] > 0.95
+    assert metrics["pr_auc"] > 0.7
+    assert metrics["f1"] > 0.7
+    assert load(rare.model).score([row[:2] for row in rare.rows]).mean() == pytest.approx(0.05, abs=0.025)
+    assert "Chose train.balance_classes=true" in rare.err
+    assert "majority_accuracy" in rare.out
+    assert "constant" not in rare.err
+
+
+def test_test_pairs_choose_nothing(graded, vectors, tmp_path):
+    train(graded.file, tmp_path / "blind", vectors=vectors)
+    pairs = [row[:2] for row in graded.rows]
+    assert load(tmp_path / "blind").score(pairs).tolist() == load(graded.model).score(pairs).tolist()
+
+
+def test_given_settings_beat_its_choices_and_the_named_recipe(file, vectors, tmp_path):
+    (tmp_path / "mine.yaml").write_text("train: {epochs: 2}\n")
+    train(file, tmp_path / "a", "--params", tmp_path / "mine.yaml", "--set", "train.batch_size=7", vectors=vectors)
+    paper = ["--set", "train.recipe=paper", "--set", "train.batch_size=9", "--set", "train.epochs=1"]
+    train(file, tmp_path / "b", *paper, vectors=vectors)
+    first, second = (description(tmp_path / name)["settings"]["train"] for name in "ab")
+    assert (first["epochs"], first["batch_size"]) == (2, 7)
+    assert (second["optimizer"], second["batch_size"]) == ("sgd", 9)
+
+
+def test_learnt_vectors_need_nothing_from_outside(file, tmp_path, empty_mirror, empty_cache):
+    learned = ["--set", "mpcnn.inputs=[learned]", "--set", "embeddings.learned.dim=8", "--set", "train.epochs=1"]
+    output = run("train", file, "--out", tmp_path / "model", *TINY, *learned, "--holdout", 0)
+    assert "none held out" in output.err
+    assert np.isfinite(load(tmp_path / "model").score([("wak wal", "wak new")])).all()
+    assert not empty_cache.exists()
+
+
+def test_constant_predictions_get_a_warning(vectors, tmp_path):
+    file = write_pairs(tmp_path / "same.csv", [("wak wal", "wam wan", number % 2) for number in range(40)])
+    output = train(file, tmp_path / "model", "--set", "train.epochs=1", vectors=vectors)
+    assert "Warning: The predictions are constant" in output.err
+    assert "The predictions are constant" in (tmp_path / "model" / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set", "train.epoch=3"], "Did you mean 'epochs'"),
+        (["--set", "mpcnn.inputs=[glov]"], "Did you mean 'glove'"),
+        (["--system", "mpcn"], "Did you mean 'mpcnn'"),
+        (["--range", "5", "0"], "--range takes the lowest score"),
+        (["--range", "0", "3"], "outside the range 0 to 3"),
+        (["--holdout", "1"], "--holdout is a share"),
+        (["--device", "cuda:99"], "no device cuda:99"),
+        (["--device", "gpu"], "Unknown device"),
+        (["--dev", "absent.csv"], "absent.csv"),
+        (["--set", "train.learning_rate=1e38", "--set", "train.optimizer=sgd"], "diverged"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_leaves_nothing(file, vectors, tmp_path, arguments, message):
+    with pytest.raises(UserError, match=message):
+        train(file, tmp_path / "model", *arguments, vectors=vectors)
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_a_bad_destination_is_refused_before_anything_is_read(graded, vectors):
+    with pytest.raises(UserError, match="--overwrite"):
+        train("absent.csv", graded.model, vectors=vectors)

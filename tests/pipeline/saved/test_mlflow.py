@@ -1,0 +1,50 @@
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+import requests
+from own_pairs import overlapping
+
+from mpsim.pipeline import load
+
+PAIRS = [row[:2] for row in overlapping(5, seed=3)] + [("007", "NA"), ("", "Zürich")]
+
+
+@contextmanager
+def served(uri, folder):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["mlflow", "models", "serve", "-m", uri, "--env-manager", "local", "--host", "127.0.0.1", "-p", str(port)]
+    client, url, deadline = requests.Session(), f"http://127.0.0.1:{port}", time.monotonic() + 300
+    client.trust_env = False
+    with client, subprocess.Popen(command, cwd=folder, start_new_session=True) as server:
+        try:
+            while server.poll() is None and time.monotonic() < deadline:
+                with suppress(requests.ConnectionError):
+                    client.get(f"{url}/ping", timeout=60)
+                    break
+                time.sleep(0.2)
+            yield lambda rows: client.post(f"{url}/invocations", json={"dataframe_records": rows}, timeout=300)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+
+
+def test_a_logged_model_is_served_with_the_same_scores(model, tmp_path, mpsim):
+    expected = load(model).score(PAIRS)
+    uri = mpsim("log", model, "--register", "similar", cwd=tmp_path).stdout
+    assert uri == "models:/similar/1\n"
+    assert not list(tmp_path.rglob("*.pkl"))
+    shutil.rmtree(model)
+    with served(uri.strip(), tmp_path) as post:
+        answer = post([{"b": b, "a": a} for a, b in PAIRS])
+        assert answer.json()["predictions"] == pytest.approx(expected, abs=1e-5)
+        assert post([{"a": "alone"}]).status_code == 400
+        too_long = post([{"a": "x" * 10_001, "b": "y"}])
+        assert too_long.status_code == 400
+        assert "past the limit" in too_long.text
