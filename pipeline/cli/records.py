@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,8 @@ def report(
     """Export the studies' runs to reports/, and render the tables and figures."""
     from ..report.build import build_report
 
+    # MLflow makes hundreds of objects for each run: at the default, collecting them is half of the reading time.
+    gc.set_threshold(200_000)
     build_report(Workspace.find(), from_exports=from_exports)
 
 

@@ -80,8 +80,8 @@ def importance(figure: Figure, effects: Sequence[Effect]) -> None:
     panel.barh(names, [effect.share for effect in effects], 0.6, color=_BLUE, label="explained")
     chance = [effect.chance for effect in effects]
     panel.scatter(chance, names, 400, _ORANGE, marker="|", linewidths=2.5, label="expected by chance", zorder=3)
-    for effect in effects:
-        panel.text(max(effect.share, effect.chance) + 0.015, effect.name, f"{effect.share:.0%}", va="center")
+    for row, effect in enumerate(effects):
+        panel.text(max(effect.share, effect.chance) + 0.015, row, f"{effect.share:.0%}", va="center")
     panel.set(xlim=(0, 1.08), ylim=(len(names) - 0.4, -0.6), xlabel="Share of the variance in the score")
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.grid(axis="x")

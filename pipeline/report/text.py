@@ -19,8 +19,12 @@ def markdown_text(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", one_line(text))
 
 
+def csv_cell(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A CSV file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     file = io.StringIO()
     csv.writer(file, lineterminator="\n").writerows(map(_cell, row) for row in [header, *rows])
     return file.getvalue()
@@ -37,7 +41,4 @@ def counted(number: int, noun: str) -> str:
 
 
 def _cell(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    text = one_line(value)
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+    return csv_cell(one_line(value)) if isinstance(value, str) else value

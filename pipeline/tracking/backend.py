@@ -1,5 +1,7 @@
 """Set MLflow up: quiet, impatient, and with a database."""
 
+import importlib
+import logging
 import os
 import sqlite3
 from contextlib import closing
@@ -18,16 +20,18 @@ _DEFAULTS = {
     "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
-    # MLflow logs a traceback for errors that it also raises.
-    "MLFLOW_LOGGING_LEVEL": "CRITICAL",
 }
 
 
-def prepare_environment() -> None:
-    """Call before importing MLflow. What the user has set stays."""
+def import_mlflow() -> None:
+    """Import MLflow with the defaults above. What the user has set stays."""
     opt_out_of_telemetry()
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+    importlib.import_module("mlflow")
+    # MLflow logs each migration, and a traceback for errors that it also raises.
+    if "MLFLOW_LOGGING_LEVEL" not in os.environ:
+        logging.getLogger("mlflow").setLevel(logging.CRITICAL)
 
 
 def create_database(path: Path) -> None:

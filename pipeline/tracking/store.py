@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import UserError
 from ..trial.record import Record
 from . import layout
-from .backend import create_database, prepare_environment
+from .backend import create_database, import_mlflow
 from .location import Location, without_passwords
 from .outbox import Parcel, supersedes
 from .run_files import RunFiles
@@ -36,7 +36,7 @@ class Store:
         self.location = location
 
     def write(self, parcel: Parcel) -> None:
-        with self._failing_clearly():
+        with self.failing_clearly():
             run = self._run_of(parcel)
             if supersedes(parcel.record, self._record_of(run)):
                 self._fill(run, parcel)
@@ -45,24 +45,24 @@ class Store:
                     self.client.set_tag(run.info.run_id, layout.study_tag(study), variant)
 
     def read(self, ids: Collection[str] | None) -> dict[str, Record]:
-        with self._failing_clearly():
+        with self.failing_clearly():
             if ids is not None and len(ids) <= _FEW_IDS:
                 return self._records(run for trial_id in ids for run in self._runs_of(trial_id))
             runs, wanted = self._runs(f"tags.{layout.TRIAL_TAG} LIKE '%'"), set(ids or ())
             return self._records(run for run in runs if ids is None or run.data.tags[layout.TRIAL_TAG] in wanted)
 
     def read_prefix(self, prefix: str) -> dict[str, Record]:
-        with self._failing_clearly():
+        with self.failing_clearly():
             return self._records(self._runs(f"tags.{layout.TRIAL_TAG} LIKE '{prefix}%'") if prefix.isalnum() else [])
 
     def read_study(self, study: str) -> dict[str, Record]:
-        with self._failing_clearly():
+        with self.failing_clearly():
             return self._records(self._runs(f"tags.`{layout.study_tag(study)}` LIKE '%'"))
 
     @cached_property
     def client(self) -> "MlflowClient":
         """MLflow's client. A missing SQLite store is created."""
-        prepare_environment()
+        import_mlflow()
         from mlflow import MlflowClient
 
         if self.location.database:
@@ -71,8 +71,8 @@ class Store:
 
     def _run_of(self, parcel: Parcel) -> "Run":
         record = parcel.record
-        if runs := self._runs_of(record.trial.id):
-            return runs[0]
+        for run in self._runs_of(record.trial.id):
+            return run
         study, variant = next(iter(parcel.studies.items()))
         # The id goes in with the run itself: whatever happens next, the run is found again.
         tags = {layout.TRIAL_TAG: record.trial.id, "variant": variant, layout.study_tag(study): variant}
@@ -107,10 +107,10 @@ class Store:
             return str(self.client.create_experiment(name, self.location.artifact_location(safe_name(study))))
         return str(found.experiment_id)
 
-    def _runs_of(self, trial_id: str) -> list["Run"]:
+    def _runs_of(self, trial_id: str) -> Iterable["Run"]:
         return self._runs(f"tags.{layout.TRIAL_TAG} = '{trial_id}'") if trial_id.isalnum() else []
 
-    def _runs(self, condition: str) -> list["Run"]:
+    def _runs(self, condition: str) -> Iterable["Run"]:
         if self.location.database and not self.location.database.exists():
             return []
         ours = f"name LIKE '{layout.EXPERIMENT_PREFIX}%'"
@@ -142,7 +142,8 @@ class Store:
         return parse_stored(Record, text, where, remedy) if text else None
 
     @contextmanager
-    def _failing_clearly(self) -> Iterator[None]:
+    def failing_clearly(self) -> Iterator[None]:
+        """Turn whatever MLflow raises in the block into a TrackingError."""
         try:
             yield
         except UserError:
@@ -152,12 +153,10 @@ class Store:
             raise TrackingError(f"MLflow at {self.location}: {_reason(error)}. {advice}".rstrip()) from error
 
 
-def _every(search: Callable[..., Any], **query: Any) -> list[Any]:
-    found = page = search(**query, max_results=_PAGE)
+def _every(search: Callable[..., Any], **query: Any) -> Iterator[Any]:
+    yield from (page := search(**query, max_results=_PAGE))
     while page.token:
-        page = search(**query, max_results=_PAGE, page_token=page.token)
-        found.extend(page)
-    return list(found)
+        yield from (page := search(**query, max_results=_PAGE, page_token=page.token))
 
 
 def _reason(error: BaseException) -> str:
