@@ -1,6 +1,6 @@
 """The one reader of sentence pairs. docs/file-formats.md has the rules.
 
-source     opens a file and picks its format: text, delimited, json_lines, binary and companions yield rows
+source     opens a file and picks its format; delimited, json_lines, binary and companions turn it into rows
 header     finds where the data starts
 columns    finds the two sentences and the label
 records    checks each row against those decisions
@@ -19,7 +19,7 @@ from .companions import Gold, find_gold
 from .labels import infer_target, parse_labels
 from .limits import check_sentence
 from .options import ReadOptions
-from .records import read_records
+from .records import labelled_pairs, read_records
 from .source import STDIN, open_source
 
 __all__ = [
@@ -62,11 +62,8 @@ def read_pairs(path: Path, options: ReadOptions = _GUESS, *, need_labels: bool =
         gold = Gold(gold_file)
         records = gold.label(records, account)
     labels = None
-    if scored := [record for record in records if record.label]:
-        for record in records:
-            if not record.label:
-                account.tally("pairs skipped because they have no label", record.line)
-        records = scored
+    if any(record.label for record in records):
+        records = labelled_pairs(records, account)
         cells = [(record.label_line, record.label) for record in records]
         labels = parse_labels(cells, options, gold.account if gold_file else account, account)
     elif need_labels:

@@ -42,6 +42,7 @@ class Columns:
 
     names: list[str]
     body: list[Row]
+    width: int
     options: ReadOptions
     account: Account
 
@@ -66,24 +67,20 @@ class Columns:
             return given
         if fixed is not None:
             return fixed
-        others = [column for column in range(self._width) if column not in sentences]
+        others = [column for column in range(self.width) if column not in sentences]
         plausible = [column for column in others if label_like(self._cells(column), self.options.positive)]
         named = [column for column in others if names_label(self._name(column))]
         found = [column for column in named if column in plausible] or named
         found = found or [column for column in plausible if not self._is_bookkeeping(column, min(sentences))]
         if len(found) > 1:
             self.account.refuse(f"the label could be {self._list(found, 'or')}. Choose with --label-column.")
-        if found and not named and (self.names or len(others) > 1):
+        if found and not named and (self.names or len(others) > 1 or found[0] < min(sentences)):
             self.account.remark(f"took {self.describe(found[0])} for the label; --label-column chooses another")
         return found[0] if found else None
 
     def describe(self, column: int) -> str:
         name = self._name(column)
         return f"column {column + 1} ({excerpt(name)})" if name else f"column {column + 1}"
-
-    @property
-    def _width(self) -> int:
-        return len(self.names) or max((row.width for row in self.body), default=0)
 
     def _name(self, column: int) -> str:
         return self.names[column] if column < len(self.names) else ""
@@ -99,9 +96,9 @@ class Columns:
             return None
         found = [column for column, name in enumerate(self.names) if name == wanted]
         if wanted.isdecimal():
-            if 1 <= int(wanted) <= self._width:
+            if 1 <= int(wanted) <= self.width:
                 return int(wanted) - 1
-            self.account.refuse(f"has no column {wanted}: they are numbered from 1 to {self._width}.")
+            self.account.refuse(f"has no column {wanted}: they are numbered from 1 to {self.width}.")
         found = found or [column for column, name in enumerate(self.names) if words(name) == words(wanted)]
         if len(found) > 1:
             self.account.refuse(f"'{wanted}' names {self._list(found, 'and')}. Give the column's number.")
@@ -114,20 +111,20 @@ class Columns:
         known = sentence_columns(self.names, known_only=True)
         candidates = known or sentence_columns(self.names, known_only=False)
         found = [pair for pair in candidates if all(map(self._is_text, pair))]
-        prose = [column for column in range(self._width) if self._is_prose(column)]
+        prose = [column for column in range(self.width) if self._is_prose(column)]
         if len(prose) >= 2 and not (known and found):
             found = [pair for pair in found if set(pair) <= set(prose)]
         elif not found and len(known) == 1:
             found = known  # sentences such as 007
+        elif len(prose) >= 2 and not any(set(pair) & set(prose) for pair in found):
+            found = [*found, (prose[0], prose[1])]  # `source` and `target` may be two languages
         if len(found) > 1:
             self._refuse_sentences(sorted({column for pair in found for column in pair}))
         return found[0] if found else None
 
     def _sentences_by_content(self) -> tuple[int, int]:
         text = [
-            column
-            for column in range(self._width)
-            if self._is_text(column) and not names_identifier(self._name(column))
+            column for column in range(self.width) if self._is_text(column) and not names_identifier(self._name(column))
         ]
         found = text if len(text) <= 2 else [column for column in text if self._is_prose(column)]
         if len(found) != 2:

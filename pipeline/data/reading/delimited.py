@@ -67,7 +67,9 @@ def _fit(head: list[Line], delimiter: str, quotes: bool | None) -> tuple[bool, b
     columns = range(min(max((len(row.cells) for row in split), default=0), 50))
     labelled = mostly and any(label_like([row.text(column) for row in split[-50:]]) for column in columns)
     regular = len(split) / max(len(rows), 1) if delimiter == "\t" else _regular(rows)
-    return named_header(rows) is not None, mostly, labelled and len(columns) > 2, regular
+    header = named_header(rows)
+    named = header is not None and "\t" not in "".join(header.filled)
+    return mostly, named, labelled and len(columns) > 2, regular
 
 
 def _quotes_are_text(head: list[Line]) -> bool:

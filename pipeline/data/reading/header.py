@@ -34,6 +34,8 @@ def find_top(head: list[Row], options: ReadOptions, account: Account) -> Top:
     start = next((at for at, row in enumerate(head[:_MAX_TITLE_ROWS]) if _could_start_table(row, width)), 0)
     first, *rest = head[start:]
     if options.header or _is_header(first, rest, options, account):
+        if not options.header:
+            account.remark(f"took {account.unit} {first.line} for a header; if it is a pair, pass --no-header")
         return Top(head[:start], first, rest)
     # With no header below it, only a lone cell is safely a title: anything more may be a damaged pair.
     titles = [row for row in head[:start] if len(row.filled) == 1 and (width > 2 or len(row.cells) == 1)]
@@ -58,7 +60,9 @@ def _row_with_given_names(head: list[Row], options: ReadOptions) -> Row | None:
 
 
 def _is_pair(row: Row, header: Row) -> bool:
-    return len(row.filled) >= len(header.filled) and not all(map(could_be_name, row.filled))
+    """Whether a row above the header is data, which would make the header a mere coincidence."""
+    complete = len(row.filled) >= len(header.filled) and (len(header.filled) == 2 or any(map(is_label, row.filled)))
+    return complete and not all(map(could_be_name, row.filled))
 
 
 def _could_start_table(row: Row, width: int) -> bool:

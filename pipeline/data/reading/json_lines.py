@@ -10,6 +10,7 @@ from .rows import Row, Source
 from .text import Line, peek_lines
 
 _START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*("[^\t]*\]\s*$|\{\s*"|\{?\s*$))')
+_ARRAY = re.compile(r"\s*\[\s*[{[]")
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 # Numbers stay as they were written, so that the sentence 1.50 is not changed to 1.5.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -21,6 +22,8 @@ def looks_like_json(head: list[Line]) -> bool:
 
 def read_json_lines(lines: Iterator[Line], account: Account) -> Source:
     head, lines = peek_lines(lines)
+    if _ARRAY.match("".join(text for _, text in head[:5])):
+        account.refuse("one JSON array, not JSON Lines. Put each object on its own line, as `jq -c '.[]'` does.")
     objects = (value for line in head if isinstance(value := _parse(line, account), dict))
     keys = list(dict.fromkeys(key for value in objects for key in value))
 

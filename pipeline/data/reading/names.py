@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+_ASIDE = re.compile(r"[(\[][^)\]]{2,}[)\]]")
 _SIDES = (
     {"1", "a", "one", "first", "1st", "left", "x"},
     {"2", "b", "two", "second", "2nd", "right", "y"},
@@ -45,7 +46,7 @@ def could_be_name(cell: str) -> bool:
 
 
 def names_identifier(name: str) -> bool:
-    return name == "#" or bool(_IDENTIFIER.intersection(words(name)))
+    return name == "#" or (bool(_IDENTIFIER.intersection(words(name))) and "yes" not in words(name))
 
 
 def rules_out_label(name: str) -> bool:
@@ -63,7 +64,8 @@ def names_text(name: str) -> bool:
 
 def sentence_columns(names: Sequence[str], *, known_only: bool) -> list[tuple[int, int]]:
     """Columns named as the two sides of a pair, first side first: `text_a` and `text_b`, or any `x1` and `x2`."""
-    split = [words(name) if could_be_name(name) and not names_identifier(name) else [] for name in names]
+    names = [_ASIDE.sub("", name) if could_be_name(name) else "" for name in names]
+    split = [words(name) if not names_identifier(name) else [] for name in names]
     first, second = (_stems(split, marks) for marks in _SIDES)
     found = [
         (a, b)

@@ -12,6 +12,8 @@ from .limits import MAX_SENTENCE, check_sentence
 from .options import ReadOptions
 from .rows import Row, Source, peek_rows
 
+_NO_SENTENCES = ("", "total", "sum", "mean", "average")
+
 
 class Record(NamedTuple):
     """A pair, with its label still as text and empty if there is none."""
@@ -32,21 +34,42 @@ def read_records(source: Source, options: ReadOptions, *, with_labels: bool) -> 
             account.refuse("the pairs start too far down. Pass over the rows above with --skip-rows.", row.line)
         return
     layout = _layout(source, top, options, with_labels)
-    blank_lines = range(0)
-    for row in rows:
-        if row.line < top.body[0].line:
-            continue
-        if row.blank:
-            blank_lines = range(blank_lines.start if blank_lines else row.line, row.line + 1)
-            continue
-        # Blank rows count only now, since those at the very end are not worth a note.
-        for line in blank_lines:
-            account.tally("blank rows skipped", line)
-        blank_lines = range(0)
+    top_line = max((row.line for row in (*top.titles, top.header) if row), default=0)
+    for row in _without_blanks((row for row in rows if row.line > top_line), source):
         if top.header and row.cells == top.header.cells:
             account.tally("repeats of the header skipped", row.line)
         else:
             yield layout.record(row)
+
+
+def _without_blanks(rows: Iterator[Row], source: Source) -> Iterator[Row]:
+    waiting = range(0)  # empty lines, which are not worth a note if nothing follows them
+    for row in rows:
+        # In JSON and Parquet, empty values were put there on purpose.
+        blank = not row.cells if source.names else row.blank
+        if blank:
+            waiting = range(waiting.start if waiting else row.line, row.line + 1)
+        if not blank or (source.delimited and len(row.cells) > 1):
+            for line in waiting:
+                source.account.tally("blank rows skipped", line)
+            waiting = range(0)
+        if not blank:
+            yield row
+
+
+def labelled_pairs(records: list[Record], account: Account) -> list[Record]:
+    """Leave out what can be neither learned from nor evaluated on."""
+    kept = []
+    for record in records:
+        if not record.label:
+            account.tally("pairs skipped because they have no label", record.line)
+        elif (record.a + record.b).casefold().rstrip(":") in _NO_SENTENCES and not (record.a and record.b):
+            account.tally("rows skipped because they have no sentences, like a total", record.line)
+        else:
+            kept.append(record)
+    if not any(record.a and record.b for record in kept):
+        account.refuse("no row has two sentences and a label. Check the file, and --a-column and --b-column.")
+    return kept
 
 
 @dataclass(frozen=True)
@@ -66,21 +89,20 @@ class _Layout:
     def record(self, row: Row) -> Record:
         if len(row.cells) < self.fewest or (self.most and len(row.cells) > self.most and row.width > self.most):
             self._refuse_width(row)
-        a, b = self._sentence(row, self.a), self._sentence(row, self.b)
+        a, b = self._cell(row, self.a), self._cell(row, self.b)
+        if max(len(a), len(b)) > MAX_SENTENCE:
+            check_sentence(max(a, b, key=len), f"{self.account.name}, {self.account.unit} {row.line}")
         if not (a and b):
             self.account.tally("pairs with an empty sentence", row.line)
         if self.delimited and ("\n" in a or "\n" in b):
             self.account.tally("pairs with a line break inside quotes", row.line)
-        return Record(row.line, a, b, "" if self.label is None else row.text(self.label), row.line)
+        return Record(row.line, a, b, "" if self.label is None else self._cell(row, self.label), row.line)
 
-    def _sentence(self, row: Row, column: int) -> str:
+    def _cell(self, row: Row, column: int) -> str:
         text = row.cells[column] if column < len(row.cells) else ""
         if text is None:
-            self.account.refuse(
-                f"{self.columns.describe(column)} is missing or is not text. Put a sentence there.", row.line
-            )
-        if len(text) > MAX_SENTENCE:
-            check_sentence(text, f"{self.account.name}, {self.account.unit} {row.line}")
+            problem = "is missing, or holds neither text nor a number. Mend it, or delete the row."
+            self.account.refuse(f"{self.columns.describe(column)} {problem}", row.line)
         return text
 
     def _refuse_width(self, row: Row) -> None:
@@ -108,7 +130,9 @@ def _top(source: Source, head: list[Row], options: ReadOptions) -> Top:
 def _layout(source: Source, top: Top, options: ReadOptions, with_labels: bool) -> _Layout:
     account = source.account
     names = source.names or ([cell or "" for cell in top.header.cells] if top.header else [])
-    columns = Columns(names, top.body, options, account)
+    widths = Counter(len(row.cells) for row in top.body)
+    usual = widths.most_common(1)[0][0] if source.delimited else max(widths)
+    columns = Columns(names, top.body, len(names) or usual, options, account)
     sentences, label = source.sentences, None
     if not names and is_sts_benchmark(top.body):
         account.facts["layout"] = "STS Benchmark"
@@ -123,8 +147,7 @@ def _layout(source: Source, top: Top, options: ReadOptions, with_labels: bool) -
     if source.delimited:
         fewest = max(a, b, label or 0) + 1
         if not sentences:
-            usual = Counter(len(row.cells) for row in top.body).most_common(1)[0][0]
-            most = len(names) or usual
+            most = columns.width
             if top.header and usual <= top.header.width:
                 most = top.header.width
             if label is None:

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
     @property
     def blank(self) -> bool:
-        return all(cell == "" for cell in self.cells)
+        return self.cells.count("") == len(self.cells)
 
     @property
     def width(self) -> int:

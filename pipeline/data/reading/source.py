@@ -45,7 +45,7 @@ def _open(path: Path, stack: ExitStack, account: Account) -> io.BufferedReader:
         account.refuse(f"{error.strerror}.")
     stack.enter_context(stream)
     if stream.peek(2).startswith(b"\x1f\x8b"):
-        return stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=stream)))  # type: ignore[arg-type]
+        return stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=stream)))
     return stream
 
 

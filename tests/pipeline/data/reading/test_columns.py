@@ -1,0 +1,107 @@
+import pytest
+
+from mpsim.pipeline.data.reading import read_pairs
+from mpsim.pipeline.errors import UserError
+
+PAIRS = [
+    ("A man cooks.", "Someone cooks.", 1),
+    ("It is shut.", "It rains hard.", 0),
+    ("Dogs bark.", "Dogs are loud.", 1),
+]
+
+
+def table(header, row):
+    lines = [row.format(a=a, b=b, y=y, n=n) for n, (a, b, y) in enumerate(PAIRS, start=1)]
+    return "\n".join([header, *lines] if header else lines)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Sentence A,Sentence B,Similarity", "{a},{b},{y}"),
+        ("SENTENCEB,SENTENCEA,LABEL", "{b},{a},{y}"),
+        ("label,text_2,text_1", "{y},{b},{a}"),
+        ("Second sentence,First sentence,Duplicate (yes/no)", "{b},{a},{y}"),
+        ("Text 2 (edited),Text 1 (original),Score (0-1)", "{b},{a},{y}"),
+        ("hypothesis,premise,gold_label", "{b},{a},{y}"),
+        ("frase2,frase1,nota", "{b},{a},{y}"),
+        ("id,qid1,qid2,question1,question2,is_duplicate", "{n},{n}1,{n}2,{a},{b},{y}"),
+        ("source1,source2,sentence1,sentence2,score", "A web page,A news wire,{a},{b},{y}"),
+        ("s1,s2,comment,predicted_score,score", "{a},{b},Checked by two raters,0.{n},{y}"),
+        (",left,right,rated", "{n},{a},{b},{y}"),
+        ("Nummer,Satz,Vergleich,Jahr,Wert", "{n},{a},{b},2021,{y}"),
+        (None, "{y},{a},{b}"),
+        (None, "{n},{a},{b},{y}"),
+        (None, "p-{n},news,{a},{b},{y}"),
+        (None, "{y},70287{n},70297{n},{a},{b}"),
+    ],
+)
+def test_columns_are_found_by_name_or_content(read, header, row):
+    assert read(table(header, row))[0] == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("id,a,b", "{n},{a},{b}"),
+        (",a,b", "{y},{a},{b}"),
+        ("a,b,year", "{a},{b},{y}"),
+        ("Customer query,FAQ title", "{a},{b}"),
+        (None, "{n},{a},{b}"),
+        (None, "{a},{b},00{n}"),
+        (None, "{a},{b}"),
+    ],
+)
+def test_an_id_is_never_the_label(read, save, header, row):
+    assert read(table(header, row))[0] == [(a, b, None) for a, b, _ in PAIRS]
+    with pytest.raises(UserError, match="found no labels"):
+        read_pairs(save(table(header, row)))
+
+
+@pytest.mark.parametrize("first", ["a,b,1", "question,answer,0", "NA,007,1", "Text one,Text two,yes"])
+def test_a_first_pair_is_not_taken_for_a_header(read, first):
+    assert len(read(first + "\n" + table(None, "{a},{b},{y}"))[0]) == 4
+
+
+@pytest.mark.parametrize("first", ["Hello,Hi,n/a", "Hello,Hi,1..0", "It is late.,It is dark.,high"])
+def test_nor_is_one_with_a_bad_label(refusal, first):
+    assert "line 1:" in refusal(first + "\n" + table(None, "{a},{b},{y}"))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "message", "options"),
+    [
+        ("a,b,score,label", "{a},{b},0.{n},{y}", "Choose with --label-column", {"label_column": "Label"}),
+        (None, "{a},{b},0.{n},{y}", "column 3 or column 4", {"label_column": 4}),
+        ("p,q,r,score", "{a},Some more text,{b},{y}", "all hold text", {"a_column": "p", "b_column": "r"}),
+        ("source,target,old,new,score", "en,de,{a},{b},{y}", "all hold text", {"a_column": 3, "b_column": 4}),
+        ("a,b,score,score", "{a},{b},{y},0.{n}", "the label could be", {"label_column": 3}),
+    ],
+)
+def test_an_ambiguity_is_refused_until_an_option_settles_it(read, refusal, header, row, message, options):
+    assert message in refusal(table(header, row))
+    assert read(table(header, row), **options)[0] == PAIRS
+
+
+def test_a_row_that_could_be_a_header_or_a_pair(read, refusal):
+    content = table("Vorher,Nachher", "{a},{b}")
+    assert "line 1: 'Vorher', 'Nachher' could be a header or a pair" in refusal(content)
+    assert len(read(content, header=True)[0]) == 3
+    assert len(read(content, header=False)[0]) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label_column": "scor"}, "Did you mean 'score'?"),
+        ({"label_column": 9}, "numbered from 1 to 3"),
+        ({"label_column": "a"}, "both a sentence and the label"),
+        ({"a_column": 1, "b_column": "a"}, "both sentences are in column 1"),
+    ],
+)
+def test_a_wrong_column_option_is_refused(refusal, options, message):
+    assert message in refusal(table("a,b,score", "{a},{b},{y}"), **options)
+
+
+def test_an_empty_column_of_sentences_is_refused(refusal):
+    assert "no row has two sentences" in refusal(table("a,b,score", ",{b},{y}"))

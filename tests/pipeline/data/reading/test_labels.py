@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from mpsim.model.target import Target
+from mpsim.pipeline.data.reading import check_labels, infer_target, read_pairs
+from mpsim.pipeline.errors import UserError
+
+
+def labelled(labels, delimiter="\t"):
+    return f"a{delimiter}b{delimiter}label\n" + "".join(f"x y{delimiter}z w{delimiter}{label}\n" for label in labels)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "values"),
+    [
+        (["Yes", "no", "Y", "N"], {}, [1, 0, 1, 0]),
+        (["TRUE", "False", "1.0", "0"], {}, [1, 0, 1, 0]),
+        (["duplicate", "not_duplicate"], {}, [1, 0]),
+        (["Ja", "nein", "ja"], {"positive": "ja"}, [1, 0, 1]),
+        (["1.0", "-1"], {"positive": 1}, [1, 0]),
+        (["−0.5", "+2", "1e-1", ".5"], {}, [-0.5, 2, 0.1, 0.5]),
+        (["4,400", "0,800"], {}, [4.4, 0.8]),
+        (["4,5", "3.5"], {}, [4.5, 3.5]),
+        (["1,234", "2"], {"decimal": "comma"}, [1.234, 2]),
+        (["1,234", "2"], {"decimal": "point"}, [1234, 2]),
+    ],
+)
+def test_labels_as_people_write_them(read, labels, options, values):
+    assert [label for *_, label in read(labelled(labels), **options)[0]] == values
+
+
+def test_semicolons_mean_that_commas_are_decimal(read):
+    assert read(labelled(["4,400"], ";"))[0][0][2] == 4.4
+
+
+def test_several_classes_that_count_as_no_get_a_note(read):
+    assert "'neutral', 'nuetral'" in read(labelled(["entails", "neutral", "nuetral"]), positive="entails")[1]
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (["2", "1,234"], {}, "line 3: the mark in '1,234' could stand for decimals or for thousands"),
+        (["2,5", "1.234"], {}, "line 3: the mark in '1.234'"),
+        (["2", "NaN"], {}, "line 3: 'NaN' is not a label"),
+        (["2", "1e999"], {}, "line 3: the label '1e999' is not a number"),
+        (["2", "1_0"], {}, "line 3: the label '1_0' is not a number"),
+        (["3.5", "yes"], {}, "line 3: the label 'yes' is a yes or no, but line 2"),
+        (["ja", "nein"], {}, "--positive"),
+        (["gleich", "anders"], {"positive": "glich"}, "Did you mean 'gleich'?"),
+    ],
+)
+def test_doubtful_labels_are_refused(refusal, labels, options, message):
+    assert message in refusal(labelled(labels), **options)
+
+
+@pytest.mark.parametrize(
+    ("labels", "given", "target"),
+    [
+        ([0, 1, 1], None, Target("binary")),
+        ([0, 1, 1], (0, 5), Target("graded", 0, 5)),
+        ([0.05, 0.9], None, Target("graded", 0, 1)),
+        ([1.2, 4.9], None, Target("graded", 1, 5)),
+        ([0.4, 5], None, Target("graded", 0, 5)),
+        ([1, 4], None, Target("graded", 1, 4)),
+        ([-3, 97], None, Target("graded", -3, 97)),
+    ],
+)
+def test_the_target_follows_from_the_labels(labels, given, target):
+    assert infer_target(np.array(labels, float), given) == target
+
+
+@pytest.mark.parametrize(("labels", "message"), [([2, 2], "every label is 2"), ([1, 7], "outside the range 0 to 5")])
+def test_labels_that_make_no_task_are_refused(labels, message):
+    with pytest.raises(UserError, match=message):
+        infer_target(np.array(labels, float), (0, 5))
+
+
+def test_labels_are_checked_against_a_known_target(save):
+    reading = read_pairs(save(labelled([1, 0.5])))
+    check_labels(reading, Target("graded", 0, 5))
+    for target in (Target("binary"), Target("graded", 1, 5)):
+        with pytest.raises(UserError, match=r"line 3: the label is 0\.5"):
+            check_labels(reading, target)
