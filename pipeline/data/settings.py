@@ -25,7 +25,7 @@ class TaskSettings(ReadOptions):
     train: str
     dev: str | None = None
     test: str | None = None
-    holdout: float = Field(0.1, ge=0, lt=1)
+    holdout: float = Field(default=0.1, ge=0, lt=1)
     range: tuple[float, float] | None = None
     pairs: dict[Split, int] = Field(default_factory=dict)
 

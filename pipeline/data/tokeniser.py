@@ -1,6 +1,7 @@
 """Turn texts into words and, with a spaCy model, Penn tags."""
 
 import sys
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 # spaCy remembers every word that it meets. Starting afresh after this many new strings bounds its memory.
 _STRING_LIMIT = 300_000
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 class Tokeniser:
@@ -29,17 +31,15 @@ class Tokeniser:
         distinct = list(dict.fromkeys(texts))
         if len(self._pipeline.vocab.strings) > self._crowded_at:
             self._start_afresh()
-        # spaCy would make a token of any white space but a single blank.
-        documents = self._pipeline.tokenizer.pipe(" ".join(text.split()) for text in distinct)  # type: ignore[attr-defined]
-        if self._tagger:
-            documents = self._pipeline.pipe(documents, batch_size=64)
+        documents = map(self._pipeline.tokenizer, map(_as_typed, distinct))
+        tagged = self._pipeline.pipe(documents, batch_size=64) if self._tagger else documents
         sentences = {
             text: Sentence(
                 text,
                 tuple([sys.intern(token.text) for token in document]),
                 tuple([sys.intern(token.tag_) for token in document]) if self._tagger else (),
             )
-            for text, document in zip(distinct, documents, strict=True)
+            for text, document in zip(distinct, tagged, strict=True)
         }
         return [sentences[text] for text in texts]
 
@@ -50,6 +50,11 @@ class Tokeniser:
     def _start_afresh(self) -> None:
         self._pipeline = _load(self._tagger)
         self._crowded_at = len(self._pipeline.vocab.strings) + _STRING_LIMIT
+
+
+def _as_typed(text: str) -> str:
+    """Undo what editors do to text. spaCy would also make a token of any white space but a single blank."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES).split())
 
 
 def _load(tagger: Path | None) -> "Language":

@@ -8,7 +8,8 @@ _GLOVE_RMS = 0.35
 
 def unit_rows(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     lengths: NDArray[np.float32] = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors / np.maximum(lengths, np.float32(1e-12))
+    units: NDArray[np.float32] = np.divide(vectors, np.maximum(lengths, 1e-12))
+    return units
 
 
 def at_glove_scale(vectors: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -24,7 +24,7 @@ class PretrainedSettings(_Table):
     """`url` is an address or the name of a well-known file. `member` picks one of several files in a zip archive."""
 
     url: str | None = None
-    checksum: str | None = Field(None, pattern=r"^(sha256:[0-9a-f]{64}|md5:[0-9a-f]{32})$")
+    checksum: str | None = Field(default=None, pattern=r"^(sha256:[0-9a-f]{64}|md5:[0-9a-f]{32})$")
     member: str | None = None
 
     @property
@@ -48,34 +48,34 @@ class PretrainedSettings(_Table):
 
 
 class GloveSettings(PretrainedSettings):
-    path: str = Field("data/raw/spacy", min_length=1)
+    path: str = Field(default="data/raw/spacy", min_length=1)
 
 
 class ParagramSettings(PretrainedSettings):
     """All from `dim` on is the recipe for PARAGRAM-style vectors, and does not apply to a file."""
 
-    path: str = Field("data/raw/ppdb", min_length=1)
-    dim: int = Field(25, ge=2)
+    path: str = Field(default="data/raw/ppdb", min_length=1)
+    dim: int = Field(default=25, ge=2)
     epochs: PositiveInt = 3
-    batch_size: int = Field(100, ge=2)
+    batch_size: int = Field(default=100, ge=2)
     learning_rate: PositiveFloat = 0.1
     margin: PositiveFloat = 0.6
-    pull: float = Field(0.01, ge=0)
-    seed: int = Field(0, ge=0, lt=2**32)
+    pull: float = Field(default=0.01, ge=0)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 class Word2VecSettings(_Table):
     """`path` may name a text file with a sentence on each line, to learn from in place of the training sentences."""
 
-    path: str = Field("data/prepared", min_length=1)
-    dim: int = Field(100, ge=2)
+    path: str = Field(default="data/prepared", min_length=1)
+    dim: int = Field(default=100, ge=2)
     window: PositiveInt = 5
     epochs: PositiveInt = 10
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 class PosSettings(Word2VecSettings):
-    dim: int = Field(200, ge=2)
+    dim: int = Field(default=200, ge=2)
     epochs: PositiveInt = 5
 
 

@@ -153,6 +153,10 @@ def _text_entries(lines: Iterator[tuple[int, bytes]], where: str) -> Iterator[_R
     if header := _HEADER.fullmatch(first[0][1] + b"\n"):
         announced, dim = int(header[1]), int(header[2])
         del first[0]
+    elif len(first) > 1 and all(_is_decimal(line.split()[0]) for _, line in first):
+        raise UserError(
+            f"{where} holds numbers but no words. Begin each line with the word that its numbers stand for."
+        )
     else:
         # A word may hold blanks and end in a number, so the lines vote on the width.
         votes = Counter(_trailing_numbers(line.split()) for _, line in first)
@@ -177,9 +181,9 @@ def _parse(line: bytes, dim: int, where: str, number: int) -> _RawEntry:
         fields.insert(0, b" ")  # the vector of the blank itself
     key = fields[0].strip() or b" "
     *before, last = key.rsplit(None, 1) or [key]
-    if len(fields) <= dim or (before and b"." in last and _is_number(last)):
-        found = _trailing_numbers(line.split())
-        _refuse(line, where, number, f"expected a word and {dim} numbers, but found {found}. Mend or remove the line")
+    if len(fields) <= dim or b"\t" in key or (before and _is_decimal(last)):
+        problem = f"expected a word and {dim} numbers, but found {len(line.split()) - 1} fields after the first"
+        _refuse(line, where, number, f"{problem}. Mend or remove the line")
     try:
         vector = np.array(list(map(float, fields[1:])))
     except ValueError:
@@ -192,6 +196,10 @@ def _parse(line: bytes, dim: int, where: str, number: int) -> _RawEntry:
 
 def _trailing_numbers(fields: list[bytes]) -> int:
     return sum(1 for _ in itertools.takewhile(_is_number, reversed(fields[1:])))
+
+
+def _is_decimal(field: bytes) -> bool:
+    return b"." in field and _is_number(field)
 
 
 def _is_number(field: bytes) -> bool:

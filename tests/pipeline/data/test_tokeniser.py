@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -24,10 +26,15 @@ def test_words_keep_their_case_and_the_text_is_untouched(plain):
     assert plain([text]) == [(text, ("The", "dog", "is", "n't", "running", "."), ())]
 
 
-@given(st.lists(st.text(max_size=40), max_size=4))
+def test_curly_quotes_and_loose_accents_give_the_same_words(plain):
+    edited, typed = plain(["\u201cIt isn\u2019t a cafe\u0301\u201d", '"It isn\'t a café"'])
+    assert edited.words == typed.words
+
+
+@given(st.lists(st.text(st.characters(codec="utf-8", exclude_categories=["Pi", "Pf"]), max_size=40), max_size=4))
 def test_any_text_loses_only_its_white_space_and_splits_alike_with_a_tagger(plain, tagging, texts):
     for text, bare, tagged in zip(texts, plain(texts), tagging(texts), strict=True):
-        assert "".join(bare.words) == "".join(text.split())
+        assert "".join(bare.words) == "".join(unicodedata.normalize("NFC", text).split())
         assert all(bare.words)
         assert tagged.words == bare.words
         assert len(tagged.tags) == len(tagged.words)

@@ -1,12 +1,16 @@
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsim.pipeline.embeddings.paragram import margin_gradient, read_word_pairs, train_paragram
+from mpsim.pipeline.embeddings.build import build_vectors
+from mpsim.pipeline.embeddings.paragram import _principal_components, margin_gradient, read_word_pairs, train_paragram
 from mpsim.pipeline.embeddings.scale import unit_rows
-from mpsim.pipeline.embeddings.settings import ParagramSettings
+from mpsim.pipeline.embeddings.settings import EmbeddingSettings, ParagramSettings
 from mpsim.pipeline.embeddings.table import Table
 from mpsim.pipeline.errors import UserError
 
@@ -46,3 +50,21 @@ def test_paraphrases_become_nearest_neighbours_and_a_seed_repeats():
 def test_more_dimensions_than_the_start_has_are_refused():
     with pytest.raises(UserError, match=r"paragram\.dim is 31"):
         train_paragram(PAIRS, START, ParagramSettings(dim=31), "toy pairs")
+
+
+def test_on_the_real_pairs_they_beat_glove_on_simlex(mirror):
+    from gensim.test.utils import datapath
+    from scipy.stats import spearmanr
+
+    lines = Path(datapath("simlex999.txt")).read_text().splitlines()
+    first, second, gold = zip(*(line.split() for line in lines if not line.startswith("#")), strict=True)
+
+    def correlation(table):
+        cosines = (unit_rows(table.lookup(first)) * unit_rows(table.lookup(second))).sum(axis=1)
+        return spearmanr(cosines, np.array(gold, float)).statistic
+
+    glove, paragram = (build_vectors(name, None, EmbeddingSettings()).table for name in ("glove", "paragram"))
+    untrained = replace(paragram, vectors=_principal_components(glove.lookup(list(paragram.rows)), 25))
+    scores = {"glove": correlation(glove), "start": correlation(untrained), "paragram": correlation(paragram)}
+    print(scores)
+    assert scores["start"] < scores["glove"] < 0.5 < scores["paragram"]

@@ -126,6 +126,8 @@ def test_a_damaged_file_gives_finite_vectors_of_one_size_or_a_message(read, form
         (CLEAN + "typo 1 2,5 3", "line 4 .*'2,5' is not one"),
         (CLEAN + "void 1 nan 3", "line 4 .*finite"),
         (CLEAN + "huge 1 1e39 3", "line 4 .*finite"),
+        ("the\tabout\t0.5\t1.5\n", "line 1 .*2 numbers, but found 3"),
+        ("0.1 0.2 0.3\n0.4 0.5 0.6\n", "numbers but no words"),
         ("the,0.5,1.5\n", "line 1 .*blanks between"),
         ("5 3\n" + CLEAN, "announces 5 vectors, but it holds 3"),
         ("3 4\n" + CLEAN, "line 2 .*4 numbers, but found 3"),
