@@ -19,7 +19,10 @@ from .workspace import PACKAGE_ROOT, Workspace
 CODE_DIGEST = "mpsim.lock"
 _SOURCE_FOLDERS = ("model", "pipeline")
 _SAMPLE = PACKAGE_ROOT / "pipeline" / "sample"
-_IGNORED = ("/data/raw/", "/data/prepared/", "/data/embeddings/", "/manifests/", "/weights/", "/.mpsim/", "/mlflow.db*")
+_IGNORED = (
+    *("/data/raw/", "/data/prepared/", "/data/embeddings/", "/manifests/", "/weights/"),
+    *("/.mpsim/", "/mlflow.db*", "/mlartifacts/", "/dvc_plots/"),
+)
 
 
 def create_workspace(folder: Path, *, sample: bool = False) -> Workspace:

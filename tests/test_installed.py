@@ -1,0 +1,150 @@
+"""mpsim as a user gets it: from a wheel, in a folder with a model.py of its own, through DVC, Ray and MLflow."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+from tracing import beyond_loopback, calls_in, traced
+
+from mpsim.pipeline.workspace import PACKAGE_ROOT
+
+SHIPPED = ("model", "pipeline", "sweeps")
+SAMPLE = PACKAGE_ROOT / "pipeline" / "sample" / "corpora" / "sick"
+# With these set, the libraries would behave whether or not mpsim tells them to.
+HINTS = ("RAY_", "MLFLOW_", "DVC_", "PYTEST_", "CI", "GITHUB_ACTIONS", "DO_NOT_TRACK", "MPSIM_", "PYTHONPATH")
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    source = tmp_path_factory.mktemp("source")
+    for folder in SHIPPED:
+        shutil.copytree(PACKAGE_ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", "dvc.yaml", "params.yaml"):
+        shutil.copy(PACKAGE_ROOT / name, source)
+    pip("wheel", "--no-build-isolation", "--wheel-dir", source / "dist", source)
+    return next((source / "dist").glob("*.whl"))
+
+
+def pip(*arguments, python=sys.executable):
+    options = ["--no-deps", "--no-index", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([python, "-m", "pip", *arguments, *options], check=True)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("home")
+    (folder / "model.py").write_text("raise SystemExit('this model.py belongs to the user')\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(wheel, home, tmp_path_factory):
+    """Run a command in a new environment that has the wheel, and borrows its dependencies from this one."""
+    prefix = tmp_path_factory.mktemp("environment")
+    venv.create(prefix, symlinks=True)
+    libraries = Path(sysconfig.get_path("purelib", "venv", {"base": prefix}))
+    (libraries / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    pip("install", "--ignore-installed", wheel, python=prefix / "bin" / "python")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(HINTS)}
+    environment |= {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}", "MPSIM_CACHE": str(home / "cache")}
+
+    def run(*command, cwd=home, **variables):
+        done = subprocess.run(command, cwd=cwd, env=environment | variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    found = run("python", "-c", "import mpsim.pipeline as p; print(p.__file__)").stdout
+    assert Path(found.strip()).is_relative_to(prefix)
+    return run
+
+
+@pytest.fixture(scope="module")
+def demo_output(run, home):
+    return run(*traced(home / "trace", "mpsim", "demo", "demo")).stdout
+
+
+@pytest.fixture
+def demo(demo_output, home):
+    return home / "demo"
+
+
+def results(workspace):
+    with (workspace / "reports" / "results.csv").open() as file:
+        return {(row["task"], row["variant"]): row["trial_id"] for row in csv.DictReader(file)}
+
+
+def test_the_wheel_lacks_no_file(wheel):
+    files = (file for folder in SHIPPED for file in (PACKAGE_ROOT / folder).rglob("*") if file.is_file())
+    wanted = {f"mpsim/{file.relative_to(PACKAGE_ROOT)}" for file in files if "__pycache__" not in file.parts}
+    shipped = {name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("mpsim/")}
+    assert shipped == wanted | {"mpsim/dvc.yaml", "mpsim/params.yaml"}
+
+
+def test_the_demo_prints_the_tables_of_all_configurations(demo_output, demo):
+    assert len(results(demo)) == 26
+    assert all(f"Table {number}" in demo_output for number in (1, 2, 3, 4))
+    assert "sample" in demo_output
+    assert "missing" not in demo_output
+
+
+def test_a_local_run_stays_on_loopback(demo, home):
+    calls = calls_in(home / "trace")
+    assert {("bind", "127.0.0.1"), ("connect", "127.0.0.1")} <= calls
+    assert beyond_loopback(calls) == set()
+
+
+def test_the_trace_would_show_a_listener_beyond_loopback(tmp_path):
+    script = "import socket; socket.socket().bind(('', 0))"
+    subprocess.run(traced(tmp_path / "trace", sys.executable, "-c", script), check=True)
+    assert beyond_loopback(calls_in(tmp_path / "trace")) == {("bind", "0.0.0.0")}
+
+
+def test_a_second_repro_runs_nothing(run, demo):
+    assert "Running stage" not in run("dvc", "repro", cwd=demo).stdout
+
+
+def test_dvc_shows_metrics_and_plots(run, demo):
+    assert "pearson" in run("dvc", "metrics", "show", cwd=demo).stdout
+    run("dvc", "plots", "show", cwd=demo)
+    assert "train_loss" in (demo / "dvc_plots" / "index.html").read_text()
+
+
+def test_a_moved_workspace_trains_only_what_a_setting_or_a_new_task_touches(run, demo, tmp_path):
+    moved = shutil.copytree(demo, tmp_path / "moved")
+    (moved / "own").mkdir()
+    shutil.copy(SAMPLE / "SICK_train.txt", moved / "own" / "pairs.tsv")
+    params = YAML().load(moved / "params.yaml")
+    params["tuned"]["mpcnn"]["msrvid"]["train"]["epochs"] = 1
+    params["tasks"]["own"] = {"folder": "own", "train": "pairs.tsv"}
+    YAML().dump(params, moved / "params.yaml")
+
+    progress = run("dvc", "repro", cwd=moved).stderr
+
+    assert "tables: 18 finished, 16 to run" in progress
+    assert "sick-grid: 12 finished\n" in progress
+    changed = results(moved).items() - results(demo).items()
+    assert sorted(task for (task, _), _ in changed) == ["msrvid"] * 8 + ["own"] * 8
+
+
+def test_init_makes_a_workspace_that_dvc_runs(run, home, mirror):
+    run("mpsim", "init", "mine")
+    run("dvc", "repro", "download@msrvid", cwd=home / "mine", MPSIM_MIRROR=str(mirror))
+    assert (home / "mine" / "data" / "raw" / "msrvid" / "train" / "STS.input.MSRvid.txt").is_file()
+
+
+def test_a_model_is_trained_scored_and_evaluated(run):
+    small = ["--set=download.source=sample", "--set=mpcnn.per_dimension_filters=2", "--set=train.epochs=4"]
+    run("mpsim", "train", SAMPLE / "SICK_train.txt", "--out", "my-model", *small)
+    scores = run("mpsim", "score", "my-model", SAMPLE / "SICK_trial.txt").stdout.split()
+    assert len(scores) == 20
+    assert all(1 <= float(score) <= 5 for score in scores)
+    assert json.loads(run("mpsim", "evaluate", "my-model", SAMPLE / "SICK_trial.txt", "--json").stdout)["pearson"] > 0.5
