@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Sequence
 
 from filelock import FileLock
@@ -32,7 +33,9 @@ def build_report(workspace: Workspace, *, from_exports: bool = False) -> None:
     report = render(studies)
     with FileLock(workspace.state / "report.lock"):
         publish(workspace.reports, report.files)
-    print(f"{report.text}\n\nTables and figures: {workspace.reports / 'README.md'}\nEvery trial: mpsim ui")
+    text = f"{report.text}\n\nTables and figures: {workspace.reports / 'README.md'}\nEvery trial: mpsim ui"
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))  # not every terminal has ρ and ±
     if missing:
         raise UserError(_lack(workspace, studies))
 

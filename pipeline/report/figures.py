@@ -67,7 +67,11 @@ def heat_maps(figure: Figure, ranking: Ranking, axes: Sequence[Axis]) -> None:
         panel.set_xticks(range(len(columns.labels)), columns.labels, fontsize=9)
         panel.set(xlabel=columns.name, facecolor="#ececec")
         panel.spines[:].set_visible(False)
-        panel.tick_params(length=0)
+        panel.set_xticks(np.arange(len(columns.labels)) - 0.5, minor=True)
+        panel.set_yticks(np.arange(len(rows.labels)) - 0.5, minor=True)
+        panel.set_axisbelow(False)
+        panel.grid(which="minor", color="white", linewidth=2)
+        panel.tick_params(which="both", length=0)
     panels[0].set_yticks(range(len(rows.labels)), rows.labels)
     panels[0].set_ylabel(rows.name)
     figure.colorbar(image, ax=panels, label=_score_label(ranking), pad=0.02)
@@ -76,13 +80,11 @@ def heat_maps(figure: Figure, ranking: Ranking, axes: Sequence[Axis]) -> None:
 def importance(figure: Figure, effects: Sequence[Effect]) -> None:
     figure.set_figheight(1.6 + 0.42 * len(effects))
     panel = figure.subplots()
-    names = [effect.name for effect in effects]
+    names = [f"{effect.name}: {effect.share:.0%}" for effect in effects]
     panel.barh(names, [effect.share for effect in effects], 0.6, color=_BLUE, label="explained")
     chance = [effect.chance for effect in effects]
     panel.scatter(chance, names, 400, _ORANGE, marker="|", linewidths=2.5, label="expected by chance", zorder=3)
-    for row, effect in enumerate(effects):
-        panel.text(max(effect.share, effect.chance) + 0.015, row, f"{effect.share:.0%}", va="center")
-    panel.set(xlim=(0, 1.08), ylim=(len(names) - 0.4, -0.6), xlabel="Share of the variance in the score")
+    panel.set(xlim=(0, 1.02), ylim=(len(names) - 0.4, -0.6), xlabel="Share of the variance in the score")
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.grid(axis="x")
     figure.legend(loc="outside lower center", ncols=2, markerscale=0.6)

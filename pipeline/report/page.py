@@ -60,8 +60,7 @@ Block = Heading | Paragraph | Caution | Table | Picture | Link
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
-    # Links that follow one another make one list.
-    return re.sub(r"(?m)^(- \[.*\n)\n(?=- \[)", r"\1", "\n\n".join(map(_markdown, blocks))) + "\n"
+    return "\n\n".join(map(_markdown, blocks)) + "\n"
 
 
 def as_terminal_text(blocks: Iterable[Block]) -> str:
@@ -79,7 +78,7 @@ def _markdown(block: Block) -> str:
         case Picture(path, caption):
             return f"![{markdown_text(caption.partition('. ')[0])}]({path})\n\n{_markdown_paragraph(caption)}"
         case Link(path, text):
-            return f"- [{path}]({path}): {markdown_text(text)}"
+            return f"[{path}]({path}): {markdown_text(text)}"
         case Table():
             notes = "\n".join(f"- {_markdown_paragraph(note)}" for note in block.notes)
             return f"{_grid(block, markdown_text, '**')}\n\n{notes}".rstrip()

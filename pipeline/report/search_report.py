@@ -29,7 +29,8 @@ def summary(manifest: Manifest, ranking: Ranking, rows: int = _SUMMARY_ROWS) -> 
     point = ranking.winner.point
     blocks.append(Paragraph(f"Winner: {', '.join(f'{key} = {setting_text(value)}' for key, value in point.items())}."))
     if at_edge := edges(manifest.space, point):
-        blocks.append(Caution(f"The winner sits at the edge of a range: {', '.join(at_edge)}. Try a wider one."))
+        advice = "A better value may lie beyond it."
+        blocks.append(Caution(f"The winner sits at the edge of a range: {', '.join(at_edge)}. {advice}"))
     if not ranking.finals:
         return [*blocks, Paragraph("It was not trained again, so it has no test scores.")]
     return blocks + results_table("The winner, trained again", ranking.finals)

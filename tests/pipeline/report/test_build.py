@@ -60,7 +60,9 @@ def test_the_exports_alone_give_everything_else_without_mlflow_or_torch(workspac
             workspace.reports / "manifests",
         ):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-    log = mpsim("report", "--from-exports", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    log = mpsim(
+        "report", "--from-exports", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONIOENCODING": "ascii"}
+    ).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert imported & {"mlflow", "torch", "pydantic"} == {"pydantic"}
     assert contents(workspace.reports) == contents(reported.reports)
