@@ -77,7 +77,8 @@ def train(
     params = configuration.params
     tagger = obtain_model(params.download.source) if TAGGED & set(names) else None
     file = data.files["train"].resolve()
-    task = assemble_task(file.stem, file.name, readings, data.range, data.holdout, tagger and model_folder(tagger))
+    tagger_folder = model_folder(tagger) if tagger else None
+    task = assemble_task(file.stem, file.name, readings, data.range, data.holdout, tagger_folder)
     changes = list(adaptations(task, flatten(configuration.settings()), configuration.given))
     notes = [*_facts(task, data), *map(str, changes)]
     for note in notes:

@@ -34,7 +34,7 @@ and of the vectors may apply to the model.
 
 def model_card(description: Description) -> str:
     history, facts = description.history, description.history.provenance
-    opening = [
+    opening: list[Block] = [
         Heading(f"{description.system} for {history.task}", level=1),
         Paragraph(f"For two sentences, this model gives {output_of(description.target, description.calibration)}."),
     ]

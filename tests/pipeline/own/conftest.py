@@ -17,7 +17,7 @@ def vectors(tmp_path_factory):
 def trained(folder, rows, test_rows, vectors):
     file, test = write_pairs(folder / "train.csv", rows), write_pairs(folder / "test.csv", test_rows)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MPSIM_CACHE", str(folder / "cache"))
+        patch.setenv("MPSIM_CACHE", str(folder.parent / "own-cache"))
         output = train(file, folder / "model", "--test", test, vectors=vectors)
     return SimpleNamespace(model=folder / "model", file=file, test=test, rows=test_rows, out=output.out, err=output.err)
 
