@@ -8,7 +8,7 @@ import socket
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import psutil
 from ..errors import UserError
 from ..source_digest import package_digest
 from ..workspace import user_cache
+from . import reaper
 from .allowance import allowed_cores, allowed_gpus, allowed_memory
 from .share import Node
 from .signals import Interrupts
@@ -53,6 +54,10 @@ def ray_session(folder: Path, least_cores: int, interrupts: Interrupts) -> Itera
         _check_reachable(address)
     private = {} if address else _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": str(folder)}
     strangers = set(psutil.Process().children(recursive=True))
+
+    def started() -> set[psutil.Process]:
+        return set(psutil.Process().children(recursive=True)) - strangers
+
     with _environment(_QUIET | private), redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"ray\b")
         import ray
@@ -63,14 +68,13 @@ def ray_session(folder: Path, least_cores: int, interrupts: Interrupts) -> Itera
             else:
                 _start(folder, least_cores)
             interrupts.listen()
-            yield
+            with reaper.watching(started()):
+                yield
         finally:
             with interrupts.deferred():
-                started = set(psutil.Process().children(recursive=True)) - strangers
+                processes = started()
                 ray.shutdown()
-                for process in started:
-                    with suppress(psutil.Error):
-                        process.kill()
+                reaper.kill(processes)
 
 
 def live_nodes() -> list[Node]:

@@ -179,6 +179,8 @@ class Plan:
         """Whether a setting is a whole number. One that is null shows its type only once it has a value."""
         if current is None:
             current = flatten(self._settings(task, {key: span.high}, self.where)).get(key)
+        if type(current) not in (int, float):
+            raise UserError(f"{self.where}: {key} takes no numbers, so it has no range. List its values.")
         return isinstance(current, int)
 
     def _check_size(self, tasks: tuple[str, ...]) -> None:

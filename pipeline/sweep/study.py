@@ -12,11 +12,18 @@ FORMAT = 1
 _TUNING_KEYS = ("folds", "objective", "tuning_seed")
 _SEARCH_KEYS = ("sampler", "budget", "pruning")
 
-_listed = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
-_empty_if_blank = BeforeValidator(lambda value: {} if value is None else value)
-Names = Annotated[tuple[str, ...], _listed]
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _empty_if_blank(value: Any) -> Any:
+    return {} if value is None else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
-Settings = Annotated[dict[str, Any], _empty_if_blank]
+Settings = Annotated[dict[str, Any], BeforeValidator(_empty_if_blank)]
 
 
 class Variant(Strict):
@@ -24,6 +31,11 @@ class Variant(Strict):
 
     tasks: Names | None = None
     set: Settings = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_blank(cls, keys: Any) -> Any:
+        return _empty_if_blank(keys)
 
 
 class Budget(Strict):
@@ -61,13 +73,13 @@ class Study(Strict):
     description: str = ""
     system: str = "mpcnn"
     tasks: Names | None = None
-    seeds: Annotated[tuple[Seed, ...], _listed] = (1,)
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(_listed)] = (1,)
     set: Settings = Field(default_factory=dict)
     requires: Settings = Field(default_factory=dict)
     resources: Resources = Resources()
     max_trials: int = Field(default=1000, ge=1)
 
-    variants: dict[str, Annotated[Variant, _empty_if_blank]] | None = None
+    variants: dict[str, Variant] | None = None
     grid: dict[str, Any] | None = None
     search: dict[str, Any] | None = None
 
