@@ -1,6 +1,5 @@
 """The one rolling checkpoint of a training run."""
 
-import os
 import pickle
 import time
 import warnings
@@ -30,7 +29,7 @@ class Checkpoint:
         try:
             saved = torch.load(self._path, map_location="cpu", weights_only=True, mmap=True)
             usable = saved["format"] == FORMAT and _shapes(saved["state"]) == _shapes(self._state)
-        except (OSError, RuntimeError, KeyError, ValueError, pickle.UnpicklingError):
+        except (OSError, EOFError, RuntimeError, KeyError, ValueError, pickle.UnpicklingError):
             usable = False
         if not usable:
             warnings.warn(f"{self._path} is damaged or of another format: training starts again", stacklevel=2)
@@ -43,7 +42,7 @@ class Checkpoint:
         if self._path is None or time.monotonic() - self._saved_at < INTERVAL_SECONDS:
             return
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        partial = self._path.with_name(f"{self._path.name}.{os.getpid()}.partial")
+        partial = self._path.with_name(f"{self._path.name}.partial")
         try:
             with partial.open("wb") as file:
                 torch.save({"format": FORMAT, "state": self._state, "curve": curve}, file)

@@ -12,7 +12,7 @@ from .architecture import Architecture
 from .sentence import Representation, SentenceModel, uniform
 from .similarity import compare
 
-SCORING_FLOATS = 12_000_000  # the most features of a scoring batch
+SCORING_FLOATS = 8_000_000  # the most features of a scoring batch
 
 
 class MPCNN(Network):

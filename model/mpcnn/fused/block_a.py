@@ -8,15 +8,12 @@ gradient, which makes the backward products sparse.
 import math
 
 import numpy as np
-from scipy import sparse
 
 from ..sentence import BlockA
-from .buffers import Buffers, gradient, multiply, values
-from .jit import Floats, Floats1, Floats2, Floats3, Ints1, Ints2, kernel
-from .simd import LANES, Lanes, add, full, if_greater, inline, load, load_wide, store, tanh
-from .tokens import Tokens
-
-STRIP = 80  # columns of a sparse product that are summed in registers
+from .buffers import Buffers, multiply, values
+from .jit import Dense2, Dense3, Floats, Floats1, Floats2, Floats3, Ints1, Ints2, Thread, kernel, parallel_kernel, share
+from .simd import LANES, Lanes, add, full, if_greater, inline, load, load_wide, peek, store, tanh
+from .tokens import STRIP, Tokens
 
 
 class FusedBlockA:
@@ -29,10 +26,10 @@ class FusedBlockA:
         weight, bias = values(self.block.weight), values(self.block.bias)
         _, width, filters, _ = weight.shape
         for p, pooling in enumerate(self.block.poolings):
-            kept = pooling == "mean" and tokens.learning
-            projected = self.buffers.empty(f"projected {width * kept}", tokens.distinct, width, filters)
+            name = f"projected for mean {width}" if pooling == "mean" and tokens.learning else "projected"
+            projected = self.buffers.empty(name, tokens.distinct, width, filters)
             for words in tokens.words:
-                multiply(words.vectors, _flat(weight[p])[:, words.columns].T, _rows(projected)[words.numbers])
+                multiply(words.vectors, _flat(weight[p])[:, words.columns].T, _rows(projected)[words.span])
             if pooling == "mean":
                 self._saved[p] = projected
                 _pool_mean(projected, tokens.numbers, tokens.offsets, bias[p], out[:, p])
@@ -42,43 +39,32 @@ class FusedBlockA:
                 _pool_extreme(projected, tokens.numbers, tokens.offsets, bias[p], sign, out[:, p], winners)
 
     def backward(self, tokens: Tokens, out: Floats, d_out: Floats) -> None:
-        d_weight, d_bias = gradient(self.block.weight, self.buffers), gradient(self.block.bias, self.buffers)
+        d_weight, d_bias = self.buffers.gradient(self.block.weight), self.buffers.gradient(self.block.bias)
         for p, pooling in enumerate(self.block.poolings):
             if pooling == "mean":
                 self._backward_mean(tokens, p, d_out[:, p], d_weight[p], d_bias[p])
             else:
-                d_winners = d_out[:, p] * (1 - out[:, p] ** 2)
-                d_bias[p] = d_winners.sum(0)
-                self._backward_extreme(tokens, p, d_winners, d_weight[p])
+                self._backward_extreme(tokens, p, d_out[:, p] * (1 - out[:, p] ** 2), d_weight[p], d_bias[p])
+
+    def _backward_extreme(self, tokens: Tokens, p: int, d_matches: Floats, d_weight: Floats, d_bias: Floats) -> None:
+        d_bias += d_matches.sum(0)
+        winners = self._saved[p].astype(np.int64)
+        by_filter = winners.T.copy(), d_matches.T.copy()
+        for words, numbers in zip(tokens.words, tokens.numbers.T, strict=True):
+            _credit_filters(words.padded, numbers - words.span.start, *by_filter, d_weight[:, :, words.columns])
+        if tokens.learning_embeddings:
+            _credit_tokens(values(self.block.weight)[p], winners, d_matches, tokens.d_embedded)
 
     def _backward_mean(self, tokens: Tokens, p: int, d_out: Floats, d_weight: Floats, d_bias: Floats) -> None:
         weight, bias, projected = values(self.block.weight)[p], values(self.block.bias)[p], self._saved[p]
         d_projected = self.buffers.zeros("d_projected", *projected.shape)
         _unpool_mean(projected, tokens.numbers, tokens.offsets, bias, d_out, d_projected, d_bias)
         for words in tokens.words:
-            d_rows = _rows(d_projected)[words.numbers]
+            d_rows = _rows(d_projected)[words.span]
             multiply(d_rows.T, words.vectors, _flat(d_weight)[:, words.columns])
             if tokens.learning_embeddings:
-                d_words = tokens.d_words[words.numbers, words.columns]
+                d_words = tokens.d_words[words.span, words.columns]
                 multiply(d_rows, _flat(weight)[:, words.columns], d_words, accumulate=True)
-
-    def _backward_extreme(self, tokens: Tokens, p: int, d_winners: Floats, d_weight: Floats) -> None:
-        sentences, filters = d_winners.shape
-        # The gradient of all matches, [filters, windows], has one entry for each filter and sentence.
-        d_matches = sparse.csr_array(
-            (
-                d_winners.T.ravel(),
-                self._saved[p].T.astype(np.int64, order="C").ravel(),
-                np.arange(filters + 1) * sentences,
-            ),
-            shape=(filters, len(tokens.embedded) - self.block.width + 1),
-        )
-        for k in range(self.block.width):
-            _add_sparse_product(d_matches.indptr, d_matches.indices, d_matches.data, tokens.embedded[k:], d_weight[k])
-        if tokens.learning_embeddings:
-            by_window = d_matches.T.tocsr()
-            for k, weight in enumerate(values(self.block.weight)[p]):
-                _add_sparse_product(by_window.indptr, by_window.indices, by_window.data, weight, tokens.d_embedded[k:])
 
 
 def _flat(weight: Floats) -> Floats:
@@ -92,7 +78,7 @@ def _rows(projected: Floats) -> Floats:
 
 
 @inline
-def _match(projected: Floats3, numbers: Ints2, start: int, f: int) -> Lanes:
+def _match(projected: Dense3, numbers: Ints2, start: int, f: int) -> Lanes:
     """What the filters from `f` on make of the window at `start`, before their bias."""
     match = full(0, LANES)
     for k in range(projected.shape[1]):
@@ -103,7 +89,7 @@ def _match(projected: Floats3, numbers: Ints2, start: int, f: int) -> Lanes:
 
 @kernel
 def _pool_extreme(
-    projected: Floats3, numbers: Ints2, offsets: Ints1, bias: Floats1, sign: float, out: Floats2, winners: Floats2
+    projected: Dense3, numbers: Ints2, offsets: Ints1, bias: Floats1, sign: float, out: Floats2, winners: Floats2
 ) -> None:
     """Max pooling, or with a sign of -1, min. A winner is the token at which the winning window starts."""
     _, width, filters = projected.shape
@@ -118,7 +104,7 @@ def _pool_extreme(
 
 
 @kernel
-def _pool_mean(projected: Floats3, numbers: Ints2, offsets: Ints1, bias: Floats1, out: Floats2) -> None:
+def _pool_mean(projected: Dense3, numbers: Ints2, offsets: Ints1, bias: Floats1, out: Floats2) -> None:
     _, width, filters = projected.shape
     for s in range(len(out)):
         start, stop = offsets[s], offsets[s + 1] - width + 1
@@ -131,14 +117,15 @@ def _pool_mean(projected: Floats3, numbers: Ints2, offsets: Ints1, bias: Floats1
 
 @kernel
 def _unpool_mean(
-    projected: Floats3,
+    projected: Dense3,
     numbers: Ints2,
     offsets: Ints1,
     bias: Floats1,
     d_out: Floats2,
-    d_projected: Floats3,
+    d_projected: Dense3,
     d_bias: Floats1,
 ) -> None:
+    """Computes the activations again, which is cheaper than keeping them."""
     _, width, filters = projected.shape
     for s in range(len(d_out)):
         start, stop = offsets[s], offsets[s + 1] - width + 1
@@ -152,12 +139,30 @@ def _unpool_mean(
                         add(d_projected[numbers[t + k, table], k], f, d_match)
 
 
-@kernel
-def _add_sparse_product(starts: Ints1, columns: Ints1, entries: Floats1, dense: Floats2, out: Floats2) -> None:
-    """`out += matrix @ dense`, for a matrix in compressed rows. A strip of `dense` stays in the cache meanwhile."""
-    for d in range(0, min(dense.shape[1], out.shape[1]), STRIP):
-        for row in range(len(starts) - 1):
-            summed = load_wide(out[row], d, STRIP)
-            for entry in range(starts[row], starts[row + 1]):
-                summed += entries[entry] * load_wide(dense[columns[entry]], d, STRIP)
-            store(out[row], d, summed)
+@parallel_kernel
+def _credit_filters(
+    thread: Thread, vectors: Dense2, numbers: Ints1, winners: Ints2, d_matches: Dense2, d_weight: Floats3
+) -> None:
+    """A filter's gradient is a weighted sum of its winning windows. A strip of the words stays in the cache."""
+    width, filters, dim = d_weight.shape
+    for d in share(thread, dim, STRIP):
+        for k in range(width):
+            shifted = numbers[k:]
+            for f in range(filters):
+                summed = full(0, STRIP)
+                for s in range(winners.shape[1]):
+                    summed += d_matches[f, s] * peek(vectors, shifted[np.uint64(winners[f, s])], d, STRIP)
+                store(d_weight[k, f], d, summed)
+
+
+@parallel_kernel
+def _credit_tokens(thread: Thread, weight: Dense3, winners: Ints2, d_matches: Dense2, d_embedded: Dense2) -> None:
+    """The gradient of a winning window is its filter, scaled."""
+    width, filters, dim = weight.shape
+    for d in range(0, dim, STRIP):
+        for k in range(width):
+            for s in share(thread, len(winners), 1):
+                for f in range(filters):
+                    t = np.uint64(winners[s, f] + k)
+                    change = d_matches[s, f] * load_wide(weight[k, f], d, STRIP)
+                    store(d_embedded[t], d, peek(d_embedded, t, d, STRIP) + change)

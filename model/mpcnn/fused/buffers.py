@@ -29,16 +29,26 @@ class Buffers:
         array.fill(0)
         return array
 
+    def padded(self, name: str, array: Floats, multiple: int = LANES) -> Floats:
+        """A copy whose rows are filled up with zeros, for `peek`."""
+        *others, length = array.shape
+        copy = self.empty(name, *others, round_up(length, multiple))
+        copy[..., :length], copy[..., length:] = array, 0
+        return copy
+
+    def gradient(self, parameter: torch.Tensor) -> Floats:
+        """Give `parameter` a gradient of zeros, to add to."""
+        array = self.zeros(f"gradient {id(parameter)}", *parameter.shape)
+        parameter.grad = torch.from_numpy(array)
+        return array
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
 
 def values(parameter: torch.Tensor) -> Floats:
     return parameter.detach().numpy()
-
-
-def gradient(parameter: torch.Tensor, buffers: Buffers) -> Floats:
-    """Give `parameter` a gradient of zeros, to add to."""
-    array = buffers.zeros(f"gradient {id(parameter)}", *parameter.shape)
-    parameter.grad = torch.from_numpy(array)
-    return array
 
 
 def multiply(a: Floats, b: Floats, out: Floats, accumulate: bool = False) -> None:

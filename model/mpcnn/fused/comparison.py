@@ -1,12 +1,14 @@
 """The similarity layer. A sentence is one row of floats, and a table says which regions of two rows to compare."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..architecture import Architecture
 from ..similarity import EPSILON
-from .jit import Floats, Floats1, Floats2, Ints1, Ints2, kernel
+from .jit import Dense2, Floats1, Ints1, Ints2, Thread, kernel, parallel_kernel, share
 from .simd import LANES, Lanes, add, full, if_greater, inline, load, magnitude, sqrt, store, total
 
 
@@ -36,7 +38,7 @@ class Layout:
         # For comU1: [regions, 3], the start in the first sentence, the start in the second, and the length.
         self.regions = np.array(regions, np.int64).reshape(-1, 3)
 
-    def parts(self, rows: Floats) -> list[Floats]:
+    def parts(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
         """Views of block A, the width ∞ and block B, shaped as in a `Representation`."""
         parts = np.split(rows, self._ends[:-1], axis=1)
         return [part.reshape(len(rows), *shape) for part, shape in zip(parts, self._shapes, strict=True)]
@@ -44,6 +46,7 @@ class Layout:
 
 @inline
 def _products(x: Floats1, y: Floats1) -> tuple[float, float, float, float]:
+    """x·y, and the squared norms of x, y and their difference."""
     xy = xx = yy = apart = full(0, LANES)
     for d in range(0, len(x), LANES):
         a, b = load(x, d), load(y, d)
@@ -114,11 +117,18 @@ def _com_u1_backward(x: Floats1, y: Floats1, distances: bool, d_out: Floats1, d_
         add(d_y, d, along * a - shrink_y * b - parting)
 
 
-@kernel
+@parallel_kernel
 def compare(
-    rows: Floats2, pairs: Ints2, matrices: Ints2, filters: int, regions: Ints2, distances: bool, features: Floats2
+    thread: Thread,
+    rows: Dense2,
+    pairs: Ints2,
+    matrices: Ints2,
+    filters: int,
+    regions: Ints2,
+    distances: bool,
+    features: Dense2,
 ) -> None:
-    for pair in range(len(pairs)):
+    for pair in share(thread, len(pairs), 1):
         x, y = rows[pairs[pair, 0]], rows[pairs[pair, 1]]
         _horizontal(x, y, matrices, filters, features[pair])
         at = 2 * filters * len(matrices)
@@ -130,16 +140,16 @@ def compare(
 
 @kernel
 def compare_backward(
-    rows: Floats2,
+    rows: Dense2,
     pairs: Ints2,
     matrices: Ints2,
     filters: int,
     regions: Ints2,
     distances: bool,
-    d_features: Floats2,
-    d_rows: Floats2,
+    d_features: Dense2,
+    d_rows: Dense2,
 ) -> None:
-    """Adds to `d_rows`."""
+    """Add to `d_rows`. A cosine's gradient goes `along` the other vector, less a `shrink`; a distance's, `away`."""
     for pair in range(len(pairs)):
         x, y = rows[pairs[pair, 0]], rows[pairs[pair, 1]]
         d_x, d_y = d_rows[pairs[pair, 0]], d_rows[pairs[pair, 1]]

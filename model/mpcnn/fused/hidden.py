@@ -1,4 +1,9 @@
-"""Update the hidden layer, which holds most of the weights, without ever holding its gradient."""
+"""The hidden layer, which holds most of the weights and does most of the arithmetic.
+
+Its three products are long and thin, a shape at which BLAS loses a third of its speed. These kernels build them from
+tiles that are summed in registers, and fetch the weights of later tiles meanwhile. The weights' gradient never exists:
+a few rows of it at a time go straight into the optimiser.
+"""
 
 from collections.abc import Mapping
 
@@ -7,11 +12,12 @@ import torch
 
 from ...optimizer import BETA1, BETA2, EPSILON, Optimizer, Weight
 from ...recipe import Recipe
-from .buffers import Buffers, multiply, values
-from .jit import Floats, Floats1, kernel
-from .simd import LANES, load, sqrt, store
+from .buffers import Buffers, values
+from .jit import MOST_THREADS, Dense2, Dense3, Floats, Floats1, Floats2, Thread, parallel_kernel, share
+from .simd import LANES, Lanes, add, full, inline, load, peek, prefetch, sqrt, store
 
-BLOCK_FLOATS = 1 << 15  # so much of the gradient exists at once, in the second-level cache
+ROWS = 5  # of a tile, whose ROWS × LANES sums fill most of a CPU's registers
+DEPTH = 160  # features taken at once, so that a panel of their weights fits the first-level cache
 
 
 class HiddenLayer:
@@ -22,15 +28,28 @@ class HiddenLayer:
 
     def forward(self, features: Floats) -> Floats:
         self.features = features
-        out = np.empty((len(features), self.weight.shape[1]), np.float32)
-        multiply(features, values(self.weight), out)
+        out = np.zeros((len(features), self.weight.shape[1]), np.float32)
+        _forward(features, values(self.weight), self._panels(DEPTH, LANES), out)
         return out
 
     def backward(self, d_out: Floats) -> Floats:
         self.d_out = d_out
         d_features = self.buffers.empty("d_features", *self.features.shape)
-        multiply(d_out, values(self.weight).T, d_features)
+        transposed = self.buffers.padded("d_out", d_out.T)
+        _backward(transposed, values(self.weight), self._panels(DEPTH, transposed.shape[1]), d_features)
         return d_features
+
+    def update(self, moments: Floats, rate: float, l2: float, steps_done: int) -> None:
+        """A step of Adam or, with no moments, of SGD."""
+        d_out, correction = self.buffers.padded("d_out", self.d_out), (1 - BETA2 ** (steps_done + 1)) ** -0.5
+        if len(moments):
+            rate /= 1 - BETA1 ** (steps_done + 1)
+        panels = self._panels(ROWS, d_out.shape[1])
+        _update(self.features, d_out, values(self.weight), moments, rate, correction, l2, panels)
+
+    def _panels(self, *shape: int) -> Floats:
+        """Working space for each thread."""
+        return self.buffers.empty("panels", MOST_THREADS, *shape)
 
 
 class HiddenLayerOptimizer(Optimizer):
@@ -40,33 +59,104 @@ class HiddenLayerOptimizer(Optimizer):
 
     def update(self, name: str, rate: float, steps_done: int) -> None:
         weight, _, l2 = self.weights[name]
-        if weight is not self._layer.weight:
-            return super().update(name, rate, steps_done)
-        features, d_out = self._layer.features, self._layer.d_out
-        if name not in self.moments:
-            weight.addmm_(torch.from_numpy(features).T, torch.from_numpy(d_out), beta=1 - rate * l2, alpha=-rate)
-            return None
-        value, (mean, square) = values(weight), values(self.moments[name])
-        step, correction = rate / (1 - BETA1 ** (steps_done + 1)), (1 - BETA2 ** (steps_done + 1)) ** -0.5
-        rows = max(1, BLOCK_FLOATS // value.shape[1])
-        for start in range(0, len(value), rows):
-            block = slice(start, start + rows)
-            gradient = self._layer.buffers.empty("d_hidden", *value[block].shape)
-            multiply(features[:, block].T, d_out, gradient)
-            _adam(
-                gradient.ravel(), value[block].ravel(), mean[block].ravel(), square[block].ravel(), step, correction, l2
-            )
+        if weight is self._layer.weight:
+            self._layer.update(values(self.moments.get(name, torch.empty(0, *weight.shape))), rate, l2, steps_done)
+        else:
+            super().update(name, rate, steps_done)
 
 
-@kernel
-def _adam(
-    gradient: Floats1, weight: Floats1, mean: Floats1, square: Floats1, step: float, correction: float, l2: float
+@inline
+def _tile(a: Floats2, i: int, b: Floats2, j: int) -> tuple[Lanes, ...]:
+    """`(a @ b)[i : i + ROWS, j : j + LANES]`, where the last row of `a` stands in for any beyond it."""
+    last = len(a) - 1
+    a0, a1, a2, a3, a4 = a[i], a[min(i + 1, last)], a[min(i + 2, last)], a[min(i + 3, last)], a[min(i + 4, last)]
+    c0 = c1 = c2 = c3 = c4 = full(0, LANES)
+    for k in range(a.shape[1]):
+        x = peek(b, k, j, LANES)
+        c0, c1, c2, c3, c4 = c0 + a0[k] * x, c1 + a1[k] * x, c2 + a2[k] * x, c3 + a3[k] * x, c4 + a4[k] * x
+    return c0, c1, c2, c3, c4
+
+
+@inline
+def _prefetch_rows(matrix: Dense2, start: int, count: int, part: int, parts: int) -> None:
+    """Ask for one of `parts` parts of `count` rows. Spread over the tiles before them, they arrive at no cost."""
+    size = count * matrix.shape[1] // parts + 1
+    for at in range(part * size, (part + 1) * size, LANES):
+        prefetch(matrix, start, at)
+
+
+@parallel_kernel
+def _forward(thread: Thread, features: Dense2, weight: Dense2, panels: Dense3, out: Dense2) -> None:
+    """`out += features @ weight`"""
+    panel, columns = panels[thread[0]], share(thread, weight.shape[1], LANES)
+    tiles = len(columns) * len(range(0, len(out), ROWS))
+    for start in range(0, len(weight), DEPTH):
+        block, tile = features[:, start : start + DEPTH], 0
+        for j in columns:
+            for k in range(block.shape[1]):
+                store(panel[k], 0, load(weight[start + k], j))
+            for i in range(0, len(out), ROWS):
+                _prefetch_rows(weight, start + DEPTH, DEPTH, tile, tiles)
+                tile += 1
+                for r, sums in enumerate(_tile(block, i, panel, 0)):
+                    if i + r < len(out):
+                        prefetch(features, i + r, start + DEPTH + j)
+                        add(out[i + r], j, sums)
+
+
+@parallel_kernel
+def _backward(thread: Thread, d_out_transposed: Dense2, weight: Dense2, panels: Dense3, d_features: Dense2) -> None:
+    """`d_features = (weight @ d_out_transposed).T`"""
+    panel, pairs = panels[thread[0]], d_out_transposed.shape[1]
+    for start in share(thread, len(weight), DEPTH):
+        block = weight[start : start + DEPTH]
+        for i in range(0, len(block), ROWS):
+            for j in range(0, pairs, LANES):
+                _prefetch_rows(block, i + 2 * ROWS, ROWS, j // LANES, pairs // LANES)
+                for r, sums in enumerate(_tile(block, i, d_out_transposed, j)):
+                    store(panel[i + r], j, sums)
+                    prefetch(d_features, j + (i + r) % LANES, start + i)
+        for pair in range(len(d_features)):
+            row = d_features[pair, start:]
+            for i in range(len(block)):
+                row[i] = panel[i, pair]
+
+
+@inline
+def _adam(gradient: Lanes, means: Floats1, squares: Floats1, j: int, correction: float) -> Lanes:
+    mean = BETA1 * load(means, j) + (1 - BETA1) * gradient
+    square = BETA2 * load(squares, j) + (1 - BETA2) * gradient * gradient
+    store(means, j, mean)
+    store(squares, j, square)
+    return mean / (correction * sqrt(square) + EPSILON)
+
+
+@parallel_kernel
+def _update(
+    thread: Thread,
+    features: Dense2,
+    d_out: Dense2,
+    weight: Dense2,
+    moments: Dense3,
+    rate: float,
+    correction: float,
+    l2: float,
+    panels: Dense3,
 ) -> None:
-    for i in range(0, len(weight), LANES):
-        w = load(weight, i)
-        g = load(gradient, i) + l2 * w
-        m = BETA1 * load(mean, i) + (1 - BETA1) * g
-        v = BETA2 * load(square, i) + (1 - BETA2) * g * g
-        store(mean, i, m)
-        store(square, i, v)
-        store(weight, i, w - step * m / (correction * sqrt(v) + EPSILON))
+    gradient, transposed, units = panels[thread[0]], features.T, d_out.shape[1]
+    for i in share(thread, len(weight), ROWS):
+        for j in range(0, units, LANES):
+            for pair in range(j // LANES, len(features), units // LANES):
+                prefetch(features, pair, i + 2 * LANES)
+            for r, sums in enumerate(_tile(transposed, i, d_out, j)):
+                store(gradient[r], j, sums)
+                prefetch(weight, i + r, j)
+                for moment in range(len(moments)):
+                    prefetch(moments[moment], i + r, j)
+        for row in range(i, min(i + ROWS, len(weight))):
+            for j in range(0, units, LANES):
+                w = load(weight[row], j)
+                change = load(gradient[row - i], j) + l2 * w
+                if len(moments):
+                    change = _adam(change, moments[0, row], moments[1, row], j, correction)
+                store(weight[row], j, w - rate * change)

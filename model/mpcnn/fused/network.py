@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from ...optimizer import Optimizer, Weight
 from ...recipe import Recipe
 from ..architecture import Architecture
 from ..plain import MPCNN
+from ..sentence import BlockA, BlockB
 from . import infinite
 from .block_a import FusedBlockA
 from .block_b import FusedBlockB
@@ -30,8 +32,8 @@ class FusedMPCNN(MPCNN):
         self._memory = Buffers()
         self._layout = layout = Layout(architecture, dim)
         self._comparisons = layout.matrices, layout.filters, layout.regions, architecture.distances
-        self._blocks_a = [FusedBlockA(block, self._memory) for block in self.sentence_model.block_a]
-        self._blocks_b = [FusedBlockB(block, self._memory) for block in self.sentence_model.block_b]
+        self._blocks_a = [FusedBlockA(cast(BlockA, block), self._memory) for block in self.sentence_model.block_a]
+        self._blocks_b = [FusedBlockB(cast(BlockB, block), self._memory) for block in self.sentence_model.block_b]
         self.hidden_layer = HiddenLayer(self.hidden_weight, self._memory)
 
     def optimizer(self, weights: Mapping[str, Weight], recipe: Recipe) -> Optimizer:

@@ -2,7 +2,7 @@
 
 numba vectorises only innermost loops. Pooling wants the opposite: a loop over a sentence's tokens, with the running
 winners of 16 dimensions held in registers. `Lanes` is such a group of floats. It has `+ - * /`, with floats
-or other lanes, and the functions below. Loads and stores stop at the end of their row, so any size is safe.
+or other lanes, and the functions below. Loads and stores stop at the end of their row, so they suit any size.
 """
 
 import operator
@@ -10,13 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.extending import models, overload, register_jitable, register_model
 
 LANES = 16
 Lanes = Any
 
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context among a caller's arguments
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 
@@ -64,10 +65,11 @@ def _define_arithmetic(instruction: str, *operators: Any) -> None:
         # "contract" allows fused multiply-adds, and nothing that would reorder a sum or hide a NaN.
         return _lanewise(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]), (a, b))
 
+    def implementation(a: Any, b: Any) -> Any:
+        return (lambda a, b: apply(a, b)) if _LanesType in (type(a), type(b)) else None
+
     for each in operators:
-        overload(each, strict=False)(
-            lambda a, b: (lambda a, b: apply(a, b)) if _LanesType in (type(a), type(b)) else None
-        )
+        overload(each, strict=False)(implementation)
 
 
 _define_arithmetic("fadd", operator.add, operator.iadd)
@@ -162,41 +164,36 @@ def store(_: Any, row: Any, at: Any, x: Any) -> Any:
     return types.void(row, types.intp, x), generate
 
 
-def _cells(context: Any, builder: Any, kind: Any, matrix: Any, rows: Any, column: Any) -> list[Any]:
-    """For each lane, the address of `matrix[rows[lane], column + lane]`."""
+def _cell(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
     array = context.make_array(kind)(context, builder, matrix)
-    stride = builder.trunc(builder.extract_value(array.shape, 1), _INT)
-    starts = builder.mul(builder.fptosi(rows, ir.VectorType(_INT, LANES)), _splat(builder, stride, LANES))
-    corner = builder.gep(array.data, [column])
-    offsets = [builder.zext(builder.extract_element(starts, _INT(lane)), column.type) for lane in range(LANES)]
-    return [builder.gep(builder.gep(corner, [offset]), [_INT(lane)]) for lane, offset in enumerate(offsets)]
+    return cgutils.get_item_pointer(context, builder, kind, array, [row, column], wraparound=False)
 
 
-@intrinsic
-def gather(_: Any, matrix: Any, rows: Any, column: Any) -> Any:
-    """`matrix[rows[lane], column + lane]`. The matrix must be dense, and a whole number of `LANES` wide."""
+@intrinsic(prefer_literal=True)
+def peek(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
+    """`matrix[row, column : column + count]`, unchecked: for innermost loops, over rows that were padded to fit."""
+    vector = ir.VectorType(_FLOAT, count.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = ir.VectorType(_FLOAT, LANES)(ir.Undefined)
-        for lane, cell in enumerate(_cells(context, builder, matrix, *values)):
-            result = builder.insert_element(result, builder.load(cell), _INT(lane))
-        return result
+        address = builder.bitcast(_cell(context, builder, matrix, *values[:3]), vector.as_pointer())
+        return builder.load(address, align=4, typ=vector)
 
-    return rows(matrix, rows, types.intp), generate
+    return _LanesType(count.literal_value)(matrix, types.intp, types.intp, count), generate
 
 
 @intrinsic
-def scatter_add(_: Any, matrix: Any, rows: Any, column: Any, x: Any) -> Any:
-    """Add `x` to the cells that `gather` reads."""
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring `matrix[row, column]` into the cache. A place outside the matrix does no harm."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for lane, cell in enumerate(_cells(context, builder, matrix, *values[:3])):
-            builder.store(builder.fadd(builder.load(cell), builder.extract_element(values[3], _INT(lane))), cell)
+        address = builder.bitcast(_cell(context, builder, matrix, *values), _FLOAT.as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
-    return types.void(matrix, rows, types.intp, x), generate
+    return types.void(matrix, types.intp, types.intp), generate
 
 
-inline = register_jitable(forceinline=True, _nrt=False, error_model="numpy")
+# Decorates a helper of kernels.
+inline = register_jitable(forceinline=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")
 
 
 @inline

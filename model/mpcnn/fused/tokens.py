@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from ...batching import PADDING, Batch, Indices
-from .buffers import Buffers, gradient, values
+from .buffers import Buffers, round_up, values
 from .jit import Floats
-from .simd import LANES
+
+STRIP = 64  # the most columns of the embeddings that a kernel reads at once
 
 
 class Words(NamedTuple):
@@ -16,8 +17,9 @@ class Words(NamedTuple):
 
     keys: Indices  # the rows of the table
     vectors: Floats
+    padded: Floats  # the same, a whole number of strips wide
     columns: slice  # of Dim
-    numbers: slice  # among the distinct words of all tables
+    span: slice  # their numbers among the distinct words of all tables
 
 
 class Tokens:
@@ -25,29 +27,27 @@ class Tokens:
         lengths = batch.lengths.numpy()
         packed = batch.tokens.numpy()[:, np.arange(batch.tokens.shape[2]) < lengths[:, None]]
         self.tables = batch.tables
-        self.dim = sum(table.shape[1] for table in batch.tables)
         self.learning = torch.is_grad_enabled()
         self.learning_embeddings = self.learning and any(table.requires_grad for table in batch.tables)
         self.offsets = np.concatenate([[0], np.cumsum(lengths)])  # [sentences + 1]
         self.numbers = np.empty(packed.T.shape, np.int64)  # [tokens, tables], of distinct words
         self.words: list[Words] = []
-        # Rows start on cache lines.
-        shape = packed.shape[1], -(-self.dim // LANES) * LANES
-        self.embedded = buffers.zeros("embedded", *shape)  # [tokens, Dim and a little]
+        dim = sum(table.shape[1] for table in batch.tables)
+        shape = packed.shape[1], round_up(dim, STRIP)
+        self.embedded = buffers.zeros("embedded", *shape)  # [tokens, Dim], padded to whole strips
         column = count = 0
         for index, table in enumerate(batch.tables):
             keys, numbers = np.unique(packed[index], return_inverse=True)
-            words = Words(
-                keys, values(table)[keys], slice(column, column + table.shape[1]), slice(count, count + len(keys))
-            )
+            size, padded = table.shape[1], buffers.padded(f"words {index}", values(table)[keys], STRIP)
+            words = Words(keys, padded[:, :size], padded, slice(column, column + size), slice(count, count + len(keys)))
             self.words.append(words)
             self.numbers[:, index] = count + numbers
             self.embedded[:, words.columns] = words.vectors[numbers]
-            column, count = words.columns.stop, words.numbers.stop
+            column, count = words.columns.stop, words.span.stop
         self.distinct = count
         # Kernels add the gradient of the embeddings by token, or by distinct word, whichever they have.
         self.d_embedded = buffers.zeros("d_embedded", *(shape if self.learning_embeddings else (0, 0)))
-        self.d_words = buffers.zeros("d_words", count * self.learning_embeddings, self.dim)
+        self.d_words = buffers.zeros("d_words", count * self.learning_embeddings, dim)
 
     def backward(self, buffers: Buffers) -> None:
         """Pass the gradient of the embeddings on to their tables."""
@@ -55,6 +55,6 @@ class Tokens:
         for table, words, numbers in zip(self.tables, self.words, self.numbers.T, strict=True):
             if table.requires_grad:
                 d_words[:, words.columns].index_add_(0, torch.from_numpy(numbers), d_embedded[:, words.columns])
-                d_table = gradient(table, buffers)
-                d_table[words.keys] = self.d_words[words.numbers, words.columns]
+                d_table = buffers.gradient(table)
+                d_table[words.keys] = self.d_words[words.span, words.columns]
                 d_table[PADDING] = 0

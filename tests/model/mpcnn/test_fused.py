@@ -78,3 +78,13 @@ def test_training_follows_the_plain_models(random_pairs, recipe):
         curve = train(Trainer(network, pairs, labels, target, replace(recipe, epochs=2)), seed=0)
         results.append([point["train_loss"] for point in curve] + predict(network, pairs, target).tolist())
     np.testing.assert_allclose(*results, atol=1e-3)
+
+
+def test_threads_leave_the_result_as_it_is(random_pairs):
+    _, pairs = random_pairs(3, dims=(70, 21))
+    found = []
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        results = outputs_and_gradients(FusedMPCNN, Architecture(per_dimension_filters=4, hidden_units=40), pairs)
+        found.append({name: value.clone() for name, value in results.items()})
+    torch.testing.assert_close(*found)
