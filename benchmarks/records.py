@@ -25,7 +25,7 @@ from mpsim.pipeline.trial.record import Provenance, Record, Result
 from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace import Workspace
 
-SIZES = (1250, 2500, 5000)
+SIZES = (100, 2500, 5000)  # far apart, so that the differences between their times outweigh the noise
 RECORDED = 50
 STUDY = "search"
 SPACE = {"train.learning_rate": Range(low=1e-4, high=1e-2), "train.l2": Range(low=1e-5, high=1e-3)}
@@ -111,7 +111,7 @@ def main(workspace: Workspace) -> None:
     small, medium, large = SIZES
     early, late = ((cpu[more] - cpu[fewer]) / (more - fewer) for fewer, more in [(small, medium), (medium, large)])
     print(f"CPU for each further run: {1000 * early:.1f} ms up to {medium:,}, {1000 * late:.1f} ms beyond.")
-    # Quadratic time would double the cost of a further run.
+    # Quadratic time would triple the cost of a further run.
     if each > 1 or clock[large] > 60 or late > 1.6 * early:
         sys.exit("Missed a limit: 1 s a record, 60 s a report, or linear growth.")
 
