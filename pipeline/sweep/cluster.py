@@ -5,7 +5,6 @@ import os
 import secrets
 import site
 import socket
-import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -58,8 +57,7 @@ def ray_session(folder: Path, least_cores: int, interrupts: Interrupts) -> Itera
     def started() -> set[psutil.Process]:
         return set(psutil.Process().children(recursive=True)) - strangers
 
-    with _environment(_QUIET | private), redirect_stdout(sys.stderr), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"ray\b")
+    with _environment(_QUIET | private), _ray_hushed():
         import ray
 
         try:
@@ -193,6 +191,14 @@ def _check_reachable(address: str) -> None:
             f"No Ray cluster answers at RAY_ADDRESS={address} ({error.strerror or error}). "
             "Start it, or unset RAY_ADDRESS to run locally."
         ) from None
+
+
+@contextmanager
+def _ray_hushed() -> Iterator[None]:
+    """Ray prints pages of its own logs when a node dies, on the stream that is meant for results."""
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"ray\b")
+        yield
 
 
 @contextmanager

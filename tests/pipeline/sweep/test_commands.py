@@ -1,0 +1,80 @@
+"""What the commands do without Ray."""
+
+import socket
+
+import pytest
+
+from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.sweep import scratch
+from mpsim.pipeline.sweep.driver import preview_study, run_study
+from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.sweep.rerun import rerun
+from mpsim.pipeline.sweep.status import status
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.trial.provenance import provenance
+from mpsim.pipeline.trial.record import Record, Result
+from mpsim.pipeline.trial.run import run_trial
+
+
+def record_full(lab, result=None, **changes):
+    plan = Plan(lab.workspace, lab.study(variants={"full": {}}))
+    trial = plan.variant_jobs()[0].trial.model_copy(update=changes)
+    result = result or run_trial(trial, plan.task, Runtime())[0]
+    record = Record(trial=trial, result=result, provenance=provenance(trial, plan.task, "cpu"))
+    Tracker(lab.workspace).record(record, study="study", variant="full")
+    return trial.id
+
+
+def test_rerun_says_what_has_changed_and_keeps_the_old_record(lab, toy_task, capsys):
+    old = record_full(lab, code="older")
+    before = lab.records()[old]
+    lab.prepare(toy_task("sick", seed=1))
+    assert "Predictions differ." in rerun(lab.workspace, old)
+    assert "the code, the train pairs, the dev pairs, the test pairs, the glove vectors" in capsys.readouterr().err
+    assert len(records := lab.records()) == 2
+    assert records[old] == before
+
+
+def test_rerun_completes_a_trial_that_ran_out_of_memory(lab):
+    trial_id = record_full(lab, Result(outcome="out_of_memory"))
+    assert "out_of_memory" in rerun(lab.workspace, trial_id)
+    assert lab.runs() == [(trial_id, "FINISHED")]
+
+
+def test_dry_run_and_status_write_nothing(lab):
+    study = lab.study(search={"train.epochs": {"low": 1, "high": 9}}, budget={"trials": 4}, folds=2)
+    before = sorted(lab.root.rglob("*"))
+    assert "up to 9 more to be chosen" in preview_study(lab.workspace, study)
+    assert status(lab.workspace, "study") == "study: 0 finished, 0 to run, up to 9 more to be chosen"
+    assert [path.name for path in sorted(set(lab.root.rglob("*")) - set(before))] in ([], ["driver.lock"])
+
+
+def test_clean_deletes_unlisted_weights_only_on_request(lab):
+    trial_id = record_full(lab)
+    run_study(lab.workspace, lab.workspace.studies / "study.yaml")
+    for name in (trial_id, "0" * 16, "notes"):
+        scratch.store_weights(lab.workspace, name, {"weights": b"123"})
+    scratch.clean(lab.workspace, weights=False)
+    assert len(list(lab.workspace.weights.iterdir())) == 3
+    scratch.clean(lab.workspace, weights=True)
+    assert {folder.name for folder in lab.workspace.weights.iterdir()} == {trial_id, "notes"}
+
+
+def test_clean_tells_a_dead_sweeps_folder_from_a_live_ones(lab):
+    with scratch.ray_folder() as live:
+        (dead := live.with_name(f"{live.name}-dead")).mkdir()
+        (dead / "locked").touch()
+        scratch.clean(lab.workspace, weights=False)
+        assert (live.exists(), dead.exists()) == (True, False)
+    assert not live.exists()
+
+
+def test_a_cluster_that_is_not_there_is_refused_at_once(lab, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        for value, message in {address: "No Ray cluster answers", f"ray://{address}": "HOST:PORT"}.items():
+            monkeypatch.setenv("RAY_ADDRESS", value)
+            with pytest.raises(UserError, match=message):
+                run_study(lab.workspace, lab.study(variants={"full": {}}))

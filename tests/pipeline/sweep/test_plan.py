@@ -1,0 +1,128 @@
+import shutil
+
+import pytest
+
+from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.trial.manifest import Range
+from mpsim.pipeline.validation import read_yaml
+from mpsim.pipeline.workspace import PACKAGE_ROOT
+
+GRID = "tasks: [sick]\ngrid: {train.epochs: [1, 2]}\n"
+SEARCH = "tasks: [sick]\nbudget: {trials: 4}\nsearch: "
+HUNDRED = list(range(1, 101))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GRID + "seed: [1]", "unknown key 'seed'. Did you mean 'seeds'?"),
+        (GRID + "seeds: [1, 1]", "1 is listed twice"),
+        (GRID + "seeds: [-1]", "seeds.0"),
+        (GRID + "format: 2", "format 2 needs a newer mpsim"),
+        (GRID + "system: mpcn", "Did you mean 'mpcnn'?"),
+        (GRID + "objective: pearsons", "Did you mean 'pearson'?"),
+        (GRID + "objective: accuracy", "sick has no metric 'accuracy'"),
+        (GRID + "pruning: {}", "'pruning' has no meaning beside 'grid'"),
+        (GRID + "variants: {full: {}}", "and this has 2"),
+        (GRID + "folds: 60", "too few for 60 folds"),
+        (GRID + "resources: {gpu: 1}", "Did you mean 'gpus'?"),
+        (GRID + "resources: {gpus: 2}", "resources.gpus"),
+        (GRID + "set: {train.warmpu: 1}", "Did you mean 'warmup'?"),
+        (GRID + "extends: study.yaml", "leads back to this file"),
+        (GRID + "extends: other.yaml", "there is no file"),
+        (GRID + "requires: {download.source: sample}", 'download.source must be "sample", and is "public"'),
+        (GRID + "requires: {download.sorce: sample}", "Did you mean 'download.source'?"),
+        (GRID + "grid: {}", "line 3"),
+        ("tasks: [sick]", "and this has 0"),
+        ("tasks: [sick]\ngrid: {}", "'grid' is empty"),
+        ("grid: {train.epochs: [1]}", "a grid tunes one task"),
+        ("tasks: [sik]\ngrid: {train.epochs: [1]}", "Did you mean 'sick'?"),
+        ("tasks: [msrp]\ngrid: {train.epochs: [1]}", "no dev pairs to rank by. Add 'folds: 5'"),
+        ("tasks: [sick]\ngrid: {mpcnn.max_windw: [1]}", "Did you mean 'max_window'?"),
+        ("tasks: [sick]\ngrid: {train.epochs: []}", "train.epochs: the list is empty"),
+        ("tasks: [sick]\ngrid: {train.epochs: [2, 2]}", "2 is listed twice"),
+        ("tasks: [sick]\ngrid: {train.epochs: 3}", "A fixed value belongs under 'set'"),
+        ("tasks: [sick]\ngrid: {train.epochs: {low: 1, high: 3}}", "a grid takes lists"),
+        ("tasks: [sick]\ngrid: {mpcnn.holistic_filters: [5]}", "set infinite_window to 'separate'"),
+        (f"tasks: [sick]\ngrid: {{train.epochs: {HUNDRED}, train.batch_size: {HUNDRED}}}", "10,001 trials, over"),
+        ("tasks: [sick]\nsearch: {train.epochs: [1, 2]}", "a search needs a budget"),
+        (SEARCH + "{train.l2: {low: 1e-2, high: 1e-4}}", "the range from 0.01 to 0.0001 is empty"),
+        (SEARCH + "{train.l2: {low: 0, high: 1, log: true}}", "must start above 0"),
+        (SEARCH + "{train.l2: {low: 0, hihg: 1}}", "Did you mean 'high'?"),
+        (SEARCH + "{train.warmpu: {low: 0, high: 1}}", "Did you mean 'warmup'?"),
+        (SEARCH + "{train.epochs: {low: 1.5, high: 4}}", "needs whole numbers"),
+        (SEARCH + "{train.epochs: {low: 0, high: 4}}", "epochs must be at least 1"),
+        (SEARCH + "{train.swap: {low: 0, high: 1}}", "takes no numbers"),
+        (SEARCH + "{train.optimizer: [adam, sdg]}", "not 'sdg'"),
+        ("variants: {full: {mpcnn.flatten: true}}", "unknown key 'variants.full.mpcnn.flatten'"),
+        ("variants: {full: {set: {mpcnn.inputs: [glov]}}}", "Did you mean 'glove'?"),
+        ("variants: {full: {tasks: [other]}}", "no variant applies"),
+        ("seeds: []\nvariants: {full: {}}", "'seeds' is empty"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_file_and_remedy(prepared_lab, tmp_path, text, message):
+    (path := tmp_path / "study.yaml").write_text(text)
+    with pytest.raises(UserError) as refusal:
+        Plan(prepared_lab.workspace, path).variant_jobs()
+    assert str(path) in str(refusal.value)
+    assert message in str(refusal.value)
+
+
+def test_ranges_take_their_type_from_the_setting(lab):
+    ranges = """
+      mpcnn: {holistic_filters: {low: 2, high: 9}, dropout: {low: 0, high: 0.5}}
+      train.l2: {low: 1e-4, high: 1, log: true}
+      train.epochs: {low: 1, high: 3}"""
+    study = lab.study(text="set: {mpcnn.infinite_window: separate}\n" + SEARCH + ranges)
+    assert Plan(lab.workspace, study).space == {
+        "mpcnn.holistic_filters": Range(low=2, high=9, integer=True),
+        "mpcnn.dropout": Range(low=0, high=0.5),
+        "train.l2": Range(low=0.0001, high=1, log=True),
+        "train.epochs": Range(low=1, high=3, integer=True),
+    }
+
+
+@pytest.fixture
+def shipped(lab):
+    """The shipped studies and settings, on toy pairs."""
+    shutil.copytree(PACKAGE_ROOT / "sweeps", lab.workspace.studies)
+    shutil.copy(PACKAGE_ROOT / "params.yaml", lab.workspace.params)
+    return lab
+
+
+def test_tables_has_the_papers_26_configurations(shipped):
+    jobs = Plan(shipped.workspace, shipped.workspace.studies / "tables.yaml").variant_jobs()
+    assert len({job.id for job in jobs}) == len(jobs) == 26
+    assert {job.trial.task for job in jobs if job.variant in ("ablation-1", "ablation-2")} == {"msrp"}
+    assert [job.variant for job in jobs if job.keeps_weights] == ["full"] * 3
+    assert all(job.trial.final and not job.prunable for job in jobs)
+
+
+def test_tables_covers_a_users_own_task(lab, toy_task):
+    lab.prepare(toy_task("tickets"))
+    jobs = Plan(lab.workspace, PACKAGE_ROOT / "sweeps" / "tables.yaml").variant_jobs()
+    assert [job.variant for job in jobs] == ["full", *(f"ablation-{number}" for number in range(3, 10))]
+
+
+def test_faithful_needs_the_papers_vectors_and_uses_its_recipe(shipped):
+    study = shipped.workspace.studies / "faithful.yaml"
+    with pytest.raises(UserError, match=r"embeddings.glove must name a file.*\n.*embeddings.paragram must"):
+        Plan(shipped.workspace, study)
+    shipped.prepare(
+        **read_yaml(shipped.workspace.params)
+        | {"embeddings": {"glove": {"url": "stanford"}, "paragram": {"path": "x"}}}
+    )
+    jobs = Plan(shipped.workspace, study).variant_jobs()
+    assert len({(job.trial.task, job.variant) for job in jobs}) == 26
+    assert {(job.trial.settings["train"]["optimizer"], job.trial.settings["train"]["batch_size"]) for job in jobs} == {
+        ("sgd", 1)
+    }
+
+
+@pytest.mark.parametrize("name", ["sick-grid", "sick-search", "sick-large", "msrvid-large", "msrp-large"])
+def test_shipped_tuning_studies_never_see_test_pairs(shipped, name):
+    plan = Plan(shipped.workspace, shipped.workspace.studies / f"{name}.yaml")
+    assert list(plan.space)[:3] == ["mpcnn.max_window", "mpcnn.holistic_filters", "mpcnn.per_dimension_filters"]
+    assert plan.study.folds == (None if name.startswith("sick") else 5)
+    assert {"test" in job.trial.inputs or job.trial.final for job in plan.landmark_jobs} == {False}
