@@ -62,7 +62,7 @@ embeddings:
 studies: [tables, sick-grid, sick-search]
 
 mpcnn:
-  inputs: [glove]              # concatenated: glove, pos, paragram, learned
+  inputs: [glove]              # any of glove, pos, paragram, learned
   lowercase: true
   update_embeddings: false
   max_window: 3                # filters of width 1 to this

@@ -2,15 +2,13 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from .data.download import download
 from .data.preprocess import prepare_task
 from .data.settings import Source
 from .data.spacy_model import model_folder, obtain_model
-from .data.task_store import splits_of
-from .embeddings.build import TAGGED, build_vectors, vocabulary
+from .embeddings.build import TAGGED, build_vectors
 from .embeddings.settings import EmbeddingSettings
 from .errors import UserError, suggestion
 from .params import load_params
@@ -27,8 +25,5 @@ def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: Source =
         download(name, source, Path(raw))
         tagger = model_folder(obtain_model(source)) if TAGGED.intersection(tables) else None
         task = prepare_task(name, tasks[name], Path(raw) / name, tagger)
-    subsets = {}
-    for table in tables:
-        whole = build_vectors(table, task.train, EmbeddingSettings(), source).table
-        subsets[table] = whole.subset(vocabulary(splits_of(task).values(), whole.keyed_by))
-    return replace(task, tables=subsets)
+    settings = EmbeddingSettings()
+    return task.with_tables({table: build_vectors(table, task.train, settings, source).table for table in tables})

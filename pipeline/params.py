@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import ConfigDict, field_validator
 
-from ..model.recipe import PAPER
+from ..model.recipe import PAPER, Recipe
+from .console import warn
 from .data.settings import DownloadSettings, TaskSettings
 from .embeddings.settings import EmbeddingSettings
 from .errors import UserError, suggestion
@@ -58,7 +59,18 @@ def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -
     for system, tasks in params.tuned.items():
         for task in tasks:
             params.settings(system, task, where=f"{where}, tuned.{system}.{task}")
+            if task not in params.tasks:
+                warn(f"{where}: tuned.{system}.{task} has no effect, because `tasks` has no '{task}'.")
+    if path:
+        _warn_of_replaced_values((params.model_extra or {}).get("train", {}), where)
     return params
+
+
+def _warn_of_replaced_values(train: Mapping[str, Any], where: str) -> None:
+    if train.get("recipe") == "paper":
+        for key in sorted(train.keys() & PAPER.keys()):
+            if train[key] not in (getattr(Recipe, key), PAPER[key]):
+                warn(f"{where}: recipe 'paper' replaces train.{key}. To change that recipe, use a study's `set`.")
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

@@ -1,12 +1,11 @@
 """Read what the download, preprocess and embeddings stages left in a workspace."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from .data.download import downloaded_model
 from .data.spacy_model import SpacyModel
-from .data.task_store import load_splits, prepared_tasks, splits_of
-from .embeddings.build import Vectors, vocabulary
+from .data.task_store import load_splits, prepared_tasks
+from .embeddings.build import Vectors
 from .embeddings.settings import TABLES
 from .embeddings.stage import reopen
 from .embeddings.store import load_table
@@ -21,9 +20,7 @@ def load_task(workspace: Workspace, name: str) -> Task:
         other = f" Or was another task meant? {suggestion(name, ready)}" if ready else ""
         raise UserError(f"Task '{name}' is not prepared. Declare it in params.yaml, and run `dvc repro`.{other}")
     task = load_splits(workspace.prepared / name)
-    keys = {keyed_by: vocabulary(splits_of(task).values(), keyed_by) for keyed_by in ("word", "tag")}
-    stored = {table: load_table(_table_folder(workspace, name, table)) for table in TABLES}
-    return replace(task, tables={table: whole.subset(keys[whole.keyed_by]) for table, whole in stored.items()})
+    return task.with_tables({table: load_table(_table_folder(workspace, name, table)) for table in TABLES})
 
 
 def load_vectors(workspace: Workspace, task: str, table: str) -> Vectors:

@@ -34,7 +34,7 @@ def create_workspace(folder: Path, *, sample: bool = False) -> Workspace:
         "params.yaml": _params(sample),
         "dvc.yaml": _stages(),
         "sweeps/tables.yaml": (PACKAGE_ROOT / "sweeps" / "tables.yaml").read_text("utf-8"),
-        **{f"sweeps/{study.name}": study.read_text("utf-8") for study in studies.glob("*.yaml")},
+        **{f"sweeps/{study.name}": study.read_text("utf-8") for study in studies.iterdir() if study.is_file()},
     }
     write_text(workspace.root / CODE_DIGEST, f"format: 1\ncode: '{package_digest()}'\n")
     for name, text in files.items():

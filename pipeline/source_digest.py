@@ -10,7 +10,7 @@ from .workspace import PACKAGE_ROOT
 
 
 def source_digest(files: Iterable[Path], root: Path = PACKAGE_ROOT) -> str:
-    return value_digest({file.relative_to(root).as_posix(): _bare_source(file) for file in files})
+    return value_digest({file.relative_to(root).as_posix(): _syntax(ast.parse(file.read_bytes())) for file in files})
 
 
 @cache
@@ -42,10 +42,15 @@ def _module_file(module: Path) -> list[Path]:
     return [file for file in (module.with_suffix(".py"), module / "__init__.py") if file.is_file()]
 
 
-def _bare_source(file: Path) -> str:
-    return ast.unparse(_WithoutDocstrings().visit(ast.parse(file.read_bytes())))
+def _syntax(node: object) -> object:
+    """A tree without its empty fields. `ast.dump` and `ast.unparse` both differ between versions of Python."""
+    if isinstance(node, list):
+        return [_syntax(item) for item in node if not _is_docstring(item)]
+    if isinstance(node, ast.AST):
+        fields = {name: _syntax(value) for name, value in ast.iter_fields(node) if value is not None}
+        return [type(node).__name__, {name: value for name, value in fields.items() if value != []}]
+    return ascii(node)
 
 
-class _WithoutDocstrings(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
-        return None if isinstance(node.value, ast.Constant) else node
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

@@ -16,7 +16,7 @@ from .reading import Reading, infer_target, read_splits
 from .settings import Split, TaskSettings
 from .spacy_model import model_folder
 from .split import count_shared, hold_out
-from .task_store import save_splits, splits_of
+from .task_store import save_splits
 from .tokeniser import Tokeniser
 
 
@@ -28,7 +28,7 @@ def preprocess(workspace: Workspace, name: str, tasks: Mapping[str, TaskSettings
     folder = workspace.root / Path(tasks[name].folder).expanduser()
     task = prepare_task(name, tasks[name], folder, model_folder(downloaded_model(workspace.raw)))
     save_splits(task, workspace.prepared / name)
-    sizes = ", ".join(f"{len(pairs):,} {split}" for split, pairs in splits_of(task).items())
+    sizes = ", ".join(f"{len(pairs):,} {split}" for split, pairs in task.splits.items())
     labels = "yes or no" if task.target.binary else f"scores from {task.target.low:g} to {task.target.high:g}"
     say(f"{name}: {sizes} pairs; {labels}. From {task.source}.")
 

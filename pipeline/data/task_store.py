@@ -28,15 +28,10 @@ class _Task(Strict):
     splits: dict[Split, _Pairs]
 
 
-def splits_of(task: Task) -> dict[Split, Pairs[Sentence]]:
-    splits: dict[Split, Pairs[Sentence] | None] = {"train": task.train, "dev": task.dev, "test": task.test}
-    return {name: pairs for name, pairs in splits.items() if pairs is not None}
-
-
 def save_splits(task: Task, folder: Path) -> None:
     splits = {
         name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist())
-        for name, pairs in splits_of(task).items()
+        for name, pairs in task.splits.items()
     }
     write_stored(_Task(source=task.source, target=task.target, splits=splits), folder / _FILE)
 

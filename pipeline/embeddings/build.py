@@ -1,6 +1,6 @@
 """Build a named table for a task's training pairs, in a workspace or outside one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -51,11 +51,6 @@ def vector_builder(
         case _:
             raise UserError(f"There are no vectors named '{name}'. {suggestion(name, TABLES)}")
     return lambda train: shared
-
-
-def vocabulary(splits: Iterable[Pairs[Sentence] | None], keyed_by: Literal["word", "tag"]) -> set[str]:
-    sentences = (sentence for pairs in splits if pairs is not None for side in (pairs.a, pairs.b) for sentence in side)
-    return {token for sentence in sentences for token in tokens_of(sentence, keyed_by)}
 
 
 def _from_file(settings: PretrainedSettings, folder: Path) -> Vectors:

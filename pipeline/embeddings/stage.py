@@ -5,10 +5,10 @@ from pathlib import Path
 from ..console import say
 from ..data.settings import Source
 from ..data.stored import read_stored, write_stored
-from ..data.task_store import load_splits, prepared_tasks, splits_of
+from ..data.task_store import load_splits, prepared_tasks
 from ..errors import UserError
 from ..workspace import Workspace
-from .build import Vectors, vector_builder, vocabulary
+from .build import Vectors, vector_builder
 from .pretrained import VectorSource, open_source
 from .settings import EmbeddingSettings
 from .store import load_table, save_table
@@ -25,7 +25,7 @@ def embed(workspace: Workspace, name: str, settings: EmbeddingSettings, source: 
         folder = workspace.embeddings / name / task.name
         vectors = build(task.train)
         table = vectors.table
-        keys = vocabulary(splits_of(task).values(), table.keyed_by)
+        keys = task.keys(table)
         if vectors.source:
             save_table(table.subset(keys), folder)
             write_stored(vectors.source, folder / _SOURCE)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -44,7 +43,7 @@ class Table:
         kept = sorted({form for key in keys for form in (key, key.lower()) if form in self.rows})
         return Table({key: row for row, key in enumerate(kept)}, self.lookup(kept), self.source, self.keyed_by)
 
-    @cached_property
+    @property
     def digest(self) -> str:
         values = hashlib.sha256(np.ascontiguousarray(self.vectors, np.float32).tobytes()).hexdigest()
         return value_digest([dict(self.rows), values, self.keyed_by])

@@ -1,7 +1,7 @@
 """`mpsim train`: from a user's files to a saved model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,7 @@ from ..console import say, warn
 from ..data.preprocess import assemble_task
 from ..data.reading import ReadOptions, read_splits
 from ..data.spacy_model import model_folder, obtain_model
-from ..data.task_store import splits_of
-from ..embeddings.build import TAGGED, Vectors, build_vectors, vocabulary
+from ..embeddings.build import TAGGED, Vectors, build_vectors
 from ..embeddings.settings import TABLES
 from ..errors import UserError, suggestion
 from ..params import Params, load_params
@@ -93,7 +92,7 @@ def train(
     trial = plan_trial(configuration.system, settings, task, seed=seed, final=task.test is not None)
     record, fitted = fit_with_progress(trial, task, runtime)
 
-    splits = {str(split): pairs for split, pairs in splits_of(task).items()}
+    splits = task.splits
     for split, scores in record.result.predictions.items():
         for doubt in doubts(fitted, np.array(scores), splits[split].gold, f"the {split} pairs"):
             warn(doubt)
@@ -129,12 +128,11 @@ def _facts(task: Task, data: Data) -> list[str]:
 
 def _with_tables(task: Task, vectors: Mapping[str, Vectors]) -> Task:
     """The task with each table cut down to its own words or tags."""
-    tables = {}
-    for name, whole in ((name, each.table) for name, each in vectors.items()):
-        keys = vocabulary(splits_of(task).values(), whole.keyed_by)
+    tables = {name: each.table for name, each in vectors.items()}
+    for name, whole in tables.items():
+        keys = task.keys(whole)
         known = sum(whole.row(key) is not None for key in keys)
         say(f"Vectors '{name}' know {known:,} of the {len(keys):,} {whole.keyed_by}s: {whole.source}.")
         if vectors[name].source and known < _POOR_COVERAGE * len(keys):
             warn(f"Most words have no '{name}' vector. For text in another language, name vectors for it.")
-        tables[name] = whole.subset(keys)
-    return replace(task, tables=tables)
+    return task.with_tables(tables)

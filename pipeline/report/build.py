@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from filelock import FileLock
 
-from ..console import warn
+from ..console import say, warn
 from ..errors import UserError
 from ..params import load_params
 from ..tracking import Tracker
+from ..trial.manifest import Manifest
 from ..workspace import Workspace
 from .exports import Study, join, read_exports, read_manifests, read_records
 from .folder import publish
@@ -47,11 +48,20 @@ def _recorded_studies(workspace: Workspace) -> list[Study]:
             "`mpsim sweep STUDY.yaml`. To render exported results again: mpsim report --from-exports"
         )
     finished = {manifest.study for manifest in manifests}
+    # A fresh clone has exports of studies that have not run there, and must not lose them.
+    kept = [manifest for manifest in read_manifests(workspace.reports / "manifests") if manifest.study not in finished]
+    for manifest in kept:
+        say(f"Study '{manifest.study}' has not run here, and keeps the results in {workspace.reports}.")
     for name in load_params(workspace.params).studies:
-        if name not in finished:
+        if name not in finished | {manifest.study for manifest in kept}:
             warn(f"study '{name}' has not finished, and is left out. To run it: {_sweep_command(workspace, name)}")
-    ids = {entry.trial_id for manifest in manifests for entry in manifest.entries}
-    return join(manifests, Tracker(workspace).read(ids))
+    exported = read_records(workspace.reports) if kept else {}
+    records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept) & exported.keys()}
+    return join([*manifests, *kept], records | Tracker(workspace).read(_trial_ids(manifests)))
+
+
+def _trial_ids(manifests: Sequence[Manifest]) -> set[str]:
+    return {entry.trial_id for manifest in manifests for entry in manifest.entries}
 
 
 def _missing(studies: Sequence[Study]) -> set[str]:

@@ -1,8 +1,7 @@
 """A task's prepared pairs and vectors: all that a worker needs to run its trials."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,15 +30,30 @@ class Task:
     dev: Pairs[Sentence] | None
     test: Pairs[Sentence] | None
     tables: Mapping[str, Table]
+    _digests: dict[bool, dict[str, str]] = field(default_factory=dict, init=False, repr=False)
 
-    @cached_property
-    def digests(self) -> dict[str, str]:
+    @property
+    def splits(self) -> dict[str, Pairs[Sentence]]:
         splits = {"train": self.train, "dev": self.dev, "test": self.test}
-        return {
-            name: value_digest([list(pairs.a), list(pairs.b), pairs.gold.tolist()])
-            for name, pairs in splits.items()
-            if pairs is not None
-        }
+        return {name: pairs for name, pairs in splits.items() if pairs is not None}
+
+    def keys(self, table: Table) -> set[str]:
+        """The words, or the tags, that the task looks up in `table`."""
+        return _keys(self.splits.values(), table)
+
+    def with_tables(self, tables: Mapping[str, Table]) -> "Task":
+        """The task with these tables, each cut down to what it looks up."""
+        return replace(self, tables={name: table.subset(self.keys(table)) for name, table in tables.items()})
+
+    def digests(self, *, with_test: bool) -> dict[str, str]:
+        """A digest of each split, and of the part of each table that those splits read."""
+        if with_test not in self._digests:
+            splits = {name: pairs for name, pairs in self.splits.items() if with_test or name != "test"}
+            self._digests[with_test] = {
+                name: value_digest([list(pairs.a), list(pairs.b), pairs.gold.tolist()])
+                for name, pairs in splits.items()
+            } | {name: table.subset(_keys(splits.values(), table)).digest for name, table in self.tables.items()}
+        return self._digests[with_test]
 
     def split(self, fold: Fold | None) -> tuple[Pairs[Sentence], Pairs[Sentence] | None]:
         """The pairs to learn from and the held-out pairs. Folds are stratified, and the same for every trial."""
@@ -50,3 +64,8 @@ class Task:
         held_out = np.zeros(len(self.train), bool)
         held_out[by_label[fold.index :: fold.count]] = True
         return self.train.take(np.flatnonzero(~held_out)), self.train.take(np.flatnonzero(held_out))
+
+
+def _keys(splits: Iterable[Pairs[Sentence]], table: Table) -> set[str]:
+    sentences = (sentence for pairs in splits for sentence in (*pairs.a, *pairs.b))
+    return {key for sentence in sentences for key in (sentence.tags if table.keyed_by == "tag" else sentence.words)}

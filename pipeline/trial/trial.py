@@ -30,18 +30,20 @@ class Trial(Strict):
 
     @property
     def id(self) -> str:
-        return value_digest(self.model_dump(mode="json"))
+        # Without defaults, so that a field added with one leaves the ids of stored records as they are.
+        return value_digest(self.model_dump(mode="json", exclude_defaults=True))
 
 
 def plan_trial(
     system: str, settings: dict[str, Any], task: Task, *, seed: int, fold: Fold | None = None, final: bool = False
 ) -> Trial:
     """The trial of these resolved settings (see `Params.settings`) on this task, with today's code."""
-    inputs = {split: digest for split, digest in task.digests.items() if final or split != "test"}
-    for name in table_names(system, settings):
+    used = table_names(system, settings)
+    for name in used:
         if name not in task.tables:
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
-        inputs[name] = task.tables[name].digest
+    digests = task.digests(with_test=final)
+    inputs = {name: digest for name, digest in digests.items() if name in used or name in task.splits}
     return Trial(
         system=system,
         task=task.name,

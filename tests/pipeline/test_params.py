@@ -58,6 +58,18 @@ def test_a_mistake_is_named(params_from, text, message):
         params_from(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("train: {recipe: paper, learning_rate: 0.05}", "replaces train.learning_rate"),
+        ("tuned: {mpcnn: {msrpp: {train.epochs: 1}}}", "tuned.mpcnn.msrpp has no effect"),
+    ],
+)
+def test_a_setting_without_effect_gets_a_warning(params_from, capsys, text, warning):
+    params_from(text)
+    assert warning in capsys.readouterr().err
+
+
 def test_assignments_are_yaml():
     overrides = parse_assignments(["train.l2=1e-5", "mpcnn.inputs=[glove, pos]"])
     settings = flatten(load_params(None, overrides).settings("mpcnn", "any"))

@@ -104,8 +104,7 @@ def test_missing_outputs_name_the_command_that_makes_them(workspace, tmp_path):
 
 def test_a_built_in_task_is_the_same_without_a_workspace(workspace):
     staged, direct = load_task(workspace, "msrp"), builtin_task("msrp", TABLES, "sample")
-    assert direct.digests == staged.digests
-    assert all(direct.tables[name].digest == staged.tables[name].digest for name in TABLES)
+    assert direct.digests(with_test=True) == staged.digests(with_test=True)
 
 
 @pytest.mark.parametrize(

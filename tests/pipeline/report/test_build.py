@@ -43,6 +43,12 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def test_a_study_that_has_not_run_here_keeps_its_exports(workspace, reported):
+    (workspace.manifests / "tables.json").unlink()
+    build_report(workspace)
+    assert contents(workspace.reports) == contents(reported.reports)
+
+
 def test_a_moved_workspace_reports_the_same_bytes(workspace, reported, mpsim):
     shutil.rmtree(workspace.reports)
     printed = mpsim("report").stdout
@@ -71,7 +77,8 @@ def test_the_exports_alone_give_everything_else_without_mlflow_or_torch(workspac
 def test_stale_files_go_and_the_users_own_stay(workspace):
     own = workspace.reports / "predictions" / "notes.csv"
     own.write_text("mine")
-    (workspace.manifests / "extra.json").unlink()
+    for folder in (workspace.manifests, workspace.reports / "manifests"):
+        (folder / "extra.json").unlink()
     build_report(workspace)
     assert sorted(path.name for path in own.parent.iterdir()) == ["notes.csv", "sick.csv"]
     assert not (workspace.reports / "studies").exists()

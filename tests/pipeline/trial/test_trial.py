@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.errors import UserError
 from mpsim.pipeline.params import load_params
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.task import Fold
-from mpsim.pipeline.trial.trial import code_digest, plan_trial
+from mpsim.pipeline.trial.trial import Trial, code_digest, plan_trial
 from mpsim.pipeline.workspace import PACKAGE_ROOT
 
 SMALL = {"mpcnn.per_dimension_filters": 2, "mpcnn.hidden_units": 8, "train.epochs": 2, "train.batch_size": 16}
@@ -41,6 +42,21 @@ def test_inputs_that_a_trial_never_reads_leave_its_id_alone(toy_task):
     task, other = toy_task(), toy_task(seed=1)
     changed = replace(task, test=other.test, tables={**task.tables, "pos": other.tables["glove"]})
     assert plan(changed).id == plan(toy_task()).id
+
+
+def test_words_that_only_the_test_pairs_have_leave_a_tuning_trial_alone(toy_task):
+    task = toy_task()
+    glove, novel = task.tables["glove"], Sentence("novel", ("novel",))
+    wider = replace(glove, rows={**glove.rows, "novel": 0})
+    changed = replace(task, test=Pairs([novel], [novel], np.ones(1)), tables={"glove": wider})
+    assert plan(changed).id == plan(task).id
+    assert plan(changed, final=True).id != plan(replace(changed, tables=task.tables), final=True).id
+
+
+def test_a_stored_trial_keeps_its_id():
+    stored = """{"system": "mpcnn", "task": "t", "target": {"kind": "graded", "low": 1, "high": 5}, "settings": {},
+        "seed": 1, "fold": {"index": 0, "count": 2}, "final": false, "inputs": {"train": "a"}, "code": "b"}"""
+    assert Trial.model_validate_json(stored).id == "8f991e41f6f6fddd"
 
 
 def test_edited_model_code_changes_the_digest_and_a_comment_does_not(tmp_path):
