@@ -48,7 +48,7 @@ def clean(
     weights: Annotated[bool, typer.Option("--weights", help="Also the weights that no manifest lists.")] = False,
 ) -> None:
     """Delete checkpoints and what killed sweeps left behind. Records stay."""
+    from ..display import size
     from ..sweep.scratch import clean
-    from ..sweep.summary import size
 
     print(f"Freed {size(clean(Workspace.find(), weights=weights))}.")

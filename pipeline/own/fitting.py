@@ -6,9 +6,9 @@ from dataclasses import replace
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from ..console import console, say
+from ..display import duration
 from ..errors import UserError
 from ..sweep.devices import describe_device
-from ..sweep.summary import duration
 from ..systems.interface import Runtime
 from ..trial.fitted import Fitted
 from ..trial.provenance import provenance

@@ -1,28 +1,51 @@
 """`mpsim evaluate`, and reading a labelled file for a model that exists already."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ...model.metrics import evaluate
 from ...model.target import Target
 from ..console import say, warn
 from ..data.reading import Account, Reading, ReadOptions, check_labels, read_pairs
+from ..display import table
+from ..errors import UserError
 from ..saved.model import SavedModel
-from ..sweep.summary import table
 from .doubts import doubts
 
 
 def evaluate_file(model: SavedModel, file: Path, options: ReadOptions, *, as_json: bool) -> str:
-    reading = read_pairs(file, options)
-    tell_how_read(reading.account)
-    check_scale(reading, model)
+    reading = read_for([model], file, options, need_labels=True)
     pairs = reading.pairs
     scores = model.score(zip(pairs.a, pairs.b, strict=True))
-    for doubt in doubts(model.fitted, scores, pairs.gold, f"the pairs in {reading.account.name}"):
+    for doubt in doubts(model.target, model.threshold, scores, pairs.gold, f"the pairs in {reading.account.name}"):
         warn(doubt)
-    metrics = model.fitted.evaluate(scores, pairs.gold)
+    metrics = metrics_of(model, scores, pairs.gold)
     return json.dumps(metrics) if as_json else table([[name, f"{value:.4f}"] for name, value in metrics.items()])
+
+
+def metrics_of(model: SavedModel, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
+    return evaluate(model.target, scores, labels, model.threshold or 0.0)
+
+
+def read_for(models: Sequence[SavedModel], file: Path, options: ReadOptions, *, need_labels: bool) -> Reading:
+    """Unless `options` say otherwise, yes is the label that it was in the training."""
+    if options.positive is None:
+        positive, *others = {model.positive for model in models}
+        if others:
+            raise UserError("These models were trained with different --positive labels. Name this file's with it.")
+        if positive is not None:
+            say(f"Reading labels with --positive {positive}, as the training did.")
+            options = options.model_copy(update={"positive": positive})
+    reading = read_pairs(file, options, need_labels=need_labels)
+    tell_how_read(reading.account)
+    if reading.pairs.labels is not None:
+        for model in models:
+            _check_scale(reading, model)
+    return reading
 
 
 def tell_how_read(account: Account) -> None:
@@ -31,7 +54,7 @@ def tell_how_read(account: Account) -> None:
         warn(note)
 
 
-def check_scale(reading: Reading, model: SavedModel) -> None:
+def _check_scale(reading: Reading, model: SavedModel) -> None:
     """A binary model needs yes or no. A graded one may meet another scale, where its correlations still hold."""
     labels, target = reading.pairs.gold, model.target
     if target.binary:

@@ -11,6 +11,7 @@ from ..console import say, warn
 from ..data.preprocess import assemble_task
 from ..data.reading import ReadOptions, read_splits
 from ..data.spacy_model import model_folder, obtain_model
+from ..display import table
 from ..embeddings.build import TAGGED, Vectors, build_vectors
 from ..embeddings.settings import TABLES
 from ..errors import UserError, suggestion
@@ -19,7 +20,6 @@ from ..saved.card import metric_rows, output_of
 from ..saved.description import describe
 from ..saved.folder import check_destination
 from ..saved.save import save_model
-from ..sweep.summary import table
 from ..systems import find_system
 from ..systems.interface import Runtime
 from ..trial.task import Task
@@ -31,6 +31,7 @@ from .fitting import fit_with_progress
 from .labelled import tell_how_read
 
 _POOR_COVERAGE = 0.5
+_WORKSPACE_ONLY = {"tasks", "tuned", "studies"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Configuration:
 
     def __init__(self, system: str, file: Path | None, assignments: Mapping[str, Any]) -> None:
         sections = find_system(system).Settings.model_fields
+        for key in merge(assignments).keys() & _WORKSPACE_ONLY:
+            raise UserError(
+                f"--set {key}: that section is for a workspace's stages. `mpsim train` takes its data from flags, "
+                "and its settings from keys such as train.epochs."
+            )
         self.system = system
         self.params: Params = load_params(file, assignments)
         self.folder = file.parent if file else Path()
@@ -93,13 +99,15 @@ def train(
     record, fitted = fit_with_progress(trial, task, runtime)
 
     splits = task.splits
+    threshold = fitted.calibration.threshold if fitted.calibration else None
     for split, scores in record.result.predictions.items():
-        for doubt in doubts(fitted, np.array(scores), splits[split].gold, f"the {split} pairs"):
+        for doubt in doubts(task.target, threshold, np.array(scores), splits[split].gold, f"the {split} pairs"):
             warn(doubt)
             notes.append(doubt)
     say(f"The model gives {output_of(task.target, fitted.calibration)}.")
     sizes = {split: len(pairs) for split, pairs in splits.items()}
-    description = describe(record, sizes, {name: each.source for name, each in vectors.items()}, tagger, notes)
+    sources = {name: each.source for name, each in vectors.items()}
+    description = describe(record, sizes, sources, tagger, data.read.positive, notes)
     tables = {name: each.table for name, each in vectors.items()}
     save_model(fitted.model, description, tables, out, bundle=bundle, overwrite=overwrite)
     return table(metric_rows(record.result.metrics)) if record.result.metrics else ""

@@ -11,6 +11,7 @@ from ..trial.manifest import Manifest
 from ..trial.record import Record
 from ..workspace import Workspace
 from . import space as spaces
+from .journal import Journal
 from .ledger import Ledger
 from .plan import Job, Plan
 from .search import Search
@@ -31,10 +32,13 @@ class Candidate:
 
 
 class Agenda:
-    """Making one writes nothing. Every trial is queued, running, in `records` or in `failures`."""
+    """Making one writes nothing. Every trial is queued, running, in `records` or in `failures`.
 
-    def __init__(self, workspace: Workspace, plan: Plan) -> None:
-        self.plan = plan
+    With `retry`, points that ran out of memory are queued again, since there may be more memory now.
+    """
+
+    def __init__(self, workspace: Workspace, plan: Plan, *, retry: bool = True) -> None:
+        self.plan, self._retry = plan, retry
         self.ledger = Ledger(workspace, plan.name)
         self.queue: deque[Job] = deque()
         self.running: dict[str, Job] = {}
@@ -48,7 +52,7 @@ class Agenda:
         self._unsettled: list[Candidate] = []
 
         if plan.study.search:
-            self.search = Search(plan, workspace.state / "searches" / f"{plan.name}.json")
+            self.search = Search(plan, Journal(workspace, plan, self.ledger.tracker))
             self._add_points(self.search.points)
         elif plan.study.grid:
             self._add_points(list(spaces.points(plan.space)))
@@ -125,6 +129,8 @@ class Agenda:
                 problems.append(f"{job.label} ({job.id}) failed: {self.failures[job.id]}")
             elif job.trial.final and (result := self.records[job.id].result).outcome != "finished":
                 problems.append(f"{job.label} ({job.id}) ended {result.outcome.replace('_', ' ')}: {result.problem}")
+        if self.failures and self.plan.study.seeds and not self.finals:
+            problems.append("no winner is picked while a point fails. If one always does, take it out of the space")
         if not problems and self.plan.study.seeds and not self.finals:
             problems.append("no point finished, so there is no winner to retrain. Try milder settings")
         return problems
@@ -170,7 +176,8 @@ class Agenda:
         """Queue the trials that no record settles, longest first so that no long one runs alone at the end."""
         new = {job.id: job for job in sorted(jobs, key=lambda job: job.keeps_weights) if job.id not in self._known}
         self._known |= new.keys()
-        self.records |= {id_: record for id_, record in self._read(new.keys()).items() if _settles(record, new[id_])}
+        found = self._read(new.keys())
+        self.records |= {id_: record for id_, record in found.items() if self._settles(record, new[id_])}
         open_jobs = [job for job in new.values() if job.id not in self.records]
         self.queue += sorted(open_jobs, key=lambda job: (-self.plan.words[job.trial.task], -job.weight_bytes))
 
@@ -201,9 +208,9 @@ class Agenda:
     def _finished(self, job: Job) -> bool:
         return job.id in self.records and self.records[job.id].result.outcome == "finished"
 
-
-def _settles(record: Record, job: Job) -> bool:
-    """Whether an earlier record spares running the trial."""
-    if record.result.outcome == "pruned":
-        return job.prunable
-    return record.result.outcome == "finished" or not job.trial.final
+    def _settles(self, record: Record, job: Job) -> bool:
+        """Whether an earlier record spares running the trial."""
+        outcome = record.result.outcome
+        if outcome == "finished" or job.trial.final:
+            return outcome == "finished"
+        return {"pruned": job.prunable, "diverged": True, "out_of_memory": not self._retry}[outcome]

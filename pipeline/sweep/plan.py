@@ -23,6 +23,7 @@ from .space import Point, Space
 from .study import load_study
 
 _KEPT_VARIANT = "full"
+_EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +115,13 @@ class Plan:
         folds = [Fold(index=index, count=count) for index in range(count)] if count else [None]
         return [self._job(self.task, self.name, point, point, self.study.tuning_seed, fold, False) for fold in folds]
 
+    def first_trial(self, point: Point) -> str | None:
+        """The id of a point's first trial. None for a point outside the space, or whose settings clash."""
+        try:
+            return self.tuning_jobs(point)[0].id if spaces.contains(self.space, point) else None
+        except UserError:
+            return None
+
     def winner_jobs(self, point: Point) -> list[Job]:
         return [self._job(self.task, self.name, point, point, seed) for seed in self.study.seeds]
 
@@ -142,7 +150,14 @@ class Plan:
         return Job(trial, variant, point, weights, kept, prunable)
 
     def _settings(self, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
-        return self._params.settings(self.study.system, task, merge(self.study.set, changes), where)
+        overrides = merge(self.study.set, changes)
+        for section in _EARLIER_STAGES.intersection(overrides):
+            key = next(iter(flatten({section: overrides[section]})), section)
+            raise UserError(
+                f"{self.where}: '{key}' belongs to an earlier stage, which a study can't change. "
+                f"Vary it with `dvc exp run -S {key}=VALUE`, or in params.yaml."
+            )
+        return self._params.settings(self.study.system, task, overrides, where)
 
     def _some_job_with(self, value: Point, corners: list[Point]) -> Job:
         """A value is a mistake only if it suits no company: a search skips the combinations that clash."""

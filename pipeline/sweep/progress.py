@@ -14,9 +14,10 @@ from rich.table import Table
 from rich.text import Text
 
 from ..console import console, say, warn
+from ..display import duration
 from .agenda import Agenda
 from .plan import Job
-from .summary import duration, outcome
+from .summary import outcome
 
 _REDRAW_SECONDS = 0.5
 _LOG_SECONDS = 60.0

@@ -1,6 +1,7 @@
 """`mpsim rerun`: train a recorded trial again in this process, and compare."""
 
 from ..console import say, warn
+from ..display import table
 from ..errors import UserError
 from ..prepared import load_task
 from ..systems import find_system
@@ -15,7 +16,6 @@ from ..validation import flatten, validate
 from ..workspace import Workspace
 from .allowance import allowed_gpus
 from .devices import describe_device
-from .summary import table
 
 _STUDY = "rerun"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ..files import value_digest
 from ..tracking.stored import parse_stored
 from ..trial.manifest import Manifest
 from ..workspace import Workspace
@@ -21,8 +22,10 @@ _RESERVE_BYTES = 50e6  # a sweep stops while the records that it holds can still
 
 
 def checkpoints(workspace: Workspace) -> Path:
-    shared = os.environ.get("MPSIM_CHECKPOINTS")
-    return (Path(shared).expanduser() / "mpsim-checkpoints" if shared else workspace.state / "checkpoints").absolute()
+    """On a shared disk too, each workspace has a folder of its own."""
+    if shared := os.environ.get("MPSIM_CHECKPOINTS"):
+        return Path(shared).expanduser().absolute() / f"mpsim-{value_digest(str(workspace.root.resolve()))}"
+    return workspace.state.absolute() / "checkpoints"
 
 
 def drop_checkpoints(workspace: Workspace, ids: Collection[str]) -> None:

@@ -3,19 +3,16 @@
 import math
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from ..errors import UserError
-from ..files import value_digest, write_text
-from ..tracking.stored import parse_stored
+from ..files import value_digest
 from ..trial.manifest import Range
-from ..validation import Strict
 from . import space as spaces
+from .journal import Draw, Journal
 from .plan import Plan
 from .space import Point
 
@@ -23,38 +20,23 @@ _TPE_TRIES = 5  # TPE returns to its favourites, so after a few repeats chance t
 _TRIES = 50
 
 
-class Draw(Strict):
-    """`trial_id` is the point's first trial; `seconds` is the search's time from this draw to the next."""
-
-    point: Point
-    trial_id: str
-    seconds: float = 0.0
-
-
-class Journal(Strict):
-    format: Literal[1] = 1
-    draws: list[Draw]
-
-
 class Search:
     """A point is written to the journal before it runs. Its results live in the records, and nowhere else."""
 
-    def __init__(self, plan: Plan, journal: Path) -> None:
+    def __init__(self, plan: Plan, journal: Journal) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._plan, self._path, self._budget = plan, journal, plan.study.budget
+        self._plan, self._journal, self._budget = plan, journal, plan.study.budget
         self._distributions = {key: _distribution(axis) for key, axis in plan.space.items()}
         self._optuna = optuna.create_study(direction="minimize" if plan.minimises else "maximize", pruner=self._pruner)
         self._trials: dict[str, optuna.Trial] = {}
         self._clock: float | None = None
         self._exhausted = False
 
-        remedy = "Delete it to search afresh; recorded trials are kept."
-        known = parse_stored(Journal, journal.read_bytes(), str(journal), remedy).draws if journal.exists() else []
         # Draws made with other code, data or settings stay in the journal, in case those come back.
         self._draws: list[Draw] = []
         self._dormant: list[Draw] = []
-        for draw in known:
-            current = self.open and self._first_trial(draw.point) == draw.trial_id
+        for draw in journal.read():
+            current = self.open and self._plan.first_trial(draw.point) == draw.trial_id
             (self._draws if current else self._dormant).append(draw)
         self.points = [{key: draw.point[key] for key in plan.space} for draw in self._draws]
         for point in self.points:
@@ -93,7 +75,7 @@ class Search:
             return None
         drawn = {draw.trial_id for draw in self._draws}
         for point, asked in self._proposals():
-            if (trial_id := self._first_trial(point)) and trial_id not in drawn:
+            if (trial_id := self._plan.first_trial(point)) and trial_id not in drawn:
                 self._adopt(point, asked)
                 self._draws.append(Draw(point=point, trial_id=trial_id))
                 self._save()
@@ -150,17 +132,9 @@ class Search:
             asked = self._optuna.ask(self._distributions)
         self._trials[value_digest(point)] = asked
 
-    def _first_trial(self, point: Point) -> str | None:
-        """None for a point outside the space, or whose settings clash."""
-        try:
-            return self._plan.tuning_jobs(point)[0].id if spaces.contains(self._plan.space, point) else None
-        except UserError:
-            return None
-
     def _save(self) -> None:
         current = {draw.trial_id for draw in self._draws}
-        draws = self._draws + [draw for draw in self._dormant if draw.trial_id not in current]
-        write_text(self._path, Journal(draws=draws).model_dump_json())
+        self._journal.write(self._draws + [draw for draw in self._dormant if draw.trial_id not in current])
 
 
 def _distribution(axis: list[Any] | Range) -> BaseDistribution:

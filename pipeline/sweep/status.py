@@ -25,7 +25,7 @@ def study_file(workspace: Workspace, name: str) -> Path:
 def status(workspace: Workspace, study: str | None) -> str:
     """A line for each study that `dvc repro` runs or that has run here, or one study with its results."""
     if study:
-        agenda = Agenda(workspace, Plan(workspace, study_file(workspace, study)))
+        agenda = Agenda(workspace, Plan(workspace, study_file(workspace, study)), retry=False)
         lines = [summary.state(agenda), summary.results(agenda)]
     else:
         begun = [*workspace.manifests.glob("*.json"), *(workspace.state / "searches").glob("*.json")]
@@ -40,6 +40,6 @@ def status(workspace: Workspace, study: str | None) -> str:
 
 def _state(workspace: Workspace, name: str) -> str:
     try:
-        return summary.state(Agenda(workspace, Plan(workspace, workspace.studies / f"{name}.yaml")))
+        return summary.state(Agenda(workspace, Plan(workspace, workspace.studies / f"{name}.yaml"), retry=False))
     except UserError as error:
         return f"{name}: {error}"

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...model.metrics import headline
+from ..display import duration, size, table
 from ..workspace import Workspace
 from . import space as spaces
 from .agenda import Agenda
@@ -85,18 +86,3 @@ def disk(workspace: Workspace, agenda: Agenda, jobs: int | None) -> str:
         f"Disk: about {size(kept)} for weights and records, and up to {size(passing)} for checkpoints meanwhile; "
         f"{size(shutil.disk_usage(workspace.root).free)} is free."
     )
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
-
-
-def size(count: float) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.{int(count < 1e7)}f} MB"

@@ -30,7 +30,6 @@ from .worker import Advanced, Ended, Failed, News, Order, Started, Worker
 _RETRIES = 3
 _LOOK_AROUND_SECONDS = 2.0
 _WAIT_FOR_A_NODE_SECONDS = 600.0
-_KILLED_FOR_MEMORY = "running low on memory"  # in the words of Ray's memory monitor
 
 
 @dataclass
@@ -39,6 +38,7 @@ class _Attempt:
     provenance: Provenance
     curve: list[dict[str, float]] = field(default_factory=list)
     seconds: float = 0.0
+    node: str | None = None
 
 
 class Tuner:
@@ -112,8 +112,9 @@ class Tuner:
             case Started():
                 # The node has the same code, but perhaps no checkout to name its commit.
                 attempt.provenance, attempt.curve = news.provenance.model_copy(update={"commit": commit()}), []
+                attempt.node = news.node
                 self._warn_once(news.warning)
-                self._progress.started(attempt.job, news.place)
+                self._progress.started(attempt.job, " GPU ".join([news.node, *news.gpus]))
             case Advanced():
                 attempt.seconds = news.seconds
                 self._progress.advanced(attempt.job, news.share, news.seconds)
@@ -134,11 +135,12 @@ class Tuner:
         self._progress.lost(self._attempts[tune_id].job)
 
     def give_up(self, tune_id: str, error: str) -> None:
-        if _KILLED_FOR_MEMORY in error:
-            self._cut_short(tune_id, "out_of_memory", "Ray stopped it because its node was low on memory")
+        """The kernel and SLURM kill for memory without a word, so a worker that keeps dying is taken to lack it."""
+        lost = f"its worker was lost {_RETRIES + 1} times"
+        if self._attempts[tune_id].node in {node.name for node in live_nodes()}:
+            self._cut_short(tune_id, "out_of_memory", f"{lost} on a node that lives, most likely killed for memory")
         else:
-            last_words = error.strip().rpartition("\n")[2]
-            self._fail(tune_id, f"its worker was lost {_RETRIES + 1} times. {last_words}")
+            self._fail(tune_id, f"{lost}. {error.strip().splitlines()[-1]}")
 
     def look_around(self) -> None:
         self._interrupts.check()
@@ -237,7 +239,7 @@ class _Watcher(_Hook, tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
         with self._halting() as tuner:
-            tuner.give_up(trial.trial_id, str(trial.get_error()).rpartition("Failure #")[2])
+            tuner.give_up(trial.trial_id, str(trial.get_error()))
 
 
 def _folder_name(trial: TuneTrial) -> str:

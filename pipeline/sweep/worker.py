@@ -41,7 +41,8 @@ class Order(Strict):
 
 @dataclass(frozen=True)
 class Started:
-    place: str
+    node: str
+    gpus: list[str]
     provenance: Provenance
     warning: str | None
 
@@ -105,7 +106,7 @@ class Worker(tune.Trainable):
 class _Run:
     def __init__(self, order: str, tasks: dict[str, Task]) -> None:
         self._order, self._tasks = order, tasks
-        self._gpus = ray.get_gpu_ids()
+        self._gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
         self._node = node_name(socket.gethostname(), ray.get_runtime_context().get_node_id())
         self._news: queue.SimpleQueue[News] = queue.SimpleQueue()
         self._cancelled = threading.Event()
@@ -136,8 +137,7 @@ class _Run:
         if code_digest(trial.system) != trial.code:
             raise UserError(f"the code on {self._node} is not what the sweep started with")
         device, warning = self._claim_device(order.gpu_share)
-        place = self._node + "".join(f" GPU {gpu}" for gpu in self._gpus)
-        self._news.put(Started(place, provenance(trial, task, describe_device(device)), warning))
+        self._news.put(Started(self._node, self._gpus, provenance(trial, task, describe_device(device)), warning))
         self._started = time.monotonic()
         runtime = Runtime(
             device=device,

@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import shutil
 import socket
 
 import made_up
 import pytest
 
 from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.files import write_text
 from mpsim.pipeline.sweep.agenda import Agenda
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.tracking import TrackingError
@@ -83,7 +85,8 @@ def test_the_winner_is_chosen_by_the_mean_of_its_folds_and_only_then_tested(lab,
         (winner, 8, True),
     ]
     assert agenda.problems() == []
-    assert work(agenda_of(lab, **keys)) == []
+    assert not Agenda(lab.workspace, agenda.plan, retry=False).queue
+    assert [job.point["train.learning_rate"] for job in agenda_of(lab, **keys).queue] == [1e-2]
 
 
 def test_a_failed_trial_holds_back_the_winner(lab):
@@ -91,6 +94,7 @@ def test_a_failed_trial_holds_back_the_winner(lab):
     agenda.fail(agenda.start_next(), "no luck")
     assert [job.trial.final for job in work(agenda)] == [False]
     assert "no luck" in agenda.problems()[0]
+    assert "take it out of the space" in agenda.problems()[1]
 
 
 def test_no_winner_is_a_problem_only_if_one_was_to_be_retrained(lab):
@@ -112,6 +116,20 @@ def test_a_resumed_search_goes_on_as_an_unbroken_one(new_lab, sampler):
     assert len({job.id for job in ran}) == len(ran) == 11
     assert {record.result.outcome for record in resumed.records.values()} == {"finished", "pruned"}
     assert resumed.manifest() == unbroken.manifest()
+
+
+def test_a_search_without_its_journal_goes_on_from_its_records(lab):
+    keys = {"search": RATES | {"mpcnn.poolings": [["max"], ["min"]]}, "budget": {"trials": 4}, "pruning": {}}
+    work(first := agenda_of(lab, **keys))
+    shutil.rmtree(lab.workspace.state)
+    assert work(second := agenda_of(lab, **keys)) == []
+    assert {job.id for job in second.jobs} == {job.id for job in first.jobs}
+
+    write_text(lab.workspace.reports / "manifests" / "study.json", first.manifest().model_dump_json())
+    shutil.rmtree(lab.workspace.state, ignore_errors=True)
+    assert agenda_of(lab, **keys).manifest() == first.manifest()
+    assert not agenda_of(lab, **keys | {"budget": {"minutes": 5}}).has_next()
+    assert sum(not job.trial.final for job in work(agenda_of(lab, **keys | {"budget": {"trials": 6}}))) == 2
 
 
 def test_tpe_learns_from_the_records(lab):

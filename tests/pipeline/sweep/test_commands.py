@@ -61,6 +61,15 @@ def test_clean_deletes_unlisted_weights_only_on_request(lab):
     assert {folder.name for folder in lab.workspace.weights.iterdir()} == {trial_id, "notes"}
 
 
+def test_clean_spares_other_workspaces_on_a_shared_disk(new_lab, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPSIM_CHECKPOINTS", str(tmp_path / "shared"))
+    mine, theirs = new_lab().workspace, new_lab().workspace
+    for workspace in (mine, theirs):
+        scratch.checkpoints(workspace).mkdir(parents=True)
+    scratch.clean(mine, weights=False)
+    assert list((tmp_path / "shared").iterdir()) == [scratch.checkpoints(theirs)]
+
+
 def test_clean_tells_a_dead_sweeps_folder_from_a_live_ones(lab):
     with scratch.ray_folder() as live:
         (dead := live.with_name(f"{live.name}-dead")).mkdir()

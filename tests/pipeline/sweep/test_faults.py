@@ -161,11 +161,8 @@ def test_bad_final_runs_fail_the_command_and_spare_the_others(lab):
     assert sweep.log.count("Trying again") == 3
     for problem in ("ended diverged", "ended out of memory", "its worker was lost 4 times"):
         assert problem in sweep.log
-    assert sorted(record.result.outcome for record in lab.records().values()) == [
-        "diverged",
-        "finished",
-        "out_of_memory",
-    ]
+    outcomes = sorted(record.result.outcome for record in lab.records().values())
+    assert outcomes == ["diverged", "finished", "out_of_memory", "out_of_memory"]
     assert len(lab.manifest().entries) == 4
 
 

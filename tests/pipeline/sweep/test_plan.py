@@ -33,6 +33,7 @@ HUNDRED = list(range(1, 101))
         (GRID + "extends: other.yaml", "there is no file"),
         (GRID + "requires: {download.source: sample}", 'download.source must be "sample", and is "public"'),
         (GRID + "requires: {download.sorce: sample}", "Did you mean 'download.source'?"),
+        ("tasks: [sick]\ngrid: {embeddings.pos.dim: [5]}", "`dvc exp run -S embeddings.pos.dim=VALUE`"),
         (GRID + "grid: {}", "line 3"),
         ("tasks: [sick]", "and this has 0"),
         ("tasks: [sick]\ngrid: {}", "'grid' is empty"),

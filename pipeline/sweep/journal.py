@@ -1,0 +1,71 @@
+"""The points that a search has drawn, in order."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+from ..errors import UserError
+from ..files import write_text
+from ..tracking import Tracker
+from ..tracking.stored import parse_stored
+from ..trial.manifest import Manifest
+from ..validation import Strict, flatten
+from ..workspace import Workspace
+from .plan import Plan
+from .space import Point
+
+
+class Draw(Strict):
+    """`trial_id` is the point's first trial; `seconds` is the search's time from this draw to the next."""
+
+    point: Point
+    trial_id: str
+    seconds: float = 0.0
+
+
+class Draws(Strict):
+    format: Literal[1] = 1
+    draws: list[Draw]
+
+
+class Journal:
+    """A file that knows a point before it has a record, and so lets a search resume while MLflow is away."""
+
+    def __init__(self, workspace: Workspace, plan: Plan, tracker: Tracker) -> None:
+        self._workspace, self._plan, self._tracker = workspace, plan, tracker
+        self._path = workspace.state / "searches" / f"{plan.name}.json"
+
+    def read(self) -> list[Draw]:
+        """The file's draws. If none is of today's study, as in a clone or after an import, those of the records."""
+        draws = []
+        if self._path.exists():
+            remedy = "Delete it, and the search goes on from its records."
+            draws = parse_stored(Draws, self._path.read_bytes(), str(self._path), remedy).draws
+        if any(self._plan.first_trial(draw.point) == draw.trial_id for draw in draws):
+            return draws
+        return self._recorded() + draws
+
+    def write(self, draws: list[Draw]) -> None:
+        write_text(self._path, Draws(draws=draws).model_dump_json())
+
+    def _recorded(self) -> list[Draw]:
+        plan = self._plan
+        records = self._tracker.read_study(plan.name, strict=False)
+        settings = [flatten(record.trial.settings) for _, record in sorted(records.items())]
+        points: dict[str, Point] = {}
+        for point in (*self._listed(), *({key: each.get(key) for key in plan.space} for each in settings)):
+            if (trial_id := plan.first_trial(point)) and trial_id in records:
+                points.setdefault(trial_id, point)
+        draws = [Draw(point=point, trial_id=trial_id) for trial_id, point in points.items()]
+        # The records don't tell the time spent, but a tested winner shows that it was up.
+        minutes = plan.study.budget.minutes
+        if minutes and any(job.id in records for draw in draws for job in plan.winner_jobs(draw.point)):
+            draws[-1] = draws[-1].model_copy(update={"seconds": 60 * minutes})
+        return draws
+
+    def _listed(self) -> Iterator[Point]:
+        """The points of the study's manifest, or of its export, which know their order."""
+        for folder in (self._workspace.manifests, self._workspace.reports / "manifests"):
+            with suppress(OSError, UserError):
+                file = folder / f"{self._plan.name}.json"
+                yield from (entry.point for entry in parse_stored(Manifest, file.read_bytes(), str(file), "").entries)
