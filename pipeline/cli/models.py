@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Model = Annotated[Path, typer.Argument(help="A saved model's folder.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The new model's folder.")]
 Bundle = Annotated[bool, typer.Option("--bundle", help="Copy in the pretrained vectors too, to work offline anywhere.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the saved model at --out.")]
@@ -64,7 +64,7 @@ def score(
     read: "ReadOptions",
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE | A B]", help="A file, or two sentences. Without, or with -, standard input."),
+        typer.Argument(metavar="FILE | A B", help="A file, or two sentences. Without, or with -, standard input."),
     ] = None,
     decide: Annotated[bool, typer.Option("--decide", help="Print a binary model's 1 or 0, not a probability.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a CSV file with the sentences too.")] = False,
@@ -82,7 +82,7 @@ def score(
 @with_read_flags
 def evaluate(
     model: Model,
-    file: Annotated[Path, typer.Argument(help="Labelled pairs.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Labelled pairs.")],
     read: "ReadOptions",
     as_json: Annotated[bool, typer.Option("--json", help="Print one object, from metric to value.")] = False,
     device: Device = "cpu",
@@ -124,7 +124,7 @@ def export(
     threads: Threads = None,
 ) -> None:
     """Save a recorded trial as a model, or copy a saved model into a bundle."""
-    from ..saved.export import export
+    from ..own.export import export
     from ..saved.runtime import choose_runtime
 
     export(origin, out, choose_runtime(device, threads), bundle=bundle, overwrite=overwrite)

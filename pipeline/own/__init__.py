@@ -1,1 +1,1 @@
-"""What users do with their own files: train, score, evaluate and compare."""
+"""The commands around a user's own model: train, export, score, evaluate and compare."""

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from ...model.metrics import LOWER_IS_BETTER
 from ..console import say
-from ..data.reading import Reading, ReadOptions, read_pairs
+from ..data.reading import Reading, ReadOptions
 from ..errors import UserError
 from ..report.page import Block, Heading, Row, Table, as_markdown
 from ..saved.model import SavedModel
 from .intervals import CONFIDENCE, RESAMPLES, Estimate, Judge, paired_bootstrap
-from .labelled import check_scale, tell_how_read
+from .labelled import metrics_of, read_for
 
 _LONGEST_TEXT = 200
 
@@ -23,12 +23,8 @@ def compare(models: Sequence[SavedModel], file: Path, options: ReadOptions, disa
     if len({model.target.kind for model in models}) > 1:
         kinds = ", ".join(f"{model.folder} is {model.target.kind}" for model in models)
         raise UserError(f"These models have no metric in common: {kinds}. Compare models of one kind.")
-    reading = read_pairs(file, options, need_labels=False)
-    tell_how_read(reading.account)
+    reading = read_for(models, file, options, need_labels=False)
     pairs = reading.pairs
-    if pairs.labels is not None:
-        for model in models:
-            check_scale(reading, model)
     scores = []
     for model in models:
         say(f"Scoring {len(pairs):,} pairs with {model.folder}.")
@@ -43,9 +39,9 @@ def compare(models: Sequence[SavedModel], file: Path, options: ReadOptions, disa
 
 def _metrics(models: Sequence[SavedModel], scores: Sequence[NDArray[np.float64]], labels: NDArray[np.float64]) -> Table:
     def judge(model: SavedModel, own: NDArray[np.float64]) -> Judge:
-        return lambda rows: model.fitted.evaluate(own[rows], labels[rows])
+        return lambda rows: metrics_of(model, own[rows], labels[rows])
 
-    baseline = models[0].fitted.evaluate(scores[0], labels)
+    baseline = metrics_of(models[0], scores[0], labels)
     majority = baseline.pop("majority_accuracy", None)
     if len({model.target for model in models}) > 1:
         del baseline["mse"]  # it would compare the scales, not the models

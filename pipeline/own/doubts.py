@@ -5,19 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ..trial.fitted import Fitted
+from ...model.metrics import evaluate
+from ...model.target import Target
 
 _FLAT = 1e-3  # of the score range
 
 
-def doubts(fitted: Fitted, scores: NDArray[np.float64], labels: NDArray[np.float64], pairs: str) -> Iterator[str]:
+def doubts(
+    target: Target, threshold: float | None, scores: NDArray[np.float64], labels: NDArray[np.float64], pairs: str
+) -> Iterator[str]:
     """`pairs` names them for a reader, as in "the dev pairs"."""
     if np.ptp(labels) == 0:
         yield f"The labels of {pairs} are all {labels[0]:g}, so the metrics on them say little."
-    elif np.ptp(scores) < _FLAT * (fitted.target.high - fitted.target.low):
+    elif np.ptp(scores) < _FLAT * (target.high - target.low):
         yield f"The predictions are constant: all of {pairs} score about {scores.mean():.3g}."
-    elif fitted.calibration:
-        called, metrics = scores > fitted.calibration.threshold, fitted.evaluate(scores, labels)
+    elif threshold is not None:
+        called, metrics = scores > threshold, evaluate(target, scores, labels, threshold)
         if called.all() or not called.any():
             yield f"The predictions are constant: the model says {'yes' if called[0] else 'no'} to all of {pairs}."
         elif metrics["accuracy"] <= metrics["majority_accuracy"]:

@@ -1,1 +1,1 @@
-"""Saved models: write one, load it anywhere, export a trial as one, hand it to MLflow."""
+"""Saved models: write one, load it anywhere, hand it to MLflow."""

@@ -38,6 +38,8 @@ def model_card(description: Description) -> str:
         Heading(f"{description.system} for {history.task}", level=1),
         Paragraph(f"For two sentences, this model gives {output_of(description.target, description.calibration)}."),
     ]
+    if description.positive is not None:
+        opening.append(Paragraph(f"A yes stands for the label '{description.positive}'."))
     sizes = ", ".join(f"{count:,} {split}" for split, count in history.pairs.items())
     versions = ", ".join(f"{name} {version}" for name, version in facts.versions.items())
     vectors = [Row([name, facts.sources[name], _whereabouts(description, name)]) for name in description.tables]

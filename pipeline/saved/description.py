@@ -43,6 +43,7 @@ class Description(Strict):
     settings: dict[str, Any]
     target: Target
     calibration: Calibration | None
+    positive: str | None = None  # the label that meant yes, if the user named one
     tables: dict[_Name, VectorSource | None]
     tagger: SpacyModel | None
     bundled: bool
@@ -64,6 +65,7 @@ def describe(
     pairs: dict[str, int],
     tables: dict[str, VectorSource | None],
     tagger: SpacyModel | None,
+    positive: str | None,
     notes: list[str],
 ) -> Description:
     """The description of a finished trial's model, before its files are written."""
@@ -83,6 +85,7 @@ def describe(
         settings=trial.settings,
         target=trial.target,
         calibration=result.calibration,
+        positive=positive,
         tables=tables,
         tagger=tagger,
         bundled=False,

@@ -12,53 +12,41 @@ from numpy.typing import ArrayLike, NDArray
 from ...model.target import Target
 from ..data.pairs import Pairs
 from ..data.reading import check_sentence
-from ..data.spacy_model import model_folder
 from ..data.tokeniser import Tokeniser
-from ..embeddings.pretrained import open_source
-from ..embeddings.store import load_table
-from ..embeddings.table import Table
 from ..errors import UserError
-from ..systems import find_system
 from ..systems.interface import Runtime
-from ..trial.fitted import Fitted
-from ..validation import validate
-from .description import DESCRIPTION, TAGGER, WEIGHTS, table_folder
-from .folder import REMEDY, read_checked
+from .contents import open_contents
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 class SavedModel:
-    """What `mpsim.pipeline.load` returns. `score`, `evaluate`, `target` and `threshold` are the public part."""
+    """What `mpsim.pipeline.load` returns."""
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
+        contents = open_contents(folder, runtime)
         self.folder = folder
-        self.description = description = read_checked(folder)
-        system = find_system(description.system)
-        settings = validate(system.Settings, description.settings, str(folder / DESCRIPTION))
-        if set(system.tables(settings)) != set(description.tables):
-            raise UserError(f"{folder / DESCRIPTION}: the settings and the tables disagree. {REMEDY}")
-        self.tables = {name: self._open_table(name) for name in description.tables}
-        try:
-            model = system.load(folder / WEIGHTS, settings, description.target, runtime)
-        except (OSError, ValueError) as error:
-            raise UserError(f"{folder / WEIGHTS}: {error}. {REMEDY}") from None
-        self.fitted = Fitted(model, description.target, description.calibration)
-        self._tokeniser = Tokeniser(self._tagger())
+        self._description, self._fitted, self._tables = contents.description, contents.fitted, contents.tables
+        self._tokeniser = Tokeniser(contents.tagger)
         self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
 
     def __repr__(self) -> str:
-        return f"<{self.description.system} model from {self.folder}>"
+        return f"<{self._description.system} model from {self.folder}>"
 
     @property
     def target(self) -> Target:
-        return self.description.target
+        return self._description.target
 
     @property
     def threshold(self) -> float | None:
         """A binary model says yes above this probability. A graded one has none."""
-        return self.description.calibration.threshold if self.description.calibration else None
+        return self._description.calibration.threshold if self._description.calibration else None
+
+    @property
+    def positive(self) -> str | None:
+        """The label that meant yes, if the training named one."""
+        return self._description.positive
 
     def score(self, pairs: Iterable[Sequence[str]]) -> NDArray[np.float64]:
         """For each pair of sentences, a score on the training labels' scale or the probability of a yes."""
@@ -75,32 +63,15 @@ class SavedModel:
             )
         if not (np.isin(gold, (0, 1)) if self.target.binary else np.isfinite(gold)).all():
             raise UserError(f"Each label must be {'0 or 1' if self.target.binary else 'a finite number'}.")
-        return self.fitted.evaluate(scores, gold)
+        return self._fitted.evaluate(scores, gold)
 
     def _score_chunk(self, pairs: Pairs[str]) -> NDArray[np.float64]:
         with self._tokenising:
             sentences = self._tokeniser.pairs(pairs)
         try:
-            return self.fitted.score(sentences, self.tables)
+            return self._fitted.score(sentences, self._tables)
         except FloatingPointError as error:
             raise UserError(f"{self.folder}: {error}. Train it again, with a lower learning rate.") from None
-
-    def _open_table(self, name: str) -> Table:
-        source = self.description.tables[name]
-        if source is None or self.description.bundled:
-            return load_table(table_folder(self.folder, name))
-        try:
-            return open_source(source, Path() if Path(source.path).is_file() else self.folder)
-        except UserError as error:
-            raise UserError(
-                f"{self.folder} needs {source.description}. {error}\n"
-                f"Or bundle it on a machine that has them: mpsim export {self.folder} --bundle --out NEW"
-            ) from None
-
-    def _tagger(self) -> Path | None:
-        if self.description.tagger is None:
-            return None
-        return self.folder / TAGGER if self.description.bundled else model_folder(self.description.tagger)
 
 
 def _chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:

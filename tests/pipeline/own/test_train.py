@@ -69,6 +69,15 @@ def test_given_settings_beat_its_choices_and_the_named_recipe(file, vectors, tmp
     assert (second["optimizer"], second["batch_size"]) == ("sgd", 9)
 
 
+def test_a_model_remembers_which_label_meant_yes(rare, vectors, tmp_path):
+    file = write_pairs(tmp_path / "pairs.csv", [(a, b, int(same > 2)) for a, b, same in overlapping(200, seed=1)])
+    train(file, tmp_path / "model", "--positive", "0", "--set", "train.epochs=6", vectors=vectors)
+    assert json.loads(run("evaluate", tmp_path / "model", file, "--json").out)["roc_auc"] > 0.9
+    assert json.loads(run("evaluate", tmp_path / "model", file, "--json", "--positive", "1").out)["roc_auc"] < 0.1
+    with pytest.raises(UserError, match="different --positive"):
+        run("compare", tmp_path / "model", rare.model, file)
+
+
 def test_learnt_vectors_need_nothing_from_outside(file, tmp_path, empty_mirror, empty_cache):
     learned = ["--set", "mpcnn.inputs=[learned]", "--set", "embeddings.learned.dim=8", "--set", "train.epochs=1"]
     output = run("train", file, "--out", tmp_path / "model", *TINY, *learned, "--holdout", 0)
@@ -89,6 +98,8 @@ def test_constant_predictions_get_a_warning(vectors, tmp_path):
     [
         (["--set", "train.epoch=3"], "Did you mean 'epochs'"),
         (["--set", "mpcnn.inputs=[glov]"], "Did you mean 'glove'"),
+        (["--set", "tasks.mine.holdout=0.2"], "for a workspace"),
+        (["--set", "tuned.mpcnn.mine.train.epochs=2"], "for a workspace"),
         (["--system", "mpcn"], "Did you mean 'mpcnn'"),
         (["--range", "5", "0"], "--range takes the lowest score"),
         (["--range", "0", "3"], "outside the range 0 to 3"),

@@ -6,8 +6,12 @@ import numpy as np
 
 from ..console import say, warn
 from ..errors import UserError
-from ..own.fitting import fit_with_progress
+from ..params import load_params
 from ..prepared import load_tagger, load_task, load_vectors
+from ..saved.contents import open_contents
+from ..saved.description import DESCRIPTION, describe
+from ..saved.folder import check_destination
+from ..saved.save import save_model
 from ..sweep.rerun import replan
 from ..systems import find_system
 from ..systems.interface import Model, Runtime
@@ -18,10 +22,7 @@ from ..trial.run import training_of
 from ..trial.task import Task
 from ..trial.trial import table_names
 from ..workspace import Workspace
-from .description import DESCRIPTION, describe
-from .folder import check_destination
-from .model import SavedModel
-from .save import save_model
+from .fitting import fit_with_progress
 
 _CHECKED_PAIRS = 256
 _TOLERANCE = 1e-3  # of the score range: devices round differently
@@ -31,7 +32,7 @@ def export(origin: str, out: Path, runtime: Runtime, *, bundle: bool, overwrite:
     """`origin` is a saved model's folder, or else a trial's id or the start of one."""
     check_destination(out, overwrite)
     if (Path(origin) / DESCRIPTION).exists() or not origin.isalnum():
-        saved = SavedModel(Path(origin), runtime)
+        saved = open_contents(Path(origin), runtime)
         save_model(saved.fitted.model, saved.description, saved.tables, out, bundle=bundle, overwrite=overwrite)
     else:
         _export_trial(Workspace.find(), origin, out, runtime, bundle=bundle, overwrite=overwrite)
@@ -60,11 +61,13 @@ def _export_trial(
     train, held_out = task.split(trial.fold)
     splits = {"train": train, "dev": held_out, "test": task.test if trial.final else None}
     tagged = any(each.table.keyed_by == "tag" for each in vectors.values())
+    declared = load_params(workspace.params).tasks.get(task.name)
     description = describe(
         record,
         pairs={name: len(pairs) for name, pairs in splits.items() if pairs is not None},
         tables={name: each.source for name, each in vectors.items()},
         tagger=load_tagger(workspace) if tagged else None,
+        positive=declared.positive if declared else None,
         notes=[f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else [],
     )
     tables = {name: each.table for name, each in vectors.items()}

@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from mpsim.pipeline.workspace import Workspace
 
 PARAMS = """
 download: {source: sample}
-tasks: {mine: {folder: ., train: train.csv, test: test.csv}}
+tasks: {mine: {folder: ., train: train.csv, test: test.csv, positive: 1}}
 embeddings: {glove: {path: vectors.txt}, paragram: {path: vectors.txt}, pos: {dim: 4}, learned: {dim: 4}}
 mpcnn: {inputs: [glove, pos], max_window: 2, per_dimension_filters: 2, hidden_units: 8}
 train: {epochs: 2, learning_rate: 0.01}
@@ -72,7 +73,7 @@ def test_an_exported_trial_gives_the_trials_scores(workspace, tmp_path, seed, op
     assert told in export(trial_id[:8], tmp_path / "model")
     model = load(tmp_path / "model")
     assert model.score(PAIRS) == pytest.approx(result.predictions["test"], abs=1e-5)
-    assert model.threshold == result.calibration.threshold
+    assert (model.threshold, model.positive) == (result.calibration.threshold, "1")
     alike, same = model.score([("cat", "kitten"), ("cat", "cat")])
     assert alike == pytest.approx(same, abs=1e-5)
 
@@ -80,7 +81,9 @@ def test_an_exported_trial_gives_the_trials_scores(workspace, tmp_path, seed, op
 def test_a_folds_model_says_so_and_has_no_test_results(workspace, tmp_path):
     trial_id, result = recorded(workspace, 0, keep=True, fold=Fold(index=1, count=3))
     assert "Using the weights" in export(trial_id, tmp_path / "model")
-    assert load(tmp_path / "model").description.history.metrics == {"dev": result.metrics["dev"]}
+    assert json.loads((tmp_path / "model" / "model.json").read_text())["history"]["metrics"] == {
+        "dev": result.metrics["dev"]
+    }
     assert "fold 2 of 3" in (tmp_path / "model" / "README.md").read_text()
 
 
@@ -104,7 +107,7 @@ def test_changed_pairs_and_unknown_ids_are_refused(workspace, tmp_path, monkeypa
     trial_id, _ = recorded(workspace, 7, keep=True)
     task = load_task(workspace, "mine")
     changed = replace(task, train=task.train.take(range(100)))
-    monkeypatch.setattr("mpsim.pipeline.saved.export.load_task", lambda *_: changed)
+    monkeypatch.setattr("mpsim.pipeline.own.export.load_task", lambda *_: changed)
     with pytest.raises(UserError, match="the train pairs"):
         export(trial_id, tmp_path / "model")
     with pytest.raises(UserError, match="No trial 'xyz'"):
