@@ -13,7 +13,6 @@ from torch import Tensor
 from .batching import Batcher, Indices
 from .checkpoint import Checkpoint, Curve
 from .losses import objective_for
-from .metrics import headline
 from .network import Network
 from .optimizer import Weight
 from .recipe import Recipe
@@ -98,7 +97,6 @@ def train(
     weights = {name: weight.value.detach() for name, weight in trainer.optimizer.weights.items()}
     keeps_best = trainer.recipe.keep == "best" and dev_metrics is not None
     best = {name: value.clone() for name, value in weights.items() if keeps_best}
-    judge = f"dev_{headline(trainer.target)}"
     state = weights | _prefixed("moments", trainer.optimizer.moments) | _prefixed("best", best)
     checkpoint = Checkpoint(checkpoint_path, state)
 
@@ -112,7 +110,7 @@ def train(
             raise FloatingPointError(f"the training loss is not finite in epoch {number + 1}")
         if dev_metrics is not None:
             point |= {f"dev_{name}": float(value) for name, value in dev_metrics().items()}
-        if keeps_best and all(point[judge] > earlier[judge] for earlier in curve):
+        if keeps_best and all(_merit(point) > _merit(earlier) for earlier in curve):
             _copy(weights, to=best)
         curve.append(point)
         if len(curve) < trainer.recipe.epochs:
@@ -134,6 +132,11 @@ def predict(network: Network, pairs: Batcher, target: Target, threads: int = 1) 
     if not scores.isfinite().all():
         raise FloatingPointError("the model's scores are not finite")
     return scores.cpu().numpy()
+
+
+def _merit(point: dict[str, float]) -> float:
+    """ROC-AUC comes before accuracy, which with rare positives favours a model that finds none."""
+    return next(point[name] for name in ("dev_pearson", "dev_roc_auc", "dev_accuracy") if name in point)
 
 
 def _balanced(labels: NDArray[np.floating]) -> NDArray[np.float64]:

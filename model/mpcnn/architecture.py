@@ -12,7 +12,7 @@ MAX_WINDOW = 16
 class Architecture:
     """The defaults are the paper's model for SICK; each of its ablations changes a field or two."""
 
-    inputs: tuple[str, ...] = ("glove",)  # embedding tables, concatenated in this order
+    inputs: tuple[str, ...] = ("glove",)  # embedding tables, concatenated: those of words, then those of tags
     lowercase: bool = True
     update_embeddings: bool = False
     max_window: int = 3  # filters have widths 1..max_window

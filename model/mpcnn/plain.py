@@ -12,7 +12,8 @@ from .architecture import Architecture
 from .sentence import Representation, SentenceModel, uniform
 from .similarity import compare
 
-SCORING_FLOATS = 8_000_000  # the most features of a scoring batch
+SCORING_PAIRS = 128  # more pairs share more of their words, and need more memory
+SCORING_FLOATS = 12_000_000  # the most features of a scoring batch
 
 
 class MPCNN(Network):
@@ -21,7 +22,7 @@ class MPCNN(Network):
         features, units = architecture.feature_count(dim), architecture.hidden_units
         self.architecture = architecture
         self.shortest = architecture.max_window
-        self.scoring_pairs = max(16, min(512, SCORING_FLOATS // features))
+        self.scoring_pairs = max(16, min(SCORING_PAIRS, SCORING_FLOATS // features))
         self.sentence_model = SentenceModel(architecture, dim)
         self.hidden_weight = uniform(features, units, fan_in=features)
         self.hidden_bias = uniform(units, fan_in=features)

@@ -51,6 +51,8 @@ class NeuralModel:
 
     @classmethod
     def fit(cls, blueprint: Blueprint, recipe: Recipe, training: Training, runtime: Runtime) -> "NeuralModel":
+        if recipe.keep == "best" and not training.dev:
+            raise UserError("train.keep: 'best' needs dev pairs to choose an epoch by. Add some, or set it to 'last'.")
         encoded, vocabularies = encode(training.train, training.tables, blueprint.inputs, blueprint.lowercase)
         model = cls(blueprint, _dim_of(vocabularies), training.target, runtime, training.seed)
         tables = [model._upload(each).requires_grad_(blueprint.update_embeddings) for each in vocabularies]

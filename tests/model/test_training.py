@@ -52,6 +52,14 @@ def test_steps_equal_those_of_torchs_optimisers(name, reference):
     torch.testing.assert_close(ours.network.state_dict(), theirs.network.state_dict())
 
 
+def test_the_best_epoch_of_a_binary_task_goes_by_roc_auc():
+    trainer, biases = rare_positives(epochs=3, keep="best"), []
+    metrics = iter([{"accuracy": a, "roc_auc": r} for a, r in [(0.95, 0.5), (0.9, 0.8), (0.9, 0.7)]])
+    bias = trainer.network.output.bias
+    train(trainer, seed=0, dev_metrics=lambda: next(metrics), on_epoch=lambda _: biases.append(bias.tolist()))
+    assert bias.tolist() == biases[1] != biases[2]
+
+
 def test_training_leaves_the_process_as_it_was():
     trainer = rare_positives(epochs=1)
     random_state = torch.get_rng_state()

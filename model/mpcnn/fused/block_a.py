@@ -11,8 +11,23 @@ import numpy as np
 
 from ..sentence import BlockA
 from .buffers import Buffers, multiply, values
-from .jit import Dense2, Dense3, Floats, Floats1, Floats2, Floats3, Ints1, Ints2, Thread, kernel, parallel_kernel, share
+from .jit import (
+    MOST_THREADS,
+    Dense2,
+    Dense3,
+    Floats,
+    Floats1,
+    Floats2,
+    Floats3,
+    Ints1,
+    Ints2,
+    Thread,
+    kernel,
+    parallel_kernel,
+    share,
+)
 from .simd import LANES, Lanes, add, full, if_greater, inline, load, load_wide, peek, store, tanh
+from .tiles import ROWS, product_tile
 from .tokens import STRIP, Tokens
 
 
@@ -29,7 +44,8 @@ class FusedBlockA:
             name = f"projected for mean {width}" if pooling == "mean" and tokens.learning else "projected"
             projected = self.buffers.empty(name, tokens.distinct, width, filters)
             for words in tokens.words:
-                multiply(words.vectors, _flat(weight[p])[:, words.columns].T, _rows(projected)[words.span])
+                panels = self.buffers.empty("panels", MOST_THREADS, words.vectors.shape[1], LANES)
+                _project(words.vectors, _flat(weight[p])[:, words.columns], panels, _rows(projected)[words.span])
             if pooling == "mean":
                 self._saved[p] = projected
                 _pool_mean(projected, tokens.numbers, tokens.offsets, bias[p], out[:, p])
@@ -75,6 +91,21 @@ def _flat(weight: Floats) -> Floats:
 def _rows(projected: Floats) -> Floats:
     """[words, width, filters] -> [words, width * filters]"""
     return projected.reshape(len(projected), -1)
+
+
+@parallel_kernel
+def _project(thread: Thread, vectors: Floats2, weight: Floats2, panels: Dense3, out: Dense2) -> None:
+    """`out = vectors @ weight.T`, a panel of `LANES` filters at a time."""
+    panel = panels[thread[0]]
+    for j in share(thread, len(weight), LANES):
+        for lane in range(LANES):
+            row = weight[min(j + lane, len(weight) - 1)]
+            for d in range(len(row)):
+                panel[d, lane] = row[d]
+        for i in range(0, len(out), ROWS):
+            for r, sums in enumerate(product_tile(vectors, i, panel, 0)):
+                if i + r < len(out):
+                    store(out[i + r], j, sums)
 
 
 @inline

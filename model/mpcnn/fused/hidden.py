@@ -13,10 +13,10 @@ import torch
 from ...optimizer import BETA1, BETA2, EPSILON, Optimizer, Weight
 from ...recipe import Recipe
 from .buffers import Buffers, values
-from .jit import MOST_THREADS, Dense2, Dense3, Floats, Floats1, Floats2, Thread, parallel_kernel, share
-from .simd import LANES, Lanes, add, full, inline, load, peek, prefetch, sqrt, store
+from .jit import MOST_THREADS, Dense2, Dense3, Floats, Floats1, Thread, parallel_kernel, share
+from .simd import LANES, Lanes, add, inline, load, prefetch, sqrt, store
+from .tiles import ROWS, product_tile
 
-ROWS = 5  # of a tile, whose ROWS × LANES sums fill most of a CPU's registers
 DEPTH = 160  # features taken at once, so that a panel of their weights fits the first-level cache
 
 
@@ -66,18 +66,6 @@ class HiddenLayerOptimizer(Optimizer):
 
 
 @inline
-def _tile(a: Floats2, i: int, b: Floats2, j: int) -> tuple[Lanes, ...]:
-    """`(a @ b)[i : i + ROWS, j : j + LANES]`, where the last row of `a` stands in for any beyond it."""
-    last = len(a) - 1
-    a0, a1, a2, a3, a4 = a[i], a[min(i + 1, last)], a[min(i + 2, last)], a[min(i + 3, last)], a[min(i + 4, last)]
-    c0 = c1 = c2 = c3 = c4 = full(0, LANES)
-    for k in range(a.shape[1]):
-        x = peek(b, k, j, LANES)
-        c0, c1, c2, c3, c4 = c0 + a0[k] * x, c1 + a1[k] * x, c2 + a2[k] * x, c3 + a3[k] * x, c4 + a4[k] * x
-    return c0, c1, c2, c3, c4
-
-
-@inline
 def _prefetch_rows(matrix: Dense2, start: int, count: int, part: int, parts: int) -> None:
     """Ask for one of `parts` parts of `count` rows. Spread over the tiles before them, they arrive at no cost."""
     size = count * matrix.shape[1] // parts + 1
@@ -98,7 +86,7 @@ def _forward(thread: Thread, features: Dense2, weight: Dense2, panels: Dense3, o
             for i in range(0, len(out), ROWS):
                 _prefetch_rows(weight, start + DEPTH, DEPTH, tile, tiles)
                 tile += 1
-                for r, sums in enumerate(_tile(block, i, panel, 0)):
+                for r, sums in enumerate(product_tile(block, i, panel, 0)):
                     if i + r < len(out):
                         prefetch(features, i + r, start + DEPTH + j)
                         add(out[i + r], j, sums)
@@ -113,7 +101,7 @@ def _backward(thread: Thread, d_out_transposed: Dense2, weight: Dense2, panels: 
         for i in range(0, len(block), ROWS):
             for j in range(0, pairs, LANES):
                 _prefetch_rows(block, i + 2 * ROWS, ROWS, j // LANES, pairs // LANES)
-                for r, sums in enumerate(_tile(block, i, d_out_transposed, j)):
+                for r, sums in enumerate(product_tile(block, i, d_out_transposed, j)):
                     store(panel[i + r], j, sums)
                     prefetch(d_features, j + (i + r) % LANES, start + i)
         for pair in range(len(d_features)):
@@ -148,7 +136,7 @@ def _update(
         for j in range(0, units, LANES):
             for pair in range(j // LANES, len(features), units // LANES):
                 prefetch(features, pair, i + 2 * LANES)
-            for r, sums in enumerate(_tile(transposed, i, d_out, j)):
+            for r, sums in enumerate(product_tile(transposed, i, d_out, j)):
                 store(gradient[r], j, sums)
                 prefetch(weight, i + r, j)
                 for moment in range(len(moments)):

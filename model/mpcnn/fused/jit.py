@@ -36,10 +36,10 @@ Arguments = ParamSpec("Arguments")
 MOST_THREADS = 8  # a kernel lasts milliseconds, and each further thread takes time to start
 
 _SCALARS = {int: numba.int64, float: numba.float32, bool: numba.boolean}
-# numba names a cache after the kernel, and watches the kernel's own file alone. This tag adds the shared source, and
-# keeps apart the different CPUs of a cluster that share an installation.
-_SHARED_SOURCE = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("jit.py", "simd.py"))
-_CACHE_TAG = hashlib.sha256((_SHARED_SOURCE + get_host_cpu_features()).encode()).hexdigest()[:8]
+# numba names a cache after the kernel, and watches the kernel's own file alone, though helpers and constants of other
+# files are compiled in. This tag covers all of model/, and keeps apart unlike CPUs that share an installation.
+_SOURCE = b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[2].rglob("*.py")))
+_CACHE_TAG = hashlib.sha256(_SOURCE + get_host_cpu_features().encode()).hexdigest()[:8]
 
 
 def kernel(function: Callable[Arguments, None]) -> Callable[Arguments, None]:
