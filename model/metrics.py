@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.stats import rankdata
 
 from .target import Target
 
@@ -15,7 +14,7 @@ def evaluate(target: Target, predictions: ArrayLike, labels: ArrayLike, threshol
     if not target.binary:
         return {
             "pearson": pearson(scores, gold),
-            "spearman": pearson(rankdata(scores), rankdata(gold)),
+            "spearman": pearson(ranks(scores), ranks(gold)),
             "mse": float(np.mean((scores - gold) ** 2)),
         }
     positive, called = gold == 1, scores > threshold
@@ -41,6 +40,12 @@ def pearson(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
     return float(np.corrcoef(x, y)[0, 1])
 
 
+def ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From 1, with ties sharing their mean. Importing scipy.stats for this would cost each worker 50 MB."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values, side="left") + np.searchsorted(ordered, values, side="right") + 1) / 2
+
+
 def f1(called: NDArray[np.bool_], positive: NDArray[np.bool_]) -> float:
     return float(2 * np.sum(called & positive) / max(called.sum() + positive.sum(), 1))
 
@@ -48,11 +53,11 @@ def f1(called: NDArray[np.bool_], positive: NDArray[np.bool_]) -> float:
 def roc_auc(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:
     """The chance that a positive pair outscores a negative one, ties counting half."""
     positives, negatives = int(positive.sum()), int((~positive).sum())
-    return float((rankdata(scores)[positive].sum() - positives * (positives + 1) / 2) / (positives * negatives))
+    return float((ranks(scores)[positive].sum() - positives * (positives + 1) / 2) / (positives * negatives))
 
 
 def average_precision(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:
     """The area under the precision-recall curve: the mean precision at each positive pair's score."""
-    called = rankdata(-scores, method="max")[positive]
-    correct = rankdata(-scores[positive], method="max")
+    called = np.searchsorted(np.sort(-scores), -scores[positive], side="right")
+    correct = np.searchsorted(np.sort(-scores[positive]), -scores[positive], side="right")
     return float(np.mean(correct / called))
