@@ -14,6 +14,7 @@ install: $(INSTALLED) ## Create .venv; the commands below do so when they need i
 
 demo: install ## Run the whole pipeline on the bundled sample, in demo/
 	@$(RUN) mpsim demo demo
+	@echo "For the mpsim command: source $(VENV)/bin/activate" >&2
 
 reproduce: install ## Run it on the real corpora, and render reports/
 	@$(RUN) dvc repro

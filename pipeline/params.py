@@ -49,7 +49,7 @@ class Params(Strict):
 
 def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Params:
     """A checked params.yaml, or the defaults when `path` is None."""
-    where = " with ".join(filter(None, [path and str(path), overrides and "--set"])) or "the defaults"
+    where = f"{path} with --set" if path and overrides else str(path or "--set")
     params = validate(Params, merge(read_yaml(path) if path else {}, overrides or {}), where)
     sections = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
     for key in (params.model_extra or {}).keys() - sections:

@@ -42,8 +42,8 @@ def test_a_layer_keeps_clear_of_libraries_that_are_not_its_business(folder, unwa
     assert not libraries(reach(folder)) & unwanted
 
 
-# Paths and messages: they cannot change what a stage computes.
-PLUMBING = {"console.py", "errors.py", "files.py", "local.py", "validation.py", "workspace.py"}
+# Paths, messages and JSON: they cannot change what a stage computes.
+PLUMBING = {"console.py", "errors.py", "files.py", "local.py", "stored.py", "validation.py", "workspace.py"}
 ENTRY_POINTS = {
     "download": "pipeline/data/download.py",
     "preprocess": "pipeline/data/preprocess.py",

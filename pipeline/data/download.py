@@ -7,13 +7,13 @@ from typing import Literal
 from ..console import say
 from ..errors import UserError, suggestion
 from ..files import replacing
+from ..stored import read_stored, write_stored
 from ..validation import Strict
 from .corpora import CORPORA
 from .fetch import Unavailable, fetch
 from .sample_model import SAMPLE
 from .settings import Source
 from .spacy_model import SpacyModel, obtain_model
-from .stored import read_stored, write_stored
 
 _ORIGIN, _MODEL = "origin.json", "model.json"
 

@@ -6,11 +6,10 @@ from typing import Literal
 import numpy as np
 
 from ...model.target import Target
+from ..stored import read_stored, write_stored
 from ..trial.task import Task
 from ..validation import Strict
 from .pairs import Pairs, Sentence
-from .settings import Split
-from .stored import read_stored, write_stored
 
 _FILE = "task.json"
 
@@ -25,7 +24,7 @@ class _Task(Strict):
     format: Literal[1] = 1
     source: str
     target: Target
-    splits: dict[Split, _Pairs]
+    splits: dict[str, _Pairs]
 
 
 def save_splits(task: Task, folder: Path) -> None:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ..console import say
 from ..data.settings import Source
-from ..data.stored import read_stored, write_stored
 from ..data.task_store import load_splits, prepared_tasks
 from ..errors import UserError
+from ..stored import read_stored, write_stored
 from ..workspace import Workspace
 from .build import Vectors, vector_builder
 from .pretrained import VectorSource, open_source

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from ..data.stored import read_stored, write_stored
 from ..errors import UserError
 from ..files import replacing
+from ..stored import read_stored, write_stored
 from ..validation import Strict
 from .table import Table
 

@@ -8,7 +8,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from ..console import console, say
 from ..display import duration
 from ..errors import UserError
-from ..sweep.devices import describe_device
 from ..systems.interface import Runtime
 from ..trial.fitted import Fitted
 from ..trial.provenance import provenance
@@ -25,8 +24,8 @@ _REMEDIES = {
 
 
 def fit_with_progress(trial: Trial, task: Task, runtime: Runtime) -> tuple[Record, Fitted]:
-    device = describe_device(runtime.device)
-    say(f"Training {trial.system} on {device} with {runtime.threads} thread(s).")
+    facts = provenance(trial, task, runtime)
+    say(f"Training {trial.system} on {facts.device} with {runtime.threads} thread(s).")
     columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, transient=True, disable=not console.is_interactive) as bar:
         watcher = _Watcher(bar)
@@ -34,7 +33,7 @@ def fit_with_progress(trial: Trial, task: Task, runtime: Runtime) -> tuple[Recor
     if fitted is None:
         raise UserError(_REMEDIES[result.outcome].format(result.problem))
     say(f"Trained in {duration(result.seconds)}.")
-    return Record(trial=trial, result=result, provenance=provenance(trial, task, device)), fitted
+    return Record(trial=trial, result=result, provenance=facts), fitted
 
 
 class _Watcher:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UserError
-from ..tracking.stored import parse_stored, safe_name
+from ..stored import parse_stored, read_stored, safe_name
 from ..trial.manifest import Entry, Manifest
 from ..trial.record import Record
 
@@ -59,7 +59,7 @@ def records_of(runs: Iterable[Run]) -> list[Record]:
 def read_manifests(folder: Path) -> list[Manifest]:
     found: dict[str, tuple[Path, Manifest]] = {}
     for path in _files(folder, "*.json"):
-        manifest = parse_stored(Manifest, path.read_bytes(), str(path), "Run its study again, or delete it.")
+        manifest = read_stored(Manifest, path, "Run its study again, or delete it.")
         if manifest.study in found:
             raise UserError(f"{found[manifest.study][0]} and {path} both hold study '{manifest.study}'. Delete one.")
         found[manifest.study] = path, manifest

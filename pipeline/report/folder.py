@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..files import replacing
-from ..tracking.stored import parse_stored
+from ..stored import read_stored
 from ..validation import Strict
 
 _INVENTORY = ".generated.json"
@@ -36,7 +36,7 @@ def publish(folder: Path, files: Mapping[str, str | bytes]) -> None:
 
 def _inventory(folder: Path) -> Inventory:
     path = folder / _INVENTORY
-    return parse_stored(Inventory, path.read_bytes(), str(path), "Delete it.") if path.exists() else Inventory()
+    return read_stored(Inventory, path, "Delete it.") if path.exists() else Inventory()
 
 
 def _write_inventory(folder: Path, names: Iterable[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..tracking.stored import safe_name
+from ..stored import safe_name
 from .exports import MAIN_STUDY, Study, export_files
 from .page import Block, Heading, Link, Paragraph, as_markdown, as_terminal_text
 from .ranking import rank

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from ..tracking.stored import safe_name
+from ..stored import safe_name
 from ..trial.record import Record
 from . import paper
 from .exports import MAIN_STUDY, Run, Study, records_of

@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from ..tracking.stored import safe_name
+from ..stored import safe_name
 from ..trial.manifest import Manifest
 from . import figures
 from .facts import provenance_notes, sample_caution

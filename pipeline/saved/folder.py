@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..data.cache import checksum
-from ..data.stored import read_stored
 from ..errors import UserError
+from ..stored import read_stored
 from .description import CARD, DESCRIPTION, TABLES, TAGGER, WEIGHTS, Description
 
 _OWN_ENTRIES = {DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER}

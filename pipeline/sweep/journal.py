@@ -6,8 +6,8 @@ from typing import Literal
 
 from ..errors import UserError
 from ..files import write_text
+from ..stored import parse_stored, read_stored
 from ..tracking import Tracker
-from ..tracking.stored import parse_stored
 from ..trial.manifest import Manifest
 from ..validation import Strict, flatten
 from ..workspace import Workspace
@@ -68,4 +68,4 @@ class Journal:
         for folder in (self._workspace.manifests, self._workspace.reports / "manifests"):
             with suppress(OSError, UserError):
                 file = folder / f"{self._plan.name}.json"
-                yield from (entry.point for entry in parse_stored(Manifest, file.read_bytes(), str(file), "").entries)
+                yield from (entry.point for entry in read_stored(Manifest, file, "").entries)

@@ -15,7 +15,6 @@ from ..trial.trial import Trial, plan_trial
 from ..validation import flatten, validate
 from ..workspace import Workspace
 from .allowance import allowed_gpus
-from .devices import describe_device
 
 _STUDY = "rerun"
 
@@ -35,9 +34,10 @@ def rerun(workspace: Workspace, trial_id: str) -> str:
         )
 
     device = "cuda" if recorded.provenance.device != "cpu" and allowed_gpus() else "cpu"
-    result, _ = run_trial(trial, task, Runtime(device=device, on_epoch=_say_epoch))
+    runtime = Runtime(device=device, threads=recorded.provenance.threads or 1, on_epoch=_say_epoch)
+    result, _ = run_trial(trial, task, runtime)
     if changes or recorded.result.outcome != "finished":
-        record = Record(trial=trial, result=result, provenance=provenance(trial, task, describe_device(device)))
+        record = Record(trial=trial, result=result, provenance=provenance(trial, task, runtime))
         tracker.record(record, study=_STUDY, variant=_STUDY)
         tracker.flush()
     if result.outcome != "finished":

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..files import value_digest
-from ..tracking.stored import parse_stored
+from ..stored import read_stored
 from ..trial.manifest import Manifest
 from ..workspace import Workspace
 from .lock import driver_lock
@@ -82,7 +82,7 @@ def _unlisted_weights(workspace: Workspace) -> list[Path]:
     listed = {
         entry.trial_id
         for file in workspace.manifests.glob("*.json")
-        for entry in parse_stored(Manifest, file.read_bytes(), str(file), "Run its study again.").entries
+        for entry in read_stored(Manifest, file, "Run its study again.").entries
     }
     return [folder for folder in workspace.weights.glob("[0-9a-f]" * 16) if folder.name not in listed]
 

@@ -15,6 +15,7 @@ from ray.tune.search import Searcher
 
 from ..console import say, warn
 from ..errors import UserError
+from ..systems.interface import Runtime
 from ..trial.provenance import commit, provenance
 from ..trial.record import Outcome, Provenance, Record, Result
 from ..workspace import Workspace
@@ -95,7 +96,8 @@ class Tuner:
         if not agenda.has_next():
             return None if agenda.running else Searcher.FINISHED
         job = agenda.start_next()
-        self._attempts[tune_id] = _Attempt(job, provenance(job.trial, agenda.plan.tasks[job.trial.task], "unknown"))
+        unplaced = Runtime(device="unknown", threads=self._share.cpus)
+        self._attempts[tune_id] = _Attempt(job, provenance(job.trial, agenda.plan.tasks[job.trial.task], unplaced))
         order = Order(
             trial=job.trial,
             threads=self._share.cpus,

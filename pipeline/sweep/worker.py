@@ -24,7 +24,6 @@ from ..trial.task import Task
 from ..trial.trial import Trial, code_digest
 from ..validation import Strict
 from .cluster import node_name
-from .devices import describe_device
 
 _HEARTBEAT_SECONDS = 1.0
 
@@ -137,8 +136,6 @@ class _Run:
         if code_digest(trial.system) != trial.code:
             raise UserError(f"the code on {self._node} is not what the sweep started with")
         device, warning = self._claim_device(order.gpu_share)
-        self._news.put(Started(self._node, self._gpus, provenance(trial, task, describe_device(device)), warning))
-        self._started = time.monotonic()
         runtime = Runtime(
             device=device,
             threads=order.threads,
@@ -146,6 +143,8 @@ class _Run:
             on_progress=self._on_progress,
             on_epoch=lambda epoch: self._news.put(self._advanced(epoch)),
         )
+        self._news.put(Started(self._node, self._gpus, provenance(trial, task, runtime), warning))
+        self._started = time.monotonic()
         result, fitted = run_trial(trial, task, runtime)
         return Ended(result, _files_of(fitted.model) if fitted and order.send_weights else {})
 

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from ..stored import safe_name
 from ..trial.record import Outcome, Record
 from ..validation import flatten
-from .stored import safe_name
 
 EXPERIMENT_PREFIX = "mpsim/"
 TRIAL_TAG = "trial_id"

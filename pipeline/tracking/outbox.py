@@ -8,9 +8,9 @@ from typing import Literal
 from filelock import FileLock
 
 from ..files import replacing
+from ..stored import parse_stored
 from ..trial.record import Outcome, Record
 from ..validation import Strict
-from .stored import parse_stored
 
 _LEAST_TO_MOST_TELLING: tuple[Outcome, ...] = ("out_of_memory", "pruned", "diverged", "finished")
 

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UserError
+from ..stored import parse_stored, safe_name
 from ..trial.record import Record
 from . import layout
 from .backend import create_database, import_mlflow
 from .location import Location, without_passwords
 from .outbox import Parcel, supersedes
 from .run_files import RunFiles
-from .stored import parse_stored, safe_name
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

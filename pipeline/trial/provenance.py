@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
+from ..systems.interface import Runtime
 from ..workspace import PACKAGE_ROOT
 from .record import Provenance
 from .task import Task
@@ -14,9 +15,23 @@ from .trial import Trial
 _PACKAGES = ("mpsim", "torch", "numpy", "numba", "spacy", "gensim", "ray", "optuna", "mlflow", "dvc")
 
 
-def provenance(trial: Trial, task: Task, device: str) -> Provenance:
+def provenance(trial: Trial, task: Task, runtime: Runtime) -> Provenance:
     tables = {name: table.source for name, table in task.tables.items() if name in trial.inputs}
-    return Provenance(sources={"corpus": task.source, **tables}, commit=commit(), versions=versions(), device=device)
+    return Provenance(
+        sources={"corpus": task.source, **tables},
+        commit=commit(),
+        versions=versions(),
+        device=describe_device(runtime.device),
+        threads=runtime.threads,
+    )
+
+
+def describe_device(device: str) -> str:
+    if not device.startswith("cuda"):
+        return device
+    import torch
+
+    return f"{device} ({torch.cuda.get_device_name(device)})"
 
 
 @cache

@@ -28,6 +28,7 @@ class Provenance(Strict):
     commit: str | None
     versions: dict[str, str]
     device: str
+    threads: int | None = None
 
 
 class Record(Strict):

@@ -51,7 +51,9 @@ def recorded(workspace, seed, keep=False, fold=None, pruned=False):
     trial = plan_trial("mpcnn", settings, task, seed=seed, fold=fold, final=fold is None)
     result, fitted = run_trial(trial, task, Runtime())
     record = Record(
-        trial=trial, result=Result(outcome="pruned") if pruned else result, provenance=provenance(trial, task, "cpu")
+        trial=trial,
+        result=Result(outcome="pruned") if pruned else result,
+        provenance=provenance(trial, task, Runtime()),
     )
     Tracker(workspace).record(record, study="study", variant="full")
     if keep:

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from mpsim.pipeline.report.page import Caution, Heading, Paragraph, Row, Table, as_markdown
 from mpsim.pipeline.report.text import csv_text, one_line
-from mpsim.pipeline.tracking.stored import safe_name
+from mpsim.pipeline.stored import safe_name
 
 NAMES = st.text('ab1 \n\t\x1b_*`\\[]()<>|&;#~$!-+=@.,"/é', min_size=1, max_size=12)
 

@@ -21,7 +21,7 @@ def record_full(lab, result=None, **changes):
     plan = Plan(lab.workspace, lab.study(variants={"full": {}}))
     trial = plan.variant_jobs()[0].trial.model_copy(update=changes)
     result = result or run_trial(trial, plan.task, Runtime())[0]
-    record = Record(trial=trial, result=result, provenance=provenance(trial, plan.task, "cpu"))
+    record = Record(trial=trial, result=result, provenance=provenance(trial, plan.task, Runtime()))
     Tracker(lab.workspace).record(record, study="study", variant="full")
     return trial.id
 

@@ -1,12 +1,24 @@
-"""Read the JSON that mpsim stores, and name the files that hold it."""
+"""The JSON that mpsim stores, and names for the files that hold it. A newer `format` is refused."""
 
 import re
+from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from ..errors import UserError
-from ..files import value_digest
-from ..validation import StrictT
+from .errors import UserError
+from .files import value_digest, write_text
+from .validation import StrictT
+
+
+def write_stored(value: BaseModel, path: Path) -> None:
+    write_text(path, value.model_dump_json() + "\n")
+
+
+def read_stored(model: type[StrictT], path: Path, remedy: str = "Run `dvc repro` to make it.") -> StrictT:
+    try:
+        return parse_stored(model, path.read_bytes(), str(path), remedy)
+    except FileNotFoundError:
+        raise UserError(f"{path} is missing. {remedy}") from None
 
 
 def parse_stored(model: type[StrictT], text: bytes, where: str, remedy: str) -> StrictT:
@@ -20,7 +32,7 @@ def parse_stored(model: type[StrictT], text: bytes, where: str, remedy: str) -> 
             raise UserError(f"{where}: format {problem['input']} needs a newer mpsim. Upgrade it.")
     key = ".".join(map(str, problems[0]["loc"]))
     detail = ": ".join(filter(None, [key, problems[0]["msg"]]))
-    raise UserError(f"{where}: not a {model.__name__.lower()} that mpsim can read ({detail}). {remedy}")
+    raise UserError(f"{where} is damaged ({detail}). {remedy}")
 
 
 def safe_name(name: str) -> str:
