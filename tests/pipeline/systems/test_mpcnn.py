@@ -45,7 +45,7 @@ def with_tags(task):
 
 def test_the_module_imports_no_torch():
     code = "import sys, mpsim.pipeline.systems.mpcnn; sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @pytest.mark.parametrize("recipe", [{"epochs": 8}, PAPER], ids=["fast", "paper"])
