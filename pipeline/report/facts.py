@@ -41,8 +41,9 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
     commits = (record.provenance.commit or f"none (installed code {record.trial.code})" for record in records)
     return [
         *(
-            f"{'Corpus' if name == 'corpus' else f'Vectors ({name})'}: {_listed(used)}."
+            f"{'Corpus' if name == 'corpus' else f'Vectors ({name})'}: {source.rstrip('.')}."
             for name, used in sources.items()
+            for source in dict.fromkeys(used)
         ),
         f"Recipe: {_listed(recipes)}. Commit: {_listed(commits, ', ')}.",
     ]

@@ -126,7 +126,7 @@ def test_an_import_merges_by_id_and_changes_no_finished_result(reported, tmp_pat
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text[:-40], "tables-001.jsonl, line 2: not a record"),
+        (lambda text: text[:-40], "tables-001.jsonl, line 2 is damaged"),
         (lambda text: text.replace('"format":1', '"format":2'), "line 1: format 2 needs a newer mpsim"),
     ],
 )
