@@ -1,6 +1,6 @@
 stages:
   download:
-    foreach: [sick, msrvid, msrp, ppdb, spacy]
+    foreach: ${download.names}
     do:
       cmd: mpsim download ${item}
       deps:
@@ -8,7 +8,7 @@ stages:
         - pipeline/sample/corpora
         - pipeline/sample/words.npz
       params:
-        - download
+        - download.source
       outs:
         - data/raw/${item}
 

@@ -3,6 +3,7 @@ format: 1
 
 download:
   source: public               # or sample: the bundled stand-ins, with no download
+  names: [sick, msrvid, msrp, ppdb, spacy]
 
 tasks:
   sick:

@@ -1,13 +1,12 @@
 """params.yaml: the stages' settings, and the base settings of every system."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, field_validator
 
-from ..model.recipe import PAPER, Recipe
-from .console import warn
+from ..model.recipe import PAPER
 from .data.settings import DownloadSettings, TaskSettings
 from .embeddings.settings import EmbeddingSettings
 from .errors import UserError, suggestion
@@ -46,6 +45,18 @@ class Params(Strict):
             layers.insert(-1, {"train": PAPER})
         return validate(model, merge(*layers), where).model_dump(mode="json")
 
+    def without_effect(self, system: str, tasks: Sequence[str]) -> Iterator[str]:
+        """What the user has set, and trials of these tasks won't get."""
+        for task in sorted(self.tuned.get(system, {}).keys() - self.tasks.keys()):
+            yield f"tuned.{system}.{task} has no effect, because `tasks` has no '{task}'."
+        defaults, written = flatten(Params().settings(system, "")), flatten(self.model_extra or {})
+        for task in tasks:
+            tuned = flatten(merge(self.tuned.get(system, {}).get(task, {})))
+            for key, value in flatten(self.settings(system, task)).items():
+                if key in written and written[key] not in (value, defaults[key]):
+                    layer = f"tuned.{system}.{task}" if tuned.get(key) == value else "train.recipe"
+                    yield f"{key} is {written[key]}, but {layer} makes it {value} for {task}."
+
 
 def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Params:
     """A checked params.yaml, or the defaults when `path` is None."""
@@ -53,24 +64,15 @@ def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -
     params = validate(Params, merge(read_yaml(path) if path else {}, overrides or {}), where)
     sections = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
     for key in (params.model_extra or {}).keys() - sections:
-        raise UserError(f"{where}: unknown key '{key}'. {suggestion(key, [*Params.model_fields, *sections])}")
+        known = [name for system in SYSTEMS for name in flatten(Params().settings(system, ""))]
+        inner = [name for name in known if name.endswith(f".{key}")]
+        raise UserError(f"{where}: unknown key '{key}'. {suggestion(key, inner or [*Params.model_fields, *sections])}")
     for system in SYSTEMS:
         params.settings(system, task="", where=where)
     for system, tasks in params.tuned.items():
         for task in tasks:
             params.settings(system, task, where=f"{where}, tuned.{system}.{task}")
-            if task not in params.tasks:
-                warn(f"{where}: tuned.{system}.{task} has no effect, because `tasks` has no '{task}'.")
-    if path:
-        _warn_of_replaced_values((params.model_extra or {}).get("train", {}), where)
     return params
-
-
-def _warn_of_replaced_values(train: Mapping[str, Any], where: str) -> None:
-    if train.get("recipe") == "paper":
-        for key in sorted(train.keys() & PAPER.keys()):
-            if train[key] not in (getattr(Recipe, key), PAPER[key]):
-                warn(f"{where}: recipe 'paper' replaces train.{key}. To change that recipe, use a study's `set`.")
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

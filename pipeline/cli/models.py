@@ -121,13 +121,14 @@ def export(
     bundle: Bundle = False,
     overwrite: Overwrite = False,
     device: Device = "auto",
-    threads: Threads = None,
+    threads: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="CPU threads. By default, the trial's.")
+    ] = None,
 ) -> None:
     """Save a recorded trial as a model, or copy a saved model into a bundle."""
     from ..own.export import export
-    from ..saved.runtime import choose_runtime
 
-    export(origin, out, choose_runtime(device, threads), bundle=bundle, overwrite=overwrite)
+    export(origin, out, device, threads, bundle=bundle, overwrite=overwrite)
 
 
 @app.command()

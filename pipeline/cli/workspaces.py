@@ -27,4 +27,4 @@ def init(
     from ..scaffold import create_workspace
 
     create_workspace(folder)
-    say(f"The workspace is ready. Its settings are in {folder / 'params.yaml'}. Next: cd {folder} && dvc repro")
+    say(f"The workspace is ready. Its settings are in {folder / 'params.yaml'}. Next, run `dvc repro` there.")

@@ -12,7 +12,10 @@ Split = Literal["train", "dev", "test"]
 
 
 class DownloadSettings(Strict):
+    """`names` is for dvc.yaml, which makes a stage of each."""
+
     source: Source = "public"
+    names: tuple[str, ...] = ("sick", "msrvid", "msrp", "ppdb", "spacy")
 
 
 class TaskSettings(ReadOptions):

@@ -43,8 +43,8 @@ def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Sid
 
 def count_shared(first: Pairs[Side], second: Pairs[Side]) -> int:
     """How many pairs of `second` also occur in `first`, in either order, whatever their case and spacing."""
-    known = set(_pair_keys(first))
-    return sum(key in known for key in _pair_keys(second))
+    known = set(pair_keys(first))
+    return sum(key in known for key in pair_keys(second))
 
 
 def _key(sentence: str | Sentence) -> str:
@@ -52,7 +52,7 @@ def _key(sentence: str | Sentence) -> str:
     return " ".join(text.casefold().split())
 
 
-def _pair_keys(pairs: Pairs[Side]) -> Iterator[frozenset[str]]:
+def pair_keys(pairs: Pairs[Side]) -> Iterator[frozenset[str]]:
     return (frozenset((_key(a), _key(b))) for a, b in zip(pairs.a, pairs.b, strict=True))
 
 
@@ -92,7 +92,7 @@ def _copies_together(pairs: Pairs[Side], groups: list[list[int]], seed: int) -> 
     for group in groups:
         rows = random.permutation(group).tolist()
         copies: dict[frozenset[str], list[int]] = {}
-        for row, key in zip(rows, _pair_keys(pairs.take(rows)), strict=True):
+        for row, key in zip(rows, pair_keys(pairs.take(rows)), strict=True):
             copies.setdefault(key, []).append(row)
         for same in copies.values():
             yield from same

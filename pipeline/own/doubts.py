@@ -9,6 +9,7 @@ from ...model.metrics import evaluate
 from ...model.target import Target
 
 _FLAT = 1e-3  # of the score range
+_WEAK_PEARSON = 0.2
 
 
 def doubts(
@@ -19,7 +20,10 @@ def doubts(
         yield f"The labels of {pairs} are all {labels[0]:g}, so the metrics on them say little."
     elif np.ptp(scores) < _FLAT * (target.high - target.low):
         yield f"The predictions are constant: all of {pairs} score about {scores.mean():.3g}."
-    elif threshold is not None:
+    elif threshold is None:
+        if (pearson := evaluate(target, scores, labels)["pearson"]) < _WEAK_PEARSON:
+            yield f"The predictions hardly follow the labels of {pairs}: Pearson's r is {pearson:.2f}."
+    else:
         called, metrics = scores > threshold, evaluate(target, scores, labels, threshold)
         if called.all() or not called.any():
             yield f"The predictions are constant: the model says {'yes' if called[0] else 'no'} to all of {pairs}."

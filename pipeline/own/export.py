@@ -11,7 +11,9 @@ from ..prepared import load_tagger, load_task, load_vectors
 from ..saved.contents import open_contents
 from ..saved.description import DESCRIPTION, describe
 from ..saved.folder import check_destination
+from ..saved.runtime import choose_runtime
 from ..saved.save import save_model
+from ..saved.seen import fingerprints, load_seen
 from ..sweep.rerun import replan
 from ..systems import find_system
 from ..systems.interface import Model, Runtime
@@ -28,20 +30,22 @@ _CHECKED_PAIRS = 256
 _TOLERANCE = 1e-3  # of the score range: devices round differently
 
 
-def export(origin: str, out: Path, runtime: Runtime, *, bundle: bool, overwrite: bool) -> None:
+def export(origin: str, out: Path, device: str, threads: int | None, *, bundle: bool, overwrite: bool) -> None:
     """`origin` is a saved model's folder, or else a trial's id or the start of one."""
     check_destination(out, overwrite)
     if (Path(origin) / DESCRIPTION).exists() or not origin.isalnum():
-        saved = open_contents(Path(origin), runtime)
-        save_model(saved.fitted.model, saved.description, saved.tables, out, bundle=bundle, overwrite=overwrite)
+        saved, seen = open_contents(Path(origin), choose_runtime(device, threads)), load_seen(Path(origin))
+        save_model(saved.fitted.model, saved.description, saved.tables, seen, out, bundle=bundle, overwrite=overwrite)
     else:
-        _export_trial(Workspace.find(), origin, out, runtime, bundle=bundle, overwrite=overwrite)
+        record = Tracker(workspace := Workspace.find()).find(origin)
+        # The thread count changes rounding, so only the recorded one gives the recorded scores.
+        runtime = choose_runtime(device, threads or record.provenance.threads)
+        _export_trial(workspace, record, out, runtime, bundle=bundle, overwrite=overwrite)
 
 
 def _export_trial(
-    workspace: Workspace, trial_id: str, out: Path, runtime: Runtime, *, bundle: bool, overwrite: bool
+    workspace: Workspace, record: Record, out: Path, runtime: Runtime, *, bundle: bool, overwrite: bool
 ) -> None:
-    record = Tracker(workspace).find(trial_id)
     trial = record.trial
     task = load_task(workspace, trial.task)
     today, changes = replan(trial, task)
@@ -71,7 +75,7 @@ def _export_trial(
         notes=[f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else [],
     )
     tables = {name: each.table for name, each in vectors.items()}
-    save_model(model, description, tables, out, bundle=bundle, overwrite=overwrite)
+    save_model(model, description, tables, fingerprints(train), out, bundle=bundle, overwrite=overwrite)
 
 
 def _kept_model(folder: Path, record: Record, task: Task, runtime: Runtime) -> Model | None:

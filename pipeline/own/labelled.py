@@ -14,6 +14,7 @@ from ..data.reading import Account, Reading, ReadOptions, check_labels, read_pai
 from ..display import table
 from ..errors import UserError
 from ..saved.model import SavedModel
+from ..saved.seen import fingerprints, load_seen
 from .doubts import doubts
 
 
@@ -43,8 +44,11 @@ def read_for(models: Sequence[SavedModel], file: Path, options: ReadOptions, *, 
     reading = read_pairs(file, options, need_labels=need_labels)
     tell_how_read(reading.account)
     if reading.pairs.labels is not None:
+        pairs = fingerprints(reading.pairs)
         for model in models:
             _check_scale(reading, model)
+            if seen := np.isin(pairs, load_seen(model.folder)).sum():
+                warn(f"{model.folder} learnt from {seen:,} of these {len(pairs):,} pairs, which flatters its scores.")
     return reading
 
 

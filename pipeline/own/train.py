@@ -20,6 +20,7 @@ from ..saved.card import metric_rows, output_of
 from ..saved.description import describe
 from ..saved.folder import check_destination
 from ..saved.save import save_model
+from ..saved.seen import fingerprints
 from ..systems import find_system
 from ..systems.interface import Runtime
 from ..trial.task import Task
@@ -109,7 +110,7 @@ def train(
     sources = {name: each.source for name, each in vectors.items()}
     description = describe(record, sizes, sources, tagger, data.read.positive, notes)
     tables = {name: each.table for name, each in vectors.items()}
-    save_model(fitted.model, description, tables, out, bundle=bundle, overwrite=overwrite)
+    save_model(fitted.model, description, tables, fingerprints(task.train), out, bundle=bundle, overwrite=overwrite)
     return table(metric_rows(record.result.metrics)) if record.result.metrics else ""
 
 

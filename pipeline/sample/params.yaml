@@ -14,4 +14,4 @@ train: {epochs: 4, batch_size: 16}
 tuned:
   mpcnn:
     msrvid: {train: {epochs: 4, batch_size: 16}}
-    msrp: {mpcnn: {hidden_units: 32}, train: {epochs: 3}}
+    msrp: {mpcnn: {hidden_units: 32}, train: {epochs: 4, hidden_rate: 0.5}}

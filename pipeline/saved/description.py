@@ -13,6 +13,7 @@ from ..trial.record import Provenance, Record
 from ..validation import Strict
 
 DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
+SEEN = "seen.safetensors"
 
 # No part starts with a dot, so no path leaves the model's folder.
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]

@@ -10,9 +10,9 @@ from pathlib import Path
 from ..data.cache import checksum
 from ..errors import UserError
 from ..stored import read_stored
-from .description import CARD, DESCRIPTION, TABLES, TAGGER, WEIGHTS, Description
+from .description import CARD, DESCRIPTION, SEEN, TABLES, TAGGER, WEIGHTS, Description
 
-_OWN_ENTRIES = {DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER}
+_OWN_ENTRIES = {DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER, SEEN}
 REMEDY = "Copy the model's whole folder again."
 
 

@@ -56,7 +56,11 @@ class SavedModel:
 
     def evaluate(self, pairs: Iterable[Sequence[str]], labels: ArrayLike) -> dict[str, float]:
         """Metrics by name. Labels are numbers, 0 and 1 for a binary model."""
-        scores, gold = self.score(pairs), np.asarray(labels, np.float64)
+        try:
+            gold = np.asarray(labels, np.float64)
+        except ValueError as error:
+            raise UserError(f"Labels must be numbers, with 1 for yes and 0 for no: {error}.") from None
+        scores = self.score(pairs)
         if gold.shape != scores.shape or not gold.size:
             raise UserError(
                 f"Expected some pairs and a label for each, not {len(scores)} pairs and {gold.size} labels."

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..console import say
 from ..data.spacy_model import copy_model
 from ..embeddings.store import save_table
@@ -12,16 +15,25 @@ from ..systems.interface import Model
 from .card import model_card
 from .description import CARD, DESCRIPTION, TAGGER, WEIGHTS, Description, table_folder
 from .folder import checksums, creating
+from .seen import save_seen
 
 
 def save_model(
-    model: Model, description: Description, tables: Mapping[str, Table], out: Path, *, bundle: bool, overwrite: bool
+    model: Model,
+    description: Description,
+    tables: Mapping[str, Table],
+    seen: NDArray[np.uint64],
+    out: Path,
+    *,
+    bundle: bool,
+    overwrite: bool,
 ) -> None:
-    """`tables` are whole, not cut down to a task's words."""
+    """`tables` are whole, not cut down to a task's words. `seen` has the training pairs' fingerprints."""
     description = description.model_copy(update={"bundled": bundle})
     with creating(out, overwrite) as folder:
         (folder / WEIGHTS).mkdir()
         model.save(folder / WEIGHTS)
+        save_seen(seen, folder)
         for name in filter(description.holds, description.tables):
             save_table(tables[name], table_folder(folder, name))
         if bundle and description.tagger:

@@ -47,6 +47,8 @@ def preview_study(workspace: Workspace, path: Path, jobs: int | None = None) -> 
 def _run(workspace: Workspace, path: Path, jobs: int | None, interrupts: Interrupts) -> str:
     with driver_lock(workspace, f"mpsim sweep {path}") as publish:
         agenda = Agenda(workspace, Plan(workspace, path))
+        for warning in agenda.plan.warnings:
+            warn(warning)
         say(summary.state(agenda))
         if agenda.has_next():
             scratch.check_free_space(workspace)

@@ -76,6 +76,10 @@ class Plan:
             self._check_tuning()
 
     @property
+    def warnings(self) -> list[str]:
+        return [f"params.yaml: {text}" for text in self._params.without_effect(self.study.system, list(self.tasks))]
+
+    @property
     def task(self) -> Task:
         """The one task of a grid or a search."""
         return next(iter(self.tasks.values()))

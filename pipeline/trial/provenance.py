@@ -1,10 +1,11 @@
 """The facts that let a reader trace a result."""
 
+import json
 import platform
 import subprocess
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, distribution, version
 
 from ..systems.interface import Runtime
 from ..workspace import PACKAGE_ROOT
@@ -45,14 +46,21 @@ def versions() -> dict[str, str]:
 
 @cache
 def commit() -> str | None:
-    """The checkout's commit, marked `-dirty` if the code differs from it. An installed package has none."""
+    """The checkout's commit, marked `-dirty` if the code differs from it, or the commit that pip installed."""
     if not (PACKAGE_ROOT / ".git").exists():
-        return None
+        return _installed_commit()
     try:
         head = _git("rev-parse", "--short=12", "HEAD")
         return f"{head}-dirty" if _git("status", "--porcelain", "--", "model", "pipeline") else head
     except (OSError, subprocess.CalledProcessError):
         return None
+
+
+def _installed_commit() -> str | None:
+    with suppress(PackageNotFoundError, KeyError):
+        origin = json.loads(distribution("mpsim").read_text("direct_url.json") or "{}")
+        return str(origin["vcs_info"]["commit_id"][:12])
+    return None
 
 
 def _git(*arguments: str) -> str:

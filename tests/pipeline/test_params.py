@@ -49,6 +49,7 @@ def test_the_paper_recipe_replaces_tuned_values_but_not_overrides():
         ("tuned: {mpcn: {t: {}}}", "Did you mean 'mpcnn'"),
         ("train: {epochs: many}", "train.epochs: .* not 'many'"),
         ("train:\n  epochs: 1\n  epochs: 2", "line 3"),
+        ("epochs: 2", "Did you mean 'train.epochs'"),
         ("format: 2", "needs a newer mpsim"),
         ("", "key: value"),
     ],
@@ -61,13 +62,18 @@ def test_a_mistake_is_named(params_from, text, message):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("train: {recipe: paper, learning_rate: 0.05}", "replaces train.learning_rate"),
+        ("train: {recipe: paper, learning_rate: 0.05}", "is 0.05, but train.recipe makes it 0.01"),
+        ("train: {epochs: 1}\ntuned: {mpcnn: {t: {train.epochs: 9}}}", "is 1, but tuned.mpcnn.t makes it 9"),
         ("tuned: {mpcnn: {msrpp: {train.epochs: 1}}}", "tuned.mpcnn.msrpp has no effect"),
     ],
 )
-def test_a_setting_without_effect_gets_a_warning(params_from, capsys, text, warning):
-    params_from(text)
-    assert warning in capsys.readouterr().err
+def test_a_setting_without_effect_gets_a_warning(params_from, text, warning):
+    assert warning in " ".join(params_from(text).without_effect("mpcnn", ["t"]))
+
+
+def test_the_shipped_settings_get_no_warning():
+    params = load_params(SHIPPED)
+    assert not list(params.without_effect("mpcnn", list(params.tasks)))
 
 
 def test_assignments_are_yaml():

@@ -33,6 +33,12 @@ def test_intervals_have_the_textbook_width_and_pairing_narrows_them():
     assert difference == pytest.approx((0.01, 0.01, 0.01))
 
 
+def test_a_model_judged_on_its_training_file_gets_a_warning(graded, tmp_path):
+    assert "learnt from 360 of these 400 pairs" in run("evaluate", graded.model, graded.file).err
+    unseen = write_pairs(tmp_path / "unseen.csv", graded.rows)
+    assert "learnt from" not in run("evaluate", graded.model, unseen).err
+
+
 def test_it_tells_a_worse_model_from_an_equal_one(graded, untrained):
     rows = rows_of(run("compare", graded.model, untrained, graded.model, graded.test, "--disagreements", 0).out)
     verdicts = {metric: [row[-1] for row in rows if row[0] == metric] for metric in ("pearson", "spearman", "mse")}
