@@ -130,7 +130,7 @@ def test_a_moved_workspace_trains_only_what_a_setting_or_a_new_task_touches(run,
     progress = run("dvc", "repro", cwd=moved).stderr
 
     assert "tables: 18 finished, 16 to run" in progress
-    assert "sick-grid: 12 finished\n" in progress
+    assert "sick-grid: 12 finished, 0 to run" in progress
     changed = results(moved).items() - results(demo).items()
     assert sorted(task for (task, _), _ in changed) == ["msrvid"] * 8 + ["own"] * 8
 

@@ -35,7 +35,7 @@ def test_intervals_have_the_textbook_width_and_pairing_narrows_them():
 
 def test_a_model_judged_on_its_training_file_gets_a_warning(graded, tmp_path):
     assert "learnt from 360 of these 400 pairs" in run("evaluate", graded.model, graded.file).err
-    unseen = write_pairs(tmp_path / "unseen.csv", graded.rows)
+    unseen = write_pairs(tmp_path / "unseen.csv", graded.rows[:-3])
     assert "learnt from" not in run("evaluate", graded.model, unseen).err
 
 
