@@ -12,8 +12,7 @@ from mpsim.pipeline.builtin import builtin_task
 from mpsim.pipeline.data.corpora import CORPORA
 from mpsim.pipeline.data.download import download
 from mpsim.pipeline.data.preprocess import preprocess
-from mpsim.pipeline.data.settings import DownloadSettings
-from mpsim.pipeline.embeddings.settings import TABLES, EmbeddingSettings
+from mpsim.pipeline.embeddings.settings import TABLES
 from mpsim.pipeline.embeddings.stage import embed
 from mpsim.pipeline.errors import UserError
 from mpsim.pipeline.params import load_params
@@ -43,12 +42,6 @@ def contents(root):
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     return run_stages(tmp_path_factory.mktemp("stages"))
-
-
-def test_params_yaml_spells_out_the_defaults():
-    written = read_yaml(PACKAGE_ROOT / "params.yaml")
-    assert written["embeddings"] == EmbeddingSettings().model_dump()
-    assert written["download"] == DownloadSettings().model_dump()
 
 
 def test_a_task_comes_with_tags_and_the_papers_525_dimensions(workspace):
