@@ -21,6 +21,7 @@ stages:
         - data/raw/spacy
         - model/target.py
         - pipeline/data
+        - pipeline/embeddings/encoder.py
         - pipeline/embeddings/table.py
         - pipeline/trial/task.py
       params:

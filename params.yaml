@@ -66,6 +66,8 @@ mpcnn:
   inputs: [glove]              # any of glove, pos, paragram, learned
   lowercase: true
   update_embeddings: false
+  pos_scale: 1.0               # a factor on the POS columns
+  paragram_scale: 1.0
   max_window: 3                # filters of width 1 to this
   infinite_window: joined      # joined, separate or none
   holistic_filters: null       # null: as many as the inputs have dimensions
@@ -90,7 +92,7 @@ train:
   swap: true
   hidden_rate: 0.5
   embedding_rate: 1.0
-  keep: last                   # or best: the best epoch on dev pairs
+  keep: last                   # best: the best epoch on dev pairs; average: the mean of the later half
   balance_classes: false
 
 # Where a task departs from the sections above.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -35,6 +35,21 @@ class Batch(NamedTuple):
     lengths: Tensor  # [sentences]
     first: Tensor  # [pairs], numbers of sentences
     second: Tensor  # [pairs]
+
+
+class Batches(Protocol):
+    """Pairs as the training loop takes them. A batch is whatever the network reads."""
+
+    tables: Sequence[Tensor]
+    device: torch.device
+
+    def __len__(self) -> int: ...
+
+    def upload(self, indices: Indices) -> Tensor: ...
+
+    def batch(self, chosen: Indices, swapped: NDArray[np.bool_] | None = None) -> Any: ...
+
+    def by_length(self, most: int) -> Iterator[Indices]: ...
 
 
 class Batcher:

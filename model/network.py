@@ -4,15 +4,20 @@ from collections.abc import Mapping
 
 from torch import nn
 
+from .losses import Objective, objective_for
 from .optimizer import Optimizer, Weight
 from .recipe import Recipe
+from .target import Target
 
 
 class Network(nn.Module):
-    """Maps a `Batch` to outputs, [pairs, outputs]. Embedding tables come with the batch."""
+    """Maps a batch to outputs, [pairs, outputs]. Embedding tables come with the batch."""
 
     shortest = 1  # sentences are extended to this many tokens
     scoring_pairs = 256  # how many pairs to score at once
+
+    def objective(self, target: Target) -> Objective:
+        return objective_for(target)
 
     def weights(self, recipe: Recipe) -> dict[str, Weight]:
         return {name: Weight(value, 1.0, recipe.l2) for name, value in self.named_parameters()}

@@ -31,7 +31,7 @@ class Recipe:
     swap: bool = True  # exchange the two sentences of a pair at random
     hidden_rate: float = 0.5  # a factor on the rate of the large hidden layer
     embedding_rate: float = 1.0  # the same for embeddings, where they are updated
-    keep: Literal["last", "best"] = "last"  # "best" is judged on dev data
+    keep: Literal["last", "best", "average"] = "last"  # the best epoch on dev data, or the mean of the later half
     balance_classes: bool = False  # weigh a binary task's two classes equally in the loss
 
     def __post_init__(self) -> None:

@@ -10,9 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .batching import Batcher, Indices
+from .batching import Batches, Indices
 from .checkpoint import Checkpoint, Curve
-from .losses import objective_for
 from .network import Network
 from .optimizer import Weight
 from .recipe import Recipe
@@ -45,7 +44,7 @@ class Trainer:
     """Takes optimisation steps. Tables of `pairs` that require a gradient are trained too, without L2."""
 
     def __init__(
-        self, network: Network, pairs: Batcher, labels: NDArray[np.floating], target: Target, recipe: Recipe
+        self, network: Network, pairs: Batches, labels: NDArray[np.floating], target: Target, recipe: Recipe
     ) -> None:
         self.network, self.pairs, self.target, self.recipe = network, pairs, target, recipe
         self.steps_per_epoch = math.ceil(len(pairs) / recipe.batch_size)
@@ -56,7 +55,7 @@ class Trainer:
             if table.requires_grad
         }
         self.optimizer = network.optimizer(network.weights(recipe) | tables, recipe)
-        self._objective = objective_for(target)
+        self._objective = network.objective(target)
         importance = _balanced(labels) if recipe.balance_classes and target.binary else np.ones(len(labels))
         self._labels = torch.tensor(labels, dtype=torch.float32, device=pairs.device)
         self._importance = torch.tensor(importance, dtype=torch.float32, device=pairs.device)
@@ -96,8 +95,9 @@ def train(
     """Run every epoch that the checkpoint lacks. Raises FloatingPointError if the loss stops being finite."""
     weights = {name: weight.value.detach() for name, weight in trainer.optimizer.weights.items()}
     keeps_best = trainer.recipe.keep == "best" and dev_metrics is not None
-    best = {name: value.clone() for name, value in weights.items() if keeps_best}
-    state = weights | _prefixed("moments", trainer.optimizer.moments) | _prefixed("best", best)
+    averages = trainer.recipe.keep == "average"
+    kept = {name: value.clone() for name, value in weights.items() if keeps_best or averages}
+    state = weights | _prefixed("moments", trainer.optimizer.moments) | _prefixed("kept", kept)
     checkpoint = Checkpoint(checkpoint_path, state)
 
     curve = checkpoint.restore()
@@ -111,20 +111,23 @@ def train(
         if dev_metrics is not None:
             point |= {f"dev_{name}": float(value) for name, value in dev_metrics().items()}
         if keeps_best and all(_merit(point) > _merit(earlier) for earlier in curve):
-            _copy(weights, to=best)
+            _copy(weights, to=kept)
+        if averages and (averaged := number + 1 - trainer.recipe.epochs // 2) > 0:
+            for name, mean in kept.items():
+                mean.lerp_(weights[name], 1 / averaged)
         curve.append(point)
         if len(curve) < trainer.recipe.epochs:
             checkpoint.save_if_due(curve)
         on_epoch(dict(point))
-    _copy(best, to=weights)
+    _copy(kept, to=weights)
     return curve
 
 
 @torch.no_grad()
-def predict(network: Network, pairs: Batcher, target: Target, threads: int = 1) -> NDArray[np.float32]:
+def predict(network: Network, pairs: Batches, target: Target, threads: int = 1) -> NDArray[np.float32]:
     """A score for each pair or, for a binary target, a margin. Raises FloatingPointError unless all are finite."""
     network.eval()
-    objective = objective_for(target)
+    objective = network.objective(target)
     scores = torch.empty(len(pairs), device=pairs.device)
     with cpu_settings(threads):
         for chosen in pairs.by_length(network.scoring_pairs):

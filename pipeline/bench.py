@@ -16,6 +16,8 @@ from .errors import UserError
 from .params import load_params
 from .systems import mpcnn
 from .systems.encoding import encode
+from .systems.inputs import Inputs
+from .systems.interface import Runtime
 from .workspace import PACKAGE_ROOT, Workspace
 
 
@@ -24,7 +26,9 @@ def workload_of(name: str, source: Source) -> benchmark.Workload:
     settings = mpcnn.Settings.model_validate(load_params(Workspace(PACKAGE_ROOT).params).settings("mpcnn", name))
     architecture = settings.mpcnn
     task = builtin_task(name, architecture.inputs, source)
-    pairs, vocabularies = encode(task.train, task.tables, architecture.inputs, architecture.lowercase)
+    pairs, vocabularies = encode(
+        task.train, task.tables, Inputs(architecture.inputs, architecture.lowercase), Runtime()
+    )
     return benchmark.Workload(
         pairs, [each.vectors for each in vocabularies], task.train.gold, task.target, architecture
     )

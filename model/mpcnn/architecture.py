@@ -1,5 +1,6 @@
 """MP-CNN's settings, and the sizes that follow from them."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -15,6 +16,8 @@ class Architecture:
     inputs: tuple[str, ...] = ("glove",)  # embedding tables, concatenated: those of words, then those of tags
     lowercase: bool = True
     update_embeddings: bool = False
+    pos_scale: float = 1.0  # a factor on the POS columns
+    paragram_scale: float = 1.0
     max_window: int = 3  # filters have widths 1..max_window
     infinite_window: Literal["joined", "separate", "none"] = "joined"
     holistic_filters: int | None = None  # None follows Dim
@@ -30,6 +33,8 @@ class Architecture:
     def __post_init__(self) -> None:
         if not self.inputs or len(set(self.inputs)) < len(self.inputs):
             raise ValueError("inputs must name one or more embedding tables, each once")
+        if not (0 < self.pos_scale < math.inf and 0 < self.paragram_scale < math.inf):
+            raise ValueError("pos_scale and paragram_scale must be numbers above 0")
         known = set(self.poolings) & set(get_args(Pooling))
         if not known or len(known) < len(self.poolings):
             raise ValueError("poolings must list one or more of max, min and mean, each once")

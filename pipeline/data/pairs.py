@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 
 class Sentence(NamedTuple):
-    """A tokenised sentence. `tags` has a Penn tag for each word, or is empty when no tagger ran."""
+    """A tokenised sentence. The other tuples have an item for each word, or none when no tagger or parser ran."""
 
     text: str
     words: tuple[str, ...]
-    tags: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()  # Penn's
+    heads: tuple[int, ...] = ()  # the position of the word that each depends on; a root's own
+    relations: tuple[str, ...] = ()  # to that word, as spaCy names them
 
 
 Side = TypeVar("Side", str, Sentence)

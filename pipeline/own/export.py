@@ -22,7 +22,7 @@ from ..trial.fitted import Fitted
 from ..trial.record import Record
 from ..trial.run import training_of
 from ..trial.task import Task
-from ..trial.trial import table_names
+from ..trial.trial import needs_of
 from ..workspace import Workspace
 from .fitting import fit_with_progress
 
@@ -49,7 +49,8 @@ def _export_trial(
     trial = record.trial
     task = load_task(workspace, trial.task)
     today, changes = replan(trial, task)
-    vectors = {name: load_vectors(workspace, task.name, name) for name in table_names(trial.system, trial.settings)}
+    needs = needs_of(trial.system, trial.settings)
+    vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
     # Kept weights outlive a change of code if they can show that they still give the recorded scores.
     usable = not changes or (today.inputs == trial.inputs and bool(record.result.predictions))
     model = _kept_model(workspace.weights / trial.id, record, task, runtime) if usable else None

@@ -24,7 +24,7 @@ from ..saved.seen import fingerprints
 from ..systems import find_system
 from ..systems.interface import Runtime
 from ..trial.task import Task
-from ..trial.trial import plan_trial, table_names
+from ..trial.trial import needs_of, plan_trial
 from ..validation import flatten, merge, read_yaml
 from .adapt import Adaptation, adaptations
 from .doubts import doubts
@@ -73,7 +73,7 @@ def train(
     """Returns the table of metrics."""
     check_destination(out, overwrite)
     _check(data)
-    names = table_names(configuration.system, configuration.settings())
+    names = needs_of(configuration.system, configuration.settings()).tables
     for name in set(names) - set(TABLES):
         raise UserError(f"There are no vectors named '{name}'. {suggestion(name, TABLES)}")
 

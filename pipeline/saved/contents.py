@@ -30,7 +30,7 @@ def open_contents(folder: Path, runtime: Runtime) -> Contents:
     description = read_checked(folder)
     system = find_system(description.system)
     settings = validate(system.Settings, description.settings, str(folder / DESCRIPTION))
-    if set(system.tables(settings)) != set(description.tables):
+    if set(system.needs(settings).tables) != set(description.tables):
         raise UserError(f"{folder / DESCRIPTION}: the settings and the tables disagree. {REMEDY}")
     tables = {name: _table(folder, description, name) for name in description.tables}
     try:

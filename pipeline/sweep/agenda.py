@@ -138,9 +138,8 @@ class Agenda:
     def manifest(self) -> Manifest:
         """Its bytes depend on neither the order in which trials ended nor how long they took."""
         plan, jobs = self.plan, self.jobs
-        results = {
-            id_: record.result.model_dump(mode="json", exclude={"seconds"}) for id_, record in self.records.items()
-        }
+        timings = {"seconds", "cost"}
+        results = {id_: record.result.model_dump(mode="json", exclude=timings) for id_, record in self.records.items()}
         return Manifest(
             study=plan.name,
             description=plan.study.description,

@@ -1,15 +1,18 @@
 """Turn tokenised pairs into the arrays that networks read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.batching import PADDING, EncodedPairs
+from ...model.batching import PADDING, EncodedPairs, Indices
 from ..data.pairs import Pairs, Sentence
+from ..embeddings.encoder import Encoder, Tables
 from ..embeddings.table import Table
 from ..errors import UserError
+from .inputs import Inputs
+from .interface import Runtime
 
 
 @dataclass(frozen=True)
@@ -21,21 +24,46 @@ class Vocabulary:
 
 
 def encode(
-    pairs: Pairs[Sentence], tables: Mapping[str, Table], inputs: Sequence[str], lowercase: bool
+    pairs: Pairs[Sentence], tables: Tables, inputs: Inputs, runtime: Runtime
 ) -> tuple[EncodedPairs, list[Vocabulary]]:
     """The pairs as rows of one vocabulary for words and, if an input is keyed by tag, one for tags."""
+    sentences, numbered = distinct_sentences(pairs)
+    if encoder := inputs.encoder(tables):
+        tokens, lengths, vocabularies = _in_context(sentences, encoder, runtime)
+    else:
+        tokens, lengths, vocabularies = _looked_up(sentences, tables, inputs)
+    return EncodedPairs(tokens, np.cumsum([0, *lengths]), numbered), vocabularies
+
+
+def distinct_sentences(pairs: Pairs[Sentence]) -> tuple[list[Sentence], Indices]:
+    """Each sentence once, and the pairs as numbers of them, [pairs, 2]."""
     numbers: dict[Sentence, int] = {}
     sides = [numbers.setdefault(side, len(numbers)) for pair in zip(pairs.a, pairs.b, strict=True) for side in pair]
+    return list(numbers), np.array(sides, np.int64).reshape(-1, 2)
+
+
+def _looked_up(
+    sentences: list[Sentence], tables: Tables, inputs: Inputs
+) -> tuple[Indices, list[int], list[Vocabulary]]:
+    read = {name: table for name in inputs.names if isinstance(table := tables[name], Table)}
     tokens, vocabularies = [], []
     for keyed_by in ("word", "tag"):
-        if sources := [tables[name] for name in inputs if tables[name].keyed_by == keyed_by]:
+        if names := [name for name, table in read.items() if table.keyed_by == keyed_by]:
             rows: dict[str, int] = {}
-            keys = (key for sentence in numbers for key in _keys(sentence, keyed_by, lowercase))
+            keys = (key for sentence in sentences for key in _keys(sentence, keyed_by, inputs.lowercase))
             tokens.append(np.fromiter((rows.setdefault(key, len(rows) + 1) for key in keys), np.int64))
-            vectors = np.hstack([source.lookup(list(rows)) for source in sources])
+            vectors = np.hstack([read[name].lookup(list(rows)) * inputs.scales.get(name, 1) for name in names])
             vocabularies.append(Vocabulary(rows, np.insert(vectors, PADDING, 0, axis=0)))
-    offsets = np.cumsum([0, *(len(sentence.words) for sentence in numbers)])
-    return EncodedPairs(np.stack(tokens), offsets, np.array(sides, np.int64).reshape(-1, 2)), vocabularies
+    return np.stack(tokens), [len(sentence.words) for sentence in sentences], vocabularies
+
+
+def _in_context(
+    sentences: list[Sentence], encoder: Encoder, runtime: Runtime
+) -> tuple[Indices, list[int], list[Vocabulary]]:
+    """No two tokens share a vector, so each has a row of its own, and no row has a key."""
+    found = encoder.token_vectors([sentence.text for sentence in sentences], runtime.device, runtime.threads)
+    vectors = np.concatenate([np.zeros((1, encoder.dim), np.float32), *found])
+    return np.arange(1, len(vectors))[None], list(map(len, found)), [Vocabulary({}, vectors)]
 
 
 def _keys(sentence: Sentence, keyed_by: str, lowercase: bool) -> Sequence[str]:

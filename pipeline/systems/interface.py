@@ -1,6 +1,6 @@
 """What the sweep, the reports and saved models need from a system, and all that they know of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +11,15 @@ from pydantic import BaseModel
 
 from ...model.target import Target
 from ..data.pairs import Pairs, Sentence
-from ..embeddings.table import Table
+from ..embeddings.encoder import Tables
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a system reads besides the words of a sentence. Only that is prepared for it, and enters a trial's id."""
+
+    tables: tuple[str, ...] = ()
+    parse: bool = False
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,7 @@ class Training:
     target: Target
     train: Pairs[Sentence]
     dev: Pairs[Sentence] | None
-    tables: Mapping[str, Table]
+    tables: Tables
     seed: int
 
 
@@ -40,7 +48,7 @@ class Runtime:
 
 
 class Model(Protocol):
-    def predict(self, pairs: Pairs[Sentence], tables: Mapping[str, Table]) -> NDArray[np.floating]:
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
         """A score in the target's range for each pair or, for a binary target, a margin that is positive for a yes."""
 
     def save(self, folder: Path) -> None:
@@ -54,8 +62,8 @@ class System(Protocol):
     def Settings(self) -> type[BaseModel]:
         """A `Strict` class with one field for each section of params.yaml that the system reads."""
 
-    def tables(self, settings: Any) -> tuple[str, ...]:
-        """The names of the embedding tables that these settings use."""
+    def needs(self, settings: Any) -> Needs:
+        """What these settings use."""
 
     def estimated_bytes(self, settings: Any, training: Training) -> int:
         """Roughly the size of the weights, to plan disk and memory before anything runs."""

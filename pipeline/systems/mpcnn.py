@@ -1,6 +1,5 @@
 """MP-CNN as a `System`."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,8 @@ from ...model.recipe import Recipe
 from ...model.target import Target
 from ..errors import UserError
 from ..validation import Strict
-from .interface import Model, Runtime, Training
+from .inputs import Inputs
+from .interface import Model, Needs, Runtime, Training
 
 if TYPE_CHECKING:
     from .neural import Blueprint
@@ -20,8 +20,8 @@ class Settings(Strict):
     train: Recipe = Recipe()
 
 
-def tables(settings: Settings) -> tuple[str, ...]:
-    return settings.mpcnn.inputs
+def needs(settings: Settings) -> Needs:
+    return Needs(settings.mpcnn.inputs)
 
 
 def estimated_bytes(settings: Settings, training: Training) -> int:
@@ -45,17 +45,24 @@ def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> 
 
 
 def _blueprint(architecture: Architecture) -> "Blueprint":
+    from ...model.losses import objective_for
     from ...model.mpcnn.build import build
     from .neural import Blueprint
 
     return Blueprint(
-        partial(build, architecture), architecture.inputs, architecture.lowercase, architecture.update_embeddings
+        lambda dim, target, device: build(architecture, dim, objective_for(target).outputs, device),
+        _inputs(architecture),
     )
+
+
+def _inputs(architecture: Architecture) -> Inputs:
+    scales = {"pos": architecture.pos_scale, "paragram": architecture.paragram_scale}
+    return Inputs(architecture.inputs, architecture.lowercase, architecture.update_embeddings, scales)
 
 
 def _checked_dim(settings: Settings, training: Training) -> int:
     """Dim is known only once the tables are, so this is the one check that the settings can't make."""
-    dim = sum(training.tables[name].dim for name in settings.mpcnn.inputs)
+    dim = _inputs(settings.mpcnn).dim(training.tables)
     try:
         settings.mpcnn.filters(dim)
     except ValueError as error:

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,16 +13,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from ...model.batching import Batcher
-from ...model.losses import objective_for
 from ...model.metrics import evaluate
 from ...model.network import Network
 from ...model.recipe import Recipe
 from ...model.target import Target
 from ...model.training import Trainer, predict, seeded, train
 from ..data.pairs import Pairs, Sentence
-from ..embeddings.table import Table
+from ..embeddings.encoder import Tables
 from ..errors import UserError
 from .encoding import Vocabulary, encode
+from .inputs import Inputs
 from .interface import Runtime, Training
 
 FORMAT = 1
@@ -33,18 +33,16 @@ WEIGHTS, DESCRIPTION = "weights.safetensors", "network.json"
 class Blueprint:
     """What a system says about its network."""
 
-    build: Callable[[int, int, torch.device], Network]  # from Dim, the number of outputs and the device
-    inputs: Sequence[str]
-    lowercase: bool
-    update_embeddings: bool
+    build: Callable[[int, Target, torch.device], Network]  # the number is Dim
+    inputs: Inputs
 
 
 class NeuralModel:
     def __init__(self, blueprint: Blueprint, dim: int, target: Target, runtime: Runtime, seed: int = 0) -> None:
-        self._blueprint, self._dim, self._target, self._threads = blueprint, dim, target, runtime.threads
+        self._blueprint, self._dim, self._target, self._runtime = blueprint, dim, target, runtime
         self._device = torch.device(runtime.device)
         with seeded(self._device, seed):
-            self._network = blueprint.build(dim, objective_for(target).outputs, self._device)
+            self._network = blueprint.build(dim, target, self._device)
         # With updated embeddings: for each vocabulary, the rows of the training keys, and their vectors.
         self._trained: list[tuple[dict[str, int], torch.Tensor]] = []
         self._scoring = threading.Lock()  # the kernels reuse their buffers, and servers call from threads
@@ -53,10 +51,10 @@ class NeuralModel:
     def fit(cls, blueprint: Blueprint, recipe: Recipe, training: Training, runtime: Runtime) -> "NeuralModel":
         if recipe.keep == "best" and not training.dev:
             raise UserError("train.keep: 'best' needs dev pairs to choose an epoch by. Add some, or set it to 'last'.")
-        encoded, vocabularies = encode(training.train, training.tables, blueprint.inputs, blueprint.lowercase)
+        encoded, vocabularies = encode(training.train, training.tables, blueprint.inputs, runtime)
         model = cls(blueprint, _dim_of(vocabularies), training.target, runtime, training.seed)
-        tables = [model._upload(each).requires_grad_(blueprint.update_embeddings) for each in vocabularies]
-        if blueprint.update_embeddings:
+        tables = [model._upload(each).requires_grad_(blueprint.inputs.updated) for each in vocabularies]
+        if blueprint.inputs.updated:
             model._trained = [(each.rows, table.detach()) for each, table in zip(vocabularies, tables, strict=True)]
 
         def dev_metrics() -> dict[str, float]:
@@ -69,18 +67,17 @@ class NeuralModel:
         train(trainer, training.seed, runtime.threads, judge, runtime.checkpoint, runtime.on_progress, runtime.on_epoch)
         return model
 
-    def predict(self, pairs: Pairs[Sentence], tables: Mapping[str, Table]) -> NDArray[np.floating]:
-        encoded, vocabularies = encode(pairs, tables, self._blueprint.inputs, self._blueprint.lowercase)
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
+        encoded, vocabularies = encode(pairs, tables, self._blueprint.inputs, self._runtime)
         if (dim := _dim_of(vocabularies)) != self._dim:
             raise UserError(f"The model needs vectors of {self._dim} dimensions, and these have {dim}. Use its own.")
         vectors = [self._upload(vocabulary) for vocabulary in vocabularies]
         for (trained_rows, trained), vocabulary, table in zip(self._trained, vocabularies, vectors, strict=False):
             known = [key for key in vocabulary.rows if key in trained_rows]
             table[[vocabulary.rows[key] for key in known]] = trained[[trained_rows[key] for key in known]]
+        batches = Batcher(encoded, vectors, self._network.shortest)
         with self._scoring:
-            return predict(
-                self._network, Batcher(encoded, vectors, self._network.shortest), self._target, self._threads
-            )
+            return predict(self._network, batches, self._target, self._runtime.threads)
 
     def save(self, folder: Path) -> None:
         tables = {f"table{number}": vectors for number, (_, vectors) in enumerate(self._trained)}

@@ -62,7 +62,8 @@ def metrics(record: Record) -> list[tuple[str, float, int]]:
         if name != "epoch"
     ]
     finals = [(safe_name(key.replace(".", "_")), value, 0) for key, value in flatten(result.metrics).items()]
-    return [*curves, *finals, ("seconds", result.seconds, 0)]
+    costs = [(name, value, 0) for name, value in result.cost or ()]
+    return [*curves, *finals, *costs, ("seconds", result.seconds, 0)]
 
 
 def files(record: Record) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """A trained model together with what turns its outputs into the scores that users see."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from ...model.calibration import Calibration
 from ...model.metrics import evaluate
 from ...model.target import Target
 from ..data.pairs import Pairs, Sentence
-from ..embeddings.table import Table
+from ..embeddings.encoder import Tables
 from ..systems.interface import Model
 
 _DECIMALS = 6  # metrics come from the rounded scores, so stored predictions give them back exactly
@@ -24,7 +23,7 @@ class Fitted:
     target: Target
     calibration: Calibration | None
 
-    def score(self, pairs: Pairs[Sentence], tables: Mapping[str, Table]) -> NDArray[np.float64]:
+    def score(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
         """A score in the target's range for each pair or, for a binary target, the probability of a yes."""
         outputs = np.asarray(self.model.predict(pairs, tables), np.float64)
         if not np.isfinite(outputs).all():

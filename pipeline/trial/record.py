@@ -4,13 +4,17 @@ from typing import Literal
 
 from ...model.calibration import Calibration
 from ..validation import Strict
+from .cost import Cost
 from .trial import Trial
 
 Outcome = Literal["finished", "pruned", "diverged", "out_of_memory"]
 
 
 class Result(Strict):
-    """`metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`."""
+    """`metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`.
+
+    Where the test pairs come in tracks, `metrics` has `test-NAME` for each, and `test` is their mean.
+    """
 
     outcome: Outcome
     curve: list[dict[str, float]] = []
@@ -18,6 +22,7 @@ class Result(Strict):
     predictions: dict[str, list[float]] = {}
     calibration: Calibration | None = None
     seconds: float = 0.0
+    cost: Cost | None = None
     problem: str | None = None
 
 

@@ -2,14 +2,19 @@
 
 import time
 from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ...model.calibration import Calibration, calibrate
 from ..systems import find_system
 from ..systems.interface import Runtime, Training
+from .cost import Meter
 from .fitted import Fitted
 from .record import Outcome, Result
 from .task import Task
-from .trial import Trial, table_names
+from .trial import Trial, needs_of
 
 
 def run_trial(trial: Trial, task: Task, runtime: Runtime) -> tuple[Result, Fitted | None]:
@@ -24,27 +29,34 @@ def run_trial(trial: Trial, task: Task, runtime: Runtime) -> tuple[Result, Fitte
     training = training_of(trial, task)
     scored = {"dev": training.dev, "test": task.test if trial.final else None}
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
+    meter = Meter(runtime)
     try:
         fitted = _fit(trial, task, training, replace(runtime, on_epoch=on_epoch))
+        meter.trained()
         scores = {name: fitted.score(pairs, training.tables) for name, pairs in splits.items()}
     except (FloatingPointError, MemoryError, RuntimeError) as error:
         if (outcome := _outcome_of(error)) is None:
             raise
         return Result(outcome=outcome, curve=curve, seconds=time.monotonic() - started, problem=str(error)), None
+    cost = meter.scored(sum(map(len, splits.values())), fitted.model) if "test" in splits else None
+    metrics = {name: fitted.evaluate(scores[name], pairs.gold) for name, pairs in splits.items()}
+    if task.tracks and "test" in splits:
+        metrics |= _by_track(fitted, task, scores["test"], splits["test"].gold)
     result = Result(
         outcome="finished",
         curve=curve,
-        metrics={name: fitted.evaluate(scores[name], pairs.gold) for name, pairs in splits.items()},
+        metrics=metrics,
         predictions={name: values.tolist() for name, values in scores.items()},
         calibration=fitted.calibration,
         seconds=time.monotonic() - started,
+        cost=cost,
     )
     return result, fitted
 
 
 def training_of(trial: Trial, task: Task) -> Training:
     train, held_out = task.split(trial.fold)
-    tables = {name: task.tables[name] for name in table_names(trial.system, trial.settings)}
+    tables = {name: task.tables[name] for name in needs_of(trial.system, trial.settings).tables}
     return Training(task.target, train, held_out, tables, trial.seed)
 
 
@@ -57,6 +69,14 @@ def _fit(trial: Trial, task: Task, training: Training, runtime: Runtime) -> Fitt
     if task.dev is None:
         return Fitted(model, task.target, Calibration())
     return Fitted(model, task.target, calibrate(model.predict(task.dev, training.tables), task.dev.gold))
+
+
+def _by_track(
+    fitted: Fitted, task: Task, scores: NDArray[np.float64], gold: NDArray[np.float64]
+) -> dict[str, dict[str, float]]:
+    tracks = {f"test-{name}": fitted.evaluate(scores[rows], gold[rows]) for name, rows in task.track_rows.items()}
+    shared = [metric for metric in next(iter(tracks.values())) if all(metric in each for each in tracks.values())]
+    return {"test": {metric: fmean(each[metric] for each in tracks.values()) for metric in shared}} | tracks
 
 
 def _outcome_of(error: Exception) -> Outcome | None:

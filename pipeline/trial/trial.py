@@ -9,6 +9,7 @@ from ..errors import UserError, suggestion
 from ..files import value_digest
 from ..source_digest import imported_files, source_digest
 from ..systems import find_system
+from ..systems.interface import Needs
 from ..validation import Strict
 from .task import Fold, Task
 
@@ -38,12 +39,10 @@ def plan_trial(
     system: str, settings: dict[str, Any], task: Task, *, seed: int, fold: Fold | None = None, final: bool = False
 ) -> Trial:
     """The trial of these resolved settings (see `Params.settings`) on this task, with today's code."""
-    used = table_names(system, settings)
-    for name in used:
+    needs = needs_of(system, settings)
+    for name in needs.tables:
         if name not in task.tables:
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
-    digests = task.digests(with_test=final)
-    inputs = {name: digest for name, digest in digests.items() if name in used or name in task.splits}
     return Trial(
         system=system,
         task=task.name,
@@ -52,14 +51,14 @@ def plan_trial(
         seed=seed,
         fold=fold,
         final=final,
-        inputs=inputs,
+        inputs=task.digests(needs.tables, parse=needs.parse, with_test=final),
         code=code_digest(system),
     )
 
 
-def table_names(system: str, settings: dict[str, Any]) -> tuple[str, ...]:
+def needs_of(system: str, settings: dict[str, Any]) -> Needs:
     found = find_system(system)
-    return found.tables(found.Settings.model_validate(settings))
+    return found.needs(found.Settings.model_validate(settings))
 
 
 @cache

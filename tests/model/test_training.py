@@ -79,3 +79,11 @@ def test_the_rate_warms_up_and_decays():
 def test_recipes_out_of_range_are_refused(field):
     with pytest.raises(ValueError, match=field):
         Recipe(**{field: -1})
+
+
+@pytest.mark.parametrize(("epochs", "averaged"), [(1, 1), (4, 2), (5, 3)])
+def test_averaging_keeps_the_mean_weights_of_the_later_half(epochs, averaged):
+    trainer, biases = rare_positives(epochs=epochs, keep="average", learning_rate=0.05), []
+    bias = trainer.network.output.bias
+    train(trainer, seed=0, on_epoch=lambda _: biases.append(bias.tolist()))
+    assert bias.tolist() == pytest.approx(np.mean(biases[-averaged:], axis=0))

@@ -97,7 +97,7 @@ def test_missing_outputs_name_the_command_that_makes_them(workspace, tmp_path):
 
 def test_a_built_in_task_is_the_same_without_a_workspace(workspace):
     staged, direct = load_task(workspace, "msrp"), builtin_task("msrp", TABLES, "sample")
-    assert direct.digests(with_test=True) == staged.digests(with_test=True)
+    assert direct.digests(TABLES, parse=True, with_test=True) == staged.digests(TABLES, parse=True, with_test=True)
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,10 @@ MOST_THREADS = 8  # a kernel lasts milliseconds, and each further thread takes t
 
 _SCALARS = {int: numba.int64, float: numba.float32, bool: numba.boolean}
 # numba names a cache after the kernel, and watches the kernel's own file alone, though helpers and constants of other
-# files are compiled in. This tag covers all of model/, and keeps apart unlike CPUs that share an installation.
-_SOURCE = b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[2].rglob("*.py")))
+# files are compiled in. This tag covers those files, and keeps apart unlike CPUs that share an installation.
+_MODEL = Path(__file__).parents[2]
+_FILES = [*sorted((_MODEL / "mpcnn").rglob("*.py")), _MODEL / "batching.py", _MODEL / "optimizer.py"]
+_SOURCE = b"".join(file.read_bytes() for file in _FILES)
 _CACHE_TAG = hashlib.sha256(_SOURCE + get_host_cpu_features().encode()).hexdigest()[:8]
 
 
