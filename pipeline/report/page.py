@@ -27,19 +27,34 @@ class Caution:
 
 
 @dataclass(frozen=True)
+class Cell:
+    """A figure of ours, and the ids of the trials that it was computed from."""
+
+    text: str
+    trials: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
 class Row:
-    cells: Sequence[str]
+    cells: Sequence[str | Cell]
     strong: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns are text, and the rest are figures. `notes` say where the figures come from."""
+    """The first `labels` columns are text, and the rest are figures. `notes` say where the figures come from.
+
+    `name` is fit for a file and unique on its page. The table's title is the heading above it.
+    """
 
     header: Sequence[str]
     rows: Sequence[Row]
     notes: Sequence[str] = ()
     labels: int = 1
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -110,7 +125,7 @@ def _wrapped(text: str, mark: str = "") -> str:
 def _grid(table: Table, escape: Callable[[str], str], bold: str) -> str:
     """A Markdown table whose columns line up in the source too."""
     header, *rows = (
-        [f"{bold}{cell}{bold}" if row.strong and cell else cell for cell in map(escape, row.cells)]
+        [f"{bold}{cell}{bold}" if row.strong and cell else cell for cell in map(escape, map(str, row.cells))]
         for row in [Row(table.header), *table.rows]
     )
     widths = [max(3, *map(len, column)) for column in zip(header, *rows, strict=True)]
