@@ -2,13 +2,15 @@ PYTHON ?= $(shell for name in python3.11 python3.12 python3.13; do \
 	$$name -c '' 2>/dev/null && echo $$name && exit; done; echo python3)
 VENV := .venv
 INSTALLED := $(VENV)/.installed
+WITH_TRANSFORMERS := $(VENV)/.transformers
+INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt --editable
 # DVC's stages call whichever `mpsim` is on the path.
 RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
 
-.PHONY: help install demo reproduce ui test lint
+.PHONY: help install demo reproduce transformers ui test lint
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 install: $(INSTALLED) ## Create .venv; the commands below do so when they need it
 
@@ -18,15 +20,20 @@ demo: install ## Run the whole pipeline on the bundled sample, in demo/
 
 reproduce: install ## Run it on the real corpora, and render reports/
 	@$(RUN) dvc repro
+	@$(RUN) mpsim verify
+
+transformers: $(WITH_TRANSFORMERS) ## Add the systems on a pretrained encoder to reports/
+	@$(RUN) dvc repro optional/dvc.yaml
+	@$(RUN) dvc repro --single-item report
 
 ui: install ## Browse the recorded trials in MLflow
 	@$(RUN) mpsim ui
 
-test: install ## Run the tests
-	@$(RUN) pytest
+test: $(WITH_TRANSFORMERS) ## Run the tests
+	@$(RUN) pytest --numprocesses 2 --dist loadfile
 
 # mypy needs the checkout under the name that it installs as.
-lint: install ## Run ruff and mypy
+lint: $(WITH_TRANSFORMERS) ## Run ruff and mypy
 	@$(RUN) ruff check .
 	@$(RUN) ruff format --check .
 	@scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && ln -s "$(CURDIR)" "$$scratch/mpsim" && cd "$$scratch" && \
@@ -41,5 +48,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@echo "Installing into $(VENV). This downloads about 0.5 GB, and PyTorch: about 3 GB on Linux, where it brings CUDA." >&2
 	@mkdir -p $(VENV) && touch $(VENV)/.unfinished && rm -f $@
 	@$(PYTHON) -m venv $(VENV)
-	@$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[dev]' >&2
+	@$(INSTALL) '.[dev]' >&2
 	@mv $(VENV)/.unfinished $@ && touch $@
+
+$(WITH_TRANSFORMERS): $(INSTALLED)
+	@echo "Installing the extra mpsim[transformers]. This downloads about 25 MB." >&2
+	@mv $(INSTALLED) $(VENV)/.unfinished
+	@$(INSTALL) '.[transformers]' >&2
+	@mv $(VENV)/.unfinished $(INSTALLED) && touch $@

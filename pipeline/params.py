@@ -1,12 +1,13 @@
 """params.yaml: the stages' settings, and the base settings of every system."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, field_validator
 
-from ..model.recipe import PAPER
+from ..model.recipe import PAPER, Recipe
 from .data.settings import DownloadSettings, TaskSettings
 from .embeddings.settings import EmbeddingSettings
 from .errors import UserError, suggestion
@@ -14,6 +15,7 @@ from .systems import SYSTEMS, find_system
 from .validation import Strict, flatten, merge, parse_yaml, read_yaml, validate
 
 FORMAT = 1
+ALL_TASKS = "all"
 
 
 class Params(Strict):
@@ -37,25 +39,40 @@ class Params(Strict):
     def settings(
         self, system: str, task: str, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
     ) -> dict[str, Any]:
-        """Every setting of one trial: the base, then the task's tuned values, the named recipe, and `overrides`."""
+        """Every setting of one trial: the base, then what is tuned for it, the named recipe, and `overrides`."""
         model = find_system(system).Settings
         base = {name: section for name, section in (self.model_extra or {}).items() if name in model.model_fields}
-        layers = [base, self.tuned.get(system, {}).get(task, {}), overrides or {}]
+        layers = [base, *self._tuned(system, task).values(), overrides or {}]
         if flatten(merge(*layers)).get("train.recipe") == "paper":
             layers.insert(-1, {"train": PAPER})
         return validate(model, merge(*layers), where).model_dump(mode="json")
 
     def without_effect(self, system: str, tasks: Sequence[str]) -> Iterator[str]:
         """What the user has set, and trials of these tasks won't get."""
-        for task in sorted(self.tuned.get(system, {}).keys() - self.tasks.keys()):
+        for task in sorted(self.tuned.get(system, {}).keys() - {ALL_TASKS, *self.tasks}):
             yield f"tuned.{system}.{task} has no effect, because `tasks` has no '{task}'."
-        defaults, written = flatten(Params().settings(system, "")), flatten(self.model_extra or {})
+        defaults = flatten(Params().settings(system, "") | {"train": asdict(Recipe())})
+        written = flatten(self.model_extra or {})
         for task in tasks:
-            tuned = flatten(merge(self.tuned.get(system, {}).get(task, {})))
+            layers = {name: flatten(layer) for name, layer in reversed(self._tuned(system, task).items())}
             for key, value in flatten(self.settings(system, task)).items():
                 if key in written and written[key] not in (value, defaults[key]):
-                    layer = f"tuned.{system}.{task}" if tuned.get(key) == value else "train.recipe"
+                    layer = next((name for name in layers if layers[name].get(key) == value), "train.recipe")
                     yield f"{key} is {written[key]}, but {layer} makes it {value} for {task}."
+
+    def _tuned(self, system: str, task: str) -> dict[str, dict[str, Any]]:
+        """The layers between the base and a trial, by their place in the file."""
+        tuned = self.tuned.get(system, {})
+        return {
+            f"tuned.{system}.{ALL_TASKS}": merge(own_recipe(system), tuned.get(ALL_TASKS, {})),
+            f"tuned.{system}.{task}": merge(tuned.get(task, {})),
+        }
+
+
+def own_recipe(system: str) -> dict[str, Any]:
+    """Where a system's default `train` section departs from the common one."""
+    own, common = find_system(system).Settings().model_dump(mode="json").get("train", {}), asdict(Recipe())
+    return merge({f"train.{key}": value for key, value in own.items() if value != common[key]})
 
 
 def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Params:

@@ -20,7 +20,7 @@ CODE_DIGEST = "mpsim.lock"
 _SOURCE_FOLDERS = ("model", "pipeline")
 _SAMPLE = PACKAGE_ROOT / "pipeline" / "sample"
 _IGNORED = (
-    *("/data/raw/", "/data/prepared/", "/data/embeddings/", "/manifests/", "/weights/"),
+    *("/data/raw/", "/data/prepared/", "/data/embeddings/", "/data/transformers.json", "/manifests/", "/weights/"),
     *("/.mpsim/", "/mlflow.db*", "/mlartifacts/", "/dvc_plots/"),
 )
 
@@ -29,13 +29,7 @@ def create_workspace(folder: Path, *, sample: bool = False) -> Workspace:
     """Write the files that `folder` lacks, keep those that it has, and note the installed code's digest."""
     workspace = Workspace(folder.resolve())
     _refuse_other_projects(workspace, sample)
-    studies = _SAMPLE / "sweeps" if sample else PACKAGE_ROOT / "sweeps"
-    files = {
-        "params.yaml": _params(sample),
-        "dvc.yaml": _stages(),
-        "sweeps/tables.yaml": (PACKAGE_ROOT / "sweeps" / "tables.yaml").read_text("utf-8"),
-        **{f"sweeps/{study.name}": study.read_text("utf-8") for study in studies.iterdir() if study.is_file()},
-    }
+    files = _sample_files() if sample else _real_files()
     write_text(workspace.root / CODE_DIGEST, f"format: 1\ncode: '{package_digest()}'\n")
     for name, text in files.items():
         if not (workspace.root / name).exists():
@@ -74,25 +68,44 @@ def _refuse_other_projects(workspace: Workspace, sample: bool) -> None:
             raise UserError(f"{workspace.root} is {kind}. Choose another folder.")
 
 
-def _params(sample: bool) -> str:
-    params = YAML().load(PACKAGE_ROOT / "params.yaml")
-    if sample:
-        _lay_over(params, read_yaml(_SAMPLE / "params.yaml"))
-    return _dump(params)
+def _real_files() -> dict[str, str]:
+    stages = {name: _stages(name) for name in ("dvc.yaml", "optional/dvc.yaml")}
+    return {"params.yaml": _changed("params.yaml", {}), **stages, **_studies(PACKAGE_ROOT)}
+
+
+def _sample_files() -> dict[str, str]:
+    return {
+        "params.yaml": _changed("params.yaml", read_yaml(_SAMPLE / "params.yaml")),
+        "dvc.yaml": _stages("dvc.yaml"),
+        "sweeps/tables.yaml": _changed("sweeps/tables.yaml", {"seeds": [1]}),
+        **_studies(_SAMPLE),
+    }
+
+
+def _studies(root: Path) -> dict[str, str]:
+    return {f"sweeps/{file.name}": file.read_text("utf-8") for file in (root / "sweeps").iterdir() if file.is_file()}
+
+
+def _changed(name: str, changes: dict[str, Any]) -> str:
+    document = YAML().load(PACKAGE_ROOT / name)
+    _lay_over(document, changes)
+    return _dump(document)
 
 
 def _lay_over(document: dict[str, Any], changes: dict[str, Any]) -> None:
-    """Merge in place, which keeps the document's comments."""
+    """Merge in place, which keeps the document's comments. A null removes its key."""
     for key, value in changes.items():
-        if isinstance(value, dict) and key in document:
+        if value is None:
+            del document[key]
+        elif isinstance(value, dict) and key in document:
             _lay_over(document[key], value)
         else:
             document[key] = value
 
 
-def _stages() -> str:
-    """The checkout's dvc.yaml, depending on the installed code's digest in place of source files."""
-    document = YAML().load(PACKAGE_ROOT / "dvc.yaml")
+def _stages(name: str) -> str:
+    """A file of the checkout's stages, depending on the installed code's digest in place of source files."""
+    document = YAML().load(PACKAGE_ROOT / name)
     for stage in document["stages"].values():
         body = stage.get("do", stage)
         body["deps"] = [*(dep for dep in body["deps"] if Path(dep).parts[0] not in _SOURCE_FOLDERS), CODE_DIGEST]

@@ -1,6 +1,7 @@
 format: 1
-description: The full model and the paper's nine ablations, on every task of params.yaml
-seeds: [1]
+description: The full model and the paper's nine ablations, on its three tasks and on any of your own
+skip_tasks: [stsb, sts2017, sts-past]
+seeds: [1, 2, 3]
 variants:
   full: {}
   ablation-1: {set: {mpcnn.inputs: [glove, paragram]}, tasks: [msrp]}  # no POS vectors

@@ -50,10 +50,12 @@ ENTRY_POINTS = {
     "embeddings": "pipeline/embeddings/stage.py",
     "sweep": "pipeline/sweep/driver.py",
     "report": "pipeline/report/build.py",
+    "transformers": "pipeline/sweep/driver.py",
 }
+STAGES = read_yaml(ROOT / "dvc.yaml")["stages"] | read_yaml(ROOT / "optional" / "dvc.yaml")["stages"]
 
 
-@pytest.mark.parametrize(("name", "stage"), read_yaml(ROOT / "dvc.yaml")["stages"].items(), ids=list(ENTRY_POINTS))
+@pytest.mark.parametrize(("name", "stage"), STAGES.items(), ids=list(STAGES))
 def test_a_stage_depends_on_all_the_code_that_it_imports(name, stage):
     dependencies = [ROOT / path for path in stage.get("do", stage)["deps"]]
     files = imported_files(ROOT / ENTRY_POINTS[name]) - {ROOT / "pipeline" / file for file in PLUMBING}

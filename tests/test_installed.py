@@ -18,6 +18,7 @@ from tracing import beyond_loopback, calls_in, traced
 from mpsim.pipeline.workspace import PACKAGE_ROOT
 
 SHIPPED = ("model", "pipeline", "sweeps")
+SHIPPED_FILES = ("dvc.yaml", "optional/dvc.yaml", "params.yaml", "published.csv")
 SAMPLE = PACKAGE_ROOT / "pipeline" / "sample" / "corpora" / "sick"
 # With these set, the libraries would behave whether or not mpsim tells them to.
 HINTS = ("RAY_", "MLFLOW_", "DVC_", "PYTEST_", "CI", "GITHUB_ACTIONS", "DO_NOT_TRACK", "MPSIM_", "PYTHONPATH")
@@ -28,8 +29,9 @@ def wheel(tmp_path_factory):
     source = tmp_path_factory.mktemp("source")
     for folder in SHIPPED:
         shutil.copytree(PACKAGE_ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", "dvc.yaml", "params.yaml"):
-        shutil.copy(PACKAGE_ROOT / name, source)
+    for name in ("pyproject.toml", "README.md", "LICENSE", *SHIPPED_FILES):
+        (source / name).parent.mkdir(exist_ok=True)
+        shutil.copy(PACKAGE_ROOT / name, source / name)
     pip("wheel", "--no-build-isolation", "--wheel-dir", source / "dist", source)
     return next((source / "dist").glob("*.whl"))
 
@@ -86,7 +88,7 @@ def test_the_wheel_lacks_no_file(wheel):
     files = (file for folder in SHIPPED for file in (PACKAGE_ROOT / folder).rglob("*") if file.is_file())
     wanted = {f"mpsim/{file.relative_to(PACKAGE_ROOT)}" for file in files if "__pycache__" not in file.parts}
     shipped = {name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("mpsim/")}
-    assert shipped == wanted | {"mpsim/dvc.yaml", "mpsim/params.yaml"}
+    assert shipped == wanted | {f"mpsim/{name}" for name in SHIPPED_FILES}
 
 
 def test_the_demo_prints_the_tables_of_all_configurations(demo_output, demo):

@@ -143,7 +143,6 @@ class Agenda:
         return Manifest(
             study=plan.name,
             description=plan.study.description,
-            system=plan.study.system,
             kind=plan.study.kind,
             objective=plan.objective if plan.space else None,
             folds=plan.study.folds,

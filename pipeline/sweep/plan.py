@@ -20,7 +20,7 @@ from ..workspace import Workspace
 from . import space as spaces
 from .requirements import check_requirements
 from .space import Point, Space
-from .study import load_study
+from .study import Variant, load_study
 
 _KEPT_VARIANT = "full"
 _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
@@ -51,8 +51,8 @@ class Job:
 
     @property
     def entry(self) -> Entry:
-        task, seed, final = self.trial.task, self.trial.seed, self.trial.final
-        return Entry(trial_id=self.id, task=task, variant=self.variant, point=self.point, seed=seed, final=final)
+        identity = self.trial.model_dump(include={"system", "task", "seed", "final"})
+        return Entry(trial_id=self.id, variant=self.variant, point=self.point, **identity)
 
 
 class Plan:
@@ -64,10 +64,11 @@ class Plan:
         self.study = load_study(path)
         self._params = load_params(workspace.params)
         check_requirements(self.study.requires, self._params, self.where)
-        try:
-            self._system = find_system(self.study.system)
-        except UserError as error:
-            raise UserError(f"{path}: system: {error}") from None
+        for system in self._systems:
+            try:
+                find_system(system)
+            except UserError as error:
+                raise UserError(f"{path}: system: {error}") from None
         names = self._task_names()
         self.space = self._space(names[0])
         self._check_size(names)
@@ -77,7 +78,8 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        return [f"params.yaml: {text}" for text in self._params.without_effect(self.study.system, list(self.tasks))]
+        found = (text for system in self._systems for text in self._params.without_effect(system, list(self.tasks)))
+        return [f"params.yaml: {text}" for text in found]
 
     @property
     def task(self) -> Task:
@@ -106,7 +108,7 @@ class Plan:
 
     def variant_jobs(self) -> list[Job]:
         return [
-            self._job(task, name, variant.set, {}, seed)
+            self._job(task, name, variant, {}, seed)
             for task in self.tasks.values()
             for name, variant in (self.study.variants or {}).items()
             if variant.tasks is None or task.name in variant.tasks
@@ -117,7 +119,7 @@ class Plan:
         """The trials that score a point: one on the dev pairs, or one for each fold."""
         count = self.study.folds
         folds = [Fold(index=index, count=count) for index in range(count)] if count else [None]
-        return [self._job(self.task, self.name, point, point, self.study.tuning_seed, fold, False) for fold in folds]
+        return [self._point_job(point, self.study.tuning_seed, fold, final=False) for fold in folds]
 
     def first_trial(self, point: Point) -> str | None:
         """The id of a point's first trial. None for a point outside the space, or whose settings clash."""
@@ -127,33 +129,41 @@ class Plan:
             return None
 
     def winner_jobs(self, point: Point) -> list[Job]:
-        return [self._job(self.task, self.name, point, point, seed) for seed in self.study.seeds]
+        return [self._point_job(point, seed, None, final=True) for seed in self.study.seeds]
+
+    @property
+    def _systems(self) -> list[str]:
+        variants = (self.study.variants or {}).values() or [Variant()]
+        return list(dict.fromkeys(variant.system or self.study.system for variant in variants))
+
+    def _point_job(self, point: Point, seed: int, fold: Fold | None, *, final: bool) -> Job:
+        return self._job(self.task, self.name, Variant(set=spaces.settings_at(point)), point, seed, fold, final)
 
     def _job(
         self,
         task: Task,
-        variant: str,
-        changes: dict[str, Any],
+        name: str,
+        variant: Variant,
         point: Point,
         seed: int,
         fold: Fold | None = None,
         final: bool = True,
     ) -> Job:
-        where = f"{self.where}, " + (f"at {spaces.describe(point)}" if point else f"variant {variant} on {task.name}")
-        settings = self._settings(task.name, changes, where)
+        where = f"{self.where}, " + (f"at {spaces.describe(point)}" if point else f"variant {name} on {task.name}")
+        system = variant.system or self.study.system
+        settings = self._settings(system, task.name, variant.set, where)
         try:
-            trial = plan_trial(self.study.system, settings, task, seed=seed, fold=fold, final=final)
-            weights = self._system.estimated_bytes(
-                self._system.Settings.model_validate(settings), training_of(trial, task)
-            )
+            trial = plan_trial(system, settings, task, seed=seed, fold=fold, final=final)
+            found = find_system(system)
+            weights = found.estimated_bytes(found.Settings.model_validate(settings), training_of(trial, task))
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
-        kept = final and (bool(point) or variant == _KEPT_VARIANT)
+        kept = final and (bool(point) or name == _KEPT_VARIANT)
         # The first fold is the audition: judging every fold would prune a good point sooner or later.
         prunable = self.study.pruning is not None and not final and (fold is None or fold.index == 0)
-        return Job(trial, variant, point, weights, kept, prunable)
+        return Job(trial, name, point, weights, kept, prunable)
 
-    def _settings(self, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
+    def _settings(self, system: str, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
         overrides = merge(self.study.set, changes)
         for section in _EARLIER_STAGES.intersection(overrides):
             key = next(iter(flatten({section: overrides[section]})), section)
@@ -161,7 +171,7 @@ class Plan:
                 f"{self.where}: '{key}' belongs to an earlier stage, which a study can't change. "
                 f"Vary it with `dvc exp run -S {key}=VALUE`, or in params.yaml."
             )
-        return self._params.settings(self.study.system, task, overrides, where)
+        return self._params.settings(system, task, overrides, where)
 
     def _some_job_with(self, value: Point, corners: list[Point]) -> Job:
         """A value is a mistake only if it suits no company: a search skips the combinations that clash."""
@@ -176,7 +186,9 @@ class Plan:
         known = self._params.tasks
         if not known:
             raise UserError("params.yaml lists no tasks. Add one under 'tasks'.")
-        names = self.study.tasks or tuple(known)
+        names = tuple(name for name in self.study.tasks or known if name not in self.study.skip_tasks)
+        if not names:
+            raise UserError(f"{self.where}: skip_tasks leaves no task to run. Take one out of that list.")
         for name in names:
             if name not in known:
                 raise UserError(f"{self.where}: tasks: params.yaml has no task '{name}'. {suggestion(name, known)}")
@@ -185,8 +197,12 @@ class Plan:
         return names
 
     def _space(self, task: str) -> Space:
+        if isinstance(self.study.grid, list):
+            return spaces.read_changes(self.study.grid, self.where)
         space = spaces.read_space(self.study.grid or self.study.search or {}, self.where)
-        resolved = flatten(self._settings(task, {}, f"{self.where}, set")) if self.study.search else {}
+        resolved = (
+            flatten(self._settings(self.study.system, task, {}, f"{self.where}, set")) if self.study.search else {}
+        )
         for key, axis in space.items():
             if isinstance(axis, Range) and self.study.grid:
                 raise UserError(f"{self.where}: {key}: a grid takes lists. List the values, or use 'search'.")
@@ -197,7 +213,7 @@ class Plan:
     def _counts(self, task: str, key: str, span: Range, current: Any) -> bool:
         """Whether a setting is a whole number. One that is null shows its type only once it has a value."""
         if current is None:
-            current = flatten(self._settings(task, {key: span.high}, self.where)).get(key)
+            current = flatten(self._settings(self.study.system, task, {key: span.high}, self.where)).get(key)
         if type(current) not in (int, float):
             raise UserError(f"{self.where}: {key} takes no numbers, so it has no range. List its values.")
         return isinstance(current, int)

@@ -17,6 +17,9 @@ from ..workspace import Workspace
 from .allowance import allowed_gpus
 
 _STUDY = "rerun"
+_INPUTS = {split: f"the {split} pairs" for split in ("train", "dev", "test")} | {
+    name: f"the {name}" for name in ("parse", "tracks", "encoder")
+}
 
 
 def rerun(workspace: Workspace, trial_id: str) -> str:
@@ -57,7 +60,7 @@ def _changes(old: Trial, new: Trial) -> list[str]:
     changes = [name for part, name in parts.items() if getattr(old, part) != getattr(new, part)]
     for key in old.inputs | new.inputs:
         if old.inputs.get(key) != new.inputs.get(key):
-            changes.append(f"the {key} {'pairs' if key in ('train', 'dev', 'test') else 'vectors'}")
+            changes.append(_INPUTS.get(key, f"the {key} vectors"))
     return changes
 
 

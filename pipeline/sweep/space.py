@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import UserError
-from ..trial.manifest import Range
-from ..validation import validate
+from ..trial.manifest import CHANGE, Range
+from ..validation import flatten, merge, validate
 
 Point = dict[str, Any]
 Space = dict[str, list[Any] | Range]
@@ -30,6 +30,18 @@ def read_space(section: Mapping[str, Any], where: str, prefix: str = "") -> Spac
                 f"{{low: 1, high: 3}}, not {values!r}. A fixed value belongs under 'set'."
             )
     return space
+
+
+def read_changes(changes: list[Any], where: str) -> Space:
+    """The space of a grid that lists its points."""
+    for change in changes:
+        if not isinstance(change, Mapping):
+            raise UserError(f"{where}: grid: expected settings such as {{train.epochs: 3}}, or {{}}, not {change!r}.")
+    return {CHANGE: _choices([flatten(merge(change)) for change in changes], f"{where}: grid")}
+
+
+def settings_at(point: Point) -> dict[str, Any]:
+    return dict(point.get(CHANGE, point))
 
 
 def _choices(values: list[Any], where: str) -> list[Any]:
@@ -89,10 +101,13 @@ def _axes(space: Space) -> list[Sequence[Any]] | None:
 
 
 def describe(point: Point) -> str:
-    return " ".join(f"{key.rpartition('.')[2]}={show(value)}" for key, value in point.items())
+    settings = settings_at(point).items()
+    return " ".join(f"{key.rpartition('.')[2]}={show(value)}" for key, value in settings) or "no change"
 
 
 def show(value: Any) -> str:
+    if isinstance(value, dict):
+        return describe(value)
     if isinstance(value, list):
         return f"[{','.join(map(show, value))}]"
     if value is None or isinstance(value, bool):

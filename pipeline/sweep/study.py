@@ -27,8 +27,9 @@ Settings = Annotated[dict[str, Any], BeforeValidator(_empty_if_blank)]
 
 
 class Variant(Strict):
-    """`tasks` limits the variant to some of the study's tasks."""
+    """`tasks` limits the variant to some of the study's tasks, and `system` takes the place of the study's."""
 
+    system: str | None = None
     tasks: Names | None = None
     set: Settings = Field(default_factory=dict)
 
@@ -73,6 +74,7 @@ class Study(Strict):
     description: str = ""
     system: str = "mpcnn"
     tasks: Names | None = None
+    skip_tasks: Names = ()
     seeds: Annotated[tuple[Seed, ...], BeforeValidator(_listed)] = (1,)
     set: Settings = Field(default_factory=dict)
     requires: Settings = Field(default_factory=dict)
@@ -80,7 +82,7 @@ class Study(Strict):
     max_trials: int = Field(default=1000, ge=1)
 
     variants: dict[str, Variant] | None = None
-    grid: dict[str, Any] | None = None
+    grid: dict[str, Any] | list[Any] | None = None
     search: dict[str, Any] | None = None
 
     objective: str | None = None
@@ -108,7 +110,7 @@ class Study(Strict):
         if len(kinds) != 1:
             raise ValueError(f"a study needs one of 'variants', 'grid' and 'search', and this has {len(kinds)}")
         for key in (*kinds, "tasks", *(["seeds"] if self.variants else [])):
-            if getattr(self, key) in ({}, ()):
+            if getattr(self, key) in ({}, (), []):
                 raise ValueError(f"'{key}' is empty. Give one or more")
         foreign = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": _SEARCH_KEYS, "search": ()}[self.kind]
         for key in foreign:

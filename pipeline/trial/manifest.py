@@ -4,6 +4,9 @@ from typing import Any, Literal
 
 from ..validation import Strict
 
+# A grid that lists its points has this one key. Its values are the settings that each point changes.
+CHANGE = "change"
+
 
 class Entry(Strict):
     """A trial's place in a study. The same trial may have a place in several.
@@ -12,6 +15,7 @@ class Entry(Strict):
     """
 
     trial_id: str
+    system: str
     task: str
     variant: str
     point: dict[str, Any] = {}
@@ -35,7 +39,6 @@ class Manifest(Strict):
     format: Literal[1] = 1
     study: str
     description: str = ""
-    system: str
     kind: Literal["variants", "grid", "search"]
     objective: str | None = None
     folds: int | None = None

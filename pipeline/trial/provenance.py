@@ -11,13 +11,13 @@ from ..systems.interface import Runtime
 from ..workspace import PACKAGE_ROOT
 from .record import Provenance
 from .task import Task
-from .trial import Trial
+from .trial import Trial, needs_of
 
-_PACKAGES = ("mpsim", "torch", "numpy", "numba", "spacy", "gensim", "ray", "optuna", "mlflow", "dvc")
+_PACKAGES = ("mpsim", "torch", "numpy", "numba", "spacy", "gensim", "transformers", "ray", "optuna", "mlflow", "dvc")
 
 
 def provenance(trial: Trial, task: Task, runtime: Runtime) -> Provenance:
-    tables = {name: table.source for name, table in task.tables.items() if name in trial.inputs}
+    tables = {name: task.tables[name].source for name in needs_of(trial.system, trial.settings).tables}
     return Provenance(
         sources={"corpus": task.source, **tables},
         commit=commit(),

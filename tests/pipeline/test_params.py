@@ -1,7 +1,8 @@
 import pytest
 
 from mpsim.pipeline.errors import UserError
-from mpsim.pipeline.params import load_params, parse_assignments
+from mpsim.pipeline.params import load_params, own_recipe, parse_assignments
+from mpsim.pipeline.systems import SYSTEMS
 from mpsim.pipeline.validation import flatten, read_yaml
 from mpsim.pipeline.workspace import PACKAGE_ROOT
 
@@ -21,6 +22,24 @@ def test_the_shipped_file_spells_out_every_default():
     written, defaults = read_yaml(SHIPPED), load_params(None)
     expected = defaults.settings("mpcnn", "any") | defaults.model_dump(mode="json", include={"download", "embeddings"})
     assert {section: written[section] for section in expected} == expected
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_the_shipped_file_spells_out_a_systems_defaults(system):
+    written = read_yaml(SHIPPED)
+    assert written[system] == load_params(None).settings(system, "any")[system]
+    assert written["tuned"].get(system, {}).get("all", {}) == own_recipe(system)
+
+
+def test_a_systems_own_recipe_lies_over_the_base_and_under_what_is_tuned(params_from):
+    own = own_recipe("cross_encoder")["train"]["learning_rate"]
+    base = "train: {learning_rate: 0.5, swap: false}\n"
+    assert params_from(base).settings("cross_encoder", "t")["train"]["learning_rate"] == own
+    assert f"tuned.cross_encoder.all makes it {own}" in " ".join(
+        params_from(base).without_effect("cross_encoder", ["t"])
+    )
+    params = params_from(base + "tuned: {cross_encoder: {all: {train.learning_rate: 2}, t: {train.learning_rate: 3}}}")
+    assert [params.settings("cross_encoder", task)["train"]["learning_rate"] for task in ("t", "other")] == [3, 2]
 
 
 def test_overrides_lie_over_tuned_values_and_those_over_the_base(params_from):
@@ -73,7 +92,7 @@ def test_a_setting_without_effect_gets_a_warning(params_from, text, warning):
 
 def test_the_shipped_settings_get_no_warning():
     params = load_params(SHIPPED)
-    assert not list(params.without_effect("mpcnn", list(params.tasks)))
+    assert not [text for system in SYSTEMS for text in params.without_effect(system, list(params.tasks))]
 
 
 def test_assignments_are_yaml():

@@ -13,6 +13,7 @@ def test_a_workspace_has_the_checkouts_stages_and_follows_the_installed_code(tmp
     stages = read_yaml(tmp_path / "dvc.yaml")["stages"]
     assert stages.keys() == read_yaml(PACKAGE_ROOT / "dvc.yaml")["stages"].keys()
     assert stages["report"]["deps"] == ["manifests", CODE_DIGEST]
+    assert CODE_DIGEST in read_yaml(tmp_path / "optional" / "dvc.yaml")["stages"]["transformers"]["deps"]
     assert load_params(workspace.params) == load_params(PACKAGE_ROOT / "params.yaml")
     assert "analytics = false" in (tmp_path / ".dvc" / "config").read_text().lower()
 

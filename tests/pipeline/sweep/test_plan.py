@@ -4,6 +4,7 @@ import pytest
 
 from mpsim.pipeline.errors import UserError
 from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.sweep.space import points
 from mpsim.pipeline.trial.manifest import Range
 from mpsim.pipeline.validation import read_yaml
 from mpsim.pipeline.workspace import PACKAGE_ROOT
@@ -59,6 +60,11 @@ HUNDRED = list(range(1, 101))
         ("variants: {full: {mpcnn.flatten: true}}", "unknown key 'variants.full.mpcnn.flatten'"),
         ("variants: {full: {set: {mpcnn.inputs: [glov]}}}", "Did you mean 'glove'?"),
         ("variants: {full: {tasks: [other]}}", "no variant applies"),
+        ("variants: {full: {system: cosin}}", "Did you mean 'cosine'?"),
+        ("tasks: [sick]\nskip_tasks: [sick]\nvariants: {full: {}}", "skip_tasks leaves no task"),
+        ("tasks: [sick]\ngrid: [3]", "expected settings such as"),
+        ("tasks: [sick]\ngrid: [{train.l2: 1}, {train: {l2: 1}}]", "is listed twice"),
+        ("tasks: [sick]\ngrid: [{}, {train.l3: 1}]", "unknown key 'train.l3'"),
         ("seeds: []\nvariants: {full: {}}", "'seeds' is empty"),
     ],
 )
@@ -84,6 +90,19 @@ def test_ranges_take_their_type_from_the_setting(lab):
     }
 
 
+def test_a_grid_may_list_its_points(lab):
+    plan = Plan(lab.workspace, lab.study(grid=[{}, {"train": {"l2": 0.5}, "mpcnn.dropout": 0.25}]))
+    settings = [plan.tuning_jobs(point)[0].trial.settings for point in points(plan.space)]
+    assert [(each["train"]["l2"], each["mpcnn"]["dropout"]) for each in settings] == [(1e-4, 0), (0.5, 0.25)]
+
+
+def test_a_variant_may_name_its_own_system(lab):
+    variants = {"full": {}, "baseline": {"system": "cosine"}}
+    plan = Plan(lab.workspace, lab.study(tasks=None, skip_tasks=["msrp", "msrvid", "absent"], variants=variants))
+    entries = [job.entry for job in plan.variant_jobs()]
+    assert [(entry.system, entry.task) for entry in entries] == [("mpcnn", "sick"), ("cosine", "sick")]
+
+
 @pytest.fixture
 def shipped(lab):
     """The shipped studies and settings, on toy pairs."""
@@ -94,16 +113,16 @@ def shipped(lab):
 
 def test_tables_has_the_papers_26_configurations(shipped):
     jobs = Plan(shipped.workspace, shipped.workspace.studies / "tables.yaml").variant_jobs()
-    assert len({job.id for job in jobs}) == len(jobs) == 26
+    assert len({job.id for job in jobs}) == len(jobs) == 26 * 3
     assert {job.trial.task for job in jobs if job.variant in ("ablation-1", "ablation-2")} == {"msrp"}
-    assert [job.variant for job in jobs if job.keeps_weights] == ["full"] * 3
+    assert [job.variant for job in jobs if job.keeps_weights] == ["full"] * 3 * 3
     assert all(job.trial.final and not job.prunable for job in jobs)
 
 
 def test_tables_covers_a_users_own_task(lab, toy_task):
     lab.prepare(toy_task("tickets"))
     jobs = Plan(lab.workspace, PACKAGE_ROOT / "sweeps" / "tables.yaml").variant_jobs()
-    assert [job.variant for job in jobs] == ["full", *(f"ablation-{number}" for number in range(3, 10))]
+    assert [job.variant for job in jobs[::3]] == ["full", *(f"ablation-{number}" for number in range(3, 10))]
 
 
 def test_faithful_needs_the_papers_vectors_and_uses_its_recipe(shipped):
