@@ -10,7 +10,7 @@ app = typer.Typer()
 
 
 @app.command()
-def download(name: Annotated[str, typer.Argument(help="sick, msrvid, msrp, ppdb or spacy.")]) -> None:
+def download(name: Annotated[str, typer.Argument(help="sick, msrvid, msrp, sts, stsb, ppdb or spacy.")]) -> None:
     """Fetch a corpus or the spaCy model (a stage of dvc repro)."""
     from ..data.download import download
     from ..params import load_params
@@ -24,7 +24,7 @@ def download(name: Annotated[str, typer.Argument(help="sick, msrvid, msrp, ppdb 
 
 @app.command()
 def preprocess(task: Annotated[str, typer.Argument(help="A task of params.yaml.")]) -> None:
-    """Read, tokenise and tag a task's pairs (a stage of dvc repro)."""
+    """Read, tokenise, tag and parse a task's pairs (a stage of dvc repro)."""
     from ..data.preprocess import preprocess
     from ..params import load_params
     from ..workspace import Workspace

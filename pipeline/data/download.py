@@ -10,7 +10,7 @@ from ..files import replacing
 from ..stored import read_stored, write_stored
 from ..validation import Strict
 from .corpora import CORPORA
-from .fetch import Unavailable, fetch
+from .fetch import Unavailable
 from .sample_model import SAMPLE
 from .settings import Source
 from .spacy_model import SpacyModel, obtain_model
@@ -35,30 +35,36 @@ def download(name: str, source: Source, raw: Path) -> None:
         return
     if name not in CORPORA:
         raise UserError(f"There is no download named '{name}'. {suggestion(name, [*CORPORA, 'spacy'])}")
+    origin = Origin(source=source, title=corpus_title(name, source))
     for place, file in corpus_files(name, source).items():
         with replacing(raw / name / place) as scratch:
             shutil.copyfile(file, scratch)
-    origin = Origin(source=source, title=corpus_title(name, source))
     write_stored(origin, raw / name / _ORIGIN)
     say(f"{name}: {origin.title}")
 
 
 def corpus_files(name: str, source: Source) -> dict[str, Path]:
     """Each file's place in the corpus's folder, and a local copy of it."""
-    remotes = {remote.name.partition("/")[2]: remote for remote in CORPORA[name].files}
+    files = CORPORA[name].files
     if source == "sample":
-        return {place: SAMPLE / "corpora" / name / place for place in remotes}
+        return {place: SAMPLE / "corpora" / name / place for place in files}
     try:
-        return {place: fetch(remote) for place, remote in remotes.items()}
+        return {place: content.local_copy() for place, content in files.items()}
     except Unavailable as error:
-        if len(remotes) == 1:
+        if len(files) == 1:
             raise
-        names = ", ".join(remote.name for remote in remotes.values())
+        names = ", ".join(sorted({content.remote.name for content in files.values()}))
         raise Unavailable(f"{error}\nIn all, {name} needs {names}.") from None
 
 
 def corpus_title(name: str, source: Source) -> str:
-    return CORPORA[name].sample_title if source == "sample" else CORPORA[name].title
+    title = CORPORA[name].sample_title if source == "sample" else CORPORA[name].title
+    if title is None:
+        raise UserError(
+            f"The bundled sample has no stand-in for '{name}'. In params.yaml, set download.source to public, "
+            f"or remove {name} from download.names and the tasks that read it."
+        )
+    return title
 
 
 def origin_of(folder: Path) -> Origin | None:

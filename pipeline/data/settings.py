@@ -1,5 +1,6 @@
 """The `download` and `tasks` sections of params.yaml."""
 
+import re
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -9,28 +10,50 @@ from .reading.options import ReadOptions
 
 Source = Literal["public", "sample"]
 Split = Literal["train", "dev", "test"]
+PLAIN_NAME = re.compile(r"\w[\w-]*")  # of a task or a track
 
 
 class DownloadSettings(Strict):
     """`names` is for dvc.yaml, which makes a stage of each."""
 
     source: Source = "public"
-    names: tuple[str, ...] = ("sick", "msrvid", "msrp", "ppdb", "spacy")
+    names: tuple[str, ...] = ("sick", "msrvid", "msrp", "sts", "stsb", "ppdb", "spacy")
 
 
 class TaskSettings(ReadOptions):
     """A task's files, named from `folder`. Without a dev file, a share `holdout` of the training pairs is held out.
 
-    `pairs` holds the number of pairs that each file must have.
+    `train` holds names or patterns. `test` is one file, or a file for each track. `pairs` holds each split's size.
     """
 
     folder: str
-    train: str
+    train: tuple[str, ...]
     dev: str | None = None
-    test: str | None = None
+    test: str | dict[str, str] | None = None
     holdout: float = Field(default=0.1, ge=0, lt=1)
     range: tuple[float, float] | None = None
     pairs: dict[Split, int] = Field(default_factory=dict)
+
+    @field_validator("train", mode="before")
+    @classmethod
+    def _is_one_or_more(cls, given: object) -> object:
+        files = [given] if isinstance(given, str) else given
+        if not (isinstance(files, list | tuple) and files):
+            raise ValueError("expected a file or a list of files, as in [old.csv, new/*.csv]")
+        return files
+
+    @field_validator("test", mode="before")
+    @classmethod
+    def _is_file_or_tracks(cls, given: object) -> object:
+        if given is None or isinstance(given, str):
+            return given
+        if not (isinstance(given, dict) and given and all(isinstance(file, str) for file in given.values())):
+            raise ValueError("expected a file, or a file for each track, as in {news: news.csv, chat: chat.csv}")
+        tracks = {str(track): file for track, file in given.items()}  # YAML reads the name 1 as a number
+        for track in tracks:
+            if not PLAIN_NAME.fullmatch(track):
+                raise ValueError(f"rename the track '{track}', using only letters, digits, - and _")
+        return tracks
 
     @field_validator("range")
     @classmethod

@@ -1,4 +1,4 @@
-"""Find or fetch the spaCy model, which holds the tagger and the default GloVe vectors. None of this loads it."""
+"""Find or fetch the spaCy model, which holds the tagger, the parser and GloVe's vectors. None of this loads it."""
 
 import importlib.util
 import shutil
@@ -25,12 +25,12 @@ _WHEEL = RemoteFile(
 _VECTORS_CHECKSUM = "sha256:dd82f972c4fca3d440c505cdd94c88efdded56457cc86851d584b751f7dea673"
 
 VECTORS, VECTOR_KEYS = "vocab/vectors", "vocab/key2row"
-_DECISIVE_FILES = (VECTORS, VECTOR_KEYS, "tok2vec/model", "tagger/model", "attribute_ruler/patterns")
-UNUSED_COMPONENTS = ("parser", "senter", "lemmatizer", "ner")
+_DECISIVE_FILES = (VECTORS, VECTOR_KEYS, "tok2vec/model", "tagger/model", "parser/model", "attribute_ruler/patterns")
+UNUSED_COMPONENTS = ("senter", "lemmatizer", "ner")
 
 
 class SpacyModel(Strict):
-    """Names a model on any machine, by the checksums of the files that decide its vectors and tags."""
+    """Names a model on any machine, by the checksums of the files that decide its vectors, tags and parses."""
 
     format: Literal[1] = 1
     source: Source
@@ -60,7 +60,7 @@ def model_folder(model: SpacyModel) -> Path:
 
 
 def copy_model(model: SpacyModel, destination: Path) -> None:
-    """Copy all that tagging needs into a new folder."""
+    """Copy all that tagging and parsing need into a new folder."""
     shutil.copytree(model_folder(model), destination, ignore=shutil.ignore_patterns(*UNUSED_COMPONENTS))
 
 

@@ -25,6 +25,7 @@ class _Task(Strict):
     source: str
     target: Target
     splits: dict[str, _Pairs]
+    tracks: dict[str, int] = {}
 
 
 def save_splits(task: Task, folder: Path) -> None:
@@ -32,14 +33,16 @@ def save_splits(task: Task, folder: Path) -> None:
         name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist())
         for name, pairs in task.splits.items()
     }
-    write_stored(_Task(source=task.source, target=task.target, splits=splits), folder / _FILE)
+    stored = _Task(source=task.source, target=task.target, splits=splits, tracks=dict(task.tracks))
+    write_stored(stored, folder / _FILE)
 
 
 def load_splits(folder: Path) -> Task:
     """The task that is named after the folder, without its tables."""
     stored = read_stored(_Task, folder / _FILE)
     splits = {name: Pairs(pairs.a, pairs.b, np.array(pairs.labels)) for name, pairs in stored.splits.items()}
-    return Task(folder.name, stored.source, stored.target, splits["train"], splits.get("dev"), splits.get("test"), {})
+    train, dev, test = splits["train"], splits.get("dev"), splits.get("test")
+    return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks)
 
 
 def prepared_tasks(prepared: Path) -> list[str]:

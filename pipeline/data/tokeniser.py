@@ -1,4 +1,4 @@
-"""Turn texts into words and, with a spaCy model, Penn tags."""
+"""Turn texts into words and, with a spaCy model, Penn tags and a dependency parse."""
 
 import sys
 import unicodedata
@@ -12,6 +12,7 @@ from .spacy_model import UNUSED_COMPONENTS
 
 if TYPE_CHECKING:
     from spacy.language import Language
+    from spacy.tokens import Doc
 
 # spaCy remembers every word that it meets. Starting afresh after this many new strings bounds its memory.
 _STRING_LIMIT = 300_000
@@ -19,10 +20,13 @@ _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 class Tokeniser:
-    """Words come from spaCy's English rules, and are the same with or without `tagger`, the folder of a model."""
+    """Words come from spaCy's English rules, and are the same with or without `tagger`, the folder of a model.
 
-    def __init__(self, tagger: Path | None = None) -> None:
-        self._tagger = tagger
+    With `parse`, a model that has a parser also finds heads and relations, which changes no word or tag.
+    """
+
+    def __init__(self, tagger: Path | None = None, parse: bool = False) -> None:
+        self._tagger, self._parse = tagger, parse
         self._start_afresh()
 
     def __call__(self, texts: Iterable[str]) -> list[Sentence]:
@@ -33,22 +37,27 @@ class Tokeniser:
             self._start_afresh()
         documents = map(self._pipeline.tokenizer, map(_as_typed, distinct))
         tagged = self._pipeline.pipe(documents, batch_size=64) if self._tagger else documents
-        sentences = {
-            text: Sentence(
-                text,
-                tuple([sys.intern(token.text) for token in document]),
-                tuple([sys.intern(token.tag_) for token in document]) if self._tagger else (),
-            )
-            for text, document in zip(distinct, tagged, strict=True)
-        }
+        sentences = {text: self._sentence(text, document) for text, document in zip(distinct, tagged, strict=True)}
         return [sentences[text] for text in texts]
 
     def pairs(self, pairs: Pairs[str]) -> Pairs[Sentence]:
         sentences = self([*pairs.a, *pairs.b])
         return Pairs(sentences[: len(pairs)], sentences[len(pairs) :], pairs.labels)
 
+    def _sentence(self, text: str, document: "Doc") -> Sentence:
+        tokens = list(document)
+        tagged, parsed = tokens if self._tagger else [], tokens if self._has_parser else []
+        return Sentence(
+            text,
+            words=tuple([sys.intern(token.text) for token in tokens]),
+            tags=tuple([sys.intern(token.tag_) for token in tagged]),
+            heads=tuple([token.head.i for token in parsed]),
+            relations=tuple([sys.intern(token.dep_) for token in parsed]),
+        )
+
     def _start_afresh(self) -> None:
-        self._pipeline = _load(self._tagger)
+        self._pipeline = _load(self._tagger, self._parse)
+        self._has_parser = self._pipeline.has_pipe("parser")
         self._crowded_at = len(self._pipeline.vocab.strings) + _STRING_LIMIT
 
 
@@ -57,12 +66,13 @@ def _as_typed(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES).split())
 
 
-def _load(tagger: Path | None) -> "Language":
+def _load(tagger: Path | None, parse: bool) -> "Language":
     import spacy
 
     if tagger is None:
         return spacy.blank("en")
+    unwanted = ["tokenizer"] if parse else ["tokenizer", "parser"]
     try:
-        return spacy.load(tagger, exclude=[*UNUSED_COMPONENTS, "tokenizer"])
+        return spacy.load(tagger, exclude=[*UNUSED_COMPONENTS, *unwanted])
     except (OSError, ValueError, EOFError) as error:
         raise UserError(f"{tagger}: not a whole spaCy model ({error}). Copy or install it again.") from None
