@@ -45,9 +45,9 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns are text, and the rest are figures. `notes` say where the figures come from.
+    """The first `labels` columns are text, and the rest are figures. Its title is the heading above it.
 
-    `name` is fit for a file and unique on its page. The table's title is the heading above it.
+    `notes` say how to read it, and `sources` what it was made from. `name` is fit for a file, and unique on its page.
     """
 
     header: Sequence[str]
@@ -55,6 +55,7 @@ class Table:
     notes: Sequence[str] = ()
     labels: int = 1
     name: str = ""
+    sources: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _markdown(block: Block) -> str:
         case Link(path, text):
             return f"[{path}]({path}): {markdown_text(text)}"
         case Table():
-            notes = "\n".join(f"- {_markdown_paragraph(note)}" for note in block.notes)
+            notes = "\n".join(f"- {_markdown_paragraph(note)}" for note in [*block.notes, *block.sources])
             return f"{_grid(block, markdown_text, '**')}\n\n{notes}".rstrip()
 
 
