@@ -3,7 +3,7 @@ format: 1
 
 download:
   source: public               # or sample: the bundled stand-ins, with no download
-  names: [sick, msrvid, msrp, ppdb, spacy]
+  names: [sick, msrvid, msrp, sts, stsb, ppdb, spacy]
 
 tasks:
   sick:
@@ -26,6 +26,35 @@ tasks:
     test: msr_paraphrase_test.txt
     holdout: 0
     pairs: {train: 4076, test: 1725}
+  stsb:
+    folder: data/raw/stsb
+    train: sts-train.csv
+    dev: sts-dev.csv
+    test: sts-test.csv
+    range: [0, 5]
+    pairs: {train: 5749, dev: 1500, test: 1379}
+  sts2017:
+    folder: data/raw/sts
+    train: [2012/*/*.input.*, 2013/*.input.*, 2015/*.input.*, 2016/*.input.*]
+    test:
+      "1": 2017-english/STS.input.track1.ar-ar.txt
+      "2": 2017-english/STS.input.track2.ar-en.txt
+      "3": 2017-english/STS.input.track3.es-es.txt
+      4a: 2017-english/STS.input.track4a.es-en.txt
+      4b: 2017-english/STS.input.track4b.es-en.txt
+      "5": 2017-english/STS.input.track5.en-en.txt
+      "6": 2017-english/STS.input.track6.tr-en.txt
+    range: [0, 5]
+    pairs: {train: 11028, test: 1750}
+  sts-past:                    # three sets of the pool as test data, and the rest to train on
+    folder: data/raw/sts
+    train: [2012/*/*.input.*, 2013/*.input.*, 2015/*.input.*, 2016/*.input.*]
+    test:
+      onwn: 2013/STS.input.OnWN.txt
+      plagiarism: 2016/STS2016.input.plagiarism.txt
+      headlines: 2013/STS.input.headlines.txt
+    range: [0, 5]
+    pairs: {train: 9487, test: 1541}
 
 # DVC watches each `path`: an earlier stage's output, or your own file. See docs/data.md.
 embeddings:

@@ -1,9 +1,12 @@
-# What the demo changes in params.yaml: the sample's counts, and sizes that train in a second.
-download: {source: sample}
+# What the demo changes in params.yaml: the sample's counts, and sizes that train in a second. A null removes its key.
+download: {source: sample, names: [sick, msrvid, msrp, ppdb, spacy]}
 tasks:
   sick: {pairs: {train: 94, dev: 20, test: 35}}
   msrvid: {pairs: {train: 80, test: 30}}
   msrp: {pairs: {train: 85, test: 35}}
+  stsb: null
+  sts2017: null
+  sts-past: null
 embeddings:
   paragram: {dim: 10}
   pos: {dim: 10}
