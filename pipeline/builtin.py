@@ -8,8 +8,9 @@ from .data.download import download
 from .data.preprocess import prepare_task
 from .data.settings import Source
 from .data.spacy_model import model_folder, obtain_model
-from .embeddings.build import TAGGED, build_vectors
+from .embeddings.build import TAGGED
 from .embeddings.settings import EmbeddingSettings
+from .embeddings.whole import whole_input
 from .errors import UserError, suggestion
 from .params import load_params
 from .trial.task import Task
@@ -26,4 +27,4 @@ def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: Source =
         tagger = model_folder(obtain_model(source)) if TAGGED.intersection(tables) else None
         task = prepare_task(name, tasks[name], Path(raw) / name, tagger)
     settings = EmbeddingSettings()
-    return task.with_tables({table: build_vectors(table, task.train, settings, source).table for table in tables})
+    return task.with_tables({table: whole_input(table, task.train, settings, source).table for table in tables})

@@ -1,31 +1,46 @@
 """Read what the download, preprocess and embeddings stages left in a workspace."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from .data.download import downloaded_model
 from .data.spacy_model import SpacyModel
 from .data.task_store import load_splits, prepared_tasks
-from .embeddings.build import Vectors
-from .embeddings.settings import TABLES
-from .embeddings.stage import reopen
+from .embeddings.encoder import Encoder
+from .embeddings.lazy import LazyTables
+from .embeddings.named_encoder import named_encoder
+from .embeddings.settings import ENCODER, EmbeddingSettings
+from .embeddings.stage import reopen, staged_folder
 from .embeddings.store import load_table
+from .embeddings.table import Table
+from .embeddings.whole import Whole
 from .errors import UserError, suggestion
+from .params import load_params
 from .trial.task import Task
 from .workspace import Workspace
 
 
 def load_task(workspace: Workspace, name: str) -> Task:
-    """The task with all its tables, each cut down to the task's own words or tags."""
+    """The task with its tables. Each is read on first use, and cut down to the task's own words or tags."""
     if name not in (ready := prepared_tasks(workspace.prepared)):
         other = f" Or was another task meant? {suggestion(name, ready)}" if ready else ""
         raise UserError(f"Task '{name}' is not prepared. Declare it in params.yaml, and run `dvc repro`.{other}")
-    task = load_splits(workspace.prepared / name)
-    return task.with_tables({table: load_table(_table_folder(workspace, name, table)) for table in TABLES})
+    task, settings = load_splits(workspace.prepared / name), _settings(workspace)
+
+    def read(table: str) -> Table | Encoder:
+        if table == ENCODER:
+            return named_encoder(settings.encoder, workspace.root).table
+        return task.cut(load_table(_table_folder(workspace, name, table, settings)))
+
+    return replace(task, tables=LazyTables(settings.names, read))
 
 
-def load_vectors(workspace: Workspace, task: str, table: str) -> Vectors:
+def load_vectors(workspace: Workspace, task: str, table: str) -> Whole:
     """One of a task's tables in full, as a saved model needs it for words that the task lacks."""
-    return reopen(_table_folder(workspace, task, table), workspace.root)
+    settings = _settings(workspace)
+    if table == ENCODER:
+        return named_encoder(settings.encoder, workspace.root)
+    return reopen(_table_folder(workspace, task, table, settings), workspace.root)
 
 
 def load_tagger(workspace: Workspace) -> SpacyModel:
@@ -33,8 +48,17 @@ def load_tagger(workspace: Workspace) -> SpacyModel:
     return downloaded_model(workspace.raw)
 
 
-def _table_folder(workspace: Workspace, task: str, table: str) -> Path:
-    folder = workspace.embeddings / table / task
+def _settings(workspace: Workspace) -> EmbeddingSettings:
+    return load_params(workspace.params).embeddings if workspace.params.exists() else EmbeddingSettings()
+
+
+def _table_folder(workspace: Workspace, task: str, table: str, settings: EmbeddingSettings) -> Path:
+    if table in settings.fasttext.tables and not settings.fasttext.serves(task):
+        raise UserError(
+            f"Task '{task}' has no {table} vectors. Add it to embeddings.fasttext.tasks in {workspace.params}, "
+            "and run `dvc repro`."
+        )
+    folder = staged_folder(workspace, table, task)
     if not folder.is_dir():
         raise UserError(f"Task '{task}' has no {table} vectors yet ({folder}). Run `dvc repro` to make them.")
     return folder

@@ -15,7 +15,7 @@ app = typer.Typer()
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The new model's folder.")]
-Bundle = Annotated[bool, typer.Option("--bundle", help="Copy in the pretrained vectors too, to work offline anywhere.")]
+Bundle = Annotated[bool, typer.Option("--bundle", help="Copy in all pretrained inputs too, to work offline anywhere.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the saved model at --out.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if there is one.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads. By default, one for each core.")]
@@ -29,7 +29,9 @@ def train(
     read: "ReadOptions",
     dev: Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")] = None,
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")] = None,
-    system: Annotated[str, typer.Option(metavar="NAME", help="The kind of model.")] = "mpcnn",
+    system: Annotated[
+        str, typer.Option(metavar="NAME", help="The kind of model; docs/own-data.md lists them.")
+    ] = "mpcnn",
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, such as train.epochs.")
     ] = None,

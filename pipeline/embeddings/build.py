@@ -10,14 +10,16 @@ from ..data.pairs import Pairs, Sentence
 from ..data.settings import Source
 from ..data.spacy_model import model_folder, obtain_model
 from ..data.tokeniser import Tokeniser
-from ..errors import UserError, suggestion
+from .corpus import read_corpus, streamed_words
+from .fasttext import train_fasttext
 from .paragram import read_word_pairs, train_paragram
-from .pretrained import VectorSource, file_source, model_source, open_source
-from .settings import TABLES, EmbeddingSettings, PretrainedSettings, Word2VecSettings
+from .pretrained import VectorSource, file_source, model_source, open_source, sized_source
+from .settings import EmbeddingSettings, FastTextSettings, PretrainedSettings, Word2VecSettings
 from .table import Table
-from .word2vec import read_corpus, tokens_of, train_word2vec
+from .word2vec import tokens_of, train_word2vec
 
 TAGGED = frozenset({"pos"})  # the tables that need tagged sentences
+_OWN_SENTENCES = "the task's training sentences"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ def vector_builder(
     name: str, settings: EmbeddingSettings, source: Source, folder: Path
 ) -> Callable[[Pairs[Sentence]], Vectors]:
     """Do the work that all tasks share, and return the function from a task's training pairs to its vectors."""
+    settings.check_name(name)
     match name:
         case "glove":
             shared = _glove(settings, source, folder)
@@ -49,7 +52,7 @@ def vector_builder(
         case "learned":
             return _word2vec(settings.learned, "word", source, folder)
         case _:
-            raise UserError(f"There are no vectors named '{name}'. {suggestion(name, TABLES)}")
+            return _fasttext(settings.fasttext, settings.fasttext.tables[name], folder)
     return lambda train: shared
 
 
@@ -77,12 +80,33 @@ def _word2vec(
     settings: Word2VecSettings, keyed_by: Literal["word", "tag"], source: Source, folder: Path
 ) -> Callable[[Pairs[Sentence]], Vectors]:
     def from_training_sentences(train: Pairs[Sentence]) -> Vectors:
-        texts = [tokens_of(sentence, keyed_by) for sentence in dict.fromkeys([*train.a, *train.b])]
-        return Vectors(train_word2vec(texts, keyed_by, settings, "the task's training sentences"))
+        texts = [tokens_of(sentence, keyed_by) for sentence in _distinct(train)]
+        return Vectors(train_word2vec(texts, keyed_by, settings, _OWN_SENTENCES))
 
     if settings.own_file is None:
         return from_training_sentences
     corpus = folder / Path(settings.own_file).expanduser()
     tokeniser = Tokeniser(model_folder(obtain_model(source)) if keyed_by == "tag" else None)
-    shared = Vectors(train_word2vec(read_corpus(corpus, tokeniser, keyed_by), keyed_by, settings, corpus.name))
+    texts = [tokens_of(sentence, keyed_by) for sentence in read_corpus(corpus, tokeniser)]
+    shared = Vectors(train_word2vec(texts, keyed_by, settings, corpus.name))
     return lambda train: shared
+
+
+def _fasttext(settings: FastTextSettings, dim: int, folder: Path) -> Callable[[Pairs[Sentence]], Vectors]:
+    def from_training_sentences(train: Pairs[Sentence]) -> Vectors:
+        texts = [[word.lower() for word in sentence.words] for sentence in _distinct(train)]
+        return Vectors(train_fasttext(texts, dim, settings, _OWN_SENTENCES))
+
+    if settings.names_a_file:
+        file = sized_source(file_source(settings, folder), dim, folder)
+        shared = Vectors(open_source(file, folder), file)
+    elif settings.own_corpus:
+        corpus = folder / Path(settings.own_corpus).expanduser()
+        shared = Vectors(train_fasttext(streamed_words(corpus), dim, settings, corpus.name))
+    else:
+        return from_training_sentences
+    return lambda train: shared
+
+
+def _distinct(pairs: Pairs[Sentence]) -> list[Sentence]:
+    return list(dict.fromkeys([*pairs.a, *pairs.b]))

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ..errors import UserError
+from .components import COMMON_WORDS, principal_axes
 from .scale import at_glove_scale, unit_rows
 from .settings import ParagramSettings
 from .table import Table
-
-_COMMON_WORDS = 50_000  # vector files put frequent words first; these get a vector even if they have no paraphrase
 
 Matrix = NDArray[np.float32]
 
@@ -29,7 +28,8 @@ def train_paragram(pairs: Sequence[tuple[str, str]], start: Table, settings: Par
     if settings.dim > start.dim:
         raise UserError(f"embeddings.paragram.dim is {settings.dim}, but may not exceed glove's {start.dim}. Lower it.")
     known = [pair for pair in pairs if all(word in start.rows for word in pair)]
-    common = {word for word, row in start.rows.items() if row < _COMMON_WORDS and word == word.lower()}
+    # These get a vector even if they have no paraphrase.
+    common = {word for word, row in start.rows.items() if row < COMMON_WORDS and word == word.lower()}
     words = sorted(common.union(*known))
     if len(words) < 2:
         raise UserError(f"PARAGRAM-style vectors can't start from {start.source}: it lacks lower-case words.")
@@ -42,9 +42,7 @@ def train_paragram(pairs: Sequence[tuple[str, str]], start: Table, settings: Par
 
 def _principal_components(vectors: Matrix, dim: int) -> Matrix:
     centred = vectors - vectors.mean(axis=0)
-    axes = np.linalg.eigh((centred.T @ centred).astype(np.float64)).eigenvectors[:, ::-1][:, :dim]
-    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(dim)])  # LAPACK may return either sign
-    components: Matrix = centred @ axes.astype(np.float32)
+    components: Matrix = centred @ principal_axes(centred, dim)
     return components
 
 

@@ -18,18 +18,23 @@ from ..data.spacy_model import VECTOR_KEYS, VECTORS, SpacyModel, model_folder
 from ..errors import UserError
 from ..files import value_digest
 from ..validation import Strict
+from .components import reduced
+from .fasttext import read_fasttext
 from .public import PUBLIC_VECTORS, PublicVectors
 from .settings import PretrainedSettings
-from .store import load_table, write_index, write_vectors
+from .store import load_table, save_table, write_index, write_vectors
 from .table import Table
-from .vector_file import read_vectors
+from .vector_file import is_fasttext_model, read_vectors
 
 _CACHE = "vectors/1"  # count up when a change to the conversion makes old results wrong
 _PROGRESS_EVERY = 250_000  # vectors
 
 
 class VectorSource(Strict):
-    """The vectors of a spaCy `model`, of a download from `urls`, or of the user's file at `path`."""
+    """The vectors of a spaCy `model`, of a download from `urls`, or of the user's file at `path`.
+
+    With `dim`, they are reduced to that size.
+    """
 
     format: Literal[1] = 1
     description: str
@@ -38,6 +43,7 @@ class VectorSource(Strict):
     urls: tuple[str, ...] = ()
     path: str = ""
     member: str | None = None
+    dim: int | None = None
 
 
 def model_source(model: SpacyModel) -> VectorSource:
@@ -63,10 +69,25 @@ def file_source(settings: PretrainedSettings, folder: Path) -> VectorSource:
     return VectorSource(description=description, checksum=found, urls=urls, path=path, member=settings.member)
 
 
+def sized_source(source: VectorSource, dim: int, folder: Path) -> VectorSource:
+    """The source's vectors with `dim` dimensions: all of theirs, or their principal components."""
+    whole = open_source(source, folder).dim
+    if dim > whole:
+        raise UserError(
+            f"There are only {whole} dimensions in {source.description}. Remove {dim} from embeddings.fasttext.dims."
+        )
+    description = f"{source.description}, reduced to {dim} principal components"
+    return source if dim == whole else source.model_copy(update={"dim": dim, "description": description})
+
+
 def open_source(source: VectorSource, folder: Path = Path()) -> Table:
     """All of the source's vectors. The first use converts or indexes them in the user's cache."""
     if source.model:
         table = _open_model(source.model)
+    elif dim := source.dim:
+        whole = source.model_copy(update={"dim": None})
+        name = f"{_CACHE}/{value_digest([source.checksum, source.member, dim])}"
+        table = load_table(cached_folder(name, lambda out: save_table(reduced(open_source(whole, folder), dim), out)))
     else:
         name = f"{_CACHE}/{value_digest([source.checksum, source.member])}"
         table = load_table(cached_folder(name, lambda out: _convert(_find(source, folder), source.member, out)))
@@ -99,6 +120,9 @@ def _find(source: VectorSource, folder: Path) -> Path:
 
 def _convert(file: Path, member: str | None, out: Path) -> None:
     say(f"Converting {file} for quick access. This is done once.")
+    if is_fasttext_model(file):
+        save_table(read_fasttext(file), out)
+        return
     entries = read_vectors(file, member)
     first = next(entries)
     rows: dict[str, int] = {}

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_GLOVE_RMS = 0.35
+GLOVE_RMS = 0.35
 
 
 def unit_rows(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -13,4 +13,4 @@ def unit_rows(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def at_glove_scale(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    return unit_rows(vectors) * np.float32(_GLOVE_RMS * vectors.shape[1] ** 0.5)
+    return unit_rows(vectors) * np.float32(GLOVE_RMS * vectors.shape[1] ** 0.5)

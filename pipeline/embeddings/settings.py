@@ -4,12 +4,18 @@ Each table has a `path` for DVC to watch. By default it is an earlier stage's ou
 source even outside a workspace. Any other value names the user's own file.
 """
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from ..errors import UserError, suggestion
 from ..validation import Strict
 from .public import PUBLIC_VECTORS
+
+TABLES = ("glove", "paragram", "pos", "learned")  # a stage makes each of these for every task
+FASTTEXT = "fasttext"  # this stage makes a table of each size
+STAGES = (*TABLES, FASTTEXT)
+ENCODER = "encoder"
 
 
 class _Table(Strict):
@@ -79,11 +85,67 @@ class PosSettings(Word2VecSettings):
     epochs: PositiveInt = 5
 
 
+class FastTextSettings(PretrainedSettings):
+    """`corpus` may name a text file to learn from. All after it is the recipe, and does not apply to a vector file.
+
+    In a workspace, only `tasks` get these tables; with None, all do.
+    """
+
+    path: str = Field(default="data/prepared", min_length=1)
+    dims: tuple[Annotated[int, Field(ge=2)], ...] = (20, 50, 100, 200, 300)
+    tasks: tuple[str, ...] | None = ("sts2017", "sts-past")
+    corpus: str = Field(default="data/prepared", min_length=1)
+    window: PositiveInt = 5
+    epochs: PositiveInt = 5
+    learning_rate: float = Field(default=0.15, gt=0, le=1)
+    min_count: PositiveInt = 1
+    ngrams: tuple[PositiveInt, PositiveInt] = (3, 6)
+    buckets: PositiveInt = 20_000
+    threads: PositiveInt = 1  # with more, the seed no longer decides the result
+    seed: int = Field(default=0, ge=0, lt=2**32 - 1)
+
+    @property
+    def own_corpus(self) -> str | None:
+        return None if self.corpus == type(self).model_fields["corpus"].default else self.corpus
+
+    @property
+    def tables(self) -> dict[str, int]:
+        """Each table's name and size."""
+        return {f"{FASTTEXT}-{dim}": dim for dim in self.dims}
+
+    def serves(self, task: str) -> bool:
+        return self.tasks is None or task in self.tasks
+
+    @model_validator(mode="after")
+    def _is_one_recipe(self) -> Self:
+        if self.own_corpus and self.names_a_file:
+            raise ValueError("set `corpus` to learn vectors, or `path` or `url` to load them, not both")
+        if self.ngrams[0] > self.ngrams[1]:
+            raise ValueError("`ngrams` takes the shortest length and then the longest, as in [3, 6]")
+        return self
+
+
+class EncoderSettings(Strict):
+    """`model` is a Hugging Face model's name or folder. No stage is needed: it is opened when a system reads it."""
+
+    model: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+
+
 class EmbeddingSettings(Strict):
     glove: GloveSettings = GloveSettings()
     paragram: ParagramSettings = ParagramSettings()
     pos: PosSettings = PosSettings()
     learned: Word2VecSettings = Word2VecSettings()
+    fasttext: FastTextSettings = FastTextSettings()
+    encoder: EncoderSettings = EncoderSettings()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that a system can name as its input."""
+        return (*TABLES, *self.fasttext.tables, ENCODER)
 
-TABLES = tuple(EmbeddingSettings.model_fields)
+    def check_name(self, name: str) -> None:
+        if name not in self.names:
+            stage, _, size = name.partition("-")
+            remedy = f"Add {size} to embeddings.fasttext.dims." if stage == FASTTEXT and size.isdigit() else ""
+            raise UserError(f"There are no vectors named '{name}'. {remedy or suggestion(name, self.names)}")

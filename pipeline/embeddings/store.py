@@ -1,4 +1,7 @@
-"""A table on disk: its keys in table.json and its vectors in vectors.safetensors, which loads memory-mapped."""
+"""A table on disk: its keys in table.json and its vectors in vectors.safetensors, which loads memory-mapped.
+
+The n-grams of a `SubwordTable` are another such table, in the folder ngrams.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -13,9 +16,10 @@ from ..errors import UserError
 from ..files import replacing
 from ..stored import read_stored, write_stored
 from ..validation import Strict
+from .subwords import Hashing, SubwordTable
 from .table import Table
 
-_INDEX, _VECTORS = "table.json", "vectors.safetensors"
+_INDEX, _VECTORS, _NGRAMS = "table.json", "vectors.safetensors", "ngrams"
 _HEADER_BYTES = 120  # room for any shape, so that the header can be written after the rows
 _BLOCK_ROWS = 4096
 _REMEDY = "Copy or make it again."
@@ -28,12 +32,17 @@ class _Index(Strict):
     # Two lists load several times faster than one mapping. Keys may share a row.
     keys: list[str]
     rows: list[int]
+    hashing: Hashing | None = None
 
 
 def save_table(table: Table, folder: Path) -> None:
-    starts = range(0, len(table.vectors), _BLOCK_ROWS)
-    write_vectors((table.vectors[start : start + _BLOCK_ROWS] for start in starts), table.dim, folder)
-    write_index(table.rows, table.source, table.keyed_by, folder)
+    hashing = None
+    if isinstance(table, SubwordTable):
+        save_table(table.ngrams, folder / _NGRAMS)
+        hashing = table.hashing
+    blocks = (table.vectors[start : start + _BLOCK_ROWS] for start in range(0, len(table.vectors), _BLOCK_ROWS))
+    write_vectors(blocks, table.dim, folder)
+    write_index(table.rows, table.source, table.keyed_by, folder, hashing)
 
 
 def load_table(folder: Path, vectors: NDArray[np.floating] | None = None) -> Table:
@@ -44,11 +53,17 @@ def load_table(folder: Path, vectors: NDArray[np.floating] | None = None) -> Tab
     rows = index.rows
     if len(rows) != len(index.keys) or min(rows, default=0) < 0 or max(rows, default=-1) >= len(vectors):
         raise UserError(f"{folder / _INDEX} does not fit its {len(vectors):,} vectors. {_REMEDY}")
-    return Table(dict(zip(index.keys, rows, strict=True)), vectors, index.source, index.keyed_by)
+    keyed = dict(zip(index.keys, rows, strict=True))
+    if index.hashing is None:
+        return Table(keyed, vectors, index.source, index.keyed_by)
+    return SubwordTable(keyed, vectors, index.source, ngrams=load_table(folder / _NGRAMS), hashing=index.hashing)
 
 
-def write_index(rows: Mapping[str, int], source: str, keyed_by: Literal["word", "tag"], folder: Path) -> None:
-    write_stored(_Index(source=source, keyed_by=keyed_by, keys=list(rows), rows=list(rows.values())), folder / _INDEX)
+def write_index(
+    rows: Mapping[str, int], source: str, keyed_by: Literal["word", "tag"], folder: Path, hashing: Hashing | None = None
+) -> None:
+    index = _Index(source=source, keyed_by=keyed_by, keys=list(rows), rows=list(rows.values()), hashing=hashing)
+    write_stored(index, folder / _INDEX)
 
 
 def write_vectors(blocks: Iterable[NDArray[np.floating]], dim: int, folder: Path) -> None:

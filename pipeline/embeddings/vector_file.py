@@ -52,6 +52,11 @@ def read_vectors(path: Path, member: str | None = None) -> Iterator[Entry]:
         warn(f"{path}: words that are not UTF-8 were read as Windows-1252 ({not_utf8:,} of {count:,}).")
 
 
+def is_fasttext_model(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_FASTTEXT_MODEL)) == _FASTTEXT_MODEL
+
+
 @contextmanager
 def _open(path: Path, member: str | None) -> Iterator[IO[bytes]]:
     """The file's content, unpacked. Its first bytes tell how it is packed, whatever its name says."""
@@ -89,7 +94,7 @@ def _choose_member(archive: zipfile.ZipFile, member: str | None, path: Path) -> 
 
 def _entries(file: IO[bytes], start: bytes, where: str) -> Iterator[_RawEntry]:
     if start.startswith(_FASTTEXT_MODEL):
-        raise UserError(f"{where} is a whole fastText model. Use the .vec file that comes with it.")
+        raise UserError(f"{where} holds a whole fastText model, which can't be streamed. Unpack it first.")
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return _text_entries(_lines(file, "utf-16", where), where)
     header = _HEADER.match(start)

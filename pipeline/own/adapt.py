@@ -23,14 +23,17 @@ class Adaptation(NamedTuple):
 
 
 def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Iterator[Adaptation]:
-    """Changes to these flat settings. The keys that the user has `given` stay, and so does the paper's recipe."""
+    """Changes to these flat settings. The keys that the user has `given` stay, and so does the paper's recipe.
+
+    A system that takes no gradient steps has no recipe, and gets no change.
+    """
     if settings.get("train.recipe") != "fast":
         return
     count = len(task.train)
     if count < _FEW_PAIRS:
         reason = f"{count:,} pairs make few training steps"
         batch_size = settings["train.batch_size"]
-        if "train.batch_size" not in given:
+        if "train.batch_size" not in given and batch_size > _SMALL_BATCH:
             batch_size = _SMALL_BATCH
             yield Adaptation("train.batch_size", batch_size, reason)
         epochs = min(math.ceil(_ENOUGH_STEPS / math.ceil(count / batch_size)), _MOST_EPOCHS)

@@ -11,6 +11,7 @@ from ..prepared import load_tagger, load_task, load_vectors
 from ..saved.contents import open_contents
 from ..saved.description import DESCRIPTION, describe
 from ..saved.folder import check_destination
+from ..saved.needs import needs_tagger, scoring_needs
 from ..saved.runtime import choose_runtime
 from ..saved.save import save_model
 from ..saved.seen import fingerprints, load_seen
@@ -22,7 +23,6 @@ from ..trial.fitted import Fitted
 from ..trial.record import Record
 from ..trial.run import training_of
 from ..trial.task import Task
-from ..trial.trial import needs_of
 from ..workspace import Workspace
 from .fitting import fit_with_progress
 
@@ -49,7 +49,7 @@ def _export_trial(
     trial = record.trial
     task = load_task(workspace, trial.task)
     today, changes = replan(trial, task)
-    needs = needs_of(trial.system, trial.settings)
+    needs = scoring_needs(trial.system, trial.settings)
     vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
     # Kept weights outlive a change of code if they can show that they still give the recorded scores.
     usable = not changes or (today.inputs == trial.inputs and bool(record.result.predictions))
@@ -65,13 +65,12 @@ def _export_trial(
 
     train, held_out = task.split(trial.fold)
     splits = {"train": train, "dev": held_out, "test": task.test if trial.final else None}
-    tagged = any(each.table.keyed_by == "tag" for each in vectors.values())
     declared = load_params(workspace.params).tasks.get(task.name)
     description = describe(
         record,
         pairs={name: len(pairs) for name, pairs in splits.items() if pairs is not None},
         tables={name: each.source for name, each in vectors.items()},
-        tagger=load_tagger(workspace) if tagged else None,
+        tagger=load_tagger(workspace) if needs_tagger(needs) else None,
         positive=declared.positive if declared else None,
         notes=[f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else [],
     )

@@ -12,16 +12,17 @@ from ..data.preprocess import assemble_task
 from ..data.reading import ReadOptions, read_splits
 from ..data.spacy_model import model_folder, obtain_model
 from ..display import table
-from ..embeddings.build import TAGGED, Vectors, build_vectors
-from ..embeddings.settings import TABLES
-from ..errors import UserError, suggestion
+from ..embeddings.table import Table
+from ..embeddings.whole import Whole, whole_input
+from ..errors import UserError
 from ..params import Params, load_params
 from ..saved.card import metric_rows, output_of
 from ..saved.description import describe
 from ..saved.folder import check_destination
+from ..saved.needs import needs_tagger
 from ..saved.save import save_model
 from ..saved.seen import fingerprints
-from ..systems import find_system
+from ..systems import SYSTEMS, find_system
 from ..systems.interface import Runtime
 from ..trial.task import Task
 from ..trial.trial import needs_of, plan_trial
@@ -59,6 +60,9 @@ class Configuration:
         self.params: Params = load_params(file, assignments)
         self.folder = file.parent if file else Path()
         self.given = set(flatten(merge(read_yaml(file) if file else {}, assignments)))
+        every_section = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
+        for key in sorted(merge(assignments).keys() & every_section - sections.keys()):
+            warn(f"--set {key} has no effect: --system {system} reads only {' and '.join(sections)}.")
         # Given again on top, so that they also beat a named recipe.
         self._overrides = {name: section for name, section in merge(assignments).items() if name in sections}
 
@@ -73,26 +77,26 @@ def train(
     """Returns the table of metrics."""
     check_destination(out, overwrite)
     _check(data)
-    names = needs_of(configuration.system, configuration.settings()).tables
-    for name in set(names) - set(TABLES):
-        raise UserError(f"There are no vectors named '{name}'. {suggestion(name, TABLES)}")
+    params, needs = configuration.params, needs_of(configuration.system, configuration.settings())
+    for name in needs.tables:
+        params.embeddings.check_name(name)
 
     readings = read_splits(data.files, data.read)
     for reading in readings.values():
         tell_how_read(reading.account)
-    params = configuration.params
-    tagger = obtain_model(params.download.source) if TAGGED & set(names) else None
+    tagger = obtain_model(params.download.source) if needs_tagger(needs) else None
     file = data.files["train"].resolve()
     tagger_folder = model_folder(tagger) if tagger else None
-    task = assemble_task(file.stem, file.name, readings, data.range, data.holdout, tagger_folder)
+    by_split = {split: [reading] for split, reading in readings.items()}
+    task = assemble_task(file.stem, file.name, by_split, data.range, data.holdout, tagger_folder, parse=needs.parse)
     changes = list(adaptations(task, flatten(configuration.settings()), configuration.given))
     notes = [*_facts(task, data), *map(str, changes)]
     for note in notes:
         say(note)
 
     vectors = {
-        name: build_vectors(name, task.train, params.embeddings, params.download.source, configuration.folder)
-        for name in names
+        name: whole_input(name, task.train, params.embeddings, params.download.source, configuration.folder)
+        for name in needs.tables
     }
     task = _with_tables(task, vectors)
     settings = configuration.settings(*changes)
@@ -135,10 +139,12 @@ def _facts(task: Task, data: Data) -> list[str]:
     return [labels, dev]
 
 
-def _with_tables(task: Task, vectors: Mapping[str, Vectors]) -> Task:
+def _with_tables(task: Task, vectors: Mapping[str, Whole]) -> Task:
     """The task with each table cut down to its own words or tags."""
     tables = {name: each.table for name, each in vectors.items()}
     for name, whole in tables.items():
+        if not isinstance(whole, Table):
+            continue
         keys = task.keys(whole)
         known = sum(whole.row(key) is not None for key in keys)
         say(f"Vectors '{name}' know {known:,} of the {len(keys):,} {whole.keyed_by}s: {whole.source}.")

@@ -9,6 +9,8 @@ from ..report.page import Block, Heading, Paragraph, Row, Table, as_markdown
 from ..validation import flatten
 from .description import Description
 
+_HERE = "in this folder"
+
 _USE = """\
 ```sh
 mpsim score FOLDER "A man is playing a guitar." "Someone plays an instrument."
@@ -28,7 +30,7 @@ _LIMITS = """\
 The model has learnt what its training labels call similar, in text like its training text. Measure it on your own \
 pairs with `mpsim evaluate` before you rely on it elsewhere. Words are split by rules for English. The folder holds \
 no training sentences, but learnt vectors list the words that they were learnt for. The terms of the training data \
-and of the vectors may apply to the model.
+and of the inputs may apply to the model.
 """
 
 
@@ -42,7 +44,6 @@ def model_card(description: Description) -> str:
         opening.append(Paragraph(f"A yes stands for the label '{description.positive}'."))
     sizes = ", ".join(f"{count:,} {split}" for split, count in history.pairs.items())
     versions = ", ".join(f"{name} {version}" for name, version in facts.versions.items())
-    vectors = [Row([name, facts.sources[name], _whereabouts(description, name)]) for name in description.tables]
     settings = [Row([key, json.dumps(value)]) for key, value in flatten(description.settings).items()]
     sections: list[Block] = [
         Heading("Results"),
@@ -52,8 +53,7 @@ def model_card(description: Description) -> str:
         *map(Paragraph, history.notes),
         Paragraph(f"Trial {history.trial_id}, seed {history.seed}, on {facts.device}."),
         Paragraph(f"Made with {versions}" + (f", at commit {facts.commit}." if facts.commit else ".")),
-        Heading("Vectors"),
-        Table(["Table", "Source", "Kept"], vectors, labels=3),
+        *_inputs(description),
         Heading("Settings"),
         Table(["Key", "Value"], settings, labels=2),
     ]
@@ -84,6 +84,17 @@ def _results(description: Description) -> Block:
     return Table(header, list(map(Row, rows)))
 
 
+def _inputs(description: Description) -> list[Block]:
+    sources = description.history.provenance.sources
+    rows = [Row([name, sources[name], _whereabouts(description, name)]) for name in sources if name != "corpus"]
+    if description.tagger:
+        job, kept = "parser" if description.parse else "tagger", _HERE if description.bundled else "outside"
+        rows.append(Row([job, description.tagger.title, kept]))
+    return [Heading("Inputs"), Table(["Input", "Source", "Kept"], rows, labels=3)] if rows else []
+
+
 def _whereabouts(description: Description, table: str) -> str:
+    if table not in description.tables:
+        return "not needed after the training"
     source = description.tables[table]
-    return "in this folder" if source is None or description.bundled else f"outside; found by {source.checksum}"
+    return _HERE if source is None or description.bundled else f"outside; found by {source.checksum}"

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data.spacy_model import model_folder
+from ..embeddings.named_encoder import EncoderSource, reopen_encoder
 from ..embeddings.pretrained import open_source
 from ..embeddings.store import load_table
-from ..embeddings.table import Table
+from ..embeddings.whole import WholeTable
 from ..errors import UserError
 from ..systems import find_system
 from ..systems.interface import Runtime
@@ -14,15 +15,16 @@ from ..trial.fitted import Fitted
 from ..validation import validate
 from .description import DESCRIPTION, TAGGER, WEIGHTS, Description, table_folder
 from .folder import REMEDY, read_checked
+from .needs import scoring_needs
 
 
 @dataclass(frozen=True)
 class Contents:
-    """`tables` are whole. `tagger` is the folder of a spaCy model, if a table needs tags."""
+    """`tables` are whole. `tagger` is the folder of a spaCy model, if the model needs tags or a parse."""
 
     description: Description
     fitted: Fitted
-    tables: dict[str, Table]
+    tables: dict[str, WholeTable]
     tagger: Path | None
 
 
@@ -30,8 +32,9 @@ def open_contents(folder: Path, runtime: Runtime) -> Contents:
     description = read_checked(folder)
     system = find_system(description.system)
     settings = validate(system.Settings, description.settings, str(folder / DESCRIPTION))
-    if set(system.needs(settings).tables) != set(description.tables):
-        raise UserError(f"{folder / DESCRIPTION}: the settings and the tables disagree. {REMEDY}")
+    needs = scoring_needs(description.system, description.settings)
+    if set(needs.tables) != set(description.tables) or needs.parse != description.parse:
+        raise UserError(f"{folder / DESCRIPTION}: the settings and the inputs disagree. {REMEDY}")
     tables = {name: _table(folder, description, name) for name in description.tables}
     try:
         model = system.load(folder / WEIGHTS, settings, description.target, runtime)
@@ -41,11 +44,13 @@ def open_contents(folder: Path, runtime: Runtime) -> Contents:
     return Contents(description, fitted, tables, _tagger(folder, description))
 
 
-def _table(folder: Path, description: Description, name: str) -> Table:
-    source = description.tables[name]
+def _table(folder: Path, description: Description, name: str) -> WholeTable:
+    source, copy = description.tables[name], table_folder(folder, name)
     if source is None or description.bundled:
-        return load_table(table_folder(folder, name))
+        return reopen_encoder(source, copy) if isinstance(source, EncoderSource) else load_table(copy)
     try:
+        if isinstance(source, EncoderSource):
+            return reopen_encoder(source)
         return open_source(source, Path() if Path(source.path).is_file() else folder)
     except UserError as error:
         raise UserError(

@@ -8,9 +8,10 @@ from pydantic import StringConstraints, model_validator
 from ...model.calibration import Calibration
 from ...model.target import Target
 from ..data.spacy_model import SpacyModel
-from ..embeddings.pretrained import VectorSource
+from ..embeddings.whole import Origin
 from ..trial.record import Provenance, Record
 from ..validation import Strict
+from .needs import needs_tagger, scoring_needs
 
 DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
 SEEN = "seen.safetensors"
@@ -34,7 +35,7 @@ class History(Strict):
 
 
 class Description(Strict):
-    """`tables` names the source of each pretrained table; a learnt one has none. `files` holds sha256 digests.
+    """`tables` names the source of each pretrained input; a learnt table has none. `files` holds sha256 digests.
 
     Learnt tables are always in the folder. Pretrained ones and the tagger are there only if it is `bundled`.
     """
@@ -45,8 +46,9 @@ class Description(Strict):
     target: Target
     calibration: Calibration | None
     positive: str | None = None  # the label that meant yes, if the user named one
-    tables: dict[_Name, VectorSource | None]
+    tables: dict[_Name, Origin]
     tagger: SpacyModel | None
+    parse: bool = False  # whether the tagger must parse too
     bundled: bool
     history: History
     files: dict[_InnerPath, str]
@@ -64,13 +66,17 @@ class Description(Strict):
 def describe(
     record: Record,
     pairs: dict[str, int],
-    tables: dict[str, VectorSource | None],
+    tables: dict[str, Origin],
     tagger: SpacyModel | None,
     positive: str | None,
     notes: list[str],
 ) -> Description:
-    """The description of a finished trial's model, before its files are written."""
+    """The description of a finished trial's model, before its files are written.
+
+    `tables` and `tagger` are what the training used. Only what scoring needs of them is kept.
+    """
     trial, result = record.trial, record.result
+    needs = scoring_needs(trial.system, trial.settings)
     history = History(
         trial_id=trial.id,
         task=trial.task,
@@ -87,8 +93,9 @@ def describe(
         target=trial.target,
         calibration=result.calibration,
         positive=positive,
-        tables=tables,
-        tagger=tagger,
+        tables={name: tables[name] for name in needs.tables},
+        tagger=tagger if needs_tagger(needs) else None,
+        parse=needs.parse,
         bundled=False,
         history=history,
         files={},

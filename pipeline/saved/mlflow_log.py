@@ -9,6 +9,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from ..console import say
+from ..embeddings.settings import ENCODER
 from ..errors import UserError
 from ..tracking.location import Location, without_passwords
 from ..tracking.store import Store
@@ -52,7 +53,7 @@ def _log(folder: Path, description: Description, store: Store, register: str | N
             signature=ModelSignature(
                 Schema([ColSpec("string", name) for name in mlflow_model.COLUMNS]), Schema([ColSpec("double")])
             ),
-            pip_requirements=[_own_requirement()],
+            pip_requirements=[_own_requirement(description)],
             params=flatten(description.settings),
             tags={"exported_trial": description.history.trial_id},
             registered_model_name=register,
@@ -69,12 +70,13 @@ def _workspace_or_here() -> Workspace:
         return Workspace(Path.cwd())
 
 
-def _own_requirement() -> str:
+def _own_requirement(description: Description) -> str:
     """mpsim as it was installed, so that an environment built for the model gets it from the same place."""
     installed = distribution("mpsim")
+    name = "mpsim[transformers]" if ENCODER in description.history.provenance.sources else "mpsim"
     if not (text := installed.read_text("direct_url.json")):
-        return f"mpsim=={installed.version}"
+        return f"{name}=={installed.version}"
     origin = json.loads(text)
     if control := origin.get("vcs_info"):
-        return f"mpsim @ {control['vcs']}+{origin['url']}@{control['commit_id']}"
-    return f"mpsim @ {origin['url']}"
+        return f"{name} @ {control['vcs']}+{origin['url']}@{control['commit_id']}"
+    return f"{name} @ {origin['url']}"

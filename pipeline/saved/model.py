@@ -28,7 +28,7 @@ class SavedModel:
         contents = open_contents(folder, runtime)
         self.folder = folder
         self._description, self._fitted, self._tables = contents.description, contents.fitted, contents.tables
-        self._tokeniser = Tokeniser(contents.tagger)
+        self._tokeniser = Tokeniser(contents.tagger, contents.description.parse)
         self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
 
     def __repr__(self) -> str:

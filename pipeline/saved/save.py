@@ -10,6 +10,7 @@ from ..console import say
 from ..data.spacy_model import copy_model
 from ..embeddings.store import save_table
 from ..embeddings.table import Table
+from ..embeddings.whole import WholeTable
 from ..files import write_text
 from ..systems.interface import Model
 from .card import model_card
@@ -21,7 +22,7 @@ from .seen import save_seen
 def save_model(
     model: Model,
     description: Description,
-    tables: Mapping[str, Table],
+    tables: Mapping[str, WholeTable],
     seen: NDArray[np.uint64],
     out: Path,
     *,
@@ -35,7 +36,10 @@ def save_model(
         model.save(folder / WEIGHTS)
         save_seen(seen, folder)
         for name in filter(description.holds, description.tables):
-            save_table(tables[name], table_folder(folder, name))
+            if isinstance(table := tables[name], Table):
+                save_table(table, table_folder(folder, name))
+            else:
+                table.save(table_folder(folder, name))
         if bundle and description.tagger:
             copy_model(description.tagger, folder / TAGGER)
         description = description.model_copy(update={"files": checksums(folder)})

@@ -139,7 +139,7 @@ def test_a_damaged_file_gives_finite_vectors_of_one_size_or_a_message(read, form
         (gzip.compress(CLEAN.encode())[:-12], "cut off or damaged"),
         (zipped(("v", CLEAN))[:-30], "cut off or damaged"),
         (zipped(("50d.txt", CLEAN), ("100d.txt", CLEAN)), "50d.txt, 100d.txt.*member"),
-        (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"\.vec file"),
+        (b"\xba\x16\x4f\x2f\x0c\0\0\0", "Unpack it"),
         (b"\x93NUMPY\x01\0", "neither text nor"),
         ("x" * (MAX_LINE_BYTES + 1), "line 1: over"),
     ],
