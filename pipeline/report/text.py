@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
 # An underscore inside a word is no markup, and settings' names are full of them.
@@ -13,6 +14,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text).strip()
+
+
+def printable(text: str) -> str:
+    """For standard output: not every terminal has ρ and ±."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "replace").decode(encoding)
 
 
 def markdown_text(text: str) -> str:
