@@ -1,0 +1,142 @@
+"""The cross word aligner of Arroyo-Fernández and Meza (2017), and our best-match variant, as a `System`."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from ...model.alignment import Categories, best_match, s_f, theta
+from ...model.target import Target
+from ..data.pairs import Pairs, Sentence
+from ..embeddings.encoder import Tables
+from ..stored import read_stored, write_stored
+from ..validation import Strict
+from .interface import Model, Needs, Runtime, Training
+from .triples import triples
+from .unsupervised import REMEDY, Measure, MeasureModel, word_vectors
+
+_FILE = "words.json"
+_NOUN_TAGS = {"NN", "NNS", "NNP", "NNPS", "PRP"}
+# A list does nearly as well as tags, and spares our variant the tagger. Negations and numbers count as content.
+_FUNCTION_WORDS = {
+    *("a", "an", "the", "this", "that", "these", "those", "some", "there", "who", "which", "and", "or"),
+    *("of", "to", "in", "into", "on", "at", "by", "for", "with", "from", "as"),
+    *("i", "me", "my", "you", "your", "he", "him", "his", "she", "her", "it", "its"),
+    *("we", "us", "our", "they", "them", "their"),
+    *("be", "am", "is", "are", "was", "were", "been", "being", "'m", "'s", "'re"),
+    *("have", "has", "had", "having", "'ve", "do", "does", "did"),
+}
+
+
+class Aligner(Strict):
+    inputs: tuple[str, ...] = Field(("glove",), min_length=1)
+    alignment: Literal["best_match", "cross"] = "best_match"  # cross is the paper's, and ignores the settings below
+    floor: float = Field(0.2, ge=0, lt=1)  # a cosine up to this is no match
+    common_share: float = Field(0.03, gt=0)  # a word in this share of the training sentences weighs half
+
+
+class Settings(Strict):
+    aligner: Aligner = Aligner()
+
+
+class _Words(Strict):
+    format: Literal[1] = 1
+    shares: dict[str, float]  # of the training sentences that hold each content word
+
+
+@dataclass(frozen=True)
+class _Model:
+    measured: MeasureModel
+    words: _Words
+
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
+        return self.measured.predict(pairs, tables)
+
+    def save(self, folder: Path) -> None:
+        self.measured.save(folder)
+        write_stored(self.words, folder / _FILE)
+
+
+def needs(settings: Settings) -> Needs:
+    return Needs(settings.aligner.inputs, parse=settings.aligner.alignment == "cross")
+
+
+def estimated_bytes(settings: Settings, training: Training) -> int:
+    return 0
+
+
+def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
+    words = _Words(shares=_shares(training.train) if settings.aligner.alignment == "best_match" else {})
+    return _Model(MeasureModel.fit(_measure(settings.aligner, words), training, runtime), words)
+
+
+def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
+    words = read_stored(_Words, folder / _FILE, REMEDY)
+    return _Model(MeasureModel.load(_measure(settings.aligner, words), folder, target), words)
+
+
+def _measure(aligner: Aligner, words: _Words) -> Measure:
+    align = partial(_cross, aligner) if aligner.alignment == "cross" else partial(_best_match, aligner, words.shares)
+
+    def similarities(pairs: Pairs[Sentence], tables: Tables) -> list[float]:
+        return [align(a, b, tables) if a.words and b.words else 0.0 for a, b in zip(pairs.a, pairs.b, strict=True)]
+
+    return similarities
+
+
+def _cross(aligner: Aligner, a: Sentence, b: Sentence, tables: Tables) -> float:
+    def embedded(sentence: Sentence) -> Categories:
+        return Categories(*(word_vectors(words, tables, aligner.inputs) for words in _verbs_and_nouns(sentence)))
+
+    return s_f(embedded(a), embedded(b))
+
+
+def _verbs_and_nouns(sentence: Sentence) -> tuple[list[str], list[str]]:
+    """Those of its triples. A sentence that yields none is embedded word by word, and each word stands as both."""
+    found = triples(sentence)
+    in_verb_phrases = sorted({at for triple in found for at in triple.predicate})
+    in_noun_phrases = sorted({at for triple in found for at in triple.subject + triple.object})
+    verbs = [sentence.words[at] for at in in_verb_phrases if sentence.tags[at].startswith("VB")]
+    nouns = [sentence.words[at] for at in in_noun_phrases if sentence.tags[at] in _NOUN_TAGS]
+    return (verbs, nouns) if verbs and nouns else (_words(sentence), _words(sentence))
+
+
+def _best_match(aligner: Aligner, shares: Mapping[str, float], a: Sentence, b: Sentence, tables: Tables) -> float:
+    def weights(words: list[str], vectors: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Rare words weigh more, and so do long vectors, which tend to be those of specific words."""
+        share = np.array([shares.get(word, 0.0) for word in words])
+        return np.asarray(np.linalg.norm(vectors, axis=1) * aligner.common_share / (aligner.common_share + share))
+
+    words_a, words_b = _content_words(a), _content_words(b)
+    vectors_a, vectors_b = (word_vectors(words, tables, aligner.inputs) for words in (words_a, words_b))
+    similarities = np.where(_different_numbers(words_a, words_b), 0, theta(vectors_a, vectors_b))
+    return best_match(similarities, weights(words_a, vectors_a), weights(words_b, vectors_b), aligner.floor)
+
+
+def _different_numbers(a: list[str], b: list[str]) -> NDArray[np.bool_]:
+    """[words of a, words of b]. The vectors of 1987 and 1989 are nearly the same, and their meanings are not."""
+    numbers_a, numbers_b = ([any(map(str.isdigit, word)) for word in words] for words in (a, b))
+    return np.outer(numbers_a, numbers_b) & np.not_equal.outer(np.array(a, object), np.array(b, object))
+
+
+def _shares(pairs: Pairs[Sentence]) -> dict[str, float]:
+    sentences = dict.fromkeys([*pairs.a, *pairs.b])
+    counts = Counter(word for sentence in sentences for word in _content_words(sentence))
+    return {word: count / len(sentences) for word, count in counts.items()}
+
+
+def _content_words(sentence: Sentence) -> list[str]:
+    """Each once, in lower case. A sentence without any keeps its function words."""
+    words = list(dict.fromkeys(word.lower() for word in _words(sentence)))
+    return [word for word in words if word not in _FUNCTION_WORDS] or words
+
+
+def _words(sentence: Sentence) -> list[str]:
+    """Without punctuation, unless there is nothing else."""
+    return [word for word in sentence.words if any(map(str.isalnum, word))] or list(sentence.words)

@@ -1,0 +1,71 @@
+"""The cosine against arithmetic. What it has in common with `aligner` is in test_unsupervised.py."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from written_out import plain
+
+from mpsim.model.target import Target
+from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.embeddings.table import Table
+from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.systems import cosine
+from mpsim.pipeline.systems.interface import Runtime
+
+
+@dataclass
+class LetterEncoder:
+    """Its tokens are the letters x and y, each along an axis of its own."""
+
+    calls: list = field(default_factory=list)
+
+    def token_vectors(self, texts, device, threads):
+        self.calls.append((len(texts), device, threads))
+        return [np.eye(2, dtype=np.float32)[["xy".index(letter) for letter in text]] for text in texts]
+
+
+@pytest.fixture
+def tables():
+    rows = {"a": 0, "dog": 1, ".": 2}
+    return {
+        "glove": Table(rows, np.float32([[1, 0], [2, 2], [0, 2]]), ""),
+        "learned": Table(rows, np.float32([[0], [1], [11]]), ""),
+        "encoder": LetterEncoder(),
+    }
+
+
+@pytest.fixture
+def similarities(tmp_path, tables):
+    """Raw similarities, from a stored model of format 1 whose line changes nothing."""
+    (tmp_path / "line.json").write_text('{"format": 1, "line": {"slope": 1, "intercept": 0}}')
+
+    def of(inputs, *texts):
+        settings = cosine.Settings(cosine={"inputs": inputs})
+        model = cosine.load(tmp_path, settings, Target("graded", -1, 1), Runtime("cuda", threads=3))
+        return model.predict(Pairs([plain(a) for a, _ in texts], [plain(b) for _, b in texts]), tables)
+
+    return of
+
+
+def test_every_word_counts_at_its_own_length(similarities):
+    # The sums are (3, 4) and (1, 0), then (4, 2) and (0, 2).
+    assert similarities(["glove"], ("A dog .", "a"), ("a a dog", ".")) == pytest.approx([3 / 5, 2 / 20**0.5])
+
+
+def test_tables_lie_side_by_side(similarities):
+    assert similarities(["glove", "learned"], ("a dog .", "a")) == pytest.approx([3 / 13])
+
+
+def test_an_encoder_gives_the_mean_of_its_own_tokens(similarities):
+    assert similarities(["encoder"], ("xxxyyyy", "y"), ("x", "y"), ("", "x")) == pytest.approx([4 / 5, 0, 0])
+
+
+def test_an_encoder_reads_a_few_texts_at_a_time_where_the_runtime_says(similarities, tables):
+    assert similarities(["encoder"], *[("x", "x"), ("x", "y"), ("y", "x")] * 100).tolist() == [1, 0, 0] * 100
+    assert tables["encoder"].calls == [(256, "cuda", 3), (256, "cuda", 3), (88, "cuda", 3)]
+
+
+def test_an_encoder_stands_alone(similarities):
+    with pytest.raises(UserError, match="must be the only input"):
+        similarities(["glove", "encoder"], ("x", "y"))
