@@ -35,8 +35,8 @@ def preprocess(task: Annotated[str, typer.Argument(help="A task of params.yaml."
 
 
 @app.command()
-def embed(table: Annotated[str, typer.Argument(help="glove, paragram, pos or learned.")]) -> None:
-    """Make one table of vectors for every prepared task (a stage of dvc repro)."""
+def embed(table: Annotated[str, typer.Argument(help="glove, paragram, pos, learned or fasttext.")]) -> None:
+    """Make one kind of vectors for the prepared tasks (a stage of dvc repro)."""
     from ..embeddings.stage import embed
     from ..params import load_params
     from ..workspace import Workspace

@@ -84,13 +84,15 @@ def _check_fit(reading: Reading, target: Target, declared: bool) -> None:
     """The training labels decide the target, and the other splits must fit."""
     labels = reading.pairs.gold
     fits = np.isin(labels, (0, 1)) if target.binary else (target.low <= labels) & (labels <= target.high)
+    allowed = "0 or 1" if target.binary else f"from {target.low:g} to {target.high:g}"
     if not fits.all():
         row = int(fits.argmin())
-        allowed = "0 or 1" if target.binary else f"from {target.low:g} to {target.high:g}"
         problem = f"the label is {labels[row]:g}, but this task's labels are {allowed}"
         if target.binary or declared:
             reading.account.refuse(f"{problem}. Mend it, or give a range that includes it.", reading.lines[row])
         warn(f"{reading.account.name}: {problem}, and so are its predictions. Give a range to widen that.")
+    elif labels.min() >= 0 and labels.max() <= 1 and target.high >= 2:
+        warn(f"{reading.account.name}: no label is above 1, but this task's are {allowed}. Is it on another scale?")
 
 
 def _overlap(splits: Mapping[str, Pairs[str]]) -> str:

@@ -32,11 +32,10 @@ def check_counts(name: str, settings: TaskSettings, readings: Readings) -> None:
     for split, expected in settings.pairs.items():
         counts = [len(reading.pairs) for reading in readings.get(split, ())]
         if counts and sum(counts) != expected:
-            found = (f"{each.account.name} has {len(each.pairs):,} pairs" for each in readings[split])
-            total = f": {sum(counts):,} in all" if len(counts) > 1 else ""
             raise UserError(
-                f"{'; '.join(found)}{total}, but tasks.{name}.pairs expects {expected:,}. "
-                "Restore what has changed, or correct that setting."
+                f"The {split} split has {sum(counts):,} pairs, but tasks.{name}.pairs expects {expected:,}:\n"
+                + "".join(f"  {each.account.name}: {len(each.pairs):,}\n" for each in readings[split])
+                + "Restore what has changed, or correct that setting."
             )
 
 

@@ -1,9 +1,14 @@
+from dataclasses import replace
+
 import pytest
 
 from mpsim.model.target import Target
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.preprocess import prepare_task
 from mpsim.pipeline.data.settings import TaskSettings
+from mpsim.pipeline.data.task_store import load_splits, save_splits
 from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.validation import validate
 
 TRAIN = [(f"The cat {n} sleeps.", f"A dog {n} barks.", n % 11) for n in range(44)]
 
@@ -61,3 +66,94 @@ def test_a_wrong_number_of_pairs_is_refused(prepare):
 def test_a_missing_file_names_its_key(prepare):
     with pytest.raises(UserError, match=r"dev\.csv is missing.*tasks\.pets\.dev"):
         prepare(dev="dev.csv")
+
+
+@pytest.fixture
+def from_files(tmp_path):
+    """Each file has a pair for each of its labels, and sentences that start with its name."""
+
+    def write_and_prepare(labels_by_file, **settings):
+        for name, labels in labels_by_file.items():
+            rows = [f"{name} has cat {row}.\t{name} has dog {row}.\t{label}\n" for row, label in enumerate(labels)]
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text("".join(["sentence1\tsentence2\tscore\n", *rows]))
+        return prepare_task("pets", TaskSettings(folder="own", holdout=0, **settings), tmp_path, None)
+
+    return write_and_prepare
+
+
+def origins(pairs):
+    """The file and the label of each pair."""
+    sides = zip(pairs.a, pairs.b, pairs.gold.tolist(), strict=True)
+    return [(a.text.split()[0], label) for a, b, label in sides if b.text == a.text.replace("cat", "dog")]
+
+
+def test_training_files_are_joined_in_order_and_each_once(from_files):
+    files = {"old.tsv": [5, 4], "new/b.tsv": [3], "new/a.tsv": [0, 2], "new/._a.tsv": [1]}
+    task = from_files(files, train=["old.tsv", "new/*.tsv", "new/../old.tsv"], pairs={"train": 5})
+    assert origins(task.train) == [("old.tsv", 5), ("old.tsv", 4), ("new/a.tsv", 0), ("new/a.tsv", 2), ("new/b.tsv", 3)]
+    assert task.target == Target("graded", 0, 5)
+
+
+def test_a_pattern_never_takes_dev_or_test_files(from_files):
+    files = {"a.tsv": [0, 5], "dev.tsv": [2], "news.tsv": [3]}
+    scored = {"dev": "./dev.tsv", "test": {"news": "news.tsv"}}
+    assert origins(from_files(files, train="*.tsv", **scored).train) == [("a.tsv", 0), ("a.tsv", 5)]
+    with pytest.raises(UserError, match=r"n\*\.tsv matches only dev and test files.*tasks\.pets\.train"):
+        from_files(files, train=["a.tsv", "n*.tsv"], **scored)
+    with pytest.raises(UserError, match=r"\*\.csv matches no file"):
+        from_files(files, train=["a.tsv", "*.csv"])
+
+
+def test_a_file_whose_name_looks_like_a_pattern_is_that_file(from_files):
+    assert origins(from_files({"a[1].tsv": [0, 5], "a1.tsv": [2]}, train="a[1].tsv").train)[0] == ("a[1].tsv", 0)
+
+
+def test_a_wrong_total_lists_each_files_share(from_files):
+    with pytest.raises(UserError, match=r"has 3 pairs, but .* expects 4:\n.*a\.tsv: 2\n.*b\.tsv: 1\n"):
+        from_files({"a.tsv": [0, 5], "b.tsv": [3]}, train="*.tsv", pairs={"train": 4})
+
+
+def test_a_file_on_a_smaller_scale_gets_a_warning(from_files, capsys):
+    from_files({"graded.tsv": [0, 5], "binary.tsv": [0, 1]}, train="*.tsv")
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "binary.tsv: no label is above 1" in warning
+
+
+def test_tracks_keep_their_order_and_their_own_pairs(from_files):
+    files = {"train.tsv": [0, 5], "x.tsv": [1, 2, 3], "y.tsv": [4]}
+    task = from_files(files, train="train.tsv", test={"4b": "y.tsv", 1: "x.tsv"}, pairs={"test": 4})
+    by_track = [(name, origins(task.test)[rows]) for name, rows in task.track_rows.items()]
+    assert by_track == [("4b", [("y.tsv", 4)]), ("1", [("x.tsv", 1), ("x.tsv", 2), ("x.tsv", 3)])]
+    assert from_files(files, train="train.tsv", test="x.tsv").tracks == {}
+
+
+def test_a_bad_label_is_traced_to_its_track(from_files):
+    files = {"train.tsv": [0, 5], "x.tsv": [1, 2], "y.tsv": [4, 7]}
+    with pytest.raises(UserError, match=r"y\.tsv, line 3: the label is 7"):
+        from_files(files, train="train.tsv", test={"x": "x.tsv", "y": "y.tsv"}, range=(0, 5))
+
+
+def test_tracks_and_parses_survive_storing(from_files, tmp_path):
+    task = from_files({"train.tsv": [0, 5], "x.tsv": [2]}, train="train.tsv", test={"z": "x.tsv", "a": "train.tsv"})
+    parsed = [Sentence("Cats sleep", ("Cats", "sleep"), ("NNS", "VBP"), (1, 1), ("nsubj", "ROOT"))] * 2
+    save_splits(replace(task, train=Pairs(parsed, parsed, task.train.gold)), tmp_path / "pets")
+    stored = load_splits(tmp_path / "pets")
+    assert list(stored.tracks.items()) == [("z", 1), ("a", 2)]
+    assert stored.train.a == parsed
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"train": []}, "train: expected a file or a list"),
+        ({"train": {"a": "a.csv"}}, "train: expected a file or a list"),
+        ({"test": ["a.csv", "b.csv"]}, "test: expected a file, or a file for each track"),
+        ({"test": {}}, "test: expected a file, or a file for each track"),
+        ({"test": {"news": None}}, "test: expected a file, or a file for each track"),
+        ({"test": {"old/news": "a.csv"}}, "test: rename the track 'old/news'"),
+    ],
+)
+def test_misshapen_files_settings_get_one_message(settings, message):
+    with pytest.raises(UserError, match=rf"\Aparams\.yaml: {message}.*\Z"):
+        validate(TaskSettings, {"folder": "own", "train": "a.csv"} | settings, "params.yaml")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from mpsim.pipeline.data import spacy_model
-from mpsim.pipeline.data.spacy_model import model_folder, obtain_model
+from mpsim.pipeline.data.spacy_model import copy_model, model_folder, obtain_model
 from mpsim.pipeline.errors import UserError
 
 RELEASE = "en_core_web_lg-3.8.0"
@@ -107,4 +107,20 @@ def test_a_model_that_changed_is_refused():
     model = obtain_model()
     (model_folder(model) / "vocab" / "vectors").write_bytes(b"other vectors")
     with pytest.raises(UserError, match="not the file that was used before"):
+        model_folder(model)
+
+
+def test_the_parser_is_part_of_a_models_name_and_of_its_copies(empty_mirror, tmp_path):
+    folder = unpack(empty_mirror / "spacy")
+    named_without_parser = obtain_model()
+    for component in ("parser", "ner"):
+        (folder / component).mkdir()
+        (folder / component / "model").write_text("weights")
+    model = obtain_model()
+    copy_model(model, tmp_path / "copy")
+    assert {part.name for part in (tmp_path / "copy").iterdir()} == {"vocab", "parser"}
+
+    (folder / "parser" / "model").write_text("other weights")
+    assert model_folder(named_without_parser) == folder
+    with pytest.raises(UserError, match="parser/model is not the file that was used"):
         model_folder(model)
