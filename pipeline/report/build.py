@@ -4,17 +4,20 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from filelock import FileLock
 
 from ..console import say, warn
+from ..data.task_store import load_splits, prepared_tasks
 from ..errors import UserError
 from ..params import load_params
 from ..tracking import Tracker
 from ..trial.manifest import Manifest
 from ..workspace import Workspace
-from .exports import Study, join, read_exports, read_manifests, read_records
+from .exports import Study, join, read_derived, read_exports, read_manifests, read_records
 from .folder import publish
+from .gold import derive
 from .render import render
 from .text import counted
 
@@ -34,7 +37,7 @@ def build_report(workspace: Workspace, *, from_exports: bool = False) -> None:
     report = render(studies)
     with FileLock(workspace.state / "report.lock"):
         publish(workspace.reports, report.files)
-    text = f"{report.text}\n\nTables and figures: {workspace.reports / 'README.md'}\nEvery trial: mpsim ui"
+    text = f"{report.text}\n\nEverything, in a browser: {workspace.reports / 'index.html'}\nEvery trial: mpsim ui"
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding))  # not every terminal has ρ and ±
     if missing:
@@ -57,7 +60,11 @@ def _recorded_studies(workspace: Workspace) -> list[Study]:
             warn(f"study '{name}' has not finished, and is left out. To run it: {_sweep_command(workspace, name)}")
     exported = read_records(workspace.reports) if kept else {}
     records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept) & exported.keys()}
-    return join([*manifests, *kept], records | Tracker(workspace).read(_trial_ids(manifests)))
+    records |= Tracker(workspace).read(_trial_ids(manifests))
+    studies = join([*manifests, *kept], records, read_derived(workspace.reports))
+    tasks = {name: load_splits(workspace.prepared / name) for name in prepared_tasks(workspace.prepared)}
+    derived = derive(studies, tasks)
+    return [replace(study, derived=derived) for study in studies]
 
 
 def _trial_ids(manifests: Sequence[Manifest]) -> set[str]:

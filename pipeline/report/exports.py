@@ -1,6 +1,6 @@
-"""The exported manifests and records, from which everything else in reports/ is made."""
+"""The exported manifests, records and derived figures, from which everything else in reports/ is made."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +8,11 @@ from ..errors import UserError
 from ..stored import parse_stored, read_stored, safe_name
 from ..trial.manifest import Entry, Manifest
 from ..trial.record import Record
+from .derived import Derived, Figures
+from .paper import BASELINE
 
 MAIN_STUDY = "tables"
+_DERIVED = "derived.json"
 _FILE_BYTES = 500_000  # well below what git hosts and their hooks refuse
 
 
@@ -29,8 +32,11 @@ class Run:
 
 @dataclass(frozen=True)
 class Study:
+    """`derived` is that of the whole report, since studies share trials."""
+
     manifest: Manifest
     runs: list[Run]
+    derived: Derived
 
     @property
     def name(self) -> str:
@@ -43,13 +49,26 @@ class Study:
     def select(self, task: str, variant: str | None = None) -> list[Run]:
         return [run for run in self.runs if run.entry.task == task and variant in (None, run.entry.variant)]
 
+    def variants(self, task: str) -> list[str]:
+        """The first is the baseline: `full`, or else the first that the study names."""
+        names = dict.fromkeys(run.entry.variant for run in self.select(task))
+        return sorted(names, key=lambda name: name != BASELINE)
 
-def join(manifests: Iterable[Manifest], records: Mapping[str, Record]) -> list[Study]:
+    def baseline(self, task: str) -> list[Run]:
+        return [run for name in self.variants(task)[:1] for run in self.select(task, name)]
+
+
+def join(manifests: Iterable[Manifest], records: Mapping[str, Record], derived: Derived | None = None) -> list[Study]:
     """The studies with their runs: the main one first, then by name."""
     return [
-        Study(manifest, [Run(entry, records.get(entry.trial_id)) for entry in manifest.entries])
+        Study(manifest, [Run(entry, records.get(entry.trial_id)) for entry in manifest.entries], derived or Derived())
         for manifest in sorted(manifests, key=lambda manifest: (manifest.study != MAIN_STUDY, manifest.study))
     ]
+
+
+def select(studies: Iterable[Study], name: str, task: str, variant: str | None = None) -> list[Run]:
+    """No runs, if there is no such study."""
+    return [run for study in studies if study.name == name for run in study.select(task, variant)]
 
 
 def records_of(runs: Iterable[Run]) -> list[Record]:
@@ -77,14 +96,21 @@ def read_records(reports: Path) -> dict[str, Record]:
     return {record.trial.id: record for record in records}
 
 
+def read_derived(reports: Path) -> Derived:
+    remedy = "Restore the file, or delete it and run `mpsim report` where the tasks are prepared."
+    return read_stored(Derived, reports / _DERIVED, remedy) if (reports / _DERIVED).exists() else Derived()
+
+
 def read_exports(reports: Path) -> list[Study]:
     if not (manifests := read_manifests(reports / "manifests")):
         raise UserError(f"{reports} holds no exports (manifests/*.json). `mpsim report` writes them from MLflow.")
-    return join(manifests, read_records(reports))
+    return join(manifests, read_records(reports), read_derived(reports))
 
 
-def export_files(studies: Iterable[Study]) -> Iterator[tuple[str, str]]:
+def export_files(studies: Sequence[Study]) -> Iterator[tuple[str, str]]:
     """Each study's manifest, and its records a line each. A record goes with the first study that lists it."""
+    if studies:
+        yield _DERIVED, _derived_text(studies[0].derived)
     exported: set[str] = set()
     for study in studies:
         name = safe_name(study.name)
@@ -101,6 +127,15 @@ def _manifest_text(manifest: Manifest) -> str:
     head = manifest.model_dump_json(indent=2, exclude={"entries"}).removesuffix("\n}")
     entries = ",\n".join(f"    {entry.model_dump_json()}" for entry in manifest.entries)
     return f'{head},\n  "entries": [\n{entries}\n  ]\n}}\n'
+
+
+def _derived_text(derived: Derived) -> str:
+    def section(name: str, entries: Mapping[str, Figures]) -> str:
+        lines = ",".join(f'\n    "{key}": {figures.model_dump_json()}' for key, figures in entries.items())
+        return f'  "{name}": {{{lines}\n  }}'
+
+    sections = ",\n".join([section("ensembles", derived.ensembles), section("contrasts", derived.contrasts)])
+    return f'{{\n  "format": {derived.format},\n{sections}\n}}\n'
 
 
 def _parts(lines: Iterable[str]) -> Iterator[str]:

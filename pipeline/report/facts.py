@@ -1,15 +1,19 @@
 """What a table says of its own making, from the records behind it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ..trial.record import Record
+from .derived import NOT_DERIVED
 from .exports import Run, records_of
-from .page import Block, Caution
-from .scores import seed_count
+from .page import Block, Caution, Row
+from .paper import title_of
+from .scores import NO_FIGURE
 from .text import counted
 
 _SAMPLE_MARK = "a model-labelled sample"  # in the source of each bundled corpus
+_REMARKS = re.compile(r"; (?![^(]*\)).*")  # what follows a corpus's name and credit
 _MOST_LISTED = 6
 
 
@@ -22,39 +26,70 @@ def sample_caution(runs: Sequence[Run]) -> list[Block]:
     return [Caution(text)] if is_sample(runs) else []
 
 
+def quoted_note(citation: str) -> str:
+    return f"Quoted: copied from {citation}, and not run here."
+
+
 def seeds_note(runs: Sequence[Run]) -> list[str]:
-    if (seeds := seed_count(runs)) > 1:
-        return [f"Ours: mean ± standard deviation over {seeds} seeds."]
-    return ["Ours: 1 seed, so small differences are noise."] if seeds else []
+    seeds, tasks = defaultdict(set), defaultdict(list)
+    for run in runs:
+        seeds[run.entry.task].add(run.entry.seed)
+    for task, planned in seeds.items():
+        tasks[len(planned)].append(title_of(task))
+    if max(tasks, default=1) == 1:
+        return ["Ours: 1 seed, so small differences are noise."] if tasks else []
+    counts = (counted(count, "seed") + (f" ({', '.join(on)})" if len(tasks) > 1 else "") for count, on in tasks.items())
+    return [f"Ours: mean ± standard deviation over {' or '.join(counts)}."]
+
+
+def underived_note(rows: Iterable[Row]) -> list[str]:
+    text = (
+        f"{NOT_DERIVED.capitalize()}: this needs the gold labels. Run mpsim report where the task is prepared with "
+        "the pairs that these trials scored."
+    )
+    return [text] if any(str(cell) == NOT_DERIVED for row in rows for cell in row.cells) else []
+
+
+def inputs_of(runs: Sequence[Run]) -> str:
+    """The names of the vectors that the runs read."""
+    names = dict.fromkeys(name for record in records_of(runs) for name in record.provenance.sources)
+    return ", ".join(name for name in names if name != "corpus") or NO_FIGURE
 
 
 def provenance_notes(runs: Sequence[Run]) -> list[str]:
+    """A line for the corpora, one for the vectors, and one for the recipe and the commit."""
     if not (records := records_of(runs)):
         return []
-    sources = defaultdict(list)
-    by_task = defaultdict(list)
+    corpora = [record.provenance.sources.get("corpus", "unknown") for record in records]
+    if len(set(corpora)) > 1:
+        corpora = [_REMARKS.sub("", corpus) for corpus in corpora]
+    vectors: dict[str, dict[str, None]] = defaultdict(dict)
     for record in records:
-        by_task[record.trial.task].append(record)
         for name, source in record.provenance.sources.items():
-            sources[name].append(source)
-    recipes = (_recipe(trained) + (f" for {task}" if len(by_task) > 1 else "") for task, trained in by_task.items())
+            if name != "corpus":
+                vectors[source.rstrip(".")][name] = None
+    described = [f"{', '.join(names)} = {source}" for source, names in vectors.items()]
     commits = (record.provenance.commit or f"none (installed code {record.trial.code})" for record in records)
     return [
-        *(
-            f"{'Corpus' if name == 'corpus' else f'Vectors ({name})'}: {source.rstrip('.')}."
-            for name, used in sources.items()
-            for source in dict.fromkeys(used)
-        ),
-        f"Recipe: {_listed(recipes)}. Commit: {_listed(commits, ', ')}.",
+        f"Corpus: {_listed(corpora)}.",
+        *([f"Vectors: {'; '.join(described)}."] if described else []),
+        f"Recipe: {_recipes(records)}. Commit: {_listed(commits, ', ')}.",
     ]
 
 
-def _recipe(records: Sequence[Record]) -> str:
-    sections = [record.trial.settings.get("train", {}) for record in records]
-    names = _listed((str(section["recipe"]) for section in sections if "recipe" in section), " or ")
-    epochs = sorted({section["epochs"] for section in sections if "epochs" in section})
-    span = f"{epochs[0]} to " if len(epochs) > 1 else ""
-    return ", ".join(filter(None, [names, span + counted(epochs[-1], "epoch") if epochs else ""])) or "none"
+def _recipes(records: Sequence[Record]) -> str:
+    """Where they differ, by system if there are several, or else by task."""
+    several_systems = len({record.trial.system for record in records}) > 1
+    epochs, places = defaultdict(set), defaultdict(list)
+    for trial in (record.trial for record in records if "train" in record.trial.settings):
+        train = trial.settings["train"]
+        epochs[train["recipe"], trial.system if several_systems else title_of(trial.task)].add(train["epochs"])
+    for (name, place), counts in epochs.items():
+        span = f"{min(counts)} to " if len(counts) > 1 else ""
+        places[f"{name}, {span}{counted(max(counts), 'epoch')}"].append(place)
+    if not several_systems and len({tuple(where) for where in places.values()}) == 1:
+        return _listed(places)
+    return _listed(f"{recipe} for {', '.join(where)}" for recipe, where in places.items()) or "none"
 
 
 def _listed(facts: Iterable[str], separator: str = "; ") -> str:

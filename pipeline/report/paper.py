@@ -25,6 +25,12 @@ class Ablation:
     component: str
     changes: dict[str, str]
 
+    def change_on(self, task: str) -> float | None:
+        """As a number. The paper gives accuracy in points, and this is a fraction."""
+        if task not in self.changes:
+            return None
+        return float(self.changes[task]) / (100 if RESULTS[task].metrics[0] == "accuracy" else 1)
+
 
 RESULTS = {
     "msrp": Published(
@@ -84,6 +90,11 @@ RESULTS = {
 }
 
 ABLATED_TASKS = ("msrp", "msrvid", "sick")
+_TITLES = {task: table.title for task, table in RESULTS.items()} | {"stsb": "STS Benchmark"}
+
+
+def title_of(task: str) -> str:
+    return _TITLES.get(task, task)
 
 
 def _ablation(group: int, component: str, *changes: str) -> Ablation:

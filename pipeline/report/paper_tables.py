@@ -1,64 +1,80 @@
-"""The paper's Tables 1-4, with a study's results beside the published ones."""
+"""The MP-CNN paper's Tables 1-4, with a study's results beside the published ones."""
+
+from collections.abc import Iterator, Sequence
 
 from . import paper
-from .exports import MAIN_STUDY, Study
-from .facts import is_sample, provenance_notes, sample_caution, seeds_note
-from .page import Block, Heading, Row, Table
-from .scores import change_cell, change_title, metric_title, score_cell, split_of
+from .changes import changes_of, paper_tasks
+from .derived import finished
+from .exports import MAIN_STUDY, Run, Study, select
+from .facts import is_sample, provenance_notes, quoted_note, sample_caution, seeds_note, underived_note
+from .page import Block, Cell, Heading, Row, Table
+from .scores import MISSING, change_title, ensemble_cell, metric_title, score_cell
 
-_QUOTED = f"Figures marked as quoted are copied from {paper.CITATION}, and were not run here."
-
-
-def paper_tasks(study: Study) -> list[str]:
-    """The study's tasks on which it runs the paper's model and scores the test pairs, as the paper does."""
-    if study.manifest.system != paper.SYSTEM:
-        return []
-    baselines = {task: study.select(task, paper.BASELINE) for task in paper.RESULTS}
-    return [task for task, runs in baselines.items() if runs and split_of(runs) == "test"]
+RECIPE_STUDY = "paper-recipe"
 
 
-def paper_tables(study: Study) -> list[Block]:
+def paper_tables(study: Study, studies: Sequence[Study]) -> list[Block]:
     """The main study shows all four, whatever it lacks. Any other shows those that it has runs for."""
     tasks = paper_tasks(study)
     if whole := bool(tasks) and study.name == MAIN_STUDY:
         tasks = list(paper.RESULTS)
-    blocks = [block for task in tasks for block in _results(study, task)]
+    blocks = [block for task in tasks for block in _results(study, task, studies if whole else [])]
     if whole or any(study.select(task, variant) for task in tasks for variant in paper.ABLATIONS):
         blocks += _ablations(study, [task for task in paper.ABLATED_TASKS if task in tasks])
     return blocks
 
 
-def _results(study: Study, task: str) -> list[Block]:
-    published, runs = paper.RESULTS[task], study.select(task, paper.BASELINE)
-    titles = [metric_title(metric) for metric in published.metrics]
-    quoted = [Row([model, "quoted", *figures]) for model, *figures in published.rows]
-    cells = [score_cell(runs, "test", metric) for metric in published.metrics]
-    ours = Row(["MP-CNN", "ours, sample" if is_sample(runs) else "ours", *cells], strong=True)
-    notes = [f"{', '.join(titles)} on the test split. {_QUOTED}", *seeds_note(runs), *provenance_notes(runs)]
-    return [
-        Heading(f"Table {published.number}: {published.title}"),
-        *sample_caution(runs),
-        Table(["Model", "Source", *titles], [*quoted, ours], notes, labels=2),
-    ]
+def _results(study: Study, task: str, studies: Sequence[Study]) -> list[Block]:
+    published, full = paper.RESULTS[task], study.select(task, paper.BASELINE)
+    metrics, source = published.metrics, "ours, sample" if is_sample(full) else "ours"
+
+    def ours(model: str, runs: Sequence[Run], cells: Sequence[Cell]) -> Row:
+        return Row([model, source, *cells, str(len(finished(runs)))], strong=model == "MP-CNN")
+
+    rows = [Row([model, "quoted", *figures, ""]) for model, *figures in published.rows]
+    rows.append(ours("MP-CNN", full, [score_cell(full, "test", metric) for metric in metrics]))
+    if len(finished(full)) > 1:
+        cells = [ensemble_cell(study.derived, full, metric) for metric in metrics]
+        rows.append(ours("MP-CNN, ensemble: the mean of the seeds' predictions", full, cells))
+    departures = dict(_departures(studies, task))
+    for model, runs in departures.items():
+        rows.append(ours(model, runs, [score_cell(runs, "test", metric) for metric in metrics]))
+    notes = [" ".join(["On the test split.", quoted_note(paper.CITATION), *seeds_note(full)]), *underived_note(rows)]
+    table = Table(
+        ["Model", "Source", *map(metric_title, metrics), "Seeds"],
+        rows,
+        notes,
+        labels=2,
+        name=f"table-{published.number}-{task}",
+        sources=provenance_notes([*full, *(run for runs in departures.values() for run in runs)]),
+    )
+    return [Heading(f"Table {published.number}: {published.title}"), *sample_caution(full), table]
+
+
+def _departures(studies: Sequence[Study], task: str) -> Iterator[tuple[str, list[Run]]]:
+    """Other studies' runs that are worth seeing beside `full`, and are never averaged with it."""
+    for search in (study for study in studies if study.manifest.kind == "search"):
+        if finals := [run for run in search.select(task) if run.entry.final and run.entry.system == paper.SYSTEM]:
+            yield f"MP-CNN, the winning architecture of {search.name}", finals
+    if runs := select(studies, RECIPE_STUDY, task, RECIPE_STUDY):
+        yield "MP-CNN, the paper's training recipe", runs
 
 
 def _ablations(study: Study, tasks: list[str]) -> list[Block]:
-    metrics = {task: paper.RESULTS[task].metrics[0] for task in tasks}
+    ours = {(task, change.variant): change.cell for task in tasks for change in changes_of(study, task)}
     rows = []
     for number, (variant, ablation) in enumerate(paper.ABLATIONS.items(), 1):
-        cells = [str(ablation.group), str(number), ablation.component]
+        cells: list[str | Cell] = [str(ablation.group), str(number), ablation.component]
         for task in tasks:
-            runs = study.select(task, variant)
-            ours = change_cell(runs, study.select(task, paper.BASELINE), "test", metrics[task])
-            cells += [ablation.changes.get(task, "NA"), ours if runs or task in ablation.changes else "NA"]
+            absent = MISSING if task in ablation.changes else "NA"
+            cells += [ablation.changes.get(task, "NA"), ours.get((task, variant), absent)]
         rows.append(Row(cells))
-    titles = {task: paper.RESULTS[task].title for task in tasks}
-    header = ["Gp", "ID", "Removed", *(f"{titles[task]} {whose}" for task in tasks for whose in ("quoted", "ours"))]
+    header = ["Gp", "ID", "Removed", *(f"{paper.title_of(task)} {by}" for task in tasks for by in ("quoted", "ours"))]
     used = [run for task in tasks for name in (paper.BASELINE, *paper.ABLATIONS) for run in study.select(task, name)]
-    measures = "; ".join(f"{titles[task]}: {change_title(metrics[task])}" for task in tasks)
+    measures = "; ".join(f"{paper.title_of(task)}: {change_title(paper.RESULTS[task].metrics[0])}" for task in tasks)
     notes = [
-        f"Change from the full model on the test split ({measures}). NA: does not apply. {_QUOTED}",
-        *seeds_note(used),
-        *provenance_notes(used),
+        f"Change from the full model on the test split ({measures}). NA: does not apply.",
+        " ".join([quoted_note(paper.CITATION), *seeds_note(used)]),
     ]
-    return [Heading("Table 4: ablations"), *sample_caution(used), Table(header, rows, notes, labels=3)]
+    table = Table(header, rows, notes, labels=3, name="table-4-ablations", sources=provenance_notes(used))
+    return [Heading("Table 4: ablations"), *sample_caution(used), table]

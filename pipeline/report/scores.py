@@ -1,13 +1,15 @@
 """Scores over seeds, and how a table's cell shows them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from ...model.metrics import headline
+from .derived import NOT_DERIVED, Derived, finished
 from .exports import Run, records_of
+from .page import Cell
 
 MISSING = "missing"
+NO_FIGURE = "–"
 _TITLES = {
     "accuracy": "Accuracy",
     "f1": "F1",
@@ -41,16 +43,13 @@ def split_of(runs: Sequence[Run]) -> str:
     return "dev" if metrics_of(runs, "dev") and not metrics_of(runs, "test") else "test"
 
 
-def by_seed(runs: Sequence[Run], split: str, metric: str) -> dict[int, float]:
-    """A score, averaged over any folds, for each seed whose runs all have one."""
-    folds = defaultdict(list)
-    for run in runs:
-        folds[run.entry.seed].append(run.metrics(split))
-    return {
-        seed: fmean(fold[metric] for fold in scored)
-        for seed, scored in folds.items()
-        if all(metric in fold for fold in scored)
-    }
+def scores_of(runs: Sequence[Run], split: str, metric: str) -> list[float]:
+    """One for each seed that has it."""
+    return [scores[metric] for run in runs if metric in (scores := run.metrics(split))]
+
+
+def ids_of(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(run.entry.trial_id for run in runs))
 
 
 def seed_count(runs: Sequence[Run]) -> int:
@@ -61,20 +60,19 @@ def score_text(metric: str, value: float) -> str:
     return f"{value:.2%}" if metric in _PERCENTAGES else f"{value:.4f}"
 
 
-def score_cell(runs: Sequence[Run], split: str, metric: str) -> str:
-    scores = list(by_seed(runs, split, metric).values())
-    if not scores:
-        return absence(runs)
-    return score_text(metric, fmean(scores)) + _over_seeds(metric, scores, seed_count(runs))
+def score_cell(runs: Sequence[Run], split: str, metric: str) -> Cell:
+    if not (scores := scores_of(runs, split, metric)):
+        return Cell(absence(runs))
+    text = score_text(metric, fmean(scores)) + over_seeds(metric, scores, seed_count(runs))
+    return Cell(text, ids_of(finished(runs)))
 
 
-def change_cell(runs: Sequence[Run], baseline: Sequence[Run], split: str, metric: str) -> str:
-    """The change from the baseline, seed by seed: a seed that either side lacks is left out of both."""
-    after, before = by_seed(runs, split, metric), by_seed(baseline, split, metric)
-    changes = [after[seed] - before[seed] for seed in after if seed in before]
-    if not changes:
-        return MISSING if after else absence(runs)
-    return _size(metric, fmean(changes), sign="+z") + _over_seeds(metric, changes, seed_count(runs))
+def ensemble_cell(derived: Derived, runs: Sequence[Run], metric: str) -> Cell:
+    if len(members := finished(runs)) < 2:
+        return Cell("too few seeds" if members else absence(runs))
+    if not (ensemble := derived.ensemble(runs)):
+        return Cell(NOT_DERIVED)
+    return Cell(score_text(metric, ensemble.metrics[metric]), ids_of(members))
 
 
 def change_title(metric: str) -> str:
@@ -87,10 +85,10 @@ def absence(runs: Sequence[Run]) -> str:
     return ", ".join(outcomes).replace("_", " ") or MISSING
 
 
-def _size(metric: str, value: float, sign: str = "") -> str:
+def size_text(metric: str, value: float, sign: str = "") -> str:
     return f"{100 * value:{sign}.2f}" if metric in _PERCENTAGES else f"{value:{sign}.4f}"
 
 
-def _over_seeds(metric: str, values: Sequence[float], planned: int) -> str:
-    spread = f" ± {_size(metric, stdev(values))}" if len(values) > 1 else ""
+def over_seeds(metric: str, values: Sequence[float], planned: int) -> str:
+    spread = f" ± {size_text(metric, stdev(values))}" if len(values) > 1 else ""
     return spread + (f" ({len(values)} of {planned} seeds)" if len(values) < planned else "")
