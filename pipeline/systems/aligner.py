@@ -35,10 +35,10 @@ _FUNCTION_WORDS = {
 
 
 class Aligner(Strict):
-    inputs: tuple[str, ...] = Field(("glove",), min_length=1)
+    inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
     alignment: Literal["best_match", "cross"] = "best_match"  # cross is the paper's, and ignores the settings below
-    floor: float = Field(0.2, ge=0, lt=1)  # a cosine up to this is no match
-    common_share: float = Field(0.03, gt=0)  # a word in this share of the training sentences weighs half
+    floor: float = Field(default=0.2, ge=0, lt=1)  # a cosine up to this is no match
+    common_share: float = Field(default=0.03, gt=0)  # a word in this share of the training sentences weighs half
 
 
 class Settings(Strict):
@@ -122,7 +122,8 @@ def _best_match(aligner: Aligner, shares: Mapping[str, float], a: Sentence, b: S
 def _different_numbers(a: list[str], b: list[str]) -> NDArray[np.bool_]:
     """[words of a, words of b]. The vectors of 1987 and 1989 are nearly the same, and their meanings are not."""
     numbers_a, numbers_b = ([any(map(str.isdigit, word)) for word in words] for words in (a, b))
-    return np.outer(numbers_a, numbers_b) & np.not_equal.outer(np.array(a, object), np.array(b, object))
+    different: NDArray[np.bool_] = np.not_equal.outer(np.array(a, object), np.array(b, object))
+    return different & np.outer(numbers_a, numbers_b)
 
 
 def _shares(pairs: Pairs[Sentence]) -> dict[str, float]:

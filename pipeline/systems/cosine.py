@@ -18,7 +18,7 @@ from .unsupervised import MeasureModel, word_vectors
 
 
 class Cosine(Strict):
-    inputs: tuple[str, ...] = Field(("glove",), min_length=1)
+    inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
 
 
 class Settings(Strict):
