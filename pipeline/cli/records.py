@@ -24,6 +24,19 @@ def report(
 
 
 @app.command()
+def verify(
+    publish: Annotated[
+        bool, typer.Option("--publish", help="Write published.csv from reports/results.csv instead.")
+    ] = False,
+) -> None:
+    """Compare the test scores of this workspace's runs with the published ones."""
+    from ..report.text import printable
+    from ..report.verify import publish_scores, verify
+
+    print(printable((publish_scores if publish else verify)(Workspace.find())))
+
+
+@app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000) -> None:
     """Browse the recorded trials in MLflow."""
     from ..tracking.ui import serve

@@ -19,7 +19,8 @@ class Inventory(Strict):
     files: tuple[str, ...] = ()
 
 
-def publish(folder: Path, files: Mapping[str, str | bytes]) -> None:
+def publish(folder: Path, files: Mapping[str, str]) -> None:
+    files = dict(files)  # all are drawn before any is written
     stale = set(_inventory(folder).files) - files.keys()
     # Listed before they exist, so that the next run can tidy up after an interrupted one.
     _write_inventory(folder, stale | files.keys())
@@ -43,8 +44,8 @@ def _write_inventory(folder: Path, names: Iterable[str]) -> None:
     _write(folder / _INVENTORY, Inventory(files=tuple(sorted(names))).model_dump_json(indent=2) + "\n")
 
 
-def _write(path: Path, content: str | bytes) -> None:
-    data = content.encode() if isinstance(content, str) else content
+def _write(path: Path, content: str) -> None:
+    data = content.encode()
     if not (path.is_file() and path.read_bytes() == data):
         with replacing(path) as scratch:
             scratch.write_bytes(data)

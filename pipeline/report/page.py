@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from .text import markdown_text, one_line
@@ -57,10 +57,27 @@ class Table:
     name: str = ""
     sources: Sequence[str] = ()
 
+    def path(self, suffix: str) -> str:
+        return f"tables/{self.name}.{suffix}"
+
 
 @dataclass(frozen=True)
 class Picture:
-    path: str
+    """`svg` draws it, which is slow and so left until it is wanted. A wide one has a `narrow` twin for phones."""
+
+    name: str
+    title: str
+    svg: Callable[[], str]
+    narrow: Callable[[], str] | None = None
+
+    @property
+    def path(self) -> str:
+        return f"figures/{self.name}.svg"
+
+
+@dataclass(frozen=True)
+class Gallery:
+    pictures: Sequence[Picture]
     caption: str
 
 
@@ -72,7 +89,29 @@ class Link:
     text: str
 
 
-Block = Heading | Paragraph | Caution | Table | Picture | Link
+Block = Heading | Paragraph | Caution | Table | Gallery | Link
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A table away from its page, with the title and the cautions that stood above it."""
+
+    table: Table
+    title: str
+    cautions: Sequence[str]
+
+
+def exhibits(blocks: Iterable[Block]) -> Iterator[Exhibit]:
+    title, cautions = "", []
+    for block in blocks:
+        match block:
+            case Heading():
+                title, cautions = block.text, []
+            case Caution():
+                cautions = [*cautions, block.text]
+            case Table(name=name) if name:
+                yield Exhibit(block, title, cautions)
+                cautions = []
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
@@ -91,13 +130,16 @@ def _markdown(block: Block) -> str:
             return _markdown_paragraph(text)
         case Caution(text):
             return f"> **{markdown_text(text)}**"
-        case Picture(path, caption):
-            return f"![{markdown_text(caption.partition('. ')[0])}]({path})\n\n{_markdown_paragraph(caption)}"
+        case Gallery(pictures, caption):
+            images = (f"![{markdown_text(picture.title)}]({picture.path})" for picture in pictures)
+            return "\n".join([*images, "", _markdown_paragraph(caption)])
         case Link(path, text):
             return f"[{path}]({path}): {markdown_text(text)}"
         case Table():
-            notes = "\n".join(f"- {_markdown_paragraph(note)}" for note in [*block.notes, *block.sources])
-            return f"{_grid(block, markdown_text, '**')}\n\n{notes}".rstrip()
+            notes = [_markdown_paragraph(note) for note in [*block.notes, *block.sources]]
+            if block.name:
+                notes.append(f"As [CSV]({block.path('csv')}) and [LaTeX]({block.path('tex')}).")
+            return "\n".join([_grid(block, markdown_text, "**"), "", *(f"- {note}" for note in notes)]).rstrip()
 
 
 def _markdown_paragraph(text: str) -> str:
@@ -114,8 +156,8 @@ def _terminal(block: Block) -> str:
         case Caution(text):
             return _wrapped(text, "! ")
         case Table():
-            return "\n".join([_grid(block, one_line, ""), "", *(_wrapped(note, "- ") for note in block.notes)])
-        case Picture() | Link():
+            return "\n".join([_grid(block, one_line, ""), *(_wrapped(note, "- ") for note in block.notes)])
+        case Gallery() | Link():
             return ""
 
 

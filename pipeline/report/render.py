@@ -1,70 +1,90 @@
 """Every file of reports/, as a pure function of the exports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..stored import safe_name
-from .exports import MAIN_STUDY, Study, export_files
-from .page import Block, Heading, Link, Paragraph, as_markdown, as_terminal_text
-from .ranking import rank
+from .exports import Study, export_files
+from .latex import as_latex, latex_document
+from .layout import lay_out
+from .page import Block, Gallery, Heading, Link, Paragraph, Table, as_markdown, as_terminal_text, exhibits
 from .results import result_files
-from .search_report import search_report, summary
-from .variant_tables import variant_tables
+from .spreadsheet import as_csv, trials_csv
+from .web_page import as_html
 
+Content = str | Callable[[], str]
+
+_TITLE = "Results"
 _PREFACE = "Written by mpsim report from the exported records in this folder. An edit here is lost at the next run."
 _CONTENTS = {
+    "tables/": "each table as CSV and LaTeX; a study's are in its own folder",
+    "tables.tex": "all the tables, for pdflatex",
+    "trials.csv": "the trial ids behind each cell of each table",
     "results.csv": "a row for each final run and metric, with its trial id",
     "predictions/": "the full model's prediction for each test pair, a column for each seed",
     "records/": "the settings, curves, metrics and predictions of every trial",
     "manifests/": "the trials of each study",
+    "derived.json": "what takes gold labels to compute: sampling variances, ensembles and binned counts",
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Files(Mapping[str, str]):
+    """By their paths in reports/. A figure, or a page that holds figures, is drawn only when it is read."""
+
+    contents: Mapping[str, Content]
+
+    def __getitem__(self, path: str) -> str:
+        content = self.contents[path]
+        return content() if callable(content) else content
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.contents)
+
+    def __len__(self) -> int:
+        return len(self.contents)
 
 
 @dataclass(frozen=True)
 class Report:
-    """`files` are by their path in reports/, and `text` has the tables for a terminal."""
+    """`text` is for a terminal."""
 
-    files: dict[str, str | bytes]
+    files: Files
     text: str
 
 
 def render(studies: Sequence[Study]) -> Report:
-    files: dict[str, str | bytes] = dict([*export_files(studies), *result_files(studies)])
-    index: list[Block] = [Heading("Results", 1), Paragraph(_PREFACE)]
-    printed: list[Block] = []
-    for study in studies:
-        if study.name == MAIN_STUDY and study.manifest.kind == "variants":
-            tables = variant_tables(study)
-            index += tables
-            printed += tables
-            continue
-        folder = f"studies/{safe_name(study.name)}"
-        page, brief, attachments = _study_page(study)
-        files |= {f"{folder}/{name}": content for name, content in attachments.items()}
-        files[f"{folder}/README.md"] = as_markdown([*_title(study, 1), *page])
-        index += [*_title(study, 2), *brief, Link(f"{folder}/README.md", "the study's whole report")]
-        printed += [*_title(study, 2), *(brief or page)]
+    layout = lay_out(studies)
+    files: dict[str, Content] = dict([*export_files(studies), *result_files(studies)])
+    front = [Heading(_TITLE, 1), *layout.opening, *layout.body]
+    folders = [("", _TITLE, [*front, *layout.closing])]
+    for page in layout.pages:
+        folders.append((page.folder, page.title, page.blocks))
+        files[f"{page.folder}README.md"] = as_markdown(page.on_its_own)
+        files |= {page.folder + name: text for name, text in page.attachments.items()}
+    files |= dict(_tables_and_figures(folders))
+
     links = [Link(path, text) for path, text in _CONTENTS.items() if any(file.startswith(path) for file in files)]
-    files["README.md"] = as_markdown([*index, Heading("Files"), *links])
-    return Report(files, as_terminal_text(printed))
+    closing = [*layout.closing, Heading("Files"), Paragraph(_PREFACE), *links]
+    briefs = [block for page in layout.pages for block in page.in_brief]
+    browse = Link("index.html", "all of this and every study, in one page for a browser")
+    files["README.md"] = as_markdown([*front, *briefs, *closing, browse])
+    sections = [block for page in layout.pages for block in page.as_section]
+    files["index.html"] = lambda: as_html(_TITLE, layout.opening, [*layout.body, *sections, *closing])
+    return Report(Files(files), as_terminal_text(layout.terminal))
 
 
-def _study_page(study: Study) -> tuple[list[Block], list[Block], dict[str, str | bytes]]:
-    """The page, what the index shows of it, and the files beside it."""
-    if study.manifest.kind == "variants":
-        return variant_tables(study), [], {}
-    page: list[Block] = []
-    brief: list[Block] = []
-    files: dict[str, str | bytes] = {}
-    for task in study.tasks:
-        ranking = rank(study, task)
-        blocks, attachments = search_report(study.manifest, ranking)
-        page += blocks
-        brief += [Heading(f"Ranking on {task}", 3), *summary(study.manifest, ranking)]
-        files |= attachments
-    return page, brief, files
-
-
-def _title(study: Study, level: int) -> list[Block]:
-    description = study.manifest.description
-    return [Heading(f"Study {study.name}", level), *([Paragraph(description)] if description.strip() else [])]
+def _tables_and_figures(folders: Sequence[tuple[str, str, list[Block]]]) -> Iterator[tuple[str, Content]]:
+    """A file for each, beside its page. A folder is given as its path, its title and its page."""
+    traced: dict[str, Table] = {}
+    sections: dict[str, list[str]] = {}
+    for folder, title, blocks in folders:
+        for exhibit in exhibits(blocks):
+            csv, tex = (folder + exhibit.table.path(suffix) for suffix in ("csv", "tex"))
+            yield csv, as_csv(exhibit)
+            yield tex, as_latex(exhibit, label=folder + exhibit.table.name)
+            traced[csv] = exhibit.table
+            sections.setdefault(title, []).append(tex)
+        pictures = (picture for block in blocks if isinstance(block, Gallery) for picture in block.pictures)
+        yield from ((folder + picture.path, picture.svg) for picture in pictures)
+    yield "trials.csv", trials_csv(traced)
+    yield "tables.tex", latex_document(sections)

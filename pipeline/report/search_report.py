@@ -1,128 +1,178 @@
 """The report of a grid or a search on one task."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-
-from matplotlib.figure import Figure
+from typing import Any
 
 from ..stored import safe_name
-from ..trial.manifest import Manifest
+from ..trial.manifest import CHANGE, Manifest
 from . import figures
-from .facts import provenance_notes, sample_caution
-from .page import Block, Caution, Heading, Link, Paragraph, Picture, Row, Table
+from .drawing import Draw, curve_keys, learning_curves, picture
+from .facts import is_sample, provenance_notes, sample_caution
+from .page import Block, Caution, Cell, Gallery, Heading, Link, Paragraph, Picture, Row, Table
+from .paper import title_of
 from .ranking import Candidate, Ranking
 from .scores import metric_title, score_text, seed_count
 from .space import axes, comparable_scores, edges, effects
 from .text import counted, csv_text, setting_text
 from .variant_tables import results_table
 
-_SUMMARY_ROWS = 12
-_PAGE_ROWS = 50
+_ROWS = 50
 _HEAT_MAP_AXES = 3
+_NO_CHANGE = "the starting recipe"
 
 
-def summary(manifest: Manifest, ranking: Ranking, rows: int = _SUMMARY_ROWS) -> list[Block]:
-    """The top of the ranking, and the winner."""
-    blocks: list[Block] = [*sample_caution(ranking.runs), _ranking_table(manifest, ranking, rows)]
-    if ranking.winner is None:
-        return [*blocks, Paragraph("No point has finished, so there is no winner.")]
-    point = ranking.winner.point
-    blocks.append(Paragraph(f"Winner: {', '.join(f'{key} = {setting_text(value)}' for key, value in point.items())}."))
-    if at_edge := edges(manifest.space, point):
+def outcome(manifest: Manifest, ranking: Ranking) -> list[Block]:
+    """The winner in a sentence, and any reason to doubt it."""
+    if (winner := ranking.winner) is None:
+        return [Paragraph(f"No point has finished on {title_of(ranking.task)}, so there is no winner.")]
+    sentence = (
+        f"The best of {counted(len(ranking.candidates), 'point')} on {title_of(ranking.task)}: "
+        f"{_described(winner.point.get(CHANGE, winner.point))}. "
+        f"{figures.score_label(ranking)}: {_score(ranking, winner)}{' (sample only)' * is_sample(ranking.runs)}."
+    )
+    blocks: list[Block] = [Paragraph(sentence)]
+    if at_edge := edges(manifest.space, winner.point):
         advice = "A better value may lie beyond it."
         blocks.append(Caution(f"The winner sits at the edge of a range: {', '.join(at_edge)}. {advice}"))
-    if not ranking.finals:
-        return [*blocks, Paragraph("It was not trained again, so it has no test scores.")]
-    return blocks + results_table("The winner, trained again", ranking.finals)
+    return blocks
 
 
-def search_report(manifest: Manifest, ranking: Ranking) -> tuple[list[Block], dict[str, str | bytes]]:
-    """A page's blocks, and the files beside the page that they point to."""
-    prefix = safe_name(ranking.task)
-    files: dict[str, str | bytes] = {f"{prefix}-ranking.csv": _ranking_csv(manifest, ranking)}
-    blocks = [Heading(f"Ranking on {ranking.task}"), *summary(manifest, ranking, _PAGE_ROWS)]
-    blocks.append(Link(f"{prefix}-ranking.csv", "every point, with exact values and all its trial ids"))
-    for name, title, caption, draw in _figures(manifest, ranking):
-        files[f"{prefix}-{name}.png"] = figures.png(title, ranking, draw)
-        blocks += [Heading(title, 3), Picture(f"{prefix}-{name}.png", caption)]
-    return blocks, files
+def search_report(manifest: Manifest, ranking: Ranking) -> list[Block]:
+    blocks = [
+        *outcome(manifest, ranking),
+        Heading(f"Ranking on {title_of(ranking.task)}"),
+        *sample_caution(ranking.runs),
+    ]
+    blocks += [_ranking_table(manifest, ranking), Link(_csv_name(ranking), "every point, with exact values")]
+    if ranking.finals:
+        title = f"The winner on {title_of(ranking.task)}, trained again"
+        blocks += [Heading(title), *results_table("The winner", ranking.finals)]
+    elif ranking.winner:
+        blocks.append(Paragraph("The winner was not trained again, so it has no test scores."))
+    galleries = list(_galleries(manifest, ranking))
+    return [*blocks, Heading(f"Figures for {title_of(ranking.task)}"), *galleries] if galleries else blocks
 
 
-def _figures(manifest: Manifest, ranking: Ranking) -> Iterator[tuple[str, str, str, Callable[[Figure], None]]]:
-    """The file name, title, caption and drawing of each figure that there is something to draw in."""
-    varied = axes(manifest.space)
+def ranking_file(manifest: Manifest, ranking: Ranking) -> tuple[str, str]:
+    """A grid of changes has a column for each setting that some point changes."""
+    settings = [one.point.get(CHANGE, one.point) for one in ranking.candidates]
+    keys = list(dict.fromkeys(key for point in _changes(manifest) or [manifest.space] for key in point))
+    rows = (
+        [
+            None if candidate.score is None else place,
+            *(point.get(key) for key in keys),
+            candidate.fate if candidate.score is None else "finished",
+            candidate.score,
+            round(candidate.seconds, 2),
+            " ".join(_trials(candidate)),
+        ]
+        for place, (candidate, point) in enumerate(zip(ranking.candidates, settings, strict=True), 1)
+    )
+    return _csv_name(ranking), csv_text(["rank", *keys, "outcome", ranking.curve_key, "seconds", "trial_ids"], rows)
+
+
+def _galleries(manifest: Manifest, ranking: Ranking) -> Iterator[Gallery]:
+    """The figures that there is something to draw in."""
+
+    def drawn(name: str, title: str, draw: Draw) -> Picture:
+        return picture(f"{safe_name(ranking.task)}-{name}", f"{title}: {title_of(ranking.task)}", ranking.runs, draw)
+
+    varied = [] if _changes(manifest) else axes(manifest.space)
     mapped = varied[:_HEAT_MAP_AXES]
     if len(mapped) > 1 and any(all(axis.level(one.point) is not None for axis in mapped) for one in ranking.scores):
-        caption = (
-            "The best score in each cell, whatever the other settings. The winner is boxed; a blank was not tried."
+        draw = partial(figures.heat_map, ranking=ranking, rows=mapped[0])
+        yield Gallery(
+            [
+                drawn(f"heat-map-{at}", "Best scores", partial(draw, columns=one))
+                for at, one in enumerate(mapped[1:], 1)
+            ],
+            "The best score in each cell, whatever the other settings. The winner is boxed; a blank was not tried.",
         )
-        yield "heat-map", "Heat map", caption, partial(figures.heat_maps, ranking=ranking, axes=mapped)
     scores, epoch = comparable_scores(ranking)
     if found := effects(varied, scores):
-        when = f" after epoch {epoch}, the last that the pruned points all reached" if epoch else ""
-        caption = (
+        when = f" after epoch {epoch}, the last that the pruned points all reached," if epoch else ""
+        yield Gallery(
+            [drawn("importance", "Importance of each setting", partial(figures.importance, effects=found))],
             f"How much of the variance in {len(scores):,} points' scores{when} each setting explains alone. "
-            "A bar that ends near its mark shows nothing but chance."
+            "A bar that ends near its mark shows nothing but chance.",
         )
-        yield "importance", "Importance of each setting", caption, partial(figures.importance, effects=found)
-    if any(candidate.curve for candidate in ranking.candidates):
-        caption = "A line for each point, averaged over its folds and seeds."
-        yield "curves", "Learning curves", caption, partial(figures.learning_curves, ranking=ranking)
+    curves = figures.curves_of(ranking)
+    labels = {ranking.curve_key: figures.score_label(ranking), "train_loss": "Training loss"}
+    if pictures := [
+        drawn(safe_name(key), "Learning curves", partial(learning_curves, curves=curves, key=key, label=label))
+        for key, label in curve_keys(curves, labels)
+    ]:
+        yield Gallery(pictures, "A line for each point, averaged over its folds and seeds.")
     if ranking.scores:
-        caption = "The finished points, the best with their ranks. Times are as recorded, on whatever ran the trial."
-        yield "cost", "Score against cost", caption, partial(figures.score_against_cost, ranking=ranking)
+        yield Gallery(
+            [drawn("cost", "Score against cost", partial(figures.score_against_cost, ranking=ranking))],
+            "The finished points, the best with their ranks. Times are as recorded, on whatever ran the trial.",
+        )
 
 
-def _ranking_table(manifest: Manifest, ranking: Ranking, limit: int) -> Table:
+def _ranking_table(manifest: Manifest, ranking: Ranking) -> Table:
     keys, title = list(manifest.space), metric_title(ranking.objective)
     rows = [
         Row(
             [
                 str(place) if candidate.score is not None else "",
-                candidate.runs[0].entry.trial_id[:8],
-                *(setting_text(candidate.point.get(key, "")) for key in keys),
-                _outcome(ranking, candidate),
-                f"{candidate.seconds:.1f}" if candidate.seconds else "",
+                _trials(candidate)[0][:8],
+                *(_setting(key, candidate.point.get(key, "")) for key in keys),
+                Cell(_score(ranking, candidate), _trials(candidate)),
+                Cell(f"{candidate.seconds:.1f}", _trials(candidate)) if candidate.seconds else "",
             ],
             strong=candidate is ranking.winner,
         )
-        for place, candidate in enumerate(ranking.candidates[:limit], 1)
+        for place, candidate in enumerate(ranking.candidates[:_ROWS], 1)
     ]
     split = f"{manifest.folds} held-out folds of the training split" if manifest.folds else "the dev split"
     seeds = seed_count(ranking.runs)
     noise = ", so small differences are noise" if seeds == 1 else ""
-    shown = f"; the best {limit} are shown" if len(ranking.candidates) > limit else ""
-    notes = [
+    shown = f"; the best {_ROWS} are shown" if len(ranking.candidates) > _ROWS else ""
+    note = (
         f"{title} on {split}, with {counted(seeds, 'seed')}{noise}. "
-        f"Of {counted(len(ranking.candidates), 'point')}, {len(ranking.scores):,} finished{shown}.",
-        *provenance_notes(ranking.runs),
-    ]
-    return Table(["Rank", "Trial", *_short_names(keys), title, "Seconds"], rows, notes, labels=2)
+        f"Of {counted(len(ranking.candidates), 'point')}, {len(ranking.scores):,} finished{shown}."
+    )
+    return Table(
+        ["Rank", "Trial", *(["Change"] if _changes(manifest) else _short_names(keys)), title, "Seconds"],
+        rows,
+        [note],
+        labels=3 if _changes(manifest) else 2,
+        name=f"ranking-{safe_name(ranking.task)}",
+        sources=provenance_notes(ranking.runs),
+    )
 
 
-def _outcome(ranking: Ranking, candidate: Candidate) -> str:
+def _changes(manifest: Manifest) -> list[dict[str, Any]]:
+    """Empty unless the study is a grid that lists its points."""
+    listed = manifest.space.get(CHANGE)
+    return listed if isinstance(listed, list) else []
+
+
+def _setting(key: str, value: Any) -> str:
+    return _described(value) if key == CHANGE else setting_text(value)
+
+
+def _described(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {setting_text(value)}" for key, value in settings.items()) or _NO_CHANGE
+
+
+def _score(ranking: Ranking, candidate: Candidate) -> str:
     if candidate.score is not None:
         return score_text(ranking.objective, candidate.score)
     return f"pruned at epoch {len(candidate.curve)}" if candidate.pruned else candidate.fate
 
 
-def _short_names(keys: list[str]) -> list[str]:
-    """Without their sections, unless two would then be alike."""
-    short = [key.rpartition(".")[2] for key in keys]
+def _short_names(keys: Sequence[str]) -> Sequence[str]:
+    """As words and without their sections, unless two would then be alike."""
+    short = [key.rpartition(".")[2].replace("_", " ") for key in keys]
     return short if len(set(short)) == len(short) else keys
 
 
-def _ranking_csv(manifest: Manifest, ranking: Ranking) -> str:
-    header = ["rank", *manifest.space, "outcome", ranking.curve_key, "seconds", "trial_ids"]
-    rows = (
-        [
-            None if candidate.score is None else place,
-            *(candidate.point.get(key) for key in manifest.space),
-            candidate.fate if candidate.score is None else "finished",
-            candidate.score,
-            round(candidate.seconds, 2),
-            " ".join(run.entry.trial_id for run in candidate.runs),
-        ]
-        for place, candidate in enumerate(ranking.candidates, 1)
-    )
-    return csv_text(header, rows)
+def _trials(candidate: Candidate) -> list[str]:
+    return [run.entry.trial_id for run in candidate.runs]
+
+
+def _csv_name(ranking: Ranking) -> str:
+    return f"{safe_name(ranking.task)}-ranking.csv"

@@ -99,24 +99,41 @@ def test_a_search_gets_its_whole_report_byte_for_byte():
     files = render([hunt]).files
     page = files["studies/hunt/README.md"]
     pictures = re.findall(r"!\[.*\]\((.*)\)", page)
-    assert pictures == [f"sick-{name}.png" for name in ("heat-map", "importance", "curves", "cost")]
-    assert all(files[f"studies/hunt/{name}"].startswith(b"\x89PNG") for name in pictures)
-    for words in ("pruned at epoch 1", "edge of a range: net.window = 3 (top)", "0.7123", "the dev split"):
+    names = ("heat-map-1", "importance", "dev_pearson", "train_loss", "cost")
+    assert pictures == [f"figures/sick-{name}.svg" for name in names]
+    assert ">0.7500</text>" in files[f"studies/hunt/{pictures[0]}"]
+    assert all(words in page for words in ("pruned at epoch 1", "0.7123", "the dev split"))
+    for words in ("net.window = 3, net.filters = 20. Held-out Pearson's r: 0.7500", "range: net.window = 3 (top)"):
         assert words in page
         assert words in files["README.md"]
     assert {line.split(",")[2] for line in files["results.csv"].splitlines()[1:]} == {"hunt/winner"}
     assert files["studies/hunt/sick-ranking.csv"].splitlines()[1].startswith("1,3,20,finished,0.75,")
+    drawn = dict(files)
     with matplotlib.rc_context({"font.size": 30}):
-        assert render([hunt]).files == files
+        assert dict(render([hunt]).files) == drawn
+
+
+def test_a_grid_of_changes_names_them_and_draws_only_what_suits_it():
+    changes = [{}, {"train.l2": 0.01}, {"train.l2": 0.1, "net.inputs": ["a", "b"]}]
+    runs = [({"change": one}, record(0.7 + at / 10, settings=one, final=False)) for at, one in enumerate(changes)]
+    files = render([study(*runs, space={"change": changes})]).files
+    page = files["studies/hunt/README.md"]
+    assert r"on SICK: train.l2 = 0.1, net.inputs = \[a, b\]." in page
+    assert re.search(r"\| 3 .*\| the starting recipe +\| +0.7000", page)
+    assert not re.search("edge|heat-map|importance|[{}]", page)
+    header, best, *_, start = files["studies/hunt/sick-ranking.csv"].splitlines()
+    assert header.startswith("rank,train.l2,net.inputs,outcome")
+    assert (best[:6], start[:12]) == ("1,0.1,", "3,,,finished")
 
 
 def test_a_search_with_nothing_to_show_says_so():
     lost = tried(0.8, 1)
-    page = render([study(lost, tried(0.1, 2, outcome="diverged", epochs=0), missing=[lost[1]])]).files["README.md"]
+    hunt = study(lost, tried(0.1, 2, outcome="diverged", epochs=0), missing=[lost[1]])
+    page = render([hunt]).files["studies/hunt/README.md"]
     assert all(words in page for words in ("missing", "diverged", "no winner"))
 
 
 def test_a_single_point_with_odd_names_is_drawn():
     point = {"a.$\\x$": "名", "b": [1, 2]}
     hunt = study((point, record(final=False, epochs=1)), space={"a.$\\x$": ["名", "$"], "b": [[1], [1, 2]]})
-    assert "studies/hunt/sick-heat-map.png" in render([hunt]).files
+    assert ">a.$\\x$</text>" in render([hunt]).files["studies/hunt/figures/sick-heat-map-1.svg"]

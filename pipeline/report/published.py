@@ -1,0 +1,107 @@
+"""published.csv: the test scores of a run, summed up over seeds, for other runs to be compared with."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, Field
+
+from ..errors import UserError
+from ..files import value_digest
+from ..trial.record import Record
+from ..validation import Strict, validate
+from . import paper
+from .exports import read_records
+from .text import csv_text
+
+FILE_NAME = "published.csv"
+_HEADLINE_METRICS = ("pearson", "accuracy")
+
+
+class Summary(Strict):
+    """`spread` is the standard deviation over seeds. `runs` identifies the very runs: a repeat of them differs."""
+
+    system: str
+    task: str
+    variant: str
+    metric: str
+    mean: float
+    spread: Annotated[float, Field(ge=0)] | None = None
+    seeds: Annotated[int, Field(ge=1)]
+    runs: str
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.system, self.task, self.variant, self.metric
+
+    @property
+    def is_headline(self) -> bool:
+        return _is_headline(self.system, self.task, self.variant)
+
+
+class _Result(BaseModel):
+    system: str
+    task: str
+    variant: str
+    split: str
+    metric: str
+    value: float
+    trial_id: str
+
+
+def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Summary]:
+    """The main test metrics in results.csv, from the runs that `counts` accepts."""
+    records = {trial_id: record for trial_id, record in read_records(reports).items() if counts(record)}
+    groups = defaultdict(list)
+    for row in _read(_Result, reports / "results.csv", "Run `mpsim report` to write it."):
+        metrics = paper.RESULTS[row.task].metrics if _is_headline(row.system, row.task, row.variant) else None
+        if row.split == "test" and row.metric in (metrics or _HEADLINE_METRICS) and row.trial_id in records:
+            groups[row.system, row.task, row.variant, row.metric].append(row)
+    return [
+        Summary(
+            system=system,
+            task=task,
+            variant=variant,
+            metric=metric,
+            mean=round(fmean(row.value for row in rows), 6),
+            spread=round(stdev(row.value for row in rows), 6) if len(rows) > 1 else None,
+            seeds=len(rows),
+            runs=" ".join(fingerprint(records[row.trial_id]) for row in rows),
+        )
+        for (system, task, variant, metric), rows in groups.items()
+    ]
+
+
+def fingerprint(record: Record) -> str:
+    """A repeat may give the same scores, but not in the same time."""
+    return value_digest([record.trial.id, record.result.metrics, record.result.seconds])[:8]
+
+
+def published_text(summaries: Iterable[Summary]) -> str:
+    return csv_text(list(Summary.model_fields), ([*summary.model_dump().values()] for summary in summaries))
+
+
+def read_published(path: Path) -> list[Summary]:
+    return list(_read(Summary, path, "Restore it, or write it from your own results: mpsim verify --publish"))
+
+
+def _is_headline(system: str, task: str, variant: str) -> bool:
+    return (system, variant) == (paper.SYSTEM, paper.BASELINE) and task in paper.RESULTS
+
+
+RowT = TypeVar("RowT", bound=BaseModel)
+
+
+def _read(model: type[RowT], path: Path, remedy: str) -> Iterator[RowT]:
+    if not path.is_file():
+        raise UserError(f"{path} is missing. {remedy}")
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = csv.DictReader(file, restkey="surplus")
+        for row in rows:
+            try:
+                yield validate(model, {key: cell for key, cell in row.items() if cell}, f"{path}, line {rows.line_num}")
+            except UserError as error:
+                raise UserError(f"{error}\n{remedy}") from None

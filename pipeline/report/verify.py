@@ -1,0 +1,136 @@
+"""`mpsim verify`: a workspace's own test scores against the published ones."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from scipy.special import stdtrit
+
+from ..errors import UserError
+from ..files import write_text
+from ..trial.record import Record
+from ..workspace import PACKAGE_ROOT, Workspace
+from . import paper
+from .exports import Run, read_manifests, read_records
+from .facts import is_sample
+from .page import Block, Caution, Heading, Paragraph, Row, Table, as_terminal_text
+from .published import FILE_NAME, Summary, fingerprint, published_text, read_published, summarise
+from .scores import metric_title, score_text, size_text
+from .text import counted
+
+_COVERAGE = 0.99
+_ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much
+_LARGEST_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Check:
+    ours: Summary
+    published: Summary
+
+    @property
+    def difference(self) -> float:
+        return self.ours.mean - self.published.mean
+
+    @property
+    def limit(self) -> float | None:
+        """The difference that seeds alone stay within, by Student's t on the spread of both sides. None without any."""
+        sides = (self.ours, self.published)
+        if not (freedom := sum(side.seeds - 1 for side in sides)):
+            return None
+        variance = sum((side.seeds - 1) * (side.spread or 0) ** 2 for side in sides) / freedom
+        error = math.sqrt(variance * sum(1 / side.seeds for side in sides))
+        return max(float(stdtrit(freedom, (1 + _COVERAGE) / 2)) * error, _ROUNDING)
+
+    @property
+    def outside(self) -> bool:
+        return self.limit is not None and abs(self.difference) > self.limit
+
+
+def verify(workspace: Workspace) -> str:
+    """Against the workspace's published.csv or, if it has none, the one that came with mpsim."""
+    if not (runs := _own_runs(workspace)):
+        return "Nothing to compare: no study has finished in this workspace. Run `make reproduce` or `dvc repro`."
+    if not (real := {run.entry.trial_id for run in runs if not is_sample([run])}):
+        return "Nothing to compare: these runs are on the bundled sample, and the published ones on the real corpora."
+    path = own if (own := workspace.root / FILE_NAME).exists() else PACKAGE_ROOT / FILE_NAME
+    published = {summary.key: summary for summary in read_published(path)}
+    theirs = {run for summary in published.values() for run in summary.runs.split()}
+
+    def made_here(record: Record) -> bool:
+        return record.trial.id in real and fingerprint(record) not in theirs
+
+    ours = summarise(workspace.reports, made_here)
+    checks = [Check(summary, published[summary.key]) for summary in ours if summary.key in published]
+    copies = len({run.entry.trial_id for run in runs if run.record and fingerprint(run.record) in theirs})
+    left_out = f"Left out: {counted(copies, 'run')} from which {path} was made, since a run can't check itself."
+    blocks = _findings(checks, len(published)) if checks else [Paragraph(f"Nothing to compare with {path}.")]
+    if unmatched := len(ours) - len(checks):
+        blocks.append(Paragraph(f"Left out: {counted(unmatched, 'score')} of tasks or variants that it lacks."))
+    return as_terminal_text([*blocks, Paragraph(left_out)] if copies else blocks)
+
+
+def publish_scores(workspace: Workspace) -> str:
+    if not (summaries := summarise(workspace.reports, lambda record: True)):
+        raise UserError(f"{workspace.reports / 'results.csv'} has no test scores. Run a study, then `mpsim report`.")
+    write_text(workspace.root / FILE_NAME, published_text(summaries))
+    return f"Wrote {counted(len(summaries), 'score')} to {workspace.root / FILE_NAME}."
+
+
+def _own_runs(workspace: Workspace) -> list[Run]:
+    """Manifests are not committed, so a study that has one here has run here."""
+    manifests, exported = read_manifests(workspace.manifests), read_manifests(workspace.reports / "manifests")
+    for manifest in manifests:
+        if manifest not in exported:
+            raise UserError(f"{workspace.reports} lacks your latest run of '{manifest.study}'. Run `mpsim report`.")
+    records = read_records(workspace.reports)
+    return [Run(entry, records.get(entry.trial_id)) for manifest in manifests for entry in manifest.entries]
+
+
+def _findings(checks: Sequence[Check], published: int) -> list[Block]:
+    blocks: list[Block] = [Heading(f"Your test scores against the published ones: {len(checks):,} of {published:,}")]
+    if headline := [check for check in checks if check.ours.is_headline]:
+        blocks.append(_table(headline))
+    if lone := sorted((check for check in checks if check.limit is None), key=lambda check: -abs(check.difference)):
+        typical = median(abs(check.difference) for check in lone)
+        text = f"With one seed on each side, and so no spread to judge by: {counted(len(lone), 'score')}."
+        blocks += [
+            Paragraph(f"{text} The median difference is {typical:.4f}; the largest:"),
+            _table(lone[:_LARGEST_SHOWN]),
+        ]
+    if judged := [check for check in checks if check.limit is not None]:
+        outside = [check for check in judged if check.outside]
+        blocks.append(
+            Paragraph(
+                f"Within the spread of the seeds: {len(judged) - len(outside):,} of {counted(len(judged), 'score')}. "
+                f"A limit is the difference that other seeds stay within {_COVERAGE:.0%} of the time."
+            )
+        )
+        if outside:
+            advice = "Compare your settings and sources with the published report's, or add seeds."
+            blocks += [Caution(f"Further off than seeds explain. {advice}"), _table(outside)]
+    return blocks
+
+
+def _table(checks: Sequence[Check]) -> Table:
+    rows = [
+        [
+            paper.title_of(check.ours.task),
+            check.ours.variant,
+            metric_title(check.ours.metric),
+            _score(check.published),
+            _score(check.ours),
+            size_text(check.ours.metric, check.difference, "+z"),
+            "–" if check.limit is None else f"±{size_text(check.ours.metric, check.limit)}",
+            "–" if check.limit is None else "NO" if check.outside else "yes",
+        ]
+        for check in checks
+    ]
+    header = ["Task", "Variant", "Metric", "Published", "Yours", "Difference", "Limit", "Within"]
+    return Table(header, list(map(Row, rows)), labels=3)
+
+
+def _score(summary: Summary) -> str:
+    spread = "" if summary.spread is None else f" ± {size_text(summary.metric, summary.spread)}"
+    return score_text(summary.metric, summary.mean) + spread

@@ -1,0 +1,126 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+from made_up import record, studies_of
+
+from mpsim.pipeline.data.corpora import CORPORA
+from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.report import verify as module
+from mpsim.pipeline.report.exports import export_files
+from mpsim.pipeline.report.folder import publish
+from mpsim.pipeline.report.published import Summary
+from mpsim.pipeline.report.results import result_files
+from mpsim.pipeline.report.verify import Check, publish_scores, verify
+from mpsim.pipeline.workspace import Workspace
+
+
+def runs(variant, *scores, task="sick", **more):
+    settings = {"variant": variant}
+    return [(variant, record(one, task, seed=seed, settings=settings, **more)) for seed, one in enumerate(scores)]
+
+
+THEIRS = {
+    "tables": runs("full", 0.879, 0.880, 0.881) + runs("ablation-3", 0.869, 0.870, 0.871),
+    "systems": runs("cosine-glove", 0.7, task="stsb"),
+}
+
+
+def reported(root, ran_here=(), **studies):
+    workspace, joined = Workspace(root), studies_of(**studies)
+    publish(workspace.reports, dict([*export_files(joined), *result_files(joined)]))
+    workspace.params.write_text("")
+    workspace.manifests.mkdir(exist_ok=True)
+    for name in ran_here:
+        shutil.copy(workspace.reports / "manifests" / f"{name}.json", workspace.manifests)
+    return workspace
+
+
+@pytest.fixture
+def clone(tmp_path):
+    publish_scores(reported(tmp_path, **THEIRS))
+    return tmp_path
+
+
+def row(text, *start):
+    rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines())
+    return next(cells[len(start) :] for cells in rows if tuple(cells[: len(start)]) == start)
+
+
+def test_publishing_sums_up_the_main_test_metrics(clone):
+    with (clone / "published.csv").open() as file:
+        rows = [line[:-1] for line in csv.reader(file)]
+    assert rows == [
+        ["system", "task", "variant", "metric", "mean", "spread", "seeds"],
+        ["mpcnn", "sick", "full", "pearson", "0.88", "0.001", "3"],
+        ["mpcnn", "sick", "full", "spearman", "0.83", "0.001", "3"],
+        ["mpcnn", "sick", "full", "mse", "0.12", "0.001", "3"],
+        ["mpcnn", "sick", "ablation-3", "pearson", "0.87", "0.001", "3"],
+        ["mpcnn", "stsb", "cosine-glove", "pearson", "0.7", "", "1"],
+    ]
+
+
+def test_a_repeat_is_judged_by_the_spread_and_one_seed_is_not_judged(clone, mpsim):
+    tables = runs("full", 0.881, 0.882, 0.883, seconds=9) + runs("ablation-3", 0.859, 0.86, 0.861, seconds=9)
+    systems = runs("cosine-glove", 0.6, task="stsb", seconds=9) + runs("mine", 0.5, task="stsb")
+    reported(clone, THEIRS, tables=tables, systems=systems)
+    text = mpsim("verify", cwd=clone).stdout
+    # t(4 df, 99%) = 4.604, times 0.001 * sqrt(2/3)
+    assert row(text, "SICK", "full", "Pearson's r") == [
+        "0.8800 ± 0.0010",
+        "0.8820 ± 0.0010",
+        "+0.0020",
+        "±0.0038",
+        "yes",
+    ]
+    assert row(text.partition("Further off")[2], "SICK", "ablation-3")[-3:] == ["-0.0100", "±0.0038", "NO"]
+    assert row(text, "STS Benchmark", "cosine-glove")[-3:] == ["-0.1000", "–", "–"]
+    assert "3 of 4 scores" in text
+    assert "Left out: 1 score of" in text
+
+
+def test_exports_that_came_with_the_clone_are_never_compared(clone):
+    assert "no study has finished in this workspace" in verify(Workspace(clone))
+    others = THEIRS | {"tables": runs("full", 0.5, 0.6), "systems": runs("cosine-glove", 0.7, task="stsb", seconds=9)}
+    text = verify(reported(clone, ["systems"], **others))
+    assert "1 of 5" in text
+    assert "SICK" not in text
+
+
+def test_the_published_runs_do_not_check_themselves_after_an_import(clone):
+    text = verify(reported(clone, THEIRS, **THEIRS))
+    assert text.startswith("Nothing to compare")
+    assert "Left out: 7 runs" in text
+
+
+def test_a_workspace_without_the_file_takes_the_installed_one(clone, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(module, "PACKAGE_ROOT", clone)
+    workspace = reported(tmp_path_factory.mktemp("own"), ["tables"], tables=runs("full", 0.88, seconds=9))
+    assert row(verify(workspace), "SICK", "full", "Pearson's r")[-2:] == ["±0.0115", "yes"]
+
+
+def test_the_sample_has_nothing_to_compare(clone):
+    workspace = reported(clone, ["tables"], tables=runs("full", 0.5, corpus=CORPORA["sick"].sample_title))
+    assert "Nothing to compare: these runs are on the bundled sample" in verify(workspace)
+
+
+def test_a_stale_report_and_a_damaged_file_are_refused_with_a_remedy(clone):
+    workspace = reported(clone, ["tables"], tables=runs("full", 0.88, seconds=9))
+    file = clone / "published.csv"
+    file.write_text(file.read_text().replace("0.83", "high"))
+    with pytest.raises(UserError, match=r"(?s)published.csv, line 3: mean.*--publish"):
+        verify(workspace)
+    with pytest.raises(UserError, match=r"lacks your latest run of 'tables'. Run `mpsim report`"):
+        verify(reported(clone, **THEIRS))
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_seeds_alone_pass_the_limit_once_in_a_hundred(seeds):
+    def summary(scores):
+        spread = scores.std(ddof=1) if len(scores) > 1 else None
+        names = dict.fromkeys(["system", "task", "variant", "metric", "runs"], "")
+        return Summary(mean=scores.mean(), spread=spread, seeds=len(scores), **names)
+
+    draws = np.random.default_rng(0).normal(0.8, 0.01, (4000, 3 + seeds))
+    assert 0.006 < np.mean([Check(summary(draw[3:]), summary(draw[:3])).outside for draw in draws]) < 0.014
