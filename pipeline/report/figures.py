@@ -13,7 +13,8 @@ from .scores import metric_title, score_text
 from .space import Axis, Effect
 
 _PODIUM = ((ORANGE, "1st"), (BLUE, "2nd"), (GREEN, "3rd"))
-_MOST_CURVES = 100
+_MOST_DRAWN = 100
+_RANKS_NAMED = 5
 
 
 def heat_map(figure: Figure, ranking: Ranking, rows: Axis, columns: Axis) -> None:
@@ -31,7 +32,7 @@ def heat_map(figure: Figure, ranking: Ranking, rows: Axis, columns: Axis) -> Non
         range(width), range(height), values, cmap=colours, vmin=min(scores), vmax=max(scores), edgecolor="white"
     )
     for (row, column), best in grid.items():
-        dark = best.score is not None and mesh.cmap(mesh.norm(best.score))[0] < 0.25
+        dark = best.score is not None and mesh.to_rgba(np.array([best.score]))[0, 0] < 0.25
         text = best.fate if best.score is None else score_text(ranking.objective, best.score)
         outline = {"fill": False, "edgecolor": ORANGE, "linewidth": 1.5} if best is ranking.winner else None
         panel.text(column, row, text, ha="center", va="center", color="white" if dark else INK, bbox=outline)
@@ -56,13 +57,7 @@ def importance(figure: Figure, effects: Sequence[Effect]) -> None:
 
 
 def curves_of(ranking: Ranking) -> list[Curve]:
-    """A large study is thinned evenly, so that the whole range of its curves still shows."""
-    step = -(-len(ranking.candidates) // _MOST_CURVES)
-    return [
-        Curve(candidate.curve, _look(place, candidate))
-        for place, candidate in enumerate(ranking.candidates, 1)
-        if place <= len(_PODIUM) or place % step == 0
-    ]
+    return [Curve(candidate.curve, _look(place, candidate)) for place, candidate in _thinned(ranking.candidates)]
 
 
 def score_against_cost(figure: Figure, ranking: Ranking) -> None:
@@ -71,9 +66,10 @@ def score_against_cost(figure: Figure, ranking: Ranking) -> None:
     for seconds, score in sorted((candidate.seconds, score) for candidate, score in ranking.scores.items()):
         if not front or ranking.sign * (score - front[-1][1]) > 0:
             front.append((seconds, score))
-    panel.scatter([one.seconds for one in ranking.scores], [*ranking.scores.values()], 20, BLUE, label="finished")
+    drawn = [candidate for _, candidate in _thinned(list(ranking.scores))]
+    panel.scatter([one.seconds for one in drawn], [ranking.scores[one] for one in drawn], 20, BLUE, label="finished")
     panel.step(*zip(*front, strict=True), where="post", color=GREY, zorder=0.9, label="best for the time")
-    for place, (candidate, score) in enumerate(list(ranking.scores.items())[:5], 1):
+    for place, (candidate, score) in enumerate(list(ranking.scores.items())[:_RANKS_NAMED], 1):
         panel.annotate(str(place), (candidate.seconds, score), (4, 4), textcoords="offset points", fontsize=8)
     if (winner := ranking.winner) and winner.score is not None:
         panel.scatter(winner.seconds, winner.score, 45, ORANGE, label="winner", zorder=3)
@@ -87,6 +83,12 @@ def score_against_cost(figure: Figure, ranking: Ranking) -> None:
 
 def score_label(ranking: Ranking) -> str:
     return f"Held-out {metric_title(ranking.objective)}"
+
+
+def _thinned(ranked: Sequence[Candidate]) -> list[tuple[int, Candidate]]:
+    """With their places. A large study keeps its best and an even share of the rest, so that its whole range shows."""
+    step = -(-len(ranked) // _MOST_DRAWN)
+    return [(place, one) for place, one in enumerate(ranked, 1) if place <= _RANKS_NAMED or place % step == 0]
 
 
 def _best_in_cells(ranking: Ranking, rows: Axis, columns: Axis) -> dict[tuple[int, int], Candidate]:

@@ -1,6 +1,7 @@
 """Tables for LaTeX, in plain ASCII, so that any engine and any font can set them."""
 
 import re
+import string
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -98,9 +99,9 @@ def latex_document(sections: Mapping[str, Sequence[str]]) -> str:
 def _character(character: str) -> str:
     if character in _SYMBOLS or character.isascii():
         return _SYMBOLS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0] in string.ascii_letters and parts[1:] in _ACCENTS:
+        return rf"\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     return f"{{[}}U+{ord(character):04X}{{]}}"
 
 

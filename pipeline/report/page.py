@@ -102,7 +102,8 @@ class Exhibit:
 
 
 def exhibits(blocks: Iterable[Block]) -> Iterator[Exhibit]:
-    title, cautions = "", []
+    title = ""
+    cautions: list[str] = []
     for block in blocks:
         match block:
             case Heading():

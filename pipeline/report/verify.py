@@ -67,7 +67,9 @@ def verify(workspace: Workspace) -> str:
     left_out = f"Left out: {counted(copies, 'run')} from which {path} was made, since a run can't check itself."
     blocks = _findings(checks, len(published)) if checks else [Paragraph(f"Nothing to compare with {path}.")]
     if unmatched := len(ours) - len(checks):
-        blocks.append(Paragraph(f"Left out: {counted(unmatched, 'score')} of tasks or variants that it lacks."))
+        blocks.append(
+            Paragraph(f"Left out: {counted(unmatched, 'score')} of tasks or variants that {FILE_NAME} lacks.")
+        )
     return as_terminal_text([*blocks, Paragraph(left_out)] if copies else blocks)
 
 
