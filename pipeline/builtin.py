@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from .data.corpora import CORPORA
 from .data.download import download
 from .data.preprocess import prepare_task
 from .data.settings import Source
@@ -19,12 +20,13 @@ from .workspace import PACKAGE_ROOT, Workspace
 
 def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: Source = "public") -> Task:
     declared = load_params(Workspace(PACKAGE_ROOT).params).tasks
-    tasks = {task: settings for task, settings in declared.items() if settings.folder == f"data/raw/{task}"}
+    tasks = {task: settings for task, settings in declared.items() if Path(settings.folder).name in CORPORA}
     if name not in tasks:
         raise UserError(f"There is no built-in task '{name}'. {suggestion(name, tasks)}")
+    corpus = Path(tasks[name].folder).name
     with tempfile.TemporaryDirectory() as raw:
-        download(name, source, Path(raw))
+        download(corpus, source, Path(raw))
         tagger = model_folder(obtain_model(source)) if TAGGED.intersection(tables) else None
-        task = prepare_task(name, tasks[name], Path(raw) / name, tagger)
+        task = prepare_task(name, tasks[name], Path(raw) / corpus, tagger)
     settings = EmbeddingSettings()
     return task.with_tables({table: whole_input(table, task.train, settings, source).table for table in tables})

@@ -29,9 +29,7 @@ def train(
     read: "ReadOptions",
     dev: Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")] = None,
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")] = None,
-    system: Annotated[
-        str, typer.Option(metavar="NAME", help="The kind of model; docs/own-data.md lists them.")
-    ] = "mpcnn",
+    system: Annotated[str, typer.Option(metavar="NAME", help="The kind of model.")] = "mpcnn",
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, such as train.epochs.")
     ] = None,

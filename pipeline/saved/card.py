@@ -5,7 +5,9 @@ from collections.abc import Mapping
 
 from ...model.calibration import Calibration
 from ...model.target import Target
+from ..display import duration
 from ..report.page import Block, Heading, Paragraph, Row, Table, as_markdown
+from ..trial.cost import Cost
 from ..validation import flatten
 from .description import Description
 
@@ -29,7 +31,7 @@ _LIMITS = """\
 
 The model has learnt what its training labels call similar, in text like its training text. Measure it on your own \
 pairs with `mpsim evaluate` before you rely on it elsewhere. Words are split by rules for English. The folder holds \
-no training sentences, but learnt vectors list the words that they were learnt for. The terms of the training data \
+no training sentences, but it may list their words. The terms of the training data \
 and of the inputs may apply to the model.
 """
 
@@ -52,6 +54,7 @@ def model_card(description: Description) -> str:
         Paragraph(f"Data: {facts.sources['corpus']}. Pairs: {sizes}."),
         *map(Paragraph, history.notes),
         Paragraph(f"Trial {history.trial_id}, seed {history.seed}, on {facts.device}."),
+        *_cost(history.cost),
         Paragraph(f"Made with {versions}" + (f", at commit {facts.commit}." if facts.commit else ".")),
         *_inputs(description),
         Heading("Settings"),
@@ -81,7 +84,15 @@ def _results(description: Description) -> Block:
     if not description.history.metrics:
         return Paragraph("No pairs were held out, so the model has not been measured.")
     header, *rows = metric_rows(description.history.metrics)
-    return Table(header, list(map(Row, rows)))
+    has_tracks = any(split.startswith("test-") for split in header)
+    return Table(header, list(map(Row, rows)), ["The test column is the mean of its tracks."] if has_tracks else [])
+
+
+def _cost(cost: Cost | None) -> list[Block]:
+    if cost is None:
+        return []
+    pace = f"{cost.scored_pairs_per_second:,.0f} tokenised pairs a second"
+    return [Paragraph(f"It trained in {duration(cost.train_seconds)} of that device's time, and scored {pace}.")]
 
 
 def _inputs(description: Description) -> list[Block]:

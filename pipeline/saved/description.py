@@ -9,6 +9,7 @@ from ...model.calibration import Calibration
 from ...model.target import Target
 from ..data.spacy_model import SpacyModel
 from ..embeddings.whole import Origin
+from ..trial.cost import Cost
 from ..trial.record import Provenance, Record
 from ..validation import Strict
 from .needs import needs_tagger, scoring_needs
@@ -30,6 +31,7 @@ class History(Strict):
     pairs: dict[str, int]
     curve: list[dict[str, float]]
     metrics: dict[str, dict[str, float]]
+    cost: Cost | None = None
     provenance: Provenance
     notes: list[str]
 
@@ -84,6 +86,7 @@ def describe(
         pairs=pairs,
         curve=result.curve,
         metrics=result.metrics,
+        cost=result.cost,
         provenance=record.provenance,
         notes=notes,
     )

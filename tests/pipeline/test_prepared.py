@@ -1,6 +1,7 @@
 """The first three stages, from the download to the task that a trial gets."""
 
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -12,26 +13,31 @@ from mpsim.pipeline.builtin import builtin_task
 from mpsim.pipeline.data.corpora import CORPORA
 from mpsim.pipeline.data.download import download
 from mpsim.pipeline.data.preprocess import preprocess
-from mpsim.pipeline.embeddings.settings import TABLES
+from mpsim.pipeline.embeddings.settings import STAGES, TABLES
 from mpsim.pipeline.embeddings.stage import embed
 from mpsim.pipeline.errors import UserError
 from mpsim.pipeline.params import load_params
 from mpsim.pipeline.prepared import load_tagger, load_task, load_vectors
 from mpsim.pipeline.scaffold import create_workspace
-from mpsim.pipeline.validation import read_yaml
+from mpsim.pipeline.validation import merge, read_yaml
 from mpsim.pipeline.workspace import PACKAGE_ROOT, Workspace
 
-PARAMS = load_params(PACKAGE_ROOT / "params.yaml")
+FASTTEXT = {"dims": [4, 6], "tasks": ["sick", "sts2017"], "epochs": 1, "buckets": 100}
 
 
 def run_stages(root):
     workspace = Workspace(root)
-    for name in [*CORPORA, "spacy"]:
+    workspace.params.write_text(
+        json.dumps(merge(read_yaml(PACKAGE_ROOT / "params.yaml"), {"embeddings.fasttext": FASTTEXT}))
+    )
+    params = load_params(workspace.params)
+    sampled = [name for name, corpus in CORPORA.items() if corpus.sample_title]
+    for name in [*sampled, "spacy"]:
         download(name, "sample", workspace.raw)
-    for task in PARAMS.tasks:
-        preprocess(workspace, task, PARAMS.tasks)
-    for table in TABLES:
-        embed(workspace, table, PARAMS.embeddings, "sample")
+    for task in params.tasks.keys() & sampled:
+        preprocess(workspace, task, params.tasks)
+    for stage in STAGES:
+        embed(workspace, stage, params.embeddings, "sample")
     return workspace
 
 
@@ -54,11 +60,12 @@ def test_a_task_comes_with_tags_and_the_papers_525_dimensions(workspace):
     assert "model-labelled sample" in task.tables["paragram"].source
 
 
-def test_what_is_learnt_from_text_has_seen_only_the_training_split(workspace):
+@pytest.mark.parametrize("name", ["learned", "fasttext-4"])
+def test_what_is_learnt_from_text_has_seen_only_the_training_split(workspace, name):
     task = load_task(workspace, "sick")
     seen, tested = ({w.lower() for s in [*pairs.a, *pairs.b] for w in s.words} for pairs in (task.train, task.test))
     assert tested - seen
-    assert load_vectors(workspace, "sick", "learned").table.rows.keys() == seen
+    assert load_vectors(workspace, "sick", name).table.rows.keys() == seen
 
 
 @pytest.mark.parametrize("name", ["glove", "paragram"])
@@ -79,8 +86,9 @@ def test_another_process_folder_and_cache_give_the_same_bytes(workspace, tmp_pat
 
 def test_loading_a_task_imports_neither_spacy_nor_torch(workspace):
     code = (
-        "import sys; from mpsim.pipeline.prepared import *; load_task(Workspace(Path.cwd()), 'sick');"
-        "assert not {'spacy', 'torch', 'gensim'} & sys.modules.keys()"
+        "import sys; from mpsim.pipeline.prepared import *; task = load_task(Workspace(Path.cwd()), 'sick');"
+        "task.tables['fasttext-4'].lookup(['unheard']); assert 'encoder' in task.tables;"
+        "assert not {'spacy', 'torch', 'gensim', 'transformers'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=workspace.root)
 
@@ -89,10 +97,22 @@ def test_missing_outputs_name_the_command_that_makes_them(workspace, tmp_path):
     with pytest.raises(UserError, match="dvc repro"):
         load_task(Workspace(tmp_path), "sick")
     shutil.copytree(workspace.prepared, Workspace(tmp_path).prepared)
+    task = load_task(Workspace(tmp_path), "sick")
     with pytest.raises(UserError, match=r"no glove vectors.*dvc repro"):
-        load_task(Workspace(tmp_path), "sick")
+        task.tables["glove"]
+    with pytest.raises(UserError, match=r"no fasttext-4 vectors. Add it to embeddings\.fasttext\.tasks"):
+        load_task(workspace, "msrp").tables["fasttext-4"]
     with pytest.raises(UserError, match="Did you mean 'sick'"):
         load_task(workspace, "sik")
+
+
+def test_a_pickled_task_carries_the_tables_that_were_read_and_needs_no_disk(workspace, tmp_path):
+    copy = shutil.copytree(workspace.root, tmp_path / "copy")
+    task = load_task(Workspace(copy), "sick")
+    digests = task.digests(["fasttext-6"], parse=False, with_test=True)
+    shutil.rmtree(copy)
+    sent = pickle.loads(pickle.dumps(task))
+    assert {name: table.digest for name, table in sent.tables.items()} == {"fasttext-6": digests["fasttext-6"]}
 
 
 def test_a_built_in_task_is_the_same_without_a_workspace(workspace):
@@ -131,5 +151,4 @@ def test_dvc_reruns_only_what_an_own_vector_file_touches(tmp_path):
 
 @pytest.mark.parametrize(("command", "meant"), [("download", "sick"), ("preprocess", "sick"), ("embed", "glove")])
 def test_a_mistyped_name_gets_a_suggestion(mpsim, workspace, command, meant):
-    shutil.copy(PACKAGE_ROOT / "params.yaml", workspace.params)
     assert f"Did you mean '{meant}'" in mpsim(command, f"{meant}s", fails=True, cwd=workspace.root).stderr

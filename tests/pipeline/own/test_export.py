@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 from own_pairs import overlapping, run, write_pairs, write_vectors
+from tiny_encoder import tiny_encoder
 
 from mpsim.pipeline import UserError, load
-from mpsim.pipeline.embeddings.settings import TABLES
+from mpsim.pipeline.embeddings.settings import STAGES
 from mpsim.pipeline.params import load_params
 from mpsim.pipeline.prepared import load_task
 from mpsim.pipeline.systems.interface import Runtime
@@ -21,7 +22,13 @@ from mpsim.pipeline.workspace import Workspace
 PARAMS = """
 download: {source: sample}
 tasks: {mine: {folder: ., train: train.csv, test: test.csv, positive: 1}}
-embeddings: {glove: {path: vectors.txt}, paragram: {path: vectors.txt}, pos: {dim: 4}, learned: {dim: 4}}
+embeddings:
+  glove: {path: vectors.txt}
+  paragram: {path: vectors.txt}
+  pos: {dim: 4}
+  learned: {dim: 4}
+  fasttext: {dims: [4], tasks: null, buckets: 100}
+  encoder: {model: encoder}
 mpcnn: {inputs: [glove, pos], max_window: 2, per_dimension_filters: 2, hidden_units: 8}
 train: {epochs: 2, learning_rate: 0.01}
 """
@@ -39,16 +46,16 @@ def workspace(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MPSIM_CACHE", str(root / "cache"))
         patch.chdir(root)
-        for stage in [("download", "spacy"), ("preprocess", "mine"), *(("embed", table) for table in TABLES)]:
+        for stage in [("download", "spacy"), ("preprocess", "mine"), *(("embed", vectors) for vectors in STAGES)]:
             run(*stage)
         yield Workspace(root)
 
 
-def recorded(workspace, seed, keep=False, fold=None, pruned=False):
+def recorded(workspace, seed, keep=False, fold=None, pruned=False, system="mpcnn", overrides=None):
     """Run and record a trial as a sweep would."""
     task = load_task(workspace, "mine")
-    settings = load_params(workspace.params).settings("mpcnn", "mine")
-    trial = plan_trial("mpcnn", settings, task, seed=seed, fold=fold, final=fold is None)
+    settings = load_params(workspace.params).settings(system, "mine", overrides)
+    trial = plan_trial(system, settings, task, seed=seed, fold=fold, final=fold is None)
     result, fitted = run_trial(trial, task, Runtime())
     record = Record(
         trial=trial,
@@ -78,6 +85,16 @@ def test_an_exported_trial_gives_the_trials_scores(workspace, tmp_path, seed, op
     assert (model.threshold, model.positive) == (result.calibration.threshold, "1")
     alike, same = model.score([("cat", "kitten"), ("cat", "cat")])
     assert alike == pytest.approx(same, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["fasttext-4", "encoder"])
+def test_an_exported_trial_finds_its_input_outside_the_workspace(workspace, tmp_path, monkeypatch, name):
+    if name == "encoder":
+        tiny_encoder(workspace.root / "encoder")
+    trial_id, result = recorded(workspace, 0, system="cosine", overrides={"cosine.inputs": [name]})
+    export(trial_id, tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
+    assert load("model").score(PAIRS) == pytest.approx(result.predictions["test"], abs=1e-5)
 
 
 def test_a_folds_model_says_so_and_has_no_test_results(workspace, tmp_path):

@@ -69,6 +69,11 @@ def test_given_settings_beat_its_choices_and_the_named_recipe(file, vectors, tmp
     assert (second["optimizer"], second["batch_size"]) == ("sgd", 9)
 
 
+def test_settings_that_the_system_does_not_read_get_a_warning(file, vectors, tmp_path):
+    output = train(file, tmp_path / "model", "--system", "cosine", vectors=vectors)
+    assert "--set train has no effect: --system cosine reads only cosine" in output.err
+
+
 def test_a_model_remembers_which_label_meant_yes(rare, vectors, tmp_path):
     file = write_pairs(tmp_path / "pairs.csv", [(a, b, int(same > 2)) for a, b, same in overlapping(200, seed=1)])
     train(file, tmp_path / "model", "--positive", "0", "--set", "train.epochs=6", vectors=vectors)
