@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,7 +18,7 @@ from .exports import Study, join, read_derived, read_exports, read_manifests, re
 from .folder import publish
 from .gold import derive
 from .render import render
-from .text import counted
+from .text import counted, printable
 
 
 def build_report(workspace: Workspace, *, from_exports: bool = False) -> None:
@@ -38,8 +37,7 @@ def build_report(workspace: Workspace, *, from_exports: bool = False) -> None:
     with FileLock(workspace.state / "report.lock"):
         publish(workspace.reports, report.files)
     text = f"{report.text}\n\nEverything, in a browser: {workspace.reports / 'index.html'}\nEvery trial: mpsim ui"
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))  # not every terminal has ρ and ±
+    print(printable(text))
     if missing:
         raise UserError(_lack(workspace, studies))
 

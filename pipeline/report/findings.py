@@ -22,7 +22,8 @@ def answer(studies: Sequence[Study]) -> list[Block]:
     if main is None or not (tasks := [task for task in _TASKS if task in paper_tasks(main)]):
         return []
     ablations = [change for task in tasks for change in changes_of(main, task) if change.quoted is not None]
-    return [*sample_caution(main.runs), *map(Paragraph, _which_matter(ablations)), headline_table(studies)]
+    opening = Paragraph(f"MP-CNN, trained here, against the figures of {paper.CITATION}.")
+    return [*sample_caution(main.runs), opening, headline_table(studies), *map(Paragraph, _which_matter(ablations))]
 
 
 def headline_table(studies: Sequence[Study]) -> Table:

@@ -75,20 +75,19 @@ def _counts(target: Target, scores: NDArray[np.float64], gold: NDArray[np.float6
 
 def _contrast(after: Sequence[Run], before: Sequence[Run], task: Task, split: str) -> Contrast:
     gold = task.splits[split].gold
-
-    def influence(runs: Sequence[Run], rows: slice) -> NDArray[np.float64]:
-        return np.array([_influence(record, split, rows, gold[rows]) for record in records_of(runs)])
-
-    exact = sampling_of([influence(after, rows) - influence(before, rows) for rows in _tracks(task, split)])
+    exact = sampling_of(
+        [_influence(after, split, rows, gold) - _influence(before, split, rows, gold) for rows in _tracks(task, split)]
+    )
     sampling = Sampling(exact.pairs, _rounded(exact.shared), _rounded(exact.total))
     return Contrast(results=results_of([*after, *before]), sampling=sampling)
 
 
-def _influence(record: Record, split: str, rows: slice, gold: NDArray[np.float64]) -> NDArray[np.float64]:
-    scores = np.array(record.result.predictions[split][rows])
-    if record.trial.target.binary:
-        return accuracy_influence(scores > _threshold(record), gold)
-    return pearson_influence(scores, gold)
+def _influence(runs: Sequence[Run], split: str, rows: slice, gold: NDArray[np.float64]) -> NDArray[np.float64]:
+    records = records_of(runs)
+    scores = np.array([record.result.predictions[split][rows] for record in records])  # [seeds, pairs]
+    if records[0].trial.target.binary:
+        return accuracy_influence(scores > [[_threshold(record)] for record in records], gold[rows])
+    return pearson_influence(scores, gold[rows])
 
 
 def _tracks(task: Task, split: str) -> list[slice]:

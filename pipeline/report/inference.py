@@ -29,16 +29,18 @@ class Sampling:
 
 
 def pearson_influence(predictions: NDArray[np.float64], gold: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Each pair's part in r, by the jackknife: r varies between samples as the mean of these does."""
+    """Each pair's part in r, by the jackknife: r varies between samples as their mean does. Shaped as `predictions`."""
     pairs = len(gold)
-    if np.ptp(predictions) == 0 or np.ptp(gold) == 0:
-        return np.zeros(pairs)
-    x, y = predictions - predictions.mean(), gold - gold.mean()
-    xy, xx, yy = (product.sum() - product * pairs / (pairs - 1) for product in (x * y, x * x, y * y))
-    # Without its one odd pair a series is constant, and r counts as 0, as in the metric.
-    varies = (xx > 1e-12 * xx.max()) & (yy > 1e-12 * yy.max())
-    without = np.divide(xy, np.sqrt(np.abs(xx * yy)), out=np.zeros(pairs), where=varies)
-    return np.asarray((pairs - 1) * (without.mean() - without))
+
+    def without_each(products: NDArray[np.float64]) -> NDArray[np.float64]:
+        sums = products.sum(axis=-1, keepdims=True)
+        left = sums - products * pairs / max(pairs - 1, 1)
+        return np.where(np.abs(left) > 1e-12 * np.abs(sums), left, 0.0)
+
+    x, y = _centred(predictions), _centred(gold)
+    scale = np.sqrt(without_each(x * x) * without_each(y * y))
+    r = np.divide(without_each(x * y), scale, out=np.zeros(x.shape), where=scale > 0)  # 0 if constant, as the metric
+    return (1 - pairs) * _centred(r)
 
 
 def accuracy_influence(answers: NDArray[np.bool_], gold: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -50,7 +52,7 @@ def sampling_of(tracks: Sequence[NDArray[np.float64]]) -> Sampling:
     shared = total = 0.0
     for differences in tracks:
         seeds, pairs = differences.shape
-        centred = differences - differences.mean(axis=1, keepdims=True)
+        centred = _centred(differences)
         scale = pairs * max(pairs - 1, 1) * len(tracks) ** 2
         of_mean = float(np.sum(centred.mean(axis=0) ** 2)) / scale
         of_each = float(np.sum(centred**2)) / seeds / scale
@@ -96,6 +98,11 @@ def verdict(change: float, p: float, quoted: float | None) -> str:
     if quoted is None:
         return "better" if change > 0 else "worse"
     return "confirmed" if (change > 0) == (quoted > 0) else "reversed"
+
+
+def _centred(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    shifted = values - values[..., :1]  # so that a constant series comes out as exact zeros
+    return np.asarray(shifted - shifted.mean(axis=-1, keepdims=True))
 
 
 def _margin(level: float, spread: float, seeds: int, sampling: Sampling) -> float:

@@ -3,8 +3,9 @@ import shutil
 import subprocess
 
 import pytest
-from made_up import entry, manifest, record
+from made_up import entry, manifest, record, scored, task
 
+from mpsim.pipeline.data.task_store import save_splits
 from mpsim.pipeline.errors import UserError
 from mpsim.pipeline.files import write_text
 from mpsim.pipeline.report.build import build_report
@@ -13,7 +14,8 @@ from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.validation import read_yaml
 from mpsim.pipeline.workspace import PACKAGE_ROOT, Workspace
 
-RECORDS = {"tables": [record(0.81), record(0.83, seed=1)], "extra": [record(0.5, "mine")]}
+MINE = task("mine", 30)
+RECORDS = {"tables": [record(0.81), record(0.83, seed=1)], "extra": [scored(MINE, "full", seed) for seed in (1, 2)]}
 
 
 def list_in_manifest(workspace, study, records):
@@ -25,6 +27,7 @@ def reported(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("reported"))
     workspace.params.write_text("studies: [tables]")
     write_text(workspace.studies / "tables.yaml", "")
+    save_splits(MINE, workspace.prepared / "mine")
     for study, records in RECORDS.items():
         list_in_manifest(workspace, study, records)
         for one in records:
@@ -49,22 +52,37 @@ def test_a_study_that_has_not_run_here_keeps_its_exports(workspace, reported):
     assert contents(workspace.reports) == contents(reported.reports)
 
 
+def test_what_was_derived_from_gold_labels_outlives_them_and_its_lack_shows(workspace, reported):
+    page = workspace.reports / "studies" / "extra" / "README.md"
+    shutil.rmtree(workspace.prepared)
+    (workspace.manifests / "extra.json").unlink()
+    build_report(workspace)
+    assert contents(workspace.reports) == contents(reported.reports)
+    assert "not derived" not in page.read_text()
+    (workspace.reports / "derived.json").unlink()
+    build_report(workspace)
+    assert "not derived" in page.read_text()
+
+
+def test_derived_figures_of_a_newer_format_are_refused_and_kept(workspace):
+    (workspace.reports / "derived.json").write_text('{"format": 2}')
+    with pytest.raises(UserError, match=r"derived\.json: format 2 needs a newer mpsim"):
+        build_report(workspace)
+    assert (workspace.reports / "derived.json").read_text() == '{"format": 2}'
+
+
 def test_a_moved_workspace_reports_the_same_bytes(workspace, reported, mpsim):
     shutil.rmtree(workspace.reports)
     printed = mpsim("report").stdout
     assert contents(workspace.reports) == contents(reported.reports)
-    for words in ("Table 4", "0.8200 ± 0.0141", "Results on mine", str(workspace.reports / "README.md")):
+    for words in ("Table 4", "0.8200 ± 0.0141", str(workspace.reports / "index.html")):
         assert words in printed
 
 
 def test_the_exports_alone_give_everything_else_without_mlflow_or_torch(workspace, reported, mpsim):
+    exports = [workspace.reports / name for name in ("records", "manifests", "derived.json")]
     for path in [*workspace.root.iterdir(), *workspace.reports.iterdir()]:
-        if path not in (
-            workspace.params,
-            workspace.reports,
-            workspace.reports / "records",
-            workspace.reports / "manifests",
-        ):
+        if path not in (workspace.params, workspace.reports, *exports):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     log = mpsim(
         "report", "--from-exports", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONIOENCODING": "ascii"}
@@ -96,7 +114,7 @@ def test_a_lost_database_leaves_the_exports_and_they_mend_it(workspace, reported
     with pytest.raises(UserError, match="mpsim import"):
         build_report(workspace)
     assert contents(workspace.reports) == contents(reported.reports)
-    assert import_records(workspace, workspace.reports) == "Imported 3 records; 0 already here."
+    assert import_records(workspace, workspace.reports) == "Imported 4 records; 0 already here."
     build_report(workspace)
     assert contents(workspace.reports) == contents(reported.reports)
 
@@ -118,8 +136,8 @@ def test_an_import_merges_by_id_and_changes_no_finished_result(reported, tmp_pat
     tracker, mine = Tracker(other := Workspace(tmp_path)), record(0.1)
     tracker.record(mine, study="own", variant="full")
     tracker.record(record(seed=1, outcome="pruned"), study="own", variant="full")
-    assert import_records(other, reported.root) == "Imported 2 records; 1 already here."
-    assert import_records(other, reported.reports) == "Imported 0 records; 3 already here."
+    assert import_records(other, reported.root) == "Imported 3 records; 1 already here."
+    assert import_records(other, reported.reports) == "Imported 0 records; 4 already here."
     assert tracker.read_study("tables") == {one.trial.id: one for one in (mine, RECORDS["tables"][1])}
 
 

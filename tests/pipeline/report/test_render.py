@@ -4,22 +4,18 @@ import json
 import re
 
 import pytest
-from made_up import entry, manifest, record
+from made_up import record, scored, studies_of, task
 
 from mpsim.pipeline.data.corpora import CORPORA
-from mpsim.pipeline.report.exports import join
 from mpsim.pipeline.report.render import render
 
 
-def rendered(missing=(), **studies):
-    """The files for studies of variants, each a list of (variant, record)."""
-    manifests = [manifest(name, [entry(one, variant) for variant, one in runs]) for name, runs in studies.items()]
-    records = {one.trial.id: one for runs in studies.values() for _, one in runs if one not in missing}
-    return render(join(manifests, records)).files
+def rendered(**studies):
+    return render(studies_of(**studies)).files
 
 
-def run(variant, score, task="sick", **more):
-    return variant, record(score, task, settings={"variant": variant, "score": score}, binary=task == "msrp", **more)
+def run(variant, score, name="sick", **more):
+    return variant, record(score, name, settings={"variant": variant, "score": score}, binary=name == "msrp", **more)
 
 
 def section(page, title):
@@ -38,11 +34,11 @@ def rows(text):
 def test_our_row_stands_beside_the_quoted_ones_with_its_facts():
     page = rendered(tables=[run("full", 0.87), run("full", 0.89, seed=1), run("full", 0.775, "msrp")])["README.md"]
     sick, msrp = section(page, "Table 2"), section(page, "Table 1")
-    assert row(sick, ["MP-CNN"]) == ["MP-CNN", "ours", "0.8800 ± 0.0141", "0.8300 ± 0.0141", "0.1200 ± 0.0141"]
-    assert row(sick, ["He, Gimpel and Lin (2015) MP-CNN"])[1:] == ["quoted", "0.8686", "0.8047", "0.2606"]
+    assert row(sick, ["MP-CNN"]) == ["MP-CNN", "ours", "0.8800 ± 0.0141", "0.8300 ± 0.0141", "0.1200 ± 0.0141", "2"]
+    assert row(sick, ["He, Gimpel and Lin (2015) MP-CNN"])[1:] == ["quoted", "0.8686", "0.8047", "0.2606", ""]
     for fact in ("test split", "over 2 seeds", "the sick corpus", "some vectors", "fast, 3 epochs", "abc123def456"):
         assert fact in sick
-    assert row(msrp, ["MP-CNN"])[2:] == ["77.50%", "82.50%"]
+    assert row(msrp, ["MP-CNN"])[2:] == ["77.50%", "82.50%", "1"]
     assert "1 seed, so small differences are noise" in msrp
     assert "Sample" not in page
 
@@ -60,8 +56,8 @@ def test_ablations_are_changes_paired_by_seed():
 def test_a_run_that_did_not_finish_never_shows_as_a_number(outcome):
     variant, full = run("full", 0.8, outcome=outcome.replace("missing", "finished"))
     files = rendered(tables=[(variant, full), run("ablation-3", 0.7)], missing=[full] if outcome == "missing" else [])
-    assert row(section(files["README.md"], "Table 2"), ["MP-CNN"])[2:] == [outcome.replace("_", " ")] * 3
-    assert row(section(files["README.md"], "Table 3"), ["MP-CNN"])[2:] == ["missing"]
+    assert row(section(files["README.md"], "Table 2"), ["MP-CNN"])[2:] == [*[outcome.replace("_", " ")] * 3, "0"]
+    assert row(section(files["README.md"], "Table 3"), ["MP-CNN"])[2:] == ["missing", "0"]
     assert row(section(files["README.md"], "Table 4"), ["2", "3"])[-1] == "missing"
     assert {line["variant"] for line in rows(files["results.csv"])} == {"ablation-3"}
     assert "predictions/sick.csv" not in files
@@ -81,6 +77,39 @@ def test_results_and_predictions_keep_the_contract():
     assert files["predictions/sick.csv"] == "seed_1,seed_2\n0.2,0.2\n0.45,0.45\n0.7,0.7\n"
     assert files["predictions/msrp.csv"] == "seed_0\n0\n1\n1\n"  # the run's own threshold is 0.4
     assert json.loads(files["metrics.json"])["tables"]["sick"]["test_pearson"] == 0.815
+
+
+def test_a_trial_that_several_studies_list_has_its_rows_once_and_full_means_one_thing():
+    full, twin = run("full", 0.81), run("twin-ours-glove", 0.6, system="twin_rnn")
+    files = rendered(
+        tables=[full, run("full", 0.9, "msrvid")],
+        systems=[full, twin, run("full", 0.5, "msrvid"), run("full", 0.79, "stsb")],
+        another=[("again", twin[1])],
+        **{"paper-recipe": [run("paper-recipe", 0.85, "msrvid")]},
+    )
+    tested = [line for line in rows(files["results.csv"]) if (line["split"], line["metric"]) == ("test", "pearson")]
+    assert sorted((line["system"], line["task"], line["variant"], line["value"]) for line in tested) == [
+        ("mpcnn", "msrvid", "full", "0.9"),
+        ("mpcnn", "msrvid", "paper-recipe", "0.85"),
+        ("mpcnn", "msrvid", "systems/full", "0.5"),
+        ("mpcnn", "sick", "full", "0.81"),
+        ("mpcnn", "stsb", "full", "0.79"),
+        ("twin_rnn", "sick", "twin-ours-glove", "0.6"),
+    ]
+    assert "predictions/stsb.csv" in files
+
+
+def test_tracks_are_tasks_in_the_results_and_the_predictions():
+    tracked = task("sts2017", 30, tracks=["4a", "5"])
+    full = scored(tracked, "full")
+    files = rendered(tasks=[tracked], systems=[("full", full)])
+    found = {line["task"]: line for line in rows(files["results.csv"]) if line["metric"] == "pearson"}
+    assert {name: (line["split"], float(line["value"])) for name, line in found.items()} == {
+        f"sts2017{track}": ("test", full.result.metrics[f"test{track}"]["pearson"]) for track in ("", "-4a", "-5")
+    }
+    for name, part in {"sts2017": slice(60), "sts2017-4a": slice(30), "sts2017-5": slice(30, 60)}.items():
+        written = [float(line["seed_1"]) for line in rows(files[f"predictions/{name}.csv"])]
+        assert written == full.result.predictions["test"][part]
 
 
 def test_another_study_gets_the_same_tables_and_never_stands_in_for_the_main_one():
@@ -118,15 +147,16 @@ def test_a_task_without_test_pairs_says_that_it_shows_dev_scores():
 
 
 def test_every_table_of_the_sample_says_so():
-    runs = [run("full", 0.5, task, corpus=CORPORA[task].sample_title) for task in ("msrp", "sick", "msrvid")]
-    assert rendered(tables=runs)["README.md"].count("not comparable") == 4
+    runs = [run("full", 0.5, name, corpus=CORPORA[name].sample_title) for name in ("msrp", "sick", "msrvid")]
+    page = rendered(tables=runs)["README.md"]
+    assert all("not comparable" in section(page, f"Table {number}") for number in (1, 2, 3, 4))
     for corpus in (CORPORA["sick"].title, "my_sample.csv"):
         assert "not comparable" not in rendered(tables=[run("full", 0.5, corpus=corpus)])["README.md"]
 
 
 def test_names_stay_text():
-    task, variant = "../=<b>a|b", "=SUM(1)\n[x](y) *z*"
-    files = rendered(tables=[run("full", 0.8, task), run(variant, 0.7, task)])
+    name, variant = "../=<b>a|b", "=SUM(1)\n[x](y) *z*"
+    files = rendered(tables=[run("full", 0.8, name), run(variant, 0.7, name)])
     assert r"Results on ../=\<b\>a\|b" in files["README.md"]
     assert r"| =SUM(1) \[x\](y) \*z\* " in files["README.md"]
     assert rows(files["results.csv"])[-1]["variant"] == "'=SUM(1) [x](y) *z*"
