@@ -1,0 +1,55 @@
+"""The MLP over sentence vectors of Arroyo-Fernández and Meza (2017), section 3.2."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .batching import Batch
+from .losses import Objective, SparseKL, objective_for
+from .network import Network
+from .pair_vector import pair_vector
+from .target import Target
+
+
+class NearestClass(SparseKL):
+    """Cross-entropy on scores that are rounded to a class. A prediction is the likeliest class."""
+
+    def distribution(self, labels: Tensor) -> Tensor:
+        return functional.one_hot(super().distribution(labels).argmax(1), self.outputs).float()
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return self._low + self._step * outputs.argmax(1).float()
+
+
+class MLP(Network):
+    """It reads a sentence as a single token, whose vector is the sentence's."""
+
+    def __init__(
+        self,
+        dim: int,
+        target: Target,
+        hidden_layers: Sequence[int],
+        difference_and_product: bool,
+        expected_score: bool,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.difference_and_product, self.expected_score = difference_and_product, expected_score
+        widths = [2 * dim, *hidden_layers]
+        self.dropout = nn.Dropout(dropout)
+        self.hidden = nn.ModuleList(nn.Linear(inputs, units) for inputs, units in pairwise(widths))
+        self.output = nn.Linear(widths[-1], self.objective(target).outputs)
+
+    def objective(self, target: Target) -> Objective:
+        return objective_for(target) if target.binary or self.expected_score else NearestClass(target.low, target.high)
+
+    def forward(self, batch: Batch) -> Tensor:
+        sentences = batch.tables[0][batch.tokens[0, :, 0]]  # [sentences, d]
+        p = pair_vector(sentences[batch.first], sentences[batch.second], self.difference_and_product)  # [pairs, 2d]
+        hidden = self.dropout(p)
+        for layer in self.hidden:
+            hidden = layer(hidden).relu()
+        outputs: Tensor = self.output(hidden)
+        return outputs

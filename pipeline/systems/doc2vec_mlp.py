@@ -1,0 +1,110 @@
+"""The MLP over doc2vec vectors of Arroyo-Fernández and Meza (2017) as a `System`."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, PositiveInt
+
+from ...model.recipe import Recipe
+from ...model.target import Target
+from ..data.pairs import Pairs, Sentence
+from ..embeddings.encoder import Tables
+from ..embeddings.table import Table
+from ..validation import Strict
+from .inputs import Inputs
+from .interface import Model, Needs, Runtime, Training
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..embeddings.doc2vec import SentenceVectors
+    from .neural import Blueprint
+
+_TABLE = "doc2vec"
+
+
+class Doc2VecSettings(Strict):
+    """The defaults are our variant."""
+
+    dim: int = Field(default=300, ge=2)
+    doc2vec_epochs: PositiveInt = 20
+    hidden_layers: tuple[PositiveInt, ...] = (80,)
+    # Ours: the paper has none of these.
+    difference_and_product: bool = True  # in place of concatenation
+    expected_score: bool = True  # learn and predict scores between the classes too
+    dropout: float = Field(default=0.5, ge=0, lt=1)  # on the pair vector
+
+
+class Settings(Strict):
+    doc2vec_mlp: Doc2VecSettings = Doc2VecSettings()
+    train: Recipe = Recipe(epochs=10, l2=1e-3)
+
+
+@dataclass(frozen=True)
+class Doc2VecMLP:
+    """To the network a sentence is one token, which it looks up in a table of sentence vectors."""
+
+    vectors: "SentenceVectors"
+    mlp: Model
+
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
+        return self.mlp.predict(_as_tokens(pairs), _tables(self.vectors, pairs))
+
+    def save(self, folder: Path) -> None:
+        self.vectors.save(folder)
+        self.mlp.save(folder)
+
+
+def needs(settings: Settings) -> Needs:
+    return Needs()
+
+
+def estimated_bytes(settings: Settings, training: Training) -> int:
+    dim, hidden_layers = settings.doc2vec_mlp.dim, settings.doc2vec_mlp.hidden_layers
+    words = {word.lower() for sentence in (*training.train.a, *training.train.b) for word in sentence.words}
+    return 4 * ((len(words) + dim) * dim + sum(inputs * units for inputs, units in pairwise([2 * dim, *hidden_layers])))
+
+
+def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
+    from ..embeddings.doc2vec import SentenceVectors
+    from .neural import NeuralModel
+
+    own, train, dev = settings.doc2vec_mlp, training.train, training.dev
+    vectors = SentenceVectors.learn([*train.a, *train.b], own.dim, own.doc2vec_epochs, training.seed)
+    tables = _tables(vectors, train, dev) if dev else _tables(vectors, train)
+    embedded = replace(training, train=_as_tokens(train), dev=dev and _as_tokens(dev), tables=tables)
+    return Doc2VecMLP(vectors, NeuralModel.fit(_blueprint(own), settings.train, embedded, runtime))
+
+
+def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
+    from ..embeddings.doc2vec import SentenceVectors
+    from .neural import NeuralModel
+
+    own = settings.doc2vec_mlp
+    return Doc2VecMLP(SentenceVectors.load(folder, own.dim), NeuralModel.load(_blueprint(own), folder, target, runtime))
+
+
+def _blueprint(own: Doc2VecSettings) -> "Blueprint":
+    from ...model.mlp import MLP
+    from .neural import Blueprint
+
+    def build(dim: int, target: Target, device: "torch.device") -> MLP:
+        mlp = MLP(dim, target, own.hidden_layers, own.difference_and_product, own.expected_score, own.dropout)
+        return mlp.to(device)
+
+    return Blueprint(build, Inputs([_TABLE], lowercase=False))
+
+
+def _as_tokens(pairs: Pairs[Sentence]) -> Pairs[Sentence]:
+    a, b = ([Sentence(sentence.text, (sentence.text,)) for sentence in side] for side in (pairs.a, pairs.b))
+    return Pairs(a, b, pairs.labels)
+
+
+def _tables(vectors: "SentenceVectors", *splits: Pairs[Sentence]) -> Tables:
+    sentences = {sentence.text: sentence for pairs in splits for sentence in (*pairs.a, *pairs.b)}
+    rows = {text: row for row, text in enumerate(sentences)}
+    return {_TABLE: Table(rows, vectors.embed(sentences.values()), "doc2vec")}

@@ -1,0 +1,86 @@
+"""The twin recurrent networks of Arroyo-Fernández and Meza (2017) as a `System`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from ...model.recipe import Recipe
+from ...model.target import Target
+from ..data.pairs import Pairs, Sentence
+from ..validation import Strict
+from .inputs import Inputs
+from .interface import Model, Needs, Runtime, Training
+
+if TYPE_CHECKING:
+    import torch
+
+    from .neural import Blueprint
+
+
+class TwinSettings(Strict):
+    """The defaults are our variant."""
+
+    inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
+    hidden_units: PositiveInt = 32  # of each recurrent layer: the "Time steps" of the paper's Table 2
+    maxout_units: PositiveInt = 100
+    maxout_pieces: PositiveInt = 4
+    attention: bool = True
+    train_pairs: PositiveInt | None = None  # learn from at most this many, drawn by the seed
+    dev_pairs: PositiveInt | None = None  # and judge the epochs on at most this many
+    # Ours: the paper has none of these.
+    difference_and_product: bool = True  # in place of concatenation
+    max_pooling: bool = True  # over time, in place of the last state
+    skip_connections: bool = True  # the word vectors and the lower layers join the sentence vector
+
+
+class Settings(Strict):
+    twin_rnn: TwinSettings = TwinSettings()
+    train: Recipe = Recipe(epochs=4, learning_rate=2e-3, batch_size=128)
+
+
+def needs(settings: Settings) -> Needs:
+    return Needs(settings.twin_rnn.inputs)
+
+
+def estimated_bytes(settings: Settings, training: Training) -> int:
+    own = settings.twin_rnn
+    dim, units = Inputs(own.inputs).dim(training.tables), own.hidden_units
+    lstm_width = 2 * units if own.attention else units
+    width = dim + 2 * lstm_width + 2 * units if own.skip_connections else units
+    recurrent = units * (4 * dim + 7 * lstm_width + 13 * units)  # the four layers have 4, 4, 3 and 1 gates
+    return 4 * (recurrent + 2 * width * own.maxout_pieces * own.maxout_units)
+
+
+def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
+    from .neural import NeuralModel
+
+    train = _at_most(settings.twin_rnn.train_pairs, training.train, training.seed)
+    dev = training.dev and _at_most(settings.twin_rnn.dev_pairs, training.dev, training.seed)
+    drawn = replace(training, train=train, dev=dev)
+    return NeuralModel.fit(_blueprint(settings.twin_rnn), settings.train, drawn, runtime)
+
+
+def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
+    from .neural import NeuralModel
+
+    return NeuralModel.load(_blueprint(settings.twin_rnn), folder, target, runtime)
+
+
+def _blueprint(own: TwinSettings) -> "Blueprint":
+    from ...model.twin_rnn import Twin, TwinRNN
+    from .neural import Blueprint
+
+    def build(dim: int, target: Target, device: "torch.device") -> TwinRNN:
+        twin = Twin(dim, own.hidden_units, own.attention, own.max_pooling, own.skip_connections)
+        return TwinRNN(twin, target, own.maxout_units, own.maxout_pieces, own.difference_and_product).to(device)
+
+    return Blueprint(build, Inputs(own.inputs))
+
+
+def _at_most(count: int | None, pairs: Pairs[Sentence], seed: int) -> Pairs[Sentence]:
+    if count is None:
+        return pairs
+    return pairs.take(np.sort(np.random.default_rng(seed % 2**64).permutation(len(pairs))[:count]))
