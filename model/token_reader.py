@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .batching import Indices
@@ -28,7 +29,7 @@ class _Pass(NamedTuple):
     padding: int  # so many tokens cost about as much as starting another pass
 
 
-_ON_CPU, _ON_GPU = _Pass(tokens=2048, padding=64), _Pass(tokens=16384, padding=4096)
+_ON_CPU, _ON_GPU = _Pass(tokens=2048, padding=80), _Pass(tokens=16384, padding=4096)
 
 
 class TokenReader(nn.Module):
@@ -37,30 +38,55 @@ class TokenReader(nn.Module):
     def __init__(self, transformer: nn.Module, most_tokens: int, takes_types: bool) -> None:
         super().__init__()
         self.transformer, self._most_tokens, self._takes_types = transformer, most_tokens, takes_types
+        self._takes_biases = _takes_biases(transformer)
 
-    def forward(self, texts: Sequence[Tokens]) -> Tensor:
-        """The vectors of all the texts' tokens, end to end: [tokens, dim]."""
+    def forward(self, texts: Sequence[Tokens], attention_across: float = 1.0) -> Tensor:
+        """The vectors of all the texts' tokens, end to end: [tokens, dim].
+
+        `attention_across` is a factor on the attention between two joined texts, where the transformer allows one.
+        """
         device = next(self.parameters()).device
-        ids, types, _ = np.pad(np.concatenate(texts, axis=1), [(0, 0), (0, 1)])  # the last token is the padding
-        starts = np.cumsum([0, *(len(text.ids) for text in texts)])
+        tokens = np.pad(np.concatenate(texts, axis=1), [(0, 0), (0, 1)])  # position -1 is the padding
+        starts = np.cumsum([0, *(len(text.ids) for text in texts[:-1])])
         pieces = [
             start + window
-            for start, text in zip(starts, texts, strict=False)
+            for start, text in zip(starts, texts, strict=True)
             for window in windows(text.sides, self._most_tokens)
         ]
-        vectors, owners = [], []
-        for rows in _padded_groups(pieces, _ON_CPU if device.type == "cpu" else _ON_GPU):
-            attended = rows >= 0
-            attended[:, 0] = True  # attention needs something to look at, even in an empty text
-            inputs = {"input_ids": ids[rows], "attention_mask": attended.astype(np.int64)}
-            if self._takes_types:
-                inputs["token_type_ids"] = types[rows]
-            output = self.transformer(**{name: torch.tensor(each, device=device) for name, each in inputs.items()})
-            vectors.append(output.last_hidden_state.flatten(0, 1))
-            owners.append(rows.ravel())
-        # A special token is in each window of its text, and keeps the vector from one.
-        tokens, places = np.unique(np.concatenate(owners), return_index=True)
-        return torch.cat(vectors).index_select(0, torch.tensor(places[tokens >= 0], device=device))
+        groups = list(_padded_groups(pieces, _ON_CPU if device.type == "cpu" else _ON_GPU))
+        vectors = [self._read(Tokens(*tokens[:, rows]), rows >= 0, attention_across, device) for rows in groups]
+        # A special token is in each window of its text, and keeps its vector from one of them.
+        positions, places = np.unique(np.concatenate(groups, axis=None), return_index=True)
+        return torch.cat(vectors).index_select(0, torch.tensor(places[positions >= 0], device=device))
+
+    def _read(self, padded: Tokens, real: NDArray[np.bool_], attention_across: float, device: torch.device) -> Tensor:
+        """Arrays of [texts, width] -> [texts × width, dim]"""
+        ids, types, sides, mask = (torch.tensor(each, dtype=torch.int64, device=device) for each in (*padded, real))
+        mask[:, 0] = 1  # attention needs something to look at, even in an empty text
+        if attention_across != 1 and self._takes_biases:
+            is_across = sides[:, None, :, None] + sides[:, None, None, :] == 1
+            mask = _as_biases(mask) + math.log(attention_across) * is_across
+        more = {"token_type_ids": types} if self._takes_types else {}
+        vectors: Tensor = self.transformer(input_ids=ids, attention_mask=mask, **more).last_hidden_state
+        return vectors.flatten(0, 1)
+
+
+def _as_biases(mask: Tensor) -> Tensor:
+    """[texts, width] of 0 and 1 -> [texts, 1, width, width], to be added to the attention's scores."""
+    biases = torch.where(mask == 1, 0.0, torch.finfo(torch.float32).min)
+    return biases[:, None, None, :].repeat(1, 1, mask.shape[1], 1)
+
+
+@torch.no_grad()
+def _takes_biases(transformer: nn.Module) -> bool:
+    """Whether it understands a mask in that form. BERT and its like do; a model that reads left to right doesn't."""
+    ids, mask = torch.tensor([[4, 5, 6, 0]]), torch.tensor([[1, 1, 1, 0]])
+    usual = transformer(input_ids=ids, attention_mask=mask).last_hidden_state
+    try:
+        biased = transformer(input_ids=ids, attention_mask=_as_biases(mask)).last_hidden_state
+    except (RuntimeError, ValueError, IndexError, AssertionError):
+        return False
+    return bool(biased.shape == usual.shape and torch.allclose(biased[:, :3], usual[:, :3], atol=1e-3))
 
 
 def windows(sides: Indices, most: int) -> list[Indices]:

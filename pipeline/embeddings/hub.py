@@ -25,7 +25,7 @@ def require_extra() -> None:
 def model_files(model: str, folder: Path) -> list[Path]:
     """The files of the model in `folder / model` or, if there is no such folder, of the hub's model of that name."""
     require_extra()
-    local = folder / os.path.expanduser(model)  # noqa: PTH111 (Path's raises an error for an unknown user)
+    local = Path.home() / model[2:] if model.startswith("~/") else folder / model
     if local.is_file():
         raise UserError(f"The encoder {local} is a file. Name the folder that holds the model's config.json.")
     files = _files_in(local if local.is_dir() else _from_hub(model, local))
@@ -42,8 +42,9 @@ def _from_hub(name: str, local: Path) -> Path:
     from huggingface_hub import errors
 
     def snapshot(*, cached: bool) -> Path:
-        wanted = {"allow_patterns": list(_FILES), "ignore_patterns": "*/*"}
-        return Path(hub.snapshot_download(name, local_files_only=cached, **wanted))
+        return Path(
+            hub.snapshot_download(name, allow_patterns=list(_FILES), ignore_patterns="*/*", local_files_only=cached)
+        )
 
     no_folder = f"There is no folder {local.absolute()}, and"
     try:
@@ -51,7 +52,7 @@ def _from_hub(name: str, local: Path) -> Path:
             if not _lacking(_files_in(found := snapshot(cached=True))):
                 return found
         # The download itself would wait for ever on a network that drops packets.
-        hub.model_info(name, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+        hub.HfApi().model_info(name, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
         say(f"Downloading {name} to {hub.constants.HF_HUB_CACHE}.")
         return snapshot(cached=False)
     except errors.HFValidationError:

@@ -25,13 +25,10 @@ class Transformer:
         try:
             with _quietly():
                 self._model, self._tokenizer = _load_model(folder), _load_tokenizer(folder)
-            positions = getattr(self._model.config, "max_position_embeddings", 0)
-            most_tokens = min(
-                limit for limit in (MOST_TOKENS, positions, self._tokenizer.model_max_length) if limit > 0
-            )
-            self.reader = TokenReader(self._model, most_tokens, "token_type_ids" in self._tokenizer.model_input_names)
             if max(self._tokenizer.get_vocab().values()) >= len(self._model.get_input_embeddings().weight):
                 raise ValueError("its tokenizer has tokens that its weights lack")
+            takes_types = "token_type_ids" in self._tokenizer.model_input_names
+            self.reader = TokenReader(self._model, self._most_tokens(), takes_types)
             self.dim = int(self.token_vectors(["a"], "cpu", threads=1)[0].shape[1])
         except MemoryError:
             raise
@@ -63,6 +60,14 @@ class Transformer:
         with _quietly():
             self._model.save_pretrained(folder)
             self._tokenizer.save_pretrained(folder)
+
+    def _most_tokens(self) -> int:
+        limits = (
+            MOST_TOKENS,
+            self._tokenizer.model_max_length,
+            getattr(self._model.config, "max_position_embeddings", 0),
+        )
+        return min(int(limit) for limit in limits if limit and limit > 0)  # "no limit" is written None, 0 or -1
 
 
 def _load_model(folder: Path) -> Any:

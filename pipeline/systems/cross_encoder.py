@@ -1,0 +1,49 @@
+"""A pretrained encoder, fine-tuned on both sentences at once, as a `System`."""
+
+from pathlib import Path
+
+from ...model.fine_tuning import FineTuning
+from ...model.recipe import Recipe
+from ...model.target import Target
+from ..embeddings.hugging_face import PretrainedEncoder
+from ..validation import Strict
+from .interface import Model, Needs, Runtime, Training
+
+
+class Settings(Strict):
+    cross_encoder: FineTuning = FineTuning()
+    # No L2: it would pull the pretrained weights towards zero.
+    train: Recipe = Recipe(epochs=3, learning_rate=7e-5, batch_size=16, l2=0.0, warmup=0.1)
+
+
+def needs(settings: Settings) -> Needs:
+    return Needs(("encoder",))
+
+
+def scoring_needs(settings: Settings) -> Needs:
+    """The trained model has its own copy of the encoder."""
+    return Needs()
+
+
+def estimated_bytes(settings: Settings, training: Training) -> int:
+    return 4 * _encoder(training).weight_count
+
+
+def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
+    from .fine_tuned import FineTunedModel
+
+    model = FineTunedModel(_encoder(training).load(), settings.cross_encoder, training.target, runtime)
+    model.fit(settings.train, training)
+    return model
+
+
+def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
+    from .fine_tuned import FineTunedModel
+
+    return FineTunedModel.load(folder, settings.cross_encoder, target, runtime)
+
+
+def _encoder(training: Training) -> PretrainedEncoder:
+    encoder = training.tables["encoder"]
+    assert isinstance(encoder, PretrainedEncoder)
+    return encoder

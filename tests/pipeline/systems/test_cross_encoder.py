@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from tiny_encoder import DIM, LAYERS, MOST_TOKENS, tiny_encoder
+
+from mpsim.model import checkpoint
+from mpsim.model.metrics import evaluate
+from mpsim.model.target import Target
+from mpsim.model.training import seeded
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.embeddings.hugging_face import open_encoder
+from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.systems import cross_encoder
+from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.validation import validate
+
+TEXTS = [
+    ("w1 w2", "w1 w3"),
+    ("", ""),
+    ("w4", ""),
+    ("你好", "[SEP]"),
+    ("w5 w6 " * MOST_TOKENS, "w6"),
+    ("w1", "Spelt out."),
+]
+AWKWARD = Pairs(*([Sentence(text, ()) for text in side] for side in zip(*TEXTS, strict=True)))
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    return open_encoder(str(tiny_encoder(tmp_path_factory.mktemp("tiny"))))
+
+
+@pytest.fixture(scope="module")
+def model(encoder, toy_task):
+    return fit(encoder, toy_task(), settings())
+
+
+@pytest.fixture
+def saved(model, tmp_path):
+    model.save(tmp_path)
+    return tmp_path
+
+
+def settings(train=None, **tuning):
+    recipe = {"epochs": 1, "batch_size": 32, "learning_rate": 3e-3, "l2": 0} | (train or {})
+    return cross_encoder.Settings(cross_encoder=tuning, train=recipe)
+
+
+def fit(encoder, task, chosen, seed=0, **runtime):
+    training = Training(task.target, task.train, task.dev, {"encoder": encoder}, seed)
+    return cross_encoder.fit(chosen, training, Runtime(**runtime))
+
+
+def load(folder):
+    return cross_encoder.load(folder, settings(), Target("graded", 0, 5), Runtime())
+
+
+@pytest.mark.parametrize(("binary", "metric"), [(False, "pearson"), (True, "accuracy")])
+def test_learns(encoder, toy_task, binary, metric):
+    task = toy_task(binary=binary, pairs=400, dev=False)
+    before, after = (
+        evaluate(task.target, fit(encoder, task, settings(recipe)).predict(task.train, {}), task.train.gold)[metric]
+        for recipe in ({"learning_rate": 1e-12}, {"epochs": 5})
+    )
+    assert after > before + 0.2
+
+
+def test_scores_lie_on_the_range_of_the_target(encoder, model, toy_task):
+    task = toy_task()
+    wide = Pairs(task.train.a, task.train.b, task.train.gold * 20 - 30)
+    moved = fit(encoder, replace(task, target=Target("graded", -30, 70), train=wide), settings())
+    np.testing.assert_allclose(moved.predict(AWKWARD, {}), model.predict(AWKWARD, {}) * 20 - 30, atol=0.05)
+
+
+def test_padding_and_batch_change_no_score(model):
+    alone = [model.predict(AWKWARD.take([row]), {})[0] for row in range(len(AWKWARD))]
+    np.testing.assert_allclose(model.predict(AWKWARD, {}), alone, atol=1e-4)
+    assert model.predict(AWKWARD.take([]), {}).shape == (0,)
+
+
+def test_attention_across_governs_how_much_one_sentence_changes_the_other(encoder):
+    transformer = encoder.load()
+
+    def change(attention_across):
+        one, other = (transformer.reader([transformer.tokens("w1", b)], attention_across)[1] for b in ("w2", "w3"))
+        return (one - other).norm()
+
+    assert 0 < change(0.01) < change(0.3) < change(1)
+
+
+@pytest.mark.parametrize("trained_layers", [1, None, LAYERS + 1])
+def test_only_the_top_layers_of_a_copy_are_trained(encoder, toy_task, tmp_path, trained_layers):
+    vectors = encoder.token_vectors(["w1 w2"], "cpu", 1)
+    fit(encoder, toy_task(dev=False), settings(trained_layers=trained_layers)).save(tmp_path)
+    encoder.save(tmp_path / "original")
+    before, after = (load_file(tmp_path / name / "model.safetensors") for name in ("original", "transformer"))
+    changed = {".".join(name.split(".")[:3]) for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {f"encoder.layer.{number}" for number in range(LAYERS)[-(trained_layers or LAYERS) :]}
+    np.testing.assert_array_equal(encoder.token_vectors(["w1 w2"], "cpu", 1), vectors)
+
+
+def test_a_seed_repeats_its_result_and_so_does_a_resumed_run(encoder, toy_task, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "INTERVAL_SECONDS", 0)
+    task, chosen, shares = toy_task(), settings({"epochs": 2}, dropout=True), []
+    first = fit(encoder, task, chosen, checkpoint=tmp_path / "rolling")
+    resumed = fit(encoder, task, chosen, checkpoint=tmp_path / "rolling", on_progress=shares.append)
+    assert shares[0] > 0.5
+    np.testing.assert_array_equal(first.predict(task.dev, {}), resumed.predict(task.dev, {}))
+    for other in (fit(encoder, task, chosen, seed=1), fit(encoder, task, settings({"epochs": 2}))):
+        assert not np.allclose(first.predict(task.dev, {}), other.predict(task.dev, {}))
+
+
+def test_a_saved_model_stands_alone(model, saved):
+    assert cross_encoder.scoring_needs(settings()).tables == ()
+    assert {file.suffix for file in saved.rglob("*") if file.is_file()} == {".json", ".safetensors"}
+    np.testing.assert_array_equal(load(saved).predict(AWKWARD, {}), model.predict(AWKWARD, {}))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda head: head.write_bytes(b"half"), "damaged"),
+        (lambda head: save_file({"weight": torch.zeros(1, 2)}, head, {"format": "1"}), "doesn't fit"),
+        (lambda head: save_file({}, head, {"format": "2"}), "needs a newer mpsim"),
+        (lambda head: (head.parent / "transformer" / "model.safetensors").unlink(), r"model\.safetensors"),
+    ],
+)
+def test_damaged_weights_are_refused(saved, damage, message):
+    damage(saved / "head.safetensors")
+    with pytest.raises(ValueError, match=message):
+        load(saved)
+
+
+def test_a_model_that_reads_left_to_right_and_has_no_special_tokens_serves_too(encoder, toy_task, tmp_path):
+    from transformers import GPT2Config, GPT2Model, GPT2Tokenizer
+
+    letters = {letter: row for row, letter in enumerate(["<|endoftext|>", *"w0123456789Ġ"])}
+    GPT2Tokenizer(vocab=letters, merges=[]).save_pretrained(tmp_path)
+    with seeded(torch.device("cpu"), 0):
+        GPT2Model(GPT2Config(vocab_size=len(letters), n_positions=64, n_embd=DIM, n_layer=1, n_head=2)).save_pretrained(
+            tmp_path
+        )
+    decoder, task = open_encoder(str(tmp_path)), toy_task(pairs=32, dev=False)
+    damped, plain = (fit(decoder, task, settings(attention_across=each)) for each in (0.1, 1))
+    np.testing.assert_array_equal(damped.predict(AWKWARD, {}), plain.predict(AWKWARD, {}))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_model_trained_on_a_gpu_scores_alike_on_the_cpu(encoder, toy_task, tmp_path):
+    model = fit(encoder, toy_task(), settings(), device="cuda")
+    model.save(tmp_path)
+    np.testing.assert_allclose(load(tmp_path).predict(AWKWARD, {}), model.predict(AWKWARD, {}), atol=1e-2)
+
+
+def test_the_best_epoch_needs_dev_pairs(encoder, toy_task):
+    with pytest.raises(UserError, match="needs dev pairs"):
+        fit(encoder, toy_task(dev=False), settings({"keep": "best"}))
+
+
+@pytest.mark.parametrize("wrong", [{"trained_layers": 0}, {"attention_across": 0}, {"head_rate": -1}])
+def test_a_bad_setting_is_named(wrong):
+    with pytest.raises(UserError, match=f"cross_encoder: {next(iter(wrong))} must be"):
+        validate(cross_encoder.Settings, {"cross_encoder": wrong}, "params.yaml")
