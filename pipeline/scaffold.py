@@ -49,7 +49,7 @@ def run_demo(folder: Path) -> None:
     _dvc(workspace, "repro", "--force", "--single-item", "report")
     say(
         f"\nThat was the whole pipeline, on a small sample. Next:\n"
-        f"  the tables and figures   {folder / 'reports' / 'README.md'}\n"
+        f"  the tables and figures   {folder / 'reports' / 'index.html'}\n"
         f"  every trial, in MLflow   cd {folder} && mpsim ui\n"
         f"  the real corpora         make reproduce   (outside the checkout: mpsim init DIR)\n"
         f"  your own pairs           mpsim train pairs.csv --out my-model"

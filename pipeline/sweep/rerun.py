@@ -17,8 +17,10 @@ from ..workspace import Workspace
 from .allowance import allowed_gpus
 
 _STUDY = "rerun"
-_INPUTS = {split: f"the {split} pairs" for split in ("train", "dev", "test")} | {
-    name: f"the {name}" for name in ("parse", "tracks", "encoder")
+_INPUTS = {
+    **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
+    **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
+    "encoder_code": "the code that runs the encoder",
 }
 
 

@@ -14,6 +14,8 @@ from ..validation import Strict
 from .task import Fold, Task
 
 _HERE = Path(__file__).resolve().parent
+_PIPELINE = _HERE.parent
+_PLUMBING = {_PIPELINE / f"{name}.py" for name in ("console", "errors", "files", "stored", "validation")}
 
 
 class Trial(Strict):
@@ -43,6 +45,10 @@ def plan_trial(
     for name in needs.tables:
         if name not in task.tables:
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
+    inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
+    if "encoder" in inputs:
+        # A table's digest covers its vectors. An encoder's are computed during the trial, by this code.
+        inputs["encoder_code"] = _digest_of(_PIPELINE / "embeddings" / "hugging_face.py")
     return Trial(
         system=system,
         task=task.name,
@@ -51,7 +57,7 @@ def plan_trial(
         seed=seed,
         fold=fold,
         final=final,
-        inputs=task.digests(needs.tables, parse=needs.parse, with_test=final),
+        inputs=inputs,
         code=code_digest(system),
     )
 
@@ -64,7 +70,10 @@ def needs_of(system: str, settings: dict[str, Any]) -> Needs:
 @cache
 def code_digest(system: str) -> str:
     """The digest of the system, all that it imports, and the code that splits its data and scores its results."""
-    root = _HERE.parent.parent
-    files = imported_files(root / "pipeline" / "systems" / f"{system}.py", _HERE / "task.py", _HERE / "fitted.py")
-    plumbing = {root / "pipeline" / f"{name}.py" for name in ("console", "errors", "files", "validation")}
-    return source_digest((files | {_HERE / "run.py"}) - plumbing)
+    files = imported_files(_PIPELINE / "systems" / f"{system}.py", _HERE / "task.py", _HERE / "fitted.py")
+    return source_digest((files | {_HERE / "run.py"}) - _PLUMBING)
+
+
+@cache
+def _digest_of(module: Path) -> str:
+    return source_digest(imported_files(module) - _PLUMBING)
