@@ -10,9 +10,10 @@ from ...model.metrics import LOWER_IS_BETTER
 from ..console import say
 from ..data.reading import Reading, ReadOptions
 from ..errors import UserError
+from ..report.inference import CONFIDENCE
 from ..report.page import Block, Heading, Row, Table, as_markdown
 from ..saved.model import SavedModel
-from .intervals import CONFIDENCE, RESAMPLES, Estimate, Judge, paired_bootstrap
+from .intervals import RESAMPLES, Estimate, Judge, paired_bootstrap
 from .labelled import metrics_of, read_for
 
 _LONGEST_TEXT = 200

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..report.inference import CONFIDENCE
+
 RESAMPLES = 1000
-CONFIDENCE = 0.95
 
 # From the numbers of some pairs to one model's metrics on them. A metric may be missing where it is undefined.
 Judge = Callable[[NDArray[np.int64]], dict[str, float]]
