@@ -36,6 +36,7 @@ stages:
       paragram: {path: "${embeddings.paragram.path}", also: data/embeddings/glove}
       pos: {path: "${embeddings.pos.path}", also: data/raw/spacy}
       learned: {path: "${embeddings.learned.path}", also: data/prepared}
+      fasttext: {path: "${embeddings.fasttext.path}", also: "${embeddings.fasttext.corpus}"}
     do:
       cmd: mpsim embed ${key}
       deps:
@@ -63,7 +64,13 @@ stages:
         - model
         - pipeline
       params:
+        - embeddings.encoder
         - mpcnn
+        - twin_rnn
+        - doc2vec_mlp
+        - aligner
+        - cosine
+        - cross_encoder
         - train
         - tuned
       outs:

@@ -87,12 +87,30 @@ embeddings:
     window: 5
     epochs: 10
     seed: 0
+  fasttext:
+    dims: [20, 50, 100, 200, 300]  # a table of each size: fasttext-20 and so on
+    tasks: [sts2017, sts-past]     # null: all
+    path: data/prepared        # learnt here; or a .vec or .bin file, reduced to each size
+    url: null                  # or a download: fasttext, or an address
+    checksum: null
+    member: null
+    corpus: data/prepared      # each task's training sentences; or a text file
+    window: 5
+    epochs: 5
+    learning_rate: 0.15        # for little text; fastText's own is 0.05
+    min_count: 1
+    ngrams: [3, 6]
+    buckets: 20000
+    threads: 1                 # with more, the seed no longer decides the vectors
+    seed: 0
+  encoder:
+    model: sentence-transformers/all-MiniLM-L6-v2   # a Hugging Face name, or a folder
 
 # The files of sweeps/ that `dvc repro` runs.
 studies: [tables, sick-grid, sick-search]
 
 mpcnn:
-  inputs: [glove]              # any of glove, pos, paragram, learned
+  inputs: [glove]              # any of glove, pos, paragram, learned, fasttext-N; or [encoder]
   lowercase: true
   update_embeddings: false
   pos_scale: 1.0               # a factor on the POS columns
@@ -109,6 +127,21 @@ mpcnn:
   hidden_units: 150
   dropout: 0.0
 
+aligner:
+  inputs: [glove]              # tables of word vectors, such as fasttext-200
+  alignment: best_match        # ours; or cross, the paper's, which ignores the two below
+  floor: 0.2                   # a cosine up to this is no match
+  common_share: 0.03           # a word in this share of the training sentences weighs half
+
+cosine:
+  inputs: [glove]              # tables of word vectors, or [encoder]
+
+cross_encoder:
+  trained_layers: null         # counted from the top; null: all. The embeddings stay frozen
+  attention_across: 0.15       # a factor on the attention between the two sentences; 1 leaves it as it is
+  head_rate: 5.0               # a factor on the learning rate of the new weights
+  dropout: false               # the transformer's own
+
 train:
   recipe: fast                 # paper replaces everything from optimizer to embedding_rate
   epochs: 6
@@ -124,7 +157,7 @@ train:
   keep: last                   # best: the best epoch on dev pairs; average: the mean of the later half
   balance_classes: false
 
-# Where a task departs from the sections above.
+# Where a system departs from the sections above: on `all` tasks, and then on single ones.
 tuned:
   mpcnn:
     msrvid:
@@ -132,3 +165,12 @@ tuned:
     msrp:
       mpcnn: {inputs: [glove, pos, paragram], update_embeddings: true, hidden_units: 250}
       train: {epochs: 4, hidden_rate: 0.1}
+  cross_encoder:
+    all:
+      train: {epochs: 3, learning_rate: 7.0e-5, batch_size: 16, l2: 0.0, warmup: 0.1}
+    # Fewer layers and epochs, to spare the CPU.
+    sick: {cross_encoder: {trained_layers: 3}}
+    msrvid: {cross_encoder: {trained_layers: 3}}
+    msrp: {cross_encoder: {trained_layers: 4}, train: {learning_rate: 1.0e-4}}
+    stsb: {cross_encoder: {trained_layers: 3}, train: {epochs: 2}}
+    sts2017: {cross_encoder: {trained_layers: 3}, train: {epochs: 1}}

@@ -11,6 +11,7 @@ embeddings:
   paragram: {dim: 10}
   pos: {dim: 10}
   learned: {dim: 10}
+  fasttext: {dims: [10], tasks: [sick], buckets: 500}
 studies: [tables, sick-grid]
 mpcnn: {per_dimension_filters: 2, hidden_units: 32}
 train: {epochs: 4, batch_size: 16}
