@@ -127,6 +127,26 @@ mpcnn:
   hidden_units: 150
   dropout: 0.0
 
+twin_rnn:
+  inputs: [glove]
+  hidden_units: 32             # of each recurrent layer
+  maxout_units: 100
+  maxout_pieces: 4
+  attention: true
+  train_pairs: null            # learn from at most this many pairs
+  dev_pairs: null              # and judge the epochs on at most this many
+  difference_and_product: true # ours; false concatenates, as the paper does
+  max_pooling: true            # ours; false takes the last state
+  skip_connections: true       # ours: word vectors and lower layers join the sentence vector
+
+doc2vec_mlp:
+  dim: 300
+  doc2vec_epochs: 20
+  hidden_layers: [80]
+  difference_and_product: true # ours; false concatenates, as the paper does
+  expected_score: true         # ours; false learns and predicts whole classes
+  dropout: 0.5                 # ours, on the pair vector
+
 aligner:
   inputs: [glove]              # tables of word vectors, such as fasttext-200
   alignment: best_match        # ours; or cross, the paper's, which ignores the two below
@@ -165,6 +185,16 @@ tuned:
     msrp:
       mpcnn: {inputs: [glove, pos, paragram], update_embeddings: true, hidden_units: 250}
       train: {epochs: 4, hidden_rate: 0.1}
+  twin_rnn:
+    all:
+      train: {epochs: 4, learning_rate: 2.0e-3, batch_size: 128}
+    msrvid:
+      train: {epochs: 12, batch_size: 32}
+  doc2vec_mlp:
+    all:
+      train: {epochs: 10, l2: 1.0e-3}
+    msrvid:
+      train: {epochs: 40}
   cross_encoder:
     all:
       train: {epochs: 3, learning_rate: 7.0e-5, batch_size: 16, l2: 0.0, warmup: 0.1}

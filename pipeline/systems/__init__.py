@@ -6,7 +6,7 @@ from ..errors import UserError, suggestion
 from .interface import System
 
 # Each is a module of this package that has what `System` lists.
-SYSTEMS = ("mpcnn", "aligner", "cosine", "cross_encoder")
+SYSTEMS = ("mpcnn", "twin_rnn", "doc2vec_mlp", "aligner", "cosine", "cross_encoder")
 
 
 def find_system(name: str) -> System:
