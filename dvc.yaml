@@ -58,21 +58,12 @@ stages:
     do:
       cmd: mpsim sweep sweeps/${item}.yaml
       deps:
+        - params.yaml
         - sweeps
         - data/prepared
         - data/embeddings
         - model
         - pipeline
-      params:
-        - embeddings.encoder
-        - mpcnn
-        - twin_rnn
-        - doc2vec_mlp
-        - aligner
-        - cosine
-        - cross_encoder
-        - train
-        - tuned
       outs:
         - manifests/${item}.json
 

@@ -7,16 +7,11 @@ stages:
       - mpsim sweep sweeps/transformers.yaml
       - cp manifests/transformers.json data/transformers.json
     deps:
+      - params.yaml
       - sweeps
       - data/prepared
       - model
       - pipeline
-    params:
-      - embeddings.encoder
-      - mpcnn
-      - cosine
-      - cross_encoder
-      - train
-      - tuned
     outs:
-      - data/transformers.json
+      - data/transformers.json:
+          persist: true  # else DVC might restore an older copy, and leave the manifest as it is

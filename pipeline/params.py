@@ -58,7 +58,8 @@ class Params(Strict):
             for key, value in flatten(self.settings(system, task)).items():
                 if key in written and written[key] not in (value, defaults[key]):
                     layer = next((name for name in layers if layers[name].get(key) == value), "train.recipe")
-                    yield f"{key} is {written[key]}, but {layer} makes it {value} for {task}."
+                    scope = "" if task == ALL_TASKS else f" for {task}"
+                    yield f"{key} is {written[key]}, but {layer} makes it {value}{scope}."
 
     def _tuned(self, system: str, task: str) -> dict[str, dict[str, Any]]:
         """The layers between the base and a trial, by their place in the file."""

@@ -1,6 +1,7 @@
 """Read what the download, preprocess and embeddings stages left in a workspace."""
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from .data.download import downloaded_model
@@ -19,6 +20,8 @@ from .params import load_params
 from .trial.task import Task
 from .workspace import Workspace
 
+_shared_encoder = lru_cache(maxsize=1)(named_encoder)  # all tasks get the same one, so it reaches a worker once
+
 
 def load_task(workspace: Workspace, name: str) -> Task:
     """The task with its tables. Each is read on first use, and cut down to the task's own words or tags."""
@@ -29,7 +32,7 @@ def load_task(workspace: Workspace, name: str) -> Task:
 
     def read(table: str) -> Table | Encoder:
         if table == ENCODER:
-            return named_encoder(settings.encoder, workspace.root).table
+            return _shared_encoder(settings.encoder, workspace.root).table
         return task.cut(load_table(_table_folder(workspace, name, table, settings)))
 
     return replace(task, tables=LazyTables(settings.names, read))
@@ -39,7 +42,7 @@ def load_vectors(workspace: Workspace, task: str, table: str) -> Whole:
     """One of a task's tables in full, as a saved model needs it for words that the task lacks."""
     settings = _settings(workspace)
     if table == ENCODER:
-        return named_encoder(settings.encoder, workspace.root)
+        return _shared_encoder(settings.encoder, workspace.root)
     return reopen(_table_folder(workspace, task, table, settings), workspace.root)
 
 

@@ -15,7 +15,7 @@ from ..display import table
 from ..embeddings.table import Table
 from ..embeddings.whole import Whole, whole_input
 from ..errors import UserError
-from ..params import Params, load_params
+from ..params import ALL_TASKS, Params, load_params
 from ..saved.card import metric_rows, output_of
 from ..saved.description import describe
 from ..saved.folder import check_destination
@@ -63,6 +63,10 @@ class Configuration:
         every_section = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
         for key in sorted(merge(assignments).keys() & every_section - sections.keys()):
             warn(f"--set {key} has no effect: --system {system} reads only {' and '.join(sections)}.")
+        if file:
+            for text in load_params(file).without_effect(system, [ALL_TASKS]):
+                if text.partition(" ")[0] not in flatten(merge(assignments)):
+                    warn(f"{file}: {text}")
         # Given again on top, so that they also beat a named recipe.
         self._overrides = {name: section for name, section in merge(assignments).items() if name in sections}
 

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from ..embeddings.settings import ENCODER
 from ..trial.cost import Cost
 from . import paper, semeval_paper
 from .derived import finished
 from .exports import MAIN_STUDY, Run, Study, records_of, select
-from .facts import inputs_of, provenance_notes, sample_caution
+from .facts import inputs_of, is_sample, provenance_notes, sample_caution
 from .page import Block, Caution, Cell, Heading, Row, Table
 from .scores import NO_FIGURE, absence, headline_of, ids_of, metric_title, score_cell, scores_of, split_of
 
 SYSTEMS_STUDY, ENCODERS_STUDY = STUDIES = ("systems", "transformers")
 
+_TUNED_ON_THE_POOL = {"twin_rnn", "doc2vec_mlp"}
 _TASK_ORDER = ("sick", "msrvid", "msrp", "stsb", semeval_paper.TASK)
 _LABELS = {
     paper.BASELINE: "MP-CNN",
@@ -73,6 +75,11 @@ def comparison(studies: Sequence[Study]) -> list[Block]:
         used += runs
     header = ["System", "Vectors", *(column.title for column in columns), "Training, s", "Pairs/s", "Size, MB"]
     notes = [_scores_note(columns, used), _costs_note(timed, used)]
+    if _TUNED_ON_THE_POOL & {run.entry.system for run in used} and not is_sample(used):
+        notes.append(
+            "The defaults of twin_rnn and doc2vec_mlp were chosen on the dev pairs of sts2017. Those hold no 2017 "
+            "track, but some test pairs of MSRVID, MSRP and the STS Benchmark, which may flatter these two a little."
+        )
     if not any(study.name == ENCODERS_STUDY for study in studies):
         notes.append(
             f"Systems on a pretrained encoder join this table once the optional study {ENCODERS_STUDY} has run."
@@ -146,7 +153,7 @@ def _rough(figure: float) -> str:
 
 
 def _reads_an_encoder(runs: Sequence[Run]) -> bool:
-    return any("encoder" in record.provenance.sources for record in records_of(runs))
+    return any(ENCODER in record.provenance.sources for record in records_of(runs))
 
 
 def _scores_note(columns: Sequence[_Column], used: Sequence[Run]) -> str:
@@ -165,5 +172,5 @@ def _costs_note(timed: _Column, used: Sequence[Run]) -> str:
     clock = "CPU seconds" if devices == ["cpu"] else f"CPU seconds on a CPU, else elapsed (run on {', '.join(devices)})"
     return (
         f"Training time, scoring speed and size are those on {timed.title}. Times are {clock}, and leave out "
-        "tokenising and making the vectors. Size leaves out the vectors that a system reads, a frozen encoder too."
+        "tokenising and building word tables. Size leaves out the vectors that a system reads, a frozen encoder too."
     )

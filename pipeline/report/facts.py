@@ -1,6 +1,5 @@
 """What a table says of its own making, from the records behind it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +12,6 @@ from .scores import NO_FIGURE
 from .text import counted
 
 _SAMPLE_MARK = "a model-labelled sample"  # in the source of each bundled corpus
-_REMARKS = re.compile(r"; (?![^(]*\)).*")  # what follows a corpus's name and credit
 _MOST_LISTED = 6
 
 
@@ -57,12 +55,10 @@ def inputs_of(runs: Sequence[Run]) -> str:
 
 
 def provenance_notes(runs: Sequence[Run]) -> list[str]:
-    """A line for the corpora, one for the vectors, and one for the recipe and the commit."""
+    """A line for each corpus, one for the vectors, and one for the recipe and the commit."""
     if not (records := records_of(runs)):
         return []
     corpora = [record.provenance.sources.get("corpus", "unknown") for record in records]
-    if len(set(corpora)) > 1:
-        corpora = [_REMARKS.sub("", corpus) for corpus in corpora]
     vectors: dict[str, dict[str, None]] = defaultdict(dict)
     for record in records:
         for name, source in record.provenance.sources.items():
@@ -71,7 +67,7 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
     described = [f"{', '.join(names)} = {source}" for source, names in vectors.items()]
     commits = (record.provenance.commit or f"none (installed code {record.trial.code})" for record in records)
     return [
-        f"Corpus: {_listed(corpora)}.",
+        *(f"Corpus: {corpus.rstrip('.')}." for corpus in dict.fromkeys(corpora)),
         *([f"Vectors: {'; '.join(described)}."] if described else []),
         f"Recipe: {_recipes(records)}. Commit: {_listed(commits, ', ')}.",
     ]

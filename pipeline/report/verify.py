@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from scipy.special import stdtrit
@@ -19,7 +19,7 @@ from .published import FILE_NAME, Summary, fingerprint, published_text, read_pub
 from .scores import metric_title, score_text, size_text
 from .text import counted
 
-_COVERAGE = 0.99
+_COVERAGE = 0.95  # for all the compared scores at once
 _ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much
 _LARGEST_SHOWN = 3
 
@@ -28,6 +28,7 @@ _LARGEST_SHOWN = 3
 class Check:
     ours: Summary
     published: Summary
+    among: int = 1  # how many scores are judged together
 
     @property
     def difference(self) -> float:
@@ -41,7 +42,7 @@ class Check:
             return None
         variance = sum((side.seeds - 1) * (side.spread or 0) ** 2 for side in sides) / freedom
         error = math.sqrt(variance * sum(1 / side.seeds for side in sides))
-        return max(float(stdtrit(freedom, (1 + _COVERAGE) / 2)) * error, _ROUNDING)
+        return max(float(stdtrit(freedom, 1 - (1 - _COVERAGE) / self.among / 2)) * error, _ROUNDING)
 
     @property
     def outside(self) -> bool:
@@ -63,6 +64,8 @@ def verify(workspace: Workspace) -> str:
 
     ours = summarise(workspace.reports, made_here)
     checks = [Check(summary, published[summary.key]) for summary in ours if summary.key in published]
+    judged = sum(check.limit is not None for check in checks)
+    checks = [replace(check, among=judged) for check in checks]
     copies = len({run.entry.trial_id for run in runs if run.record and fingerprint(run.record) in theirs})
     left_out = f"Left out: {counted(copies, 'run')} from which {path} was made, since a run can't check itself."
     blocks = _findings(checks, len(published)) if checks else [Paragraph(f"Nothing to compare with {path}.")]
@@ -106,7 +109,7 @@ def _findings(checks: Sequence[Check], published: int) -> list[Block]:
         blocks.append(
             Paragraph(
                 f"Within the spread of the seeds: {len(judged) - len(outside):,} of {counted(len(judged), 'score')}. "
-                f"A limit is the difference that other seeds stay within {_COVERAGE:.0%} of the time."
+                f"Other seeds stay within all these limits at once {_COVERAGE:.0%} of the time or more."
             )
         )
         if outside:

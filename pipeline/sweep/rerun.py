@@ -20,7 +20,7 @@ _STUDY = "rerun"
 _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
-    "encoder_code": "the code that runs the encoder",
+    "vector_code": "the code that computes vectors",
 }
 
 

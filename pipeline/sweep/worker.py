@@ -24,6 +24,7 @@ from ..trial.task import Task
 from ..trial.trial import Trial, code_digest
 from ..validation import Strict
 from .cluster import node_name
+from .warm_up import warm_up
 
 _HEARTBEAT_SECONDS = 1.0
 
@@ -144,6 +145,7 @@ class _Run:
             on_epoch=lambda epoch: self._news.put(self._advanced(epoch)),
         )
         self._news.put(Started(self._node, self._gpus, provenance(trial, task, runtime), warning))
+        warm_up(trial, task, runtime)
         self._started = time.monotonic()
         result, fitted = run_trial(trial, task, runtime)
         return Ended(result, _files_of(fitted.model) if fitted and order.send_weights else {})

@@ -56,7 +56,10 @@ class Model(Protocol):
 
 
 class System(Protocol):
-    """A module that imports quickly: heavy libraries wait until `fit` or `load`."""
+    """A module that imports quickly: heavy libraries wait until `fit` or `load`.
+
+    If its saved model reads less than its training did, it also has `scoring_needs`, in the form of `needs`.
+    """
 
     @property
     def Settings(self) -> type[BaseModel]:

@@ -1,10 +1,12 @@
 """A trial is a value: all that can change its result, and nothing else."""
 
+import inspect
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ...model.target import Target
+from ..embeddings.table import Table
 from ..errors import UserError, suggestion
 from ..files import value_digest
 from ..source_digest import imported_files, source_digest
@@ -46,9 +48,9 @@ def plan_trial(
         if name not in task.tables:
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
     inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
-    if "encoder" in inputs:
-        # A table's digest covers its vectors. An encoder's are computed during the trial, by this code.
-        inputs["encoder_code"] = _digest_of(_PIPELINE / "embeddings" / "hugging_face.py")
+    # A plain table's digest covers all its vectors. Other kinds compute some during the trial, so their code counts.
+    if kinds := frozenset(type(task.tables[name]) for name in needs.tables) - {Table}:
+        inputs["vector_code"] = _code_of(kinds)
     return Trial(
         system=system,
         task=task.name,
@@ -67,13 +69,18 @@ def needs_of(system: str, settings: dict[str, Any]) -> Needs:
     return found.needs(found.Settings.model_validate(settings))
 
 
+def system_files(system: str) -> set[Path]:
+    return imported_files(_PIPELINE / "systems" / f"{system}.py")
+
+
 @cache
 def code_digest(system: str) -> str:
     """The digest of the system, all that it imports, and the code that splits its data and scores its results."""
-    files = imported_files(_PIPELINE / "systems" / f"{system}.py", _HERE / "task.py", _HERE / "fitted.py")
+    files = system_files(system) | imported_files(_HERE / "task.py", _HERE / "fitted.py")
     return source_digest((files | {_HERE / "run.py"}) - _PLUMBING)
 
 
 @cache
-def _digest_of(module: Path) -> str:
-    return source_digest(imported_files(module) - _PLUMBING)
+def _code_of(kinds: frozenset[type]) -> str:
+    files = imported_files(*(Path(inspect.getfile(kind)).resolve() for kind in kinds))
+    return source_digest(file for file in files - _PLUMBING if file.is_relative_to(_PIPELINE.parent))

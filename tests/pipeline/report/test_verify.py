@@ -66,15 +66,15 @@ def test_a_repeat_is_judged_by_the_spread_and_one_seed_is_not_judged(clone, mpsi
     systems = runs("cosine-glove", 0.6, task="stsb", seconds=9) + runs("mine", 0.5, task="stsb")
     reported(clone, THEIRS, tables=tables, systems=systems)
     text = mpsim("verify", cwd=clone).stdout
-    # t(4 df, 99%) = 4.604, times 0.001 * sqrt(2/3)
+    # t(4 df, 95% for four scores at once) = 4.315, times 0.001 * sqrt(2/3)
     assert row(text, "SICK", "full", "Pearson's r") == [
         "0.8800 ± 0.0010",
         "0.8820 ± 0.0010",
         "+0.0020",
-        "±0.0038",
+        "±0.0035",
         "yes",
     ]
-    assert row(text.partition("Further off")[2], "SICK", "ablation-3")[-3:] == ["-0.0100", "±0.0038", "NO"]
+    assert row(text.partition("Further off")[2], "SICK", "ablation-3")[-3:] == ["-0.0100", "±0.0035", "NO"]
     assert row(text, "STS Benchmark", "cosine-glove")[-3:] == ["-0.1000", "–", "–"]
     assert "3 of 4 scores" in text
     assert "Left out: 1 score of" in text
@@ -97,7 +97,7 @@ def test_the_published_runs_do_not_check_themselves_after_an_import(clone):
 def test_a_workspace_without_the_file_takes_the_installed_one(clone, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(module, "PACKAGE_ROOT", clone)
     workspace = reported(tmp_path_factory.mktemp("own"), ["tables"], tables=runs("full", 0.88, seconds=9))
-    assert row(verify(workspace), "SICK", "full", "Pearson's r")[-2:] == ["±0.0115", "yes"]
+    assert row(verify(workspace), "SICK", "full", "Pearson's r")[-2:] == ["±0.0088", "yes"]
 
 
 def test_the_sample_has_nothing_to_compare(clone):
@@ -116,11 +116,11 @@ def test_a_stale_report_and_a_damaged_file_are_refused_with_a_remedy(clone):
 
 
 @pytest.mark.parametrize("seeds", [1, 3])
-def test_seeds_alone_pass_the_limit_once_in_a_hundred(seeds):
+def test_seeds_alone_pass_the_limit_once_in_a_hundred_among_five_scores(seeds):
     def summary(scores):
         spread = scores.std(ddof=1) if len(scores) > 1 else None
         names = dict.fromkeys(["system", "task", "variant", "metric", "runs"], "")
         return Summary(mean=scores.mean(), spread=spread, seeds=len(scores), **names)
 
     draws = np.random.default_rng(0).normal(0.8, 0.01, (4000, 3 + seeds))
-    assert 0.006 < np.mean([Check(summary(draw[3:]), summary(draw[:3])).outside for draw in draws]) < 0.014
+    assert 0.006 < np.mean([Check(summary(draw[3:]), summary(draw[:3]), 5).outside for draw in draws]) < 0.014
