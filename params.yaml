@@ -181,9 +181,14 @@ train:
 tuned:
   mpcnn:
     msrvid:
-      train: {epochs: 12, batch_size: 32, l2: 1.0e-3}
+      train: {epochs: 12, batch_size: 32, l2: 1.0e-3, learning_rate: 2.0e-3, schedule: constant, keep: average}
     msrp:
-      mpcnn: {inputs: [glove, pos, paragram], update_embeddings: true, hidden_units: 250}
+      mpcnn:
+        inputs: [glove, pos, paragram]
+        update_embeddings: true
+        pos_scale: 0.3
+        paragram_scale: 2.0
+        hidden_units: 250
       train: {epochs: 4, hidden_rate: 0.1}
   twin_rnn:
     all:

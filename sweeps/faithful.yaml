@@ -5,6 +5,8 @@ seeds: [1, 2, 3, 4, 5]
 set:
   train.recipe: paper
   train.epochs: 20  # the paper gives no number, and this one is not tuned
+  train.keep: last
+  mpcnn: {pos_scale: 1.0, paragram_scale: 1.0}
 requires:
   embeddings.glove: file     # Stanford's glove.840B.300d
   embeddings.paragram: file  # Wieting et al.'s 25-dimensional vectors

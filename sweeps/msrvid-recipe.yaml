@@ -1,8 +1,18 @@
 format: 1
-description: The training recipe of MSRVID's full model, by 5 folds of its training pairs
+description: Changes to the starting recipe of MSRVID's full model, by 3 folds of its training pairs
 tasks: [msrvid]
 seeds: []
-folds: 5
+folds: 3
+set:  # the starting recipe; params.yaml has the winner
+  train: {learning_rate: 1.0e-3, schedule: linear, keep: last}
 grid:
-  train.epochs: [6, 12]
-  train.l2: [1e-3, 1e-2]
+  - {}
+  - {mpcnn.dropout: 0.3}
+  - {mpcnn.lowercase: false}
+  - {train.epochs: 20}
+  - {train.l2: 3.0e-4}
+  - {train.hidden_rate: 0.15}
+  - {train.learning_rate: 2.0e-3}
+  - {train: {keep: average, schedule: constant}}
+  - {train: {keep: average, schedule: constant, learning_rate: 2.0e-3}}
+  - {train: {keep: average, learning_rate: 4.0e-3}}
