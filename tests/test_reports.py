@@ -1,23 +1,75 @@
 """The committed results."""
 
-import re
+import csv
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+import pytest
+from scipy.stats import pearsonr, spearmanr
 
 from mpsim.pipeline.report.exports import read_exports
+from mpsim.pipeline.report.findings import headline_table
+from mpsim.pipeline.report.page import as_markdown
+from mpsim.pipeline.report.published import published_text, summarise
 from mpsim.pipeline.report.render import render
 from mpsim.pipeline.workspace import PACKAGE_ROOT
 
 REPORTS = PACKAGE_ROOT / "reports"
+# Each test file, the lines before its pairs, and the column of its labels.
+GOLD = {
+    "sick": ("sick/SICK_test_annotated.txt", 1, 3),
+    "msrvid": ("sts2012/test/STS.gs.MSRvid.txt", 0, 0),
+    "msrp": ("msrp/msr_paraphrase_test.txt", 1, 0),
+}
+# Not mpsim's own, so that a mistake in those would show.
+METRICS = {
+    "Pearson's r": lambda ours, gold: pearsonr(ours, gold).statistic,
+    "Spearman's ρ": lambda ours, gold: spearmanr(ours, gold).statistic,
+    "MSE": lambda ours, gold: np.mean((ours - gold) ** 2),
+    "Accuracy": lambda ours, gold: np.mean(ours == gold),
+    "F1": lambda ours, gold: 2 * np.sum(ours * gold) / np.sum(ours + gold),
+}
 
 
-def test_the_committed_tables_follow_from_the_committed_records():
-    files = render(read_exports(REPORTS)).files
-    tables = {name: text for name, text in files.items() if name.endswith(".md") or name == "results.csv"}
-    assert "README.md" in tables
-    assert tables == {name: (REPORTS / name).read_text("utf-8") for name in tables}
+@pytest.fixture(scope="module")
+def studies():
+    return read_exports(REPORTS)
 
 
-def test_the_readme_quotes_the_full_models_recorded_scores():
-    tables = read_exports(REPORTS)[0]
-    sick, msrvid, msrp = (tables.select(task, "full")[0].metrics("test") for task in ("sick", "msrvid", "msrp"))
-    quoted = re.findall(r"^\| (?:SICK|MSRVID|MSRP) .* (\S+) \|$", (PACKAGE_ROOT / "README.md").read_text("utf-8"), re.M)
-    assert quoted == [f"{sick['pearson']:.4f}", f"{msrvid['pearson']:.4f}", f"{msrp['accuracy']:.2%}"]
+def test_the_committed_tables_follow_from_the_committed_exports(studies):
+    files = render(studies).files
+    tables = {name: files[name] for name in files if name.endswith((".md", ".csv", ".tex"))}
+    assert {"README.md", "results.csv", "tables.tex", "tables/systems.csv"} <= tables.keys()
+    assert tables == {name: (REPORTS / name).read_bytes().decode() for name in tables}
+    assert "missing" not in tables["README.md"]
+
+
+def test_the_readme_has_the_headline_table(studies):
+    table = as_markdown([replace(headline_table(studies), notes=(), sources=(), name="")])
+    assert table in (PACKAGE_ROOT / "README.md").read_text("utf-8")
+
+
+def test_the_published_scores_are_those_of_the_committed_results():
+    assert (PACKAGE_ROOT / "published.csv").read_text("utf-8") == published_text(summarise(REPORTS, lambda _: True))
+
+
+def test_all_26_configurations_have_three_seeds_or_more(studies):
+    tables = studies[0]
+    configurations = [tables.select(task, variant) for task in tables.tasks for variant in tables.variants(task)]
+    assert len(configurations) == 26
+    assert all(sum(bool(run.metrics("test")) for run in runs) >= 3 for runs in configurations)
+
+
+@pytest.mark.parametrize("task", GOLD)
+def test_the_headline_figures_follow_from_the_predictions_and_the_gold_labels(studies, mirror, task):
+    file, header, column = GOLD[task]
+    gold = np.array([float(line.split(b"\t")[column]) for line in (mirror / file).read_bytes().splitlines()[header:]])
+    with (REPORTS / "predictions" / f"{task}.csv").open() as predictions:
+        seeds = np.array(list(csv.reader(predictions))[1:], float).T
+
+    rows = [list(map(str, row.cells)) for row in headline_table(studies).rows if row.cells[0] == task.upper()]
+    assert rows
+    for _, metric, _, ours, _ in rows:
+        mean = fmean(METRICS[metric](seed, gold) for seed in seeds)
+        assert ours.split()[0] == (f"{mean:.2%}" if task == "msrp" else f"{mean:.4f}")

@@ -55,7 +55,7 @@ def _departures(studies: Sequence[Study], task: str) -> Iterator[tuple[str, list
     """Other studies' runs that are worth seeing beside `full`, and are never averaged with it."""
     for search in (study for study in studies if study.manifest.kind == "search"):
         if finals := [run for run in search.select(task) if run.entry.final and run.entry.system == paper.SYSTEM]:
-            yield f"MP-CNN, the winning architecture of {search.name}", finals
+            yield f"MP-CNN, the winning architecture and recipe of {search.name}", finals
     if runs := select(studies, RECIPE_STUDY, task, RECIPE_STUDY):
         yield "MP-CNN, the paper's training recipe", runs
 

@@ -38,7 +38,7 @@ _ALIGNERS = dict.fromkeys([*ALIGNERS, "aligner-glove"], "Equation 1") | dict.fro
 )
 _SHOWN = {TASK: {*_TWINS, *TWIN_SIZES, *PERCEPTRONS, _OUR_PERCEPTRON, *_ALIGNERS}, PAST_TASK: {*_ALIGNERS}}
 _ON_TRACK_5 = ["Quoted r", "Our r", "Quoted MSE", "Our MSE"]
-_DIFFERENCE_AND_PRODUCT = "Our variant compares the two sentence vectors by their difference and product."
+_DIFFERENCE_AND_PRODUCT = "Our variant compares the two sentence vectors by their difference and product"
 
 
 def semeval_tables(study: Study, studies: Sequence[Study]) -> list[Block]:
@@ -66,7 +66,8 @@ def _tracks(study: Study, mpcnn: list[Run]) -> list[Block]:
     rows.append(ours("MP-CNN", mpcnn))
     notes = [
         "Pearson's r on each test track of 2017, through English translations but for track 5. The paper's Track 1 to "
-        f"Track 7 are taken to be these, in order. {_DIFFERENCE_AND_PRODUCT}",
+        f"Track 7 are taken to be these, in order. {_DIFFERENCE_AND_PRODUCT}, pools over time, and has skip "
+        "connections from the word vectors.",
         "The paper chose its epochs on test data, and trained fastText on Wikipedia. Our runs read the test pairs only "
         "to score them.",
     ]
@@ -77,8 +78,9 @@ def _tracks(study: Study, mpcnn: list[Run]) -> list[Block]:
 def _twin_sizes(study: Study) -> list[Block]:
     rows = [Row([*sizes, *_on_track_5(study, variant, r, mse)]) for variant, (*sizes, r, mse) in TWIN_SIZES.items()]
     notes = [
-        "Pearson's r and MSE on the test pairs of track 5, for the attention network. The paper trains it on 1,050 "
-        'pairs here, calls the hidden size "Time steps", and judges its negative correlations by their absolute value.'
+        "Pearson's r and MSE on the test pairs of track 5, for the attention network. Here it learns from 1,050 pairs, "
+        'with 450 held out. The paper calls the hidden size "Time steps", and judges its negative correlations '
+        "by their absolute value."
     ]
     table = Table(["Hidden size", "Maxout units", "Dimensions", *_ON_TRACK_5], rows, labels=3)
     return _section(2, "sizes of the twin network", table, notes, _runs(study, TASK, *TWIN_SIZES))
@@ -89,7 +91,8 @@ def _perceptrons(study: Study) -> list[Block]:
     rows = [Row([layers, *_on_track_5(study, variant, r, mse)]) for variant, (layers, r, mse) in quoted.items()]
     notes = [
         "Pearson's r and MSE on the test pairs of track 5. The paper gives MSE as a percentage and does not say of "
-        f"what, so the two MSE columns are not comparable. {_DIFFERENCE_AND_PRODUCT}"
+        f"what, so the two MSE columns are not comparable. {_DIFFERENCE_AND_PRODUCT}, has dropout, and predicts "
+        "the expected score."
     ]
     table = Table(["Hidden layers", *_ON_TRACK_5], rows)
     return _section(3, "doc2vec and a perceptron", table, notes, _runs(study, TASK, *quoted))

@@ -29,7 +29,8 @@ def outcome(agenda: Agenda, job: Job) -> str:
     if result.outcome != "finished":
         return result.outcome.replace("_", " ")
     metric = agenda.plan.study.objective or headline(job.trial.target)
-    scores = [f"{split} {metric} {values[metric]:.4f}" for split, values in result.metrics.items() if metric in values]
+    splits = [split for split in ("dev", "test") if metric in result.metrics.get(split, {})]
+    scores = [f"{split} {metric} {result.metrics[split][metric]:.4f}" for split in splits]
     return ", ".join(scores) or "finished"
 
 
