@@ -230,8 +230,7 @@ def test_a_shared_trials_time_counts_once_in_all():
     ]
 
 
-def test_a_table_of_several_corpora_names_each_without_its_remarks():
+def test_a_table_of_several_corpora_names_each_with_its_overlaps():
     corpora = {"a": "A (X 2012; Y 2017); 7 dev pairs also occur in training", "b": "B"}
     [study] = studies_of(tables=[("full", record(task=name, corpus=corpus)) for name, corpus in corpora.items()])
-    assert provenance_notes(study.runs)[0] == "Corpus: A (X 2012; Y 2017); B."
-    assert provenance_notes(study.select("a"))[0] == f"Corpus: {corpora['a']}."
+    assert provenance_notes(study.runs)[:2] == [f"Corpus: {corpus}." for corpus in corpora.values()]
