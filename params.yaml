@@ -107,7 +107,7 @@ embeddings:
     model: sentence-transformers/all-MiniLM-L6-v2   # a Hugging Face name, or a folder
 
 # The files of sweeps/ that `dvc repro` runs.
-studies: [tables, sick-grid, sick-search]
+studies: [tables, paper-recipe, sick-grid, sick-search, semeval, systems]
 
 mpcnn:
   inputs: [glove]              # any of glove, pos, paragram, learned, fasttext-N; or [encoder]

@@ -98,6 +98,11 @@ def test_the_demo_prints_the_tables_of_all_configurations(demo_output, demo):
     assert "missing" not in demo_output
 
 
+def test_the_demos_full_models_learn(demo):
+    metrics = json.loads((demo / "reports" / "metrics.json").read_text())["tables"]
+    assert min(metrics[task]["test_pearson"] for task in ("sick", "msrvid")) > 0.5
+
+
 def test_a_local_run_stays_on_loopback(demo, home):
     calls = calls_in(home / "trace")
     assert {("bind", "127.0.0.1"), ("connect", "127.0.0.1")} <= calls

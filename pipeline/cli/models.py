@@ -6,6 +6,7 @@ import typer
 
 from .. import load
 from ..errors import UserError
+from ..systems import SYSTEMS
 from .read_flags import with_read_flags
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def train(
     read: "ReadOptions",
     dev: Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")] = None,
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")] = None,
-    system: Annotated[str, typer.Option(metavar="NAME", help="The kind of model.")] = "mpcnn",
+    system: Annotated[str, typer.Option(metavar="NAME", help=f"The kind of model: {', '.join(SYSTEMS)}.")] = "mpcnn",
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, such as train.epochs.")
     ] = None,

@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
 
+from ...model.recipe import PAPER, Recipe
 from ..trial.record import Record
 from .derived import NOT_DERIVED
 from .exports import Run, records_of
@@ -13,6 +16,7 @@ from .text import counted
 
 _SAMPLE_MARK = "a model-labelled sample"  # in the source of each bundled corpus
 _MOST_LISTED = 6
+_NAMED = {"recipe", "epochs"}
 
 
 def is_sample(runs: Sequence[Run]) -> bool:
@@ -55,7 +59,7 @@ def inputs_of(runs: Sequence[Run]) -> str:
 
 
 def provenance_notes(runs: Sequence[Run]) -> list[str]:
-    """A line for each corpus, one for the vectors, and one for the recipe and the commit."""
+    """A line for each corpus, one for the vectors, one for the recipe and the commit, and one for collapsed runs."""
     if not (records := records_of(runs)):
         return []
     corpora = [record.provenance.sources.get("corpus", "unknown") for record in records]
@@ -65,27 +69,42 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
             if name != "corpus":
                 vectors[source.rstrip(".")][name] = None
     described = [f"{', '.join(names)} = {source}" for source, names in vectors.items()]
+    flat = [record.trial.id for record in records if _is_constant(record.result.predictions.get("test", []))]
     commits = (record.provenance.commit or f"none (installed code {record.trial.code})" for record in records)
     return [
         *(f"Corpus: {corpus.rstrip('.')}." for corpus in dict.fromkeys(corpora)),
         *([f"Vectors: {'; '.join(described)}."] if described else []),
         f"Recipe: {_recipes(records)}. Commit: {_listed(commits, ', ')}.",
+        *([f"Collapsed, with the same score for every test pair: {_listed(flat, ', ')}."] if flat else []),
     ]
+
+
+def _is_constant(scores: Sequence[float]) -> bool:
+    return len(scores) > 1 and min(scores) == max(scores)
 
 
 def _recipes(records: Sequence[Record]) -> str:
     """Where they differ, by system if there are several, or else by task."""
     several_systems = len({record.trial.system for record in records}) > 1
-    epochs, places = defaultdict(set), defaultdict(list)
+    sections, places = defaultdict(list), defaultdict(list)
     for trial in (record.trial for record in records if "train" in record.trial.settings):
         train = trial.settings["train"]
-        epochs[train["recipe"], trial.system if several_systems else title_of(trial.task)].add(train["epochs"])
-    for (name, place), counts in epochs.items():
+        sections[train["recipe"], trial.system if several_systems else title_of(trial.task)].append(train)
+    for (name, place), trains in sections.items():
+        counts = {train["epochs"] for train in trains}
         span = f"{min(counts)} to " if len(counts) > 1 else ""
-        places[f"{name}, {span}{counted(max(counts), 'epoch')}"].append(place)
+        places[f"{name}, {span}{counted(max(counts), 'epoch')}{_departures(name, trains)}"].append(place)
     if not several_systems and len({tuple(where) for where in places.values()}) == 1:
         return _listed(places)
     return _listed(f"{recipe} for {', '.join(where)}" for recipe, where in places.items()) or "none"
+
+
+def _departures(recipe: str, trains: Sequence[dict[str, Any]]) -> str:
+    """What all these `train` sections change in the named recipe."""
+    named = asdict(Recipe()) | (PAPER if recipe == "paper" else {})
+    shared = {key: value for key, value in trains[0].items() if all(train.get(key) == value for train in trains)}
+    changes = [f"{key} {shared[key]}" for key in named if key in shared.keys() - _NAMED and shared[key] != named[key]]
+    return f" ({', '.join(changes)})" if changes else ""
 
 
 def _listed(facts: Iterable[str], separator: str = "; ") -> str:

@@ -17,5 +17,5 @@ mpcnn: {per_dimension_filters: 2, hidden_units: 32}
 train: {epochs: 4, batch_size: 16}
 tuned:
   mpcnn:
-    msrvid: {train: {epochs: 4, batch_size: 16}}
-    msrp: {mpcnn: {hidden_units: 32}, train: {epochs: 4, hidden_rate: 0.5}}
+    msrvid: {train: {epochs: 4, batch_size: 16, learning_rate: null, schedule: null, keep: null}}
+    msrp: {mpcnn: {hidden_units: 32, pos_scale: null, paragram_scale: null}, train: {epochs: 4, hidden_rate: 0.5}}

@@ -6,12 +6,17 @@ from collections.abc import Mapping
 from ...model.calibration import Calibration
 from ...model.target import Target
 from ..display import duration
+from ..embeddings.settings import ENCODER
 from ..report.page import Block, Heading, Paragraph, Row, Table, as_markdown
 from ..trial.cost import Cost
 from ..validation import flatten
 from .description import Description
 
 _HERE = "in this folder"
+_ENCODER_NOTE = (
+    "The model needs the extra mpsim[transformers]. Its pretrained encoder may have seen public sentence pairs, "
+    "so scores on those may be too high."
+)
 
 _USE = """\
 ```sh
@@ -29,7 +34,7 @@ load("FOLDER").score([("A man is playing a guitar.", "Someone plays an instrumen
 _LIMITS = """\
 ## Limits
 
-The model has learnt what its training labels call similar, in text like its training text. Measure it on your own \
+The model's scores are fitted to its training labels, and to text like its training text. Measure it on your own \
 pairs with `mpsim evaluate` before you rely on it elsewhere. Words are split by rules for English. The folder holds \
 no training sentences, but it may list their words. The terms of the training data \
 and of the inputs may apply to the model.
@@ -101,7 +106,8 @@ def _inputs(description: Description) -> list[Block]:
     if description.tagger:
         job, kept = "parser" if description.parse else "tagger", _HERE if description.bundled else "outside"
         rows.append(Row([job, description.tagger.title, kept]))
-    return [Heading("Inputs"), Table(["Input", "Source", "Kept"], rows, labels=3)] if rows else []
+    notes = [_ENCODER_NOTE] * (ENCODER in sources)
+    return [Heading("Inputs"), Table(["Input", "Source", "Kept"], rows, notes, labels=3)] if rows else []
 
 
 def _whereabouts(description: Description, table: str) -> str:

@@ -234,3 +234,14 @@ def test_a_table_of_several_corpora_names_each_with_its_overlaps():
     corpora = {"a": "A (X 2012; Y 2017); 7 dev pairs also occur in training", "b": "B"}
     [study] = studies_of(tables=[("full", record(task=name, corpus=corpus)) for name, corpus in corpora.items()])
     assert provenance_notes(study.runs)[:2] == [f"Corpus: {corpus}." for corpus in corpora.values()]
+
+
+def test_the_notes_name_departures_from_the_recipe_and_collapsed_runs():
+    sound = record()
+    trial = sound.trial.model_copy(update={"settings": {"train": {"recipe": "fast", "epochs": 3, "keep": "average"}}})
+    result = sound.result.model_copy(update={"predictions": {"test": [2.5] * 3}})
+    [study] = studies_of(tables=[("full", sound.model_copy(update={"trial": trial, "result": result}))])
+    assert provenance_notes(study.runs)[-2:] == [
+        "Recipe: fast, 3 epochs (keep average). Commit: abc123def456.",
+        f"Collapsed, with the same score for every test pair: {trial.id}.",
+    ]
