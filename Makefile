@@ -33,11 +33,12 @@ test: $(WITH_TRANSFORMERS) ## Run the tests
 	@$(RUN) pytest --numprocesses 2 --dist loadfile
 
 # mypy needs the checkout under the name that it installs as.
-lint: $(WITH_TRANSFORMERS) ## Run ruff and mypy
+lint: $(WITH_TRANSFORMERS) ## Run ruff, mypy and import-linter
 	@$(RUN) ruff check .
 	@$(RUN) ruff format --check .
 	@scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && ln -s "$(CURDIR)" "$$scratch/mpsim" && cd "$$scratch" && \
 		$(RUN) mypy --config-file mpsim/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" -p mpsim.model -p mpsim.pipeline
+	@$(RUN) lint-imports --no-cache
 
 # An interrupted pip can leave a package half unpacked, so an unfinished .venv is built anew, from pip's cache.
 $(INSTALLED): pyproject.toml constraints.txt

@@ -14,16 +14,16 @@ from contextlib import closing
 from os import environ
 from pathlib import Path
 
-from mpsim.model.target import Target
-from mpsim.pipeline.files import write_text
-from mpsim.pipeline.params import Params
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.report.exports import read_records
 from mpsim.pipeline.tracking import Tracker, layout
 from mpsim.pipeline.trial.manifest import Entry, Manifest, Range
 from mpsim.pipeline.trial.provenance import versions
 from mpsim.pipeline.trial.record import Provenance, Record, Result
 from mpsim.pipeline.trial.trial import Trial
-from mpsim.pipeline.workspace import Workspace
+from mpsim.pipeline.workspace.params import Params
+from mpsim.pipeline.workspace.paths import Workspace
 
 SIZES = (100, 2500, 5000)  # far apart, so that the differences between their times outweigh the noise
 RECORDED = 50

@@ -14,15 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mpsim.model.target import Target
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.data.task_store import save_splits
 from mpsim.pipeline.embeddings.settings import TABLES
 from mpsim.pipeline.embeddings.store import save_table
-from mpsim.pipeline.embeddings.table import Table
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trial.task import Task
-from mpsim.pipeline.workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 TRIALS = 200
 LIMIT_SECONDS = 1.0
@@ -37,7 +37,7 @@ def prepare(workspace: Workspace) -> None:
     save_splits(
         Task("tiny", "random pairs", Target("graded", 0, 5), pairs, pairs, None, {}), workspace.prepared / "tiny"
     )
-    table = Table({word: row for row, word in enumerate(words)}, random.normal(size=(20, 4)), "random vectors")
+    table = EmbeddingTable({word: row for row, word in enumerate(words)}, random.normal(size=(20, 4)), "random vectors")
     for name in TABLES:
         save_table(table, workspace.embeddings / name / "tiny")
     params = {"tasks": {"tiny": {"folder": "unused", "train": "unused"}}, "train": {"epochs": 1}}

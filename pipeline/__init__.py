@@ -3,10 +3,10 @@
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from .errors import UserError
+from mpsim.pipeline.core.errors import UserError
 
 if TYPE_CHECKING:
-    from .saved.model import SavedModel
+    from mpsim.pipeline.trained.model import SavedModel
 
 __all__ = ["UserError", "load"]
 
@@ -18,7 +18,7 @@ def load(folder: str | PathLike[str], *, device: str = "cpu", threads: int | Non
     """
     from pathlib import Path
 
-    from .saved.model import SavedModel
-    from .saved.runtime import choose_runtime
+    from mpsim.pipeline.trained.model import SavedModel
+    from mpsim.pipeline.trained.runtime import choose_runtime
 
     return SavedModel(Path(folder).expanduser(), choose_runtime(device, threads))

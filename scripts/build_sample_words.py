@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import spacy
 
+from mpsim.pipeline.data.corpora.sample_model import SAMPLE
+from mpsim.pipeline.data.corpora.spacy_model import UNUSED_COMPONENTS
 from mpsim.pipeline.data.reading import read_pairs
-from mpsim.pipeline.data.sample_model import SAMPLE
-from mpsim.pipeline.data.spacy_model import UNUSED_COMPONENTS
 
 
 def sentences() -> list[str]:

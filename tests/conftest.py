@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -7,13 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from mpsim.model.target import Target
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.cli.console import show_log
+from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.table import Table
-from mpsim.pipeline.local import opt_out_of_telemetry
-from mpsim.pipeline.trial.task import Task
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 
-opt_out_of_telemetry()
+os.environ.update(NO_TELEMETRY)
 # The tests start their own cluster and tracking store, whatever the developer's shell points at.
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
@@ -21,6 +23,12 @@ os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.envir
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def shown_log():
+    """The log goes to standard error, as on the command line."""
+    show_log(logging.INFO)
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +71,7 @@ def toy_task():
             return Pairs([sentence(row) for row in a], [sentence(row) for row in b], labels.astype(float))
 
         vectors = random.uniform(-0.6, 0.6, (len(words), dim)).astype(np.float32)
-        table = Table({word: row for row, word in enumerate(words)}, vectors, "random vectors")
+        table = EmbeddingTable({word: row for row, word in enumerate(words)}, vectors, "random vectors")
         target = Target("binary") if binary else Target("graded", 0, 5)
         return Task(name, "toy pairs", target, split(pairs), split(32) if dev else None, split(32), {"glove": table})
 

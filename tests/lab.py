@@ -16,7 +16,7 @@ from mpsim.pipeline.embeddings.settings import TABLES
 from mpsim.pipeline.embeddings.store import save_table
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest
-from mpsim.pipeline.workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 PATIENCE_SECONDS = 600
 _MARK = "MPSIM_TEST_SWEEP"

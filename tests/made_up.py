@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from mpsim.model.calibration import Calibration
-from mpsim.model.target import Target
+from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.report import paper, semeval_paper
 from mpsim.pipeline.report.exports import join
 from mpsim.pipeline.report.gold import derive
@@ -17,7 +18,6 @@ from mpsim.pipeline.trial.fitted import Fitted
 from mpsim.pipeline.trial.manifest import Entry, Manifest
 from mpsim.pipeline.trial.record import Provenance, Record, Result
 from mpsim.pipeline.trial.run import _by_track
-from mpsim.pipeline.trial.task import Fold, Task
 from mpsim.pipeline.trial.trial import Trial
 
 
@@ -80,9 +80,11 @@ def scored(task, variant, seed=1, *, error=0.5, system="mpcnn", vectors="glove")
     own = zlib.crc32(f"{variant} {seed}".encode())
     noise = sum(np.random.RandomState(key).normal(0, size, len(gold)) for key, size in [(1, 0.95), (own, 0.25)])
     predictions = np.round(np.clip(gold + error * noise, target.low, target.high), 6)
-    fitted = Fitted(None, target, Calibration(threshold=0.4) if target.binary else None)
+    fitted = Fitted(None, target, Calibration(threshold=0.4) if target.kind == "binary" else None)
     metrics = {"test": fitted.evaluate(predictions, gold)}
-    base = record(task=task.name, seed=seed, binary=target.binary, system=system, settings={"variant": variant})
+    base = record(
+        task=task.name, seed=seed, binary=target.kind == "binary", system=system, settings={"variant": variant}
+    )
     result = {
         "metrics": _by_track(fitted, task, predictions, gold) if task.tracks else metrics,
         "predictions": {"test": predictions.tolist()},

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from mpsim.pipeline.source_digest import imported_files
-from mpsim.pipeline.validation import read_yaml
-from mpsim.pipeline.workspace import PACKAGE_ROOT as ROOT
+from mpsim.pipeline.core.paths import PACKAGE_ROOT as ROOT
+from mpsim.pipeline.core.source_digest import imported_files
+from mpsim.pipeline.core.validation import read_yaml
 
 
 def libraries(files):

@@ -15,7 +15,7 @@ import pytest
 from ruamel.yaml import YAML
 from tracing import beyond_loopback, calls_in, traced
 
-from mpsim.pipeline.workspace import PACKAGE_ROOT
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 
 SHIPPED = ("model", "pipeline", "sweeps")
 SHIPPED_FILES = ("dvc.yaml", "optional/dvc.yaml", "params.yaml", "published.csv")

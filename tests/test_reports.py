@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from scipy.stats import pearsonr, spearmanr
 
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.report.exports import read_exports
 from mpsim.pipeline.report.findings import headline_table
 from mpsim.pipeline.report.page import as_markdown
 from mpsim.pipeline.report.published import published_text, summarise
 from mpsim.pipeline.report.render import render
-from mpsim.pipeline.workspace import PACKAGE_ROOT
 
 REPORTS = PACKAGE_ROOT / "reports"
 # Each test file, the lines before its pairs, and the column of its labels.

@@ -1,12 +1,14 @@
 """Choose the form of MP-CNN that suits a device."""
 
-import warnings
+import logging
 from functools import cache
 
 import torch
 
 from .architecture import Architecture
 from .plain import MPCNN
+
+logger = logging.getLogger(__name__)
 
 
 def build(architecture: Architecture, dim: int, outputs: int, device: torch.device) -> MPCNN:
@@ -18,9 +20,9 @@ def build(architecture: Architecture, dim: int, outputs: int, device: torch.devi
 @cache
 def _cpu_form() -> type[MPCNN]:
     try:
-        from .fused.network import FusedMPCNN
+        from .cpu.network import FusedMPCNN
     except Exception as error:  # numba fails in many ways: absent, at odds with numpy, denied executable memory
         cause = str(error).strip().partition("\n")[0]
-        warnings.warn(f"The fast CPU kernels need numba ({cause}). MP-CNN runs without, far slower.", stacklevel=2)
+        logger.warning(f"The fast CPU kernels need numba ({cause}). MP-CNN runs without, far slower.")
         return MPCNN
     return FusedMPCNN

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..batching import PADDING, Batch
-from ..network import Network
-from ..optimizer import Weight
-from ..recipe import Recipe
+from ..training.batching import PADDING, Batch
+from ..training.network import Network
+from ..training.optimizer import Weight
+from ..training.recipe import Recipe
 from .architecture import Architecture
 from .sentence import Representation, SentenceModel, uniform
 from .similarity import compare

@@ -35,7 +35,7 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Time MP-CNN's training and scoring on this machine."""
-    from ..bench import bench, workload_of
+    from mpsim.pipeline.trained.benchmark import bench, workload_of
 
     if save_workload:
         workload_of(task, "sample" if sample else "public").save(save_workload)

@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .. import load
-from ..errors import UserError
-from ..systems import SYSTEMS
+from mpsim.pipeline import load
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.systems import SYSTEMS
+
 from .read_flags import with_read_flags
 
 if TYPE_CHECKING:
-    from ..data.reading import ReadOptions
+    from mpsim.pipeline.data.reading import ReadOptions
 
 app = typer.Typer()
 
@@ -46,9 +47,9 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a model on your own pairs, and save it."""
-    from ..own.train import Configuration, Data, train
-    from ..params import parse_assignments
-    from ..saved.runtime import choose_runtime
+    from mpsim.pipeline.trained.runtime import choose_runtime
+    from mpsim.pipeline.trained.train import Configuration, Data, train
+    from mpsim.pipeline.workspace.params import parse_assignments
 
     named = {"train": file, "dev": dev, "test": test}
     data = Data({split: path for split, path in named.items() if path}, read, score_range, holdout)
@@ -73,7 +74,7 @@ def score(
     threads: Threads = None,
 ) -> None:
     """Print a score for each pair, a line each, in order."""
-    from ..own.score import pairs_named, score_pairs
+    from mpsim.pipeline.trained.score import pairs_named, score_pairs
 
     pairs = pairs_named(inputs or [], read)
     score_pairs(load(model, device=device, threads=threads), pairs, sys.stdout, decide=decide, as_csv=as_csv)
@@ -90,7 +91,7 @@ def evaluate(
     threads: Threads = None,
 ) -> None:
     """Measure a saved model on labelled pairs."""
-    from ..own.labelled import evaluate_file
+    from mpsim.pipeline.trained.evaluate import evaluate_file
 
     print(evaluate_file(load(model, device=device, threads=threads), file, read, as_json=as_json))
 
@@ -107,7 +108,7 @@ def compare(
     threads: Threads = None,
 ) -> None:
     """Set saved models side by side on one file, with paired intervals and their largest disagreements."""
-    from ..own.compare import compare
+    from mpsim.pipeline.trained.compare import compare
 
     *folders, file = paths
     if len(folders) < 2:
@@ -127,7 +128,7 @@ def export(
     ] = None,
 ) -> None:
     """Save a recorded trial as a model, or copy a saved model into a bundle."""
-    from ..own.export import export
+    from mpsim.pipeline.trained.export import export
 
     export(origin, out, device, threads, bundle=bundle, overwrite=overwrite)
 
@@ -138,6 +139,6 @@ def log(
     register: Annotated[str | None, typer.Option(metavar="NAME", help="Add it to MLflow's registry too.")] = None,
 ) -> None:
     """Log a saved model in MLflow, and print the URI for `mlflow models serve`."""
-    from ..saved.mlflow_log import log_model
+    from mpsim.pipeline.trained.mlflow_log import log_model
 
     print(log_model(model, register))

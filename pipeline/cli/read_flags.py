@@ -33,8 +33,8 @@ def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        from ..data.reading import ReadOptions
-        from ..validation import validate
+        from mpsim.pipeline.core.validation import validate
+        from mpsim.pipeline.data.reading import ReadOptions
 
         given = {name: value for name in _FLAGS if (value := arguments.pop(name)) is not None}
         command(**arguments, read=validate(ReadOptions, given, "the command line"))

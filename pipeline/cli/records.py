@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 app = typer.Typer()
 
@@ -16,7 +16,7 @@ def report(
     ] = False,
 ) -> None:
     """Export the studies' runs to reports/, and render the tables and figures."""
-    from ..report.build import build_report
+    from mpsim.pipeline.report.build import build_report
 
     # MLflow makes hundreds of objects for each run: at the default, collecting them is half of the reading time.
     gc.set_threshold(200_000)
@@ -30,8 +30,8 @@ def verify(
     ] = False,
 ) -> None:
     """Compare the test scores of this workspace's runs with the published ones."""
-    from ..report.text import printable
-    from ..report.verify import publish_scores, verify
+    from mpsim.pipeline.core.text import printable
+    from mpsim.pipeline.report.verify import publish_scores, verify
 
     print(printable((publish_scores if publish else verify)(Workspace.find())))
 
@@ -39,7 +39,7 @@ def verify(
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000) -> None:
     """Browse the recorded trials in MLflow."""
-    from ..tracking.ui import serve
+    from mpsim.pipeline.tracking.ui import serve
 
     serve(Workspace.find(), port)
 
@@ -47,6 +47,6 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127
 @app.command("import")
 def import_(folder: Annotated[Path, typer.Argument(help="Another workspace, or its reports folder.")]) -> None:
     """Merge exported records into this workspace's store, so that their trials need not run here."""
-    from ..report.merge import import_records
+    from mpsim.pipeline.report.merge import import_records
 
     print(import_records(Workspace.find(), folder))

@@ -12,9 +12,9 @@ app = typer.Typer()
 @app.command()
 def download(name: Annotated[str, typer.Argument(help="sick, msrvid, msrp, sts, stsb, ppdb or spacy.")]) -> None:
     """Fetch a corpus or the spaCy model (a stage of dvc repro)."""
-    from ..data.download import download
-    from ..params import load_params
-    from ..workspace import Workspace
+    from mpsim.pipeline.data.corpora.download import download
+    from mpsim.pipeline.workspace.params import load_params
+    from mpsim.pipeline.workspace.paths import Workspace
 
     if name == "spacy":
         _keep_torch_from_spacy()
@@ -25,9 +25,9 @@ def download(name: Annotated[str, typer.Argument(help="sick, msrvid, msrp, sts, 
 @app.command()
 def preprocess(task: Annotated[str, typer.Argument(help="A task of params.yaml.")]) -> None:
     """Read, tokenise, tag and parse a task's pairs (a stage of dvc repro)."""
-    from ..data.preprocess import preprocess
-    from ..params import load_params
-    from ..workspace import Workspace
+    from mpsim.pipeline.workspace.params import load_params
+    from mpsim.pipeline.workspace.paths import Workspace
+    from mpsim.pipeline.workspace.stages import preprocess
 
     _keep_torch_from_spacy()
     workspace = Workspace.find()
@@ -37,9 +37,9 @@ def preprocess(task: Annotated[str, typer.Argument(help="A task of params.yaml."
 @app.command()
 def embed(table: Annotated[str, typer.Argument(help="glove, paragram, pos, learned or fasttext.")]) -> None:
     """Make one kind of vectors for the prepared tasks (a stage of dvc repro)."""
-    from ..embeddings.stage import embed
-    from ..params import load_params
-    from ..workspace import Workspace
+    from mpsim.pipeline.workspace.params import load_params
+    from mpsim.pipeline.workspace.paths import Workspace
+    from mpsim.pipeline.workspace.stages import embed
 
     _keep_torch_from_spacy()
     workspace = Workspace.find()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 app = typer.Typer()
 
@@ -20,8 +20,8 @@ def sweep(
     ] = False,
 ) -> None:
     """Run the trials that a study still lacks. The same command resumes."""
-    from ..sweep.driver import preview_study, run_study
-    from ..sweep.status import study_file
+    from mpsim.pipeline.sweep.driver import preview_study, run_study
+    from mpsim.pipeline.sweep.status import study_file
 
     workspace = Workspace.find()
     print((preview_study if dry_run else run_study)(workspace, study_file(workspace, study), jobs))
@@ -30,7 +30,7 @@ def sweep(
 @app.command()
 def status(study: Annotated[str | None, typer.Argument(help="One study, shown with its results.")] = None) -> None:
     """Show how far the studies are."""
-    from ..sweep.status import status
+    from mpsim.pipeline.sweep.status import status
 
     print(status(Workspace.find(), study))
 
@@ -38,7 +38,7 @@ def status(study: Annotated[str | None, typer.Argument(help="One study, shown wi
 @app.command()
 def rerun(trial_id: Annotated[str, typer.Argument(help="A recorded trial's id, or the start of it.")]) -> None:
     """Train a recorded trial again, without Ray, and compare the results."""
-    from ..sweep.rerun import rerun
+    from mpsim.pipeline.sweep.rerun import rerun
 
     print(rerun(Workspace.find(), trial_id))
 
@@ -48,7 +48,7 @@ def clean(
     weights: Annotated[bool, typer.Option("--weights", help="Also the weights that no manifest lists.")] = False,
 ) -> None:
     """Delete checkpoints and what killed sweeps left behind. Records stay."""
-    from ..display import size
-    from ..sweep.scratch import clean
+    from mpsim.pipeline.core.display import size
+    from mpsim.pipeline.sweep.scratch import clean
 
     print(f"Freed {size(clean(Workspace.find(), weights=weights))}.")

@@ -33,6 +33,11 @@ class Pairs(Generic[Side]):
         return len(self.a)
 
     @property
+    def sentences(self) -> list[Side]:
+        """All first sentences, then all second ones."""
+        return list(self.a) + list(self.b)
+
+    @property
     def gold(self) -> NDArray[np.float64]:
         if self.labels is None:
             raise ValueError("these pairs have no labels")

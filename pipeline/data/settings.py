@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from ..validation import Strict
+from mpsim.pipeline.core.validation import Strict
+
 from .reading.options import ReadOptions
 
 Source = Literal["public", "sample"]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import UserError
+from mpsim.pipeline.core.errors import UserError
+
 from .pairs import Pairs, Sentence, Side
 
 _STRATA = 5

@@ -1,14 +1,17 @@
 """Find and read the files that params.yaml names for a task."""
 
 import glob
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..console import warn
-from ..errors import UserError
+from mpsim.pipeline.core.errors import UserError
+
 from .reading import Reading, read_splits
 from .settings import TaskSettings
+
+logger = logging.getLogger(__name__)
 
 Readings = Mapping[str, Sequence[Reading]]  # of each split's files, in order
 
@@ -23,8 +26,8 @@ def read_task(name: str, settings: TaskSettings, folder: Path) -> Readings:
             raise UserError(f"{error}\nIn params.yaml, {flag[1]} is the key {key}.") from None
         raise
     for reading in by_file.values():
-        for note in reading.account.notes:
-            warn(note)
+        for note in reading.log.notes:
+            logger.warning(note)
     return {split: [by_file[str(file)] for file in each] for split, each in files.items()}
 
 
@@ -34,7 +37,7 @@ def check_counts(name: str, settings: TaskSettings, readings: Readings) -> None:
         if counts and sum(counts) != expected:
             raise UserError(
                 f"The {split} split has {sum(counts):,} pairs, but tasks.{name}.pairs expects {expected:,}:\n"
-                + "".join(f"  {each.account.name}: {len(each.pairs):,}\n" for each in readings[split])
+                + "".join(f"  {each.log.name}: {len(each.pairs):,}\n" for each in readings[split])
                 + "Restore what has changed, or correct that setting."
             )
 

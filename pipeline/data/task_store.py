@@ -1,15 +1,15 @@
 """A task's tokenised splits on disk."""
 
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-from ...model.target import Target
-from ..stored import read_stored, write_stored
-from ..trial.task import Task
-from ..validation import Strict
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.core.validation import Strict, Versioned
+
 from .pairs import Pairs, Sentence
+from .task import Task
 
 _FILE = "task.json"
 
@@ -20,8 +20,7 @@ class _Pairs(Strict):
     labels: list[float]
 
 
-class _Task(Strict):
-    format: Literal[1] = 1
+class _Task(Versioned):
     source: str
     target: Target
     splits: dict[str, _Pairs]

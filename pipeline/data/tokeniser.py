@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import UserError
+from mpsim.pipeline.core.errors import UserError
+
+from .corpora.spacy_model import UNUSED_COMPONENTS
 from .pairs import Pairs, Sentence
-from .spacy_model import UNUSED_COMPONENTS
 
 if TYPE_CHECKING:
     from spacy.language import Language
@@ -41,7 +42,7 @@ class Tokeniser:
         return [sentences[text] for text in texts]
 
     def pairs(self, pairs: Pairs[str]) -> Pairs[Sentence]:
-        sentences = self([*pairs.a, *pairs.b])
+        sentences = self(pairs.sentences)
         return Pairs(sentences[: len(pairs)], sentences[len(pairs) :], pairs.labels)
 
     def _sentence(self, text: str, document: "Doc") -> Sentence:

@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..data.download import corpus_files, corpus_title
-from ..data.pairs import Pairs, Sentence
-from ..data.settings import Source
-from ..data.spacy_model import model_folder, obtain_model
-from ..data.tokeniser import Tokeniser
-from .corpus import read_corpus, streamed_words
-from .fasttext import train_fasttext
-from .paragram import read_word_pairs, train_paragram
-from .pretrained import VectorSource, file_source, model_source, open_source, sized_source
+from mpsim.pipeline.data.corpora.download import corpus_files, corpus_title
+from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.settings import Source
+from mpsim.pipeline.data.tokeniser import Tokeniser
+
+from .learned.corpus import read_corpus, streamed_words
+from .learned.fasttext import train_fasttext
+from .learned.paragram import read_word_pairs, train_paragram
+from .learned.word2vec import tokens_of, train_word2vec
+from .pretrained.sources import VectorSource, file_source, model_source, open_source, sized_source
 from .settings import EmbeddingSettings, FastTextSettings, PretrainedSettings, Word2VecSettings
-from .table import Table
-from .word2vec import tokens_of, train_word2vec
+from .table import EmbeddingTable
 
 TAGGED = frozenset({"pos"})  # the tables that need tagged sentences
 _OWN_SENTENCES = "the task's training sentences"
@@ -26,7 +27,7 @@ _OWN_SENTENCES = "the task's training sentences"
 class Vectors:
     """A whole table. Without a `source` to open it from again, it was trained here and exists nowhere else."""
 
-    table: Table
+    table: EmbeddingTable
     source: VectorSource | None = None
 
 
@@ -109,4 +110,4 @@ def _fasttext(settings: FastTextSettings, dim: int, folder: Path) -> Callable[[P
 
 
 def _distinct(pairs: Pairs[Sentence]) -> list[Sentence]:
-    return list(dict.fromkeys([*pairs.a, *pairs.b]))
+    return list(dict.fromkeys(pairs.sentences))

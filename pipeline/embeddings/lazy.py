@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from .encoder import Encoder, Tables
-from .table import Table
+from mpsim.pipeline.data.task import Embedding, Tables
 
 
-class LazyTables(Mapping[str, Table | Encoder]):
+class LazyTables(Mapping[str, Embedding]):
     """Pickled, it becomes a plain dict of those that have been read, which needs no disk."""
 
-    def __init__(self, names: Sequence[str], read: Callable[[str], Table | Encoder]) -> None:
+    def __init__(self, names: Sequence[str], read: Callable[[str], Embedding]) -> None:
         self._names, self._read = names, read
-        self._kept: dict[str, Table | Encoder] = {}
+        self._kept: dict[str, Embedding] = {}
 
-    def __getitem__(self, name: str) -> Table | Encoder:
+    def __getitem__(self, name: str) -> Embedding:
         if name not in self:
             raise KeyError(name)
         if name not in self._kept:

@@ -8,9 +8,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from ..errors import UserError, suggestion
-from ..validation import Strict
-from .public import PUBLIC_VECTORS
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.validation import Strict
+
+from .pretrained.public import PUBLIC_VECTORS
 
 TABLES = ("glove", "paragram", "pos", "learned")  # a stage makes each of these for every task
 FASTTEXT = "fasttext"  # this stage makes a table of each size

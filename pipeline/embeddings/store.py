@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from ..errors import UserError
-from ..files import replacing
-from ..stored import read_stored, write_stored
-from ..validation import Strict
+from mpsim.model.files import replacing
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.core.validation import Versioned
+
 from .subwords import Hashing, SubwordTable
-from .table import Table
+from .table import EmbeddingTable
 
 _INDEX, _VECTORS, _NGRAMS = "table.json", "vectors.safetensors", "ngrams"
 _HEADER_BYTES = 120  # room for any shape, so that the header can be written after the rows
@@ -25,8 +26,7 @@ _BLOCK_ROWS = 4096
 _REMEDY = "Copy or make it again."
 
 
-class _Index(Strict):
-    format: Literal[1] = 1
+class _Index(Versioned):
     source: str
     keyed_by: Literal["word", "tag"]
     # Two lists load several times faster than one mapping. Keys may share a row.
@@ -35,7 +35,7 @@ class _Index(Strict):
     hashing: Hashing | None = None
 
 
-def save_table(table: Table, folder: Path) -> None:
+def save_table(table: EmbeddingTable, folder: Path) -> None:
     hashing = None
     if isinstance(table, SubwordTable):
         save_table(table.ngrams, folder / _NGRAMS)
@@ -45,7 +45,7 @@ def save_table(table: Table, folder: Path) -> None:
     write_index(table.rows, table.source, table.keyed_by, folder, hashing)
 
 
-def load_table(folder: Path, vectors: NDArray[np.floating] | None = None) -> Table:
+def load_table(folder: Path, vectors: NDArray[np.floating] | None = None) -> EmbeddingTable:
     """Pass `vectors` if the folder holds only their index."""
     index = read_stored(_Index, folder / _INDEX, _REMEDY)
     if vectors is None:
@@ -55,7 +55,7 @@ def load_table(folder: Path, vectors: NDArray[np.floating] | None = None) -> Tab
         raise UserError(f"{folder / _INDEX} does not fit its {len(vectors):,} vectors. {_REMEDY}")
     keyed = dict(zip(index.keys, rows, strict=True))
     if index.hashing is None:
-        return Table(keyed, vectors, index.source, index.keyed_by)
+        return EmbeddingTable(keyed, vectors, index.source, index.keyed_by)
     return SubwordTable(keyed, vectors, index.source, ngrams=load_table(folder / _NGRAMS), hashing=index.hashing)
 
 

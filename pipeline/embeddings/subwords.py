@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..files import value_digest
-from ..validation import Strict
-from .table import Table
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.validation import Strict
+
+from .table import EmbeddingTable
 
 _FNV_START, _FNV_PRIME = 2166136261, 16777619
 
@@ -29,10 +30,10 @@ class Hashing(Strict):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SubwordTable(Table):
+class SubwordTable(EmbeddingTable):
     """`ngrams` is keyed by bucket, and lacks those that no known word uses: nothing was learnt for them."""
 
-    ngrams: Table
+    ngrams: EmbeddingTable
     hashing: Hashing
 
     def lookup(self, keys: Sequence[str]) -> NDArray[np.float32]:

@@ -8,13 +8,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ..files import value_digest
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.data.pairs import Sentence
 
 _UNKNOWN_SCALE = 0.6  # the spread of GloVe's own values
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class EmbeddingTable:
     """`vectors` may be memory-mapped. `source` says for a reader where they came from, and ends up in reports."""
 
     rows: Mapping[str, int]
@@ -38,10 +39,17 @@ class Table:
             found[position] = unknown_vector(key, self.dim) if row is None else self.vectors[row]
         return found
 
-    def subset(self, keys: Iterable[str]) -> "Table":
+    def keys_of(self, sentences: Iterable[Sentence]) -> set[str]:
+        """The words, or the tags, that these sentences look up here."""
+        return {key for each in sentences for key in (each.tags if self.keyed_by == "tag" else each.words)}
+
+    def restricted_to(self, sentences: Iterable[Sentence]) -> "EmbeddingTable":
+        return self.subset(self.keys_of(sentences))
+
+    def subset(self, keys: Iterable[str]) -> "EmbeddingTable":
         """A small table that answers as this one does for `keys` and their lower-case forms."""
         kept = sorted({form for key in keys for form in (key, key.lower()) if form in self.rows})
-        return Table({key: row for row, key in enumerate(kept)}, self.lookup(kept), self.source, self.keyed_by)
+        return EmbeddingTable({key: row for row, key in enumerate(kept)}, self.lookup(kept), self.source, self.keyed_by)
 
     @property
     def digest(self) -> str:

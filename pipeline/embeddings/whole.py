@@ -3,19 +3,20 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from ..data.pairs import Pairs, Sentence
-from ..data.settings import Source
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.settings import Source
+
 from .build import Vectors, build_vectors
-from .named_encoder import EncoderSource, NamedEncoder, named_encoder
-from .pretrained import VectorSource
+from .pretrained.sources import VectorSource
 from .settings import ENCODER, EmbeddingSettings
-from .table import Table
+from .table import EmbeddingTable
+from .transformer.named_encoder import EncoderSource, NamedEncoder, named_encoder
 
 if TYPE_CHECKING:
-    from .hugging_face import PretrainedEncoder
+    from .transformer.hugging_face import PretrainedEncoder
 
 Whole = Vectors | NamedEncoder
-WholeTable: TypeAlias = "Table | PretrainedEncoder"
+WholeTable: TypeAlias = "EmbeddingTable | PretrainedEncoder"
 Origin = VectorSource | EncoderSource | None  # what was learnt here has none
 
 

@@ -1,5 +1,6 @@
 """The report stage."""
 
+import logging
 import os
 import shlex
 from collections.abc import Sequence
@@ -7,18 +8,20 @@ from dataclasses import replace
 
 from filelock import FileLock
 
-from ..console import say, warn
-from ..data.task_store import load_splits, prepared_tasks
-from ..errors import UserError
-from ..params import load_params
-from ..tracking import Tracker
-from ..trial.manifest import Manifest
-from ..workspace import Workspace
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import counted, printable
+from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.paths import Workspace
+
 from .exports import Study, join, read_derived, read_exports, read_manifests, read_records
 from .folder import publish
 from .gold import derive
 from .render import render
-from .text import counted, printable
+
+logger = logging.getLogger(__name__)
 
 
 def build_report(workspace: Workspace, *, from_exports: bool = False) -> None:
@@ -52,10 +55,12 @@ def _recorded_studies(workspace: Workspace) -> list[Study]:
     # A fresh clone has exports of studies that have not run there, and must not lose them.
     kept = [manifest for manifest in read_manifests(workspace.reports / "manifests") if manifest.study not in finished]
     for manifest in kept:
-        say(f"Study '{manifest.study}' has not run here, and keeps the results in {workspace.reports}.")
+        logger.info(f"Study '{manifest.study}' has not run here, and keeps the results in {workspace.reports}.")
     for name in load_params(workspace.params).studies:
         if name not in finished | {manifest.study for manifest in kept}:
-            warn(f"study '{name}' has not finished, and is left out. To run it: {_sweep_command(workspace, name)}")
+            logger.warning(
+                f"study '{name}' has not finished, and is left out. To run it: {_sweep_command(workspace, name)}"
+            )
     exported = read_records(workspace.reports) if kept else {}
     records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept) & exported.keys()}
     records |= Tracker(workspace).read(_trial_ids(manifests))

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from . import inference, paper
+from mpsim.pipeline.stats import inference
+
+from . import paper
 from .derived import NOT_DERIVED, paired
 from .exports import Study
 from .page import Cell

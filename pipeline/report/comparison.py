@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ..embeddings.settings import ENCODER
-from ..trial.cost import Cost
+from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.trial.cost import Cost
+
 from . import paper, semeval_paper
 from .derived import finished
 from .exports import MAIN_STUDY, Run, Study, records_of, select

@@ -1,11 +1,11 @@
 """The export of what needs gold labels. The labels themselves are never exported."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from ..files import value_digest
-from ..validation import Strict
-from .inference import Sampling
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.validation import Strict, Versioned
+from mpsim.pipeline.stats.inference import Sampling
 
 if TYPE_CHECKING:
     from .exports import Run
@@ -38,10 +38,9 @@ class Contrast(Figures):
     sampling: Sampling
 
 
-class Derived(Strict):
+class Derived(Versioned):
     """The keys list trial ids, by seed. A contrast's has the variant's and then the baseline's."""
 
-    format: Literal[1] = 1
     ensembles: dict[str, Ensemble] = {}
     contrasts: dict[str, Contrast] = {}
 

@@ -14,11 +14,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mpsim.pipeline.core.text import one_line
+
 from .exports import Run
 from .facts import is_sample
 from .page import Picture
 from .scores import size_text
-from .text import one_line
 
 BLUE, ORANGE, GREEN = "#2b6cb0", "#d9640f", "#2f855a"
 GREY, SLATE, INK = "#a0aec0", "#66748a", "#1a202c"

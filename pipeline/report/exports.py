@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UserError
-from ..stored import parse_stored, read_stored, safe_name
-from ..trial.manifest import Entry, Manifest
-from ..trial.record import Record
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import parse_stored, read_stored, safe_name
+from mpsim.pipeline.trial.manifest import Entry, Manifest
+from mpsim.pipeline.trial.record import Record
+
 from .derived import Derived, Figures
 from .paper import BASELINE
 

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ...model.recipe import PAPER, Recipe
-from ..trial.record import Record
+from mpsim.model.training.recipe import PAPER, Recipe
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.trial.record import Record
+
 from .derived import NOT_DERIVED
 from .exports import Run, records_of
 from .page import Block, Caution, Row
 from .paper import title_of
 from .scores import NO_FIGURE
-from .text import counted
 
 _SAMPLE_MARK = "a model-labelled sample"  # in the source of each bundled corpus
 _MOST_LISTED = 6

@@ -50,7 +50,7 @@ def importance(figure: Figure, effects: Sequence[Effect]) -> None:
     chance = [effect.chance for effect in effects]
     panel.plot(chance, places, "|", color=ORANGE, markersize=14, markeredgewidth=2, label="expected by chance")
     named_rows(panel, [effect.name for effect in effects])
-    panel.set(xlim=(0, 1.02), xlabel="Share of the variance")
+    panel.set(xlim=(0, 1.02), xlabel="Allocation of the variance")
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.grid(axis="x")
     legend(figure)

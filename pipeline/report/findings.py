@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.stats.inference import CONFIDENCE, is_significant
+
 from . import paper
 from .changes import Change, changes_of, paper_tasks
 from .derived import Derived
 from .exports import MAIN_STUDY, Study, select
 from .facts import provenance_notes, quoted_note, sample_caution, seeds_note, underived_note
-from .inference import CONFIDENCE, is_significant
 from .page import Block, Paragraph, Row, Table
 from .scores import ensemble_cell, metric_title, score_cell
-from .text import counted
 
 _TASKS = ("sick", "msrvid", "msrp")
 

@@ -3,19 +3,17 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
-from ..files import replacing
-from ..stored import read_stored
-from ..validation import Strict
+from mpsim.model.files import replacing
+from mpsim.pipeline.core.stored import read_stored
+from mpsim.pipeline.core.validation import Versioned
 
 _INVENTORY = ".generated.json"
 
 
-class Inventory(Strict):
+class Inventory(Versioned):
     """The files that mpsim wrote, which are the only ones that it deletes."""
 
-    format: Literal[1] = 1
     files: tuple[str, ...] = ()
 
 

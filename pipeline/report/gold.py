@@ -7,13 +7,14 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.metrics import evaluate
-from ...model.target import Target
-from ..trial.record import Record
-from ..trial.task import Task
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.stats.inference import FEWEST_SEEDS, Sampling, sampling_of
+from mpsim.pipeline.trial.record import Record
+
 from .derived import Contrast, Derived, Ensemble, finished, key_of, paired, results_of
 from .exports import Run, Study, records_of
-from .inference import FEWEST_SEEDS, Sampling, accuracy_influence, pearson_influence, sampling_of
 from .scores import split_of
 
 _BINS = 20
@@ -54,13 +55,13 @@ def _ensemble(runs: Sequence[Run], task: Task, split: str) -> Ensemble:
     threshold = fmean(map(_threshold, records))
     by_track = defaultdict(list)
     for rows in (tracks := _tracks(task, split)):
-        for metric, value in evaluate(target, scores[rows], gold[rows], threshold).items():
+        for metric, value in kind_of(target).evaluate(scores[rows], gold[rows], threshold).items():
             by_track[metric].append(value)
     return Ensemble(
         results=results_of(runs),
         split=split,
         metrics={metric: _rounded(fmean(values)) for metric, values in by_track.items() if len(values) == len(tracks)},
-        threshold=threshold if target.binary else None,
+        threshold=threshold if records[0].result.calibration else None,
         tracks=dict(task.tracks) if split == "test" else {},
         counts=_counts(target, scores, gold),
     )
@@ -68,7 +69,7 @@ def _ensemble(runs: Sequence[Run], task: Task, split: str) -> Ensemble:
 
 def _counts(target: Target, scores: NDArray[np.float64], gold: NDArray[np.float64]) -> list[list[int]]:
     ends = (target.low, target.high)
-    bins = (2 if target.binary else _BINS, _BINS)
+    bins = (len(kind_of(target).classes) or _BINS, _BINS)
     counts, *_ = np.histogram2d(gold.clip(*ends), scores.clip(*ends), bins, (ends, ends))
     return [[int(count) for count in row] for row in counts]
 
@@ -85,9 +86,7 @@ def _contrast(after: Sequence[Run], before: Sequence[Run], task: Task, split: st
 def _influence(runs: Sequence[Run], split: str, rows: slice, gold: NDArray[np.float64]) -> NDArray[np.float64]:
     records = records_of(runs)
     scores = np.array([record.result.predictions[split][rows] for record in records])  # [seeds, pairs]
-    if records[0].trial.target.binary:
-        return accuracy_influence(scores > [[_threshold(record)] for record in records], gold[rows])
-    return pearson_influence(scores, gold[rows])
+    return kind_of(records[0].trial.target).influence(scores, gold[rows], list(map(_threshold, records)))
 
 
 def _tracks(task: Task, split: str) -> list[slice]:

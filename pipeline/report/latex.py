@@ -5,8 +5,9 @@ import string
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
+from mpsim.pipeline.core.text import one_line
+
 from .page import Exhibit, Row, Table
-from .text import one_line
 
 _PACKAGES = "array,booktabs,graphicx"
 _WIDEST_LABEL = 55  # characters; a longer one wraps

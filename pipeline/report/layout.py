@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ..stored import safe_name
+from mpsim.pipeline.core.stored import safe_name
+
 from . import paper, semeval_tables
 from .changes import paper_tasks
 from .comparison import STUDIES, comparison

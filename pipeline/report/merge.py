@@ -1,15 +1,17 @@
 """Merge another store's exported records into this one."""
 
+import logging
 from pathlib import Path
 
-from rich.progress import track
+from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.tracking.outbox import supersedes
+from mpsim.pipeline.workspace.paths import Workspace
 
-from ..console import console, warn
-from ..tracking import Tracker
-from ..tracking.outbox import supersedes
-from ..workspace import Workspace
 from .exports import read_exports
-from .text import counted
+
+logger = logging.getLogger(__name__)
 
 
 def import_records(workspace: Workspace, folder: Path) -> str:
@@ -19,12 +21,14 @@ def import_records(workspace: Workspace, folder: Path) -> str:
     listed = {run.entry.trial_id for study in studies for run in study.runs}
     records = {entry.trial_id: record for _, entry, record in runs}
     if absent := len(listed) - len(records):
-        warn(f"{folder} lists {counted(absent, 'trial')} without a matching record.")
+        logger.warning(f"{folder} lists {counted(absent, 'trial')} without a matching record.")
     tracker = Tracker(workspace)
     known = tracker.read(records)
     fresh = sum(supersedes(record, known.get(trial_id)) for trial_id, record in records.items())
     # Known trials are recorded too: their results stand, but they join the imported studies.
-    for study, entry, record in track(runs, "Importing", console=console, disable=not console.is_terminal):
-        tracker.record(record, study=study, variant=entry.variant)
+    with Bars() as bars:
+        for done, (study, entry, record) in enumerate(runs):
+            bars.show([("Importing", done / len(runs))])
+            tracker.record(record, study=study, variant=entry.variant)
     tracker.flush()
     return f"Imported {counted(fresh, 'record')}; {len(records) - fresh:,} already here."

@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from ...model.target import Target
-from ..stored import safe_name
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.stored import safe_name
+
 from . import paper
 from .comparison import STUDIES, Standing, standings
 from .derived import Ensemble
@@ -89,7 +91,7 @@ def _agreement(study: Study, task: str) -> Picture | None:
         return None
     target = records_of(runs)[0].trial.target
     title = f"{paper.title_of(task)}: {np.sum(ensemble.counts):,} {ensemble.split} pairs"
-    draw = partial(_classes if target.binary else _squares, ensemble=ensemble, target=target)
+    draw = partial(_classes if kind_of(target).classes else _squares, ensemble=ensemble, target=target)
     return picture(f"{safe_name(task)}-predictions", title, runs, draw)
 
 

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .text import markdown_text, one_line
+from mpsim.pipeline.core.text import markdown_text, one_line
 
 _TERMINAL_WIDTH = 110
 

@@ -9,13 +9,14 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field
 
-from ..errors import UserError
-from ..files import value_digest
-from ..trial.record import Record
-from ..validation import Strict, validate
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.text import csv_text
+from mpsim.pipeline.core.validation import Strict, validate
+from mpsim.pipeline.trial.record import Record
+
 from . import paper
 from .exports import read_records
-from .text import csv_text
 
 FILE_NAME = "published.csv"
 _HEADLINE_METRICS = ("pearson", "accuracy")

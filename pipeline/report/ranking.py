@@ -7,8 +7,9 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from ...model.metrics import LOWER_IS_BETTER
-from ..files import value_digest
+from mpsim.model.tasks.metrics import LOWER_IS_BETTER
+from mpsim.pipeline.core.files import value_digest
+
 from .exports import Run, Study, records_of
 from .scores import absence, headline_of
 

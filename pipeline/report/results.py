@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import fmean
 
-from ..stored import safe_name
-from ..trial.record import Record
+from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.core.text import csv_text
+from mpsim.pipeline.trial.record import Record
+
 from . import comparison, paper, semeval_tables
 from .derived import finished
 from .exports import MAIN_STUDY, Run, Study, records_of
 from .paper_tables import RECIPE_STUDY
 from .ranking import mean_curve, rank
 from .scores import headline_of, metrics_of, scores_of, split_of
-from .text import csv_text
 
 _COLUMNS = ("system", "task", "variant", "seed", "split", "metric", "value", "trial_id", "study")
 _SHIPPED = (MAIN_STUDY, RECIPE_STUDY, semeval_tables.STUDY, *comparison.STUDIES)  # in their order of precedence

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from ...model.metrics import headline
+from mpsim.model.tasks.kinds import kind_of
+
 from .derived import NOT_DERIVED, Derived, finished
 from .exports import Run, records_of
 from .page import Cell
@@ -29,7 +30,7 @@ def metric_title(metric: str) -> str:
 
 def headline_of(runs: Sequence[Run]) -> str | None:
     """None if no run is recorded."""
-    return next((headline(record.trial.target) for record in records_of(runs)), None)
+    return next((kind_of(record.trial.target).headline for record in records_of(runs)), None)
 
 
 def metrics_of(runs: Sequence[Run], split: str) -> list[str]:

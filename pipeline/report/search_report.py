@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..stored import safe_name
-from ..trial.manifest import CHANGE, Manifest
+from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.core.text import counted, csv_text, setting_text
+from mpsim.pipeline.trial.manifest import CHANGE, Manifest
+
 from . import figures
 from .drawing import Draw, curve_keys, learning_curves, picture
 from .facts import is_sample, provenance_notes, sample_caution
@@ -14,7 +16,6 @@ from .paper import title_of
 from .ranking import Candidate, Ranking
 from .scores import metric_title, score_text, seed_count
 from .space import axes, comparable_scores, edges, effects
-from .text import counted, csv_text, setting_text
 from .variant_tables import results_table
 
 _ROWS = 50

@@ -8,9 +8,10 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-from ..trial.manifest import Range
+from mpsim.pipeline.core.text import setting_text
+from mpsim.pipeline.trial.manifest import Range
+
 from .ranking import Candidate, Ranking, mean_curve
-from .text import setting_text
 
 Dimension = list[Any] | Range
 

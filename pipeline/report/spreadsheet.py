@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 
+from mpsim.pipeline.core.text import csv_text
+
 from .page import Cell, Exhibit, Table
-from .text import csv_text
 
 
 def as_csv(exhibit: Exhibit) -> str:

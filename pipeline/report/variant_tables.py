@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..stored import safe_name
+from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.stats.inference import CONFIDENCE, FEWEST_SEEDS
+
 from . import paper, semeval_tables
 from .changes import Change, changes_of, paper_tasks
 from .derived import finished
 from .exports import Run, Study
 from .facts import provenance_notes, quoted_note, sample_caution, seeds_note, underived_note
-from .inference import CONFIDENCE, FEWEST_SEEDS
 from .page import Block, Cell, Heading, Row, Table
 from .paper_tables import paper_tables
 from .scores import (
@@ -26,7 +28,6 @@ from .scores import (
     size_text,
     split_of,
 )
-from .text import counted
 
 _TOO_FEW_SEEDS = f"Too few seeds for intervals and verdicts: they need {FEWEST_SEEDS}."
 

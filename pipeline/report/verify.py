@@ -7,17 +7,19 @@ from statistics import median
 
 from scipy.special import stdtrit
 
-from ..errors import UserError
-from ..files import write_text
-from ..trial.record import Record
-from ..workspace import PACKAGE_ROOT, Workspace
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.workspace.paths import Workspace
+
 from . import paper
 from .exports import Run, read_manifests, read_records
 from .facts import is_sample
 from .page import Block, Caution, Heading, Paragraph, Row, Table, as_terminal_text
 from .published import FILE_NAME, Summary, fingerprint, published_text, read_published, summarise
 from .scores import metric_title, score_text, size_text
-from .text import counted
 
 _COVERAGE = 0.95  # for all the compared scores at once
 _ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from mpsim.pipeline.core.text import one_line
+
 from .page import Block, Heading
-from .text import one_line
 
 
 def as_html(title: str, opening: Sequence[Block], body: Sequence[Block]) -> str:

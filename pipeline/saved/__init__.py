@@ -1,1 +1,1 @@
-"""Saved models: write one, load it anywhere, hand it to MLflow."""
+"""The address by which models logged in MLflow find their loader."""

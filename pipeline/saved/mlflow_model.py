@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import load
-from ..errors import UserError
-
-COLUMNS = ["a", "b"]
+from mpsim.pipeline import load
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.trained.mlflow_log import COLUMNS
 
 
 class _Served:

@@ -1,23 +1,26 @@
 """`mpsim sweep`: run the trials that a study lacks, then write its manifest."""
 
 import errno
+import logging
 import shutil
 import signal
 from collections.abc import Callable
 from pathlib import Path
 
-from ..console import say, warn
-from ..errors import UserError
-from ..files import write_text
-from ..workspace import Workspace
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.workspace.paths import Workspace
+
 from . import scratch, summary
-from .agenda import Agenda
-from .cluster import check_installations, cluster_address, live_nodes, ray_session
 from .lock import driver_lock
 from .plan import Plan
 from .progress import Progress
-from .share import choose_share
+from .ray.allocation import choose_allocation
+from .ray.cluster import check_installations, cluster_address, live_nodes, ray_session
+from .schedule import Schedule
 from .signals import Interrupts
+
+logger = logging.getLogger(__name__)
 
 _RESUME = "Finished trials are kept, and the same command resumes."
 
@@ -30,7 +33,7 @@ def run_study(workspace: Workspace, path: Path, jobs: int | None = None) -> str:
         except BaseException as error:
             # While Ray starts, its own handler turns SIGTERM into SystemExit.
             if number := interrupts.received or (isinstance(error, SystemExit) and signal.SIGTERM):
-                say(f"Interrupted. {_RESUME}")
+                logger.info(f"Interrupted. {_RESUME}")
                 raise SystemExit(128 + number) from None
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 cause = ": ".join(map(str, filter(None, [error.filename, error.strerror])))
@@ -39,51 +42,51 @@ def run_study(workspace: Workspace, path: Path, jobs: int | None = None) -> str:
 
 
 def preview_study(workspace: Workspace, path: Path, jobs: int | None = None) -> str:
-    agenda = Agenda(workspace, Plan(workspace, path))
-    lines = [summary.listing(agenda, agenda.jobs), summary.state(agenda), summary.disk(workspace, agenda, jobs)]
+    schedule = Schedule(workspace, Plan(workspace, path))
+    lines = [summary.listing(schedule, schedule.jobs), summary.state(schedule), summary.disk(workspace, schedule, jobs)]
     return "\n".join(filter(None, lines))
 
 
 def _run(workspace: Workspace, path: Path, jobs: int | None, interrupts: Interrupts) -> str:
     with driver_lock(workspace, f"mpsim sweep {path}") as publish:
-        agenda = Agenda(workspace, Plan(workspace, path))
-        for warning in agenda.plan.warnings:
-            warn(warning)
-        say(summary.state(agenda))
-        if agenda.has_next():
+        schedule = Schedule(workspace, Plan(workspace, path))
+        for warning in schedule.plan.warnings:
+            logger.warning(warning)
+        logger.info(summary.state(schedule))
+        if schedule.has_next():
             scratch.check_free_space(workspace)
-            if sum(summary.disk_needed(agenda, jobs)) > shutil.disk_usage(workspace.root).free:
-                warn(f"The study may not fit. {summary.disk(workspace, agenda, jobs)}")
-            _run_trials(workspace, agenda, jobs, publish, interrupts)
-        scratch.drop_checkpoints(workspace, agenda.records)
-        agenda.ledger.close(agenda.jobs, agenda.records)
+            if sum(summary.disk_needed(schedule, jobs)) > shutil.disk_usage(workspace.root).free:
+                logger.warning(f"The study may not fit. {summary.disk(workspace, schedule, jobs)}")
+            _run_trials(workspace, schedule, jobs, publish, interrupts)
+        scratch.drop_checkpoints(workspace, schedule.records)
+        schedule.storage.close(schedule.jobs, schedule.records)
         # Written even if trials failed, so that one bad variant keeps no others out of `mpsim report`.
-        manifest = agenda.manifest().model_dump_json(indent=1)
-        write_text(workspace.manifests / f"{agenda.plan.name}.json", f"{manifest}\n")
-    if problems := agenda.problems():
+        manifest = schedule.manifest().model_dump_json(indent=1)
+        write_text(workspace.manifests / f"{schedule.plan.name}.json", f"{manifest}\n")
+    if problems := schedule.problems():
         listing = "".join(f"\n  {problem}" for problem in problems)
         raise UserError(f"{path} is not complete:{listing}\n{_RESUME}")
-    return summary.results(agenda)
+    return summary.results(schedule)
 
 
 def _run_trials(
-    workspace: Workspace, agenda: Agenda, jobs: int | None, publish: Callable[[str], None], interrupts: Interrupts
+    workspace: Workspace, schedule: Schedule, jobs: int | None, publish: Callable[[str], None], interrupts: Interrupts
 ) -> None:
-    wanted, address = agenda.plan.study.resources, cluster_address()
+    wanted, address = schedule.plan.study.resources, cluster_address()
     with scratch.ray_folder() as folder, ray_session(folder, (jobs or 0) * wanted.cpus, interrupts):
-        from .tuner import Tuner  # only now: Ray reads its environment as it is imported
+        from .ray.tuner import Tuner
 
         nodes = live_nodes()
-        share = choose_share(wanted, summary.largest_weights(agenda), nodes, None if address else jobs)
+        share = choose_allocation(wanted, summary.largest_weights(schedule), nodes, None if address else jobs)
         usable = [node for node in nodes if share.slots(node)]
         if address:
             check_installations(usable)
-        with Progress(agenda, publish, name_places=bool(address or share.gpus)) as progress:
-            tuner = Tuner(workspace, agenda, share, jobs, progress, interrupts)
+        with Progress(schedule, publish, name_places=bool(address or share.gpus)) as progress:
+            tuner = Tuner(workspace, schedule, share, jobs, progress, interrupts)
             where = f"{len(usable)} of {len(nodes)} node(s) at {address}" if address else "this machine"
-            say(f"Running {tuner.slots} at a time on {where}, each with {share}.")
+            logger.info(f"Running {tuner.slots} at a time on {where}, each with {share}.")
             tuner.run(folder)
     interrupts.check()
     # Tune returns as if all were well when it is told to stop.
-    if agenda.running or agenda.has_next():
+    if schedule.running or schedule.has_next():
         raise UserError(f"Ray Tune stopped before the study's end. {_RESUME}")

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal
 
-from ..errors import UserError
-from ..files import write_text
-from ..stored import parse_stored, read_stored
-from ..tracking import Tracker
-from ..trial.manifest import Manifest
-from ..validation import Strict, flatten
-from ..workspace import Workspace
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.stored import parse_stored, read_stored
+from mpsim.pipeline.core.validation import Strict, Versioned, flatten
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.workspace.paths import Workspace
+
 from .plan import Plan
 from .space import Point
 
@@ -23,8 +23,7 @@ class Draw(Strict):
     seconds: float = 0.0
 
 
-class Draws(Strict):
-    format: Literal[1] = 1
+class Draws(Versioned):
     draws: list[Draw]
 
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from ..errors import UserError
-from ..files import write_text
-from ..workspace import Workspace
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.workspace.paths import Workspace
 
 _PATIENCE_SECONDS = 1  # `mpsim status` holds the lock for an instant
 

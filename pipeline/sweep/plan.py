@@ -1,26 +1,30 @@
 """Check a study against its workspace, and turn its variants and points into trials."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...model.metrics import LOWER_IS_BETTER, evaluate, headline
-from ..console import say
-from ..errors import UserError, suggestion
-from ..params import load_params
-from ..prepared import load_task
-from ..systems import find_system
-from ..trial.manifest import Entry, Range
-from ..trial.run import training_of
-from ..trial.task import Fold, Task
-from ..trial.trial import Trial, plan_trial
-from ..validation import flatten, merge
-from ..workspace import Workspace
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.metrics import LOWER_IS_BETTER
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.data.task import Fold, Task
+from mpsim.pipeline.systems import find_system
+from mpsim.pipeline.trial.manifest import Entry, Range
+from mpsim.pipeline.trial.run import training_of
+from mpsim.pipeline.trial.trial import Trial, plan_trial
+from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.prepared import load_task
+
 from . import space as spaces
 from .requirements import check_requirements
 from .space import Point, Space
 from .study import Variant, load_study
+
+logger = logging.getLogger(__name__)
 
 _KEPT_VARIANT = "full"
 _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
@@ -88,7 +92,7 @@ class Plan:
 
     @property
     def objective(self) -> str:
-        return self.study.objective or headline(self.task.target)
+        return self.study.objective or kind_of(self.task.target).headline
 
     @property
     def minimises(self) -> bool:
@@ -97,7 +101,7 @@ class Plan:
     @cached_property
     def words(self) -> dict[str, int]:
         """The length of each task's training text, which is what mostly sets a trial's time."""
-        return {name: sum(len(s.words) for s in (*task.train.a, *task.train.b)) for name, task in self.tasks.items()}
+        return {name: sum(len(s.words) for s in task.train.sentences) for name, task in self.tasks.items()}
 
     @cached_property
     def landmark_jobs(self) -> list[Job]:
@@ -237,7 +241,7 @@ class Plan:
             count += sum(variant.tasks is None or task in variant.tasks for task in tasks)
             # No error: tables.yaml must also run in a workspace that has dropped one of the paper's tasks.
             for task in sorted(set(variant.tasks or ()) - self._params.tasks.keys()):
-                say(f"Skipping {name} on '{task}', which is no task of params.yaml.")
+                logger.info(f"Skipping {name} on '{task}', which is no task of params.yaml.")
         if not count:
             raise UserError(f"{self.where}: no variant applies to the tasks {', '.join(tasks)}. Check their 'tasks'.")
         return count
@@ -245,7 +249,7 @@ class Plan:
     def _check_tuning(self) -> None:
         task, folds = self.task, self.study.folds
         ends = [task.target.low, task.target.high]
-        if self.objective not in (metrics := evaluate(task.target, ends, ends)):
+        if self.objective not in (metrics := kind_of(task.target).evaluate(ends, ends)):
             raise UserError(
                 f"{self.where}: objective: {task.name} has no metric '{self.objective}'. "
                 f"{suggestion(self.objective, metrics)}"

@@ -1,5 +1,6 @@
 """Progress and time left: a line for each trial, with bars on a terminal and a regular line in a log."""
 
+import logging
 import math
 import time
 from collections import defaultdict
@@ -7,46 +8,39 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Self
 
-from rich.console import Group
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
-from rich.text import Text
+from mpsim.pipeline.core.display import duration
+from mpsim.pipeline.core.progress import Bars
 
-from ..console import console, say, warn
-from ..display import duration
-from .agenda import Agenda
 from .plan import Job
+from .schedule import Schedule
 from .summary import outcome
+
+logger = logging.getLogger(__name__)
 
 _REDRAW_SECONDS = 0.5
 _LOG_SECONDS = 60.0
-_MOST_BARS = 12
 _TELLING_SHARE = 0.05  # until a trial is this far, its start-up says more than its pace
 
 
 class Progress:
-    def __init__(self, agenda: Agenda, publish: Callable[[str], None], *, name_places: bool) -> None:
-        self._agenda, self._publish, self._name_places = agenda, publish, name_places
+    def __init__(self, schedule: Schedule, publish: Callable[[str], None], *, name_places: bool) -> None:
+        self._schedule, self._publish, self._name_places = schedule, publish, name_places
         self._running: dict[Job, tuple[float, float]] = {}  # the share done, and the seconds that it took
-        self._live = Live(
-            console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
-        )
+        self._bars = Bars()
         self._slots = 1
         self._drawn_at = self._logged_at = time.monotonic()
 
     def __enter__(self) -> Self:
-        if console.is_interactive:
-            self._live.start()
+        self._bars.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._live.stop()
+        self._bars.__exit__()
 
     def started(self, job: Job, place: str) -> None:
         self._running[job] = (0.0, 0.0)
         if self._name_places:
-            say(f"Started {job.id} on {place}: {job.label}")
+            logger.info(f"Started {job.id} on {place}: {job.label}")
 
     def advanced(self, job: Job, share: float, seconds: float) -> None:
         if job in self._running:
@@ -54,13 +48,13 @@ class Progress:
 
     def lost(self, job: Job) -> None:
         self._running.pop(job, None)
-        warn(f"Lost the worker of {job.id} ({job.label}). Trying again.")
+        logger.warning(f"Lost the worker of {job.id} ({job.label}). Trying again.")
 
     def ended(self, job: Job) -> None:
         self._running.pop(job, None)
-        record = self._agenda.records.get(job.id)
+        record = self._schedule.records.get(job.id)
         took = f" in {duration(record.result.seconds)}" if record else ""
-        say(f"[{self._headline()}] {job.id} {job.label}: {outcome(self._agenda, job)}{took}")
+        logger.info(f"[{self._headline()}] {job.id} {job.label}: {outcome(self._schedule, job)}{took}")
         self._logged_at = time.monotonic()
 
     def refresh(self, slots: int) -> None:
@@ -69,39 +63,31 @@ class Progress:
             return
         self._drawn_at = now
         self._publish(headline := self._headline())
-        if console.is_interactive:
-            self._live.update(Group(self._bars(), Text(headline, style="bold")), refresh=True)
+        if self._bars.visible:
+            self._bars.show([(job.label, share) for job, (share, _) in self._running.items()], headline)
         elif now > self._logged_at + _LOG_SECONDS:
             self._logged_at = now
             shares = ", ".join(f"{share:.0%}" for share, _ in self._running.values())
-            say(f"[{headline}] " + (f"running: {shares}" if shares else "waiting for a free worker"))
-
-    def _bars(self) -> Table:
-        bars = Table.grid(padding=(0, 1))
-        for job, (share, _) in list(self._running.items())[:_MOST_BARS]:
-            label = Text(job.label, no_wrap=True, overflow="ellipsis")
-            label.truncate(max(10, console.width - 27), overflow="ellipsis")
-            bars.add_row(ProgressBar(1, share, width=20), f"{share:4.0%}", label)
-        return bars
+            logger.info(f"[{headline}] " + (f"running: {shares}" if shares else "waiting for a free worker"))
 
     def _headline(self) -> str:
-        agenda = self._agenda
-        done = len(agenda.records) + len(agenda.failures)
-        total = done + len(agenda.running) + len(agenda.queue) + agenda.unplanned
+        schedule = self._schedule
+        done = len(schedule.records) + len(schedule.failures)
+        total = done + len(schedule.running) + len(schedule.queue) + schedule.unplanned
         count = f"{done}/{total:.0f}" if math.isfinite(total) else f"{done} done"
         left = self._seconds_left() if done < total else None
         return count if left is None else f"{count}, about {duration(left)} left"
 
     def _seconds_left(self) -> float | None:
-        agenda = self._agenda
+        schedule = self._schedule
         if (typical := self._typical_seconds()) is None:
             return None
-        under_way = [self._rest_of(job, typical) for job in agenda.running.values()]
-        planned = under_way + [typical[job.trial.task] for job in agenda.queue]
+        under_way = [self._rest_of(job, typical) for job in schedule.running.values()]
+        planned = under_way + [typical[job.trial.task] for job in schedule.queue]
         seconds = max([sum(planned) / self._slots, *planned])
-        if agenda.unplanned:
-            one, seeds = typical[agenda.plan.task.name], len(agenda.plan.study.seeds)
-            seconds += min((agenda.unplanned - seeds) * one / self._slots, agenda.seconds_to_draw)
+        if schedule.unplanned:
+            one, seeds = typical[schedule.plan.task.name], len(schedule.plan.study.seeds)
+            seconds += min((schedule.unplanned - seeds) * one / self._slots, schedule.seconds_to_draw)
             seconds += math.ceil(seeds / self._slots) * one
         return seconds
 
@@ -112,13 +98,13 @@ class Progress:
     def _typical_seconds(self) -> dict[str, float] | None:
         """A trial's time on each task. Where none has run yet, the others' pace per word stands in."""
         seen: dict[str, list[float]] = defaultdict(list)
-        for record in self._agenda.records.values():
+        for record in self._schedule.records.values():
             seen[record.trial.task].append(record.result.seconds)
         for job, (share, seconds) in self._running.items():
             if share >= _TELLING_SHARE:
                 seen[job.trial.task].append(seconds / share)
         if not seen:
             return None
-        words = self._agenda.plan.words
+        words = self._schedule.plan.words
         pace = fmean(fmean(times) / max(words[task], 1) for task, times in seen.items())
         return {task: fmean(seen[task]) if task in seen else pace * count for task, count in words.items()}

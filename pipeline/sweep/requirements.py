@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..errors import UserError, suggestion
-from ..params import Params
-from ..validation import flatten
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.workspace.params import Params
 
 
 def check_requirements(required: Mapping[str, Any], params: Params, where: str) -> None:

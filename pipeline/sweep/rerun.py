@@ -1,20 +1,23 @@
 """`mpsim rerun`: train a recorded trial again in this process, and compare."""
 
-from ..console import say, warn
-from ..display import table
-from ..errors import UserError
-from ..prepared import load_task
-from ..systems import find_system
-from ..systems.interface import Runtime
-from ..tracking import Tracker
-from ..trial.provenance import provenance
-from ..trial.record import Record, Result
-from ..trial.run import run_trial
-from ..trial.task import Task
-from ..trial.trial import Trial, plan_trial
-from ..validation import flatten, validate
-from ..workspace import Workspace
-from .allowance import allowed_gpus
+import logging
+
+from mpsim.pipeline.core.display import table
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.resources import allowed_gpus
+from mpsim.pipeline.core.validation import flatten, validate
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.systems import find_system
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.trial.provenance import provenance
+from mpsim.pipeline.trial.record import Record, Result
+from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.trial import Trial, plan_trial
+from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.prepared import load_task
+
+logger = logging.getLogger(__name__)
 
 _STUDY = "rerun"
 _INPUTS = {
@@ -33,7 +36,7 @@ def rerun(workspace: Workspace, trial_id: str) -> str:
     trial, changes = replan(old, task)
     if changes:
         origin = f" (commit {recorded.provenance.commit})" if recorded.provenance.commit else ""
-        warn(
+        logger.warning(
             f"Changed since {old.id} was recorded{origin}: {', '.join(changes)}. "
             f"This run is therefore another trial, {trial.id}, and its results may differ."
         )
@@ -67,7 +70,7 @@ def _changes(old: Trial, new: Trial) -> list[str]:
 
 
 def _say_epoch(epoch: dict[str, float]) -> None:
-    say("  ".join(f"{name} {value:.4g}" for name, value in epoch.items()))
+    logger.info("  ".join(f"{name} {value:.4g}" for name, value in epoch.items()))
 
 
 def _comparison(old: Result, new: Result) -> str:

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..files import value_digest
-from ..stored import read_stored
-from ..trial.manifest import Manifest
-from ..workspace import Workspace
+from mpsim.model.files import replacing
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.stored import read_stored
+from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.workspace.paths import Workspace
+
 from .lock import driver_lock
 
 _RAY_PREFIX = "mpsim-ray-"
@@ -31,7 +33,7 @@ def checkpoints(workspace: Workspace) -> Path:
 def drop_checkpoints(workspace: Workspace, ids: Collection[str]) -> None:
     for file in checkpoints(workspace).glob("*"):
         if file.name.lstrip(".").partition(".")[0] in ids:
-            file.unlink(missing_ok=True)
+            shutil.rmtree(file) if file.is_dir() else file.unlink(missing_ok=True)
 
 
 def check_free_space(workspace: Workspace) -> None:
@@ -40,16 +42,10 @@ def check_free_space(workspace: Workspace) -> None:
 
 
 def store_weights(workspace: Workspace, trial_id: str, files: dict[str, bytes]) -> None:
-    """The folder appears whole or not at all."""
-    folder, partial = workspace.weights / trial_id, workspace.weights / f".{trial_id}.partial"
-    try:
+    with replacing(workspace.weights / trial_id) as folder:
         for name, content in files.items():
-            (partial / name).parent.mkdir(parents=True, exist_ok=True)
-            (partial / name).write_bytes(content)
-        shutil.rmtree(folder, ignore_errors=True)
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
 
 
 @contextmanager

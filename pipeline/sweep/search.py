@@ -9,8 +9,9 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from ..files import value_digest
-from ..trial.manifest import Range
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.trial.manifest import Range
+
 from . import space as spaces
 from .journal import Draw, Journal
 from .plan import Plan

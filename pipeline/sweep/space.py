@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..errors import UserError
-from ..trial.manifest import CHANGE, Range
-from ..validation import flatten, merge, validate
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import flatten, merge, validate
+from mpsim.pipeline.trial.manifest import CHANGE, Range
 
 Point = dict[str, Any]
 Space = dict[str, list[Any] | Range]

@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from ..errors import UserError, suggestion
-from ..params import load_params
-from ..tracking import Tracker
-from ..workspace import Workspace
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.paths import Workspace
+
 from . import summary
-from .agenda import Agenda
 from .lock import current_driver
 from .plan import Plan
+from .schedule import Schedule
 
 
 def study_file(workspace: Workspace, name: str) -> Path:
@@ -25,8 +26,8 @@ def study_file(workspace: Workspace, name: str) -> Path:
 def status(workspace: Workspace, study: str | None) -> str:
     """A line for each study that `dvc repro` runs or that has run here, or one study with its results."""
     if study:
-        agenda = Agenda(workspace, Plan(workspace, study_file(workspace, study)), retry=False)
-        lines = [summary.state(agenda), summary.results(agenda)]
+        schedule = Schedule(workspace, Plan(workspace, study_file(workspace, study)), retry=False)
+        lines = [summary.state(schedule), summary.results(schedule)]
     else:
         begun = [*workspace.manifests.glob("*.json"), *(workspace.state / "searches").glob("*.json")]
         others = sorted(file.stem for file in begun if (workspace.studies / f"{file.stem}.yaml").exists())
@@ -40,6 +41,6 @@ def status(workspace: Workspace, study: str | None) -> str:
 
 def _state(workspace: Workspace, name: str) -> str:
     try:
-        return summary.state(Agenda(workspace, Plan(workspace, workspace.studies / f"{name}.yaml"), retry=False))
+        return summary.state(Schedule(workspace, Plan(workspace, workspace.studies / f"{name}.yaml"), retry=False))
     except UserError as error:
         return f"{name}: {error}"

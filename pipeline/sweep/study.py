@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from ..errors import UserError
-from ..validation import Strict, merge, read_yaml, validate
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import Strict, Versioned, merge, read_yaml, validate
 
-FORMAT = 1
 _TUNING_KEYS = ("folds", "objective", "tuning_seed")
 _SEARCH_KEYS = ("sampler", "budget", "pruning")
 
@@ -68,8 +67,7 @@ class Resources(Strict):
         return share
 
 
-class Study(Strict):
-    format: Literal[1] = 1
+class Study(Versioned):
     extends: str | None = None
     description: str = ""
     system: str = "mpcnn"
@@ -130,8 +128,7 @@ def _read(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in heirs:
         raise UserError(f"{path}: 'extends' leads back to this file. Break the circle.")
     own = read_yaml(path)
-    if isinstance(version := own.get("format"), int) and version > FORMAT:
-        raise UserError(f"{path}: format {version} needs a newer mpsim; this one reads up to {FORMAT}.")
+    validate(Versioned, {"format": own.get("format", 1)}, str(path))
     if not isinstance(name := own.get("extends"), str):
         return own
     if not (parent := path.parent / name).is_file():

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..errors import UserError, suggestion
+from mpsim.pipeline.core.errors import UserError, suggestion
 
 if TYPE_CHECKING:
     from .interface import System

@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from ...model.alignment import Categories, best_match, s_f, theta
-from ...model.target import Target
-from ..data.pairs import Pairs, Sentence
-from ..embeddings.encoder import Tables
-from ..stored import read_stored, write_stored
-from ..validation import Strict
+from mpsim.model.semeval.alignment import Categories, best_match, s_f, theta
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.core.validation import Strict, Versioned
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+
+from .common.measure import REMEDY, Measure, MeasureModel, word_vectors
+from .common.triples import triples
 from .interface import Model, Needs, Runtime, Training
-from .triples import triples
-from .unsupervised import REMEDY, Measure, MeasureModel, word_vectors
 
 _FILE = "words.json"
 _NOUN_TAGS = {"NN", "NNS", "NNP", "NNPS", "PRP"}
@@ -45,8 +46,7 @@ class Settings(Strict):
     aligner: Aligner = Aligner()
 
 
-class _Words(Strict):
-    format: Literal[1] = 1
+class _Words(Versioned):
     shares: dict[str, float]  # of the training sentences that hold each content word
 
 
@@ -127,7 +127,7 @@ def _different_numbers(a: list[str], b: list[str]) -> NDArray[np.bool_]:
 
 
 def _shares(pairs: Pairs[Sentence]) -> dict[str, float]:
-    sentences = dict.fromkeys([*pairs.a, *pairs.b])
+    sentences = dict.fromkeys(pairs.sentences)
     counts = Counter(word for sentence in sentences for word in _content_words(sentence))
     return {word: count / len(sentences) for word, count in counts.items()}
 

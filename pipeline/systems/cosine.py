@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from ...model.target import Target
-from ..data.pairs import Pairs, Sentence
-from ..embeddings.encoder import Tables
-from ..validation import Strict
-from .inputs import Inputs
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+
+from .common.inputs import Inputs
+from .common.measure import MeasureModel, word_vectors
 from .interface import Model, Needs, Runtime, Training
-from .unsupervised import MeasureModel, word_vectors
 
 
 class Cosine(Strict):
@@ -42,7 +43,7 @@ def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> 
 
 
 def _similarities(inputs: Sequence[str], runtime: Runtime, pairs: Pairs[Sentence], tables: Tables) -> list[float]:
-    sentences = [*pairs.a, *pairs.b]
+    sentences = pairs.sentences
     if encoder := Inputs(inputs).encoder(tables):
         tokens = encoder.token_vectors([sentence.text for sentence in sentences], runtime.device, runtime.threads)
     else:

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from ...model.fine_tuning import FineTuning
-from ...model.recipe import Recipe
-from ...model.target import Target
-from ..embeddings.hugging_face import PretrainedEncoder
-from ..validation import Strict
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.recipe import Recipe
+from mpsim.model.transformer.fine_tuning import FineTuning
+from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.embeddings.transformer.hugging_face import PretrainedEncoder
+
 from .interface import Model, Needs, Runtime, Training
 
 

@@ -9,20 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
-from ...model.recipe import Recipe
-from ...model.target import Target
-from ..data.pairs import Pairs, Sentence
-from ..embeddings.encoder import Tables
-from ..embeddings.table import Table
-from ..validation import Strict
-from .inputs import Inputs
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.recipe import Recipe
+from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.table import EmbeddingTable
+
+from .common.inputs import Inputs
 from .interface import Model, Needs, Runtime, Training
 
 if TYPE_CHECKING:
     import torch
 
-    from ..embeddings.doc2vec import SentenceVectors
-    from .neural import Blueprint
+    from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+
+    from .common.neural import Blueprint
 
 _TABLE = "doc2vec"
 
@@ -65,32 +67,35 @@ def needs(settings: Settings) -> Needs:
 
 def estimated_bytes(settings: Settings, training: Training) -> int:
     dim, hidden_layers = settings.doc2vec_mlp.dim, settings.doc2vec_mlp.hidden_layers
-    words = {word.lower() for sentence in (*training.train.a, *training.train.b) for word in sentence.words}
+    words = {word.lower() for sentence in training.train.sentences for word in sentence.words}
     return 4 * ((len(words) + dim) * dim + sum(inputs * units for inputs, units in pairwise([2 * dim, *hidden_layers])))
 
 
 def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
-    from ..embeddings.doc2vec import SentenceVectors
-    from .neural import NeuralModel
+    from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+
+    from .common.neural import NeuralModel
 
     own, train, dev = settings.doc2vec_mlp, training.train, training.dev
-    vectors = SentenceVectors.learn([*train.a, *train.b], own.dim, own.doc2vec_epochs, training.seed)
+    vectors = SentenceVectors.learn(train.sentences, own.dim, own.doc2vec_epochs, training.seed)
     tables = _tables(vectors, train, dev) if dev else _tables(vectors, train)
     embedded = replace(training, train=_as_tokens(train), dev=dev and _as_tokens(dev), tables=tables)
     return Doc2VecMLP(vectors, NeuralModel.fit(_blueprint(own), settings.train, embedded, runtime))
 
 
 def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
-    from ..embeddings.doc2vec import SentenceVectors
-    from .neural import NeuralModel
+    from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+
+    from .common.neural import NeuralModel
 
     own = settings.doc2vec_mlp
     return Doc2VecMLP(SentenceVectors.load(folder, own.dim), NeuralModel.load(_blueprint(own), folder, target, runtime))
 
 
 def _blueprint(own: Doc2VecSettings) -> "Blueprint":
-    from ...model.mlp import MLP
-    from .neural import Blueprint
+    from mpsim.model.semeval.mlp import MLP
+
+    from .common.neural import Blueprint
 
     def build(dim: int, target: Target, device: "torch.device") -> MLP:
         mlp = MLP(dim, target, own.hidden_layers, own.difference_and_product, own.expected_score, own.dropout)
@@ -105,6 +110,6 @@ def _as_tokens(pairs: Pairs[Sentence]) -> Pairs[Sentence]:
 
 
 def _tables(vectors: "SentenceVectors", *splits: Pairs[Sentence]) -> Tables:
-    sentences = {sentence.text: sentence for pairs in splits for sentence in (*pairs.a, *pairs.b)}
+    sentences = {sentence.text: sentence for pairs in splits for sentence in pairs.sentences}
     rows = {text: row for row, text in enumerate(sentences)}
-    return {_TABLE: Table(rows, vectors.embed(sentences.values()), "doc2vec")}
+    return {_TABLE: EmbeddingTable(rows, vectors.embed(sentences.values()), "doc2vec")}

@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
-from ...model.cross_encoder import CrossEncoder, JoinedPairs
-from ...model.fine_tuning import FineTuning
-from ...model.metrics import evaluate
-from ...model.recipe import Recipe
-from ...model.target import Target
-from ...model.training import Trainer, predict, train
-from ..data.pairs import Pairs, Sentence
-from ..embeddings.encoder import Tables
-from ..embeddings.hub import first_line
-from ..embeddings.transformer import Transformer
-from ..errors import UserError
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.loop import Trainer, predict, train
+from mpsim.model.training.recipe import Recipe
+from mpsim.model.transformer.cross_encoder import CrossEncoder, JoinedPairs
+from mpsim.model.transformer.fine_tuning import FineTuning
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.transformer.hub import first_line
+from mpsim.pipeline.embeddings.transformer.model import Transformer
+
 from .interface import Runtime, Training
 
 FORMAT = 1
@@ -36,7 +37,7 @@ class FineTunedModel:
 
         def dev_metrics() -> dict[str, float]:
             assert training.dev is not None
-            return evaluate(self._target, self.predict(training.dev, training.tables), training.dev.gold)
+            return kind_of(self._target).evaluate(self.predict(training.dev, training.tables), training.dev.gold)
 
         trainer = Trainer(self._network, self._joined(training.train), training.train.gold, self._target, recipe)
         judge, runtime = dev_metrics if training.dev else None, self._runtime

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from ...model.target import Target
-from ..data.pairs import Pairs, Sentence
-from ..embeddings.encoder import Tables
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...model.mpcnn.architecture import Architecture
-from ...model.recipe import Recipe
-from ...model.target import Target
-from ..errors import UserError
-from ..validation import Strict
-from .inputs import Inputs
+from mpsim.model.mpcnn.architecture import Architecture
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.recipe import Recipe
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import Strict
+
+from .common.inputs import Inputs
 from .interface import Model, Needs, Runtime, Training
 
 if TYPE_CHECKING:
-    from .neural import Blueprint
+    from .common.neural import Blueprint
 
 
 class Settings(Strict):
@@ -27,30 +29,30 @@ def needs(settings: Settings) -> Needs:
 def estimated_bytes(settings: Settings, training: Training) -> int:
     weights = settings.mpcnn.weight_count(dim := _checked_dim(settings, training))
     if settings.mpcnn.update_embeddings:
-        weights += dim * len({word for side in (*training.train.a, *training.train.b) for word in side.words})
+        weights += dim * len({word for side in training.train.sentences for word in side.words})
     return 4 * weights
 
 
 def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
-    from .neural import NeuralModel
+    from .common.neural import NeuralModel
 
     _checked_dim(settings, training)
     return NeuralModel.fit(_blueprint(settings.mpcnn), settings.train, training, runtime)
 
 
 def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
-    from .neural import NeuralModel
+    from .common.neural import NeuralModel
 
     return NeuralModel.load(_blueprint(settings.mpcnn), folder, target, runtime)
 
 
 def _blueprint(architecture: Architecture) -> "Blueprint":
-    from ...model.losses import objective_for
-    from ...model.mpcnn.build import build
-    from .neural import Blueprint
+    from mpsim.model.mpcnn.build import build
+
+    from .common.neural import Blueprint
 
     return Blueprint(
-        lambda dim, target, device: build(architecture, dim, objective_for(target).outputs, device),
+        lambda dim, target, device: build(architecture, dim, kind_of(target).loss().outputs, device),
         _inputs(architecture),
     )
 

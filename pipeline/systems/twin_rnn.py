@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from ...model.recipe import Recipe
-from ...model.target import Target
-from ..data.pairs import Pairs, Sentence
-from ..validation import Strict
-from .inputs import Inputs
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.recipe import Recipe
+from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+
+from .common.inputs import Inputs
 from .interface import Model, Needs, Runtime, Training
 
 if TYPE_CHECKING:
     import torch
 
-    from .neural import Blueprint
+    from .common.neural import Blueprint
 
 
 class TwinSettings(Strict):
@@ -55,7 +56,7 @@ def estimated_bytes(settings: Settings, training: Training) -> int:
 
 
 def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
-    from .neural import NeuralModel
+    from .common.neural import NeuralModel
 
     train = _at_most(settings.twin_rnn.train_pairs, training.train, training.seed)
     dev = training.dev and _at_most(settings.twin_rnn.dev_pairs, training.dev, training.seed)
@@ -64,14 +65,15 @@ def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
 
 
 def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
-    from .neural import NeuralModel
+    from .common.neural import NeuralModel
 
     return NeuralModel.load(_blueprint(settings.twin_rnn), folder, target, runtime)
 
 
 def _blueprint(own: TwinSettings) -> "Blueprint":
-    from ...model.twin_rnn import Twin, TwinRNN
-    from .neural import Blueprint
+    from mpsim.model.semeval.twin_rnn import Twin, TwinRNN
+
+    from .common.neural import Blueprint
 
     def build(dim: int, target: Target, device: "torch.device") -> TwinRNN:
         twin = Twin(dim, own.hidden_units, own.attention, own.max_pooling, own.skip_connections)

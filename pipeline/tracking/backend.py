@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ..files import replacing
-from ..local import opt_out_of_telemetry
+from mpsim.model.files import replacing
+from mpsim.pipeline.core.environment import NO_TELEMETRY
 
 _DEFAULTS = {
     # MLflow's own patience is 7 retries of 120 s. Here the outbox retries; the one retry renews a stale socket.
@@ -25,7 +25,7 @@ _DEFAULTS = {
 
 def import_mlflow() -> None:
     """Import MLflow with the defaults above. What the user has set stays."""
-    opt_out_of_telemetry()
+    os.environ.update(NO_TELEMETRY)
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     importlib.import_module("mlflow")

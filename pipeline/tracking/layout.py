@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from ..stored import safe_name
-from ..trial.record import Outcome, Record
-from ..validation import flatten
+from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.trial.record import Outcome, Record
 
 EXPERIMENT_PREFIX = "mpsim/"
 TRIAL_TAG = "trial_id"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 _SQLITE = "sqlite:///"
 # MLflow resolves this scheme against whatever folder its server is given, so the database holds no path.

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Literal
 
 from filelock import FileLock
 
-from ..files import replacing
-from ..stored import parse_stored
-from ..trial.record import Outcome, Record
-from ..validation import Strict
+from mpsim.model.files import replacing
+from mpsim.pipeline.core.stored import parse_stored
+from mpsim.pipeline.core.validation import Versioned
+from mpsim.pipeline.trial.record import Outcome, Record
 
 _LEAST_TO_MOST_TELLING: tuple[Outcome, ...] = ("out_of_memory", "pruned", "diverged", "finished")
 
@@ -24,10 +23,9 @@ def supersedes(new: Record, old: Record | None) -> bool:
     return old is None or (old.result.outcome != "finished" and fullness(new) > fullness(old))
 
 
-class Parcel(Strict):
+class PendingRecord(Versioned):
     """A record on its way. `studies` gives the trial's variant in each study, and `time` is when it ended."""
 
-    format: Literal[1] = 1
     record: Record
     studies: dict[str, str]
     time: float
@@ -40,7 +38,7 @@ class Outbox:
         self.folder = folder
         self._lock = FileLock(folder.with_suffix(".lock"))
 
-    def put(self, parcel: Parcel) -> None:
+    def put(self, parcel: PendingRecord) -> None:
         trial_id = parcel.record.trial.id
         self.folder.mkdir(parents=True, exist_ok=True)
         with self._lock:
@@ -52,7 +50,7 @@ class Outbox:
                 file.flush()
                 os.fsync(file.fileno())
 
-    def hand_over(self, trial_id: str, receive: Callable[[Parcel], None]) -> None:
+    def hand_over(self, trial_id: str, receive: Callable[[PendingRecord], None]) -> None:
         """A parcel leaves only after `receive` has returned, so a crash means that it is handed over again."""
         with self._lock:
             if parcel := self._get(trial_id):
@@ -62,14 +60,14 @@ class Outbox:
     def ids(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("*.json"))
 
-    def parcels(self, ids: Collection[str] | None = None) -> list[Parcel]:
+    def parcels(self, ids: Collection[str] | None = None) -> list[PendingRecord]:
         wanted = self.ids() if ids is None else sorted(set(self.ids()).intersection(ids))
         return [parcel for trial_id in wanted if (parcel := self._get(trial_id))]
 
-    def _get(self, trial_id: str) -> Parcel | None:
+    def _get(self, trial_id: str) -> PendingRecord | None:
         path = self._path(trial_id)
         try:
-            return parse_stored(Parcel, path.read_bytes(), str(path), "Delete it, and the trial will run again.")
+            return parse_stored(PendingRecord, path.read_bytes(), str(path), "Delete it, and the trial will run again.")
         except FileNotFoundError:
             return None
 

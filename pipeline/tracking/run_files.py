@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..files import write_text
+from mpsim.pipeline.core.files import write_text
+
 from .location import PORTABLE_SCHEME, Location
 
 

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..errors import UserError
-from ..stored import parse_stored, safe_name
-from ..trial.record import Record
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import parse_stored, safe_name
+from mpsim.pipeline.trial.record import Record
+
 from . import layout
 from .backend import create_database, import_mlflow
 from .location import Location, without_passwords
-from .outbox import Parcel, supersedes
+from .outbox import PendingRecord, supersedes
 from .run_files import RunFiles
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Store:
     def __init__(self, location: Location) -> None:
         self.location = location
 
-    def write(self, parcel: Parcel) -> None:
+    def write(self, parcel: PendingRecord) -> None:
         with self.failing_clearly():
             run = self._run_of(parcel)
             if supersedes(parcel.record, self._record_of(run)):
@@ -69,7 +70,7 @@ class Store:
             create_database(self.location.database)
         return MlflowClient(self.location.uri, registry_uri=self.location.uri)
 
-    def _run_of(self, parcel: Parcel) -> "Run":
+    def _run_of(self, parcel: PendingRecord) -> "Run":
         record = parcel.record
         for run in self._runs_of(record.trial.id):
             return run
@@ -79,7 +80,7 @@ class Store:
         started = round(1000 * (parcel.time - record.result.seconds))
         return self.client.create_run(self._experiment_of(study), started, tags, layout.run_name(record, variant))
 
-    def _fill(self, run: "Run", parcel: Parcel) -> None:
+    def _fill(self, run: "Run", parcel: PendingRecord) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
         record, run_id, ended = parcel.record, run.info.run_id, round(1000 * parcel.time)

@@ -1,15 +1,18 @@
 """The one way in and out of the tracking store."""
 
+import logging
 import time
 from collections.abc import Callable, Collection
 
-from ..console import say, warn
-from ..errors import UserError
-from ..trial.record import Record
-from ..workspace import Workspace
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.workspace.paths import Workspace
+
 from .location import Location
-from .outbox import Outbox, Parcel, supersedes
+from .outbox import Outbox, PendingRecord, supersedes
 from .store import Store, TrackingError
+
+logger = logging.getLogger(__name__)
 
 __all__ = ["Tracker", "TrackingError"]
 
@@ -30,7 +33,7 @@ class Tracker:
 
         A trial has one run. Recording it again adds it to `study`, and replaces its result only by a fuller one.
         """
-        self._outbox.put(Parcel(record=record, studies={study: variant}, time=time.time()))
+        self._outbox.put(PendingRecord(record=record, studies={study: variant}, time=time.time()))
         if not self._resting:
             try:
                 self._deliver()
@@ -77,7 +80,7 @@ class Tracker:
                         "Run the same command again once MLflow works; they will not be trained again."
                     ) from None
             if not announced:
-                say(f"Waiting up to {seconds:.0f} s for MLflow at {self._store.location}.")
+                logger.info(f"Waiting up to {seconds:.0f} s for MLflow at {self._store.location}.")
                 announced = True
             time.sleep(_RETRY_SECONDS)
 
@@ -87,7 +90,7 @@ class Tracker:
         self._failed_at = None
 
     def _merged(
-        self, waiting: list[Parcel], stored: Callable[[], dict[str, Record]], strict: bool
+        self, waiting: list[PendingRecord], stored: Callable[[], dict[str, Record]], strict: bool
     ) -> dict[str, Record]:
         # The outbox was read first: a record that another process delivers meanwhile is then seen at least once.
         try:
@@ -108,5 +111,5 @@ class Tracker:
 
     def _rest(self, error: TrackingError) -> None:
         if self._failed_at is None:
-            warn(f"{error} Results wait in {self._outbox.folder} meanwhile.")
+            logger.warning(f"{error} Results wait in {self._outbox.folder} meanwhile.")
         self._failed_at = time.monotonic()

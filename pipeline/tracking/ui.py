@@ -1,14 +1,17 @@
 """MLflow's web pages for a workspace's store."""
 
+import logging
 import os
 import socket
 import sys
 
-from ..console import say
-from ..errors import UserError
-from ..workspace import Workspace
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.workspace.paths import Workspace
+
 from .location import Location
 from .tracker import Tracker
+
+logger = logging.getLogger(__name__)
 
 _HOST = "127.0.0.1"
 # Left alone, the server fetches a catalogue of language models, and starts job workers that mpsim has no use for.
@@ -19,7 +22,7 @@ def serve(workspace: Workspace, port: int) -> None:
     """Become MLflow's server, on loopback."""
     location = Location.of(workspace)
     if location.is_server:
-        say("MLFLOW_TRACKING_URI names a server, which has its own pages:")
+        logger.info("MLFLOW_TRACKING_URI names a server, which has its own pages:")
         print(location)
         return
     _require_free(port)
@@ -27,7 +30,7 @@ def serve(workspace: Workspace, port: int) -> None:
         tracker.flush(seconds=0)
     if location.database and not location.database.exists():
         raise UserError(f"{location}: no trial is recorded yet. Run a study first: dvc repro, or mpsim sweep STUDY")
-    say("Starting MLflow, which takes a few seconds. Ctrl-C stops it.")
+    logger.info("Starting MLflow, which takes a few seconds. Ctrl-C stops it.")
     print(f"http://{_HOST}:{port}", flush=True)
     command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
     stores = {"MLFLOW_BACKEND_STORE_URI": location.uri, "MLFLOW_ARTIFACTS_DESTINATION": location.artifacts.as_uri()}

@@ -4,8 +4,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..systems.interface import Model, Runtime
-from ..validation import Strict
+from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.systems.interface import Model, Runtime
 
 
 class Cost(Strict):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.calibration import Calibration
-from ...model.metrics import evaluate
-from ...model.target import Target
-from ..data.pairs import Pairs, Sentence
-from ..embeddings.encoder import Tables
-from ..systems.interface import Model
+from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.systems.interface import Model
 
 _DECIMALS = 6  # metrics come from the rounded scores, so stored predictions give them back exactly
 
@@ -31,4 +31,4 @@ class Fitted:
         return np.round(self.calibration.probabilities(outputs) if self.calibration else outputs, _DECIMALS)
 
     def evaluate(self, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
-        return evaluate(self.target, scores, labels, self.calibration.threshold if self.calibration else 0.0)
+        return kind_of(self.target).evaluate(scores, labels, self.calibration.threshold if self.calibration else 0.0)

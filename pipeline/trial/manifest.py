@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from ..validation import Strict
+from mpsim.pipeline.core.validation import Strict, Versioned
 
 # A grid that lists its points has this one key. Its values are the settings that each point changes.
 CHANGE = "change"
@@ -30,13 +30,12 @@ class Range(Strict):
     integer: bool = False
 
 
-class Manifest(Strict):
+class Manifest(Versioned):
     """`variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
 
     `results` is a digest of the trials' results, so that DVC renders the report again when they differ.
     """
 
-    format: Literal[1] = 1
     study: str
     description: str = ""
     kind: Literal["variants", "grid", "search"]

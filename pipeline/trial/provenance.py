@@ -7,10 +7,11 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution, version
 
-from ..systems.interface import Runtime
-from ..workspace import PACKAGE_ROOT
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.systems.interface import Runtime
+
 from .record import Provenance
-from .task import Task
 from .trial import Trial, needs_of
 
 _PACKAGES = ("mpsim", "torch", "numpy", "numba", "spacy", "gensim", "transformers", "ray", "optuna", "mlflow", "dvc")

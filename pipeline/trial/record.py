@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from ...model.calibration import Calibration
-from ..validation import Strict
+from mpsim.model.tasks.calibration import Calibration
+from mpsim.pipeline.core.validation import Strict, Versioned
+
 from .cost import Cost
 from .trial import Trial
 
@@ -36,8 +37,7 @@ class Provenance(Strict):
     threads: int | None = None
 
 
-class Record(Strict):
-    format: Literal[1] = 1
+class Record(Versioned):
     trial: Trial
     result: Result
     provenance: Provenance

@@ -7,13 +7,14 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.calibration import Calibration, calibrate
-from ..systems import find_system
-from ..systems.interface import Runtime, Training
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.systems import find_system
+from mpsim.pipeline.systems.interface import Runtime, Training
+
 from .cost import Meter
 from .fitted import Fitted
 from .record import Outcome, Result
-from .task import Task
 from .trial import Trial, needs_of
 
 
@@ -63,12 +64,11 @@ def training_of(trial: Trial, task: Task) -> Training:
 def _fit(trial: Trial, task: Task, training: Training, runtime: Runtime) -> Fitted:
     system = find_system(trial.system)
     model = system.fit(system.Settings.model_validate(trial.settings), training, runtime)
-    if not task.target.binary:
-        return Fitted(model, task.target, None)
+    kind = kind_of(task.target)
     # A fold is never used here: it must judge the model as the test pairs will.
-    if task.dev is None:
-        return Fitted(model, task.target, Calibration())
-    return Fitted(model, task.target, calibrate(model.predict(task.dev, training.tables), task.dev.gold))
+    if (dev := task.dev) is None:
+        return Fitted(model, task.target, kind.default_calibration)
+    return Fitted(model, task.target, kind.calibrate(lambda: model.predict(dev, training.tables), dev.gold))
 
 
 def _by_track(

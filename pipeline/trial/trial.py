@@ -5,19 +5,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...model.target import Target
-from ..embeddings.table import Table
-from ..errors import UserError, suggestion
-from ..files import value_digest
-from ..source_digest import imported_files, source_digest
-from ..systems import find_system
-from ..systems.interface import Needs
-from ..validation import Strict
-from .task import Fold, Task
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.source_digest import imported_files, source_digest
+from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.data.task import Fold, Task
+from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.systems import find_system
+from mpsim.pipeline.systems.interface import Needs
 
 _HERE = Path(__file__).resolve().parent
 _PIPELINE = _HERE.parent
-_PLUMBING = {_PIPELINE / f"{name}.py" for name in ("console", "errors", "files", "stored", "validation")}
+_PLUMBING = {_PIPELINE / "core" / f"{name}.py" for name in ("progress", "errors", "files", "stored", "validation")}
 
 
 class Trial(Strict):
@@ -49,7 +49,7 @@ def plan_trial(
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
     inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
     # A plain table's digest covers all its vectors. Other kinds compute some during the trial, so their code counts.
-    if kinds := frozenset(type(task.tables[name]) for name in needs.tables) - {Table}:
+    if kinds := frozenset(type(task.tables[name]) for name in needs.tables) - {EmbeddingTable}:
         inputs["vector_code"] = _code_of(kinds)
     return Trial(
         system=system,
@@ -76,7 +76,7 @@ def system_files(system: str) -> set[Path]:
 @cache
 def code_digest(system: str) -> str:
     """The digest of the system, all that it imports, and the code that splits its data and scores its results."""
-    files = system_files(system) | imported_files(_HERE / "task.py", _HERE / "fitted.py")
+    files = system_files(system) | imported_files(_PIPELINE / "data" / "task.py", _HERE / "fitted.py")
     return source_digest((files | {_HERE / "run.py"}) - _PLUMBING)
 
 

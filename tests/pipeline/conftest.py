@@ -50,7 +50,7 @@ def web(empty_cache, monkeypatch):
     """A machine with an empty cache and no mirror, and a server for it to download from."""
     monkeypatch.delenv("MPSIM_MIRROR", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("mpsim.pipeline.data.fetch._PAUSES", (0, 0, 0))
+    monkeypatch.setattr("mpsim.pipeline.data.corpora.fetch._PAUSES", (0, 0, 0))
     with Web() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

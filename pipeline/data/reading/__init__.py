@@ -7,25 +7,28 @@ records    checks each row against those decisions
 labels     turns the labels into numbers
 """
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ....model.target import Target
-from ...errors import UserError
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
+
 from ..pairs import Pairs
-from .account import Account
 from .companions import Gold, find_gold
 from .labels import infer_target, parse_labels
 from .limits import check_sentence
+from .log import ReadLog
 from .options import ReadOptions
 from .records import labelled_pairs, read_records
 from .source import STDIN, open_source
 
 __all__ = [
     "STDIN",
-    "Account",
     "PairStream",
+    "ReadLog",
     "ReadOptions",
     "Reading",
     "check_labels",
@@ -34,6 +37,8 @@ __all__ = [
     "read_pairs",
     "read_splits",
 ]
+
+logger = logging.getLogger(__name__)
 
 _GUESS = ReadOptions()
 
@@ -44,42 +49,46 @@ class Reading:
 
     pairs: Pairs[str]
     lines: list[int]
-    account: Account
+    log: ReadLog
 
 
 def read_pairs(path: Path, options: ReadOptions = _GUESS, *, need_labels: bool = True) -> Reading:
-    """Read a file, a Castor folder or `STDIN`. Prints nothing: the caller shows `account.notes` as warnings.
+    """Read a file, a Castor folder or `STDIN`. Prints nothing: the caller shows `log.notes` as warnings.
 
     Where there are labels, pairs that lack theirs are skipped. A file with none is an error if `need_labels`.
     """
     gold_file = find_gold(path, options)
     with open_source(path, options) as source:
         records = list(read_records(source, options, with_labels=gold_file is None))
-    account = source.account
+    log = source.log
     if not records:
-        account.refuse("holds no pairs.")
+        log.refuse("holds no pairs.")
     if gold_file:
         gold = Gold(gold_file)
-        records = gold.label(records, account)
+        records = gold.label(records, log)
     labels = None
     if any(record.label for record in records):
-        records = labelled_pairs(records, account)
+        records = labelled_pairs(records, log)
         cells = [(record.label_line, record.label) for record in records]
-        labels = parse_labels(cells, options, gold.account if gold_file else account, account)
+        labels = parse_labels(cells, options, gold.log if gold_file else log, log)
     elif need_labels:
-        account.refuse("found no labels. Name their column with --label-column, or their file with --gold.")
+        log.refuse("found no labels. Name their column with --label-column, or their file with --gold.")
     pairs = Pairs([record.a for record in records], [record.b for record in records], labels)
-    return Reading(pairs, [record.line for record in records], account)
+    return Reading(pairs, [record.line for record in records], log)
 
 
-def check_labels(reading: Reading, target: Target) -> None:
-    """Refuse labels that a model of this target could never predict."""
-    for line, label in zip(reading.lines, reading.pairs.gold.tolist(), strict=True):
-        if not (label in (0, 1) if target.binary else target.low <= label <= target.high):
-            expected = "0 or 1" if target.binary else f"from {target.low:g} to {target.high:g}"
-            reading.account.refuse(
-                f"the label is {label:g}, but the model's labels are {expected}. Convert them.", line
-            )
+def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> None:
+    """Warn of labels that seem to be on another scale than `owner`'s. Refuse unknown classes, or all if `strict`."""
+    labels, kind = reading.pairs.gold, kind_of(target)
+    scale = f"the labels of {owner} are {kind.allowed_labels}"
+    if not (fits := kind.admits(labels)).all():
+        row = int(fits.argmin())
+        problem = f"the label is {labels[row]:g}, but {scale}"
+        if strict or kind.classes:
+            reading.log.refuse(f"{problem}. Mend it, or train with a range that includes it.", reading.lines[row])
+        logger.warning(f"{reading.log.name}: {problem}, as are its predictions. On another scale, mse means nothing.")
+    elif labels.min() >= 0 and labels.max() <= 1 and target.high >= 2:
+        logger.warning(f"{reading.log.name}: no label is above 1, but {scale}. On another scale, mse means nothing.")
 
 
 def read_splits(files: Mapping[str, Path], options: ReadOptions = _GUESS) -> dict[str, Reading]:
@@ -95,15 +104,15 @@ def read_splits(files: Mapping[str, Path], options: ReadOptions = _GUESS) -> dic
 class PairStream:
     """Iterate once for `(a, b)` of every row, in order and in constant memory. Labels are not looked at.
 
-    `account` is complete when the iteration ends.
+    `log` is complete when the iteration ends.
     """
 
     def __init__(self, path: Path, options: ReadOptions = _GUESS) -> None:
         self._path, self._options = path, options
-        self.account = Account(str(path))
+        self.log = ReadLog(str(path))
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         with open_source(self._path, self._options) as source:
-            self.account = source.account
+            self.log = source.log
             for record in read_records(source, self._options, with_labels=False):
                 yield record.a, record.b

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
-from ...errors import suggestion
-from .account import Account, excerpt
+from mpsim.pipeline.core.errors import suggestion
+
 from .labels import is_label, is_missing_mark
+from .log import ReadLog, excerpt
 from .names import names_identifier, names_label, rules_out_label, sentence_columns, words
 from .options import ReadOptions
 from .rows import Row
@@ -44,7 +45,7 @@ class Columns:
     body: list[Row]
     width: int
     options: ReadOptions
-    account: Account
+    log: ReadLog
 
     def sentences(self, fixed: tuple[int, int] | None) -> tuple[int, int]:
         a, b = self._given(self.options.a_column), self._given(self.options.b_column)
@@ -54,16 +55,16 @@ class Columns:
             if (a, b) == (None, None):
                 a, b = guess
             elif len(others) > 1:
-                self.account.refuse("give both --a-column and --b-column.")
+                self.log.refuse("give both --a-column and --b-column.")
             a, b = others[0] if a is None else a, others[0] if b is None else b
         if a == b:
-            self.account.refuse(f"both sentences are in {self.describe(a)}. Check --a-column and --b-column.")
+            self.log.refuse(f"both sentences are in {self.describe(a)}. Check --a-column and --b-column.")
         return a, b
 
     def label(self, sentences: tuple[int, int], fixed: int | None) -> int | None:
         if (given := self._given(self.options.label_column)) is not None:
             if given in sentences:
-                self.account.refuse(f"{self.describe(given)} can't be both a sentence and the label.")
+                self.log.refuse(f"{self.describe(given)} can't be both a sentence and the label.")
             return given
         if fixed is not None:
             return fixed
@@ -73,9 +74,9 @@ class Columns:
         found = [column for column in named if column in plausible] or named
         found = found or [column for column in plausible if not self._is_bookkeeping(column, min(sentences))]
         if len(found) > 1:
-            self.account.refuse(f"the label could be {self._list(found, 'or')}. Choose with --label-column.")
+            self.log.refuse(f"the label could be {self._list(found, 'or')}. Choose with --label-column.")
         if found and not named and (self.names or len(others) > 1 or found[0] < min(sentences)):
-            self.account.remark(f"took {self.describe(found[0])} for the label; --label-column chooses another")
+            self.log.remark(f"took {self.describe(found[0])} for the label; --label-column chooses another")
         return found[0] if found else None
 
     def describe(self, column: int) -> str:
@@ -98,13 +99,13 @@ class Columns:
         if wanted.isdecimal():
             if 1 <= int(wanted) <= self.width:
                 return int(wanted) - 1
-            self.account.refuse(f"has no column {wanted}: they are numbered from 1 to {self.width}.")
+            self.log.refuse(f"has no column {wanted}: they are numbered from 1 to {self.width}.")
         found = found or [column for column, name in enumerate(self.names) if words(name) == words(wanted)]
         if len(found) > 1:
-            self.account.refuse(f"'{wanted}' names {self._list(found, 'and')}. Give the column's number.")
+            self.log.refuse(f"'{wanted}' names {self._list(found, 'and')}. Give the column's number.")
         if not found:
             remedy = suggestion(wanted, self.names) if self.names else "It has no header, so give the column's number."
-            self.account.refuse(f"has no column '{wanted}'. {remedy}")
+            self.log.refuse(f"has no column '{wanted}'. {remedy}")
         return found[0]
 
     def _sentences_by_name(self) -> tuple[int, int] | None:
@@ -130,16 +131,16 @@ class Columns:
         if len(found) != 2:
             self._refuse_sentences(found if len(found) > 2 else text)
         if self.names or len(text) > 2:
-            self.account.remark(f"took {self._list(found, 'and')} for the sentences")
+            self.log.remark(f"took {self._list(found, 'and')} for the sentences")
         return found[0], found[1]
 
     def _refuse_sentences(self, candidates: list[int]) -> None:
         remedy = "--a-column and --b-column"
         if len(candidates) > 2:
-            self.account.refuse(f"{self._list(candidates, 'and')} all hold text. Choose two with {remedy}.")
+            self.log.refuse(f"{self._list(candidates, 'and')} all hold text. Choose two with {remedy}.")
         first = self.body[0]
         start = excerpt(" | ".join(first.filled), 80)
-        self.account.refuse(
+        self.log.refuse(
             f"expected two columns of sentences, but found {len(candidates)} in {start}. "
             f"Separate them with tabs or commas, or say how with --delimiter, {remedy}.",
             first.line,

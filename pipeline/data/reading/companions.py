@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 
-from .account import Account
+from .log import ReadLog
 from .options import ReadOptions
 from .records import Record
 from .rows import Row, Source
@@ -38,24 +38,22 @@ def find_gold(path: Path, options: ReadOptions) -> Path | None:
     return next((place for place in places if place.is_file()), None)
 
 
-def read_castor(folder: Path, options: ReadOptions, account: Account) -> Source:
+def read_castor(folder: Path, options: ReadOptions, log: ReadLog) -> Source:
     if missing := [name for name in _CASTOR_SENTENCES if not (folder / name).is_file()]:
-        account.refuse(
-            f"a folder without {missing[0]}. Name a file of pairs, or a folder of a.toks, b.toks and sim.txt."
-        )
+        log.refuse(f"a folder without {missing[0]}. Name a file of pairs, or a folder of a.toks, b.toks and sim.txt.")
 
     def rows() -> Iterator[Row]:
         sides = (_stripped_lines(folder / name, options.encoding) for name in _CASTOR_SENTENCES)
         for number, cells in enumerate(zip_longest(*sides), start=1):
             if None in cells and any(cells):
-                account.refuse(f"{_CASTOR_SENTENCES[cells.index(None)]} has ended, but the other file goes on.", number)
+                log.refuse(f"{_CASTOR_SENTENCES[cells.index(None)]} has ended, but the other file goes on.", number)
             yield Row(number, [cell or "" for cell in cells])
 
     def _stripped_lines(file: Path, encoding: str | None) -> Iterator[str]:
         with file.open("rb") as stream:
-            yield from (text.strip() for _, text in read_lines(stream, encoding, account))
+            yield from (text.strip() for _, text in read_lines(stream, encoding, log))
 
-    return Source(account, rows(), sentences=(0, 1))
+    return Source(log, rows(), sentences=(0, 1))
 
 
 class Gold:
@@ -63,15 +61,15 @@ class Gold:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.account = Account(str(path))
+        self.log = ReadLog(str(path))
         try:
             with path.open("rb") as stream:
-                self._labels = {number: text.strip() for number, text in read_lines(stream, None, self.account)}
+                self._labels = {number: text.strip() for number, text in read_lines(stream, None, self.log)}
         except OSError as error:
-            self.account.refuse(f"{error.strerror}.")
+            self.log.refuse(f"{error.strerror}.")
 
-    def label(self, records: list[Record], account: Account) -> list[Record]:
-        account.facts["label"] = str(self._path)
+    def label(self, records: list[Record], log: ReadLog) -> list[Record]:
+        log.facts["label"] = str(self._path)
         lines = [record.line for record in records]
         scored = {number for number, label in self._labels.items() if label}
         if not (scored <= set(lines) and lines[-1] <= len(self._labels)):
@@ -79,8 +77,8 @@ class Gold:
             lines = list(range(1, len(records) + 1))
         too_short = len(self._labels) < len(records) and self._path.name != _HALF_SCORED
         if too_short or not scored <= set(lines):
-            self.account.refuse(
-                f"has {len(self._labels):,} lines for the {len(records):,} pairs of {account.name}. "
+            self.log.refuse(
+                f"has {len(self._labels):,} lines for the {len(records):,} pairs of {log.name}. "
                 "Give each pair a line, a blank one if it has no label."
             )
         return [

@@ -5,10 +5,10 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from .account import Account
 from .columns import label_like
 from .fields import Splitter
 from .header import named_header
+from .log import ReadLog
 from .options import DELIMITERS, ReadOptions
 from .rows import Row, Source
 from .text import Line, peek_lines
@@ -18,7 +18,7 @@ _WHOLLY_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
 _SAMPLE_ROWS = 200
 
 
-def read_delimited(lines: Iterator[Line], options: ReadOptions, account: Account) -> Source:
+def read_delimited(lines: Iterator[Line], options: ReadOptions, log: ReadLog) -> Source:
     head, lines = peek_lines(lines)
     delimiter, quotes = options.delimiter, options.quotes
     if head and (hint := _EXCEL_HINT.fullmatch(head[0][1])):
@@ -26,24 +26,24 @@ def read_delimited(lines: Iterator[Line], options: ReadOptions, account: Account
         head, lines = head[1:], islice(lines, 1, None)
     delimiter = delimiter or max(DELIMITERS.values(), key=lambda candidate: _fit(head, candidate, quotes))
     names = {character: name for name, character in DELIMITERS.items()}
-    account.facts["delimiter"] = names.get(delimiter, repr(delimiter))
+    log.facts["delimiter"] = names.get(delimiter, repr(delimiter))
     if quotes is None and delimiter == "\t":
-        return Source(account, _tab_rows(lines, account), delimited=True)
-    return Source(account, _split(lines, delimiter, quotes, account), delimited=True)
+        return Source(log, _tab_rows(lines, log), delimited=True)
+    return Source(log, _split(lines, delimiter, quotes, log), delimited=True)
 
 
-def _split(lines: Iterator[Line], delimiter: str, quotes: bool | None, account: Account) -> Iterator[Row]:
-    account.facts["quotes"] = "part of the text" if quotes is False else "may enclose fields"
+def _split(lines: Iterator[Line], delimiter: str, quotes: bool | None, log: ReadLog) -> Iterator[Row]:
+    log.facts["quotes"] = "part of the text" if quotes is False else "may enclose fields"
     return iter(Splitter(lines, delimiter, quotes))
 
 
-def _tab_rows(lines: Iterator[Line], account: Account) -> Iterator[Row]:
+def _tab_rows(lines: Iterator[Line], log: ReadLog) -> Iterator[Row]:
     """What quotes mean is judged from the lines around the first one, however late it comes."""
     above: deque[Line] = deque(maxlen=20)
     for line in lines:
         if '"' in line[1]:
             below, rest = peek_lines(chain([line], lines))
-            yield from _split(rest, "\t", False if _quotes_are_text([*above, *below]) else None, account)
+            yield from _split(rest, "\t", False if _quotes_are_text([*above, *below]) else None, log)
             return
         above.append(line)
         yield Row(line[0], [field.strip() for field in line[1].split("\t")])

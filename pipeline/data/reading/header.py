@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 
-from .account import Account, excerpt
 from .columns import label_like
 from .labels import is_label, is_missing_mark
+from .log import ReadLog, excerpt
 from .names import could_be_name, names_label, names_text, sentence_columns
 from .options import ReadOptions
 from .rows import Row
@@ -21,7 +21,7 @@ class Top:
     body: list[Row]
 
 
-def find_top(head: list[Row], options: ReadOptions, account: Account) -> Top:
+def find_top(head: list[Row], options: ReadOptions, log: ReadLog) -> Top:
     """Divide the first rows, none of them blank."""
     if options.header is False:
         return Top([], None, head)
@@ -33,9 +33,9 @@ def find_top(head: list[Row], options: ReadOptions, account: Account) -> Top:
     width = Counter(len(row.filled) for row in reversed(head)).most_common(1)[0][0]
     start = next((at for at, row in enumerate(head[:_MAX_TITLE_ROWS]) if _could_start_table(row, width)), 0)
     first, *rest = head[start:]
-    if options.header or _is_header(first, rest, options, account):
+    if options.header or _is_header(first, rest, options, log):
         if not options.header:
-            account.remark(f"took {account.unit} {first.line} for a header; if it is a pair, pass --no-header")
+            log.remark(f"took {log.unit} {first.line} for a header; if it is a pair, pass --no-header")
         return Top(head[:start], first, rest)
     # With no header below it, only a lone cell is safely a title: anything more may be a damaged pair.
     titles = [row for row in head[:start] if len(row.filled) == 1 and (width > 2 or len(row.cells) == 1)]
@@ -70,7 +70,7 @@ def _could_start_table(row: Row, width: int) -> bool:
     return len(row.filled) >= width or (len(row.filled) > 1 and (len(row.filled) > 2 or row.width >= width))
 
 
-def _is_header(first: Row, rest: list[Row], options: ReadOptions, account: Account) -> bool:
+def _is_header(first: Row, rest: list[Row], options: ReadOptions, log: ReadLog) -> bool:
     """Judge a first row whose names, if they are names, are not known ones."""
     if len(first.filled) > 1 and first.filled == [str(number) for number in range(len(first.filled))]:
         return True  # as pandas writes columns that have no names
@@ -89,7 +89,7 @@ def _is_header(first: Row, rest: list[Row], options: ReadOptions, account: Accou
         return False
     if not sentence_columns(first.filled, known_only=False) and not any(map(names_label, first.filled)):
         cells = ", ".join(map(excerpt, first.filled[:4]))
-        account.refuse(f"{cells} could be a header or a pair. Say which with --header or --no-header.", first.line)
+        log.refuse(f"{cells} could be a header or a pair. Say which with --header or --no-header.", first.line)
     return True
 
 

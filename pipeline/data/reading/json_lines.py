@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .account import Account
+from .log import ReadLog
 from .rows import Row, Source
 from .text import Line, peek_lines
 
@@ -20,16 +20,16 @@ def looks_like_json(head: list[Line]) -> bool:
     return bool(_START.match(next((text for _, text in head if text.strip()), "")))
 
 
-def read_json_lines(lines: Iterator[Line], account: Account) -> Source:
+def read_json_lines(lines: Iterator[Line], log: ReadLog) -> Source:
     head, lines = peek_lines(lines)
     if _ARRAY.match("".join(text for _, text in head[:5])):
-        account.refuse("one JSON array, not JSON Lines. Put each object on its own line, as `jq -c '.[]'` does.")
-    objects = (value for line in head if isinstance(value := _parse(line, account), dict))
+        log.refuse("one JSON array, not JSON Lines. Put each object on its own line, as `jq -c '.[]'` does.")
+    objects = (value for line in head if isinstance(value := _parse(line, log), dict))
     keys = list(dict.fromkeys(key for value in objects for key in value))
 
     def rows() -> Iterator[Row]:
         for line in lines:
-            value = _parse(line, account)
+            value = _parse(line, log)
             if value is None:
                 yield Row(line[0], [])
             elif keys and isinstance(value, dict):
@@ -37,20 +37,20 @@ def read_json_lines(lines: Iterator[Line], account: Account) -> Source:
             elif not keys and isinstance(value, list):
                 yield Row(line[0], [_cell(item) for item in value])
             else:
-                account.refuse('expected an object such as {"a": "...", "b": "...", "label": 1}.', line[0])
+                log.refuse('expected an object such as {"a": "...", "b": "...", "label": 1}.', line[0])
 
-    return Source(account, rows(), names=keys or None)
+    return Source(log, rows(), names=keys or None)
 
 
-def _parse(line: Line, account: Account) -> Any:
+def _parse(line: Line, log: ReadLog) -> Any:
     number, text = line
     try:
         value = _DECODER.decode(text) if text.strip() else None
     except json.JSONDecodeError as error:
         problem = f"{error.msg.removesuffix(' at')} at character {error.colno}"
-        account.refuse(f"not valid JSON: {problem}. JSON Lines has one whole object on each line.", number)
+        log.refuse(f"not valid JSON: {problem}. JSON Lines has one whole object on each line.", number)
     except RecursionError:
-        account.refuse("nested too deeply. Keep the sentences and the label at the top level.", number)
+        log.refuse("nested too deeply. Keep the sentences and the label at the top level.", number)
     return value
 
 

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ....model.target import Target
-from ...errors import UserError, suggestion
-from .account import Account, excerpt
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError, suggestion
+
+from .log import ReadLog, excerpt
 from .options import ReadOptions
 
 _YES = ("yes", "y", "true", "t", "positive", "pos", "duplicate", "paraphrase", "similar", "same", "match")
@@ -35,9 +36,9 @@ def is_missing_mark(cell: str) -> bool:
 
 
 def parse_labels(
-    cells: Sequence[tuple[int, str]], options: ReadOptions, origin: Account, account: Account
+    cells: Sequence[tuple[int, str]], options: ReadOptions, origin: ReadLog, log: ReadLog
 ) -> NDArray[np.float64]:
-    """The values of `cells`, each a line of `origin` and its text. Decisions go in `account`."""
+    """The values of `cells`, each a line of `origin` and its text. Decisions go in `log`."""
     first_line = {text: line for line, text in reversed(cells)}
     spellings = dict(sorted(first_line.items(), key=lambda item: item[1]))
     for text, line in spellings.items():
@@ -47,11 +48,11 @@ def parse_labels(
         mark = options.decimal or _decimal_mark(spellings, origin)
         values = _numbers(spellings, mark, origin)
         if mark == "comma":
-            account.facts["decimal mark"] = mark
+            log.facts["decimal mark"] = mark
         if set(values.values()) == {-1, 1}:
-            account.remark("the labels -1 and 1 are read as scores; for yes and no, pass --positive 1")
+            log.remark("the labels -1 and 1 are read as scores; for yes and no, pass --positive 1")
     else:
-        values = _classes(spellings, options.positive, origin, account)
+        values = _classes(spellings, options.positive, origin, log)
     return np.array([values[text] for _, text in cells], dtype=np.float64)
 
 
@@ -86,7 +87,7 @@ def _truth(cell: str) -> float | None:
     return _TRUTHS.get(re.sub("[ _-]", "", _plain(cell)))
 
 
-def _decimal_mark(spellings: dict[str, int], origin: Account) -> str | None:
+def _decimal_mark(spellings: dict[str, int], origin: ReadLog) -> str | None:
     """The column's decimal mark, or None if it has both and no value is in doubt."""
     commas, points = ([text for text in spellings if mark in text and is_label(text)] for mark in ",.")
     if not commas:
@@ -103,7 +104,7 @@ def _decimal_mark(spellings: dict[str, int], origin: Account) -> str | None:
     return None
 
 
-def _numbers(spellings: dict[str, int], mark: str | None, origin: Account) -> dict[str, float]:
+def _numbers(spellings: dict[str, int], mark: str | None, origin: ReadLog) -> dict[str, float]:
     values = {}
     for text, line in spellings.items():
         value = _truth(text)
@@ -137,7 +138,7 @@ def _number(text: str, mark: str | None) -> float | None:
     return None
 
 
-def _classes(spellings: dict[str, int], positive: str, origin: Account, account: Account) -> dict[str, float]:
+def _classes(spellings: dict[str, int], positive: str, origin: ReadLog, log: ReadLog) -> dict[str, float]:
     def key(text: str) -> str | float:
         number = _number(text, None)
         return _plain(text) if number is None else number
@@ -146,7 +147,7 @@ def _classes(spellings: dict[str, int], positive: str, origin: Account, account:
     if not any(values.values()):
         origin.refuse(f"no label is '{positive}', which --positive names. {suggestion(positive, list(spellings)[:20])}")
     negatives = list({key(text): text for text, value in values.items() if not value}.values())
-    account.facts["positive"] = positive
+    log.facts["positive"] = positive
     if len(negatives) > 1:
-        account.remark(f"{len(negatives):,} labels all count as no: {', '.join(map(excerpt, negatives[:10]))}")
+        log.remark(f"{len(negatives):,} labels all count as no: {', '.join(map(excerpt, negatives[:10]))}")
     return values

@@ -1,6 +1,6 @@
 """Sizes past which input is refused, far above any real sentence."""
 
-from ...errors import UserError
+from mpsim.pipeline.core.errors import UserError
 
 MAX_SENTENCE = 10_000  # characters
 MAX_ROW = 1_000_000  # characters in a line, or in a quoted field over several lines

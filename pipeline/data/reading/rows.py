@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from .account import Account
 from .limits import MAX_ROW
+from .log import ReadLog
 
 HEAD_ROWS = 1000
 
@@ -38,7 +38,7 @@ class Row(NamedTuple):
 class Source:
     """An open file. A format that fixes the column names, or where the sentences are, says so here."""
 
-    account: Account
+    log: ReadLog
     rows: Iterator[Row]
     names: list[str] | None = None
     sentences: tuple[int, int] | None = None

@@ -12,11 +12,11 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import IO
 
-from .account import Account
 from .binary import read_parquet, read_workbook
 from .companions import is_semeval_input, read_castor
 from .delimited import read_delimited
 from .json_lines import looks_like_json, read_json_lines
+from .log import ReadLog
 from .options import ReadOptions
 from .rows import Source
 from .text import peek_lines, read_lines
@@ -26,58 +26,56 @@ STDIN = Path("-")
 
 @contextmanager
 def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
-    account = Account("standard input" if path == STDIN else str(path))
+    log = ReadLog("standard input" if path == STDIN else str(path))
     with ExitStack() as stack:
         try:
             if path != STDIN and path.is_dir():
-                account.facts["format"] = "Castor folder"
-                yield read_castor(path, options, account)
+                log.facts["format"] = "Castor folder"
+                yield read_castor(path, options, log)
             else:
-                yield _read(_open(path, stack, account), path, options, stack, account)
+                yield _read(_open(path, stack, log), path, options, stack, log)
         except (gzip.BadGzipFile, zlib.error, EOFError):
-            account.refuse("the gzip data is damaged or cut off. Copy the file again.")
+            log.refuse("the gzip data is damaged or cut off. Copy the file again.")
 
 
-def _open(path: Path, stack: ExitStack, account: Account) -> io.BufferedReader:
+def _open(path: Path, stack: ExitStack, log: ReadLog) -> io.BufferedReader:
     try:
         stream = open(sys.stdin.fileno(), "rb", closefd=False) if path == STDIN else path.open("rb")  # noqa: SIM115
     except OSError as error:
-        account.refuse(f"{error.strerror}.")
+        log.refuse(f"{error.strerror}.")
     stack.enter_context(stream)
     if stream.peek(2).startswith(b"\x1f\x8b"):
         return stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=stream)))
     return stream
 
 
-def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: ExitStack, account: Account) -> Source:
+def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: ExitStack, log: ReadLog) -> Source:
     start = stream.peek(8)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
-        account.refuse("an old .xls workbook, or one with a password. Save it as plain .xlsx or as CSV.")
+        log.refuse("an old .xls workbook, or one with a password. Save it as plain .xlsx or as CSV.")
     if start.startswith(b"PK\x03\x04"):
-        account.unit, account.facts["format"] = "row", "xlsx"
-        source = read_workbook(_seekable(stream, stack), options.sheet, account)
+        log.unit, log.facts["format"] = "row", "xlsx"
+        source = read_workbook(_seekable(stream, stack), options.sheet, log)
     elif start.startswith(b"PAR1\x15"):
-        account.unit, account.facts["format"] = "row", "Parquet"
-        source = read_parquet(_seekable(stream, stack), account)
+        log.unit, log.facts["format"] = "row", "Parquet"
+        source = read_parquet(_seekable(stream, stack), log)
     else:
-        return _read_text(stream, path, options, account)
+        return _read_text(stream, path, options, log)
     source.rows = islice(source.rows, options.skip_rows, None)
     return source
 
 
-def _read_text(stream: io.BufferedReader, path: Path, options: ReadOptions, account: Account) -> Source:
-    account.facts["format"] = "delimited text"
-    lines = read_lines(stream, options.encoding, account)
+def _read_text(stream: io.BufferedReader, path: Path, options: ReadOptions, log: ReadLog) -> Source:
+    log.facts["format"] = "delimited text"
+    lines = read_lines(stream, options.encoding, log)
     head, lines = peek_lines(dropwhile(lambda line: line[0] <= options.skip_rows, lines))
     if not options.delimiter and ({".jsonl", ".ndjson"} & set(path.suffixes) or looks_like_json(head)):
-        account.facts["format"] = "JSON Lines"
-        return read_json_lines(lines, account)
+        log.facts["format"] = "JSON Lines"
+        return read_json_lines(lines, log)
     if not is_semeval_input(path) or options.header or options.delimiter:
-        return read_delimited(lines, options, account)
-    account.facts["format"] = "SemEval input"
-    source = read_delimited(
-        lines, options.model_copy(update={"delimiter": "\t", "quotes": bool(options.quotes)}), account
-    )
+        return read_delimited(lines, options, log)
+    log.facts["format"] = "SemEval input"
+    source = read_delimited(lines, options.model_copy(update={"delimiter": "\t", "quotes": bool(options.quotes)}), log)
     source.sentences = 0, 1
     return source
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, count
 
-from .account import Account, excerpt
 from .limits import MAX_ROW
+from .log import ReadLog, excerpt
 from .rows import HEAD_ROWS
 
 Line = tuple[int, str]
@@ -25,14 +25,14 @@ _NOT_WESTERN = re.compile("[^\x00-\x7f\xa0\u2013-\u2026]{4}|\ufffd")
 _REMEDY = "Save the file as UTF-8, or name its encoding with --encoding."
 
 
-def read_lines(stream: io.BufferedReader, encoding: str | None, account: Account) -> Iterator[Line]:
+def read_lines(stream: io.BufferedReader, encoding: str | None, log: ReadLog) -> Iterator[Line]:
     """Lines without their ends, which may be LF, CRLF or CR."""
     encoding = encoding or _evident_encoding(stream.peek(1024)[:1024])
-    account.facts["encoding"] = encoding or "UTF-8"
-    lines = _split(io.TextIOWrapper(stream, encoding or "utf-8", errors="surrogateescape"), account)
-    for number, line in lines if encoding else _utf8_or_windows(lines, account):
+    log.facts["encoding"] = encoding or "UTF-8"
+    lines = _split(io.TextIOWrapper(stream, encoding or "utf-8", errors="surrogateescape"), log)
+    for number, line in lines if encoding else _utf8_or_windows(lines, log):
         if not line.isascii() and _UNDECODED.search(line):
-            account.refuse(f"not valid {encoding}. {_REMEDY}", number)
+            log.refuse(f"not valid {encoding}. {_REMEDY}", number)
         # Files joined by `cat` keep their byte-order marks, and DOS ended files with Ctrl-Z.
         yield number, "" if line == "\x1a" else line.lstrip("\ufeff")
 
@@ -58,23 +58,23 @@ def _evident_encoding(start: bytes) -> str | None:
     return None
 
 
-def _split(text: io.TextIOWrapper, account: Account) -> Iterator[Line]:
+def _split(text: io.TextIOWrapper, log: ReadLog) -> Iterator[Line]:
     for number in count(1):
         try:
             line = text.readline(MAX_ROW + 1)
         except UnicodeError:
-            account.refuse(f"not valid {text.encoding}, or cut off. {_REMEDY}")
+            log.refuse(f"not valid {text.encoding}, or cut off. {_REMEDY}")
         if not line:
             return
         line = line.removesuffix("\n")
         if "\0" in line:
-            account.refuse(f"holds a zero byte, so this is not plain text. {_REMEDY}", number)
+            log.refuse(f"holds a zero byte, so this is not plain text. {_REMEDY}", number)
         if len(line) > MAX_ROW:
-            account.refuse(f"longer than the limit of {MAX_ROW:,} characters. Put each pair on its own line.", number)
+            log.refuse(f"longer than the limit of {MAX_ROW:,} characters. Put each pair on its own line.", number)
         yield number, line
 
 
-def _utf8_or_windows(lines: Iterator[Line], account: Account) -> Iterator[Line]:
+def _utf8_or_windows(lines: Iterator[Line], log: ReadLog) -> Iterator[Line]:
     """The first line that is not ASCII decides, however late it comes, and the others must agree."""
     decided_at, windows = 0, False
     for number, line in lines:
@@ -86,13 +86,11 @@ def _utf8_or_windows(lines: Iterator[Line], account: Account) -> Iterator[Line]:
                 decided_at, windows = number, bool(undecoded)
                 if windows:
                     word = next(word for word in re.split("[ \t,;]", line) if not word.isascii())
-                    account.facts["encoding"] = "Windows-1252"
-                    account.remark(f"not UTF-8, so read as Windows-1252: line {number} has {excerpt(word)}")
+                    log.facts["encoding"] = "Windows-1252"
+                    log.remark(f"not UTF-8, so read as Windows-1252: line {number} has {excerpt(word)}")
             if bool(undecoded) != windows:
                 this, other = ("is", "is not") if windows else ("is not", "is")
-                account.refuse(
-                    f"mixed encodings: this line {this} UTF-8, but line {decided_at} {other}. {_REMEDY}", number
-                )
+                log.refuse(f"mixed encodings: this line {this} UTF-8, but line {decided_at} {other}. {_REMEDY}", number)
             if windows and _NOT_WESTERN.search(line):
-                account.refuse(f"neither UTF-8 nor Windows-1252. {_REMEDY}", number)
+                log.refuse(f"neither UTF-8 nor Windows-1252. {_REMEDY}", number)
         yield number, line

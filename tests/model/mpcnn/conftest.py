@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from mpsim.model.batching import Batcher, EncodedPairs
 from mpsim.model.mpcnn.architecture import Architecture
+from mpsim.model.training.batching import Batcher, EncodedPairs
 
 SMALL = Architecture(per_dimension_filters=2, hidden_units=7)
 

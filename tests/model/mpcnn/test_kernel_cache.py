@@ -8,8 +8,8 @@ import pytest
 
 KERNEL = """
 import numpy as np
-from mpsim.model.mpcnn.fused.jit import Floats1, kernel
-from mpsim.model.mpcnn.fused.simd import load, store
+from mpsim.model.mpcnn.cpu.jit import Floats1, kernel
+from mpsim.model.mpcnn.cpu.simd import load, store
 
 @kernel
 def double(x: Floats1) -> None:

@@ -7,11 +7,11 @@ import torch
 from mpsim.model.mpcnn import sentence
 from mpsim.model.mpcnn.architecture import Architecture
 from mpsim.model.mpcnn.build import build
-from mpsim.model.mpcnn.fused.network import FusedMPCNN
+from mpsim.model.mpcnn.cpu.network import FusedMPCNN
 from mpsim.model.mpcnn.plain import MPCNN
-from mpsim.model.recipe import PAPER, Recipe
-from mpsim.model.target import Target
-from mpsim.model.training import Trainer, predict, train
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.loop import Trainer, predict, train
+from mpsim.model.training.recipe import PAPER, Recipe
 
 GRADED = Target("graded", 0, 5)
 SMALL = Architecture(per_dimension_filters=2, hidden_units=7)
@@ -23,7 +23,7 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 def trainer_on(device, random_pairs, architecture=SMALL, target=GRADED, **recipe):
     _, pairs = random_pairs(architecture.max_window, dims=(5, 3), device=device)
     torch.manual_seed(0)
-    network = build(architecture, 8, 2 if target.binary else 6, torch.device(device))
+    network = build(architecture, 8, 2 if target.kind == "binary" else 6, torch.device(device))
     return Trainer(
         network, pairs, np.arange(len(pairs)) % 2.0, target, Recipe(**{"epochs": 2, "batch_size": 4} | recipe)
     )

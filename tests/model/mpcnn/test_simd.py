@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsim.model.mpcnn.fused.simd import LANES, load, store, tanh, total
+from mpsim.model.mpcnn.cpu.simd import LANES, load, store, tanh, total
 
 
 @numba.njit

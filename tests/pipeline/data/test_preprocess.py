@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from mpsim.model.target import Target
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.preprocess import prepare_task
 from mpsim.pipeline.data.settings import TaskSettings
 from mpsim.pipeline.data.task_store import load_splits, save_splits
-from mpsim.pipeline.errors import UserError
-from mpsim.pipeline.validation import validate
 
 TRAIN = [(f"The cat {n} sleeps.", f"A dog {n} barks.", n % 11) for n in range(44)]
 
@@ -53,7 +53,7 @@ def test_test_labels_never_widen_the_range(prepare, capsys):
 
 def test_the_readers_options_apply_and_its_messages_name_their_keys(prepare):
     rows = [(a, b, "cat" if score else "dog") for a, b, score in TRAIN]
-    assert prepare(rows, positive="cat").target.binary
+    assert prepare(rows, positive="cat").target.kind == "binary"
     with pytest.raises(UserError, match=r"the key tasks\.pets\.positive"):
         prepare(rows)
 

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.split import count_shared, hold_out
-from mpsim.pipeline.errors import UserError
 
 
 def make(labels, first=str):

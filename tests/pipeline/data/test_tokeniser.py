@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.corpora.sample_model import SAMPLE
+from mpsim.pipeline.data.corpora.spacy_model import copy_model, model_folder, obtain_model
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.reading import read_pairs
-from mpsim.pipeline.data.sample_model import SAMPLE
-from mpsim.pipeline.data.spacy_model import copy_model, model_folder, obtain_model
 from mpsim.pipeline.data.tokeniser import Tokeniser
-from mpsim.pipeline.errors import UserError
 
 
 @pytest.fixture(scope="module")

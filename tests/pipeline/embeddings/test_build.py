@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.build import build_vectors
-from mpsim.pipeline.embeddings.scale import unit_rows
+from mpsim.pipeline.embeddings.learned.scale import unit_rows
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
-from mpsim.pipeline.errors import UserError
 
 TOPICS = [[f"{topic}{number}" for number in range(30)] for topic in ("Sea", "Farm")]
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Sentence
-from mpsim.pipeline.embeddings.doc2vec import DESCRIPTION, WEIGHTS, SentenceVectors
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.embeddings.learned.doc2vec import DESCRIPTION, WEIGHTS, SentenceVectors
 
 DIM = 32
 

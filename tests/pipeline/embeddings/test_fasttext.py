@@ -8,14 +8,14 @@ from gensim.test.utils import datapath
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.build import build_vectors
-from mpsim.pipeline.embeddings.pretrained import open_source
-from mpsim.pipeline.embeddings.scale import unit_rows
+from mpsim.pipeline.embeddings.learned.scale import unit_rows
+from mpsim.pipeline.embeddings.pretrained.sources import open_source
 from mpsim.pipeline.embeddings.store import load_table, save_table
 from mpsim.pipeline.embeddings.subwords import Hashing
-from mpsim.pipeline.errors import UserError
-from mpsim.pipeline.params import load_params
+from mpsim.pipeline.workspace.params import load_params
 
 TOPICS = [[f"{topic}{number}" for number in range(30)] for topic in ("Harbour", "Meadow")]
 _TEXTS = [tuple(np.random.default_rng(seed).choice(TOPICS[seed % 2], 8).tolist()) for seed in range(300)]

@@ -13,8 +13,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from tiny_encoder import DIM, MOST_TOKENS, tiny_encoder
 
-from mpsim.pipeline.embeddings.hugging_face import open_encoder
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
 from mpsim.pipeline.systems import mpcnn
 from mpsim.pipeline.systems.interface import Runtime, Training
 

@@ -7,15 +7,22 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.embeddings.build import build_vectors
-from mpsim.pipeline.embeddings.paragram import _principal_components, margin_gradient, read_word_pairs, train_paragram
-from mpsim.pipeline.embeddings.scale import unit_rows
+from mpsim.pipeline.embeddings.learned.paragram import (
+    _principal_components,
+    margin_gradient,
+    read_word_pairs,
+    train_paragram,
+)
+from mpsim.pipeline.embeddings.learned.scale import unit_rows
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings, ParagramSettings
-from mpsim.pipeline.embeddings.table import Table
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 WORDS = [f"w{number}" for number in range(60)]
-START = Table({word: row for row, word in enumerate(WORDS)}, np.random.default_rng(0).normal(size=(60, 30)), "noise")
+START = EmbeddingTable(
+    {word: row for row, word in enumerate(WORDS)}, np.random.default_rng(0).normal(size=(60, 30)), "noise"
+)
 PAIRS = list(zip(WORDS[:20], WORDS[20:40], strict=True))
 
 

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.embeddings.store import load_table, save_table
-from mpsim.pipeline.embeddings.table import Table
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 
-TABLE = Table({"NN": 1, "NNS": 1, "é": 4999}, np.arange(15000, dtype=np.float32).reshape(-1, 3), "toy tags", "tag")
+TABLE = EmbeddingTable(
+    {"NN": 1, "NNS": 1, "é": 4999}, np.arange(15000, dtype=np.float32).reshape(-1, 3), "toy tags", "tag"
+)
 
 
 def test_a_table_comes_back_memory_mapped_from_plain_safetensors(tmp_path):

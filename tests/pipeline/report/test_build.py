@@ -5,14 +5,15 @@ import subprocess
 import pytest
 from made_up import entry, manifest, record, scored, task
 
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.validation import read_yaml
 from mpsim.pipeline.data.task_store import save_splits
-from mpsim.pipeline.errors import UserError
-from mpsim.pipeline.files import write_text
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.merge import import_records
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.validation import read_yaml
-from mpsim.pipeline.workspace import PACKAGE_ROOT, Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 MINE = task("mine", 30)
 RECORDS = {"tables": [record(0.81), record(0.83, seed=1)], "extra": [scored(MINE, "full", seed) for seed in (1, 2)]}

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import published, record, scored, studies_of, task
 
-from mpsim.pipeline.data.corpora import CORPORA
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.report.folder import publish
 from mpsim.pipeline.report.latex import as_latex, latex_text
 from mpsim.pipeline.report.page import Cell, Exhibit, Row, Table

@@ -6,7 +6,7 @@ import re
 import pytest
 from made_up import record, scored, studies_of, task
 
-from mpsim.pipeline.data.corpora import CORPORA
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.report.render import render
 
 

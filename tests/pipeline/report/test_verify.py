@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from made_up import record, studies_of
 
-from mpsim.pipeline.data.corpora import CORPORA
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.report import verify as module
 from mpsim.pipeline.report.exports import export_files
 from mpsim.pipeline.report.folder import publish
 from mpsim.pipeline.report.published import Summary
 from mpsim.pipeline.report.results import result_files
 from mpsim.pipeline.report.verify import Check, publish_scores, verify
-from mpsim.pipeline.workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 
 def runs(variant, *scores, task="sick", **more):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from mpsim.pipeline.workspace import PACKAGE_ROOT
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 
 # In a process of its own: Ray reads its environment once, as it is imported.
 OPERATOR = """

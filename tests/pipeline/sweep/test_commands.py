@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.sweep import scratch
 from mpsim.pipeline.sweep.driver import preview_study, run_study
 from mpsim.pipeline.sweep.plan import Plan

@@ -174,7 +174,7 @@ def leave_checkpoint(plan, job, path, monkeypatch):
         if epoch["epoch"] == 2:
             raise InterruptedError
 
-    monkeypatch.setattr("mpsim.model.checkpoint.INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("mpsim.model.training.checkpoint.INTERVAL_SECONDS", 0)
     with pytest.raises(InterruptedError):
         run_trial(job.trial, plan.task, Runtime(checkpoint=path, on_epoch=cut_off))
     saved = torch.load(path)

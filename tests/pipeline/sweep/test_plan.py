@@ -2,12 +2,12 @@ import shutil
 
 import pytest
 
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.validation import read_yaml
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.space import points
 from mpsim.pipeline.trial.manifest import Range
-from mpsim.pipeline.validation import read_yaml
-from mpsim.pipeline.workspace import PACKAGE_ROOT
 
 GRID = "tasks: [sick]\ngrid: {train.epochs: [1, 2]}\n"
 SEARCH = "tasks: [sick]\nbudget: {trials: 4}\nsearch: "

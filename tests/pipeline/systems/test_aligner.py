@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from written_out import parsed, plain
 
-from mpsim.model.target import Target
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs
-from mpsim.pipeline.embeddings.table import Table
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import aligner
 from mpsim.pipeline.systems.interface import Needs, Runtime, Training
-from mpsim.pipeline.validation import validate
 
 VECTORS = {
     "dogs": (5, 0),  # direction (1, 0)
@@ -26,7 +26,9 @@ VECTORS = {
     "1989": (1, 1),
     "nothing": (0, 0),
 }
-TABLES = {"glove": Table({word: row for row, word in enumerate(VECTORS)}, np.float32(list(VECTORS.values())), "")}
+TABLES = {
+    "glove": EmbeddingTable({word: row for row, word in enumerate(VECTORS)}, np.float32(list(VECTORS.values())), "")
+}
 
 CHASE = parsed("The/DT/det/1 Dogs/NNS/nsubj/2 chase/VBP/ROOT/2 cats/NNS/dobj/2 ././punct/2")
 EAT = parsed("cats/NNS/nsubj/2 are/VBP/aux/2 eating/VBG/ROOT/2 mice/NNS/dobj/2")

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from written_out import plain
 
-from mpsim.model.target import Target
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
-from mpsim.pipeline.embeddings.table import Table
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import cosine
 from mpsim.pipeline.systems.interface import Runtime
 
@@ -29,8 +29,8 @@ class LetterEncoder:
 def tables():
     rows = {"a": 0, "dog": 1, ".": 2}
     return {
-        "glove": Table(rows, np.float32([[1, 0], [2, 2], [0, 2]]), ""),
-        "learned": Table(rows, np.float32([[0], [1], [11]]), ""),
+        "glove": EmbeddingTable(rows, np.float32([[1, 0], [2, 2], [0, 2]]), ""),
+        "learned": EmbeddingTable(rows, np.float32([[0], [1], [11]]), ""),
         "encoder": LetterEncoder(),
     }
 

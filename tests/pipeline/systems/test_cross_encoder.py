@@ -6,16 +6,16 @@ import torch
 from safetensors.torch import load_file, save_file
 from tiny_encoder import DIM, LAYERS, MOST_TOKENS, tiny_encoder
 
-from mpsim.model import checkpoint
-from mpsim.model.metrics import evaluate
-from mpsim.model.target import Target
-from mpsim.model.training import seeded
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.model.training import checkpoint
+from mpsim.model.training.loop import seeded
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.hugging_face import open_encoder
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
 from mpsim.pipeline.systems import cross_encoder
 from mpsim.pipeline.systems.interface import Runtime, Training
-from mpsim.pipeline.validation import validate
 
 TEXTS = [
     ("w1 w2", "w1 w3"),
@@ -62,7 +62,9 @@ def load(folder):
 def test_learns(encoder, toy_task, binary, metric):
     task = toy_task(binary=binary, pairs=400, dev=False)
     before, after = (
-        evaluate(task.target, fit(encoder, task, settings(recipe)).predict(task.train, {}), task.train.gold)[metric]
+        kind_of(task.target).evaluate(fit(encoder, task, settings(recipe)).predict(task.train, {}), task.train.gold)[
+            metric
+        ]
         for recipe in ({"learning_rate": 1e-12}, {"epochs": 5})
     )
     assert after > before + 0.2

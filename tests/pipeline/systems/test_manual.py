@@ -1,9 +1,9 @@
 import re
 
 from mpsim.pipeline import systems
-from mpsim.pipeline.params import load_params
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.systems.interface import Runtime, Training
-from mpsim.pipeline.workspace import PACKAGE_ROOT
+from mpsim.pipeline.workspace.params import load_params
 
 
 def test_the_manuals_new_system_takes_one_file_and_one_line(toy_task, tmp_path, monkeypatch):

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mpsim.model import checkpoint
-from mpsim.model.metrics import evaluate
-from mpsim.model.recipe import PAPER
-from mpsim.model.target import Target
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.model.training import checkpoint
+from mpsim.model.training.recipe import PAPER
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.table import Table
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import mpcnn
 from mpsim.pipeline.systems.interface import Runtime, Training
 
@@ -39,7 +39,7 @@ def pairs(*texts):
 
 
 def with_tags(task):
-    tags = Table({"NN": 0}, np.full((1, 3), 0.3, np.float32), "tags", keyed_by="tag")
+    tags = EmbeddingTable({"NN": 0}, np.full((1, 3), 0.3, np.float32), "tags", keyed_by="tag")
     return replace(task, tables={**task.tables, "pos": tags})
 
 
@@ -51,12 +51,12 @@ def test_the_module_imports_no_torch():
 @pytest.mark.parametrize("recipe", [{"epochs": 8}, PAPER], ids=["fast", "paper"])
 def test_learns_graded_scores(toy_task, recipe):
     task = toy_task(pairs=200)
-    assert evaluate(task.target, scores(task, settings(recipe)), task.test.gold)["pearson"] > 0.7
+    assert kind_of(task.target).evaluate(scores(task, settings(recipe)), task.test.gold)["pearson"] > 0.7
 
 
 def test_learns_binary_labels_as_margins(toy_task):
     task = toy_task(binary=True, pairs=300)
-    assert evaluate(task.target, scores(task, settings({"epochs": 6})), task.test.gold)["accuracy"] > 0.75
+    assert kind_of(task.target).evaluate(scores(task, settings({"epochs": 6})), task.test.gold)["accuracy"] > 0.75
 
 
 def test_predicts_on_the_range_of_the_target(toy_task):
@@ -106,7 +106,7 @@ def test_keeps_the_best_epoch(toy_task):
     task = replace(task, dev=Pairs(task.dev.a, task.dev.b, 5 - task.dev.gold))
     chosen = settings({"epochs": 5, "keep": "best", "learning_rate": 3e-4}, update_embeddings=True)
     model = mpcnn.fit(chosen, training(task), Runtime(on_epoch=curve.append))
-    kept = evaluate(task.target, model.predict(task.dev, task.tables), task.dev.gold)["pearson"]
+    kept = kind_of(task.target).evaluate(model.predict(task.dev, task.tables), task.dev.gold)["pearson"]
     assert kept == max(point["dev_pearson"] for point in curve) > curve[-1]["dev_pearson"]
 
 
@@ -147,7 +147,7 @@ def test_a_saved_model_scores_the_same(toy_task, tmp_path, update):
 def test_trained_words_keep_their_vectors_and_others_are_looked_up(toy_task):
     task = toy_task()
     model = mpcnn.fit(settings(update_embeddings=True), training(task), Runtime())
-    other = {"glove": Table({"w1": 0, "new": 1}, np.ones((2, 8), np.float32), "other vectors")}
+    other = {"glove": EmbeddingTable({"w1": 0, "new": 1}, np.ones((2, 8), np.float32), "other vectors")}
     probe = pairs(("W1 w2 w3", "w1 w4 w5"), ("new w2 w3", "w1 w4 w5"))
     before, after = model.predict(probe, task.tables), model.predict(probe, other)
     assert before[0] == pytest.approx(after[0], abs=1e-6)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mpsim.model.metrics import evaluate, headline
-from mpsim.model.target import Target
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.systems import doc2vec_mlp, find_system, twin_rnn
+from mpsim.pipeline.systems.common.neural import NeuralModel
 from mpsim.pipeline.systems.interface import Runtime, Training
-from mpsim.pipeline.systems.neural import NeuralModel
 
 TWIN = {"hidden_units": 12, "maxout_units": 12}
 DOC2VEC = {"dim": 32, "doc2vec_epochs": 5, "hidden_layers": [24, 12], "dropout": 0.1}
@@ -44,14 +44,14 @@ def fitted(variant, task, epochs=2, seed=0):
 def test_our_variants_learn_without_dev_pairs(toy_task, variant, binary):
     task = toy_task(binary=binary, pairs=400, dev=False, dim=16)
     scores = fitted(variant, task, epochs=8).predict(task.test, task.tables)
-    assert evaluate(task.target, scores, task.test.gold)[headline(task.target)] > 0.75
+    assert kind_of(task.target).evaluate(scores, task.test.gold)[kind_of(task.target).headline] > 0.75
 
 
 @pytest.mark.parametrize("variant", PAPERS)
 def test_the_papers_designs_fit_their_training_pairs(toy_task, variant):
     task = toy_task(pairs=48, dev=False)
     scores = fitted(variant, task, epochs=60).predict(task.train, task.tables)
-    assert evaluate(task.target, scores, task.train.gold)["pearson"] > 0.75
+    assert kind_of(task.target).evaluate(scores, task.train.gold)["pearson"] > 0.75
 
 
 @pytest.mark.parametrize(("variant", "whole"), [("doc2vec-paper", True), ("doc2vec-ours", False)])

@@ -1,10 +1,10 @@
 import pytest
 from written_out import parsed
 
+from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.pairs import Sentence
-from mpsim.pipeline.data.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.tokeniser import Tokeniser
-from mpsim.pipeline.systems.triples import triples
+from mpsim.pipeline.systems.common.triples import triples
 
 CASES = {
     "the paper's figure 2": (

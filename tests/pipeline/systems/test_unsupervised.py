@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from written_out import plain
 
-from mpsim.model.metrics import evaluate
-from mpsim.model.target import Target
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.errors import UserError
 from mpsim.pipeline.systems import aligner, cosine
+from mpsim.pipeline.systems.common.measure import MeasureModel
 from mpsim.pipeline.systems.interface import Runtime, Training
-from mpsim.pipeline.systems.unsupervised import MeasureModel
 
 VARIANTS = {
     "cosine": (cosine, cosine.Settings()),
@@ -77,7 +77,9 @@ def test_identical_sentences_get_the_top_score(predict, variant, sentence):
 @pytest.mark.parametrize(("binary", "metric"), [(False, "pearson"), (True, "accuracy")])
 def test_shared_words_make_sentences_similar(toy_task, variant, binary, metric):
     task = toy_task(binary=binary, dim=64)
-    assert evaluate(task.target, fit(variant, task).predict(task.test, task.tables), task.test.gold)[metric] > 0.85
+    assert (
+        kind_of(task.target).evaluate(fit(variant, task).predict(task.test, task.tables), task.test.gold)[metric] > 0.85
+    )
 
 
 @every_variant
@@ -125,12 +127,12 @@ def test_word_vectors_need_no_torch():
 import sys, numpy as np
 from mpsim.model.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.table import Table
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import aligner, cosine
 from mpsim.pipeline.systems.interface import Runtime, Training
 
 pairs = Pairs([Sentence("a", ("a",))], [Sentence("b", ("b",))], np.ones(1))
-training = Training(Target("binary"), pairs, None, {"glove": Table({}, np.ones((0, 4)), "")}, 0)
+training = Training(Target("binary"), pairs, None, {"glove": EmbeddingTable({}, np.ones((0, 4)), "")}, 0)
 for system in (aligner, cosine):
     system.fit(system.Settings(), training, Runtime())
 sys.exit("torch" in sys.modules)

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from made_up import record
 
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.tracking import Tracker, TrackingError
 from mpsim.pipeline.tracking.location import Location
 from mpsim.pipeline.tracking.store import Store
-from mpsim.pipeline.workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import psutil
 import pytest
 from made_up import record
 
-from mpsim.pipeline.errors import UserError
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.tracking.ui import serve
-from mpsim.pipeline.workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 
 def free_port():

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.errors import UserError
-from mpsim.pipeline.params import load_params
+from mpsim.pipeline.data.task import Fold
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.trial.run import run_trial
-from mpsim.pipeline.trial.task import Fold
 from mpsim.pipeline.trial.trial import Trial, code_digest, plan_trial
-from mpsim.pipeline.workspace import PACKAGE_ROOT
+from mpsim.pipeline.workspace.params import load_params
 
 SMALL = {"mpcnn.per_dimension_filters": 2, "mpcnn.hidden_units": 8, "train.epochs": 2, "train.batch_size": 16}
 

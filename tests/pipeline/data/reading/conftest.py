@@ -1,7 +1,7 @@
 import pytest
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import ReadOptions, read_pairs
-from mpsim.pipeline.errors import UserError
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def read(save):
         reading = read_pairs(path, ReadOptions(**options), need_labels=False)
         pairs = reading.pairs
         labels = [None] * len(pairs) if pairs.labels is None else pairs.labels.tolist()
-        return list(zip(pairs.a, pairs.b, labels, strict=True)), "\n".join(reading.account.notes)
+        return list(zip(pairs.a, pairs.b, labels, strict=True)), "\n".join(reading.log.notes)
 
     return run
 

@@ -1,7 +1,7 @@
 import pytest
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import read_pairs
-from mpsim.pipeline.errors import UserError
 
 PAIRS = [
     ("A man cooks.", "Someone cooks.", 1),

@@ -3,8 +3,8 @@ import zipfile
 import numpy as np
 import pytest
 
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.reading import read_pairs
-from mpsim.pipeline.workspace import PACKAGE_ROOT
 
 SAMPLE = PACKAGE_ROOT / "pipeline" / "sample"
 

@@ -6,8 +6,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import PairStream, ReadOptions, read_splits
-from mpsim.pipeline.errors import UserError
 
 PAIRS = [('"A man cooks.', "Someone cooks.", 3.8), ("NA", "007", 0.0), ("Dogs bark.", 'Dogs are loud."', 5.0)]
 NAMES = ("sentence1", "sentence2", "score")
@@ -144,7 +144,7 @@ def test_castor_folder(read, refusal, save, tmp_path):
 def test_a_stream_gives_every_row_whatever_its_label(save):
     stream = PairStream(save("a,b,score,label\nx y,z w,n/a,\n,z w,,1\n"))
     assert list(stream) == [("x y", "z w"), ("", "z w")]
-    assert "empty sentence: 1 (line 3)" in stream.account.notes[0]
+    assert "empty sentence: 1 (line 3)" in stream.log.notes[0]
     assert list(PairStream(save('{"a": "", "b": ""}\n{"a": "x", "b": "y"}'))) == [("", ""), ("x", "y")]
 
 

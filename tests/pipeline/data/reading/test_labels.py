@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mpsim.model.target import Target
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import check_labels, infer_target, read_pairs
-from mpsim.pipeline.errors import UserError
 
 
 def labelled(labels, delimiter="\t"):

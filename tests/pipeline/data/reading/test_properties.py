@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import PairStream, read_pairs
-from mpsim.pipeline.errors import UserError
 
 
 def sentences(alphabet):

@@ -1,0 +1,1 @@
+"""mpsim: train, sweep and score sentence similarity models."""

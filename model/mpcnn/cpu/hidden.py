@@ -1,0 +1,150 @@
+"""The hidden layer, which holds most of the weights and does most of the arithmetic.
+
+Its three products are long and thin, a shape at which BLAS loses a third of its speed. These kernels build them from
+tiles that are summed in registers, and fetch the weights of later tiles meanwhile. The weights' gradient never exists:
+a few rows of it at a time go straight into the optimiser.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from ...training.optimizer import BETA1, BETA2, EPSILON, Optimizer, Weight
+from ...training.recipe import Recipe
+from .buffers import Buffers, values
+from .jit import MOST_THREADS, Dense2, Dense3, Floats, Floats1, Thread, parallel_kernel, share
+from .simd import LANES, Lanes, add, inline, load, prefetch, sqrt, store
+from .tiles import ROWS, product_tile
+
+DEPTH = 160  # features taken at once, so that a panel of their weights fits the first-level cache
+
+
+class HiddenLayer:
+    """`features @ weight`. The weight's gradient is `features.T @ d_out`, and is kept as those two factors."""
+
+    def __init__(self, weight: torch.Tensor, buffers: Buffers) -> None:
+        self.weight, self.buffers = weight, buffers
+
+    def forward(self, features: Floats) -> Floats:
+        self.features = features
+        out = np.zeros((len(features), self.weight.shape[1]), np.float32)
+        _forward(features, values(self.weight), self._panels(DEPTH, LANES), out)
+        return out
+
+    def backward(self, d_out: Floats) -> Floats:
+        self.d_out = d_out
+        d_features = self.buffers.empty("d_features", *self.features.shape)
+        transposed = self.buffers.padded("d_out", d_out.T)
+        _backward(transposed, values(self.weight), self._panels(DEPTH, transposed.shape[1]), d_features)
+        return d_features
+
+    def update(self, moments: Floats, rate: float, l2: float, steps_done: int) -> None:
+        """A step of Adam or, with no moments, of SGD."""
+        d_out, correction = self.buffers.padded("d_out", self.d_out), (1 - BETA2 ** (steps_done + 1)) ** -0.5
+        if len(moments):
+            rate /= 1 - BETA1 ** (steps_done + 1)
+        panels = self._panels(ROWS, d_out.shape[1])
+        _update(self.features, d_out, values(self.weight), moments, rate, correction, l2, panels)
+
+    def _panels(self, *shape: int) -> Floats:
+        """Working space for each thread."""
+        return self.buffers.empty("panels", MOST_THREADS, *shape)
+
+
+class HiddenLayerOptimizer(Optimizer):
+    def __init__(self, weights: Mapping[str, Weight], recipe: Recipe, layer: HiddenLayer) -> None:
+        super().__init__(weights, recipe)
+        self._layer = layer
+
+    def update(self, name: str, rate: float, steps_done: int) -> None:
+        weight, _, l2 = self.weights[name]
+        if weight is self._layer.weight:
+            self._layer.update(values(self.moments.get(name, torch.empty(0, *weight.shape))), rate, l2, steps_done)
+        else:
+            super().update(name, rate, steps_done)
+
+
+@inline
+def _prefetch_rows(matrix: Dense2, start: int, count: int, part: int, parts: int) -> None:
+    """Ask for one of `parts` parts of `count` rows. Spread over the tiles before them, they arrive at no cost."""
+    size = count * matrix.shape[1] // parts + 1
+    for at in range(part * size, (part + 1) * size, LANES):
+        prefetch(matrix, start, at)
+
+
+@parallel_kernel
+def _forward(thread: Thread, features: Dense2, weight: Dense2, panels: Dense3, out: Dense2) -> None:
+    """`out += features @ weight`"""
+    panel, columns = panels[thread[0]], share(thread, weight.shape[1], LANES)
+    tiles = len(columns) * len(range(0, len(out), ROWS))
+    for start in range(0, len(weight), DEPTH):
+        block, tile = features[:, start : start + DEPTH], 0
+        for j in columns:
+            for k in range(block.shape[1]):
+                store(panel[k], 0, load(weight[start + k], j))
+            for i in range(0, len(out), ROWS):
+                _prefetch_rows(weight, start + DEPTH, DEPTH, tile, tiles)
+                tile += 1
+                for r, sums in enumerate(product_tile(block, i, panel, 0)):
+                    if i + r < len(out):
+                        prefetch(features, i + r, start + DEPTH + j)
+                        add(out[i + r], j, sums)
+
+
+@parallel_kernel
+def _backward(thread: Thread, d_out_transposed: Dense2, weight: Dense2, panels: Dense3, d_features: Dense2) -> None:
+    """`d_features = (weight @ d_out_transposed).T`"""
+    panel, pairs = panels[thread[0]], d_out_transposed.shape[1]
+    for start in share(thread, len(weight), DEPTH):
+        block = weight[start : start + DEPTH]
+        for i in range(0, len(block), ROWS):
+            for j in range(0, pairs, LANES):
+                _prefetch_rows(block, i + 2 * ROWS, ROWS, j // LANES, pairs // LANES)
+                for r, sums in enumerate(product_tile(block, i, d_out_transposed, j)):
+                    store(panel[i + r], j, sums)
+                    prefetch(d_features, j + (i + r) % LANES, start + i)
+        for pair in range(len(d_features)):
+            row = d_features[pair, start:]
+            for i in range(len(block)):
+                row[i] = panel[i, pair]
+
+
+@inline
+def _adam(gradient: Lanes, means: Floats1, squares: Floats1, j: int, correction: float) -> Lanes:
+    mean = BETA1 * load(means, j) + (1 - BETA1) * gradient
+    square = BETA2 * load(squares, j) + (1 - BETA2) * gradient * gradient
+    store(means, j, mean)
+    store(squares, j, square)
+    return mean / (correction * sqrt(square) + EPSILON)
+
+
+@parallel_kernel
+def _update(
+    thread: Thread,
+    features: Dense2,
+    d_out: Dense2,
+    weight: Dense2,
+    moments: Dense3,
+    rate: float,
+    correction: float,
+    l2: float,
+    panels: Dense3,
+) -> None:
+    gradient, transposed, units = panels[thread[0]], features.T, d_out.shape[1]
+    for i in share(thread, len(weight), ROWS):
+        for j in range(0, units, LANES):
+            for pair in range(j // LANES, len(features), units // LANES):
+                prefetch(features, pair, i + 2 * LANES)
+            for r, sums in enumerate(product_tile(transposed, i, d_out, j)):
+                store(gradient[r], j, sums)
+                prefetch(weight, i + r, j)
+                for moment in range(len(moments)):
+                    prefetch(moments[moment], i + r, j)
+        for row in range(i, min(i + ROWS, len(weight))):
+            for j in range(0, units, LANES):
+                w = load(weight[row], j)
+                change = load(gradient[row - i], j) + l2 * w
+                if len(moments):
+                    change = _adam(change, moments[0, row], moments[1, row], j, correction)
+                store(weight[row], j, w - rate * change)

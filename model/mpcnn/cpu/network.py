@@ -1,0 +1,73 @@
+"""MP-CNN with the plain model's weights and the kernels' speed."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...training.batching import Batch, Indices
+from ...training.optimizer import Optimizer, Weight
+from ...training.recipe import Recipe
+from ..architecture import Architecture
+from ..plain import MPCNN
+from ..sentence import BlockA, BlockB
+from . import infinite
+from .block_a import FusedBlockA
+from .block_b import FusedBlockB
+from .buffers import Buffers
+from .comparison import FeatureLayout, compare, compare_backward
+from .hidden import HiddenLayer, HiddenLayerOptimizer
+from .jit import Floats
+from .tokens import BatchTokens
+
+
+class FusedMPCNN(MPCNN):
+    """Buffers are reused, so a training step (forward, backward, update) must end before the next batch begins."""
+
+    def __init__(self, architecture: Architecture, dim: int, outputs: int) -> None:
+        super().__init__(architecture, dim, outputs)
+        self._memory = Buffers()
+        self._layout = layout = FeatureLayout(architecture, dim)
+        self._comparisons = layout.matrices, layout.filters, layout.regions, architecture.distances
+        self._blocks_a = [FusedBlockA(cast(BlockA, block), self._memory) for block in self.sentence_model.block_a]
+        self._blocks_b = [FusedBlockB(cast(BlockB, block), self._memory) for block in self.sentence_model.block_b]
+        self.hidden_layer = HiddenLayer(self.hidden_weight, self._memory)
+
+    def optimizer(self, weights: Mapping[str, Weight], recipe: Recipe) -> Optimizer:
+        return HiddenLayerOptimizer(weights, recipe, self.hidden_layer)
+
+    def weighted_features(self, batch: Batch) -> Tensor:
+        tokens = BatchTokens(batch, self._memory)
+        rows = self._memory.empty("rows", len(batch.lengths), self._layout.size)
+        out_a, out_infinite, out_b = self._layout.parts(rows)
+        for w, block_a in enumerate(self._blocks_a):
+            block_a.forward(tokens, out_a[:, :, w])
+        infinite.forward(tokens, self.sentence_model.infinite_poolings, out_infinite)
+        for w, block_b in enumerate(self._blocks_b):
+            block_b.forward(tokens, out_b[:, :, w])
+
+        pairs = np.column_stack([batch.first.numpy(), batch.second.numpy()])
+        features = self._memory.empty("features", len(pairs), len(self.hidden_weight))
+        compare(rows, pairs, *self._comparisons, features)
+        weighted = torch.from_numpy(self.hidden_layer.forward(features))
+        if tokens.learning:
+            # Autograd's graph starts here, and hands its gradient to the kernels.
+            weighted.requires_grad_().register_hook(partial(self._backward, tokens, rows, pairs))
+        return weighted
+
+    def _backward(self, tokens: BatchTokens, rows: Floats, pairs: Indices, d_weighted: Tensor) -> None:
+        d_features = self.hidden_layer.backward(d_weighted.contiguous().numpy())
+        d_rows = self._memory.zeros("d_rows", *rows.shape)
+        compare_backward(rows, pairs, *self._comparisons, d_features, d_rows)
+
+        (out_a, _, out_b), (d_a, d_infinite, d_b) = self._layout.parts(rows), self._layout.parts(d_rows)
+        for w, block_a in enumerate(self._blocks_a):
+            block_a.backward(tokens, out_a[:, :, w], d_a[:, :, w])
+        for w, block_b in enumerate(self._blocks_b):
+            block_b.backward(tokens, out_b[:, :, w], d_b[:, :, w])
+        if tokens.learning_embeddings:
+            infinite.backward(tokens, self.sentence_model.infinite_poolings, d_infinite)
+            tokens.backward(self._memory)

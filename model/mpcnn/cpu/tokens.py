@@ -1,0 +1,60 @@
+"""A batch without padding: its tokens lie end to end, and each distinct word is listed once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ...training.batching import PADDING, Batch, Indices
+from .buffers import Buffers, round_up, values
+from .jit import Floats
+
+STRIP = 64  # the most columns of the embeddings that a kernel reads at once
+
+
+class Words(NamedTuple):
+    """The distinct rows that a batch uses of one table."""
+
+    keys: Indices  # the rows of the table
+    vectors: Floats
+    padded: Floats  # the same, a whole number of strips wide
+    columns: slice  # of Dim
+    span: slice  # their numbers among the distinct words of all tables
+
+
+class BatchTokens:
+    def __init__(self, batch: Batch, buffers: Buffers) -> None:
+        lengths = batch.lengths.numpy()
+        packed = batch.tokens.numpy()[:, np.arange(batch.tokens.shape[2]) < lengths[:, None]]
+        self.tables = batch.tables
+        self.learning = torch.is_grad_enabled()
+        self.learning_embeddings = self.learning and any(table.requires_grad for table in batch.tables)
+        self.offsets = np.concatenate([[0], np.cumsum(lengths)])  # [sentences + 1]
+        self.numbers = np.empty(packed.T.shape, np.int64)  # [tokens, tables], of distinct words
+        self.words: list[Words] = []
+        dim = sum(table.shape[1] for table in batch.tables)
+        shape = packed.shape[1], round_up(dim, STRIP)
+        self.embedded = buffers.zeros("embedded", *shape)  # [tokens, Dim], padded to whole strips
+        column = count = 0
+        for index, table in enumerate(batch.tables):
+            keys, numbers = np.unique(packed[index], return_inverse=True)
+            size, padded = table.shape[1], buffers.padded(f"words {index}", values(table)[keys], STRIP)
+            words = Words(keys, padded[:, :size], padded, slice(column, column + size), slice(count, count + len(keys)))
+            self.words.append(words)
+            self.numbers[:, index] = count + numbers
+            self.embedded[:, words.columns] = words.vectors[numbers]
+            column, count = words.columns.stop, words.span.stop
+        self.distinct = count
+        # Kernels add the gradient of the embeddings by token, or by distinct word, whichever they have.
+        self.d_embedded = buffers.zeros("d_embedded", *(shape if self.learning_embeddings else (0, 0)))
+        self.d_words = buffers.zeros("d_words", count * self.learning_embeddings, dim)
+
+    def backward(self, buffers: Buffers) -> None:
+        """Pass the gradient of the embeddings on to their tables."""
+        d_words, d_embedded = torch.from_numpy(self.d_words), torch.from_numpy(self.d_embedded)
+        for table, words, numbers in zip(self.tables, self.words, self.numbers.T, strict=True):
+            if table.requires_grad:
+                d_words[:, words.columns].index_add_(0, torch.from_numpy(numbers), d_embedded[:, words.columns])
+                d_table = buffers.gradient(table)
+                d_table[words.keys] = self.d_words[words.span, words.columns]
+                d_table[PADDING] = 0

@@ -1,0 +1,149 @@
+"""The twin recurrent networks of Arroyo-Fernández and Meza (2017): Figure 1, and sections 3.1 and 4.1."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..tasks.kinds import kind_of
+from ..tasks.losses import Loss
+from ..tasks.target import Target
+from ..training.batching import Batch
+from ..training.network import Network
+from .pair_vector import pair_vector
+
+SHORT = 8  # sentences of up to this many words are read together
+
+
+class SquaredError:
+    """For one output, which a sigmoid brings into the range. Errors are shares of that range."""
+
+    outputs = 1
+
+    def __init__(self, low: float, high: float) -> None:
+        self._low, self._span = low, high - low
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return ((self.predict(outputs) - labels) / self._span).square()
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return self._low + self._span * outputs[:, 0].sigmoid()
+
+
+class AttentionLSTM(nn.Module):
+    """An LSTM layer. With attention, each state is joined by a weighted mean of all the states of its sentence."""
+
+    def __init__(self, inputs: int, units: int, attention: bool) -> None:
+        super().__init__()
+        self.lstm = _recurrent(nn.LSTM, inputs, units)
+        self.query = nn.Linear(units, units) if attention else None
+        self.width = 2 * units if attention else units
+
+    def forward(self, inputs: Tensor, present: Tensor) -> Tensor:
+        """[sentences, words, inputs] and [sentences, words] -> [sentences, words, width]"""
+        states: Tensor = self.lstm(inputs)[0]
+        if self.query is None:
+            return states
+        head = states[:, None]  # [sentences, 1, words, units]
+        attended = functional.scaled_dot_product_attention(self.query(head), head, head, present[:, None, None])
+        return torch.cat([states, attended[:, 0]], dim=2)
+
+
+class Twin(nn.Module):
+    """Two LSTM layers, a GRU and a simple RNN. All read forwards, so the padding after a sentence changes no state.
+
+    The paper's sentence vector is the top layer's last state. `max_pooling` and `skip_connections` are ours.
+    """
+
+    def __init__(self, dim: int, units: int, attention: bool, max_pooling: bool, skip_connections: bool) -> None:
+        super().__init__()
+        self.lower = AttentionLSTM(dim, units, attention)
+        self.upper = AttentionLSTM(self.lower.width, units, attention)
+        self.gru = _recurrent(nn.GRU, self.upper.width, units)
+        self.rnn = _recurrent(nn.RNN, units, units)
+        self.max_pooling, self.skip_connections = max_pooling, skip_connections
+        self.width = dim + self.lower.width + self.upper.width + 2 * units if skip_connections else units
+
+    def forward(self, words: Tensor, lengths: Tensor) -> Tensor:
+        """[sentences, words, dim] and [sentences] -> [sentences, width]"""
+        present = torch.arange(words.shape[1], device=words.device) < lengths[:, None]
+        lower = self.lower(words, present)
+        upper = self.upper(lower, present)
+        middle, _ = self.gru(upper)
+        top, _ = self.rnn(middle)
+        levels = [words, lower, upper, middle, top] if self.skip_connections else [top]
+        pool = largest_values if self.max_pooling else last_state
+        return torch.cat([pool(states, present) for states in levels], dim=1)
+
+
+def last_state(states: Tensor, present: Tensor) -> Tensor:
+    """[sentences, words, width] -> [sentences, width]"""
+    return states[torch.arange(len(states), device=states.device), present.sum(dim=1) - 1]
+
+
+def largest_values(states: Tensor, present: Tensor) -> Tensor:
+    """[sentences, words, width] -> [sentences, width]"""
+    return torch.where(present[:, :, None], states, -math.inf).max(dim=1).values
+
+
+class Maxout(nn.Module):
+    """Each unit is the largest of several linear functions (Goodfellow et al., 2013)."""
+
+    def __init__(self, inputs: int, units: int, pieces: int) -> None:
+        super().__init__()
+        self.linear, self.pieces = nn.Linear(inputs, pieces * units), pieces
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[pairs, inputs] -> [pairs, units]"""
+        values: Tensor = self.linear(inputs)
+        return values.view(len(inputs), self.pieces, -1).amax(dim=1)
+
+
+class TwinRNN(Network):
+    """One `Twin` reads both sentences, and a Maxout network scores the pair vector."""
+
+    def __init__(
+        self, twin: Twin, target: Target, maxout_units: int, maxout_pieces: int, difference_and_product: bool
+    ) -> None:
+        super().__init__()
+        self.twin, self.difference_and_product = twin, difference_and_product
+        self.maxout = Maxout(2 * twin.width, maxout_units, maxout_pieces)
+        self.output = nn.Linear(maxout_units, self.loss(target).outputs)
+
+    def loss(self, target: Target) -> Loss:
+        return kind_of(target).loss(SquaredError)
+
+    def forward(self, batch: Batch) -> Tensor:
+        sentences = self.sentence_vectors(batch)
+        s_a, s_b = sentences.index_select(0, batch.first), sentences.index_select(0, batch.second)
+        p = pair_vector(s_a, s_b, self.difference_and_product)  # [pairs, 2 × width]
+        outputs: Tensor = self.output(self.maxout(p))
+        return outputs
+
+    def sentence_vectors(self, batch: Batch) -> Tensor:
+        """[sentences, width]. Sentences within a factor of two in length go together, which spares most padding."""
+        octaves = batch.lengths.clamp(min=SHORT).log2().ceil()
+        groups = [torch.where(octaves == octave)[0] for octave in octaves.unique()]
+        vectors = []
+        for group in groups:
+            lengths = batch.lengths[group]
+            tokens = batch.tokens[:, group, : int(lengths.max())]
+            words = torch.cat(list(map(functional.embedding, tokens, batch.tables)), dim=2)
+            vectors.append(self.twin(words, lengths))
+        return torch.cat(vectors).index_select(0, torch.cat(groups).argsort())
+
+
+def _recurrent(kind: type[nn.LSTM | nn.GRU | nn.RNN], inputs: int, units: int) -> nn.RNNBase:
+    """A layer that starts out passing its signal on, up the stack and along the sentence."""
+    layer = kind(inputs, units, batch_first=True)
+    weights = {name: value.detach() for name, value in layer.named_parameters()}
+    for gate in weights["weight_ih_l0"].split(units):
+        nn.init.xavier_uniform_(gate)
+    for gate in weights["weight_hh_l0"].split(units):
+        nn.init.orthogonal_(gate)
+    weights["bias_ih_l0"].zero_()
+    weights["bias_hh_l0"].zero_()
+    # The second gate of an LSTM or a GRU keeps the old state. A simple RNN has no second gate.
+    weights["bias_hh_l0"][units : 2 * units] = 1
+    return layer

@@ -1,0 +1,60 @@
+"""What a network's outputs mean, and how they are judged (section 6.2 of the paper)."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+MOST_INTEGER_SCORES = 11
+EVEN_CLASSES = 6
+
+
+class Loss(Protocol):
+    outputs: int
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """[pairs, outputs] and [pairs] -> [pairs]"""
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        """[pairs, outputs] -> [pairs]"""
+
+
+class Hinge:
+    """Equation 5, for labels 0 and 1. A prediction is the margin by which class 1 leads."""
+
+    outputs = 2
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return functional.relu(1 - (2 * labels - 1) * self.predict(outputs))
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return outputs[:, 1] - outputs[:, 0]
+
+
+class SparseKL:
+    """Equation 6, on the sparse targets of Tai et al. (2015). A prediction is the expected score.
+
+    The classes are the integer scores where a range has 3 to 11 of them, and else six even steps.
+    """
+
+    def __init__(self, low: float, high: float) -> None:
+        integral = low % 1 == 0 and high % 1 == 0 and 3 <= high - low + 1 <= MOST_INTEGER_SCORES
+        self.outputs = int(high - low) + 1 if integral else EVEN_CLASSES
+        self._low = low
+        self._step = (high - low) / (self.outputs - 1)
+
+    def distribution(self, labels: Tensor) -> Tensor:
+        """Each score is shared between its two nearest classes, and is their expectation."""
+        position = ((labels - self._low) / self._step).clamp(0, self.outputs - 1)
+        classes = torch.arange(self.outputs, device=labels.device)
+        return functional.relu(1 - (position[:, None] - classes).abs())
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        wanted = self.distribution(labels)
+        return functional.kl_div(outputs.log_softmax(1), wanted, reduction="none").sum(1)
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        classes = torch.arange(self.outputs, device=outputs.device)
+        position = (outputs.softmax(1) * classes).sum(1).clamp(max=self.outputs - 1)
+        return self._low + self._step * position

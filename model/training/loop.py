@@ -1,0 +1,151 @@
+"""Train a network on sentence pairs, and score pairs with it."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..tasks.kinds import kind_of
+from ..tasks.target import Target
+from .batching import Batches, Indices
+from .checkpoint import Checkpoint, Curve
+from .network import Network
+from .optimizer import Weight
+from .recipe import Recipe
+
+
+@contextmanager
+def cpu_settings(threads: int) -> Iterator[None]:
+    """Set the thread count, and flush denormals: decaying weights reach them, and they are slow."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def seeded(device: torch.device, *seeds: int) -> Iterator[np.random.Generator]:
+    """Seed torch for the length of the block, and yield a generator with the same seeds."""
+    random = np.random.default_rng([seed % 2**64 for seed in seeds])
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(int(random.integers(2**63)))
+        yield random
+
+
+class Trainer:
+    """Takes optimisation steps. Tables of `pairs` that require a gradient are trained too, without L2."""
+
+    def __init__(
+        self, network: Network, pairs: Batches, labels: NDArray[np.floating], target: Target, recipe: Recipe
+    ) -> None:
+        self.network, self.pairs, self.target, self.recipe = network, pairs, target, recipe
+        self.steps_per_epoch = math.ceil(len(pairs) / recipe.batch_size)
+        self.steps = recipe.epochs * self.steps_per_epoch
+        tables = {
+            f"table{number}": Weight(table, recipe.embedding_rate, l2=0.0)
+            for number, table in enumerate(pairs.tables)
+            if table.requires_grad
+        }
+        self.optimizer = network.optimizer(network.weights(recipe) | tables, recipe)
+        self._loss = network.loss(target)
+        importance = kind_of(target).balanced_weights(labels) if recipe.balance_classes else np.ones(len(labels))
+        self._labels = torch.tensor(labels, dtype=torch.float32, device=pairs.device)
+        self._importance = torch.tensor(importance, dtype=torch.float32, device=pairs.device)
+
+    def step(self, chosen: Indices, random: np.random.Generator, steps_done: int) -> Tensor:
+        """Learn from the chosen pairs. Returns the sum of their losses, still on the device."""
+        swapped = random.random(len(chosen)) < 0.5 if self.recipe.swap else None
+        rows = self.pairs.upload(chosen)
+        outputs = self.network(self.pairs.batch(chosen, swapped))
+        losses = self._loss.losses(outputs, self._labels[rows]) * self._importance[rows]
+        losses.mean().backward()
+        self.optimizer.step(self.recipe.rate(steps_done, self.steps), steps_done)
+        return losses.detach().sum()
+
+    def epoch(self, number: int, seed: int, on_progress: Callable[[float], None]) -> Tensor:
+        """Epoch `number`, from 0, and its mean loss. Its randomness owes nothing to earlier epochs."""
+        self.network.train()
+        total = torch.zeros((), device=self.pairs.device)
+        with seeded(self.pairs.device, seed, number + 1) as random:
+            order = random.permutation(len(self.pairs))
+            starts = range(0, len(order), self.recipe.batch_size)
+            for steps_done, start in enumerate(starts, number * self.steps_per_epoch):
+                total += self.step(order[start : start + self.recipe.batch_size], random, steps_done)
+                on_progress((steps_done + 1) / self.steps)
+        return total / len(order)
+
+
+def train(
+    trainer: Trainer,
+    seed: int,
+    threads: int = 1,
+    dev_metrics: Callable[[], dict[str, float]] | None = None,
+    checkpoint_path: Path | None = None,
+    on_progress: Callable[[float], None] = lambda share: None,
+    on_epoch: Callable[[dict[str, float]], None] = lambda point: None,
+) -> Curve:
+    """Run every epoch that the checkpoint lacks. Raises FloatingPointError if the loss stops being finite."""
+    weights = {name: weight.value.detach() for name, weight in trainer.optimizer.weights.items()}
+    keeps_best = trainer.recipe.keep == "best" and dev_metrics is not None
+    averages = trainer.recipe.keep == "average"
+    kept = {name: value.clone() for name, value in weights.items() if keeps_best or averages}
+    state = weights | _prefixed("moments", trainer.optimizer.moments) | _prefixed("kept", kept)
+    checkpoint = Checkpoint(checkpoint_path, state)
+
+    def merit(point: dict[str, float]) -> float:
+        keys = (f"dev_{name}" for name in kind_of(trainer.target).validation_metrics)
+        return next(point[key] for key in keys if key in point)
+
+    curve = checkpoint.restore()
+    for point in curve:
+        on_epoch(dict(point))
+    for number in range(len(curve), trainer.recipe.epochs):
+        with cpu_settings(threads):
+            point = {"epoch": number + 1, "train_loss": trainer.epoch(number, seed, on_progress).item()}
+        if not math.isfinite(point["train_loss"]):
+            raise FloatingPointError(f"the training loss is not finite in epoch {number + 1}")
+        if dev_metrics is not None:
+            point |= {f"dev_{name}": float(value) for name, value in dev_metrics().items()}
+        if keeps_best and all(merit(point) > merit(earlier) for earlier in curve):
+            _copy(weights, to=kept)
+        if averages and (averaged := number + 1 - trainer.recipe.epochs // 2) > 0:
+            for name, mean in kept.items():
+                mean.lerp_(weights[name], 1 / averaged)
+        curve.append(point)
+        if len(curve) < trainer.recipe.epochs:
+            checkpoint.save_if_due(curve)
+        on_epoch(dict(point))
+    _copy(kept, to=weights)
+    return curve
+
+
+@torch.no_grad()
+def predict(network: Network, pairs: Batches, target: Target, threads: int = 1) -> NDArray[np.float32]:
+    """A score for each pair or, for a binary target, a margin. Raises FloatingPointError unless all are finite."""
+    network.eval()
+    loss = network.loss(target)
+    scores = torch.empty(len(pairs), device=pairs.device)
+    with cpu_settings(threads):
+        for chosen in pairs.by_length(network.scoring_pairs):
+            scores[pairs.upload(chosen)] = loss.predict(network(pairs.batch(chosen)))
+    if not scores.isfinite().all():
+        raise FloatingPointError("the model's scores are not finite")
+    return scores.cpu().numpy()
+
+
+def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _copy(tensors: dict[str, Tensor], to: dict[str, Tensor]) -> None:
+    for name, tensor in tensors.items():
+        to[name].copy_(tensor)

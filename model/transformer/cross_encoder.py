@@ -1,0 +1,129 @@
+"""A transformer that reads both sentences as one text, and a head that scores them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..tasks.kinds import kind_of
+from ..tasks.losses import Loss
+from ..tasks.target import Target
+from ..training.batching import Indices
+from ..training.network import Network
+from ..training.optimizer import Optimizer, Weight
+from ..training.recipe import Recipe
+from .fine_tuning import FineTuning
+from .token_reader import TokenReader, Tokens, by_length
+
+_MIDDLING_COSINE, _COSINE_SLOPE = 0.7, 5.0  # the untrained line; training moves it
+
+
+class JoinedPairs:
+    """Pairs as `Batches`. `join` makes the tokens of two texts."""
+
+    tables: Sequence[Tensor] = ()
+
+    def __init__(
+        self, pairs: Sequence[tuple[str, str]], join: Callable[[str, str], Tokens], device: torch.device
+    ) -> None:
+        self._pairs, self._join, self.device = pairs, join, device
+        self._joined = [join(a, b) for a, b in pairs]
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def upload(self, indices: Indices) -> Tensor:
+        return torch.tensor(indices, device=self.device)
+
+    def batch(self, chosen: Indices, swapped: NDArray[np.bool_] | None = None) -> list[Tokens]:
+        if swapped is None:
+            return [self._joined[number] for number in chosen]
+        return [
+            self._join(*reversed(self._pairs[number])) if swap else self._joined[number]
+            for number, swap in zip(chosen, swapped, strict=True)
+        ]
+
+    def by_length(self, most: int) -> Iterator[Indices]:
+        return by_length(self._joined, most)
+
+
+class Logistic:
+    """Cross-entropy against the label's place in the target's range. A binary target's margin is the logit."""
+
+    outputs = 1
+
+    def __init__(self, target: Target) -> None:
+        self._kind = kind_of(target)
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        wanted = (labels - self._kind.low) / (self._kind.high - self._kind.low)
+        return functional.binary_cross_entropy_with_logits(outputs[:, 0], wanted, reduction="none")
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return self._kind.from_logit(outputs[:, 0])
+
+
+class CrossEncoder(Network):
+    """Compares the mean vectors of the two sentences, each read with the other in view.
+
+    It starts as a line through their cosine. With little attention across, that is nearly a sentence encoder's own
+    score, so training starts from all that the encoder already knows of similarity.
+    """
+
+    def __init__(self, reader: TokenReader, dim: int, tuning: FineTuning) -> None:
+        super().__init__()
+        self.reader, self._tuning = reader, tuning
+        self.head = nn.Linear(1 + 3 * dim, 1)
+        with torch.no_grad():
+            self.head.bias.zero_()
+            self.head.weight.zero_()[0, 0] = 1
+        # The embeddings stay frozen: a task has few of their words, and Adam would step through them all.
+        reader.requires_grad_(False)
+        layers = next((module for module in reader.modules() if isinstance(module, nn.ModuleList)), [reader])
+        for layer in layers[-(tuning.trained_layers or len(layers)) :]:
+            layer.requires_grad_(True)
+
+    def forward(self, pairs: Sequence[Tokens]) -> Tensor:
+        a, b = _side_means(self.reader(pairs, self._tuning.attention_across), pairs)
+        cosine = _COSINE_SLOPE * (functional.cosine_similarity(a, b) - _MIDDLING_COSINE)
+        outputs: Tensor = self.head(torch.cat([cosine[:, None], (a + b) / 2, (a - b).abs(), a * b], dim=1))
+        return outputs
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.reader.train(mode and self._tuning.dropout)
+        return self
+
+    def loss(self, target: Target) -> Loss:
+        return Logistic(target)
+
+    def weights(self, recipe: Recipe) -> dict[str, Weight]:
+        return {
+            name: Weight(value, self._tuning.head_rate if name.startswith("head.") else 1.0, recipe.l2)
+            for name, value in self.named_parameters()
+            if value.requires_grad
+        }
+
+    def optimizer(self, weights: Mapping[str, Weight], recipe: Recipe) -> Optimizer:
+        return _SkippingUnused(weights, recipe)
+
+
+class _SkippingUnused(Optimizer):
+    """Some transformers have weights that a step doesn't reach, such as those of a layer dropped at random."""
+
+    def update(self, name: str, rate: float, steps_done: int) -> None:
+        if self.weights[name].value.grad is not None:
+            super().update(name, rate, steps_done)
+
+
+def _side_means(vectors: Tensor, pairs: Sequence[Tokens]) -> tuple[Tensor, ...]:
+    """[tokens, dim] -> [pairs, dim] for each side. An empty sentence's mean is zero."""
+    sides = np.concatenate([pair.sides for pair in pairs])
+    members = np.concatenate([np.flatnonzero(sides == side) for side in (0, 1)])
+    starts = np.cumsum([0, *(np.count_nonzero(pair.sides == side) for side in (0, 1) for pair in pairs)])[:-1]
+    rows, offsets = (torch.tensor(each, device=vectors.device) for each in (members, starts))
+    return functional.embedding_bag(rows, vectors, offsets, mode="mean").chunk(2)

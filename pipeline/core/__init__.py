@@ -1,0 +1,1 @@
+"""What every layer needs: errors, files and stored formats, validation, progress, and the machine's resources."""

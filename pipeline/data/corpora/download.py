@@ -1,0 +1,77 @@
+"""The download stage: put a corpus, or the description of the spaCy model, under data/raw."""
+
+import logging
+import shutil
+from pathlib import Path
+
+from mpsim.model.files import replacing
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.core.validation import Versioned
+
+from ..settings import Source
+from .catalogue import CORPORA
+from .fetch import Unavailable
+from .sample_model import SAMPLE
+from .spacy_model import SpacyModel, obtain_model
+
+logger = logging.getLogger(__name__)
+
+_ORIGIN, _MODEL = "origin.json", "model.json"
+
+
+class Origin(Versioned):
+    """What a downloaded folder holds."""
+
+    source: Source
+    title: str
+
+
+def download(name: str, source: Source, raw: Path) -> None:
+    """Fill the folder `name` of `raw`. The spaCy model is too large to copy into every workspace."""
+    if name == "spacy":
+        model = obtain_model(source)
+        write_stored(model, raw / name / _MODEL)
+        logger.info(f"spacy: {model.title}")
+        return
+    if name not in CORPORA:
+        raise UserError(f"There is no download named '{name}'. {suggestion(name, [*CORPORA, 'spacy'])}")
+    origin = Origin(source=source, title=corpus_title(name, source))
+    for place, file in corpus_files(name, source).items():
+        with replacing(raw / name / place) as scratch:
+            shutil.copyfile(file, scratch)
+    write_stored(origin, raw / name / _ORIGIN)
+    logger.info(f"{name}: {origin.title}")
+
+
+def corpus_files(name: str, source: Source) -> dict[str, Path]:
+    """Each file's place in the corpus's folder, and a local copy of it."""
+    files = CORPORA[name].files
+    if source == "sample":
+        return {place: SAMPLE / "corpora" / name / place for place in files}
+    try:
+        return {place: content.local_copy() for place, content in files.items()}
+    except Unavailable as error:
+        if len(files) == 1:
+            raise
+        names = ", ".join(sorted({content.remote.name for content in files.values()}))
+        raise Unavailable(f"{error}\nIn all, {name} needs {names}.") from None
+
+
+def corpus_title(name: str, source: Source) -> str:
+    title = CORPORA[name].sample_title if source == "sample" else CORPORA[name].title
+    if title is None:
+        raise UserError(
+            f"The bundled sample has no stand-in for '{name}'. In params.yaml, set download.source to public, "
+            f"or remove {name} from download.names and the tasks that read it."
+        )
+    return title
+
+
+def origin_of(folder: Path) -> Origin | None:
+    """None for a folder of the user's own."""
+    return read_stored(Origin, folder / _ORIGIN) if (folder / _ORIGIN).exists() else None
+
+
+def downloaded_model(raw: Path) -> SpacyModel:
+    return read_stored(SpacyModel, raw / "spacy" / _MODEL)

@@ -1,0 +1,103 @@
+"""A task's prepared pairs and vectors: all that a worker needs to run its trials."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Protocol
+
+import numpy as np
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.validation import Strict
+
+from .pairs import Pairs, Sentence
+
+
+class Embedding(Protocol):
+    """A source of vectors for a task's sentences: an embedding table, or a pretrained encoder."""
+
+    @property
+    def source(self) -> str: ...
+
+    @property
+    def dim(self) -> int: ...
+
+    @property
+    def digest(self) -> str: ...
+
+    def restricted_to(self, sentences: Iterable[Sentence]) -> "Embedding":
+        """The part that these sentences read."""
+
+
+Tables = Mapping[str, Embedding]
+
+
+class Fold(Strict):
+    """Part `index` (from 0) of `count` parts of the training pairs, held out to score a trial."""
+
+    index: int
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`source` says for a reader which corpus this is, and ends up in reports."""
+
+    name: str
+    source: str
+    target: Target
+    train: Pairs[Sentence]
+    dev: Pairs[Sentence] | None
+    test: Pairs[Sentence] | None
+    tables: Tables
+    tracks: Mapping[str, int] = field(default_factory=dict)  # the sizes of the parts of `test` that are scored apart
+    _digests: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def splits(self) -> dict[str, Pairs[Sentence]]:
+        splits = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {name: pairs for name, pairs in splits.items() if pairs is not None}
+
+    @property
+    def track_rows(self) -> dict[str, slice]:
+        ends = accumulate(self.tracks.values())
+        return {name: slice(end - size, end) for (name, size), end in zip(self.tracks.items(), ends, strict=True)}
+
+    def with_tables(self, tables: Tables) -> "Task":
+        """The task with these tables, each cut down to what it looks up."""
+        return replace(self, tables={name: table.restricted_to(self.sentences()) for name, table in tables.items()})
+
+    def sentences(self, *, with_test: bool = True) -> list[Sentence]:
+        return [sentence for pairs in self._read(with_test).values() for sentence in pairs.sentences]
+
+    def digests(self, tables: Iterable[str], *, parse: bool, with_test: bool) -> dict[str, str]:
+        """A digest of each split, of the part of each named table that those splits read, and of their parse."""
+        splits = self._read(with_test)
+        names = [*splits, *tables, *["parse"] * parse, *["tracks"] * bool(with_test and self.tracks)]
+        for name in names:
+            if (name, with_test) not in self._digests:
+                self._digests[name, with_test] = self._digest(name, with_test)
+        return {name: self._digests[name, with_test] for name in names}
+
+    def split(self, fold: Fold | None) -> tuple[Pairs[Sentence], Pairs[Sentence] | None]:
+        """The pairs to learn from and the held-out pairs."""
+        if fold is None:
+            return self.train, self.dev
+        held_out = kind_of(self.target).fold(self.train.gold, fold.index, fold.count)
+        return self.train.take(np.flatnonzero(~held_out)), self.train.take(np.flatnonzero(held_out))
+
+    def _read(self, with_test: bool) -> dict[str, Pairs[Sentence]]:
+        return {name: pairs for name, pairs in self.splits.items() if with_test or name != "test"}
+
+    def _digest(self, name: str, with_test: bool) -> str:
+        splits = self._read(with_test)
+        if name in splits:
+            tagged = [(each.text, each.words, each.tags) for each in splits[name].sentences]
+            return value_digest([tagged, splits[name].gold.tolist()])
+        if name == "parse":
+            return value_digest([(each.heads, each.relations) for each in self.sentences(with_test=with_test)])
+        if name == "tracks":
+            return value_digest(list(self.tracks.items()))
+        return self.tables[name].restricted_to(self.sentences(with_test=with_test)).digest

@@ -1,0 +1,163 @@
+"""Pretrained vectors: name them by checksum, and open them on any machine as a memory-mapped table."""
+
+import itertools
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.pipeline.core.cache import cached_folder, checksum, has_checksum
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.validation import Versioned
+from mpsim.pipeline.data.corpora.fetch import RemoteFile, fetch, mirror
+from mpsim.pipeline.data.corpora.spacy_model import VECTOR_KEYS, VECTORS, SpacyModel, model_folder
+
+from ..learned.fasttext import read_fasttext
+from ..settings import PretrainedSettings
+from ..store import load_table, save_table, write_index, write_vectors
+from ..table import EmbeddingTable
+from .components import reduced
+from .public import PUBLIC_VECTORS, PublicVectors
+from .vector_file import is_fasttext_model, read_vectors
+
+logger = logging.getLogger(__name__)
+
+_CACHE = "vectors/1"  # count up when a change to the conversion makes old results wrong
+_PROGRESS_EVERY = 250_000  # vectors
+
+
+class VectorSource(Versioned):
+    """The vectors of a spaCy `model`, of a download from `urls`, or of the user's file at `path`.
+
+    With `dim`, they are reduced to that size.
+    """
+
+    description: str
+    checksum: str
+    model: SpacyModel | None = None
+    urls: tuple[str, ...] = ()
+    path: str = ""
+    member: str | None = None
+    dim: int | None = None
+
+
+def model_source(model: SpacyModel) -> VectorSource:
+    description = f"GloVe 840B, as held in {model.title}"
+    return VectorSource(description=description, checksum=model.checksums[VECTORS], model=model)
+
+
+def file_source(settings: PretrainedSettings, folder: Path) -> VectorSource:
+    """The file that these settings name. A relative path starts at `folder`."""
+    if settings.url:
+        title, expected, urls = PUBLIC_VECTORS.get(settings.url, PublicVectors("", None, (settings.url,)))
+        # A known checksum is enough: the file itself is needed only until it has been converted.
+        found = settings.checksum or expected or checksum(fetch(_remote(urls, None)))
+        name, path = _file_name(urls), ""
+    else:
+        file = folder / Path(settings.path).expanduser()
+        if not file.is_file():
+            raise UserError(f"{file}: no such vector file. Correct the setting `path` under `embeddings`.")
+        if settings.checksum and not has_checksum(file, settings.checksum):
+            raise UserError(f"{file} does not have the checksum {settings.checksum}. Replace it, or the setting.")
+        title, found, urls, name, path = "", checksum(file), (), file.name, settings.path
+    description = title or f"the vectors in {settings.member or name} ({found[:19]})"
+    return VectorSource(description=description, checksum=found, urls=urls, path=path, member=settings.member)
+
+
+def sized_source(source: VectorSource, dim: int, folder: Path) -> VectorSource:
+    """The source's vectors with `dim` dimensions: all of theirs, or their principal components."""
+    whole = open_source(source, folder).dim
+    if dim > whole:
+        raise UserError(
+            f"There are only {whole} dimensions in {source.description}. Remove {dim} from embeddings.fasttext.dims."
+        )
+    description = f"{source.description}, reduced to {dim} principal components"
+    return source if dim == whole else source.model_copy(update={"dim": dim, "description": description})
+
+
+def open_source(source: VectorSource, folder: Path = Path()) -> EmbeddingTable:
+    """All of the source's vectors. The first use converts or indexes them in the user's cache."""
+    if source.model:
+        table = _open_model(source.model)
+    elif dim := source.dim:
+        whole = source.model_copy(update={"dim": None})
+        name = f"{_CACHE}/{value_digest([source.checksum, source.member, dim])}"
+        table = load_table(cached_folder(name, lambda out: save_table(reduced(open_source(whole, folder), dim), out)))
+    else:
+        name = f"{_CACHE}/{value_digest([source.checksum, source.member])}"
+        table = load_table(cached_folder(name, lambda out: _convert(_find(source, folder), source.member, out)))
+    return replace(table, source=source.description)
+
+
+def _file_name(urls: tuple[str, ...]) -> str:
+    return Path(urlsplit(urls[0]).path).name or "vectors"
+
+
+def _remote(urls: tuple[str, ...], expected: str | None) -> RemoteFile:
+    return RemoteFile(f"vectors/{_file_name(urls)}", expected, urls)
+
+
+def _find(source: VectorSource, folder: Path) -> Path:
+    if source.urls:
+        remote, first_download = _remote(source.urls, source.checksum), _remote(source.urls, None).cached
+        return first_download if remote.matches(first_download) else fetch(remote)
+    path = Path(source.path).expanduser()
+    places = [folder / path, folder / path.name]
+    if root := mirror():
+        places.append(root / "vectors" / path.name)
+    present = [place for place in places if place.is_file()]
+    for place in present:
+        if has_checksum(place, source.checksum):
+            return place
+    problem = f"{present[0]} is not the vector file that was used" if present else f"{source.path} is missing"
+    raise UserError(f"{problem}. Put the file with the checksum {source.checksum} at {places[1].absolute()}.")
+
+
+def _convert(file: Path, member: str | None, out: Path) -> None:
+    logger.info(f"Converting {file} for quick access. This is done once.")
+    if is_fasttext_model(file):
+        save_table(read_fasttext(file), out)
+        return
+    entries = read_vectors(file, member)
+    first = next(entries)
+    rows: dict[str, int] = {}
+
+    def first_of_each_key() -> Iterator[NDArray[np.float32]]:
+        for count, (key, vector) in enumerate(itertools.chain([first], entries), 1):
+            if key not in rows:
+                rows[key] = len(rows)
+                yield vector
+            if count % _PROGRESS_EVERY == 0:
+                logger.info(f"  {count:,} vectors")
+        if count > len(rows):
+            logger.warning(
+                f"{file}: a repeated word keeps its first vector ({count - len(rows):,} of {count:,} left out)."
+            )
+
+    write_vectors(first_of_each_key(), len(first[1]), out)
+    write_index(rows, file.name, "word", out)
+
+
+def _open_model(model: SpacyModel) -> EmbeddingTable:
+    """spaCy's matrix is mapped where it lies, so only its index is cached, and spaCy is needed only to make that."""
+    folder = model_folder(model)
+    index = cached_folder(f"{_CACHE}/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
+    return load_table(index, np.load(folder / VECTORS, mmap_mode="r"))
+
+
+def _index_model(folder: Path, out: Path) -> None:
+    from spacy.strings import get_string_id
+    from spacy.symbols import NAMES
+    from srsly import read_msgpack
+
+    row_of_id = read_msgpack(folder / VECTOR_KEYS)
+    # The names of spaCy's symbols, such as "number" and "case", are words too, but aren't among a model's strings.
+    strings = [*json.loads((folder / "vocab" / "strings.json").read_bytes()), *NAMES]
+    rows = {word: row for word in strings if (row := row_of_id.get(get_string_id(word))) is not None}
+    write_index(rows, folder.name, "word", out)

@@ -1,0 +1,83 @@
+"""Find a Hugging Face model's files, in a folder or by name. The hub is asked only for a model that the cache lacks."""
+
+import logging
+import os
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from mpsim.pipeline.core.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+_WEIGHTS = ("model.safetensors", "model-*.safetensors")
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+_OTHERS = ("model.safetensors.index.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+_PARTS = {"config.json": ("config.json",), "safetensors weights": _WEIGHTS, "tokenizer": _VOCABULARIES}
+_FILES = ("config.json", "merges.txt", *_WEIGHTS, *_VOCABULARIES, *_OTHERS)  # no pickle, and no code
+
+
+def require_extra() -> None:
+    """Call before importing Hugging Face's libraries, which read the opt-out once."""
+    if find_spec("transformers") is None:
+        raise UserError("A pretrained encoder needs the transformers library: pip install 'mpsim[transformers]'")
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+def model_files(model: str, folder: Path) -> list[Path]:
+    """The files of the model in `folder / model` or, if there is no such folder, of the hub's model of that name."""
+    require_extra()
+    local = Path.home() / model[2:] if model.startswith("~/") else folder / model
+    if local.is_file():
+        raise UserError(f"The encoder {local} is a file. Name the folder that holds the model's config.json.")
+    files = _files_in(local if local.is_dir() else _from_hub(model, local))
+    if lacking := _lacking(files):
+        raise UserError(
+            f"The encoder {model} has no {' and no '.join(lacking)}. "
+            "Choose another, or write the model and its tokenizer to one folder with their save_pretrained()."
+        )
+    return files
+
+
+def _from_hub(name: str, local: Path) -> Path:
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    def snapshot(*, cached: bool) -> Path:
+        return Path(
+            hub.snapshot_download(name, allow_patterns=list(_FILES), ignore_patterns="*/*", local_files_only=cached)
+        )
+
+    no_folder = f"There is no folder {local.absolute()}, and"
+    try:
+        with suppress(errors.LocalEntryNotFoundError):
+            if not _lacking(_files_in(found := snapshot(cached=True))):
+                return found
+        # The download itself would wait for ever on a network that drops packets.
+        hub.HfApi().model_info(name, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+        logger.info(f"Downloading {name} to {hub.constants.HF_HUB_CACHE}.")
+        return snapshot(cached=False)
+    except errors.HFValidationError:
+        raise UserError(f"{no_folder} '{name}' is not a model's name, which has the form OWNER/MODEL.") from None
+    except Exception as error:  # the client's network errors have no base class that lasts from version to version
+        if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403, 404):
+            raise UserError(
+                f"{no_folder} the Hugging Face hub offers no model '{name}'. "
+                "Check the spelling. For a private or gated model, set HF_TOKEN."
+            ) from None
+        raise UserError(
+            f"{no_folder} the download of '{name}' from {hub.constants.ENDPOINT} failed: {first_line(error)}. "
+            "Try again with a connection, or copy the model from another machine and name its folder."
+        ) from None
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(file for pattern in _FILES for file in folder.glob(pattern) if file.is_file())
+
+
+def _lacking(files: list[Path]) -> list[str]:
+    return [part for part, forms in _PARTS.items() if not any(file.match(form) for file in files for form in forms)]
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

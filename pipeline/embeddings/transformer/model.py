@@ -1,0 +1,115 @@
+"""A Hugging Face model and its tokenizer, loaded from a folder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mpsim.model.training.loop import cpu_settings
+from mpsim.model.transformer.token_reader import SPECIAL, TokenReader, Tokens, by_length
+
+from .hub import first_line, require_extra
+
+MOST_TOKENS = 512  # read at once, even by a model that takes more: attention's cost grows with their square
+_TEXTS_AT_ONCE = 512
+_SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+
+
+class Transformer:
+    def __init__(self, folder: Path) -> None:
+        """Raises ValueError if the folder holds no model that gives a vector for each token of a text."""
+        require_extra()
+        try:
+            with _quietly():
+                self._model, self._tokenizer = _load_model(folder), _load_tokenizer(folder)
+            if max(self._tokenizer.get_vocab().values()) >= len(self._model.get_input_embeddings().weight):
+                raise ValueError("its tokenizer has tokens that its weights lack")
+            takes_types = "token_type_ids" in self._tokenizer.model_input_names
+            self.reader = TokenReader(self._model, self._most_tokens(), takes_types)
+            self.dim = int(self.token_vectors(["a"], "cpu", threads=1)[0].shape[1])
+        except MemoryError:
+            raise
+        except Exception as error:  # the libraries raise errors of any class, a bare Exception among them
+            raise ValueError(first_line(error)) from error
+
+    @property
+    def weight_count(self) -> int:
+        return int(self._model.num_parameters())
+
+    def tokens(self, text: str, second: str | None = None) -> Tokens:
+        encoding = self._tokenizer.backend_tokenizer.encode(text, second)
+        sides = [SPECIAL if side is None else side for side in encoding.sequence_ids]
+        return Tokens(*np.array([encoding.ids, encoding.type_ids, sides], np.int64))
+
+    @torch.no_grad()
+    def token_vectors(self, texts: Sequence[str], device: str, threads: int) -> list[NDArray[np.float32]]:
+        tokenised = [self.tokens(text) for text in texts]
+        self.reader.to(device).eval()
+        found: dict[int, NDArray[np.float32]] = {}
+        with cpu_settings(threads):
+            for chosen in by_length(tokenised, _TEXTS_AT_ONCE):
+                batch = [tokenised[number] for number in chosen]
+                ends = np.cumsum([len(text.ids) for text in batch])
+                found.update(zip(chosen.tolist(), np.split(self.reader(batch).cpu().numpy(), ends[:-1]), strict=True))
+        return [found[number] for number in range(len(texts))]
+
+    def save(self, folder: Path) -> None:
+        with _quietly():
+            self._model.save_pretrained(folder)
+            self._tokenizer.save_pretrained(folder)
+
+    def _most_tokens(self) -> int:
+        limits = (
+            MOST_TOKENS,
+            self._tokenizer.model_max_length,
+            getattr(self._model.config, "max_position_embeddings", 0),
+        )
+        return min(int(limit) for limit in limits if limit and limit > 0)  # "no limit" is written None, 0 or -1
+
+
+def _load_model(folder: Path) -> Any:
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(folder, **_SAFELY)
+    # Of a model such as T5 or CLIP, only the part that reads text is wanted.
+    has_text_part = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+    loader = transformers.AutoModelForTextEncoding if has_text_part else transformers.AutoModel
+    model, report = loader.from_pretrained(
+        folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **_SAFELY
+    )
+    # The library fills gaps with random numbers. Only the pooler's output is never read.
+    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):
+        raise ValueError(f"{len(missing)} of its tensors are missing, such as {missing[0]}")
+    for weight in model.parameters():
+        weight.data = weight.data.clone()  # out of the memory-mapped file, which may go away
+    return model
+
+
+def _load_tokenizer(folder: Path) -> Any:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_SAFELY)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise ValueError("its tokenizer has no form that the tokenizers library runs")
+    tokenizer.backend_tokenizer.no_truncation()
+    tokenizer.backend_tokenizer.no_padding()
+    return tokenizer
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,1 @@
+"""The papers that mpsim reproduces: their quoted figures, and their tables."""

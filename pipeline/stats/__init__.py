@@ -1,0 +1,1 @@
+"""Confidence intervals, verdicts and rankings, as pure functions on arrays."""

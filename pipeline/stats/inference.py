@@ -1,0 +1,90 @@
+"""Intervals and tests for a change in a score, as pure functions on arrays. docs/statistics.md has the reasoning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, log, sqrt
+from statistics import fmean, variance
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+from scipy.special import stdtrit
+
+from mpsim.model.tasks.metrics import centred
+
+CONFIDENCE = 0.95
+FEWEST_SEEDS = 3
+FEWEST_PAIRS = 30
+_SMALLEST_P = 1e-12
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a change, averaged over seeds, would vary if the pairs were drawn again.
+
+    `total` is that variance. `shared` is the part that every seed has alike, which their spread cannot show.
+    """
+
+    pairs: int
+    shared: float
+    total: float
+
+
+def sampling_of(tracks: Sequence[NDArray[np.float64]]) -> Sampling:
+    """From [seeds, pairs] differences in influence for each track, where the score is the mean of the tracks'."""
+    shared = total = 0.0
+    for differences in tracks:
+        seeds, pairs = differences.shape
+        deviations = centred(differences)
+        scale = pairs * max(pairs - 1, 1) * len(tracks) ** 2
+        of_mean = float(np.sum(deviations.mean(axis=0) ** 2)) / scale
+        of_each = float(np.sum(deviations**2)) / seeds / scale
+        total += of_mean
+        shared += (seeds * of_mean - of_each) / (seeds - 1)  # the mean covariance of two different seeds
+    return Sampling(sum(track.shape[1] for track in tracks), max(shared, 0.0), total)
+
+
+def interval(changes: Sequence[float], sampling: Sampling) -> tuple[float, float]:
+    """For the change to expect from a new seed on new pairs, given each seed's change on these."""
+    mean, margin = fmean(changes), _margin(1 - CONFIDENCE, variance(changes), len(changes), sampling)
+    return mean - margin, mean + margin
+
+
+def p_value(changes: Sequence[float], sampling: Sampling) -> float:
+    """Two-sided: the level at which the interval just reaches zero."""
+    size, spread = abs(fmean(changes)), variance(changes)
+
+    def slack(log_level: float) -> float:
+        return _margin(exp(log_level), spread, len(changes), sampling) - size
+
+    if slack(0) >= 0:
+        return 1.0
+    return _SMALLEST_P if slack(log(_SMALLEST_P)) <= 0 else exp(brentq(slack, log(_SMALLEST_P), 0))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values, in the same order."""
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return [min(float(p), 1.0) for p in adjusted]
+
+
+def is_significant(p: float) -> bool:
+    return p < 1 - CONFIDENCE
+
+
+def verdict(change: float, p: float, quoted: float | None) -> str:
+    """On the direction of a change in a score of which more is better, against a `quoted` one if there is any."""
+    if not is_significant(p):
+        return "not distinguishable"
+    if quoted is None:
+        return "better" if change > 0 else "worse"
+    return "confirmed" if (change > 0) == (quoted > 0) else "reversed"
+
+
+def _margin(level: float, spread: float, seeds: int, sampling: Sampling) -> float:
+    """Banerjee's: each variance has the t of its own degrees of freedom. Welch's is too narrow with few seeds."""
+    t_seeds, t_pairs = (float(stdtrit(count - 1, level / 2)) for count in (seeds, sampling.pairs))
+    both = t_seeds**2 * spread / seeds + t_pairs**2 * sampling.shared
+    return sqrt(max(both, t_pairs**2 * sampling.total))  # seeds can agree by luck

@@ -1,0 +1,1 @@
+"""All that touches Ray: starting or joining it, placing trials, and the workers."""

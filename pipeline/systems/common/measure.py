@@ -1,0 +1,81 @@
+"""A fixed measure of similarity as a `Model`. The labels only place the line that puts it on the target's scale."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.line import Line
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.core.validation import Versioned
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.table import EmbeddingTable
+
+from ..interface import Runtime, Training
+
+_SAMPLE = 2000  # training pairs: plenty for a line
+_CHUNK = 128  # pairs that a measure gets at once, which bounds its memory
+REMEDY = "Copy the model's whole folder again."
+_FILE = "line.json"
+
+Measure = Callable[[Pairs[Sentence], Tables], list[float]]  # a similarity from -1 to 1 for each pair
+
+
+class _Stored(Versioned):
+    line: Line
+
+
+@dataclass(frozen=True)
+class MeasureModel:
+    measure: Measure
+    line: Line
+    target: Target
+
+    @classmethod
+    def fit(cls, measure: Measure, training: Training, runtime: Runtime) -> Self:
+        sample = _across_the_labels(training.train)
+        similarities = _in_chunks(measure, sample, training.tables, runtime.on_progress)
+        return cls(measure, kind_of(training.target).fit_line(similarities, sample.gold), training.target)
+
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
+        return kind_of(self.target).bounded(self.line(_in_chunks(self.measure, pairs, tables)))
+
+    def save(self, folder: Path) -> None:
+        write_stored(_Stored(line=self.line), folder / _FILE)
+
+    @classmethod
+    def load(cls, measure: Measure, folder: Path, target: Target) -> Self:
+        return cls(measure, read_stored(_Stored, folder / _FILE, REMEDY).line, target)
+
+
+def word_vectors(words: Sequence[str], tables: Tables, names: Sequence[str]) -> NDArray[np.float32]:
+    """[words, Dim]: the vectors of each word's lower-case form in the named tables, side by side."""
+    keys, columns = [word.lower() for word in words], []
+    for name in names:
+        if not isinstance(table := tables[name], EmbeddingTable) or table.keyed_by != "word":
+            raise UserError(f"The input '{name}' is not a table of word vectors. Name one that is, such as glove.")
+        columns.append(table.lookup(keys))
+    return np.hstack(columns)
+
+
+def _across_the_labels(pairs: Pairs[Sentence]) -> Pairs[Sentence]:
+    """A sample at even steps from the lowest label to the highest, so that even a rare class is in it."""
+    steps = np.linspace(0, len(pairs) - 1, min(_SAMPLE, len(pairs)), dtype=int)
+    return pairs.take(np.argsort(pairs.gold, kind="stable")[steps])
+
+
+def _in_chunks(
+    measure: Measure, pairs: Pairs[Sentence], tables: Tables, on_progress: Callable[[float], None] = lambda share: None
+) -> NDArray[np.float64]:
+    similarities: list[float] = []
+    for start in range(0, len(pairs), _CHUNK):
+        similarities += measure(pairs.take(range(len(pairs))[start : start + _CHUNK]), tables)
+        on_progress(len(similarities) / len(pairs))
+    return np.array(similarities)

@@ -1,0 +1,48 @@
+"""Fit the default recipe to a user's data: to a small file, and to a rare class."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.pipeline.data.task import Task
+
+_FEW_PAIRS = 2000
+_SMALL_BATCH = 32
+_ENOUGH_STEPS = 300  # about what the recipe for MSRVID's 750 pairs takes
+_MOST_EPOCHS = 30
+_RARE_SHARE = 0.25
+
+
+class Adaptation(NamedTuple):
+    key: str
+    value: Any
+    reason: str
+
+    def __str__(self) -> str:
+        return f"Chose {self.key}={str(self.value).lower()}, as {self.reason}."
+
+
+def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Iterator[Adaptation]:
+    """Changes to these flat settings. The keys that the user has `given` stay, and so does the paper's recipe.
+
+    A system that takes no gradient steps has no recipe, and gets no change.
+    """
+    if settings.get("train.recipe") != "fast":
+        return
+    count = len(task.train)
+    if count < _FEW_PAIRS:
+        reason = f"{count:,} pairs make few training steps"
+        batch_size = settings["train.batch_size"]
+        if "train.batch_size" not in given and batch_size > _SMALL_BATCH:
+            batch_size = _SMALL_BATCH
+            yield Adaptation("train.batch_size", batch_size, reason)
+        epochs = min(math.ceil(_ENOUGH_STEPS / math.ceil(count / batch_size)), _MOST_EPOCHS)
+        if "train.epochs" not in given and epochs > settings["train.epochs"]:
+            yield Adaptation("train.epochs", epochs, reason)
+    if (classes := kind_of(task.target).classes) and "train.balance_classes" not in given:
+        share, answer = min((np.mean(task.train.gold == label), name) for label, name in enumerate(classes))
+        if share < _RARE_SHARE:
+            yield Adaptation("train.balance_classes", True, f"only {share:.1%} of the labels say {answer}")

@@ -1,0 +1,53 @@
+"""Run the benchmark of `model.benchmark` on a built-in task."""
+
+import json
+import logging
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+from mpsim.model.mpcnn import benchmark
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.data.settings import Source
+from mpsim.pipeline.systems import mpcnn
+from mpsim.pipeline.systems.common.encoding import encode
+from mpsim.pipeline.systems.common.inputs import Inputs
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.workspace.builtin import builtin_task
+from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.paths import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+def workload_of(name: str, source: Source) -> benchmark.Workload:
+    """The paper's full model, whatever the workspace at hand says, so that figures compare between machines."""
+    settings = mpcnn.Settings.model_validate(load_params(Workspace(PACKAGE_ROOT).params).settings("mpcnn", name))
+    architecture = settings.mpcnn
+    task = builtin_task(name, architecture.inputs, source)
+    pairs, vocabularies = encode(
+        task.train, task.tables, Inputs(architecture.inputs, architecture.lowercase), Runtime()
+    )
+    return benchmark.Workload(
+        pairs, [each.vectors for each in vocabularies], task.train.gold, task.target, architecture
+    )
+
+
+def bench(name: str, source: Source, device: str, threads: int, rounds: int, scaling: bool) -> dict[str, float]:
+    """The timing has a process of its own, so that its peak memory leaves out the tagger and the full vectors."""
+    if device not in ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]:
+        raise UserError(f"--device {device}: choose cpu or, where PyTorch finds a GPU, cuda.")
+    with tempfile.TemporaryDirectory() as folder:
+        workload_of(name, source).save(path := Path(folder) / "workload.npz")
+        logger.info(f"Timing {name} on the {device} with {threads} thread(s), in {rounds} rounds.")
+        options = [f"--device={device}", f"--threads={threads}", f"--rounds={rounds}", *["--scaling"] * scaling]
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "mpsim.model.benchmark", path, *options], stdout=subprocess.PIPE
+        )
+    if done.returncode:
+        raise UserError(f"The benchmark ended with status {done.returncode}. Check that it has enough memory.")
+    return dict(json.loads(done.stdout))

@@ -1,0 +1,96 @@
+"""`mpsim compare`: several models on one file, as a Markdown page."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.model.tasks.metrics import LOWER_IS_BETTER
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.reading import Reading, ReadOptions
+from mpsim.pipeline.report.page import Block, Heading, Row, Table, as_markdown
+from mpsim.pipeline.stats.bootstrap import RESAMPLES, Estimate, Judge, paired_bootstrap
+from mpsim.pipeline.stats.inference import CONFIDENCE
+
+from .evaluate import metrics_of, read_for
+from .model import SavedModel
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_TEXT = 200
+
+
+def compare(models: Sequence[SavedModel], file: Path, options: ReadOptions, disagreements: int) -> str:
+    """The first model is the baseline. A file without labels gets only the disagreements."""
+    if len({model.target.kind for model in models}) > 1:
+        kinds = ", ".join(f"{model.folder} is {model.target.kind}" for model in models)
+        raise UserError(f"These models have no metric in common: {kinds}. Compare models of one kind.")
+    reading = read_for(models, file, options, need_labels=False)
+    pairs = reading.pairs
+    scores = []
+    for model in models:
+        logger.info(f"Scoring {len(pairs):,} pairs with {model.folder}.")
+        scores.append(model.score(zip(pairs.a, pairs.b, strict=True)))
+    page: list[Block] = [Heading(f"{len(models)} models on {reading.log.name}", level=1)]
+    if pairs.labels is not None:
+        page.append(_metrics(models, scores, pairs.labels))
+    if disagreements:
+        page += [Heading("Largest disagreements"), _disagreements(models, scores, reading, disagreements)]
+    return as_markdown(page).rstrip()
+
+
+def _metrics(models: Sequence[SavedModel], scores: Sequence[NDArray[np.float64]], labels: NDArray[np.float64]) -> Table:
+    def judge(model: SavedModel, own: NDArray[np.float64]) -> Judge:
+        return lambda rows: metrics_of(model, own[rows], labels[rows])
+
+    baseline = metrics_of(models[0], scores[0], labels)
+    majority = baseline.pop("majority_accuracy", None)
+    if len({model.target for model in models}) > 1:
+        del baseline["mse"]  # it would compare the scales, not the models
+    rows = []
+    for metric, standings in paired_bootstrap(list(map(judge, models, scores)), len(labels), list(baseline)).items():
+        for number, (model, (own, difference)) in enumerate(zip(models, standings, strict=True)):
+            against = [_interval(difference, "+"), _verdict(metric, difference)] if number else ["", ""]
+            rows.append(Row([metric, str(model.folder), _interval(own, ""), *against]))
+    notes = [
+        f"In parentheses, {CONFIDENCE:.0%} intervals from {RESAMPLES:,} resamples of the {len(labels):,} pairs, the "
+        "same for every model. They cover the choice of pairs, not the luck of a training run."
+    ]
+    if majority is not None:
+        notes.append(f"Always giving the majority's answer has an accuracy of {majority:.4f}.")
+    return Table(["Metric", "Model", "Value", "Against the first", "Verdict"], rows, notes, labels=2)
+
+
+def _interval(estimate: Estimate, sign: str) -> str:
+    value, low, high = (f"{number:{sign}.4f}" for number in estimate)
+    return f"{value} ({low} to {high})"
+
+
+def _verdict(metric: str, difference: Estimate) -> str:
+    if difference.low <= 0 <= difference.high:
+        return "no clear difference"
+    return "better" if (difference.low > 0) != (metric in LOWER_IS_BETTER) else "worse"
+
+
+def _disagreements(
+    models: Sequence[SavedModel], scores: Sequence[NDArray[np.float64]], reading: Reading, count: int
+) -> Table:
+    """The pairs whose scores lie furthest apart, each as a share of its model's range."""
+    targets, pairs = [model.target for model in models], reading.pairs
+    shares = [(own - target.low) / (target.high - target.low) for own, target in zip(scores, targets, strict=True)]
+    widest = np.argsort(-np.ptp(shares, axis=0), kind="stable")[:count].tolist()
+    columns = [(str(model.folder), own) for model, own in zip(models, scores, strict=True)]
+    if pairs.labels is not None:
+        columns.insert(0, ("Label", pairs.labels))
+    header = [reading.log.unit.title(), "A", "B", *(name for name, _ in columns)]
+    rows = [
+        [str(reading.lines[row]), _cut(pairs.a[row]), _cut(pairs.b[row]), *(f"{own[row]:.3f}" for _, own in columns)]
+        for row in widest
+    ]
+    return Table(header, list(map(Row, rows)), labels=3)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."

@@ -1,0 +1,62 @@
+"""`mpsim evaluate`, and reading a labelled file for a model that exists already."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.pipeline.core.display import table
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.reading import Reading, ReadLog, ReadOptions, check_labels, read_pairs
+
+from .diagnostics import diagnose
+from .model import SavedModel
+from .storage.seen import fingerprints, load_seen
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate_file(model: SavedModel, file: Path, options: ReadOptions, *, as_json: bool) -> str:
+    reading = read_for([model], file, options, need_labels=True)
+    pairs = reading.pairs
+    scores = model.score(zip(pairs.a, pairs.b, strict=True))
+    for finding in diagnose(model.target, model.threshold, scores, pairs.gold, f"the pairs in {reading.log.name}"):
+        logger.warning(finding)
+    metrics = metrics_of(model, scores, pairs.gold)
+    return json.dumps(metrics) if as_json else table([[name, f"{value:.4f}"] for name, value in metrics.items()])
+
+
+def metrics_of(model: SavedModel, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
+    return kind_of(model.target).evaluate(scores, labels, model.threshold or 0.0)
+
+
+def read_for(models: Sequence[SavedModel], file: Path, options: ReadOptions, *, need_labels: bool) -> Reading:
+    """Unless `options` say otherwise, yes is the label that it was in the training."""
+    if options.positive is None:
+        positive, *others = {model.positive for model in models}
+        if others:
+            raise UserError("These models were trained with different --positive labels. Name this file's with it.")
+        if positive is not None:
+            logger.info(f"Reading labels with --positive {positive}, as the training did.")
+            options = options.model_copy(update={"positive": positive})
+    reading = read_pairs(file, options, need_labels=need_labels)
+    tell_how_read(reading.log)
+    if reading.pairs.labels is not None:
+        pairs = fingerprints(reading.pairs)
+        for model in models:
+            check_labels(reading, model.target, str(model.folder))
+            if seen := np.isin(pairs, load_seen(model.folder)).sum():
+                logger.warning(
+                    f"{model.folder} learnt from {seen:,} of these {len(pairs):,} pairs, which flatters its scores."
+                )
+    return reading
+
+
+def tell_how_read(log: ReadLog) -> None:
+    logger.info(log.summary)
+    for note in log.notes:
+        logger.warning(note)

@@ -1,0 +1,65 @@
+"""Run one trial in this process, showing progress and the time left."""
+
+import logging
+import time
+from dataclasses import replace
+
+from mpsim.pipeline.core.display import duration
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.trial.fitted import Fitted
+from mpsim.pipeline.trial.provenance import provenance
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.trial import Trial
+
+logger = logging.getLogger(__name__)
+
+_LOG_SECONDS = 30.0
+_REMEDIES = {
+    "diverged": "The training diverged: {}. Try a lower train.learning_rate.",
+    "out_of_memory": "The training ran out of memory: {}. Try a lower train.batch_size, or a smaller model.",
+}
+
+
+def fit_with_progress(trial: Trial, task: Task, runtime: Runtime) -> tuple[Record, Fitted]:
+    facts = provenance(trial, task, runtime)
+    logger.info(f"Training {trial.system} on {facts.device} with {runtime.threads} thread(s).")
+    with Bars() as bars:
+        watcher = _Watcher(bars)
+        result, fitted = run_trial(trial, task, replace(runtime, on_progress=watcher.step, on_epoch=watcher.epoch))
+    if fitted is None:
+        raise UserError(_REMEDIES[result.outcome].format(result.problem))
+    logger.info(f"Trained in {duration(result.seconds)}.")
+    return Record(trial=trial, result=result, provenance=facts), fitted
+
+
+class _Watcher:
+    """A bar on a terminal; in a log, a line for each epoch and for each half minute between them."""
+
+    def __init__(self, bars: Bars) -> None:
+        self._bars = bars
+        self._first: tuple[float, float] | None = None  # the pace counts from the first step, which may compile
+        self._logged_at = time.monotonic()
+        self._left = ""
+
+    def step(self, share: float) -> None:
+        now = time.monotonic()
+        first_share, started = self._first = self._first or (share, now)
+        if share > first_share:
+            seconds = (1 - share) * (now - started) / (share - first_share)
+            self._left = f"about {duration(seconds)} left" if share < 1 else ""
+        self._bars.show([(self._left, share)])
+        if not self._bars.visible and self._left and now > self._logged_at + _LOG_SECONDS:
+            self._log(f"{share:.0%} done")
+
+    def epoch(self, point: dict[str, float]) -> None:
+        shown = {name: value for name, value in point.items() if name not in ("epoch", "dev_majority_accuracy")}
+        values = ", ".join(f"{name.replace('_', ' ', 1)} {value:.4f}" for name, value in shown.items())
+        self._log(f"Epoch {point['epoch']:.0f}: {values}")
+
+    def _log(self, line: str) -> None:
+        logger.info("; ".join(filter(None, [line, self._left])))
+        self._logged_at = time.monotonic()

@@ -1,0 +1,86 @@
+"""`mpsim log`: put a saved model in MLflow, from where `mlflow models serve` serves it."""
+
+import json
+import logging
+import shlex
+import sys
+import warnings
+from contextlib import redirect_stdout
+from importlib.metadata import distribution
+from pathlib import Path
+
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.tracking.location import Location, without_passwords
+from mpsim.pipeline.tracking.store import Store
+from mpsim.pipeline.workspace.paths import Workspace
+
+from .storage.description import Description
+from .storage.folder import read_checked
+
+logger = logging.getLogger(__name__)
+
+COLUMNS = ["a", "b"]
+_EXPERIMENT = "mpsim-models"
+_LOADER = "mpsim.pipeline.saved.mlflow_model"
+
+
+def log_model(folder: Path, register: str | None) -> str:
+    """Returns the model's URI. Outside a workspace, the default store is in the current folder, as MLflow's is."""
+    description = read_checked(folder)
+    location = Location.of(_workspace_or_here())
+    store = Store(location)
+    with store.failing_clearly(), redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+        uri = _log(folder.resolve(), description, store, register)
+    serve = f"mlflow models serve -m {shlex.quote(uri)} --env-manager local"
+    logger.info(f"Logged. To serve it:\n  MLFLOW_TRACKING_URI={shlex.quote(without_passwords(location.uri))} {serve}")
+    return uri
+
+
+def _log(folder: Path, description: Description, store: Store, register: str | None) -> str:
+    client, location = store.client, store.location  # first, since it sets MLflow's environment up
+    import mlflow
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    mlflow.set_tracking_uri(location.uri)
+    mlflow.set_registry_uri(location.uri)
+    if client.get_experiment_by_name(_EXPERIMENT) is None:
+        client.create_experiment(_EXPERIMENT, None if location.is_server else (location.artifacts / "models").as_uri())
+    experiment = mlflow.set_experiment(_EXPERIMENT)
+    with mlflow.start_run(experiment_id=experiment.experiment_id, run_name=folder.name):
+        logged = mlflow.pyfunc.log_model(
+            name=description.system,
+            loader_module=_LOADER,
+            data_path=str(folder),
+            signature=ModelSignature(
+                Schema([ColSpec("string", name) for name in COLUMNS]), Schema([ColSpec("double")])
+            ),
+            pip_requirements=[_own_requirement(description)],
+            params=flatten(description.settings),
+            tags={"exported_trial": description.history.trial_id},
+            registered_model_name=register,
+        )
+        metrics = {key.replace(".", "_"): value for key, value in flatten(description.history.metrics).items()}
+        mlflow.log_metrics(metrics, model_id=logged.model_id)
+    return f"models:/{register}/{logged.registered_model_version}" if register else str(logged.model_uri)
+
+
+def _workspace_or_here() -> Workspace:
+    try:
+        return Workspace.find()
+    except UserError:
+        return Workspace(Path.cwd())
+
+
+def _own_requirement(description: Description) -> str:
+    """mpsim as it was installed, so that an environment built for the model gets it from the same place."""
+    installed = distribution("mpsim")
+    name = "mpsim[transformers]" if ENCODER in description.history.provenance.sources else "mpsim"
+    if not (text := installed.read_text("direct_url.json")):
+        return f"{name}=={installed.version}"
+    origin = json.loads(text)
+    if control := origin.get("vcs_info"):
+        return f"{name} @ {control['vcs']}+{origin['url']}@{control['commit_id']}"
+    return f"{name} @ {origin['url']}"

@@ -1,0 +1,99 @@
+"""A saved model, loaded and ready to score."""
+
+import itertools
+import re
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.data.reading import check_sentence
+from mpsim.pipeline.data.tokeniser import Tokeniser
+from mpsim.pipeline.systems.interface import Runtime
+
+from .storage.contents import open_contents
+
+CHUNK = 4096  # pairs that are tokenised and scored at once
+_UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+class SavedModel:
+    """What `mpsim.pipeline.load` returns."""
+
+    def __init__(self, folder: Path, runtime: Runtime) -> None:
+        contents = open_contents(folder, runtime)
+        self.folder = folder
+        self._description, self._fitted, self._tables = contents.description, contents.fitted, contents.tables
+        self._tokeniser = Tokeniser(contents.tagger, contents.description.parse)
+        self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
+
+    def __repr__(self) -> str:
+        return f"<{self._description.system} model from {self.folder}>"
+
+    @property
+    def target(self) -> Target:
+        return self._description.target
+
+    @property
+    def threshold(self) -> float | None:
+        """A binary model says yes above this probability. A graded one has none."""
+        return self._description.calibration.threshold if self._description.calibration else None
+
+    @property
+    def positive(self) -> str | None:
+        """The label that meant yes, if the training named one."""
+        return self._description.positive
+
+    def score(self, pairs: Iterable[Sequence[str]]) -> NDArray[np.float64]:
+        """For each pair of sentences, a score on the training labels' scale or the probability of a yes."""
+        if hasattr(pairs, "columns") and hasattr(pairs, "to_numpy"):  # a data frame iterates over its column names
+            pairs = pairs.to_numpy()
+        return np.concatenate([np.empty(0), *map(self._score_chunk, _chunks(pairs))])
+
+    def evaluate(self, pairs: Iterable[Sequence[str]], labels: ArrayLike) -> dict[str, float]:
+        """Metrics by name. Labels are numbers, 0 and 1 for a binary model."""
+        try:
+            gold = np.asarray(labels, np.float64)
+        except ValueError as error:
+            raise UserError(f"Labels must be numbers, with 1 for yes and 0 for no: {error}.") from None
+        scores = self.score(pairs)
+        if gold.shape != scores.shape or not gold.size:
+            raise UserError(
+                f"Expected some pairs and a label for each, not {len(scores)} pairs and {gold.size} labels."
+            )
+        if (kind := kind_of(self.target)).classes and not kind.admits(gold).all():
+            raise UserError(f"Each label must be {kind.allowed_labels}.")
+        if not np.isfinite(gold).all():
+            raise UserError("Each label must be a finite number.")
+        return self._fitted.evaluate(scores, gold)
+
+    def _score_chunk(self, pairs: Pairs[str]) -> NDArray[np.float64]:
+        with self._tokenising:
+            sentences = self._tokeniser.pairs(pairs)
+        try:
+            return self._fitted.score(sentences, self._tables)
+        except FloatingPointError as error:
+            raise UserError(f"{self.folder}: {error}. Train it again, with a lower learning rate.") from None
+
+
+def _chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:
+    checked = itertools.starmap(_checked, enumerate(pairs))
+    while chunk := list(itertools.islice(checked, CHUNK)):
+        yield Pairs([a for a, _ in chunk], [b for _, b in chunk])
+
+
+def _checked(index: int, pair: object) -> tuple[str, str]:
+    where = f"The pair at index {index}"
+    match tuple(pair) if isinstance(pair, Iterable) and not isinstance(pair, str | Mapping) else None:
+        case (str(a), str(b)):
+            check_sentence(max(a, b, key=len), where)
+            if _UNDECODED.search(a + b):
+                raise UserError(f"{where} holds bytes that are not text. Convert them to UTF-8.")
+            return a, b
+    raise UserError(f"{where} is {pair!r:.80}, not two strings. Pass pairs such as [('A cat.', 'A dog.')].")

@@ -1,0 +1,118 @@
+"""The model card: a saved model's README.md."""
+
+import json
+from collections.abc import Mapping
+
+from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.display import duration
+from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.report.page import Block, Heading, Paragraph, Row, Table, as_markdown
+from mpsim.pipeline.trial.cost import Cost
+
+from .description import Description
+
+_HERE = "in this folder"
+_ENCODER_NOTE = (
+    "The model needs the extra mpsim[transformers]. Its pretrained encoder may have seen public sentence pairs, "
+    "so scores on those may be too high."
+)
+
+_USE = """\
+```sh
+mpsim score FOLDER "A man is playing a guitar." "Someone plays an instrument."
+mpsim score FOLDER pairs.csv
+```
+
+```python
+from mpsim.pipeline import load
+
+load("FOLDER").score([("A man is playing a guitar.", "Someone plays an instrument.")])
+```
+"""
+
+_LIMITS = """\
+## Limits
+
+The model's scores are fitted to its training labels, and to text like its training text. Measure it on your own \
+pairs with `mpsim evaluate` before you rely on it elsewhere. Words are split by rules for English. The folder holds \
+no training sentences, but it may list their words. The terms of the training data \
+and of the inputs may apply to the model.
+"""
+
+
+def model_card(description: Description) -> str:
+    history, facts = description.history, description.history.provenance
+    opening: list[Block] = [
+        Heading(f"{description.system} for {history.task}", level=1),
+        Paragraph(f"For two sentences, this model gives {output_of(description.target, description.calibration)}."),
+    ]
+    if description.positive is not None:
+        opening.append(Paragraph(f"A yes stands for the label '{description.positive}'."))
+    sizes = ", ".join(f"{count:,} {split}" for split, count in history.pairs.items())
+    versions = ", ".join(f"{name} {version}" for name, version in facts.versions.items())
+    settings = [Row([key, json.dumps(value)]) for key, value in flatten(description.settings).items()]
+    sections: list[Block] = [
+        Heading("Results"),
+        _results(description),
+        Heading("Training"),
+        Paragraph(f"Data: {facts.sources['corpus']}. Pairs: {sizes}."),
+        *map(Paragraph, history.notes),
+        Paragraph(f"Trial {history.trial_id}, seed {history.seed}, on {facts.device}."),
+        *_cost(history.cost),
+        Paragraph(f"Made with {versions}" + (f", at commit {facts.commit}." if facts.commit else ".")),
+        *_inputs(description),
+        Heading("Settings"),
+        Table(["Key", "Value"], settings, labels=2),
+    ]
+    return "\n".join([as_markdown(opening), _USE, as_markdown(sections), _LIMITS])
+
+
+def output_of(target: Target, calibration: Calibration | None) -> str:
+    if calibration is None:
+        return f"a score from {target.low:g} to {target.high:g}"
+    if calibration == Calibration():
+        return (
+            "a number from 0 to 1 that means yes above 0.5 (it is not calibrated: that takes dev pairs of both kinds)"
+        )
+    return f"the probability of a yes, and says yes above {calibration.threshold:.4g} (both fitted on the dev pairs)"
+
+
+def metric_rows(metrics: Mapping[str, Mapping[str, float]]) -> list[list[str]]:
+    """A header, then a row for each metric with a column for each split or model."""
+    names = dict.fromkeys(name for values in metrics.values() for name in values)
+    rows = [[name, *(f"{each[name]:.4f}" if name in each else "-" for each in metrics.values())] for name in names]
+    return [["metric", *metrics], *rows]
+
+
+def _results(description: Description) -> Block:
+    if not description.history.metrics:
+        return Paragraph("No pairs were held out, so the model has not been measured.")
+    header, *rows = metric_rows(description.history.metrics)
+    has_tracks = any(split.startswith("test-") for split in header)
+    return Table(header, list(map(Row, rows)), ["The test column is the mean of its tracks."] if has_tracks else [])
+
+
+def _cost(cost: Cost | None) -> list[Block]:
+    if cost is None:
+        return []
+    pace = f"{cost.scored_pairs_per_second:,.0f} tokenised pairs a second"
+    return [Paragraph(f"It trained in {duration(cost.train_seconds)} of that device's time, and scored {pace}.")]
+
+
+def _inputs(description: Description) -> list[Block]:
+    sources = description.history.provenance.sources
+    rows = [Row([name, sources[name], _whereabouts(description, name)]) for name in sources if name != "corpus"]
+    if description.tagger:
+        job, kept = "parser" if description.parse else "tagger", _HERE if description.bundled else "outside"
+        rows.append(Row([job, description.tagger.title, kept]))
+    notes = [_ENCODER_NOTE] * (ENCODER in sources)
+    return [Heading("Inputs"), Table(["Input", "Source", "Kept"], rows, notes, labels=3)] if rows else []
+
+
+def _whereabouts(description: Description, table: str) -> str:
+    if table not in description.tables:
+        return "not needed after the training"
+    source = description.tables[table]
+    return _HERE if source is None or description.bundled else f"outside; found by {source.checksum}"

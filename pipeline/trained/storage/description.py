@@ -1,0 +1,110 @@
+"""model.json: all that a saved model knows about itself."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import StringConstraints, model_validator
+
+from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.validation import Strict, Versioned
+from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
+from mpsim.pipeline.embeddings.whole import Origin
+from mpsim.pipeline.trial.cost import Cost
+from mpsim.pipeline.trial.record import Provenance, Record
+
+from .needs import needs_tagger, scoring_needs
+
+DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
+SEEN = "seen.safetensors"
+
+# No part starts with a dot, so no path leaves the model's folder.
+_Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+_InnerPath = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+
+
+class History(Strict):
+    """How a model came about. Nothing here changes a score."""
+
+    trial_id: str
+    task: str
+    seed: int
+    pairs: dict[str, int]
+    curve: list[dict[str, float]]
+    metrics: dict[str, dict[str, float]]
+    cost: Cost | None = None
+    provenance: Provenance
+    notes: list[str]
+
+
+class Description(Versioned):
+    """`tables` names the source of each pretrained input; a learnt table has none. `files` holds sha256 digests.
+
+    Learnt tables are always in the folder. Pretrained ones and the tagger are there only if it is `bundled`.
+    """
+
+    system: str
+    settings: dict[str, Any]
+    target: Target
+    calibration: Calibration | None
+    positive: str | None = None  # the label that meant yes, if the user named one
+    tables: dict[_Name, Origin]
+    tagger: SpacyModel | None
+    parse: bool = False  # whether the tagger must parse too
+    bundled: bool
+    history: History
+    files: dict[_InnerPath, str]
+
+    @model_validator(mode="after")
+    def _calibrates_binary_targets(self) -> Self:
+        if (kind_of(self.target).default_calibration is None) != (self.calibration is None):
+            raise ValueError("binary targets, and only they, have a calibration")
+        return self
+
+    def holds(self, table: str) -> bool:
+        return self.bundled or self.tables[table] is None
+
+
+def describe(
+    record: Record,
+    pairs: dict[str, int],
+    tables: dict[str, Origin],
+    tagger: SpacyModel | None,
+    positive: str | None,
+    notes: list[str],
+) -> Description:
+    """The description of a finished trial's model, before its files are written.
+
+    `tables` and `tagger` are what the training used. Only what scoring needs of them is kept.
+    """
+    trial, result = record.trial, record.result
+    needs = scoring_needs(trial.system, trial.settings)
+    history = History(
+        trial_id=trial.id,
+        task=trial.task,
+        seed=trial.seed,
+        pairs=pairs,
+        curve=result.curve,
+        metrics=result.metrics,
+        cost=result.cost,
+        provenance=record.provenance,
+        notes=notes,
+    )
+    return Description(
+        system=trial.system,
+        settings=trial.settings,
+        target=trial.target,
+        calibration=result.calibration,
+        positive=positive,
+        tables={name: tables[name] for name in needs.tables},
+        tagger=tagger if needs_tagger(needs) else None,
+        parse=needs.parse,
+        bundled=False,
+        history=history,
+        files={},
+    )
+
+
+def table_folder(model: Path, name: str) -> Path:
+    return model / TABLES / name

@@ -1,0 +1,90 @@
+"""A model's folder appears whole or not at all, and is checked before it is used."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mpsim.pipeline.core.cache import checksum
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import read_stored
+
+from .description import CARD, DESCRIPTION, SEEN, TABLES, TAGGER, WEIGHTS, Description
+
+_OWN_ENTRIES = {DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER, SEEN}
+REMEDY = "Copy the model's whole folder again."
+
+
+def check_destination(out: Path, overwrite: bool) -> None:
+    """Refuse a place that can't take a model. Even `overwrite` replaces nothing but a saved model."""
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file, and a model is a folder. Choose another --out.")
+    if out.is_dir() and (entries := {entry.name for entry in out.iterdir()}):
+        if not {DESCRIPTION, WEIGHTS} <= entries:
+            raise UserError(f"{out} is not empty, and is not a saved model. Choose another --out.")
+        if not overwrite:
+            raise UserError(f"{out} already holds a model. Choose another --out, or add --overwrite.")
+        if foreign := sorted(entries - _OWN_ENTRIES - {".DS_Store"}):
+            raise UserError(f"{out / foreign[0]} is not part of the model. Move it away, or choose another --out.")
+    place = out.resolve()
+    if place == Path.cwd() or place.is_mount():
+        raise UserError(f"{out} is the current folder or a mount point. Choose a new folder inside it as --out.")
+    nearest = next(parent for parent in place.parents if parent.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise UserError(f"{out} can't be made: {nearest} is not a folder that you may write to. Choose another --out.")
+
+
+@contextmanager
+def creating(out: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `out` if the block succeeds."""
+    place = out.resolve()
+    place.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=place.parent, prefix=".mpsim-partial-") as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        yield new
+        _settle(new)
+        try:
+            check_destination(out, overwrite)
+        except UserError as error:
+            # The place was taken during the training, whose result should not be lost.
+            rescued = new.rename(place.with_name(f"{place.name}-{Path(scratch).name.rpartition('-')[2]}"))
+            raise UserError(f"{error} The new model is in {rescued}.") from None
+        try:
+            if place.exists():
+                place.rename(old)
+            new.rename(place)
+        finally:
+            if old.exists() and not place.exists():
+                old.rename(place)
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file() and not file.name.startswith("."))
+    return {file.relative_to(folder).as_posix(): checksum(file) for file in files}
+
+
+def read_checked(folder: Path) -> Description:
+    """The description of the model in `folder`, once each of its files has the right checksum."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Name one that `mpsim train` or `mpsim export` wrote.")
+    if not (folder / DESCRIPTION).is_file():
+        raise UserError(f"{folder} is not a saved model: it has no {DESCRIPTION}. Name the folder that holds one.")
+    description = read_stored(Description, folder / DESCRIPTION, REMEDY)
+    for name, expected in description.files.items():
+        if not (folder / name).is_file():
+            raise UserError(f"{folder / name} is missing. {REMEDY}")
+        if checksum(folder / name) != expected:
+            raise UserError(f"{folder / name} is cut off or altered: its checksum is wrong. {REMEDY}")
+    return description
+
+
+def _settle(folder: Path) -> None:
+    """Put the files on the disk before the rename, and let the umask rule: safetensors writes for the owner alone."""
+    for file in folder.rglob("*"):
+        if file.is_file():
+            shutil.copymode(folder / DESCRIPTION, file)
+            with file.open("rb") as written:
+                os.fsync(written.fileno())

@@ -1,0 +1,159 @@
+"""`mpsim train`: from a user's files to a saved model."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.pipeline.core.display import table
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import flatten, merge, read_yaml
+from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
+from mpsim.pipeline.data.preprocess import assemble_task
+from mpsim.pipeline.data.reading import ReadOptions, read_splits
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.whole import Whole, whole_input
+from mpsim.pipeline.systems import SYSTEMS, find_system
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.trial.trial import needs_of, plan_trial
+from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
+
+from .adapt import Adaptation, adaptations
+from .diagnostics import diagnose
+from .evaluate import tell_how_read
+from .fitting import fit_with_progress
+from .storage.card import metric_rows, output_of
+from .storage.description import describe
+from .storage.folder import check_destination
+from .storage.needs import needs_tagger
+from .storage.save import save_model
+from .storage.seen import fingerprints
+
+logger = logging.getLogger(__name__)
+
+_POOR_COVERAGE = 0.5
+_WORKSPACE_ONLY = {"tasks", "tuned", "studies"}
+
+
+@dataclass(frozen=True)
+class Data:
+    """The files by split. Without a dev file, a share `holdout` of the training pairs stands in."""
+
+    files: Mapping[str, Path]
+    read: ReadOptions
+    range: tuple[float, float] | None
+    holdout: float
+
+
+class Configuration:
+    """The defaults, then a params file if there is one, then `--set`."""
+
+    def __init__(self, system: str, file: Path | None, assignments: Mapping[str, Any]) -> None:
+        sections = find_system(system).Settings.model_fields
+        for key in merge(assignments).keys() & _WORKSPACE_ONLY:
+            raise UserError(
+                f"--set {key}: that section is for a workspace's stages. `mpsim train` takes its data from flags, "
+                "and its settings from keys such as train.epochs."
+            )
+        self.system = system
+        self.params: Params = load_params(file, assignments)
+        self.folder = file.parent if file else Path()
+        self.given = set(flatten(merge(read_yaml(file) if file else {}, assignments)))
+        every_section = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
+        for key in sorted(merge(assignments).keys() & every_section - sections.keys()):
+            logger.warning(f"--set {key} has no effect: --system {system} reads only {' and '.join(sections)}.")
+        if file:
+            for text in load_params(file).without_effect(system, [ALL_TASKS]):
+                if text.partition(" ")[0] not in flatten(merge(assignments)):
+                    logger.warning(f"{file}: {text}")
+        # Given again on top, so that they also beat a named recipe.
+        self._overrides = {name: section for name, section in merge(assignments).items() if name in sections}
+
+    def settings(self, *changes: Adaptation) -> dict[str, Any]:
+        overrides = merge(self._overrides, {change.key: change.value for change in changes})
+        return self.params.settings(self.system, task="", overrides=overrides, where="--set")
+
+
+def train(
+    data: Data, configuration: Configuration, seed: int, runtime: Runtime, out: Path, *, bundle: bool, overwrite: bool
+) -> str:
+    """Returns the table of metrics."""
+    check_destination(out, overwrite)
+    _check(data)
+    params, needs = configuration.params, needs_of(configuration.system, configuration.settings())
+    for name in needs.tables:
+        params.embeddings.check_name(name)
+
+    readings = read_splits(data.files, data.read)
+    for reading in readings.values():
+        tell_how_read(reading.log)
+    tagger = obtain_model(params.download.source) if needs_tagger(needs) else None
+    file = data.files["train"].resolve()
+    tagger_folder = model_folder(tagger) if tagger else None
+    by_split = {split: [reading] for split, reading in readings.items()}
+    task = assemble_task(file.stem, file.name, by_split, data.range, data.holdout, tagger_folder, parse=needs.parse)
+    changes = list(adaptations(task, flatten(configuration.settings()), configuration.given))
+    notes = [*_facts(task, data), *map(str, changes)]
+    for note in notes:
+        logger.info(note)
+
+    vectors = {
+        name: whole_input(name, task.train, params.embeddings, params.download.source, configuration.folder)
+        for name in needs.tables
+    }
+    task = _with_tables(task, vectors)
+    settings = configuration.settings(*changes)
+    trial = plan_trial(configuration.system, settings, task, seed=seed, final=task.test is not None)
+    record, fitted = fit_with_progress(trial, task, runtime)
+
+    splits = task.splits
+    threshold = fitted.calibration.threshold if fitted.calibration else None
+    for split, scores in record.result.predictions.items():
+        for finding in diagnose(task.target, threshold, np.array(scores), splits[split].gold, f"the {split} pairs"):
+            logger.warning(finding)
+            notes.append(finding)
+    logger.info(f"The model gives {output_of(task.target, fitted.calibration)}.")
+    sizes = {split: len(pairs) for split, pairs in splits.items()}
+    sources = {name: each.source for name, each in vectors.items()}
+    description = describe(record, sizes, sources, tagger, data.read.positive, notes)
+    tables = {name: each.table for name, each in vectors.items()}
+    save_model(fitted.model, description, tables, fingerprints(task.train), out, bundle=bundle, overwrite=overwrite)
+    return table(metric_rows(record.result.metrics)) if record.result.metrics else ""
+
+
+def _check(data: Data) -> None:
+    if data.range and not (np.isfinite(data.range).all() and data.range[0] < data.range[1]):
+        raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
+    if not 0 <= data.holdout < 1:
+        raise UserError(f"--holdout is a share, at least 0 and below 1, not {data.holdout:g}.")
+
+
+def _facts(task: Task, data: Data) -> list[str]:
+    kind, gold = kind_of(task.target), task.train.gold
+    share = f", and {gold.mean():.1%} of the training pairs say {kind.classes[-1]}" if kind.classes else ""
+    labels = f"The labels are {kind}{share}."
+    if task.dev is None:
+        dev = f"Learning from all {len(task.train):,} pairs, with none held out as dev data."
+    else:
+        origin = f"of {data.files['dev'].name} are" if "dev" in data.files else "are held out as"
+        dev = f"Learning from {len(task.train):,} pairs; {len(task.dev):,} pairs {origin} dev data."
+    return [labels, dev]
+
+
+def _with_tables(task: Task, vectors: Mapping[str, Whole]) -> Task:
+    """The task with each table cut down to its own words or tags."""
+    tables = {name: each.table for name, each in vectors.items()}
+    for name, whole in tables.items():
+        if not isinstance(whole, EmbeddingTable):
+            continue
+        keys = whole.keys_of(task.sentences())
+        known = sum(whole.row(key) is not None for key in keys)
+        logger.info(f"Vectors '{name}' know {known:,} of the {len(keys):,} {whole.keyed_by}s: {whole.source}.")
+        if vectors[name].source and known < _POOR_COVERAGE * len(keys):
+            logger.warning(f"Most words have no '{name}' vector. For text in another language, name vectors for it.")
+    return task.with_tables(tables)

@@ -1,0 +1,95 @@
+"""params.yaml: the stages' settings, and the base settings of every system."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict
+
+from mpsim.model.training.recipe import PAPER, Recipe
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.validation import Versioned, flatten, merge, parse_yaml, read_yaml, validate
+from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
+from mpsim.pipeline.embeddings.settings import EmbeddingSettings
+from mpsim.pipeline.systems import SYSTEMS, find_system
+
+ALL_TASKS = "all"
+
+
+class Params(Versioned):
+    # The extra keys are the systems' sections, which `load_params` checks against the systems.
+    model_config = ConfigDict(extra="allow")
+
+    download: DownloadSettings = DownloadSettings()
+    tasks: dict[str, TaskSettings] = {}
+    embeddings: EmbeddingSettings = EmbeddingSettings()
+    studies: tuple[str, ...] = ()
+    tuned: dict[str, dict[str, dict[str, Any]]] = {}
+
+    def settings(
+        self, system: str, task: str, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
+    ) -> dict[str, Any]:
+        """Every setting of one trial: the base, then what is tuned for it, the named recipe, and `overrides`."""
+        model = find_system(system).Settings
+        base = {name: section for name, section in (self.model_extra or {}).items() if name in model.model_fields}
+        layers = [base, *self._tuned(system, task).values(), overrides or {}]
+        if flatten(merge(*layers)).get("train.recipe") == "paper":
+            layers.insert(-1, {"train": PAPER})
+        return validate(model, merge(*layers), where).model_dump(mode="json")
+
+    def without_effect(self, system: str, tasks: Sequence[str]) -> Iterator[str]:
+        """What the user has set, and trials of these tasks won't get."""
+        for task in sorted(self.tuned.get(system, {}).keys() - {ALL_TASKS, *self.tasks}):
+            yield f"tuned.{system}.{task} has no effect, because `tasks` has no '{task}'."
+        defaults = flatten(Params().settings(system, "") | {"train": asdict(Recipe())})
+        written = flatten(self.model_extra or {})
+        for task in tasks:
+            layers = {name: flatten(layer) for name, layer in reversed(self._tuned(system, task).items())}
+            for key, value in flatten(self.settings(system, task)).items():
+                if key in written and written[key] not in (value, defaults[key]):
+                    layer = next((name for name in layers if layers[name].get(key) == value), "train.recipe")
+                    scope = "" if task == ALL_TASKS else f" for {task}"
+                    yield f"{key} is {written[key]}, but {layer} makes it {value}{scope}."
+
+    def _tuned(self, system: str, task: str) -> dict[str, dict[str, Any]]:
+        """The layers between the base and a trial, by their place in the file."""
+        tuned = self.tuned.get(system, {})
+        return {
+            f"tuned.{system}.{ALL_TASKS}": merge(own_recipe(system), tuned.get(ALL_TASKS, {})),
+            f"tuned.{system}.{task}": merge(tuned.get(task, {})),
+        }
+
+
+def own_recipe(system: str) -> dict[str, Any]:
+    """Where a system's default `train` section departs from the common one."""
+    own, common = find_system(system).Settings().model_dump(mode="json").get("train", {}), asdict(Recipe())
+    return merge({f"train.{key}": value for key, value in own.items() if value != common[key]})
+
+
+def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Params:
+    """A checked params.yaml, or the defaults when `path` is None."""
+    where = f"{path} with --set" if path and overrides else str(path or "--set")
+    params = validate(Params, merge(read_yaml(path) if path else {}, overrides or {}), where)
+    sections = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
+    for key in (params.model_extra or {}).keys() - sections:
+        known = [name for system in SYSTEMS for name in flatten(Params().settings(system, ""))]
+        inner = [name for name in known if name.endswith(f".{key}")]
+        raise UserError(f"{where}: unknown key '{key}'. {suggestion(key, inner or [*Params.model_fields, *sections])}")
+    for system in SYSTEMS:
+        params.settings(system, task="", where=where)
+    for system, tasks in params.tuned.items():
+        for task in tasks:
+            params.settings(system, task, where=f"{where}, tuned.{system}.{task}")
+    return params
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """The settings in a list of `--set KEY=VALUE` options. Values are YAML."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not (key and equals):
+            raise UserError(f"--set {assignment}: expected KEY=VALUE, such as train.epochs=10.")
+        settings[key.strip()] = parse_yaml(value, f"--set {assignment}")
+    return settings

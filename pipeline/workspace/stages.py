@@ -1,0 +1,85 @@
+"""The preprocess and embeddings stages, which fill data/prepared/TASK and data/embeddings/STAGE/TASK."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.data.corpora.download import downloaded_model
+from mpsim.pipeline.data.corpora.spacy_model import model_folder
+from mpsim.pipeline.data.preprocess import prepare_task
+from mpsim.pipeline.data.settings import PLAIN_NAME, Source, TaskSettings
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.data.task_store import load_splits, prepared_tasks, save_splits
+from mpsim.pipeline.embeddings.build import Vectors, vector_builder
+from mpsim.pipeline.embeddings.pretrained.sources import VectorSource, open_source
+from mpsim.pipeline.embeddings.settings import FASTTEXT, STAGES, EmbeddingSettings
+from mpsim.pipeline.embeddings.store import load_table, save_table
+
+from .paths import Workspace
+
+logger = logging.getLogger(__name__)
+
+_SOURCE = "source.json"
+
+
+def preprocess(workspace: Workspace, name: str, tasks: Mapping[str, TaskSettings]) -> None:
+    if name not in tasks:
+        raise UserError(f"{workspace.params} declares no task '{name}'. {suggestion(name, tasks)}")
+    if not PLAIN_NAME.fullmatch(name):
+        raise UserError(f"{workspace.params}: rename the task '{name}', using only letters, digits, - and _.")
+    folder = workspace.root / Path(tasks[name].folder).expanduser()
+    task = prepare_task(name, tasks[name], folder, model_folder(downloaded_model(workspace.raw)))
+    save_splits(task, workspace.prepared / name)
+    sizes = ", ".join(f"{len(pairs):,} {split}" for split, pairs in task.splits.items())
+    tracks = f", in the tracks {', '.join(task.tracks)}" if task.tracks else ""
+    logger.info(f"{name}: {sizes} pairs{tracks}; {kind_of(task.target)}. From {task.source}.")
+
+
+def embed(workspace: Workspace, stage: str, settings: EmbeddingSettings, source: Source) -> None:
+    if stage not in STAGES:
+        raise UserError(f"There is no stage for vectors named '{stage}'. {suggestion(stage, STAGES)}")
+    if not (names := prepared_tasks(workspace.prepared)):
+        raise UserError(f"{workspace.prepared} holds no tasks. Run `dvc repro preprocess` first.")
+    tables = [stage]
+    if stage == FASTTEXT:
+        for name in sorted(set(settings.fasttext.tasks or ()) - set(names)):
+            logger.info(f"embeddings.fasttext.tasks names '{name}', which is not prepared, and so gets no vectors.")
+        names = list(filter(settings.fasttext.serves, names))
+        tables = list(settings.fasttext.tables) if names else []
+    (workspace.embeddings / stage).mkdir(parents=True, exist_ok=True)  # DVC wants its output, even with no table in it
+    tasks = [load_splits(workspace.prepared / name) for name in names]
+    for table in tables:
+        build = vector_builder(table, settings, source, workspace.root)
+        for task in tasks:
+            _store(table, build(task.train), task, staged_folder(workspace, table, task.name))
+
+
+def staged_folder(workspace: Workspace, table: str, task: str) -> Path:
+    """A table such as fasttext-50 is one of several that its stage makes, and has a folder named 50 among theirs."""
+    stage, _, size = table.partition("-")
+    return workspace.embeddings / stage / task / size
+
+
+def reopen(folder: Path, root: Path) -> Vectors:
+    """The whole table behind one of the stage's folders, in the workspace at `root`."""
+    if not (folder / _SOURCE).exists():
+        return Vectors(load_table(folder))
+    source = read_stored(VectorSource, folder / _SOURCE)
+    return Vectors(open_source(source, root), source)
+
+
+def _store(name: str, vectors: Vectors, task: Task, folder: Path) -> None:
+    """Of pretrained vectors only the task's own words are stored, beside the name of their source."""
+    table = vectors.table
+    keys = table.keys_of(task.sentences())
+    if vectors.source:
+        save_table(table.subset(keys), folder)
+        write_stored(vectors.source, folder / _SOURCE)
+    else:
+        save_table(table, folder)
+        (folder / _SOURCE).unlink(missing_ok=True)
+    known = sum(table.row(key) is not None for key in keys)
+    logger.info(f"{name} for {task.name}: {known:,} of {len(keys):,} {table.keyed_by}s, {table.dim}-d. {table.source}")

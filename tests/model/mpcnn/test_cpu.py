@@ -1,0 +1,90 @@
+"""The kernels against the plain model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpsim.model.mpcnn.architecture import Architecture
+from mpsim.model.mpcnn.cpu.network import FusedMPCNN
+from mpsim.model.mpcnn.plain import MPCNN
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.loop import Trainer, predict, train
+from mpsim.model.training.recipe import PAPER, Recipe
+
+
+def outputs_and_gradients(form, architecture, pairs):
+    torch.manual_seed(0)
+    network = form(architecture, sum(table.shape[1] for table in pairs.tables), 3)
+    for table in pairs.tables:
+        table.grad = None
+    outputs = network(pairs.batch(np.arange(len(pairs))))
+    (outputs * torch.randn_like(outputs)).sum().backward()
+    found = {name: weight.grad for name, weight in network.named_parameters()}
+    if form is FusedMPCNN:
+        found["hidden_weight"] = torch.from_numpy(network.hidden_layer.features.T @ network.hidden_layer.d_out)
+    return found | {f"table{i}": table.grad for i, table in enumerate(pairs.tables)} | {"outputs": outputs.detach()}
+
+
+def assert_equal_forms(architecture, pairs):
+    plain, fused = (outputs_and_gradients(form, architecture, pairs) for form in (MPCNN, FusedMPCNN))
+    for name, expected in plain.items():
+        # Gradients differ in size by orders of magnitude, so each is measured against its own.
+        tolerance = 0 if expected is None else 2e-4 * float(expected.abs().max()) + 1e-7
+        torch.testing.assert_close(fused[name], expected, rtol=0, atol=tolerance, msg=lambda m, n=name: f"{n}: {m}")
+
+
+@pytest.mark.parametrize("dims", [(5,), (32,), (70, 21)], ids=str)
+def test_outputs_and_gradients_equal_the_plain_models(architecture, random_pairs, dims):
+    assert_equal_forms(architecture, random_pairs(architecture.max_window, dims)[1])
+
+
+def test_at_the_papers_size_with_fixed_embeddings(random_pairs):
+    _, pairs = random_pairs(3, dims=(300,))
+    pairs.tables[0].requires_grad_(False)
+    assert_equal_forms(Architecture(), pairs)
+
+
+@given(
+    dims=st.lists(st.integers(1, 50), min_size=1, max_size=2),
+    lengths=st.lists(st.integers(0, 40), min_size=2, max_size=12),
+    filters=st.integers(1, 40),
+    units=st.integers(1, 40),
+    window=st.integers(2, 4),
+)
+def test_at_any_size(random_pairs, dims, lengths, filters, units, window):
+    architecture = Architecture(
+        max_window=window,
+        infinite_window="separate",
+        holistic_filters=filters + 1,
+        per_dimension_filters=filters % 4,
+        hidden_units=units,
+    )
+    assert_equal_forms(architecture, random_pairs(window, dims, lengths)[1])
+
+
+@pytest.mark.parametrize("recipe", [Recipe(batch_size=4, l2=0.01), Recipe(batch_size=64), Recipe(**PAPER)])
+def test_training_follows_the_plain_models(random_pairs, recipe):
+    architecture, target = Architecture(per_dimension_filters=3, hidden_units=70, dropout=0.1), Target("graded", 0, 5)
+    results = []
+    for form in (MPCNN, FusedMPCNN):
+        _, pairs = random_pairs(3, dims=(17, 4), lengths=[4, 7, 5, 9, 8] * 8)
+        torch.manual_seed(0)
+        network = form(architecture, 21, 6)
+        labels = np.linspace(0, 5, len(pairs))
+        curve = train(Trainer(network, pairs, labels, target, replace(recipe, epochs=2)), seed=0)
+        results.append([point["train_loss"] for point in curve] + predict(network, pairs, target).tolist())
+    np.testing.assert_allclose(*results, atol=1e-3)
+
+
+def test_threads_leave_the_result_as_it_is(random_pairs):
+    _, pairs = random_pairs(3, dims=(70, 21))
+    found = []
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        results = outputs_and_gradients(FusedMPCNN, Architecture(per_dimension_filters=4, hidden_units=40), pairs)
+        found.append({name: value.clone() for name, value in results.items()})
+    torch.testing.assert_close(*found)

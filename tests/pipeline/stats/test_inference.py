@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import ndtr
+
+from mpsim.model.tasks.metrics import accuracy_influence, pearson, pearson_influence
+from mpsim.pipeline.stats.inference import (
+    Sampling,
+    holm,
+    interval,
+    p_value,
+    sampling_of,
+    verdict,
+)
+
+SEEDS, PAIRS, EXPERIMENTS = 3, 300, 1000
+SKILLS = (0.6, 0.7)  # of a variant and of its baseline
+
+# How far a seed moves a model's skill, and the share of a model's error on a pair that all its seeds make alike.
+MIXES = {
+    "pairs alone": (0.0, 0.999),
+    "seed by pair alone": (0.0, 0.0),
+    "seeds alone": (0.3, 0.0),
+    "all three": (0.05, 0.7),
+    "mostly seeds": (0.2, 0.95),  # where Welch's interval fails
+}
+
+
+def with_pearson(skill, errors, random):
+    gold = random.normal(size=PAIRS)
+    predictions = gold + np.exp(-skill)[..., None] * errors
+    scores = np.corrcoef(gold, predictions.reshape(-1, PAIRS))[0, 1:].reshape(skill.shape)
+    return scores, pearson_influence(predictions, gold)
+
+
+def with_accuracy(skill, errors, random):
+    gold = random.integers(2, size=PAIRS)
+    influence = accuracy_influence((errors < skill[..., None]) == gold, gold)
+    return influence.mean(axis=-1), influence
+
+
+# Each with the score that a skill earns on endless pairs.
+METRICS = {
+    "pearson": (with_pearson, lambda skill: 1 / np.sqrt(1 + np.exp(-2 * skill))),
+    "accuracy": (with_accuracy, ndtr),
+}
+
+
+@pytest.mark.parametrize("mix", MIXES)
+@pytest.mark.parametrize("metric", METRICS)
+def test_intervals_cover_the_true_change_and_count_each_noise_once(metric, mix):
+    (measure, true_score), (luck, alike) = METRICS[metric], MIXES[mix]
+    nodes, weights = np.polynomial.hermite_e.hermegauss(20)
+    after, before = (np.average(true_score(skill + luck * nodes), weights=weights) for skill in SKILLS)
+    random = np.random.default_rng(0)
+    covered, means, variances = [], [], []
+    for _ in range(EXPERIMENTS):
+        skill = np.array(SKILLS)[:, None] + luck * random.normal(size=(2, SEEDS))
+        errors = np.sqrt(alike) * random.normal(size=(2, 1, PAIRS))
+        errors = errors + np.sqrt(1 - alike) * random.normal(size=(2, SEEDS, PAIRS))
+        scores, influence = measure(skill, errors, random)
+        changes, sampling = scores[0] - scores[1], sampling_of([influence[0] - influence[1]])
+        low, high = interval(changes.tolist(), sampling)
+        covered.append(low <= after - before <= high)
+        means.append(changes.mean())
+        variances.append(changes.var(ddof=1) / SEEDS + sampling.shared)
+    print(f"{np.mean(covered):.1%} covered; variance {np.mean(variances) / np.var(means):.2f} of the true one")
+    assert 0.935 <= np.mean(covered) <= 0.995  # 1,000 experiments have a standard error of 0.007
+    assert np.mean(variances) == pytest.approx(np.var(means), rel=0.15)
+
+
+def test_the_test_keeps_its_level_far_out_in_the_tail_where_holm_needs_it():
+    random, sampling = np.random.default_rng(0), Sampling(pairs=1000, shared=0.1, total=0.1)
+    changes = random.normal(0, np.sqrt(0.1), (2000, 1)) + random.normal(0, np.sqrt(0.9 * SEEDS), (2000, SEEDS))
+    assert np.mean([p_value(each, sampling) < 0.05 / 9 for each in changes.tolist()]) < 0.008  # Welch's: 0.03
+
+
+def test_seed_noise_alone_gives_students_interval_and_test():
+    changes, sampling = [-0.011, -0.02, -0.014], Sampling(pairs=1000, shared=0.0, total=0.0)
+    student = stats.ttest_1samp(changes, 0)
+    assert interval(changes, sampling) == pytest.approx(tuple(student.confidence_interval()))
+    assert p_value(changes, sampling) == pytest.approx(student.pvalue)
+
+
+def test_seeds_that_are_all_alike_give_the_paired_test_on_pairs():
+    differences = np.random.default_rng(0).choice([-1.0, 0.0, 1.0], 200, p=[0.15, 0.8, 0.05])
+    sampling = sampling_of([np.tile(differences, (SEEDS, 1))])
+    assert p_value([differences.mean()] * SEEDS, sampling) == pytest.approx(stats.ttest_1samp(differences, 0).pvalue)
+
+
+def test_seeds_that_agree_by_luck_still_leave_the_sampling_of_pairs():
+    differences = np.kron(np.eye(SEEDS), [1.0] * 11 + [-1.0] * 9)  # each seed gains 2 pairs, and different ones
+    low, high = interval(differences.mean(axis=1).tolist(), sampling_of([differences]))
+    assert low < 0 < high
+
+
+def test_the_mean_of_two_tracks_has_a_quarter_of_their_summed_variances():
+    tracks = [np.random.default_rng(size).normal(size=size) + np.zeros((SEEDS, 1)) for size in (40, 90)]
+    expected = sum(stats.sem(track[0]) ** 2 for track in tracks) / 4
+    assert sampling_of(tracks) == Sampling(130, pytest.approx(expected), pytest.approx(expected))
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=2, max_size=12))
+def test_the_jackknife_equals_leaving_out_each_pair_even_of_constant_series(pairs):
+    predictions, gold = np.array(pairs).T / 10
+    without = np.array([pearson(np.delete(predictions, at), np.delete(gold, at)) for at in range(len(gold))])
+    expected = (len(gold) - 1) * (without.mean() - without)
+    assert pearson_influence(predictions, gold) == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.lists(st.integers(-100, 100), min_size=3, max_size=6), st.floats(0, 1e3), st.floats(0, 1e3))
+def test_the_test_rejects_just_where_the_interval_excludes_zero(changes, shared, own):
+    sampling = Sampling(100, shared, shared + own)
+    low, high = interval(changes, sampling)
+    assert (p_value(changes, sampling) < 0.05) == (low > 0 or high < 0)
+
+
+def test_holm_steps_down_and_never_falls():
+    assert holm([0.04, 0.01, 0.03, 0.005, 0.6, 0.7]) == pytest.approx([0.12, 0.05, 0.12, 0.03, 1.0, 1.0])
+    assert holm([]) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "p", "quoted", "expected"),
+    [
+        (-0.01, 0.04, -0.5, "confirmed"),
+        (0.01, 0.04, 0.0001, "confirmed"),
+        (0.01, 0.04, -0.5, "reversed"),
+        (-0.01, 0.06, -0.01, "not distinguishable"),
+        (0.01, 0.04, None, "better"),
+        (-0.01, 0.04, None, "worse"),
+    ],
+)
+def test_verdicts(change, p, quoted, expected):
+    assert verdict(change, p, quoted) == expected

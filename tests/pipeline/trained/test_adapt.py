@@ -1,0 +1,16 @@
+from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.trained.adapt import adaptations
+from mpsim.pipeline.workspace.params import Params
+
+
+def changes(task, system, overrides=None):
+    settings = flatten(Params().settings(system, "", overrides))
+    return {change.key: change.value for change in adaptations(task, settings, given=set())}
+
+
+def test_a_system_without_a_recipe_is_left_alone(toy_task):
+    assert changes(toy_task(), "cosine") == {}
+
+
+def test_a_batch_that_is_small_already_does_not_grow(toy_task):
+    assert changes(toy_task(pairs=160), "mpcnn", {"train.batch_size": 8}) == {"train.epochs": 15}

@@ -1,0 +1,96 @@
+import csv
+import io
+import json
+import os
+import subprocess
+
+import pytest
+from own_pairs import run, write_pairs
+
+from mpsim.pipeline import UserError, load
+from mpsim.pipeline.trained.model import CHUNK
+from mpsim.pipeline.trained.score import score_pairs
+
+
+def numbers(output):
+    return [float(line) for line in output.splitlines()]
+
+
+def test_a_file_two_sentences_and_python_agree(graded):
+    expected = load(graded.model).score([row[:2] for row in graded.rows]).tolist()
+    assert numbers(run("score", graded.model, graded.test).out) == pytest.approx(expected, abs=1e-4)
+    assert numbers(run("score", graded.model, *graded.rows[7][:2]).out) == pytest.approx([expected[7]], abs=1e-3)
+
+
+def test_every_row_gets_a_line_whether_it_has_a_label_or_not(graded, tmp_path):
+    file = write_pairs(tmp_path / "some.csv", [("wak wal", "wam", 1), ("wan", "", ""), ("NA", "007", "")])
+    assert len(numbers(run("score", graded.model, file).out)) == 3
+
+
+def test_it_writes_before_it_has_read_everything(graded):
+    out, written = io.StringIO(), []
+
+    def pairs():
+        yield from [("wak", "wal")] * CHUNK
+        written.append(out.getvalue().count("\n"))
+        yield "wak", "wam"
+
+    score_pairs(load(graded.model), pairs(), out, decide=False, as_csv=True)
+    assert written == [1 + CHUNK]
+    assert out.getvalue().count("\n") == 1 + CHUNK + 1
+
+
+def test_standard_input_needs_no_heavy_library_and_a_closed_pipe_is_quiet(graded, tmp_path):
+    """More scores than a pipe holds, of which one is read."""
+    file = write_pairs(tmp_path / "many.csv", [graded.rows[0]] * 30_000)
+    with file.open() as pairs, (tmp_path / "err").open("w") as err:
+        environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+        options = {"stdin": pairs, "stdout": subprocess.PIPE, "stderr": err, "env": environment}
+        with subprocess.Popen(["mpsim", "score", graded.model], **options) as process:
+            first = process.stdout.readline()
+    assert float(first) == pytest.approx(load(graded.model).score([graded.rows[0][:2]])[0], abs=1e-3)
+    lines = (tmp_path / "err").read_text().splitlines()
+    assert [line for line in lines if not line.startswith("import time:")] == []
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+    assert "torch" in imported
+    assert not imported & {"ray", "dvc", "mlflow", "optuna"}
+
+
+def test_text_in_a_csv_stays_text(graded, tmp_path):
+    file = write_pairs(tmp_path / "odd.csv", [("=SUM(A1:A9)", 'one, "two"', 1), ("@wak wal", "-1 wam", 2)])
+    header, *rows = csv.reader(io.StringIO(run("score", graded.model, file, "--csv").out))
+    assert header == ["a", "b", "score"]
+    assert [row[:2] for row in rows] == [["'=SUM(A1:A9)", 'one, "two"'], ["'@wak wal", "'-1 wam"]]
+    assert [float(row[2]) for row in rows] == numbers(run("score", graded.model, file).out)
+
+
+def test_decisions_follow_the_threshold(rare):
+    probabilities, threshold = numbers(run("score", rare.model, rare.test).out), load(rare.model).threshold
+    decisions = run("score", rare.model, rare.test, "--decide").out.split()
+    assert decisions == [str(int(probability > threshold)) for probability in probabilities]
+    assert set(decisions) == {"0", "1"}
+
+
+def test_arguments_that_make_no_sense_are_refused(graded):
+    for arguments, message in [
+        (["absent.csv"], "no such file"),
+        (["one long sentence " * 40], "no such file"),
+        (["a", "b", "c"], "two sentences in quotes"),
+        ([graded.file, graded.test], "Name one file"),
+        (["a", "b", "--decide"], "no yes or no"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            run("score", graded.model, *arguments)
+
+
+@pytest.mark.parametrize("task", ["graded", "rare"])
+def test_evaluate_gives_the_metrics_that_training_reported(task, request):
+    task = request.getfixturevalue(task)
+    recorded = json.loads((task.model / "model.json").read_text())["history"]["metrics"]["test"]
+    assert json.loads(run("evaluate", task.model, task.test, "--json").out) == pytest.approx(recorded, rel=1e-4)
+
+
+def test_evaluate_notices_labels_of_another_kind(graded, rare):
+    assert "mse means nothing" in run("evaluate", graded.model, rare.test).err
+    with pytest.raises(UserError, match=r"test\.csv, line \d+"):
+        run("evaluate", rare.model, graded.test)

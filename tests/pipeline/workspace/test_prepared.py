@@ -1,0 +1,154 @@
+"""The first three stages, from the download to the task that a trial gets."""
+
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.validation import merge, read_yaml
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
+from mpsim.pipeline.data.corpora.download import download
+from mpsim.pipeline.embeddings.settings import STAGES, TABLES
+from mpsim.pipeline.workspace.builtin import builtin_task
+from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
+from mpsim.pipeline.workspace.scaffold import create_workspace
+from mpsim.pipeline.workspace.stages import embed, preprocess
+
+FASTTEXT = {"dims": [4, 6], "tasks": ["sick", "sts2017"], "epochs": 1, "buckets": 100}
+
+
+def run_stages(root):
+    workspace = Workspace(root)
+    workspace.params.write_text(
+        json.dumps(merge(read_yaml(PACKAGE_ROOT / "params.yaml"), {"embeddings.fasttext": FASTTEXT}))
+    )
+    params = load_params(workspace.params)
+    sampled = [name for name, corpus in CORPORA.items() if corpus.sample_title]
+    for name in [*sampled, "spacy"]:
+        download(name, "sample", workspace.raw)
+    for task in params.tasks.keys() & sampled:
+        preprocess(workspace, task, params.tasks)
+    for stage in STAGES:
+        embed(workspace, stage, params.embeddings, "sample")
+    return workspace
+
+
+def contents(root):
+    return {path.relative_to(root): path.read_bytes() for path in (root / "data").rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return run_stages(tmp_path_factory.mktemp("stages"))
+
+
+def test_a_task_comes_with_tags_and_the_papers_525_dimensions(workspace):
+    task = load_task(workspace, "msrp")
+    assert task.target.kind == "binary"
+    assert task.dev is None
+    assert sum(task.tables[name].dim for name in ("glove", "pos", "paragram")) == 525
+    assert all(len(sentence.tags) == len(sentence.words) > 0 for sentence in task.test.a)
+    assert "model-labelled sample" in task.source
+    assert "model-labelled sample" in task.tables["paragram"].source
+
+
+@pytest.mark.parametrize("name", ["learned", "fasttext-4"])
+def test_what_is_learnt_from_text_has_seen_only_the_training_split(workspace, name):
+    task = load_task(workspace, "sick")
+    seen, tested = ({w.lower() for s in [*pairs.a, *pairs.b] for w in s.words} for pairs in (task.train, task.test))
+    assert tested - seen
+    assert load_vectors(workspace, "sick", name).table.rows.keys() == seen
+
+
+@pytest.mark.parametrize("name", ["glove", "paragram"])
+def test_the_whole_table_agrees_with_the_tasks_and_knows_more(workspace, name):
+    task, whole = load_task(workspace, "msrvid"), load_vectors(workspace, "msrvid", name)
+    words = [word for sentence in task.test.a for word in sentence.words]
+    assert np.array_equal(whole.table.lookup(words), task.tables[name].lookup(words))
+    assert whole.table.rows.keys() > task.tables[name].rows.keys()
+    assert (whole.source and whole.source.model) == (load_tagger(workspace) if name == "glove" else None)
+
+
+def test_another_process_folder_and_cache_give_the_same_bytes(workspace, tmp_path, empty_cache, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
+    code = f"import pathlib, runpy; runpy.run_path({__file__!r})['run_stages'](pathlib.Path({str(tmp_path)!r}))"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert contents(tmp_path) == contents(workspace.root)
+
+
+def test_loading_a_task_imports_neither_spacy_nor_torch(workspace):
+    code = (
+        "import sys; from mpsim.pipeline.prepared import *; task = load_task(Workspace(Path.cwd()), 'sick');"
+        "task.tables['fasttext-4'].lookup(['unheard']); assert 'encoder' in task.tables;"
+        "assert not {'spacy', 'torch', 'gensim', 'transformers'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=workspace.root)
+
+
+def test_missing_outputs_name_the_command_that_makes_them(workspace, tmp_path):
+    with pytest.raises(UserError, match="dvc repro"):
+        load_task(Workspace(tmp_path), "sick")
+    shutil.copytree(workspace.prepared, Workspace(tmp_path).prepared)
+    task = load_task(Workspace(tmp_path), "sick")
+    with pytest.raises(UserError, match=r"no glove vectors.*dvc repro"):
+        task.tables["glove"]
+    with pytest.raises(UserError, match=r"no fasttext-4 vectors. Add it to embeddings\.fasttext\.tasks"):
+        load_task(workspace, "msrp").tables["fasttext-4"]
+    with pytest.raises(UserError, match="Did you mean 'sick'"):
+        load_task(workspace, "sik")
+
+
+def test_a_pickled_task_carries_the_tables_that_were_read_and_needs_no_disk(workspace, tmp_path):
+    copy = shutil.copytree(workspace.root, tmp_path / "copy")
+    task = load_task(Workspace(copy), "sick")
+    digests = task.digests(["fasttext-6"], parse=False, with_test=True)
+    shutil.rmtree(copy)
+    sent = pickle.loads(pickle.dumps(task))
+    assert {name: table.digest for name, table in sent.tables.items()} == {"fasttext-6": digests["fasttext-6"]}
+
+
+def test_a_built_in_task_is_the_same_without_a_workspace(workspace):
+    staged, direct = load_task(workspace, "msrp"), builtin_task("msrp", TABLES, "sample")
+    assert direct.digests(TABLES, parse=True, with_test=True) == staged.digests(TABLES, parse=True, with_test=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"), [("sick", (4500, 500, 4927)), ("msrvid", (750, 0, 750)), ("msrp", (4076, 0, 1725))]
+)
+def test_the_real_corpora_have_their_published_sizes(mirror, name, sizes):
+    task = builtin_task(name, tables=())
+    assert tuple(len(pairs or ()) for pairs in (task.train, task.dev, task.test)) == sizes
+    assert "sample" not in task.source
+
+
+def test_dvc_reruns_only_what_an_own_vector_file_touches(tmp_path):
+    def repro():
+        command = ["dvc", "repro", "embeddings@glove"]
+        printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+        return [line for line in printed.splitlines() if line.startswith("> mpsim")]
+
+    workspace = create_workspace(tmp_path)
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own" / "pairs.csv").write_text("a,b,label\n" + "".join(f"a cat {n},a dog,{n}\n" for n in range(20)))
+    (tmp_path / "mine.txt").write_text("cat 1 2\n")
+    params = read_yaml(workspace.params) | {"tasks": {"pets": {"folder": "own", "train": "pairs.csv"}}}
+    params["download"]["source"] = "sample"
+    params["embeddings"]["glove"]["path"] = "mine.txt"
+    workspace.params.write_text(json.dumps(params))
+    assert repro() == ["> mpsim download spacy", "> mpsim preprocess pets", "> mpsim embed glove"]
+    (tmp_path / "mine.txt").write_text("cat 3 4 5\n")
+    assert repro() == ["> mpsim embed glove"]
+    assert load_vectors(workspace, "pets", "glove").table.lookup(["cat"]).tolist() == [[3, 4, 5]]
+
+
+@pytest.mark.parametrize(("command", "meant"), [("download", "sick"), ("preprocess", "sick"), ("embed", "glove")])
+def test_a_mistyped_name_gets_a_suggestion(mpsim, workspace, command, meant):
+    assert f"Did you mean '{meant}'" in mpsim(command, f"{meant}s", fails=True, cwd=workspace.root).stderr
