@@ -26,7 +26,6 @@ from .study import Variant, load_study
 
 logger = logging.getLogger(__name__)
 
-_KEPT_VARIANT = "full"
 _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
 
 
@@ -162,7 +161,7 @@ class Plan:
             weights = found.estimated_bytes(found.Settings.model_validate(settings), training_of(trial, task))
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
-        kept = final and (bool(point) or name == _KEPT_VARIANT)
+        kept = final and (bool(point) or name == self.study.baseline)
         # The first fold is the audition: judging every fold would prune a good point sooner or later.
         prunable = self.study.pruning is not None and not final and (fold is None or fold.index == 0)
         return Job(trial, name, point, weights, kept, prunable)

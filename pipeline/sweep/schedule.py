@@ -145,6 +145,7 @@ class Schedule:
             study=plan.name,
             description=plan.study.description,
             kind=plan.study.kind,
+            baseline=plan.study.baseline,
             objective=plan.objective if plan.space else None,
             folds=plan.study.folds,
             space=plan.space,

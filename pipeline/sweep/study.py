@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Strict, Versioned, merge, read_yaml, validate
+from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 
 _TUNING_KEYS = ("folds", "objective", "tuning_seed")
 _SEARCH_KEYS = ("sampler", "budget", "pruning")
+_FOREIGN_KEYS = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": ("baseline", *_SEARCH_KEYS), "search": ("baseline",)}
 
 
 def _listed(value: Any) -> Any:
@@ -83,6 +85,7 @@ class Study(Versioned):
     grid: dict[str, Any] | list[Any] | None = None
     search: dict[str, Any] | None = None
 
+    baseline: str = DEFAULT_BASELINE
     objective: str | None = None
     folds: int | None = Field(default=None, ge=2)
     tuning_seed: Seed = 1
@@ -110,10 +113,11 @@ class Study(Versioned):
         for key in (*kinds, "tasks", *(["seeds"] if self.variants else [])):
             if getattr(self, key) in ({}, (), []):
                 raise ValueError(f"'{key}' is empty. Give one or more")
-        foreign = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": _SEARCH_KEYS, "search": ()}[self.kind]
-        for key in foreign:
+        for key in _FOREIGN_KEYS[self.kind]:
             if key in self.model_fields_set:
                 raise ValueError(f"'{key}' has no meaning beside '{self.kind}'. Remove it")
+        if self.variants and "baseline" in self.model_fields_set and self.baseline not in self.variants:
+            raise ValueError(f"baseline: no variant '{self.baseline}'. {suggestion(self.baseline, self.variants)}")
         if self.search and self.budget == Budget():
             raise ValueError("a search needs a budget, such as 'budget: {trials: 20}' or 'budget: {minutes: 30}'")
         return self

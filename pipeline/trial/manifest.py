@@ -2,10 +2,13 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from mpsim.pipeline.core.validation import Strict, Versioned
 
 # A grid that lists its points has this one key. Its values are the settings that each point changes.
 CHANGE = "change"
+DEFAULT_BASELINE = "full"
 
 
 class Entry(Strict):
@@ -33,12 +36,15 @@ class Range(Strict):
 class Manifest(Versioned):
     """`variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
 
+    `baseline` names the variant that the others are compared with. A study need not have the default one.
     `results` is a digest of the trials' results, so that DVC renders the report again when they differ.
     """
 
     study: str
     description: str = ""
     kind: Literal["variants", "grid", "search"]
+    # Not written at its default, so that the manifests of earlier releases keep their bytes.
+    baseline: str = Field(default=DEFAULT_BASELINE, exclude_if=lambda name: name == DEFAULT_BASELINE)
     objective: str | None = None
     folds: int | None = None
     space: dict[str, list[Any] | Range] = {}

@@ -65,6 +65,8 @@ HUNDRED = list(range(1, 101))
         ("tasks: [sick]\ngrid: [3]", "expected settings such as"),
         ("tasks: [sick]\ngrid: [{train.l2: 1}, {train: {l2: 1}}]", "is listed twice"),
         ("tasks: [sick]\ngrid: [{}, {train.l3: 1}]", "unknown key 'train.l3'"),
+        ("baseline: smal\nvariants: {small: {}}", "baseline: no variant 'smal'. Did you mean 'small'?"),
+        (GRID + "baseline: full", "'baseline' has no meaning beside 'grid'"),
         ("seeds: []\nvariants: {full: {}}", "'seeds' is empty"),
     ],
 )

@@ -211,3 +211,11 @@ def test_a_study_lists_the_trials_that_it_shares_with_another(lab):
     second.storage.close(second.jobs, second.records)
     assert list(second.storage.tracker.read_study("second")) == [job.id]
     assert lab.runs() == [(job.id, "FINISHED")]
+
+
+def test_the_baseline_keeps_its_weights_and_is_in_the_manifest_unless_it_is_the_default(lab):
+    variants = {"full": {}, "small": {"set": {"mpcnn.hidden_units": 2}}}
+    usual, named = agenda_of(lab, variants=variants), agenda_of(lab, variants=variants, baseline="small")
+    assert [[job.variant for job in each.jobs if job.keeps_weights] for each in (usual, named)] == [["full"], ["small"]]
+    assert "baseline" not in usual.manifest().model_dump_json()
+    assert '"baseline":"small"' in named.manifest().model_dump_json()
