@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]], labels: int | None = None) -> list[list[str]]:
+    """The cells, padded to their column's width. Columns after the first `labels` are figures, and set to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    pads = [str.ljust if labels is None or at < labels else str.rjust for at in range(len(widths))]
+    return [[pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)] for row in rows]
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join("  ".join(row).rstrip() for row in aligned(rows))
 
 
 def duration(seconds: float) -> str:
-    if seconds < 90:
+    if seconds < 120:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours:,} h {minutes:02} min" if hours else f"{minutes} min"
 
 
 def size(count: float) -> str:

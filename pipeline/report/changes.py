@@ -50,7 +50,13 @@ def changes_of(study: Study, task: str) -> list[Change]:
     return [
         change
         if change.p is None
-        else replace(change, p=p, verdict=inference.verdict(fmean(change.by_seed), p, change.quoted))
+        else replace(
+            change,
+            p=p,
+            verdict=inference.verdict(
+                change.metric, fmean(change.by_seed), clear=inference.is_significant(p), quoted=change.quoted
+            ),
+        )
         for change, p in zip(changes, adjusted, strict=True)
     ]
 
@@ -96,4 +102,4 @@ def _uncorrected(study: Study, task: str, variant: str) -> Change:
         return replace(change, verdict=NOT_DERIVED)
     if (sampling := contrast.sampling).pairs < inference.FEWEST_PAIRS:
         return replace(change, verdict="too few pairs")
-    return replace(change, interval=inference.interval(by_seed, sampling), p=inference.p_value(by_seed, sampling))
+    return replace(change, interval=inference.interval(by_seed, sampling)[1:], p=inference.p_value(by_seed, sampling))

@@ -1,34 +1,24 @@
 """Paired bootstrap intervals: every model is judged on the same resamples of the pairs."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .inference import CONFIDENCE
+from .inference import CONFIDENCE, Estimate
 
 RESAMPLES = 1000
 
 # From the numbers of some pairs to one model's metrics on them. A metric may be missing where it is undefined.
 Judge = Callable[[NDArray[np.int64]], dict[str, float]]
+# From the number of pairs to the numbers of those in one resample.
+Resample = Callable[[int, np.random.Generator], NDArray[np.int64]]
 
 
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-
-class Standing(NamedTuple):
-    """A model's metric, and that metric less the first model's."""
-
-    own: Estimate
-    difference: Estimate
-
-
-def paired_bootstrap(judges: Sequence[Judge], pairs: int, metrics: Sequence[str]) -> dict[str, list[Standing]]:
-    """For each metric, the standing of each model. The intervals are percentiles, and repeat from run to run."""
+def paired_bootstrap(
+    judges: Sequence[Judge], pairs: int, metrics: Sequence[str], resample: Resample
+) -> dict[str, list[tuple[Estimate, Estimate]]]:
+    """For each metric and model: its value, and that less the first model's. Intervals are seeded percentiles."""
 
     def measure(rows: NDArray[np.int64]) -> list[list[float]]:
         results = [judge(rows) for judge in judges]
@@ -36,10 +26,10 @@ def paired_bootstrap(judges: Sequence[Judge], pairs: int, metrics: Sequence[str]
 
     random = np.random.default_rng(0)
     observed = np.array(measure(np.arange(pairs)))  # [metrics, models]
-    resampled = np.array([measure(random.integers(pairs, size=pairs)) for _ in range(RESAMPLES)])
+    resampled = np.array([measure(resample(pairs, random)) for _ in range(RESAMPLES)])
     own = _estimates(observed, resampled)
     differences = _estimates(observed - observed[:, :1], resampled - resampled[..., :1])
-    return {metric: list(map(Standing, *rows)) for metric, *rows in zip(metrics, own, differences, strict=True)}
+    return {metric: list(zip(*rows, strict=True)) for metric, *rows in zip(metrics, own, differences, strict=True)}
 
 
 def _estimates(observed: NDArray[np.float64], resampled: NDArray[np.float64]) -> list[list[Estimate]]:

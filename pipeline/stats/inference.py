@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from math import exp, log, sqrt
 from statistics import fmean, variance
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +14,31 @@ from scipy.special import stdtrit
 
 from mpsim.model.tasks.metrics import centred
 
+from .ranking import direction
+
 CONFIDENCE = 0.95
 FEWEST_SEEDS = 3
 FEWEST_PAIRS = 30
 _SMALLEST_P = 1e-12
+
+
+class Estimate(NamedTuple):
+    """A value with its confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+
+class Verdict(StrEnum):
+    CONFIRMED = "confirmed"
+    REVERSED = "reversed"
+    BETTER = "better"
+    WORSE = "worse"
+    UNCLEAR = "not distinguishable"
 
 
 @dataclass(frozen=True)
@@ -44,10 +67,10 @@ def sampling_of(tracks: Sequence[NDArray[np.float64]]) -> Sampling:
     return Sampling(sum(track.shape[1] for track in tracks), max(shared, 0.0), total)
 
 
-def interval(changes: Sequence[float], sampling: Sampling) -> tuple[float, float]:
-    """For the change to expect from a new seed on new pairs, given each seed's change on these."""
+def interval(changes: Sequence[float], sampling: Sampling) -> Estimate:
+    """The change to expect from a new seed on new pairs, given each seed's change on these."""
     mean, margin = fmean(changes), _margin(1 - CONFIDENCE, variance(changes), len(changes), sampling)
-    return mean - margin, mean + margin
+    return Estimate(mean, mean - margin, mean + margin)
 
 
 def p_value(changes: Sequence[float], sampling: Sampling) -> float:
@@ -74,13 +97,13 @@ def is_significant(p: float) -> bool:
     return p < 1 - CONFIDENCE
 
 
-def verdict(change: float, p: float, quoted: float | None) -> str:
-    """On the direction of a change in a score of which more is better, against a `quoted` one if there is any."""
-    if not is_significant(p):
-        return "not distinguishable"
+def verdict(metric: str, change: float, *, clear: bool, quoted: float | None = None) -> Verdict:
+    """The direction of a change that is `clear` of noise, against that of a `quoted` change if there is one."""
+    if not clear:
+        return Verdict.UNCLEAR
     if quoted is None:
-        return "better" if change > 0 else "worse"
-    return "confirmed" if (change > 0) == (quoted > 0) else "reversed"
+        return Verdict.BETTER if direction(metric) * change > 0 else Verdict.WORSE
+    return Verdict.CONFIRMED if (change > 0) == (quoted > 0) else Verdict.REVERSED
 
 
 def _margin(level: float, spread: float, seeds: int, sampling: Sampling) -> float:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mpsim.model.tasks.metrics import LOWER_IS_BETTER
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import Reading, ReadOptions
 from mpsim.pipeline.report.page import Block, Heading, Row, Table, as_markdown
-from mpsim.pipeline.stats.bootstrap import RESAMPLES, Estimate, Judge, paired_bootstrap
-from mpsim.pipeline.stats.inference import CONFIDENCE
+from mpsim.pipeline.stats.bootstrap import RESAMPLES, Judge, paired_bootstrap
+from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, verdict
 
 from .evaluate import metrics_of, read_for
 from .model import SavedModel
@@ -49,9 +49,10 @@ def _metrics(models: Sequence[SavedModel], scores: Sequence[NDArray[np.float64]]
     majority = baseline.pop("majority_accuracy", None)
     if len({model.target for model in models}) > 1:
         del baseline["mse"]  # it would compare the scales, not the models
+    judges, resample = list(map(judge, models, scores)), kind_of(models[0].target).resample
     rows = []
-    for metric, standings in paired_bootstrap(list(map(judge, models, scores)), len(labels), list(baseline)).items():
-        for number, (model, (own, difference)) in enumerate(zip(models, standings, strict=True)):
+    for metric, estimates in paired_bootstrap(judges, len(labels), list(baseline), resample).items():
+        for number, (model, (own, difference)) in enumerate(zip(models, estimates, strict=True)):
             against = [_interval(difference, "+"), _verdict(metric, difference)] if number else ["", ""]
             rows.append(Row([metric, str(model.folder), _interval(own, ""), *against]))
     notes = [
@@ -69,9 +70,8 @@ def _interval(estimate: Estimate, sign: str) -> str:
 
 
 def _verdict(metric: str, difference: Estimate) -> str:
-    if difference.low <= 0 <= difference.high:
-        return "no clear difference"
-    return "better" if (difference.low > 0) != (metric in LOWER_IS_BETTER) else "worse"
+    found = verdict(metric, difference.value, clear=not difference.holds(0))
+    return "no clear difference" if found is Verdict.UNCLEAR else found
 
 
 def _disagreements(

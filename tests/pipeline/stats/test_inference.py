@@ -10,6 +10,7 @@ from mpsim.pipeline.stats.inference import (
     Sampling,
     holm,
     interval,
+    is_significant,
     p_value,
     sampling_of,
     verdict,
@@ -62,7 +63,7 @@ def test_intervals_cover_the_true_change_and_count_each_noise_once(metric, mix):
         errors = errors + np.sqrt(1 - alike) * random.normal(size=(2, SEEDS, PAIRS))
         scores, influence = measure(skill, errors, random)
         changes, sampling = scores[0] - scores[1], sampling_of([influence[0] - influence[1]])
-        low, high = interval(changes.tolist(), sampling)
+        _, low, high = interval(changes.tolist(), sampling)
         covered.append(low <= after - before <= high)
         means.append(changes.mean())
         variances.append(changes.var(ddof=1) / SEEDS + sampling.shared)
@@ -80,7 +81,7 @@ def test_the_test_keeps_its_level_far_out_in_the_tail_where_holm_needs_it():
 def test_seed_noise_alone_gives_students_interval_and_test():
     changes, sampling = [-0.011, -0.02, -0.014], Sampling(pairs=1000, shared=0.0, total=0.0)
     student = stats.ttest_1samp(changes, 0)
-    assert interval(changes, sampling) == pytest.approx(tuple(student.confidence_interval()))
+    assert interval(changes, sampling)[1:] == pytest.approx(tuple(student.confidence_interval()))
     assert p_value(changes, sampling) == pytest.approx(student.pvalue)
 
 
@@ -92,7 +93,7 @@ def test_seeds_that_are_all_alike_give_the_paired_test_on_pairs():
 
 def test_seeds_that_agree_by_luck_still_leave_the_sampling_of_pairs():
     differences = np.kron(np.eye(SEEDS), [1.0] * 11 + [-1.0] * 9)  # each seed gains 2 pairs, and different ones
-    low, high = interval(differences.mean(axis=1).tolist(), sampling_of([differences]))
+    _, low, high = interval(differences.mean(axis=1).tolist(), sampling_of([differences]))
     assert low < 0 < high
 
 
@@ -113,7 +114,7 @@ def test_the_jackknife_equals_leaving_out_each_pair_even_of_constant_series(pair
 @given(st.lists(st.integers(-100, 100), min_size=3, max_size=6), st.floats(0, 1e3), st.floats(0, 1e3))
 def test_the_test_rejects_just_where_the_interval_excludes_zero(changes, shared, own):
     sampling = Sampling(100, shared, shared + own)
-    low, high = interval(changes, sampling)
+    _, low, high = interval(changes, sampling)
     assert (p_value(changes, sampling) < 0.05) == (low > 0 or high < 0)
 
 
@@ -134,4 +135,8 @@ def test_holm_steps_down_and_never_falls():
     ],
 )
 def test_verdicts(change, p, quoted, expected):
-    assert verdict(change, p, quoted) == expected
+    assert verdict("pearson", change, clear=is_significant(p), quoted=quoted) == expected
+
+
+def test_a_smaller_error_is_better():
+    assert verdict("mse", -0.1, clear=True) == "better"
