@@ -4,9 +4,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from statistics import fmean
 
 from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.stats.ranking import best_first, mean_score
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
@@ -70,8 +70,7 @@ class Schedule:
     @property
     def ranking(self) -> list[Candidate]:
         """The points that finished on every fold, best first. Of equals, the earlier wins."""
-        scored = [candidate for candidate in self.candidates if candidate.score is not None]
-        return sorted(scored, key=lambda candidate: candidate.score or 0.0, reverse=not self.plan.minimises)
+        return best_first(self.candidates, lambda one: one.score, self.plan.objective) if self.candidates else []
 
     @property
     def drawing(self) -> bool:
@@ -200,8 +199,7 @@ class Schedule:
         candidate.settled = True
         if all(map(self._finished, candidate.jobs)):
             scores = [self.records[job.id].result.metrics["dev"].get(self.plan.objective) for job in candidate.jobs]
-            if None not in scores:  # a fold of one class has no ROC curve
-                candidate.score = fmean(score or 0.0 for score in scores)
+            candidate.score = mean_score(scores)  # None if a fold of one class has no ROC curve
         if self.search:
             self.search.tell(candidate.point, candidate.score)
 
