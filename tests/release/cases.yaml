@@ -1,0 +1,109 @@
+# Trials on the tasks of workspace.tar.xz, with its params.yaml. golden.json holds what the released code gave for each.
+# Unless a case says otherwise, it is a final run with seed 1. `fold` is [index, count].
+
+# MP-CNN. On msrp it reads glove, pos and paragram, scales the last two, and updates all three.
+mpcnn-graded: {system: mpcnn, task: sick}
+mpcnn-binary: {system: mpcnn, task: msrp}
+mpcnn-calibrated: {system: mpcnn, task: msrp-dev, seed: 2}
+mpcnn-keep-average: {system: mpcnn, task: msrvid}
+mpcnn-tracks: {system: mpcnn, task: tracks}
+mpcnn-ablation-1: {system: mpcnn, task: msrp, set: {mpcnn.inputs: [glove, paragram]}}
+mpcnn-ablation-2: {system: mpcnn, task: msrp, set: {mpcnn.inputs: [glove, pos]}}
+mpcnn-ablation-3: {system: mpcnn, task: sick, set: {mpcnn.per_dimension_filters: 0}}
+mpcnn-ablation-4: {system: mpcnn, task: sick, set: {mpcnn.poolings: [max]}}
+mpcnn-ablation-5: {system: mpcnn, task: sick, set: {mpcnn.max_window: 1}}
+mpcnn-ablation-6: {system: mpcnn, task: sick, set: {mpcnn.distances: false}}
+mpcnn-ablation-7: {system: mpcnn, task: sick, set: {mpcnn.horizontal: false}}
+mpcnn-ablation-8: {system: mpcnn, task: sick, set: {mpcnn.vertical: false}}
+mpcnn-ablation-9: {system: mpcnn, task: sick, set: {mpcnn.flatten: true}}
+mpcnn-separate-window: {system: mpcnn, task: sick, set: {mpcnn.infinite_window: separate, mpcnn.holistic_filters: 5}}
+mpcnn-no-infinite-window:
+  {system: mpcnn, task: msrvid, set: {mpcnn.infinite_window: none, mpcnn.holistic_filters: 7, mpcnn.max_window: 6}}
+mpcnn-updated-cased-embeddings:
+  system: mpcnn
+  task: sick
+  set: {mpcnn.update_embeddings: true, mpcnn.lowercase: false, train.embedding_rate: 0.3}
+mpcnn-fixed-scaled-embeddings: {system: mpcnn, task: msrp, set: {mpcnn.update_embeddings: false}}
+mpcnn-dropout: {system: mpcnn, task: sick, set: {mpcnn.dropout: 0.3}}
+mpcnn-paper-recipe: {system: mpcnn, task: sick, set: {train.recipe: paper, train.epochs: 1}}
+mpcnn-paper-recipe-binary:
+  {system: mpcnn, task: msrp, set: {train.recipe: paper, train.epochs: 1, mpcnn.max_window: 1}}
+mpcnn-sgd-warmup-l2:
+  system: mpcnn
+  task: sick
+  set: {train.optimizer: sgd, train.learning_rate: 0.03, train.warmup: 0.3, train.l2: 0.05, train.swap: false}
+mpcnn-keep-best: {system: mpcnn, task: sick, set: {train.keep: best, train.epochs: 5, train.schedule: constant}}
+mpcnn-balanced: {system: mpcnn, task: msrp-dev, set: {train.balance_classes: true}}
+mpcnn-fasttext-learned: {system: mpcnn, task: sick, set: {mpcnn.inputs: [glove, fasttext-8, learned]}}
+mpcnn-updated-fasttext:
+  {system: mpcnn, task: msrp-dev, set: {mpcnn.inputs: [glove, fasttext-8], mpcnn.update_embeddings: true}}
+mpcnn-encoder: {system: mpcnn, task: sick, set: {mpcnn.inputs: [encoder], train.epochs: 2}}
+mpcnn-fold: {system: mpcnn, task: msrvid, fold: [1, 3], final: false}
+mpcnn-binary-fold: {system: mpcnn, task: msrp-dev, fold: [0, 4], final: false}
+
+twin-ours: {system: twin_rnn, task: sick}
+twin-ours-binary: {system: twin_rnn, task: msrp-dev, set: {twin_rnn.inputs: [glove, fasttext-8]}}
+twin-ours-lstm: {system: twin_rnn, task: msrvid, set: {twin_rnn.attention: false}}
+twin-paper-attention:
+  system: twin_rnn
+  task: sick
+  set:
+    twin_rnn.difference_and_product: false
+    twin_rnn.max_pooling: false
+    twin_rnn.skip_connections: false
+    train.epochs: 5
+    train.learning_rate: 0.05
+    train.schedule: constant
+    train.swap: false
+twin-paper-lstm-few-pairs:
+  system: twin_rnn
+  task: tracks
+  set:
+    twin_rnn.difference_and_product: false
+    twin_rnn.max_pooling: false
+    twin_rnn.skip_connections: false
+    twin_rnn.attention: false
+    twin_rnn.train_pairs: 48
+    twin_rnn.dev_pairs: 12
+    train.epochs: 7
+    train.schedule: constant
+    train.keep: best
+    train.swap: false
+
+# Few doc2vec epochs: with more, one BLAS kernel's rounding grows to 2e-4 from another's.
+doc2vec-ours: {system: doc2vec_mlp, task: sick, set: {doc2vec_mlp.doc2vec_epochs: 6}}
+doc2vec-ours-binary: {system: doc2vec_mlp, task: msrp, set: {doc2vec_mlp.doc2vec_epochs: 4}}
+doc2vec-paper:
+  system: doc2vec_mlp
+  task: msrvid
+  set:
+    doc2vec_mlp.doc2vec_epochs: 6
+    doc2vec_mlp.difference_and_product: false
+    doc2vec_mlp.expected_score: false
+    doc2vec_mlp.dropout: 0
+    doc2vec_mlp.hidden_layers: [12, 6]
+    train.epochs: 12
+    train.swap: false
+
+aligner-ours: {system: aligner, task: sick}
+aligner-ours-binary: {system: aligner, task: msrp}
+aligner-ours-fasttext:
+  system: aligner
+  task: msrp-dev
+  set: {aligner.inputs: [glove, fasttext-8], aligner.floor: 0.6, aligner.common_share: 0.1}
+aligner-paper: {system: aligner, task: sick-parsed, set: {aligner.alignment: cross}}
+aligner-paper-binary: {system: aligner, task: msrp-parsed, set: {aligner.alignment: cross}, fold: [0, 3]}
+aligner-paper-unparsed: {system: aligner, task: msrvid, set: {aligner.alignment: cross}}
+
+cosine-tracks: {system: cosine, task: tracks}
+cosine-binary: {system: cosine, task: msrp-dev, set: {cosine.inputs: [glove, paragram]}}
+cosine-fasttext: {system: cosine, task: sick, set: {cosine.inputs: [fasttext-8]}}
+cosine-encoder: {system: cosine, task: msrvid, set: {cosine.inputs: [encoder]}}
+
+# On sick the cross-encoder trains only its top layer.
+cross-encoder-top-layer: {system: cross_encoder, task: sick}
+cross-encoder-binary: {system: cross_encoder, task: msrp}
+cross-encoder-plain-attention-dropout:
+  system: cross_encoder
+  task: msrvid
+  set: {cross_encoder.attention_across: 1.0, cross_encoder.head_rate: 2.0, cross_encoder.dropout: true}
