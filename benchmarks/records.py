@@ -17,10 +17,12 @@ from pathlib import Path
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.report.exports import read_records
+from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.tracking import Tracker, layout
 from mpsim.pipeline.trial.manifest import Entry, Manifest, Range
 from mpsim.pipeline.trial.provenance import versions
-from mpsim.pipeline.trial.record import Provenance, Record, Result
+from mpsim.pipeline.trial.record import Provenance, Record
+from mpsim.pipeline.trial.result import Result
 from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.params import Params
 from mpsim.pipeline.workspace.paths import Workspace
@@ -34,7 +36,7 @@ SPACE = {"train.learning_rate": Range(low=1e-4, high=1e-2), "train.l2": Range(lo
 def invent(chance: random.Random) -> tuple[Entry, Record]:
     """A trial with every setting of MP-CNN, six epochs and 500 predictions, as on SICK's dev pairs."""
     point = {key: chance.uniform(span.low, span.high) for key, span in SPACE.items()}
-    settings = Params().settings("mpcnn", "sick", point)
+    settings = Params().settings(find_system("mpcnn"), "sick", point)
     identity = {"system": "mpcnn", "task": "sick", "seed": 1, "fold": None, "final": False, "code": "0"}
     trial = Trial(**identity, target=Target("graded", 1, 5), settings=settings, inputs={"train": "0", "dev": "0"})
     metrics = ("pearson", "spearman", "mse")

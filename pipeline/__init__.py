@@ -21,4 +21,6 @@ def load(folder: str | PathLike[str], *, device: str = "cpu", threads: int | Non
     from mpsim.pipeline.trained.model import SavedModel
     from mpsim.pipeline.trained.runtime import choose_runtime
 
-    return SavedModel(Path(folder).expanduser(), choose_runtime(device, threads))
+    from .trained.storage.contents import read_contents
+
+    return SavedModel(read_contents(path := Path(folder).expanduser(), choose_runtime(device, threads)), path)

@@ -13,10 +13,10 @@ from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.report import paper, semeval_paper
 from mpsim.pipeline.report.exports import join
 from mpsim.pipeline.report.gold import derive
-from mpsim.pipeline.trial.cost import Cost
 from mpsim.pipeline.trial.fitted import Fitted
 from mpsim.pipeline.trial.manifest import Entry, Manifest
-from mpsim.pipeline.trial.record import Provenance, Record, Result
+from mpsim.pipeline.trial.record import Provenance, Record
+from mpsim.pipeline.trial.result import Cost, Result
 from mpsim.pipeline.trial.run import _by_track
 from mpsim.pipeline.trial.trial import Trial
 

@@ -4,7 +4,7 @@ import logging
 
 from rich.console import Console
 
-from ..core.progress import Bars
+from mpsim.pipeline.core.progress import Bars
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 

@@ -1,3 +1,4 @@
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -5,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mpsim.pipeline import load
+from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.systems import SYSTEMS
+from mpsim.pipeline.systems.registry import BUILT_IN, find_system
 
 from .read_flags import with_read_flags
 
@@ -31,7 +33,7 @@ def train(
     read: "ReadOptions",
     dev: Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")] = None,
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")] = None,
-    system: Annotated[str, typer.Option(metavar="NAME", help=f"The kind of model: {', '.join(SYSTEMS)}.")] = "mpcnn",
+    system: Annotated[str, typer.Option(metavar="NAME", help=f"The kind of model: {', '.join(BUILT_IN)}.")] = "mpcnn",
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, such as train.epochs.")
     ] = None,
@@ -48,15 +50,16 @@ def train(
 ) -> None:
     """Train a model on your own pairs, and save it."""
     from mpsim.pipeline.trained.runtime import choose_runtime
+    from mpsim.pipeline.trained.storage.card import metric_rows
     from mpsim.pipeline.trained.train import Configuration, Data, train
     from mpsim.pipeline.workspace.params import parse_assignments
 
     named = {"train": file, "dev": dev, "test": test}
     data = Data({split: path for split, path in named.items() if path}, read, score_range, holdout)
-    configuration = Configuration(system, params, parse_assignments(assignments or []))
+    configuration = Configuration(find_system(system), params, parse_assignments(assignments or []))
     runtime = choose_runtime(device, threads)
-    if metrics := train(data, configuration, seed, runtime, out, bundle=bundle, overwrite=overwrite):
-        print(metrics)
+    if metrics := train(data, configuration, seed, runtime, out, bundle=bundle, overwrite=overwrite).metrics:
+        print(table(metric_rows(metrics)))
 
 
 @app.command()
@@ -93,7 +96,8 @@ def evaluate(
     """Measure a saved model on labelled pairs."""
     from mpsim.pipeline.trained.evaluate import evaluate_file
 
-    print(evaluate_file(load(model, device=device, threads=threads), file, read, as_json=as_json))
+    metrics = evaluate_file(load(model, device=device, threads=threads), file, read)
+    print(json.dumps(metrics) if as_json else table([[name, f"{value:.4f}"] for name, value in metrics.items()]))
 
 
 @app.command()

@@ -18,7 +18,7 @@ def read_stored(model: type[StrictT], path: Path, remedy: str = "Run `dvc repro`
     try:
         return parse_stored(model, path.read_bytes(), str(path), remedy)
     except FileNotFoundError:
-        raise UserError(f"{path} is missing. {remedy}") from None
+        raise UserError(f"{path} is missing. {remedy}".rstrip()) from None
 
 
 def parse_stored(model: type[StrictT], text: bytes, where: str, remedy: str) -> StrictT:
@@ -32,7 +32,7 @@ def parse_stored(model: type[StrictT], text: bytes, where: str, remedy: str) -> 
             raise UserError(f"{where}: {problem['ctx']['error']}. Upgrade it.")
     key = ".".join(map(str, problems[0]["loc"]))
     detail = ": ".join(filter(None, [key, problems[0]["msg"]]))
-    raise UserError(f"{where} is damaged ({detail}). {remedy}")
+    raise UserError(f"{where} is damaged ({detail}). {remedy}".rstrip())
 
 
 def safe_name(name: str) -> str:

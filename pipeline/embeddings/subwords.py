@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,8 @@ class Hashing(Strict):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SubwordTable(EmbeddingTable):
     """`ngrams` is keyed by bucket, and lacks those that no known word uses: nothing was learnt for them."""
+
+    version: ClassVar[str] = "9f522cd251fdefe1"  # of how it computes vectors; part of a trial's id
 
     ngrams: EmbeddingTable
     hashing: Hashing

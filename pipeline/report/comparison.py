@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from mpsim.pipeline.embeddings.settings import ENCODER
-from mpsim.pipeline.trial.cost import Cost
+from mpsim.pipeline.trial.result import Cost
 
 from . import paper, semeval_paper
 from .derived import finished

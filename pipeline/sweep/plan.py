@@ -11,7 +11,7 @@ from mpsim.model.tasks.metrics import LOWER_IS_BETTER
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
-from mpsim.pipeline.systems import find_system
+from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.trial.manifest import Entry, Range
 from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.trial.trial import Trial, plan_trial
@@ -33,6 +33,7 @@ _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
 class Job:
     """A trial in its place in a study."""
 
+    system: SystemSpec
     trial: Trial
     variant: str
     point: Point
@@ -67,11 +68,11 @@ class Plan:
         self.study = load_study(path)
         self._params = load_params(workspace.params)
         check_requirements(self.study.requires, self._params, self.where)
-        for system in self._systems:
-            try:
-                find_system(system)
-            except UserError as error:
-                raise UserError(f"{path}: system: {error}") from None
+        variants = (self.study.variants or {}).values() or [Variant()]
+        try:
+            self.systems = {name: find_system(name) for name in (each.system or self.study.system for each in variants)}
+        except UserError as error:
+            raise UserError(f"{path}: system: {error}") from None
         names = self._task_names()
         self.space = self._space(names[0])
         self._check_size(names)
@@ -81,7 +82,9 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        found = (text for system in self._systems for text in self._params.without_effect(system, list(self.tasks)))
+        found = (
+            text for system in self.systems.values() for text in self._params.without_effect(system, list(self.tasks))
+        )
         return [f"params.yaml: {text}" for text in found]
 
     @property
@@ -134,11 +137,6 @@ class Plan:
     def winner_jobs(self, point: Point) -> list[Job]:
         return [self._point_job(point, seed, None, final=True) for seed in self.study.seeds]
 
-    @property
-    def _systems(self) -> list[str]:
-        variants = (self.study.variants or {}).values() or [Variant()]
-        return list(dict.fromkeys(variant.system or self.study.system for variant in variants))
-
     def _point_job(self, point: Point, seed: int, fold: Fold | None, *, final: bool) -> Job:
         return self._job(self.task, self.name, Variant(set=spaces.settings_at(point)), point, seed, fold, final)
 
@@ -153,20 +151,20 @@ class Plan:
         final: bool = True,
     ) -> Job:
         where = f"{self.where}, " + (f"at {spaces.describe(point)}" if point else f"variant {name} on {task.name}")
-        system = variant.system or self.study.system
+        system = self.systems[variant.system or self.study.system]
         settings = self._settings(system, task.name, variant.set, where)
         try:
             trial = plan_trial(system, settings, task, seed=seed, fold=fold, final=final)
-            found = find_system(system)
-            weights = found.estimated_bytes(found.Settings.model_validate(settings), training_of(trial, task))
+            built = system.build(settings)
+            weights = built.estimated_bytes(training_of(built, trial, task))
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
         kept = final and (bool(point) or name == self.study.baseline)
         # The first fold is the audition: judging every fold would prune a good point sooner or later.
         prunable = self.study.pruning is not None and not final and (fold is None or fold.index == 0)
-        return Job(trial, name, point, weights, kept, prunable)
+        return Job(system, trial, name, point, weights, kept, prunable)
 
-    def _settings(self, system: str, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
+    def _settings(self, system: SystemSpec, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
         overrides = merge(self.study.set, changes)
         for section in _EARLIER_STAGES.intersection(overrides):
             key = next(iter(flatten({section: overrides[section]})), section)
@@ -204,7 +202,9 @@ class Plan:
             return spaces.read_changes(self.study.grid, self.where)
         space = spaces.read_space(self.study.grid or self.study.search or {}, self.where)
         resolved = (
-            flatten(self._settings(self.study.system, task, {}, f"{self.where}, set")) if self.study.search else {}
+            flatten(self._settings(self.systems[self.study.system], task, {}, f"{self.where}, set"))
+            if self.study.search
+            else {}
         )
         for key, axis in space.items():
             if isinstance(axis, Range) and self.study.grid:
@@ -216,7 +216,9 @@ class Plan:
     def _counts(self, task: str, key: str, span: Range, current: Any) -> bool:
         """Whether a setting is a whole number. One that is null shows its type only once it has a value."""
         if current is None:
-            current = flatten(self._settings(self.study.system, task, {key: span.high}, self.where)).get(key)
+            current = flatten(self._settings(self.systems[self.study.system], task, {key: span.high}, self.where)).get(
+                key
+            )
         if type(current) not in (int, float):
             raise UserError(f"{self.where}: {key} takes no numbers, so it has no range. List its values.")
         return isinstance(current, int)

@@ -5,26 +5,22 @@ import logging
 from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_gpus
-from mpsim.pipeline.core.validation import flatten, validate
+from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.systems import find_system
 from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
-from mpsim.pipeline.trial.record import Record, Result
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.result import Result
 from mpsim.pipeline.trial.run import run_trial
-from mpsim.pipeline.trial.trial import Trial, plan_trial
+from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
 
 logger = logging.getLogger(__name__)
 
 _STUDY = "rerun"
-_INPUTS = {
-    **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
-    **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
-    "vector_code": "the code that computes vectors",
-}
 
 
 def rerun(workspace: Workspace, trial_id: str) -> str:
@@ -33,7 +29,7 @@ def rerun(workspace: Workspace, trial_id: str) -> str:
     recorded = tracker.find(trial_id)
     old = recorded.trial
     task = load_task(workspace, old.task)
-    trial, changes = replan(old, task)
+    trial, changes = replan(spec := find_system(old.system), old, task)
     if changes:
         origin = f" (commit {recorded.provenance.commit})" if recorded.provenance.commit else ""
         logger.warning(
@@ -43,9 +39,9 @@ def rerun(workspace: Workspace, trial_id: str) -> str:
 
     device = "cuda" if recorded.provenance.device != "cpu" and allowed_gpus() else "cpu"
     runtime = Runtime(device=device, threads=recorded.provenance.threads or 1, on_epoch=_say_epoch)
-    result, _ = run_trial(trial, task, runtime)
+    result, _ = run_trial(system := spec.build(trial.settings), trial, task, runtime)
     if changes or recorded.result.outcome != "finished":
-        record = Record(trial=trial, result=result, provenance=provenance(trial, task, runtime))
+        record = Record(trial=trial, result=result, provenance=provenance(system, task, runtime))
         tracker.record(record, study=_STUDY, variant=_STUDY)
         tracker.flush()
     if result.outcome != "finished":
@@ -53,20 +49,11 @@ def rerun(workspace: Workspace, trial_id: str) -> str:
     return _comparison(recorded.result, result)
 
 
-def replan(old: Trial, task: Task) -> tuple[Trial, list[str]]:
+def replan(system: SystemSpec, old: Trial, task: Task) -> tuple[Trial, list[str]]:
     """The same trial with today's code and inputs, and in words what has changed."""
-    settings = validate(find_system(old.system).Settings, old.settings, f"trial {old.id}").model_dump(mode="json")
-    trial = plan_trial(old.system, settings, task, seed=old.seed, fold=old.fold, final=old.final)
-    return trial, _changes(old, trial)
-
-
-def _changes(old: Trial, new: Trial) -> list[str]:
-    parts = {"code": "the code", "settings": "the set of settings", "target": "the score range"}
-    changes = [name for part, name in parts.items() if getattr(old, part) != getattr(new, part)]
-    for key in old.inputs | new.inputs:
-        if old.inputs.get(key) != new.inputs.get(key):
-            changes.append(_INPUTS.get(key, f"the {key} vectors"))
-    return changes
+    settings = system.build(old.settings, f"trial {old.id}").settings.model_dump(mode="json")
+    trial = plan_trial(system, settings, task, seed=old.seed, fold=old.fold, final=old.final)
+    return trial, differences(old, trial)
 
 
 def _say_epoch(epoch: dict[str, float]) -> None:

@@ -18,9 +18,9 @@ from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .common.measure import REMEDY, Measure, MeasureModel, word_vectors
+from .common.measure import Measure, MeasureModel, word_vectors
 from .common.triples import triples
-from .interface import Model, Needs, Runtime, Training
+from .interface import Model, Needs, Runtime, System, Training
 
 _FILE = "words.json"
 _NOUN_TAGS = {"NN", "NNS", "NNP", "NNPS", "PRP"}
@@ -42,10 +42,6 @@ class Aligner(Strict):
     common_share: float = Field(default=0.03, gt=0)  # a word in this share of the training sentences weighs half
 
 
-class Settings(Strict):
-    aligner: Aligner = Aligner()
-
-
 class _Words(Versioned):
     shares: dict[str, float]  # of the training sentences that hold each content word
 
@@ -63,22 +59,24 @@ class _Model:
         write_stored(self.words, folder / _FILE)
 
 
-def needs(settings: Settings) -> Needs:
-    return Needs(settings.aligner.inputs, parse=settings.aligner.alignment == "cross")
+class AlignerSystem(System):
+    version = "6e7e349d6e327fcf"
 
+    class Settings(Strict):
+        aligner: Aligner = Aligner()
 
-def estimated_bytes(settings: Settings, training: Training) -> int:
-    return 0
+    settings: Settings
 
+    def needs(self) -> Needs:
+        return Needs(self.settings.aligner.inputs, parse=self.settings.aligner.alignment == "cross")
 
-def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
-    words = _Words(shares=_shares(training.train) if settings.aligner.alignment == "best_match" else {})
-    return _Model(MeasureModel.fit(_measure(settings.aligner, words), training, runtime), words)
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        words = _Words(shares=_shares(training.train) if self.settings.aligner.alignment == "best_match" else {})
+        return _Model(MeasureModel.fit(_measure(self.settings.aligner, words), training, runtime), words)
 
-
-def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
-    words = read_stored(_Words, folder / _FILE, REMEDY)
-    return _Model(MeasureModel.load(_measure(settings.aligner, words), folder, target), words)
+    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
+        words = read_stored(_Words, folder / _FILE, "")
+        return _Model(MeasureModel.load(_measure(self.settings.aligner, words), folder, target), words)
 
 
 def _measure(aligner: Aligner, words: _Words) -> Measure:

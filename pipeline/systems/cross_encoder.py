@@ -8,40 +8,39 @@ from mpsim.model.transformer.fine_tuning import FineTuning
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.embeddings.transformer.hugging_face import PretrainedEncoder
 
-from .interface import Model, Needs, Runtime, Training
+from .interface import Model, Needs, Runtime, System, Training
 
 
-class Settings(Strict):
-    cross_encoder: FineTuning = FineTuning()
-    # No L2: it would pull the pretrained weights towards zero.
-    train: Recipe = Recipe(epochs=3, learning_rate=7e-5, batch_size=16, l2=0.0, warmup=0.1)
+class CrossEncoderSystem(System):
+    version = "59d878c50dd42c08"
 
+    class Settings(Strict):
+        cross_encoder: FineTuning = FineTuning()
+        # No L2: it would pull the pretrained weights towards zero.
+        train: Recipe = Recipe(epochs=3, learning_rate=7e-5, batch_size=16, l2=0.0, warmup=0.1)
 
-def needs(settings: Settings) -> Needs:
-    return Needs(("encoder",))
+    settings: Settings
 
+    def needs(self) -> Needs:
+        return Needs(("encoder",))
 
-def scoring_needs(settings: Settings) -> Needs:
-    """The trained model has its own copy of the encoder."""
-    return Needs()
+    def scoring_needs(self) -> Needs:
+        return Needs()  # the trained model has its own copy of the encoder
 
+    def estimated_bytes(self, training: Training) -> int:
+        return 4 * _encoder(training).weight_count
 
-def estimated_bytes(settings: Settings, training: Training) -> int:
-    return 4 * _encoder(training).weight_count
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        from .common.fine_tuned import FineTunedModel
 
+        model = FineTunedModel(_encoder(training).load(), self.settings.cross_encoder, training.target, runtime)
+        model.fit(self.settings.train, training)
+        return model
 
-def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
-    from .fine_tuned import FineTunedModel
+    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
+        from .common.fine_tuned import FineTunedModel
 
-    model = FineTunedModel(_encoder(training).load(), settings.cross_encoder, training.target, runtime)
-    model.fit(settings.train, training)
-    return model
-
-
-def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
-    from .fine_tuned import FineTunedModel
-
-    return FineTunedModel.load(folder, settings.cross_encoder, target, runtime)
+        return FineTunedModel.load(folder, self.settings.cross_encoder, target, runtime)
 
 
 def _encoder(training: Training) -> PretrainedEncoder:

@@ -17,14 +17,14 @@ from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 from .common.inputs import Inputs
+from .common.network_system import NetworkSystem
 from .interface import Model, Needs, Runtime, Training
 
 if TYPE_CHECKING:
     import torch
 
+    from mpsim.model.training.network import Network
     from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
-
-    from .common.neural import Blueprint
 
 _TABLE = "doc2vec"
 
@@ -39,11 +39,6 @@ class Doc2VecSettings(Strict):
     difference_and_product: bool = True  # in place of concatenation
     expected_score: bool = True  # learn and predict scores between the classes too
     dropout: float = Field(default=0.5, ge=0, lt=1)  # on the pair vector
-
-
-class Settings(Strict):
-    doc2vec_mlp: Doc2VecSettings = Doc2VecSettings()
-    train: Recipe = Recipe(epochs=10, l2=1e-3)
 
 
 @dataclass(frozen=True)
@@ -61,47 +56,46 @@ class Doc2VecMLP:
         self.mlp.save(folder)
 
 
-def needs(settings: Settings) -> Needs:
-    return Needs()
+class Doc2VecSystem(NetworkSystem):
+    version = "5eea07b22de8c38b"
 
+    class Settings(Strict):
+        doc2vec_mlp: Doc2VecSettings = Doc2VecSettings()
+        train: Recipe = Recipe(epochs=10, l2=1e-3)
 
-def estimated_bytes(settings: Settings, training: Training) -> int:
-    dim, hidden_layers = settings.doc2vec_mlp.dim, settings.doc2vec_mlp.hidden_layers
-    words = {word.lower() for sentence in training.train.sentences for word in sentence.words}
-    return 4 * ((len(words) + dim) * dim + sum(inputs * units for inputs, units in pairwise([2 * dim, *hidden_layers])))
+    settings: Settings
 
+    def needs(self) -> Needs:
+        return Needs()  # it learns the one table that its network reads
 
-def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
-    from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+    def inputs(self) -> Inputs:
+        return Inputs([_TABLE], lowercase=False)
 
-    from .common.neural import NeuralModel
+    def network(self, dim: int, target: Target, device: "torch.device") -> "Network":
+        from mpsim.model.semeval.mlp import MLP
 
-    own, train, dev = settings.doc2vec_mlp, training.train, training.dev
-    vectors = SentenceVectors.learn(train.sentences, own.dim, own.doc2vec_epochs, training.seed)
-    tables = _tables(vectors, train, dev) if dev else _tables(vectors, train)
-    embedded = replace(training, train=_as_tokens(train), dev=dev and _as_tokens(dev), tables=tables)
-    return Doc2VecMLP(vectors, NeuralModel.fit(_blueprint(own), settings.train, embedded, runtime))
+        own = self.settings.doc2vec_mlp
+        return MLP(dim, target, own.hidden_layers, own.difference_and_product, own.expected_score, own.dropout)
 
+    def estimated_bytes(self, training: Training) -> int:
+        dim, layers = self.settings.doc2vec_mlp.dim, self.settings.doc2vec_mlp.hidden_layers
+        words = {word.lower() for sentence in training.train.sentences for word in sentence.words}
+        return 4 * ((len(words) + dim) * dim + sum(inputs * units for inputs, units in pairwise([2 * dim, *layers])))
 
-def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
-    from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
 
-    from .common.neural import NeuralModel
+        own, train, dev = self.settings.doc2vec_mlp, training.train, training.dev
+        vectors = SentenceVectors.learn(train.sentences, own.dim, own.doc2vec_epochs, training.seed)
+        tables = _tables(vectors, train, dev) if dev else _tables(vectors, train)
+        embedded = replace(training, train=_as_tokens(train), dev=dev and _as_tokens(dev), tables=tables)
+        return Doc2VecMLP(vectors, super().fit(embedded, runtime))
 
-    own = settings.doc2vec_mlp
-    return Doc2VecMLP(SentenceVectors.load(folder, own.dim), NeuralModel.load(_blueprint(own), folder, target, runtime))
+    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
+        from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
 
-
-def _blueprint(own: Doc2VecSettings) -> "Blueprint":
-    from mpsim.model.semeval.mlp import MLP
-
-    from .common.neural import Blueprint
-
-    def build(dim: int, target: Target, device: "torch.device") -> MLP:
-        mlp = MLP(dim, target, own.hidden_layers, own.difference_and_product, own.expected_score, own.dropout)
-        return mlp.to(device)
-
-    return Blueprint(build, Inputs([_TABLE], lowercase=False))
+        vectors = SentenceVectors.load(folder, self.settings.doc2vec_mlp.dim)
+        return Doc2VecMLP(vectors, super().load(folder, target, runtime))
 
 
 def _as_tokens(pairs: Pairs[Sentence]) -> Pairs[Sentence]:

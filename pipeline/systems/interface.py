@@ -1,15 +1,16 @@
-"""What the sweep, the reports and saved models need from a system, and all that they know of it."""
+"""The interface of a system: all that sweeps, reports and saved models know of one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
 
 from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
@@ -48,6 +49,8 @@ class Runtime:
 
 
 class Model(Protocol):
+    """What a system's training makes."""
+
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
         """A score in the target's range for each pair or, for a binary target, a margin that is positive for a yes."""
 
@@ -55,24 +58,34 @@ class Model(Protocol):
         """Write safetensors and JSON files into an empty folder."""
 
 
-class System(Protocol):
-    """A module that imports quickly: heavy libraries wait until `fit` or `load`.
+class System(ABC):
+    """A kind of model, with one choice of its settings. Its module imports quickly: torch waits until `fit`."""
 
-    If its saved model reads less than its training did, it also has `scoring_needs`, in the form of `needs`.
-    """
+    # Of its behaviour. It is part of each trial's id, and a built-in system takes a new one when its results change.
+    version: ClassVar[str] = "1"
 
-    @property
-    def Settings(self) -> type[BaseModel]:
-        """A `Strict` class with one field for each section of params.yaml that the system reads."""
+    class Settings(Strict):
+        """A field, with a default, for each section of params.yaml that the system reads."""
 
-    def needs(self, settings: Any) -> Needs:
-        """What these settings use."""
+    def __init__(self, settings: Any) -> None:
+        self.settings = settings
 
-    def estimated_bytes(self, settings: Any, training: Training) -> int:
+    def needs(self) -> Needs:
+        """What training reads."""
+        return Needs()
+
+    def scoring_needs(self) -> Needs:
+        """What a saved model reads, which may be less."""
+        return self.needs()
+
+    def estimated_bytes(self, training: Training) -> int:
         """Roughly the size of the weights, to plan disk and memory before anything runs."""
+        return 0
 
-    def fit(self, settings: Any, training: Training, runtime: Runtime) -> Model:
+    @abstractmethod
+    def fit(self, training: Training, runtime: Runtime) -> Model:
         """Train a model. Raises FloatingPointError if the training diverges."""
 
-    def load(self, folder: Path, settings: Any, target: Target, runtime: Runtime) -> Model:
+    @abstractmethod
+    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
         """Read what `Model.save` wrote. Raises ValueError if the files don't fit the settings."""

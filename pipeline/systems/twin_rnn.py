@@ -1,7 +1,6 @@
 """The twin recurrent networks of Arroyo-Fernández and Meza (2017) as a `System`."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,12 +12,13 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 
 from .common.inputs import Inputs
-from .interface import Model, Needs, Runtime, Training
+from .common.network_system import NetworkSystem
+from .interface import Model, Runtime, Training
 
 if TYPE_CHECKING:
     import torch
 
-    from .common.neural import Blueprint
+    from mpsim.model.training.network import Network
 
 
 class TwinSettings(Strict):
@@ -37,49 +37,37 @@ class TwinSettings(Strict):
     skip_connections: bool = True  # the word vectors and the lower layers join the sentence vector
 
 
-class Settings(Strict):
-    twin_rnn: TwinSettings = TwinSettings()
-    train: Recipe = Recipe(epochs=4, learning_rate=2e-3, batch_size=128)
+class TwinRNNSystem(NetworkSystem):
+    version = "81be9291e8b0362f"
 
+    class Settings(Strict):
+        twin_rnn: TwinSettings = TwinSettings()
+        train: Recipe = Recipe(epochs=4, learning_rate=2e-3, batch_size=128)
 
-def needs(settings: Settings) -> Needs:
-    return Needs(settings.twin_rnn.inputs)
+    settings: Settings
 
+    def inputs(self) -> Inputs:
+        return Inputs(self.settings.twin_rnn.inputs)
 
-def estimated_bytes(settings: Settings, training: Training) -> int:
-    own = settings.twin_rnn
-    dim, units = Inputs(own.inputs).dim(training.tables), own.hidden_units
-    lstm_width = 2 * units if own.attention else units
-    width = dim + 2 * lstm_width + 2 * units if own.skip_connections else units
-    recurrent = units * (4 * dim + 7 * lstm_width + 13 * units)  # the four layers have 4, 4, 3 and 1 gates
-    return 4 * (recurrent + 2 * width * own.maxout_pieces * own.maxout_units)
+    def network(self, dim: int, target: Target, device: "torch.device") -> "Network":
+        from mpsim.model.semeval.twin_rnn import Twin, TwinRNN
 
-
-def fit(settings: Settings, training: Training, runtime: Runtime) -> Model:
-    from .common.neural import NeuralModel
-
-    train = _at_most(settings.twin_rnn.train_pairs, training.train, training.seed)
-    dev = training.dev and _at_most(settings.twin_rnn.dev_pairs, training.dev, training.seed)
-    drawn = replace(training, train=train, dev=dev)
-    return NeuralModel.fit(_blueprint(settings.twin_rnn), settings.train, drawn, runtime)
-
-
-def load(folder: Path, settings: Settings, target: Target, runtime: Runtime) -> Model:
-    from .common.neural import NeuralModel
-
-    return NeuralModel.load(_blueprint(settings.twin_rnn), folder, target, runtime)
-
-
-def _blueprint(own: TwinSettings) -> "Blueprint":
-    from mpsim.model.semeval.twin_rnn import Twin, TwinRNN
-
-    from .common.neural import Blueprint
-
-    def build(dim: int, target: Target, device: "torch.device") -> TwinRNN:
+        own = self.settings.twin_rnn
         twin = Twin(dim, own.hidden_units, own.attention, own.max_pooling, own.skip_connections)
-        return TwinRNN(twin, target, own.maxout_units, own.maxout_pieces, own.difference_and_product).to(device)
+        return TwinRNN(twin, target, own.maxout_units, own.maxout_pieces, own.difference_and_product)
 
-    return Blueprint(build, Inputs(own.inputs))
+    def estimated_bytes(self, training: Training) -> int:
+        own = self.settings.twin_rnn
+        dim, units = self.inputs().dim(training.tables), own.hidden_units
+        lstm_width = 2 * units if own.attention else units
+        width = dim + 2 * lstm_width + 2 * units if own.skip_connections else units
+        recurrent = units * (4 * dim + 7 * lstm_width + 13 * units)  # the four layers have 4, 4, 3 and 1 gates
+        return 4 * (recurrent + 2 * width * own.maxout_pieces * own.maxout_units)
+
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        train = _at_most(self.settings.twin_rnn.train_pairs, training.train, training.seed)
+        dev = training.dev and _at_most(self.settings.twin_rnn.dev_pairs, training.dev, training.seed)
+        return super().fit(replace(training, train=train, dev=dev), runtime)
 
 
 def _at_most(count: int | None, pairs: Pairs[Sentence], seed: int) -> Pairs[Sentence]:

@@ -5,7 +5,8 @@ from typing import Any
 
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
-from mpsim.pipeline.trial.record import Outcome, Record
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.result import Outcome
 
 EXPERIMENT_PREFIX = "mpsim/"
 TRIAL_TAG = "trial_id"

@@ -9,7 +9,8 @@ from filelock import FileLock
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.stored import parse_stored
 from mpsim.pipeline.core.validation import Versioned
-from mpsim.pipeline.trial.record import Outcome, Record
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.result import Outcome
 
 _LEAST_TO_MOST_TELLING: tuple[Outcome, ...] = ("out_of_memory", "pruned", "diverged", "finished")
 

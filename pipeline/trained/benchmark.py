@@ -13,10 +13,10 @@ from mpsim.model.mpcnn import benchmark
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.settings import Source
-from mpsim.pipeline.systems import mpcnn
 from mpsim.pipeline.systems.common.encoding import encode
 from mpsim.pipeline.systems.common.inputs import Inputs
 from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.workspace.builtin import builtin_task
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
@@ -26,12 +26,12 @@ logger = logging.getLogger(__name__)
 
 def workload_of(name: str, source: Source) -> benchmark.Workload:
     """The paper's full model, whatever the workspace at hand says, so that figures compare between machines."""
-    settings = mpcnn.Settings.model_validate(load_params(Workspace(PACKAGE_ROOT).params).settings("mpcnn", name))
-    architecture = settings.mpcnn
+    spec = find_system("mpcnn")
+    system = spec.build(load_params(Workspace(PACKAGE_ROOT).params).settings(spec, name))
+    architecture = system.settings.mpcnn
     task = builtin_task(name, architecture.inputs, source)
-    pairs, vocabularies = encode(
-        task.train, task.tables, Inputs(architecture.inputs, architecture.lowercase), Runtime()
-    )
+    inputs = Inputs(architecture.inputs, architecture.lowercase)
+    pairs, vocabularies = encode(task.train, task.tables, inputs, Runtime())
     return benchmark.Workload(
         pairs, [each.vectors for each in vocabularies], task.train.gold, task.target, architecture
     )

@@ -1,6 +1,5 @@
 """`mpsim evaluate`, and reading a labelled file for a model that exists already."""
 
-import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,25 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import Reading, ReadLog, ReadOptions, check_labels, read_pairs
 
 from .diagnostics import diagnose
 from .model import SavedModel
-from .storage.seen import fingerprints, load_seen
 
 logger = logging.getLogger(__name__)
 
 
-def evaluate_file(model: SavedModel, file: Path, options: ReadOptions, *, as_json: bool) -> str:
+def evaluate_file(model: SavedModel, file: Path, options: ReadOptions) -> dict[str, float]:
     reading = read_for([model], file, options, need_labels=True)
     pairs = reading.pairs
     scores = model.score(zip(pairs.a, pairs.b, strict=True))
     for finding in diagnose(model.target, model.threshold, scores, pairs.gold, f"the pairs in {reading.log.name}"):
         logger.warning(finding)
-    metrics = metrics_of(model, scores, pairs.gold)
-    return json.dumps(metrics) if as_json else table([[name, f"{value:.4f}"] for name, value in metrics.items()])
+    return metrics_of(model, scores, pairs.gold)
 
 
 def metrics_of(model: SavedModel, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
@@ -46,12 +42,12 @@ def read_for(models: Sequence[SavedModel], file: Path, options: ReadOptions, *, 
     reading = read_pairs(file, options, need_labels=need_labels)
     tell_how_read(reading.log)
     if reading.pairs.labels is not None:
-        pairs = fingerprints(reading.pairs)
+        count = len(reading.pairs)
         for model in models:
             check_labels(reading, model.target, str(model.folder))
-            if seen := np.isin(pairs, load_seen(model.folder)).sum():
+            if seen := model.count_seen(reading.pairs):
                 logger.warning(
-                    f"{model.folder} learnt from {seen:,} of these {len(pairs):,} pairs, which flatters its scores."
+                    f"{model.folder} learnt from {seen:,} of these {count:,} pairs, which flatters its scores."
                 )
     return reading
 

@@ -1,9 +1,10 @@
-"""A saved model, loaded and ready to score."""
+"""A trained model, ready to score."""
 
 import itertools
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,26 +16,28 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import check_sentence
 from mpsim.pipeline.data.tokeniser import Tokeniser
-from mpsim.pipeline.systems.interface import Runtime
 
-from .storage.contents import open_contents
+from .storage.contents import Contents
+from .storage.seen import fingerprints
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 class SavedModel:
-    """What `mpsim.pipeline.load` returns."""
+    """A model that scores pairs of sentences. `folder` is where it was loaded from or saved, if anywhere."""
 
-    def __init__(self, folder: Path, runtime: Runtime) -> None:
-        contents = open_contents(folder, runtime)
-        self.folder = folder
-        self._description, self._fitted, self._tables = contents.description, contents.fitted, contents.tables
-        self._tokeniser = Tokeniser(contents.tagger, contents.description.parse)
+    def __init__(self, contents: Contents, folder: Path | None = None) -> None:
+        self.folder, self._contents, self._description = folder, contents, contents.description
         self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
 
     def __repr__(self) -> str:
-        return f"<{self._description.system} model from {self.folder}>"
+        return f"<{self._description.system} model{f' from {self.folder}' if self.folder else ''}>"
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float]]:
+        """What its training measured, by split (`dev`, `test`) and metric."""
+        return self._description.history.metrics
 
     @property
     def target(self) -> Target:
@@ -71,15 +74,23 @@ class SavedModel:
             raise UserError(f"Each label must be {kind.allowed_labels}.")
         if not np.isfinite(gold).all():
             raise UserError("Each label must be a finite number.")
-        return self._fitted.evaluate(scores, gold)
+        return self._contents.fitted.evaluate(scores, gold)
+
+    def count_seen(self, pairs: Pairs[str]) -> int:
+        """How many of these pairs the model learnt from."""
+        return int(np.isin(fingerprints(pairs), self._contents.seen).sum())
+
+    @cached_property
+    def _tokeniser(self) -> Tokeniser:
+        return Tokeniser(self._contents.tagger, self._description.parse)
 
     def _score_chunk(self, pairs: Pairs[str]) -> NDArray[np.float64]:
         with self._tokenising:
             sentences = self._tokeniser.pairs(pairs)
         try:
-            return self._fitted.score(sentences, self._tables)
+            return self._contents.fitted.score(sentences, self._contents.tables)
         except FloatingPointError as error:
-            raise UserError(f"{self.folder}: {error}. Train it again, with a lower learning rate.") from None
+            raise UserError(f"{self.folder or self}: {error}. Train it again, with a lower learning rate.") from None
 
 
 def _chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:

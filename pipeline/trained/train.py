@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge, read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
@@ -18,21 +17,20 @@ from mpsim.pipeline.data.reading import ReadOptions, read_splits
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.embeddings.whole import Whole, whole_input
-from mpsim.pipeline.systems import SYSTEMS, find_system
 from mpsim.pipeline.systems.interface import Runtime
-from mpsim.pipeline.trial.trial import needs_of, plan_trial
+from mpsim.pipeline.systems.registry import BUILT_IN, SystemSpec, find_system
+from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
 
 from .adapt import Adaptation, adaptations
 from .diagnostics import diagnose
 from .evaluate import tell_how_read
 from .fitting import fit_with_progress
-from .storage.card import metric_rows, output_of
-from .storage.description import describe
+from .model import SavedModel
+from .storage.card import output_of
+from .storage.contents import trial_contents, write_contents
+from .storage.description import needs_tagger
 from .storage.folder import check_destination
-from .storage.needs import needs_tagger
-from .storage.save import save_model
-from .storage.seen import fingerprints
 
 logger = logging.getLogger(__name__)
 
@@ -53,8 +51,8 @@ class Data:
 class Configuration:
     """The defaults, then a params file if there is one, then `--set`."""
 
-    def __init__(self, system: str, file: Path | None, assignments: Mapping[str, Any]) -> None:
-        sections = find_system(system).Settings.model_fields
+    def __init__(self, system: SystemSpec, file: Path | None, assignments: Mapping[str, Any]) -> None:
+        sections = system.sections
         for key in merge(assignments).keys() & _WORKSPACE_ONLY:
             raise UserError(
                 f"--set {key}: that section is for a workspace's stages. `mpsim train` takes its data from flags, "
@@ -64,9 +62,9 @@ class Configuration:
         self.params: Params = load_params(file, assignments)
         self.folder = file.parent if file else Path()
         self.given = set(flatten(merge(read_yaml(file) if file else {}, assignments)))
-        every_section = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
-        for key in sorted(merge(assignments).keys() & every_section - sections.keys()):
-            logger.warning(f"--set {key} has no effect: --system {system} reads only {' and '.join(sections)}.")
+        every_section = {section for name in BUILT_IN for section in find_system(name).sections}
+        for key in sorted(merge(assignments).keys() & every_section - set(sections)):
+            logger.warning(f"--set {key} has no effect: --system {system.name} reads only {' and '.join(sections)}.")
         if file:
             for text in load_params(file).without_effect(system, [ALL_TASKS]):
                 if text.partition(" ")[0] not in flatten(merge(assignments)):
@@ -81,11 +79,11 @@ class Configuration:
 
 def train(
     data: Data, configuration: Configuration, seed: int, runtime: Runtime, out: Path, *, bundle: bool, overwrite: bool
-) -> str:
-    """Returns the table of metrics."""
+) -> SavedModel:
     check_destination(out, overwrite)
     _check(data)
-    params, needs = configuration.params, needs_of(configuration.system, configuration.settings())
+    system = configuration.system
+    params, needs = configuration.params, system.build(configuration.settings()).needs()
     for name in needs.tables:
         params.embeddings.check_name(name)
 
@@ -108,8 +106,8 @@ def train(
     }
     task = _with_tables(task, vectors)
     settings = configuration.settings(*changes)
-    trial = plan_trial(configuration.system, settings, task, seed=seed, final=task.test is not None)
-    record, fitted = fit_with_progress(trial, task, runtime)
+    trial = plan_trial(system, settings, task, seed=seed, final=task.test is not None)
+    record, fitted = fit_with_progress(system.build(settings), trial, task, runtime)
 
     splits = task.splits
     threshold = fitted.calibration.threshold if fitted.calibration else None
@@ -118,12 +116,9 @@ def train(
             logger.warning(finding)
             notes.append(finding)
     logger.info(f"The model gives {output_of(task.target, fitted.calibration)}.")
-    sizes = {split: len(pairs) for split, pairs in splits.items()}
-    sources = {name: each.source for name, each in vectors.items()}
-    description = describe(record, sizes, sources, tagger, data.read.positive, notes)
-    tables = {name: each.table for name, each in vectors.items()}
-    save_model(fitted.model, description, tables, fingerprints(task.train), out, bundle=bundle, overwrite=overwrite)
-    return table(metric_rows(record.result.metrics)) if record.result.metrics else ""
+    contents = trial_contents(system, record, fitted, task, vectors, tagger, data.read.positive, notes)
+    write_contents(contents, out, bundle=bundle, overwrite=overwrite)
+    return SavedModel(contents, out)
 
 
 def _check(data: Data) -> None:

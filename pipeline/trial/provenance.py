@@ -9,16 +9,15 @@ from importlib.metadata import PackageNotFoundError, distribution, version
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.interface import Runtime, System
 
 from .record import Provenance
-from .trial import Trial, needs_of
 
 _PACKAGES = ("mpsim", "torch", "numpy", "numba", "spacy", "gensim", "transformers", "ray", "optuna", "mlflow", "dvc")
 
 
-def provenance(trial: Trial, task: Task, runtime: Runtime) -> Provenance:
-    tables = {name: task.tables[name].source for name in needs_of(trial.system, trial.settings).tables}
+def provenance(system: System, task: Task, runtime: Runtime) -> Provenance:
+    tables = {name: task.tables[name].source for name in system.needs().tables}
     return Provenance(
         sources={"corpus": task.source, **tables},
         commit=commit(),

@@ -3,22 +3,23 @@
 import time
 from dataclasses import replace
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.systems import find_system
-from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.systems.interface import Runtime, System, Training
 
-from .cost import Meter
 from .fitted import Fitted
-from .record import Outcome, Result
-from .trial import Trial, needs_of
+from .result import Meter, Outcome, Result
+
+if TYPE_CHECKING:
+    from .trial import Trial
 
 
-def run_trial(trial: Trial, task: Task, runtime: Runtime) -> tuple[Result, Fitted | None]:
+def run_trial(system: System, trial: "Trial", task: Task, runtime: Runtime) -> tuple[Result, Fitted | None]:
     """Train and score. Divergence and a lack of memory are outcomes, which come without a model."""
     started = time.monotonic()
     curve: list[dict[str, float]] = []
@@ -27,12 +28,12 @@ def run_trial(trial: Trial, task: Task, runtime: Runtime) -> tuple[Result, Fitte
         curve.append(point)
         runtime.on_epoch(point)
 
-    training = training_of(trial, task)
+    training = training_of(system, trial, task)
     scored = {"dev": training.dev, "test": task.test if trial.final else None}
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
     meter = Meter(runtime)
     try:
-        fitted = _fit(trial, task, training, replace(runtime, on_epoch=on_epoch))
+        fitted = _fit(system, task, training, replace(runtime, on_epoch=on_epoch))
         meter.trained()
         scores = {name: fitted.score(pairs, training.tables) for name, pairs in splits.items()}
     except (FloatingPointError, MemoryError, RuntimeError) as error:
@@ -55,15 +56,14 @@ def run_trial(trial: Trial, task: Task, runtime: Runtime) -> tuple[Result, Fitte
     return result, fitted
 
 
-def training_of(trial: Trial, task: Task) -> Training:
+def training_of(system: System, trial: "Trial", task: Task) -> Training:
     train, held_out = task.split(trial.fold)
-    tables = {name: task.tables[name] for name in needs_of(trial.system, trial.settings).tables}
+    tables = {name: task.tables[name] for name in system.needs().tables}
     return Training(task.target, train, held_out, tables, trial.seed)
 
 
-def _fit(trial: Trial, task: Task, training: Training, runtime: Runtime) -> Fitted:
-    system = find_system(trial.system)
-    model = system.fit(system.Settings.model_validate(trial.settings), training, runtime)
+def _fit(system: System, task: Task, training: Training, runtime: Runtime) -> Fitted:
+    model = system.fit(training, runtime)
     kind = kind_of(task.target)
     # A fold is never used here: it must judge the model as the test pairs will.
     if (dev := task.dev) is None:

@@ -1,27 +1,27 @@
-"""A trial is a value: all that can change its result, and nothing else."""
+"""A trial, and its id."""
 
-import inspect
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.source_digest import imported_files, source_digest
-from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.core.validation import Strict, flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems import find_system
-from mpsim.pipeline.systems.interface import Needs
+from mpsim.pipeline.systems.registry import SystemSpec
 
-_HERE = Path(__file__).resolve().parent
-_PIPELINE = _HERE.parent
-_PLUMBING = {_PIPELINE / "core" / f"{name}.py" for name in ("progress", "errors", "files", "stored", "validation")}
+from .identity import ADDED_SETTINGS, system_code, vector_code
+
+_INPUTS = {
+    **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
+    **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
+    "vector_code": "the code that computes vectors",
+}
 
 
 class Trial(Strict):
-    """A `final` trial scores the test pairs; any other never sees them."""
+    """One training run, given as all that can change its result. Only a `final` trial sees the test pairs."""
 
     system: str
     task: str
@@ -40,47 +40,49 @@ class Trial(Strict):
 
 
 def plan_trial(
-    system: str, settings: dict[str, Any], task: Task, *, seed: int, fold: Fold | None = None, final: bool = False
+    system: SystemSpec,
+    settings: Mapping[str, Any],
+    task: Task,
+    *,
+    seed: int,
+    fold: Fold | None = None,
+    final: bool = False,
 ) -> Trial:
     """The trial of these resolved settings (see `Params.settings`) on this task, with today's code."""
-    needs = needs_of(system, settings)
+    needs = system.build(settings).needs()
     for name in needs.tables:
         if name not in task.tables:
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
     inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
-    # A plain table's digest covers all its vectors. Other kinds compute some during the trial, so their code counts.
-    if kinds := frozenset(type(task.tables[name]) for name in needs.tables) - {EmbeddingTable}:
-        inputs["vector_code"] = _code_of(kinds)
+    if computed := computing_classes(task, needs.tables):
+        inputs["vector_code"] = vector_code(system, computed).digest
     return Trial(
-        system=system,
+        system=system.name,
         task=task.name,
         target=task.target,
-        settings=settings,
+        settings=merge(
+            {key: value for key, value in flatten(settings).items() if (key, value) not in ADDED_SETTINGS.items()}
+        ),
         seed=seed,
         fold=fold,
         final=final,
         inputs=inputs,
-        code=code_digest(system),
+        code=system_code(system).digest,
     )
 
 
-def needs_of(system: str, settings: dict[str, Any]) -> Needs:
-    found = find_system(system)
-    return found.needs(found.Settings.model_validate(settings))
+def computing_classes(task: Task, tables: Iterable[str]) -> frozenset[type]:
+    """Those of these embeddings that compute vectors during a trial. A plain table's digest covers all of its own."""
+    return frozenset(type(task.tables[name]) for name in tables) - {EmbeddingTable}
 
 
-def system_files(system: str) -> set[Path]:
-    return imported_files(_PIPELINE / "systems" / f"{system}.py")
-
-
-@cache
-def code_digest(system: str) -> str:
-    """The digest of the system, all that it imports, and the code that splits its data and scores its results."""
-    files = system_files(system) | imported_files(_PIPELINE / "data" / "task.py", _HERE / "fitted.py")
-    return source_digest((files | {_HERE / "run.py"}) - _PLUMBING)
-
-
-@cache
-def _code_of(kinds: frozenset[type]) -> str:
-    files = imported_files(*(Path(inspect.getfile(kind)).resolve() for kind in kinds))
-    return source_digest(file for file in files - _PLUMBING if file.is_relative_to(_PIPELINE.parent))
+def differences(old: Trial, new: Trial) -> list[str]:
+    """In words, what makes `new` another trial than `old`, which has the same task, seed and fold."""
+    before, after = flatten(old.settings), flatten(new.settings)
+    inputs = [key for key in old.inputs | new.inputs if old.inputs.get(key) != new.inputs.get(key)]
+    return [
+        *["the code"] * (old.code != new.code),
+        *(f"the setting {key}" for key in before | after if before.get(key, ...) != after.get(key, ...)),
+        *["the score range"] * (old.target != new.target),
+        *(_INPUTS.get(key, f"the {key} vectors") for key in inputs),
+    ]

@@ -12,7 +12,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Versioned, flatten, merge, parse_yaml, read_yaml, validate
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
-from mpsim.pipeline.systems import SYSTEMS, find_system
+from mpsim.pipeline.systems.registry import BUILT_IN, SystemSpec, find_system
 
 ALL_TASKS = "all"
 
@@ -28,20 +28,20 @@ class Params(Versioned):
     tuned: dict[str, dict[str, dict[str, Any]]] = {}
 
     def settings(
-        self, system: str, task: str, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
+        self, system: SystemSpec, task: str, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
     ) -> dict[str, Any]:
         """Every setting of one trial: the base, then what is tuned for it, the named recipe, and `overrides`."""
-        model = find_system(system).Settings
-        base = {name: section for name, section in (self.model_extra or {}).items() if name in model.model_fields}
+        model = system.cls.Settings
+        base = {name: section for name, section in (self.model_extra or {}).items() if name in system.sections}
         layers = [base, *self._tuned(system, task).values(), overrides or {}]
         if flatten(merge(*layers)).get("train.recipe") == "paper":
             layers.insert(-1, {"train": PAPER})
         return validate(model, merge(*layers), where).model_dump(mode="json")
 
-    def without_effect(self, system: str, tasks: Sequence[str]) -> Iterator[str]:
+    def without_effect(self, system: SystemSpec, tasks: Sequence[str]) -> Iterator[str]:
         """What the user has set, and trials of these tasks won't get."""
-        for task in sorted(self.tuned.get(system, {}).keys() - {ALL_TASKS, *self.tasks}):
-            yield f"tuned.{system}.{task} has no effect, because `tasks` has no '{task}'."
+        for task in sorted(self.tuned.get(system.name, {}).keys() - {ALL_TASKS, *self.tasks}):
+            yield f"tuned.{system.name}.{task} has no effect, because `tasks` has no '{task}'."
         defaults = flatten(Params().settings(system, "") | {"train": asdict(Recipe())})
         written = flatten(self.model_extra or {})
         for task in tasks:
@@ -52,35 +52,38 @@ class Params(Versioned):
                     scope = "" if task == ALL_TASKS else f" for {task}"
                     yield f"{key} is {written[key]}, but {layer} makes it {value}{scope}."
 
-    def _tuned(self, system: str, task: str) -> dict[str, dict[str, Any]]:
+    def _tuned(self, system: SystemSpec, task: str) -> dict[str, dict[str, Any]]:
         """The layers between the base and a trial, by their place in the file."""
-        tuned = self.tuned.get(system, {})
+        tuned = self.tuned.get(system.name, {})
         return {
-            f"tuned.{system}.{ALL_TASKS}": merge(own_recipe(system), tuned.get(ALL_TASKS, {})),
-            f"tuned.{system}.{task}": merge(tuned.get(task, {})),
+            f"tuned.{system.name}.{ALL_TASKS}": merge(_own_defaults(system), tuned.get(ALL_TASKS, {})),
+            f"tuned.{system.name}.{task}": merge(tuned.get(task, {})),
         }
 
 
-def own_recipe(system: str) -> dict[str, Any]:
-    """Where a system's default `train` section departs from the common one."""
-    own, common = find_system(system).Settings().model_dump(mode="json").get("train", {}), asdict(Recipe())
-    return merge({f"train.{key}": value for key, value in own.items() if value != common[key]})
+def _own_defaults(system: SystemSpec) -> dict[str, Any]:
+    """Where a system's defaults depart from its sections' own, as the twin networks' do in `train`."""
+    own = system.cls.Settings().model_dump(mode="json")
+    blank: dict[str, Any] = {name: {} for name, section in own.items() if isinstance(section, dict)}
+    common = flatten(system.build(blank).settings.model_dump(mode="json"))
+    return merge({key: value for key, value in flatten(own).items() if value != common.get(key)})
 
 
 def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Params:
     """A checked params.yaml, or the defaults when `path` is None."""
     where = f"{path} with --set" if path and overrides else str(path or "--set")
     params = validate(Params, merge(read_yaml(path) if path else {}, overrides or {}), where)
-    sections = {section for name in SYSTEMS for section in find_system(name).Settings.model_fields}
+    systems = list(map(find_system, BUILT_IN))
+    sections = {section for system in systems for section in system.sections}
     for key in (params.model_extra or {}).keys() - sections:
-        known = [name for system in SYSTEMS for name in flatten(Params().settings(system, ""))]
+        known = [name for system in systems for name in flatten(Params().settings(system, ""))]
         inner = [name for name in known if name.endswith(f".{key}")]
         raise UserError(f"{where}: unknown key '{key}'. {suggestion(key, inner or [*Params.model_fields, *sections])}")
-    for system in SYSTEMS:
+    for system in systems:
         params.settings(system, task="", where=where)
-    for system, tasks in params.tuned.items():
+    for name, tasks in params.tuned.items():
         for task in tasks:
-            params.settings(system, task, where=f"{where}, tuned.{system}.{task}")
+            params.settings(find_system(name), task, where=f"{where}, tuned.{name}.{task}")
     return params
 
 

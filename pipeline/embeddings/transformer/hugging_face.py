@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 class PretrainedEncoder:
     """It holds the bytes of the model's files, so its digest and its pickle owe nothing to a library's version."""
 
+    version = "64ae93147d86dfeb"  # of how it computes vectors; part of a trial's id
+
     def __init__(self, name: str, files: Mapping[str, bytes]) -> None:
         self.name, self._files = name, files
         self.dim, self.weight_count = self._frozen.dim, self._frozen.weight_count

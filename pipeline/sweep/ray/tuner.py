@@ -15,8 +15,10 @@ from ray.tune.search import Searcher
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.provenance import commit, provenance
-from mpsim.pipeline.trial.record import Outcome, Provenance, Record, Result
+from mpsim.pipeline.trial.record import Provenance, Record
+from mpsim.pipeline.trial.result import Outcome, Result
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .. import scratch
@@ -67,7 +69,8 @@ class Tuner:
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
         scratch.checkpoints(self._workspace).mkdir(parents=True, exist_ok=True)
         wanted = {"CPU": self._share.cpus, "GPU": self._share.gpus, "memory": self._share.memory}
-        worker = tune.with_parameters(Worker, tasks=self._schedule.plan.tasks)
+        systems = {system_code(system).digest: system for system in self._schedule.plan.systems.values()}
+        worker = tune.with_parameters(Worker, tasks=self._schedule.plan.tasks, systems=systems)
         tuner = tune.Tuner(
             tune.with_resources(worker, tune.PlacementGroupFactory([{k: v for k, v in wanted.items() if v}])),
             tune_config=tune.TuneConfig(
@@ -99,7 +102,9 @@ class Tuner:
             return None if schedule.running else Searcher.FINISHED
         job = schedule.start_next()
         unplaced = Runtime(device="unknown", threads=self._share.cpus)
-        self._attempts[tune_id] = _Attempt(job, provenance(job.trial, schedule.plan.tasks[job.trial.task], unplaced))
+        self._attempts[tune_id] = _Attempt(
+            job, provenance(job.system.build(job.trial.settings), schedule.plan.tasks[job.trial.task], unplaced)
+        )
         order = Order(
             trial=job.trial,
             threads=self._share.cpus,

@@ -19,10 +19,13 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Model, Runtime
+from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.provenance import provenance
-from mpsim.pipeline.trial.record import Provenance, Result
+from mpsim.pipeline.trial.record import Provenance
+from mpsim.pipeline.trial.result import Result
 from mpsim.pipeline.trial.run import run_trial
-from mpsim.pipeline.trial.trial import Trial, code_digest
+from mpsim.pipeline.trial.trial import Trial
 
 from .cluster import node_name
 from .warm_up import warm_up
@@ -85,10 +88,11 @@ class Worker(tune.Trainable):
     It is a class because Tune's function trainables insist on storage that every node shares.
     """
 
-    def setup(self, config: dict[str, Any], tasks: dict[str, Task]) -> None:  # type: ignore[override]
-        self._tasks = tasks
+    def setup(self, config: dict[str, Any], tasks: dict[str, Task], systems: dict[str, SystemSpec]) -> None:  # type: ignore[override]
+        """`tasks` are by name, and `systems` by the digest of their code."""
+        self._tasks, self._systems = tasks, systems
         self._thread = ThreadPoolExecutor(1)
-        self._run = _Run(config["order"], tasks)
+        self._run = _Run(config["order"], tasks, systems)
         self._thread.submit(self._run)
 
     def step(self) -> dict[str, Any]:
@@ -96,7 +100,7 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._run.cancel()
-        self._run = _Run(new_config["order"], self._tasks)
+        self._run = _Run(new_config["order"], self._tasks, self._systems)
         self._thread.submit(self._run)
         return True
 
@@ -105,8 +109,8 @@ class Worker(tune.Trainable):
 
 
 class _Run:
-    def __init__(self, order: str, tasks: dict[str, Task]) -> None:
-        self._order, self._tasks = order, tasks
+    def __init__(self, order: str, tasks: dict[str, Task], systems: dict[str, SystemSpec]) -> None:
+        self._order, self._tasks, self._systems = order, tasks, systems
         self._gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
         self._node = node_name(socket.gethostname(), ray.get_runtime_context().get_node_id())
         self._news: queue.SimpleQueue[News] = queue.SimpleQueue()
@@ -135,8 +139,9 @@ class _Run:
 
     def _train(self, order: Order) -> Ended:
         trial, task = order.trial, self._tasks[order.trial.task]
-        if code_digest(trial.system) != trial.code:
+        if (code := system_code(spec := self._systems[trial.code])).digest != trial.code:
             raise UserError(f"the code on {self._node} is not what the sweep started with")
+        system = spec.build(trial.settings)
         device, warning = self._claim_device(order.gpu_share)
         runtime = Runtime(
             device=device,
@@ -145,10 +150,10 @@ class _Run:
             on_progress=self._on_progress,
             on_epoch=lambda epoch: self._news.put(self._advanced(epoch)),
         )
-        self._news.put(Started(self._node, self._gpus, provenance(trial, task, runtime), warning))
-        warm_up(trial, task, runtime)
+        self._news.put(Started(self._node, self._gpus, provenance(system, task, runtime), warning))
+        warm_up(system, code.files, task, runtime)
         self._started = time.monotonic()
-        result, fitted = run_trial(trial, task, runtime)
+        result, fitted = run_trial(system, trial, task, runtime)
         return Ended(result, _files_of(fitted.model) if fitted and order.send_weights else {})
 
     def _claim_device(self, share: float) -> tuple[str, str | None]:

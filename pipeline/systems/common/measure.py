@@ -1,7 +1,9 @@
 """A fixed measure of similarity as a `Model`. The labels only place the line that puts it on the target's scale."""
 
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -18,14 +20,13 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
-from ..interface import Runtime, Training
+from ..interface import Model, Runtime, System, Training
 
 _SAMPLE = 2000  # training pairs: plenty for a line
 _CHUNK = 128  # pairs that a measure gets at once, which bounds its memory
-REMEDY = "Copy the model's whole folder again."
 _FILE = "line.json"
 
-Measure = Callable[[Pairs[Sentence], Tables], list[float]]  # a similarity from -1 to 1 for each pair
+Measure = Callable[[Pairs[Sentence], Tables], Iterable[float]]  # a similarity from -1 to 1 for each pair
 
 
 class _Stored(Versioned):
@@ -52,7 +53,21 @@ class MeasureModel:
 
     @classmethod
     def load(cls, measure: Measure, folder: Path, target: Target) -> Self:
-        return cls(measure, read_stored(_Stored, folder / _FILE, REMEDY).line, target)
+        return cls(measure, read_stored(_Stored, folder / _FILE, "").line, target)
+
+
+class MeasureSystem(System):
+    """A subclass gives a raw similarity for each pair, and gets the fit to the labels' scale, and saving."""
+
+    @abstractmethod
+    def similarities(self, pairs: Pairs[Sentence], tables: Tables, runtime: Runtime) -> Iterable[float]:
+        """A number for each pair, higher for a closer one, and best from -1 to 1."""
+
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        return MeasureModel.fit(partial(self.similarities, runtime=runtime), training, runtime)
+
+    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
+        return MeasureModel.load(partial(self.similarities, runtime=runtime), folder, target)
 
 
 def word_vectors(words: Sequence[str], tables: Tables, names: Sequence[str]) -> NDArray[np.float32]:
@@ -76,6 +91,6 @@ def _in_chunks(
 ) -> NDArray[np.float64]:
     similarities: list[float] = []
     for start in range(0, len(pairs), _CHUNK):
-        similarities += measure(pairs.take(range(len(pairs))[start : start + _CHUNK]), tables)
+        similarities.extend(measure(pairs.take(range(len(pairs))[start : start + _CHUNK]), tables))
         on_progress(len(similarities) / len(pairs))
     return np.array(similarities)

@@ -9,7 +9,7 @@ from mpsim.pipeline.core.display import duration
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.report.page import Block, Heading, Paragraph, Row, Table, as_markdown
-from mpsim.pipeline.trial.cost import Cost
+from mpsim.pipeline.trial.result import Cost
 
 from .description import Description
 

@@ -1,48 +1,122 @@
-"""Open what a saved model's folder holds or names."""
+"""A trained model's parts: gathered from a trial, written to a folder, and read back."""
 
+import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.validation import validate
-from mpsim.pipeline.data.corpora.spacy_model import model_folder
-from mpsim.pipeline.embeddings.pretrained.sources import open_source
-from mpsim.pipeline.embeddings.store import load_table
-from mpsim.pipeline.embeddings.transformer.named_encoder import EncoderSource, reopen_encoder
-from mpsim.pipeline.embeddings.whole import WholeTable
-from mpsim.pipeline.systems import find_system
-from mpsim.pipeline.systems.interface import Runtime
-from mpsim.pipeline.trial.fitted import Fitted
+import numpy as np
+from numpy.typing import NDArray
 
-from .description import DESCRIPTION, TAGGER, WEIGHTS, Description, table_folder
-from .folder import REMEDY, read_checked
-from .needs import scoring_needs
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.embeddings.pretrained.sources import open_source
+from mpsim.pipeline.embeddings.store import load_table, save_table
+from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.transformer.named_encoder import EncoderSource, reopen_encoder
+from mpsim.pipeline.embeddings.whole import Whole, WholeTable
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
+from mpsim.pipeline.trial.fitted import Fitted
+from mpsim.pipeline.trial.record import Record
+
+from .card import model_card
+from .description import CARD, DESCRIPTION, TAGGER, WEIGHTS, Description, History, needs_tagger, table_folder
+from .folder import REMEDY, checksums, creating, read_checked
+from .seen import fingerprints, load_seen, save_seen
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Contents:
-    """`tables` are whole. `tagger` is the folder of a spaCy model, if the model needs tags or a parse."""
+    """All that a trained model is made of.
+
+    `tables` are whole, not cut down to a task's words. `tagger` is the folder of a spaCy model, if the model needs
+    tags or a parse. `seen` has the training pairs' fingerprints.
+    """
 
     description: Description
     fitted: Fitted
     tables: dict[str, WholeTable]
     tagger: Path | None
+    seen: NDArray[np.uint64]
 
 
-def open_contents(folder: Path, runtime: Runtime) -> Contents:
+def trial_contents(
+    system: SystemSpec,
+    record: Record,
+    fitted: Fitted,
+    task: Task,
+    vectors: Mapping[str, Whole],
+    tagger: SpacyModel | None,
+    positive: str | None,
+    notes: list[str],
+) -> Contents:
+    """The model of a finished trial. Of the `vectors` and the `tagger`, only what scoring needs is kept."""
+    trial, result = record.trial, record.result
+    needs, (train, held_out) = system.build(trial.settings).scoring_needs(), task.split(trial.fold)
+    splits = {"train": train, "dev": held_out, "test": task.test if trial.final else None}
+    history = History(
+        trial_id=trial.id,
+        task=trial.task,
+        seed=trial.seed,
+        pairs={name: len(pairs) for name, pairs in splits.items() if pairs is not None},
+        curve=result.curve,
+        metrics=result.metrics,
+        cost=result.cost,
+        provenance=record.provenance,
+        notes=notes,
+    )
+    description = Description(
+        system=trial.system,
+        settings=trial.settings,
+        target=trial.target,
+        calibration=result.calibration,
+        positive=positive,
+        tables={name: vectors[name].source for name in needs.tables},
+        tagger=tagger if needs_tagger(needs) else None,
+        parse=needs.parse,
+        bundled=False,
+        history=history,
+        files={},
+    )
+    tables = {name: vectors[name].table for name in needs.tables}
+    return Contents(description, fitted, tables, _tagger(Path(), description), fingerprints(train))
+
+
+def write_contents(contents: Contents, out: Path, *, bundle: bool, overwrite: bool) -> None:
+    description = contents.description.model_copy(update={"bundled": bundle})
+    with creating(out, overwrite) as folder:
+        (folder / WEIGHTS).mkdir()
+        contents.fitted.model.save(folder / WEIGHTS)
+        save_seen(contents.seen, folder)
+        for name in filter(description.holds, description.tables):
+            if isinstance(table := contents.tables[name], EmbeddingTable):
+                save_table(table, table_folder(folder, name))
+            else:
+                table.save(table_folder(folder, name))
+        if bundle and description.tagger:
+            copy_model(description.tagger, folder / TAGGER)
+        description = description.model_copy(update={"files": checksums(folder)})
+        write_text(folder / CARD, model_card(description))
+        write_text(folder / DESCRIPTION, description.model_dump_json(indent=2) + "\n")
+    megabytes = sum((out / name).stat().st_size for name in description.files) / 1e6
+    logger.info(f"Saved the model in {out} ({megabytes:,.1f} MB).")
+
+
+def read_contents(folder: Path, runtime: Runtime) -> Contents:
     description = read_checked(folder)
-    system = find_system(description.system)
-    settings = validate(system.Settings, description.settings, str(folder / DESCRIPTION))
-    needs = scoring_needs(description.system, description.settings)
+    system = find_system(description.system).build(description.settings, str(folder / DESCRIPTION))
+    needs = system.scoring_needs()
     if set(needs.tables) != set(description.tables) or needs.parse != description.parse:
         raise UserError(f"{folder / DESCRIPTION}: the settings and the inputs disagree. {REMEDY}")
     tables = {name: _table(folder, description, name) for name in description.tables}
-    try:
-        model = system.load(folder / WEIGHTS, settings, description.target, runtime)
-    except (OSError, ValueError) as error:
-        raise UserError(f"{folder / WEIGHTS}: {error}. {REMEDY}") from None
+    model = load_weights(system, folder / WEIGHTS, description.target, runtime)
     fitted = Fitted(model, description.target, description.calibration)
-    return Contents(description, fitted, tables, _tagger(folder, description))
+    return Contents(description, fitted, tables, _tagger(folder, description), load_seen(folder))
 
 
 def _table(folder: Path, description: Description, name: str) -> WholeTable:

@@ -10,11 +10,11 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
+from mpsim.pipeline.embeddings.build import TAGGED
 from mpsim.pipeline.embeddings.whole import Origin
-from mpsim.pipeline.trial.cost import Cost
-from mpsim.pipeline.trial.record import Provenance, Record
-
-from .needs import needs_tagger, scoring_needs
+from mpsim.pipeline.systems.interface import Needs
+from mpsim.pipeline.trial.record import Provenance
+from mpsim.pipeline.trial.result import Cost
 
 DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
 SEEN = "seen.safetensors"
@@ -39,8 +39,9 @@ class History(Strict):
 
 
 class Description(Versioned):
-    """`tables` names the source of each pretrained input; a learnt table has none. `files` holds sha256 digests.
+    """The content of model.json.
 
+    `tables` names the source of each pretrained input; a learnt table has none. `files` holds sha256 digests.
     Learnt tables are always in the folder. Pretrained ones and the tagger are there only if it is `bundled`.
     """
 
@@ -66,44 +67,8 @@ class Description(Versioned):
         return self.bundled or self.tables[table] is None
 
 
-def describe(
-    record: Record,
-    pairs: dict[str, int],
-    tables: dict[str, Origin],
-    tagger: SpacyModel | None,
-    positive: str | None,
-    notes: list[str],
-) -> Description:
-    """The description of a finished trial's model, before its files are written.
-
-    `tables` and `tagger` are what the training used. Only what scoring needs of them is kept.
-    """
-    trial, result = record.trial, record.result
-    needs = scoring_needs(trial.system, trial.settings)
-    history = History(
-        trial_id=trial.id,
-        task=trial.task,
-        seed=trial.seed,
-        pairs=pairs,
-        curve=result.curve,
-        metrics=result.metrics,
-        cost=result.cost,
-        provenance=record.provenance,
-        notes=notes,
-    )
-    return Description(
-        system=trial.system,
-        settings=trial.settings,
-        target=trial.target,
-        calibration=result.calibration,
-        positive=positive,
-        tables={name: tables[name] for name in needs.tables},
-        tagger=tagger if needs_tagger(needs) else None,
-        parse=needs.parse,
-        bundled=False,
-        history=history,
-        files={},
-    )
+def needs_tagger(needs: Needs) -> bool:
+    return needs.parse or not TAGGED.isdisjoint(needs.tables)
 
 
 def table_folder(model: Path, name: str) -> Path:

@@ -1,12 +1,13 @@
 """A model's folder appears whole or not at all, and is checked before it is used."""
 
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mpsim.model.files import replacing
 from mpsim.pipeline.core.cache import checksum
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored
@@ -39,10 +40,7 @@ def check_destination(out: Path, overwrite: bool) -> None:
 @contextmanager
 def creating(out: Path, overwrite: bool) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `out` if the block succeeds."""
-    place = out.resolve()
-    place.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=place.parent, prefix=".mpsim-partial-") as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
+    with replacing(place := out.resolve()) as new:
         new.mkdir()
         yield new
         _settle(new)
@@ -50,15 +48,8 @@ def creating(out: Path, overwrite: bool) -> Iterator[Path]:
             check_destination(out, overwrite)
         except UserError as error:
             # The place was taken during the training, whose result should not be lost.
-            rescued = new.rename(place.with_name(f"{place.name}-{Path(scratch).name.rpartition('-')[2]}"))
+            rescued = new.rename(place.with_name(f"{place.name}-{secrets.token_hex(4)}"))
             raise UserError(f"{error} The new model is in {rescued}.") from None
-        try:
-            if place.exists():
-                place.rename(old)
-            new.rename(place)
-        finally:
-            if old.exists() and not place.exists():
-                old.rename(place)
 
 
 def checksums(folder: Path) -> dict[str, str]:

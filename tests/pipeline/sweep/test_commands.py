@@ -13,14 +13,15 @@ from mpsim.pipeline.sweep.status import status
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
-from mpsim.pipeline.trial.record import Record, Result
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.result import Result
 from mpsim.pipeline.trial.run import run_trial
 
 
 def record_full(lab, result=None, **changes):
     plan = Plan(lab.workspace, lab.study(variants={"full": {}}))
     trial = plan.variant_jobs()[0].trial.model_copy(update=changes)
-    result = result or run_trial(trial, plan.task, Runtime())[0]
+    result = result or run_trial(plan.systems[trial.system].build(trial.settings), trial, plan.task, Runtime())[0]
     record = Record(trial=trial, result=result, provenance=provenance(trial, plan.task, Runtime()))
     Tracker(lab.workspace).record(record, study="study", variant="full")
     return trial.id

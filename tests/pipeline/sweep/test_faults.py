@@ -176,7 +176,9 @@ def leave_checkpoint(plan, job, path, monkeypatch):
 
     monkeypatch.setattr("mpsim.model.training.checkpoint.INTERVAL_SECONDS", 0)
     with pytest.raises(InterruptedError):
-        run_trial(job.trial, plan.task, Runtime(checkpoint=path, on_epoch=cut_off))
+        run_trial(
+            job.system.build(job.trial.settings), job.trial, plan.task, Runtime(checkpoint=path, on_epoch=cut_off)
+        )
     saved = torch.load(path)
     saved["curve"][0]["train_loss"] = -1.0
     torch.save(saved, path)
@@ -194,7 +196,10 @@ def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab
     assert "The disk is full" in stopped.log
     (record,) = lab.records().values()
     assert record.result.curve[0]["train_loss"] == -1
-    assert record.result.predictions == run_trial(full.trial, plan.task, Runtime())[0].predictions
+    assert (
+        record.result.predictions
+        == run_trial(full.system.build(full.trial.settings), full.trial, plan.task, Runtime())[0].predictions
+    )
 
     (lab.workspace.weights / ("0" * 16)).mkdir()
     (waiting := lab.workspace.state / "outbox" / "note").touch()

@@ -13,7 +13,7 @@ from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.tracking import TrackingError
-from mpsim.pipeline.trial.record import Result
+from mpsim.pipeline.trial.result import Result
 
 RATES = {"train.learning_rate": {"low": 1e-5, "high": 1, "log": True}}
 

@@ -11,7 +11,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems import aligner
+from mpsim.pipeline.systems.aligner import AlignerSystem
 from mpsim.pipeline.systems.interface import Needs, Runtime, Training
 
 VECTORS = {
@@ -41,7 +41,9 @@ def similarity(tmp_path):
     def of(a, b, shares=None, **settings):
         (tmp_path / "line.json").write_text('{"format": 1, "line": {"slope": 1, "intercept": 0}}')
         (tmp_path / "words.json").write_text(json.dumps({"format": 1, "shares": shares or {}}))
-        model = aligner.load(tmp_path, aligner.Settings(aligner=settings), Target("graded", -1, 1), Runtime())
+        model = AlignerSystem(AlignerSystem.Settings(aligner=settings)).load(
+            tmp_path, Target("graded", -1, 1), Runtime()
+        )
         return model.predict(Pairs([a], [b]), TABLES).item()
 
     return of
@@ -100,17 +102,19 @@ def test_best_match_of_single_words(similarity, a, b, expected):
 def test_shares_are_those_of_the_distinct_training_sentences(tmp_path):
     a, b = [plain("the Dogs chase dogs"), plain("cats")], [plain("cats"), plain("dogs .")]
     training = Training(Target("binary"), Pairs(a, b, np.array([0.0, 1.0])), None, TABLES, 0)
-    aligner.fit(aligner.Settings(), training, Runtime()).save(tmp_path)
+    AlignerSystem(AlignerSystem.Settings()).fit(training, Runtime()).save(tmp_path)
     shares = json.loads((tmp_path / "words.json").read_text())["shares"]
     assert shares == pytest.approx({"dogs": 2 / 3, "chase": 1 / 3, "cats": 1 / 3})
 
 
 def test_only_the_papers_alignment_needs_a_parse():
-    assert aligner.needs(aligner.Settings()) == Needs(("glove",))
-    assert aligner.needs(aligner.Settings(aligner={"alignment": "cross"})) == Needs(("glove",), parse=True)
+    assert AlignerSystem(AlignerSystem.Settings()).needs() == Needs(("glove",))
+    assert AlignerSystem(AlignerSystem.Settings(aligner={"alignment": "cross"})).needs() == Needs(
+        ("glove",), parse=True
+    )
 
 
 @pytest.mark.parametrize(("key", "value"), [("floor", 1), ("common_share", 0), ("inputs", [])])
 def test_settings_that_leave_nothing_to_compute_are_refused(key, value):
     with pytest.raises(UserError, match=f"aligner.{key}"):
-        validate(aligner.Settings, {"aligner": {key: value}}, "params.yaml")
+        validate(AlignerSystem.Settings, {"aligner": {key: value}}, "params.yaml")

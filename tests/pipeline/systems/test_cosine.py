@@ -10,7 +10,7 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems import cosine
+from mpsim.pipeline.systems.cosine import CosineSystem
 from mpsim.pipeline.systems.interface import Runtime
 
 
@@ -41,8 +41,8 @@ def similarities(tmp_path, tables):
     (tmp_path / "line.json").write_text('{"format": 1, "line": {"slope": 1, "intercept": 0}}')
 
     def of(inputs, *texts):
-        settings = cosine.Settings(cosine={"inputs": inputs})
-        model = cosine.load(tmp_path, settings, Target("graded", -1, 1), Runtime("cuda", threads=3))
+        settings = CosineSystem.Settings(cosine={"inputs": inputs})
+        model = CosineSystem(settings).load(tmp_path, Target("graded", -1, 1), Runtime("cuda", threads=3))
         return model.predict(Pairs([plain(a) for a, _ in texts], [plain(b) for _, b in texts]), tables)
 
     return of

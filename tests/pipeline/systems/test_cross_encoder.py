@@ -14,7 +14,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
-from mpsim.pipeline.systems import cross_encoder
+from mpsim.pipeline.systems.cross_encoder import CrossEncoderSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
 
 TEXTS = [
@@ -46,16 +46,16 @@ def saved(model, tmp_path):
 
 def settings(train=None, **tuning):
     recipe = {"epochs": 1, "batch_size": 32, "learning_rate": 3e-3, "l2": 0} | (train or {})
-    return cross_encoder.Settings(cross_encoder=tuning, train=recipe)
+    return CrossEncoderSystem.Settings(cross_encoder=tuning, train=recipe)
 
 
 def fit(encoder, task, chosen, seed=0, **runtime):
     training = Training(task.target, task.train, task.dev, {"encoder": encoder}, seed)
-    return cross_encoder.fit(chosen, training, Runtime(**runtime))
+    return CrossEncoderSystem(chosen).fit(training, Runtime(**runtime))
 
 
 def load(folder):
-    return cross_encoder.load(folder, settings(), Target("graded", 0, 5), Runtime())
+    return CrossEncoderSystem(settings()).load(folder, Target("graded", 0, 5), Runtime())
 
 
 @pytest.mark.parametrize(("binary", "metric"), [(False, "pearson"), (True, "accuracy")])
@@ -116,7 +116,7 @@ def test_a_seed_repeats_its_result_and_so_does_a_resumed_run(encoder, toy_task, 
 
 
 def test_a_saved_model_stands_alone(model, saved):
-    assert cross_encoder.scoring_needs(settings()).tables == ()
+    assert CrossEncoderSystem(settings()).scoring_needs().tables == ()
     assert {file.suffix for file in saved.rglob("*") if file.is_file()} == {".json", ".safetensors"}
     np.testing.assert_array_equal(load(saved).predict(AWKWARD, {}), model.predict(AWKWARD, {}))
 
@@ -165,4 +165,4 @@ def test_the_best_epoch_needs_dev_pairs(encoder, toy_task):
 @pytest.mark.parametrize("wrong", [{"trained_layers": 0}, {"attention_across": 0}, {"head_rate": -1}])
 def test_a_bad_setting_is_named(wrong):
     with pytest.raises(UserError, match=f"cross_encoder: {next(iter(wrong))} must be"):
-        validate(cross_encoder.Settings, {"cross_encoder": wrong}, "params.yaml")
+        validate(CrossEncoderSystem.Settings, {"cross_encoder": wrong}, "params.yaml")

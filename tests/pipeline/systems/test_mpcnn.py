@@ -14,12 +14,12 @@ from mpsim.model.training.recipe import PAPER
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems import mpcnn
 from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.systems.mpcnn import MPCNNSystem
 
 
 def settings(train=None, **architecture):
-    return mpcnn.Settings(
+    return MPCNNSystem.Settings(
         mpcnn={"per_dimension_filters": 2, "hidden_units": 12} | architecture,
         train={"epochs": 3, "batch_size": 16, "learning_rate": 0.01} | (train or {}),
     )
@@ -30,7 +30,7 @@ def training(task, seed=0):
 
 
 def scores(task, chosen, seed=0, **runtime):
-    return mpcnn.fit(chosen, training(task, seed), Runtime(**runtime)).predict(task.test, task.tables)
+    return MPCNNSystem(chosen).fit(training(task, seed), Runtime(**runtime)).predict(task.test, task.tables)
 
 
 def pairs(*texts):
@@ -105,7 +105,7 @@ def test_keeps_the_best_epoch(toy_task):
     # With the dev labels reversed, learning makes the dev score worse.
     task = replace(task, dev=Pairs(task.dev.a, task.dev.b, 5 - task.dev.gold))
     chosen = settings({"epochs": 5, "keep": "best", "learning_rate": 3e-4}, update_embeddings=True)
-    model = mpcnn.fit(chosen, training(task), Runtime(on_epoch=curve.append))
+    model = MPCNNSystem(chosen).fit(training(task), Runtime(on_epoch=curve.append))
     kept = kind_of(task.target).evaluate(model.predict(task.dev, task.tables), task.dev.gold)["pearson"]
     assert kept == max(point["dev_pearson"] for point in curve) > curve[-1]["dev_pearson"]
 
@@ -117,7 +117,7 @@ def test_divergence_is_reported(toy_task):
 
 def test_odd_sentences_get_finite_scores(toy_task):
     task = toy_task()
-    model = mpcnn.fit(settings(update_embeddings=True), training(task), Runtime())
+    model = MPCNNSystem(settings(update_embeddings=True)).fit(training(task), Runtime())
     odd = pairs(("", ""), ("", "w1"), ("w1", "w1"), ("never seen", "见 过"), ("w2 " * 2000, "w3"))
     assert np.isfinite(model.predict(odd, task.tables)).all()
     assert np.isfinite(model.predict(pairs(("", "")), task.tables)).all()
@@ -126,7 +126,7 @@ def test_odd_sentences_get_finite_scores(toy_task):
 
 def test_scores_from_several_threads(toy_task):
     task = toy_task()
-    model = mpcnn.fit(settings(), training(task), Runtime())
+    model = MPCNNSystem(settings()).fit(training(task), Runtime())
     splits = [task.train, task.test] * 8
     with ThreadPoolExecutor(4) as pool:
         for split, found in zip(splits, pool.map(lambda split: model.predict(split, task.tables), splits), strict=True):
@@ -136,17 +136,17 @@ def test_scores_from_several_threads(toy_task):
 @pytest.mark.parametrize("update", [False, True])
 def test_a_saved_model_scores_the_same(toy_task, tmp_path, update):
     task, chosen = with_tags(toy_task()), settings(inputs=["pos", "glove"], update_embeddings=update)
-    model = mpcnn.fit(chosen, training(task), Runtime())
+    model = MPCNNSystem(chosen).fit(training(task), Runtime())
     model.save(tmp_path)
-    loaded = mpcnn.load(tmp_path, chosen, task.target, Runtime())
+    loaded = MPCNNSystem(chosen).load(tmp_path, task.target, Runtime())
     np.testing.assert_array_equal(loaded.predict(task.test, task.tables), model.predict(task.test, task.tables))
     size = (tmp_path / "weights.safetensors").stat().st_size
-    assert mpcnn.estimated_bytes(chosen, training(task)) == pytest.approx(size, rel=0.1)
+    assert MPCNNSystem(chosen).estimated_bytes(training(task)) == pytest.approx(size, rel=0.1)
 
 
 def test_trained_words_keep_their_vectors_and_others_are_looked_up(toy_task):
     task = toy_task()
-    model = mpcnn.fit(settings(update_embeddings=True), training(task), Runtime())
+    model = MPCNNSystem(settings(update_embeddings=True)).fit(training(task), Runtime())
     other = {"glove": EmbeddingTable({"w1": 0, "new": 1}, np.ones((2, 8), np.float32), "other vectors")}
     probe = pairs(("W1 w2 w3", "w1 w4 w5"), ("new w2 w3", "w1 w4 w5"))
     before, after = model.predict(probe, task.tables), model.predict(probe, other)
@@ -156,15 +156,15 @@ def test_trained_words_keep_their_vectors_and_others_are_looked_up(toy_task):
 
 def test_load_refuses_files_that_do_not_fit(toy_task, tmp_path):
     task = toy_task()
-    mpcnn.fit(settings(), training(task), Runtime()).save(tmp_path)
+    MPCNNSystem(settings()).fit(training(task), Runtime()).save(tmp_path)
     with pytest.raises(ValueError, match="doesn't fit"):
-        mpcnn.load(tmp_path, settings(hidden_units=5), task.target, Runtime())
+        MPCNNSystem(settings(hidden_units=5)).load(tmp_path, task.target, Runtime())
     (tmp_path / "weights.safetensors").write_bytes(b"cut off")
     with pytest.raises(ValueError, match="damaged"):
-        mpcnn.load(tmp_path, settings(), task.target, Runtime())
+        MPCNNSystem(settings()).load(tmp_path, task.target, Runtime())
     (tmp_path / "network.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(ValueError, match="newer mpsim"):
-        mpcnn.load(tmp_path, settings(), task.target, Runtime())
+        MPCNNSystem(settings()).load(tmp_path, task.target, Runtime())
 
 
 def test_mistakes_get_a_remedy(toy_task):
@@ -173,7 +173,7 @@ def test_mistakes_get_a_remedy(toy_task):
         scores(task, settings(holistic_filters=5))
     with pytest.raises(UserError, match="needs dev pairs"):
         scores(replace(task, dev=None), settings({"keep": "best"}))
-    model = mpcnn.fit(settings(inputs=["glove", "pos"]), training(task), Runtime())
+    model = MPCNNSystem(settings(inputs=["glove", "pos"])).fit(training(task), Runtime())
     with pytest.raises(UserError, match="no tagger ran"):
         model.predict(pairs(("w1", "w2")), task.tables)
     with pytest.raises(UserError, match="11 dimensions"):

@@ -8,9 +8,11 @@ import pytest
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.systems import doc2vec_mlp, find_system, twin_rnn
-from mpsim.pipeline.systems.common.neural import NeuralModel
+from mpsim.pipeline.systems.common.word_network import WordNetworkModel
+from mpsim.pipeline.systems.doc2vec_mlp import Doc2VecSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.systems.twin_rnn import TwinRNNSystem
 
 TWIN = {"hidden_units": 12, "maxout_units": 12}
 DOC2VEC = {"dim": 32, "doc2vec_epochs": 5, "hidden_layers": [24, 12], "dropout": 0.1}
@@ -26,7 +28,7 @@ OURS, PAPERS = ["twin-ours", "doc2vec-ours"], ["twin-paper", "doc2vec-paper"]
 
 def chosen(variant, epochs=2):
     name, section = VARIANTS[variant]
-    system = find_system(name)
+    system = find_system(name).cls
     return system, system.Settings(**{name: section}, train={"epochs": epochs, "learning_rate": 0.01})
 
 
@@ -36,7 +38,7 @@ def training(task, seed=0):
 
 def fitted(variant, task, epochs=2, seed=0):
     system, settings = chosen(variant, epochs)
-    return system.fit(settings, training(task, seed), Runtime())
+    return system(settings).fit(training(task, seed), Runtime())
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -88,28 +90,28 @@ def test_a_saved_model_scores_the_same(toy_task, tmp_path, variant, binary):
     task, (system, settings) = toy_task(binary=binary), chosen(variant)
     model = fitted(variant, task)
     model.save(tmp_path)
-    loaded = system.load(tmp_path, settings, task.target, Runtime())
+    loaded = system(settings).load(tmp_path, task.target, Runtime())
     np.testing.assert_array_equal(loaded.predict(task.test, task.tables), model.predict(task.test, task.tables))
     assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
     size = sum(file.stat().st_size for file in tmp_path.glob("*.safetensors"))
-    assert system.estimated_bytes(settings, training(task)) == pytest.approx(size, rel=0.25)
+    assert system(settings).estimated_bytes(training(task)) == pytest.approx(size, rel=0.25)
 
 
 def test_the_twins_can_learn_from_a_sample(toy_task, monkeypatch):
-    monkeypatch.setattr(NeuralModel, "fit", lambda blueprint, recipe, drawn, runtime: drawn)
-    task, settings = toy_task(), twin_rnn.Settings(twin_rnn={"train_pairs": 20, "dev_pairs": 10})
-    drawn = twin_rnn.fit(settings, training(task), Runtime())
+    monkeypatch.setattr(WordNetworkModel, "fit", lambda blueprint, recipe, drawn, runtime: drawn)
+    task, settings = toy_task(), TwinRNNSystem.Settings(twin_rnn={"train_pairs": 20, "dev_pairs": 10})
+    drawn = TwinRNNSystem(settings).fit(training(task), Runtime())
     for sample, whole, count in ((drawn.train, task.train, 20), (drawn.dev, task.dev, 10)):
         rows = [set(zip(pairs.a, pairs.b, pairs.gold, strict=True)) for pairs in (sample, whole)]
         assert len(sample) == len(rows[0] & rows[1]) == count
-    small = twin_rnn.fit(settings, training(toy_task(pairs=12, dev=False)), Runtime())
+    small = TwinRNNSystem(settings).fit(training(toy_task(pairs=12, dev=False)), Runtime())
     assert (len(small.train), small.dev) == (12, None)
 
 
 def test_doc2vec_learns_from_the_training_sentences_only(toy_task):
     task, (_, settings) = toy_task(), chosen("doc2vec-ours")
     with_dev, without = (
-        doc2vec_mlp.fit(settings, replace(training(task), dev=dev, tables={}), Runtime()).predict(task.test, {})
+        Doc2VecSystem(settings).fit(replace(training(task), dev=dev, tables={}), Runtime()).predict(task.test, {})
         for dev in (task.dev, None)
     )
     np.testing.assert_allclose(with_dev, without, atol=1e-4)

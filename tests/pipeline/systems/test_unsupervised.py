@@ -15,14 +15,15 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.systems import aligner, cosine
+from mpsim.pipeline.systems.aligner import AlignerSystem
 from mpsim.pipeline.systems.common.measure import MeasureModel
+from mpsim.pipeline.systems.cosine import CosineSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
 
 VARIANTS = {
-    "cosine": (cosine, cosine.Settings()),
-    "best_match": (aligner, aligner.Settings()),
-    "cross": (aligner, aligner.Settings(aligner={"alignment": "cross"})),
+    "cosine": (CosineSystem, CosineSystem.Settings()),
+    "best_match": (AlignerSystem, AlignerSystem.Settings()),
+    "cross": (AlignerSystem, AlignerSystem.Settings(aligner={"alignment": "cross"})),
 }
 every_variant = pytest.mark.parametrize("variant", VARIANTS)
 
@@ -44,7 +45,7 @@ def sentences(draw, min_size=0):
 
 def fit(variant, task):
     system, settings = VARIANTS[variant]
-    return system.fit(settings, Training(task.target, task.train, task.dev, task.tables, 0), Runtime())
+    return system(settings).fit(Training(task.target, task.train, task.dev, task.tables, 0), Runtime())
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +89,7 @@ def test_a_model_survives_saving_and_loading(toy_task, tmp_path, variant, binary
     task, (system, settings) = toy_task(binary=binary), VARIANTS[variant]
     model = fit(variant, task)
     model.save(tmp_path)
-    loaded = system.load(tmp_path, settings, task.target, Runtime())
+    loaded = system(settings).load(tmp_path, task.target, Runtime())
     np.testing.assert_array_equal(loaded.predict(task.test, task.tables), model.predict(task.test, task.tables))
 
 
@@ -99,7 +100,7 @@ def test_an_unreadable_file_is_named(toy_task, tmp_path, name, content, message)
     fit("best_match", task).save(tmp_path)
     (tmp_path / name).write_text(content)
     with pytest.raises(UserError, match=f"{name}.* {message}"):
-        aligner.load(tmp_path, aligner.Settings(), task.target, Runtime())
+        AlignerSystem(AlignerSystem.Settings()).load(tmp_path, task.target, Runtime())
 
 
 @every_variant
@@ -128,13 +129,14 @@ import sys, numpy as np
 from mpsim.model.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems import aligner, cosine
+from mpsim.pipeline.systems.aligner import AlignerSystem
+from mpsim.pipeline.systems.cosine import CosineSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
 
 pairs = Pairs([Sentence("a", ("a",))], [Sentence("b", ("b",))], np.ones(1))
 training = Training(Target("binary"), pairs, None, {"glove": EmbeddingTable({}, np.ones((0, 4)), "")}, 0)
 for system in (aligner, cosine):
-    system.fit(system.Settings(), training, Runtime())
+    system(system.Settings()).fit(training, Runtime())
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

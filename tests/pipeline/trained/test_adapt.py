@@ -1,10 +1,11 @@
 from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trained.adapt import adaptations
 from mpsim.pipeline.workspace.params import Params
 
 
 def changes(task, system, overrides=None):
-    settings = flatten(Params().settings(system, "", overrides))
+    settings = flatten(Params().settings(find_system(system), "", overrides))
     return {change.key: change.value for change in adaptations(task, settings, given=set())}
 
 

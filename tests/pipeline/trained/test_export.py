@@ -10,9 +10,11 @@ from mpsim.pipeline import UserError, load
 from mpsim.pipeline.data.task import Fold
 from mpsim.pipeline.embeddings.settings import STAGES
 from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
-from mpsim.pipeline.trial.record import Record, Result
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.result import Result
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import load_params
@@ -54,9 +56,9 @@ def workspace(tmp_path_factory):
 def recorded(workspace, seed, keep=False, fold=None, pruned=False, system="mpcnn", overrides=None):
     """Run and record a trial as a sweep would."""
     task = load_task(workspace, "mine")
-    settings = load_params(workspace.params).settings(system, "mine", overrides)
-    trial = plan_trial(system, settings, task, seed=seed, fold=fold, final=fold is None)
-    result, fitted = run_trial(trial, task, Runtime())
+    settings = load_params(workspace.params).settings(find_system(system), "mine", overrides)
+    trial = plan_trial(find_system(system), settings, task, seed=seed, fold=fold, final=fold is None)
+    result, fitted = run_trial(find_system(system).build(settings), trial, task, Runtime())
     record = Record(
         trial=trial,
         result=Result(outcome="pruned") if pruned else result,
@@ -115,7 +117,7 @@ def test_weights_that_score_otherwise_are_not_trusted(workspace, tmp_path):
 
 def test_after_a_change_of_code_only_kept_weights_are_still_that_trial(workspace, tmp_path, monkeypatch):
     (kept, _), (lost, _) = recorded(workspace, 5, keep=True), recorded(workspace, 6)
-    monkeypatch.setattr("mpsim.pipeline.trial.trial.code_digest", lambda system: "edited")
+    monkeypatch.setattr("mpsim.pipeline.systems.mpcnn.MPCNNSystem.version", "another")
     assert "Using the weights" in export(kept, tmp_path / "kept")
     with pytest.raises(UserError, match=f"recorded: the code.*mpsim rerun {lost}"):
         export(lost, tmp_path / "lost")

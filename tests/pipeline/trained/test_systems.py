@@ -10,7 +10,7 @@ from tiny_encoder import tiny_encoder
 from mpsim.pipeline import UserError, load
 from mpsim.pipeline.data.corpora.sample_model import SAMPLE
 from mpsim.pipeline.data.reading import ReadOptions, read_pairs
-from mpsim.pipeline.systems import SYSTEMS
+from mpsim.pipeline.systems.registry import BUILT_IN
 from mpsim.pipeline.trained import train as training
 
 ROWS = overlapping(40, seed=0)
@@ -56,7 +56,7 @@ def train(tmp_path, monkeypatch, empty_cache):
     return train
 
 
-@pytest.mark.parametrize("case", sorted({*SYSTEMS, *CASES}))
+@pytest.mark.parametrize("case", sorted({*BUILT_IN, *CASES}))
 def test_a_system_scores_the_same_after_saving_and_in_a_bundle(train, case, tmp_path, empty_cache):
     expected = train(case.partition("-")[0], CASES[case])
     assert len(set(expected.expected)) > len(PAIRS) / 2

@@ -1,26 +1,27 @@
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold
 from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trial.run import run_trial
-from mpsim.pipeline.trial.trial import Trial, code_digest, plan_trial
+from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.params import load_params
 
 SMALL = {"mpcnn.per_dimension_filters": 2, "mpcnn.hidden_units": 8, "train.epochs": 2, "train.batch_size": 16}
 
 
 def plan(task, overrides=None, seed=1, **options):
-    settings = load_params(None).settings("mpcnn", task.name, SMALL | (overrides or {}))
-    return plan_trial("mpcnn", settings, task, seed=seed, **options)
+    settings = load_params(None).settings(find_system("mpcnn"), task.name, SMALL | (overrides or {}))
+    return plan_trial(find_system("mpcnn"), settings, task, seed=seed, **options)
+
+
+def run(trial, task):
+    return run_trial(find_system("mpcnn").build(trial.settings), trial, task, Runtime())
 
 
 def test_all_that_can_change_a_result_changes_the_id(toy_task):
@@ -59,22 +60,6 @@ def test_a_stored_trial_keeps_its_id():
     assert Trial.model_validate_json(stored).id == "8f991e41f6f6fddd"
 
 
-def test_edited_model_code_changes_the_digest_and_a_comment_does_not(tmp_path):
-    for folder in ("model", "pipeline"):
-        shutil.copytree(
-            PACKAGE_ROOT / folder, tmp_path / "clone" / folder, ignore=shutil.ignore_patterns("__pycache__")
-        )
-
-    def digest_after(line):
-        with (tmp_path / "clone" / "model" / "losses.py").open("a") as file:
-            file.write(line)
-        script = "from clone.pipeline.trial.trial import code_digest; print(code_digest('mpcnn'))"
-        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip()
-
-    assert digest_after("# a remark\n") == code_digest("mpcnn")
-    assert digest_after("MARGIN = 2\n") != code_digest("mpcnn")
-
-
 def test_a_misspelt_table_is_refused(toy_task):
     with pytest.raises(UserError, match="Did you mean 'glove'"):
         plan(toy_task(), {"mpcnn.inputs": ["glvoe"]})
@@ -90,8 +75,8 @@ def test_folds_part_the_training_pairs_and_share_their_labels(toy_task):
 
 def test_only_a_final_trial_sees_the_test_pairs_and_they_change_nothing(toy_task):
     task = toy_task()
-    tuning, _ = run_trial(plan(task), task, Runtime())
-    final, _ = run_trial(plan(task, final=True), task, Runtime())
+    tuning, _ = run(plan(task), task)
+    final, _ = run(plan(task, final=True), task)
     assert (set(tuning.metrics), set(final.metrics)) == ({"dev"}, {"dev", "test"})
     assert final.predictions["dev"] == tuning.predictions["dev"]
     assert [point["epoch"] for point in final.curve] == [1, 2]
@@ -99,11 +84,11 @@ def test_only_a_final_trial_sees_the_test_pairs_and_they_change_nothing(toy_task
 
 def test_divergence_is_an_outcome(toy_task):
     task = toy_task()
-    result, fitted = run_trial(plan(task, {"train.optimizer": "sgd", "train.learning_rate": 1e30}), task, Runtime())
+    result, fitted = run(plan(task, {"train.optimizer": "sgd", "train.learning_rate": 1e30}), task)
     assert (result.outcome, result.metrics, fitted) == ("diverged", {}, None)
 
 
 def test_a_lack_of_memory_is_an_outcome(toy_task):
     task = toy_task()
-    result, _ = run_trial(plan(task, {"mpcnn.hidden_units": 10**12}), task, Runtime())
+    result, _ = run(plan(task, {"mpcnn.hidden_units": 10**12}), task)
     assert result.outcome == "out_of_memory"

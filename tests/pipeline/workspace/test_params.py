@@ -3,7 +3,7 @@ import pytest
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import flatten, read_yaml
-from mpsim.pipeline.systems import SYSTEMS
+from mpsim.pipeline.systems.registry import BUILT_IN, find_system
 from mpsim.pipeline.workspace.params import load_params, own_recipe, parse_assignments
 
 SHIPPED = PACKAGE_ROOT / "params.yaml"
@@ -20,40 +20,44 @@ def params_from(tmp_path):
 
 def test_the_shipped_file_spells_out_every_default():
     written, defaults = read_yaml(SHIPPED), load_params(None)
-    expected = defaults.settings("mpcnn", "any") | defaults.model_dump(mode="json", include={"download", "embeddings"})
+    expected = defaults.settings(find_system("mpcnn"), "any") | defaults.model_dump(
+        mode="json", include={"download", "embeddings"}
+    )
     assert {section: written[section] for section in expected} == expected
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("system", BUILT_IN)
 def test_the_shipped_file_spells_out_a_systems_defaults(system):
     written = read_yaml(SHIPPED)
-    assert written[system] == load_params(None).settings(system, "any")[system]
+    assert written[system] == load_params(None).settings(find_system(system), "any")[system]
     assert written["tuned"].get(system, {}).get("all", {}) == own_recipe(system)
 
 
 def test_a_systems_own_recipe_lies_over_the_base_and_under_what_is_tuned(params_from):
     own = own_recipe("cross_encoder")["train"]["learning_rate"]
     base = "train: {learning_rate: 0.5, swap: false}\n"
-    assert params_from(base).settings("cross_encoder", "t")["train"]["learning_rate"] == own
+    assert params_from(base).settings(find_system("cross_encoder"), "t")["train"]["learning_rate"] == own
     assert f"tuned.cross_encoder.all makes it {own}" in " ".join(
-        params_from(base).without_effect("cross_encoder", ["t"])
+        params_from(base).without_effect(find_system("cross_encoder"), ["t"])
     )
     params = params_from(base + "tuned: {cross_encoder: {all: {train.learning_rate: 2}, t: {train.learning_rate: 3}}}")
-    assert [params.settings("cross_encoder", task)["train"]["learning_rate"] for task in ("t", "other")] == [3, 2]
+    assert [
+        params.settings(find_system("cross_encoder"), task)["train"]["learning_rate"] for task in ("t", "other")
+    ] == [3, 2]
 
 
 def test_overrides_lie_over_tuned_values_and_those_over_the_base(params_from):
     params = params_from(
         "train: {epochs: 2, l2: 1e-2, batch_size: 5}\ntuned: {mpcnn: {t: {train.epochs: 3, train.l2: 0}}}"
     )
-    train = params.settings("mpcnn", "t", {"train.epochs": 4})["train"]
+    train = params.settings(find_system("mpcnn"), "t", {"train.epochs": 4})["train"]
     assert (train["epochs"], train["l2"], train["batch_size"]) == (4, 0, 5)
-    assert params.settings("mpcnn", "other")["train"]["l2"] == 0.01
+    assert params.settings(find_system("mpcnn"), "other")["train"]["l2"] == 0.01
 
 
 def test_the_paper_recipe_replaces_tuned_values_but_not_overrides():
     overrides = {"train.recipe": "paper", "train.learning_rate": 0.02}
-    train = load_params(SHIPPED).settings("mpcnn", "msrvid", overrides)["train"]
+    train = load_params(SHIPPED).settings(find_system("mpcnn"), "msrvid", overrides)["train"]
     assert (train["optimizer"], train["batch_size"], train["l2"], train["learning_rate"]) == ("sgd", 1, 1e-4, 0.02)
 
 
@@ -87,17 +91,17 @@ def test_a_mistake_is_named(params_from, text, message):
     ],
 )
 def test_a_setting_without_effect_gets_a_warning(params_from, text, warning):
-    assert warning in " ".join(params_from(text).without_effect("mpcnn", ["t"]))
+    assert warning in " ".join(params_from(text).without_effect(find_system("mpcnn"), ["t"]))
 
 
 def test_the_shipped_settings_get_no_warning():
     params = load_params(SHIPPED)
-    assert not [text for system in SYSTEMS for text in params.without_effect(system, list(params.tasks))]
+    assert not [text for system in BUILT_IN for text in params.without_effect(find_system(system), list(params.tasks))]
 
 
 def test_assignments_are_yaml():
     overrides = parse_assignments(["train.l2=1e-5", "mpcnn.inputs=[glove, pos]"])
-    settings = flatten(load_params(None, overrides).settings("mpcnn", "any"))
+    settings = flatten(load_params(None, overrides).settings(find_system("mpcnn"), "any"))
     assert (settings["train.l2"], settings["mpcnn.inputs"]) == (1e-5, ["glove", "pos"])
     with pytest.raises(UserError, match="KEY=VALUE"):
         parse_assignments(["epochs"])

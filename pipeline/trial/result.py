@@ -1,9 +1,11 @@
-"""What a model costs to train, to use and to keep."""
+"""What a trial gives: its outcome, its scores, and what its model costs to train, to use and to keep."""
 
 import tempfile
 import time
 from pathlib import Path
+from typing import Literal
 
+from mpsim.model.tasks.calibration import Calibration
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.systems.interface import Model, Runtime
 
@@ -16,8 +18,27 @@ class Cost(Strict):
     model_bytes: int
 
 
+Outcome = Literal["finished", "pruned", "diverged", "out_of_memory"]
+
+
+class Result(Strict):
+    """`metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`.
+
+    Where the test pairs come in tracks, `metrics` has `test-NAME` for each, and `test` is their mean.
+    """
+
+    outcome: Outcome
+    curve: list[dict[str, float]] = []
+    metrics: dict[str, dict[str, float]] = {}
+    predictions: dict[str, list[float]] = {}
+    calibration: Calibration | None = None
+    seconds: float = 0.0
+    cost: Cost | None = None
+    problem: str | None = None
+
+
 class Meter:
-    """On a CPU it counts this process's time on all its cores, which other work on the machine hardly changes."""
+    """Measures a `Cost`. On a CPU it counts this process's time on all its cores, which other work hardly changes."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._clock = time.process_time if runtime.device == "cpu" else time.perf_counter

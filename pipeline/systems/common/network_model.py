@@ -1,0 +1,48 @@
+"""The one way in which a PyTorch network is trained and scores pairs."""
+
+import threading
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.batching import Batches
+from mpsim.model.training.loop import Trainer, predict, train
+from mpsim.model.training.network import Network
+from mpsim.model.training.recipe import Recipe
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+
+from ..interface import Runtime, Training
+
+
+class NetworkModel(ABC):
+    """A network as a `Model`. A subclass says how pairs become its batches, and how it is saved."""
+
+    def __init__(self, network: Network, target: Target, runtime: Runtime) -> None:
+        self._network, self._target, self._runtime = network, target, runtime
+        self._scoring = threading.Lock()  # the kernels reuse their buffers, and servers call from threads
+
+    @abstractmethod
+    def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> Batches: ...
+
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
+        batches = self._batches(pairs, tables)
+        with self._scoring:
+            return predict(self._network, batches, self._target, self._runtime.threads)
+
+    def _train(self, batches: Batches, recipe: Recipe, training: Training) -> None:
+        dev, runtime = training.dev, self._runtime
+        if recipe.keep == "best" and not dev:
+            raise UserError("train.keep: 'best' needs dev pairs to choose an epoch by. Add some, or set it to 'last'.")
+
+        def dev_metrics() -> dict[str, float]:
+            assert dev is not None
+            return kind_of(self._target).evaluate(self.predict(dev, training.tables), dev.gold)
+
+        trainer = Trainer(self._network, batches, training.train.gold, self._target, recipe)
+        judge = dev_metrics if dev else None
+        train(trainer, training.seed, runtime.threads, judge, runtime.checkpoint, runtime.on_progress, runtime.on_epoch)

@@ -1,0 +1,45 @@
+"""The base of systems that train a PyTorch network on word vectors. Importing it does not import torch."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.recipe import Recipe
+from mpsim.pipeline.core.validation import Strict
+
+from ..interface import Model, Needs, Runtime, System, Training
+from .inputs import Inputs
+
+if TYPE_CHECKING:
+    import torch
+
+    from mpsim.model.training.network import Network
+
+
+class NetworkSystem(System):
+    """A subclass builds its `network`, and gets training by the `train` section, checkpoints, GPUs and saving."""
+
+    class Settings(Strict):
+        train: Recipe = Recipe()
+
+    def inputs(self) -> Inputs:
+        """The vectors that the network reads."""
+        return Inputs(["glove"])
+
+    @abstractmethod
+    def network(self, dim: int, target: Target, device: "torch.device") -> "Network":
+        """A new network for vectors of `dim` dimensions. The caller seeds torch, and moves it to `device`."""
+
+    def needs(self) -> Needs:
+        return Needs(tuple(self.inputs().names))
+
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        from .word_network import WordNetworkModel
+
+        return WordNetworkModel.fit(self, training, runtime)
+
+    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
+        from .word_network import WordNetworkModel
+
+        return WordNetworkModel.load(self, folder, target, runtime)

@@ -1,0 +1,57 @@
+"""The part of a trial's id that stands for code.
+
+A release that computes the same keeps every id, and edited code never returns old results. So each system declares a
+`version` of its behaviour, and vouched.json lists the source files that were shown to behave so. While every file that
+a trial reaches is as listed, the version alone enters its id. Any other file adds its digest.
+"""
+
+import inspect
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.source_digest import file_digests, imported_files
+from mpsim.pipeline.systems.registry import SystemSpec
+
+VOUCHED = Path(__file__).with_name("vouched.json")
+# Each setting that a later release added to a system, by dotted key, with the value at which the system computes as
+# before. At that value it stays out of a trial, which thus keeps its id.
+ADDED_SETTINGS: dict[str, Any] = {}
+
+_RUNNER = Path(__file__).with_name("run.py")
+
+
+@dataclass(frozen=True)
+class Code:
+    """A `version`, the `files` that implement it, and the digests of those that nobody has vouched for."""
+
+    version: str
+    files: frozenset[Path]
+    edited: Mapping[str, str]
+
+    @property
+    def digest(self) -> str:
+        return value_digest([self.version, self.edited]) if self.edited else self.version
+
+
+@lru_cache(maxsize=64)  # by the spec object, so that each new plan looks at the files again
+def system_code(system: SystemSpec) -> Code:
+    """The system, all that it imports, and the code that splits its data and scores its results."""
+    return _code(system.cls.version, [Path(inspect.getfile(system.cls)), _RUNNER])
+
+
+@lru_cache(maxsize=64)
+def vector_code(system: SystemSpec, embeddings: frozenset[type[Any]]) -> Code:
+    """The code of these classes of embedding, which compute vectors during the system's trials."""
+    version = "+".join(sorted(each.version for each in embeddings))
+    return _code(version, (Path(inspect.getfile(each)) for each in embeddings))
+
+
+def _code(version: str, starts: Iterable[Path]) -> Code:
+    files, vouched = imported_files(*starts), json.loads(VOUCHED.read_bytes())
+    edited = {name: digest for name, digest in file_digests(files).items() if vouched.get(name) != digest}
+    return Code(version, frozenset(files), edited)
