@@ -7,7 +7,7 @@ INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt --edit
 # DVC's stages call whichever `mpsim` is on the path.
 RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
 
-.PHONY: help install demo reproduce transformers ui test lint
+.PHONY: help install demo reproduce transformers ui test test-quick lint vouch
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,12 @@ ui: install ## Browse the recorded trials in MLflow
 
 test: $(WITH_TRANSFORMERS) ## Run the tests
 	@$(RUN) pytest --numprocesses 2 --dist loadfile
+
+test-quick: $(WITH_TRANSFORMERS) ## Run the tests that need no Ray or DVC, and are quick
+	@$(RUN) pytest --numprocesses 2 --dist loadfile -m 'not slow'
+
+vouch: $(WITH_TRANSFORMERS) ## After an edit that changes no result: show so, and keep every trial's id
+	@$(RUN) python scripts/vouch.py
 
 # mypy needs the checkout under the name that it installs as.
 lint: $(WITH_TRANSFORMERS) ## Run ruff, mypy and import-linter

@@ -16,6 +16,7 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
 from mpsim.pipeline.systems.cross_encoder import CrossEncoderSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.systems.registry import load_weights
 
 TEXTS = [
     ("w1 w2", "w1 w3"),
@@ -55,7 +56,7 @@ def fit(encoder, task, chosen, seed=0, **runtime):
 
 
 def load(folder):
-    return CrossEncoderSystem(settings()).load(folder, Target("graded", 0, 5), Runtime())
+    return load_weights(CrossEncoderSystem(settings()), folder, Target("graded", 0, 5), Runtime())
 
 
 @pytest.mark.parametrize(("binary", "metric"), [(False, "pearson"), (True, "accuracy")])
@@ -132,7 +133,7 @@ def test_a_saved_model_stands_alone(model, saved):
 )
 def test_damaged_weights_are_refused(saved, damage, message):
     damage(saved / "head.safetensors")
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(UserError, match=message):
         load(saved)
 
 

@@ -16,6 +16,7 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.mpcnn import MPCNNSystem
+from mpsim.pipeline.systems.registry import load_weights
 
 
 def settings(train=None, **architecture):
@@ -93,11 +94,11 @@ def test_resuming_gives_the_unbroken_result(toy_task, tmp_path, monkeypatch, kee
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_a_damaged_checkpoint_means_training_again(toy_task, tmp_path):
+def test_a_damaged_checkpoint_means_training_again(toy_task, tmp_path, caplog):
     task, path = toy_task(), tmp_path / "rolling"
     path.write_bytes(b"cut off")
-    with pytest.warns(UserWarning, match="starts again"):
-        np.testing.assert_array_equal(scores(task, settings(), checkpoint=path), scores(task, settings()))
+    np.testing.assert_array_equal(scores(task, settings(), checkpoint=path), scores(task, settings()))
+    assert "starts again" in caplog.text
 
 
 def test_keeps_the_best_epoch(toy_task):
@@ -157,14 +158,14 @@ def test_trained_words_keep_their_vectors_and_others_are_looked_up(toy_task):
 def test_load_refuses_files_that_do_not_fit(toy_task, tmp_path):
     task = toy_task()
     MPCNNSystem(settings()).fit(training(task), Runtime()).save(tmp_path)
-    with pytest.raises(ValueError, match="doesn't fit"):
-        MPCNNSystem(settings(hidden_units=5)).load(tmp_path, task.target, Runtime())
+    with pytest.raises(UserError, match="doesn't fit"):
+        load_weights(MPCNNSystem(settings(hidden_units=5)), tmp_path, task.target, Runtime())
     (tmp_path / "weights.safetensors").write_bytes(b"cut off")
-    with pytest.raises(ValueError, match="damaged"):
-        MPCNNSystem(settings()).load(tmp_path, task.target, Runtime())
+    with pytest.raises(UserError, match="damaged"):
+        load_weights(MPCNNSystem(settings()), tmp_path, task.target, Runtime())
     (tmp_path / "network.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match="newer mpsim"):
-        MPCNNSystem(settings()).load(tmp_path, task.target, Runtime())
+    with pytest.raises(UserError, match="newer mpsim"):
+        load_weights(MPCNNSystem(settings()), tmp_path, task.target, Runtime())
 
 
 def test_mistakes_get_a_remedy(toy_task):

@@ -126,7 +126,7 @@ def test_the_line_is_fitted_on_a_sample_that_holds_even_a_rare_class():
 def test_word_vectors_need_no_torch():
     code = """
 import sys, numpy as np
-from mpsim.model.target import Target
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.aligner import AlignerSystem
@@ -135,7 +135,7 @@ from mpsim.pipeline.systems.interface import Runtime, Training
 
 pairs = Pairs([Sentence("a", ("a",))], [Sentence("b", ("b",))], np.ones(1))
 training = Training(Target("binary"), pairs, None, {"glove": EmbeddingTable({}, np.ones((0, 4)), "")}, 0)
-for system in (aligner, cosine):
+for system in (AlignerSystem, CosineSystem):
     system(system.Settings()).fit(training, Runtime())
 sys.exit("torch" in sys.modules)
 """

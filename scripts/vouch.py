@@ -1,0 +1,114 @@
+"""Show that edited source computes what it did before, and then list it in vouched.json: trials keep their ids.
+
+Each case of tests/release/cases.yaml whose code reaches an edited file runs again, and must give its golden id and
+predictions. A case whose system has declared a new version gets new ones instead.
+"""
+
+import json
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.source_digest import file_digests
+from mpsim.pipeline.core.validation import flatten, read_yaml
+from mpsim.pipeline.data.task import Fold
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trial.identity import VOUCHED, system_code, vector_code
+from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.trial import computing_classes, plan_trial
+from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.prepared import load_task
+
+RELEASE = PACKAGE_ROOT / "tests" / "release"
+GOLDEN = RELEASE / "golden.json"
+TOLERANCE = 1e-4  # other CPUs and kernels round differently, by under a tenth of this
+
+
+class Case:
+    """A small trial on the released workspace."""
+
+    def __init__(self, workspace: Workspace, keys: dict[str, Any]) -> None:
+        self.system, self.task = find_system(keys["system"]), load_task(workspace, keys["task"])
+        settings = load_params(workspace.params).settings(self.system, keys["task"], keys.get("set"))
+        fold = Fold(index=keys["fold"][0], count=keys["fold"][1]) if "fold" in keys else None
+        seed, final = keys.get("seed", 1), keys.get("final", True)
+        self.trial = plan_trial(self.system, settings, self.task, seed=seed, fold=fold, final=final)
+        self.code = {"code": system_code(self.system)}
+        if computed := computing_classes(self.task, self.system.build(settings).needs().tables):
+            self.code["vector_code"] = vector_code(self.system, computed)
+        self.versions = {part: code.version for part, code in self.code.items()}
+
+    @property
+    def vouched_id(self) -> str:
+        """The trial's id once its code is vouched for."""
+        inputs = {name: self.versions.get(name, digest) for name, digest in self.trial.inputs.items()}
+        return self.trial.model_copy(update={"code": self.versions["code"], "inputs": inputs}).id
+
+    def run(self) -> dict[str, Any]:
+        result, _ = run_trial(self.system.build(self.trial.settings), self.trial, self.task, Runtime())
+        curve = [round(point["train_loss"], 6) for point in result.curve]
+        metrics = {name: round(value, 6) for name, value in flatten(result.metrics).items()}
+        return {**result.predictions, "curve": curve, "metrics": metrics}
+
+    def departures(self, golden: dict[str, Any]) -> Iterator[str]:
+        if self.vouched_id != golden["trial_id"]:
+            yield "its id has changed. If a setting is new, list it in ADDED_SETTINGS of pipeline/trial/identity.py"
+        yield from _differences(self.run(), golden["values"])
+        if self.system.name == "mpcnn":
+            from mpsim.model.mpcnn import build, plain
+
+            with patch.object(build, "_cpu_form", lambda: plain.MPCNN):  # which is what a GPU runs
+                yield from (f"{text} on the plain model" for text in _differences(self.run(), golden["values"]))
+
+
+def _differences(values: dict[str, Any], golden: dict[str, Any]) -> Iterator[str]:
+    now = flatten(values)
+    for name, expected in flatten(golden).items():
+        if name not in now or np.shape(now[name]) != np.shape(expected):
+            yield f"{name} is missing, or has another length"
+        elif not (gap := np.abs(np.subtract(now[name], expected)).max(initial=0)) <= TOLERANCE:
+            yield f"{name} differs by {gap:.2g}"
+
+
+def unpack_release(folder: Path) -> Workspace:
+    with tarfile.open(RELEASE / "workspace.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return Workspace(folder)
+
+
+def vouch(workspace: Workspace) -> str:
+    cases = {name: Case(workspace, keys) for name, keys in read_yaml(RELEASE / "cases.yaml").items()}
+    golden, listed = json.loads(GOLDEN.read_bytes()), json.loads(VOUCHED.read_bytes())
+    digests = file_digests({file for case in cases.values() for code in case.code.values() for file in code.files})
+    edited = {name for name, digest in digests.items() if listed.get(name) != digest}
+    problems, renewed = [], 0
+    for name, case in cases.items():
+        if any(golden.get(name, {}).get(part) != version for part, version in case.versions.items()):
+            golden[name] = {"trial_id": case.vouched_id, **case.versions, "values": case.run()}
+            renewed += 1
+        elif any(edited.intersection(code.edited) for code in case.code.values()):
+            problems += [f"\n  {name}: {text}" for text in list(case.departures(golden[name]))[:1]]
+    if problems:
+        sys.exit(
+            f"Nothing was vouched for, because results have changed:{''.join(problems)}\n"
+            "If that is meant, give each of these systems a new `version`, and run this again. Its trials will rerun."
+        )
+    lines = (f"{json.dumps(name)}: {json.dumps(golden[name])}" for name in cases)
+    write_text(GOLDEN, "{\n" + ",\n".join(lines) + "\n}\n")
+    write_text(VOUCHED, json.dumps(digests, indent=1) + "\n")
+    return f"Vouched for {len(edited)} edited file(s). {renewed} case(s) have new golden predictions."
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        print(vouch(unpack_release(Path(scratch))))
