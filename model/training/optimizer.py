@@ -39,7 +39,8 @@ class Optimizer:
 
     def update(self, name: str, rate: float, steps_done: int) -> None:
         value, _, l2 = self.weights[name]
-        assert value.grad is not None
+        if value.grad is None:  # a step need not reach every weight, as when a layer is dropped at random
+            return
         values, gradients = [value], [value.grad.contiguous()]
         fused = value.device.type in ("cpu", "cuda")
         if name not in self.moments:

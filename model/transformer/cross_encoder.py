@@ -1,6 +1,6 @@
 """A transformer that reads both sentences as one text, and a head that scores them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..tasks.losses import Loss
 from ..tasks.target import Target
 from ..training.batching import Indices
 from ..training.network import Network
-from ..training.optimizer import Optimizer, Weight
+from ..training.optimizer import Weight
 from ..training.recipe import Recipe
 from .fine_tuning import FineTuning
 from .token_reader import TokenReader, Tokens, by_length
@@ -107,17 +107,6 @@ class CrossEncoder(Network):
             for name, value in self.named_parameters()
             if value.requires_grad
         }
-
-    def optimizer(self, weights: Mapping[str, Weight], recipe: Recipe) -> Optimizer:
-        return _SkippingUnused(weights, recipe)
-
-
-class _SkippingUnused(Optimizer):
-    """Some transformers have weights that a step doesn't reach, such as those of a layer dropped at random."""
-
-    def update(self, name: str, rate: float, steps_done: int) -> None:
-        if self.weights[name].value.grad is not None:
-            super().update(name, rate, steps_done)
 
 
 def _side_means(vectors: Tensor, pairs: Sequence[Tokens]) -> tuple[Tensor, ...]:

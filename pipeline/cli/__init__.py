@@ -1,9 +1,8 @@
 """The `mpsim` command. Each subcommand parses its arguments and calls one function, which it imports on demand."""
 
-import logging
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
 import typer
 
@@ -11,9 +10,11 @@ from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.core.errors import UserError
 
 from . import bench, inspect, models, records, stages, studies, workspaces
-from .console import show_log
+from .console import WithVerbosity, verbosity
 
 app = typer.Typer(
+    cls=WithVerbosity,
+    callback=verbosity,
     help="Train, sweep and score sentence similarity models.",
     no_args_is_help=True,
     add_completion=False,
@@ -22,14 +23,6 @@ app = typer.Typer(
 )
 for group in (workspaces, models, inspect, studies, records, stages, bench):
     app.add_typer(group.app)
-
-
-@app.callback()
-def _log_level(
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show only results, warnings and errors.")] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show more of what is going on.")] = False,
-) -> None:
-    show_log(logging.DEBUG if verbose else logging.WARNING if quiet else logging.INFO)
 
 
 def main() -> None:

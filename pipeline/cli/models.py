@@ -8,7 +8,7 @@ import typer
 from mpsim.pipeline import load
 from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.systems.registry import BUILT_IN, find_system
+from mpsim.pipeline.systems import BUILT_IN
 
 from .read_flags import with_read_flags
 
@@ -49,6 +49,7 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a model on your own pairs, and save it."""
+    from mpsim.pipeline.systems.registry import find_system
     from mpsim.pipeline.trained.runtime import choose_runtime
     from mpsim.pipeline.trained.storage.card import metric_rows
     from mpsim.pipeline.trained.train import Configuration, Data, train

@@ -12,16 +12,8 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import validate
 
+from . import BUILT_IN
 from .interface import Model, Runtime, System
-
-BUILT_IN = {
-    "mpcnn": "MPCNNSystem",
-    "twin_rnn": "TwinRNNSystem",
-    "doc2vec_mlp": "Doc2VecSystem",
-    "aligner": "AlignerSystem",
-    "cosine": "CosineSystem",
-    "cross_encoder": "CrossEncoderSystem",
-}  # each module of this package, and its class
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,9 @@ from mpsim.pipeline.data.reading import ReadOptions, read_splits
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.embeddings.whole import Whole, whole_input
+from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import Runtime
-from mpsim.pipeline.systems.registry import BUILT_IN, SystemSpec, find_system
+from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
 

@@ -12,7 +12,8 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Versioned, flatten, merge, parse_yaml, read_yaml, validate
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
-from mpsim.pipeline.systems.registry import BUILT_IN, SystemSpec, find_system
+from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems.registry import SystemSpec, find_system
 
 ALL_TASKS = "all"
 

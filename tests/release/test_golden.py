@@ -6,7 +6,7 @@ import pytest
 from vouch import GOLDEN, RELEASE, Case, unpack_release
 
 from mpsim.pipeline.core.validation import read_yaml
-from mpsim.pipeline.systems.registry import BUILT_IN
+from mpsim.pipeline.systems import BUILT_IN
 
 CASES = read_yaml(RELEASE / "cases.yaml")
 EXPECTED = json.loads(GOLDEN.read_bytes())

@@ -10,7 +10,7 @@ from tiny_encoder import tiny_encoder
 from mpsim.pipeline import UserError, load
 from mpsim.pipeline.data.corpora.sample_model import SAMPLE
 from mpsim.pipeline.data.reading import ReadOptions, read_pairs
-from mpsim.pipeline.systems.registry import BUILT_IN
+from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.trained import train as training
 
 ROWS = overlapping(40, seed=0)
