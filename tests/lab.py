@@ -53,7 +53,10 @@ class Lab:
         return path
 
     def start(self, study, *options, **environment):
-        self.sweeps.append(Sweep(self.root, ["mpsim", "sweep", study, *options], environment))
+        return self.launch("mpsim", "sweep", study, *options, **environment)
+
+    def launch(self, *command, **environment):
+        self.sweeps.append(Sweep(self.root, command, environment))
         return self.sweeps[-1]
 
     def records(self):

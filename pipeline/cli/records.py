@@ -39,9 +39,11 @@ def verify(
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000) -> None:
     """Browse the recorded trials in MLflow."""
-    from mpsim.pipeline.tracking.ui import serve
+    from mpsim.pipeline.tracking.ui import serve, ui_address
 
-    serve(Workspace.find(), port)
+    workspace = Workspace.find()
+    print(ui_address(workspace, port), flush=True)
+    serve(workspace, port)
 
 
 @app.command("import")

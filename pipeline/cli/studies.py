@@ -1,10 +1,15 @@
 """Commands that run studies and look after them."""
 
+import logging
 from typing import Annotated
 
 import typer
 
+from mpsim.pipeline.core.display import size, table
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.workspace.paths import Workspace
+
+logger = logging.getLogger(__name__)
 
 app = typer.Typer()
 
@@ -20,27 +25,61 @@ def sweep(
     ] = False,
 ) -> None:
     """Run the trials that a study still lacks. The same command resumes."""
-    from mpsim.pipeline.sweep.driver import preview_study, run_study
-    from mpsim.pipeline.sweep.status import study_file
+    from mpsim.pipeline.sweep import disk, summary
+    from mpsim.pipeline.sweep.driver import RESUME, run_sweep
+    from mpsim.pipeline.sweep.plan import Plan
+    from mpsim.pipeline.sweep.schedule import Schedule
+    from mpsim.pipeline.sweep.signals import Interrupted
+    from mpsim.pipeline.sweep.study import find_study
 
     workspace = Workspace.find()
-    print((preview_study if dry_run else run_study)(workspace, study_file(workspace, study), jobs))
+    path = find_study(workspace, study)
+    if dry_run:
+        schedule = Schedule(Plan(workspace, path))
+        _print(summary.listing(schedule, schedule.jobs), summary.state(schedule), str(disk.estimate(schedule, jobs)))
+        return
+    try:
+        print(summary.results(run_sweep(workspace, path, jobs)))
+    except Interrupted as interrupt:
+        logger.info(f"Interrupted. {RESUME}")
+        raise SystemExit(128 + interrupt.number) from None
 
 
 @app.command()
 def status(study: Annotated[str | None, typer.Argument(help="One study, shown with its results.")] = None) -> None:
     """Show how far the studies are."""
-    from mpsim.pipeline.sweep.status import status
+    from mpsim.pipeline.sweep import summary
+    from mpsim.pipeline.sweep.status import read_status
 
-    print(status(Workspace.find(), study))
+    found = read_status(Workspace.find(), study)
+    for name, schedule in found.studies.items():
+        if isinstance(schedule, UserError):
+            print(f"{name}: {schedule}")
+        else:
+            _print(summary.state(schedule), summary.results(schedule) if study else "")
+    if found.driver:
+        print(f"Running now: {found.driver}")
+    if found.waiting:
+        print(f"{found.waiting} record(s) wait on disk for MLflow. Any sweep passes them on.")
+    if not (found.studies or found.driver or found.waiting):
+        print("No study has run here. Start one: mpsim sweep STUDY.yaml")
 
 
 @app.command()
 def rerun(trial_id: Annotated[str, typer.Argument(help="A recorded trial's id, or the start of it.")]) -> None:
     """Train a recorded trial again, without Ray, and compare the results."""
+    from mpsim.pipeline.core.validation import flatten
     from mpsim.pipeline.sweep.rerun import rerun
 
-    print(rerun(Workspace.find(), trial_id))
+    old, new = rerun(Workspace.find(), trial_id)
+    before = flatten(old.metrics)
+    rows = [
+        [name, f"{before[name]:.6f}" if name in before else old.outcome, f"{value:.6f}"]
+        for name, value in flatten(new.metrics).items()
+    ]
+    print(table([["metric", "recorded", "now"], *rows]))
+    if old.predictions:
+        print("Every prediction is the same." if old.predictions == new.predictions else "Predictions differ.")
 
 
 @app.command()
@@ -48,7 +87,10 @@ def clean(
     weights: Annotated[bool, typer.Option("--weights", help="Also the weights that no manifest lists.")] = False,
 ) -> None:
     """Delete checkpoints and what killed sweeps left behind. Records stay."""
-    from mpsim.pipeline.core.display import size
-    from mpsim.pipeline.sweep.scratch import clean
+    from mpsim.pipeline.sweep.disk import clean
 
     print(f"Freed {size(clean(Workspace.find(), weights=weights))}.")
+
+
+def _print(*blocks: str) -> None:
+    print("\n".join(filter(None, blocks)))

@@ -1,5 +1,6 @@
-"""Environment variables: telemetry opt-outs, and changes that last for one block."""
+"""Telemetry opt-outs, and changes to the environment or to a library's log that last for one block."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -24,3 +25,15 @@ def environment(changes: Mapping[str, str]) -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
+
+
+@contextmanager
+def logger_level(name: str, level: int) -> Iterator[None]:
+    """Set the level of another library's logger for the block."""
+    logger = logging.getLogger(name)
+    before = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)

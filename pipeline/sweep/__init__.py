@@ -1,1 +1,1 @@
-"""From a study file to recorded trials. Only `cluster`, `tuner` and `worker` touch Ray."""
+"""From a study file to recorded trials. All that touches Ray is in ray/."""

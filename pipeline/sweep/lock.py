@@ -1,4 +1,4 @@
-"""One driver to a workspace. The lock is the operating system's, so it dies with its holder."""
+"""The lock that allows one sweep in a workspace. It is the operating system's, so it dies with its holder."""
 
 import os
 import socket
@@ -11,29 +11,29 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.workspace.paths import Workspace
 
-_PATIENCE_SECONDS = 1  # `mpsim status` holds the lock for an instant
+_TIMEOUT_SECONDS = 1  # `mpsim status` holds the lock for an instant
 
 
 @contextmanager
 def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], None]]:
-    """Yields a function that tells `current_driver` how the work is going."""
+    """Hold the lock, and yield a function that sets the status that `current_driver` reports."""
 
-    def publish(news: str) -> None:
+    def set_status(status: str) -> None:
         holder = f"{command} (process {os.getpid()} on {socket.gethostname()})"
         with suppress(OSError):  # `mpsim clean` must work on a full disk
-            write_text(workspace.state / "driver.txt", f"{holder}: {news}" if news else holder)
+            write_text(workspace.state / "driver.txt", f"{holder}: {status}" if status else holder)
 
     workspace.state.mkdir(exist_ok=True)
     try:
-        held = _lock(workspace).acquire(timeout=_PATIENCE_SECONDS)
+        held = _lock(workspace).acquire(timeout=_TIMEOUT_SECONDS)
     except Timeout:
         raise UserError(
             f"Another command is already running in {workspace.root}: {_holder(workspace)}. "
             "Wait for it or stop it; `mpsim status` shows how far it is."
         ) from None
     with held:
-        publish("")
-        yield publish
+        set_status("")
+        yield set_status
 
 
 def current_driver(workspace: Workspace) -> str | None:

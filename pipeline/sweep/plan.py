@@ -20,9 +20,8 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
 
 from . import space as spaces
-from .requirements import check_requirements
 from .space import Point, Space
-from .study import Variant, load_study
+from .study import Variant, check_requirements, load_study
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A trial in its place in a study."""
+    """A trial as a study runs it: with its variant or point, and what becomes of its weights."""
 
     system: SystemSpec
     trial: Trial
@@ -60,9 +59,10 @@ class Job:
 
 
 class Plan:
-    """A study whose every mistake has been found: making one raises UserError otherwise."""
+    """A checked study with its tasks loaded, which makes the trials. A mistake in the study raises UserError."""
 
     def __init__(self, workspace: Workspace, path: Path) -> None:
+        self.workspace = workspace
         self.name = path.stem
         self.where = str(path)
         self.study = load_study(path)
@@ -106,9 +106,9 @@ class Plan:
         return {name: sum(len(s.words) for s in task.train.sentences) for name, task in self.tasks.items()}
 
     @cached_property
-    def landmark_jobs(self) -> list[Job]:
+    def extreme_jobs(self) -> list[Job]:
         """For each choice and each end of a range, a trial that has it: the extremes of the space."""
-        values = {key: spaces.landmarks(axis) for key, axis in self.space.items()}
+        values = {key: spaces.extremes(axis) for key, axis in self.space.items()}
         corners = [{key: axis[end] for key, axis in values.items()} for end in (-1, 0)]
         return [self._some_job_with({key: value}, corners) for key, axis in values.items() for value in axis]
 
@@ -160,7 +160,7 @@ class Plan:
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
         kept = final and (bool(point) or name == self.study.baseline)
-        # The first fold is the audition: judging every fold would prune a good point sooner or later.
+        # Only the first fold is pruned: judging every fold would prune a good point sooner or later.
         prunable = self.study.pruning is not None and not final and (fold is None or fold.index == 0)
         return Job(system, trial, name, point, weights, kept, prunable)
 
@@ -175,7 +175,7 @@ class Plan:
         return self._params.settings(system, task, overrides, where)
 
     def _some_job_with(self, value: Point, corners: list[Point]) -> Job:
-        """A value is a mistake only if it suits no company: a search skips the combinations that clash."""
+        """A trial with this value. It is a mistake only if no other values suit it, since a search skips clashes."""
         for corner in corners:
             try:
                 return self.tuning_jobs(corner | value)[0]
@@ -259,4 +259,4 @@ class Plan:
             raise UserError(f"{self.where}: {task.name} has no dev pairs to rank by. Add 'folds: 5'.")
         if folds and 2 * folds > len(task.train):
             raise UserError(f"{self.where}: folds: {len(task.train)} pairs are too few for {folds} folds. Use fewer.")
-        _ = self.landmark_jobs
+        _ = self.extreme_jobs

@@ -19,13 +19,15 @@ logger = logging.getLogger(__name__)
 
 _REDRAW_SECONDS = 0.5
 _LOG_SECONDS = 60.0
-_TELLING_SHARE = 0.05  # until a trial is this far, its start-up says more than its pace
+_RELIABLE_FRACTION = 0.05  # until a trial is this far, its start-up says more than its pace
 
 
 class Progress:
-    def __init__(self, schedule: Schedule, publish: Callable[[str], None], *, name_places: bool) -> None:
-        self._schedule, self._publish, self._name_places = schedule, publish, name_places
-        self._running: dict[Job, tuple[float, float]] = {}  # the share done, and the seconds that it took
+    """Logs the trials as they start and end, and estimates the time left from their pace."""
+
+    def __init__(self, schedule: Schedule, set_status: Callable[[str], None], *, show_nodes: bool) -> None:
+        self._schedule, self._set_status, self._show_nodes = schedule, set_status, show_nodes
+        self._running: dict[Job, tuple[float, float]] = {}  # the fraction done, and the seconds that it took
         self._bars = Bars()
         self._slots = 1
         self._drawn_at = self._logged_at = time.monotonic()
@@ -39,12 +41,12 @@ class Progress:
 
     def started(self, job: Job, place: str) -> None:
         self._running[job] = (0.0, 0.0)
-        if self._name_places:
+        if self._show_nodes:
             logger.info(f"Started {job.id} on {place}: {job.label}")
 
-    def advanced(self, job: Job, share: float, seconds: float) -> None:
+    def progressed(self, job: Job, fraction: float, seconds: float) -> None:
         if job in self._running:
-            self._running[job] = (share, seconds)
+            self._running[job] = (fraction, seconds)
 
     def lost(self, job: Job) -> None:
         self._running.pop(job, None)
@@ -62,13 +64,13 @@ class Progress:
         if (now := time.monotonic()) < self._drawn_at + _REDRAW_SECONDS:
             return
         self._drawn_at = now
-        self._publish(headline := self._headline())
+        self._set_status(headline := self._headline())
         if self._bars.visible:
-            self._bars.show([(job.label, share) for job, (share, _) in self._running.items()], headline)
+            self._bars.show([(job.label, fraction) for job, (fraction, _) in self._running.items()], headline)
         elif now > self._logged_at + _LOG_SECONDS:
             self._logged_at = now
-            shares = ", ".join(f"{share:.0%}" for share, _ in self._running.values())
-            logger.info(f"[{headline}] " + (f"running: {shares}" if shares else "waiting for a free worker"))
+            fractions = ", ".join(f"{fraction:.0%}" for fraction, _ in self._running.values())
+            logger.info(f"[{headline}] " + (f"running: {fractions}" if fractions else "waiting for a free worker"))
 
     def _headline(self) -> str:
         schedule = self._schedule
@@ -87,22 +89,22 @@ class Progress:
         seconds = max([sum(planned) / self._slots, *planned])
         if schedule.unplanned:
             one, seeds = typical[schedule.plan.task.name], len(schedule.plan.study.seeds)
-            seconds += min((schedule.unplanned - seeds) * one / self._slots, schedule.seconds_to_draw)
+            seconds += min((schedule.unplanned - seeds) * one / self._slots, schedule.sampling_seconds)
             seconds += math.ceil(seeds / self._slots) * one
         return seconds
 
     def _rest_of(self, job: Job, typical: dict[str, float]) -> float:
-        share, seconds = self._running.get(job, (0.0, 0.0))
-        return (1 - share) * (seconds / share if share >= _TELLING_SHARE else typical[job.trial.task])
+        fraction, seconds = self._running.get(job, (0.0, 0.0))
+        return (1 - fraction) * (seconds / fraction if fraction >= _RELIABLE_FRACTION else typical[job.trial.task])
 
     def _typical_seconds(self) -> dict[str, float] | None:
         """A trial's time on each task. Where none has run yet, the others' pace per word stands in."""
         seen: dict[str, list[float]] = defaultdict(list)
         for record in self._schedule.records.values():
             seen[record.trial.task].append(record.result.seconds)
-        for job, (share, seconds) in self._running.items():
-            if share >= _TELLING_SHARE:
-                seen[job.trial.task].append(seconds / share)
+        for job, (fraction, seconds) in self._running.items():
+            if fraction >= _RELIABLE_FRACTION:
+                seen[job.trial.task].append(seconds / fraction)
         if not seen:
             return None
         words = self._schedule.plan.words

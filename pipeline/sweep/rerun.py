@@ -1,11 +1,9 @@
-"""`mpsim rerun`: train a recorded trial again in this process, and compare."""
+"""Train a recorded trial again, in this process."""
 
 import logging
 
-from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_gpus
-from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
@@ -23,8 +21,8 @@ logger = logging.getLogger(__name__)
 _STUDY = "rerun"
 
 
-def rerun(workspace: Workspace, trial_id: str) -> str:
-    """Returns the recorded and the new metrics, side by side. A finished record is never replaced."""
+def rerun(workspace: Workspace, trial_id: str) -> tuple[Result, Result]:
+    """Return the recorded result and the new one. A finished record is never replaced."""
     tracker = Tracker(workspace)
     recorded = tracker.find(trial_id)
     old = recorded.trial
@@ -38,7 +36,7 @@ def rerun(workspace: Workspace, trial_id: str) -> str:
         )
 
     device = "cuda" if recorded.provenance.device != "cpu" and allowed_gpus() else "cpu"
-    runtime = Runtime(device=device, threads=recorded.provenance.threads or 1, on_epoch=_say_epoch)
+    runtime = Runtime(device=device, threads=recorded.provenance.threads or 1, on_epoch=_log_epoch)
     result, _ = run_trial(system := spec.build(trial.settings), trial, task, runtime)
     if changes or recorded.result.outcome != "finished":
         record = Record(trial=trial, result=result, provenance=provenance(system, task, runtime))
@@ -46,7 +44,7 @@ def rerun(workspace: Workspace, trial_id: str) -> str:
         tracker.flush()
     if result.outcome != "finished":
         raise UserError(f"Trial {trial.id} ended {result.outcome.replace('_', ' ')}: {result.problem}")
-    return _comparison(recorded.result, result)
+    return recorded.result, result
 
 
 def replan(system: SystemSpec, old: Trial, task: Task) -> tuple[Trial, list[str]]:
@@ -56,17 +54,5 @@ def replan(system: SystemSpec, old: Trial, task: Task) -> tuple[Trial, list[str]
     return trial, differences(old, trial)
 
 
-def _say_epoch(epoch: dict[str, float]) -> None:
+def _log_epoch(epoch: dict[str, float]) -> None:
     logger.info("  ".join(f"{name} {value:.4g}" for name, value in epoch.items()))
-
-
-def _comparison(old: Result, new: Result) -> str:
-    before = flatten(old.metrics)
-    rows = [
-        [name, f"{before[name]:.6f}" if name in before else old.outcome, f"{value:.6f}"]
-        for name, value in flatten(new.metrics).items()
-    ]
-    lines = [table([["metric", "recorded", "now"], *rows])]
-    if old.predictions:
-        lines.append("Every prediction is the same." if old.predictions == new.predictions else "Predictions differ.")
-    return "\n".join(lines)

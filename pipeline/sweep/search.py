@@ -1,5 +1,6 @@
 """Optuna's sampler and ASHA, resumed from a journal of the points drawn so far."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator
@@ -9,39 +10,42 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
+from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.trial.manifest import Range
 
 from . import space as spaces
-from .journal import Draw, Journal
 from .plan import Plan
 from .space import Point
+from .storage import Draw, Journal
 
 _TPE_TRIES = 5  # TPE returns to its favourites, so after a few repeats chance takes over
 _TRIES = 50
 
 
 class Search:
-    """A point is written to the journal before it runs. Its results live in the records, and nowhere else."""
+    """An Optuna study, run by ask and tell. Points go to the journal before they run, and results to the records."""
 
     def __init__(self, plan: Plan, journal: Journal) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._plan, self._journal, self._budget = plan, journal, plan.study.budget
         self._distributions = {key: _distribution(axis) for key, axis in plan.space.items()}
-        self._optuna = optuna.create_study(direction="minimize" if plan.minimises else "maximize", pruner=self._pruner)
+        with logger_level("optuna", logging.WARNING):  # it announces each new study
+            self._optuna = optuna.create_study(
+                direction="minimize" if plan.minimises else "maximize", pruner=self._pruner
+            )
         self._trials: dict[str, optuna.Trial] = {}
         self._clock: float | None = None
         self._exhausted = False
 
         # Draws made with other code, data or settings stay in the journal, in case those come back.
         self._draws: list[Draw] = []
-        self._dormant: list[Draw] = []
+        self._inactive: list[Draw] = []
         for draw in journal.read():
             current = self.open and self._plan.first_trial(draw.point) == draw.trial_id
-            (self._draws if current else self._dormant).append(draw)
+            (self._draws if current else self._inactive).append(draw)
         self.points = [{key: draw.point[key] for key in plan.space} for draw in self._draws]
         for point in self.points:
-            self._adopt(point)
+            self._register(point)
 
     @property
     def open(self) -> bool:
@@ -54,10 +58,10 @@ class Search:
 
     @property
     def seconds_left(self) -> float:
-        unbooked = 0.0 if self._clock is None else time.monotonic() - self._clock
-        return 60 * (self._budget.minutes or math.inf) - sum(draw.seconds for draw in self._draws) - unbooked
+        unrecorded = 0.0 if self._clock is None else time.monotonic() - self._clock
+        return 60 * (self._budget.minutes or math.inf) - sum(draw.seconds for draw in self._draws) - unrecorded
 
-    def book_time(self) -> None:
+    def record_time(self) -> None:
         """Write down the time since the last call. The clock runs from the first call until the search closes."""
         now = time.monotonic()
         if self._clock is not None and self._draws:
@@ -68,16 +72,16 @@ class Search:
         if self.open:
             self._clock = now
 
-    def draw(self) -> Point | None:
+    def ask(self) -> Point | None:
         """A point not tried before, or None when the budget or the space is used up."""
         if self._clock is not None:
-            self.book_time()
+            self.record_time()
         if not self.open:
             return None
         drawn = {draw.trial_id for draw in self._draws}
-        for point, asked in self._proposals():
+        for point, asked in self._suggestions():
             if (trial_id := self._plan.first_trial(point)) and trial_id not in drawn:
-                self._adopt(point, asked)
+                self._register(point, asked)
                 self._draws.append(Draw(point=point, trial_id=trial_id))
                 self._save()
                 return point
@@ -86,12 +90,12 @@ class Search:
         self._exhausted = True
         return None
 
-    def prunes(self, point: Point, epoch: dict[str, float]) -> bool:
+    def should_prune(self, point: Point, epoch: dict[str, float]) -> bool:
         """Note an epoch of a point's first trial, and say whether ASHA would stop it there."""
         trial, step = self._trials[value_digest(point)], int(epoch["epoch"])
         score = epoch.get(f"dev_{self._plan.objective}")
-        heard: dict[str, Any] = trial.user_attrs
-        if score is None or step <= heard.get("epoch", 0):
+        reported: dict[str, Any] = trial.user_attrs
+        if score is None or step <= reported.get("epoch", 0):
             return False
         trial.set_user_attr("epoch", step)
         trial.report(score, step)
@@ -108,7 +112,7 @@ class Search:
             return optuna.pruners.NopPruner()
         return optuna.pruners.SuccessiveHalvingPruner(min_resource=pruning.after, reduction_factor=pruning.factor)
 
-    def _proposals(self) -> Iterator[tuple[Point, optuna.Trial | None]]:
+    def _suggestions(self) -> Iterator[tuple[Point, optuna.Trial | None]]:
         study = self._plan.study
         random_start = min(10, max(3, (self._budget.trials or 30) // 3))
         for attempt in range(_TRIES):
@@ -124,7 +128,7 @@ class Search:
         for point in spaces.points(self._plan.space):
             yield point, None
 
-    def _adopt(self, point: Point, asked: optuna.Trial | None = None) -> None:
+    def _register(self, point: Point, asked: optuna.Trial | None = None) -> None:
         if asked is None:
             space = self._plan.space
             self._optuna.enqueue_trial(
@@ -135,7 +139,7 @@ class Search:
 
     def _save(self) -> None:
         current = {draw.trial_id for draw in self._draws}
-        self._journal.write(self._draws + [draw for draw in self._dormant if draw.trial_id not in current])
+        self._journal.write(self._draws + [draw for draw in self._inactive if draw.trial_id not in current])
 
 
 def _distribution(axis: list[Any] | Range) -> BaseDistribution:

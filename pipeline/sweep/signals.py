@@ -9,8 +9,15 @@ from typing import Self
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
+class Interrupted(KeyboardInterrupt):
+    """The signal with this `number` stopped the sweep."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
 class Interrupts:
-    """Both raise KeyboardInterrupt, the one exception that Ray's blocking calls let through."""
+    """Turns both signals into KeyboardInterrupt, the one exception that Ray's blocking calls let through."""
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -21,12 +28,15 @@ class Interrupts:
         self.listen()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         for number, handler in self._before.items():
             signal.signal(number, handler)
+        # While Ray starts, its own handler turns SIGTERM into SystemExit.
+        if error and (self.received or isinstance(error, SystemExit)):
+            raise Interrupted(self.received or signal.SIGTERM) from None
 
     def listen(self) -> None:
-        """Call again after `ray.init`, which installs a handler of its own."""
+        """Install the handlers. Call it again after `ray.init`, which installs one of its own."""
         for number in _SIGNALS:
             signal.signal(number, self._receive)
 

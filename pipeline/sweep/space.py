@@ -64,7 +64,7 @@ def _range(values: Mapping[str, Any], where: str) -> Range:
     return span
 
 
-def landmarks(values: list[Any] | Range) -> list[Any]:
+def extremes(values: list[Any] | Range) -> list[Any]:
     """Every choice, or both ends of a range."""
     if isinstance(values, list):
         return values

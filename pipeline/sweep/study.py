@@ -1,13 +1,17 @@
-"""The study file, as docs/studies.md describes it."""
+"""The study file: its keys, which docs/studies.md describes, and how it is found and read."""
 
+import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.validation import Strict, Versioned, merge, read_yaml, validate
+from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, read_yaml, validate
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
+from mpsim.pipeline.workspace.params import Params
+from mpsim.pipeline.workspace.paths import Workspace
 
 _TUNING_KEYS = ("folds", "objective", "tuning_seed")
 _SEARCH_KEYS = ("sampler", "budget", "pruning")
@@ -28,7 +32,7 @@ Settings = Annotated[dict[str, Any], BeforeValidator(_empty_if_blank)]
 
 
 class Variant(Strict):
-    """`tasks` limits the variant to some of the study's tasks, and `system` takes the place of the study's."""
+    """A named configuration. `tasks` limits it to some of the study's, and `system` replaces the study's."""
 
     system: str | None = None
     tasks: Names | None = None
@@ -63,13 +67,15 @@ class Resources(Strict):
 
     @field_validator("gpus")
     @classmethod
-    def _ray_can_count(cls, share: float | None) -> float | None:
-        if share and share < 0.01:
+    def _ray_can_count(cls, fraction: float | None) -> float | None:
+        if fraction and fraction < 0.01:
             raise ValueError("a share of a GPU must be at least 0.01")
-        return share
+        return fraction
 
 
 class Study(Versioned):
+    """Which trials to run: named variants, a grid or a search."""
+
     extends: str | None = None
     description: str = ""
     system: str = "mpcnn"
@@ -123,6 +129,16 @@ class Study(Versioned):
         return self
 
 
+def find_study(workspace: Workspace, name: str) -> Path:
+    """The study file with this path, or with this name in sweeps/."""
+    named = {file.stem: file for file in workspace.studies.glob("*.yaml")}
+    if (path := Path(name)).is_file():
+        return path
+    if name in named:
+        return named[name]
+    raise UserError(f"{name}: no such study file. {suggestion(path.stem, named) if named else ''}".strip())
+
+
 def load_study(path: Path) -> Study:
     return validate(Study, _read(path, ()), str(path))
 
@@ -140,3 +156,25 @@ def _read(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
     base = _read(parent, (*heirs, path.resolve()))
     sections = [key for key in ("set", "requires") if all(isinstance(keys.get(key), dict) for keys in (base, own))]
     return base | own | {key: merge(base[key], own[key]) for key in sections}
+
+
+def check_requirements(required: Mapping[str, Any], params: Params, where: str) -> None:
+    """Refuse a params.yaml that lacks what a study `requires` of the earlier stages, which it can't change itself."""
+    if unmet := "".join(f"\n  {gap}" for gap in _unmet(required, params, where)):
+        raise UserError(
+            f"{where} requires other settings in params.yaml:{unmet}\n"
+            "Change them (see docs/data.md), run `dvc repro embeddings`, and run this again."
+        )
+
+
+def _unmet(required: Mapping[str, Any], params: Params, where: str) -> Iterator[str]:
+    actual = flatten(params.model_dump(mode="json"))
+    tables = {f"embeddings.{name}": table for name, table in params.embeddings}
+    for key, wanted in flatten(required).items():
+        if key in tables and wanted == "file":
+            if not (tables[key].own_file or actual.get(f"{key}.url")):
+                yield f"{key} must name a file by path or url, and uses the built-in source"
+        elif key not in actual:
+            raise UserError(f"{where}: requires: params.yaml has no setting '{key}'. {suggestion(key, actual)}")
+        elif actual[key] != wanted:
+            yield f"{key} must be {json.dumps(wanted, default=str)}, and is {json.dumps(actual[key])}"

@@ -1,5 +1,6 @@
 """Records of trials: safe on disk first, then in MLflow. Importing this package does not import MLflow."""
 
-from .tracker import Tracker, TrackingError
+from .client import TrackingError
+from .tracker import Tracker
 
 __all__ = ["Tracker", "TrackingError"]

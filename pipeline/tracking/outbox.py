@@ -1,7 +1,7 @@
 """Records that wait on disk until MLflow has them."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,20 +12,29 @@ from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.result import Outcome
 
-_LEAST_TO_MOST_TELLING: tuple[Outcome, ...] = ("out_of_memory", "pruned", "diverged", "finished")
+_LEAST_TO_MOST_COMPLETE: tuple[Outcome, ...] = ("out_of_memory", "pruned", "diverged", "finished")
 
 
 def supersedes(new: Record, old: Record | None) -> bool:
     """Whether `new` says more of a trial than `old`. Between equals the first stands, so results never drift."""
 
-    def fullness(record: Record) -> tuple[int, int]:
-        return _LEAST_TO_MOST_TELLING.index(record.result.outcome), len(record.result.curve)
+    def completeness(record: Record) -> tuple[int, int]:
+        return _LEAST_TO_MOST_COMPLETE.index(record.result.outcome), len(record.result.curve)
 
-    return old is None or (old.result.outcome != "finished" and fullness(new) > fullness(old))
+    return old is None or (old.result.outcome != "finished" and completeness(new) > completeness(old))
+
+
+def most_complete(records: Iterable[Record]) -> dict[str, Record]:
+    """By trial id, the record that supersedes the others."""
+    best: dict[str, Record] = {}
+    for record in records:
+        if supersedes(record, best.get(trial_id := record.trial.id)):
+            best[trial_id] = record
+    return best
 
 
 class PendingRecord(Versioned):
-    """A record on its way. `studies` gives the trial's variant in each study, and `time` is when it ended."""
+    """A record that MLflow lacks. `studies` gives the trial's variant in each study, and `time` is when it ended."""
 
     record: Record
     studies: dict[str, str]
@@ -39,31 +48,31 @@ class Outbox:
         self.folder = folder
         self._lock = FileLock(folder.with_suffix(".lock"))
 
-    def put(self, parcel: PendingRecord) -> None:
-        trial_id = parcel.record.trial.id
+    def put(self, pending: PendingRecord) -> None:
+        trial_id = pending.record.trial.id
         self.folder.mkdir(parents=True, exist_ok=True)
         with self._lock:
             if earlier := self._get(trial_id):
-                fuller = parcel if supersedes(parcel.record, earlier.record) else earlier
-                parcel = fuller.model_copy(update={"studies": earlier.studies | parcel.studies})
+                fuller = pending if supersedes(pending.record, earlier.record) else earlier
+                pending = fuller.model_copy(update={"studies": earlier.studies | pending.studies})
             with replacing(self._path(trial_id)) as scratch, scratch.open("w", encoding="utf-8") as file:
-                file.write(parcel.model_dump_json())
+                file.write(pending.model_dump_json())
                 file.flush()
                 os.fsync(file.fileno())
 
-    def hand_over(self, trial_id: str, receive: Callable[[PendingRecord], None]) -> None:
-        """A parcel leaves only after `receive` has returned, so a crash means that it is handed over again."""
+    def deliver(self, trial_id: str, receive: Callable[[PendingRecord], None]) -> None:
+        """Pass a record to `receive`, and only then delete it: after a crash, it is delivered again."""
         with self._lock:
-            if parcel := self._get(trial_id):
-                receive(parcel)
+            if pending := self._get(trial_id):
+                receive(pending)
                 self._path(trial_id).unlink()
 
     def ids(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("*.json"))
 
-    def parcels(self, ids: Collection[str] | None = None) -> list[PendingRecord]:
+    def pending(self, ids: Collection[str] | None = None) -> list[PendingRecord]:
         wanted = self.ids() if ids is None else sorted(set(self.ids()).intersection(ids))
-        return [parcel for trial_id in wanted if (parcel := self._get(trial_id))]
+        return [pending for trial_id in wanted if (pending := self._get(trial_id))]
 
     def _get(self, trial_id: str) -> PendingRecord | None:
         path = self._path(trial_id)

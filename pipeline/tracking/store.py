@@ -1,21 +1,18 @@
 """Records in MLflow: a run for each trial, in an experiment for each study."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import parse_stored, safe_name
 from mpsim.pipeline.trial.record import Record
 
 from . import layout
-from .backend import create_database, import_mlflow
-from .location import Location, without_passwords
-from .outbox import PendingRecord, supersedes
-from .run_files import RunFiles
+from .artifacts import Artifacts
+from .client import connect
+from .location import Location
+from .outbox import PendingRecord, most_complete, supersedes
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -26,143 +23,106 @@ _FEW_IDS = 8  # up to here a search for each id beats listing every run
 _DOWNLOADS = 8
 
 
-class TrackingError(UserError):
-    """The store is away, or refuses."""
-
-
 class Store:
-    """A run is RUNNING until all of it is written. Readers skip it, and the next write of its trial completes it."""
+    """Reads and writes records in MLflow.
+
+    A run is RUNNING until all of it is written. Readers skip it, and the next write of its trial completes it.
+    """
 
     def __init__(self, location: Location) -> None:
         self.location = location
 
-    def write(self, parcel: PendingRecord) -> None:
-        with self.failing_clearly():
-            run = self._run_of(parcel)
-            if supersedes(parcel.record, self._record_of(run)):
-                self._fill(run, parcel)
-            for study, variant in parcel.studies.items():
+    def write(self, pending: PendingRecord) -> None:
+        with connect(self.location) as client:
+            run = self._run_of(client, pending)
+            if supersedes(pending.record, self._record_of(run)):
+                self._fill(client, run, pending)
+            for study, variant in pending.studies.items():
                 if layout.study_tag(study) not in run.data.tags:
-                    self.client.set_tag(run.info.run_id, layout.study_tag(study), variant)
+                    client.set_tag(run.info.run_id, layout.study_tag(study), variant)
 
     def read(self, ids: Collection[str] | None) -> dict[str, Record]:
-        with self.failing_clearly():
-            if ids is not None and len(ids) <= _FEW_IDS:
-                return self._records(run for trial_id in ids for run in self._runs_of(trial_id))
-            runs, wanted = self._runs(f"tags.{layout.TRIAL_TAG} LIKE '%'"), set(ids or ())
-            return self._records(run for run in runs if ids is None or run.data.tags[layout.TRIAL_TAG] in wanted)
+        if ids is not None and len(ids) <= _FEW_IDS:
+            return self._read([_with_id(trial_id) for trial_id in ids if trial_id.isalnum()])
+        return self._read([_with_id("%", "LIKE")], None if ids is None else set(ids))
 
     def read_prefix(self, prefix: str) -> dict[str, Record]:
-        with self.failing_clearly():
-            return self._records(self._runs(f"tags.{layout.TRIAL_TAG} LIKE '{prefix}%'") if prefix.isalnum() else [])
+        return self._read([_with_id(f"{prefix}%", "LIKE")] if prefix.isalnum() else [])
 
     def read_study(self, study: str) -> dict[str, Record]:
-        with self.failing_clearly():
-            return self._records(self._runs(f"tags.`{layout.study_tag(study)}` LIKE '%'"))
+        return self._read([f"tags.`{layout.study_tag(study)}` LIKE '%'"])
 
-    @cached_property
-    def client(self) -> "MlflowClient":
-        """MLflow's client. A missing SQLite store is created."""
-        import_mlflow()
-        from mlflow import MlflowClient
+    def _read(self, conditions: list[str], ids: set[str] | None = None) -> dict[str, Record]:
+        """The records of the runs that meet any of the conditions, and are among `ids` if that is given."""
+        if not conditions or (self.location.database and not self.location.database.exists()):
+            return {}
+        with connect(self.location) as client, ThreadPoolExecutor(_DOWNLOADS if self.location.remote else 1) as pool:
+            runs = (run for condition in conditions for run in _search(client, condition))
+            wanted = (run for run in runs if ids is None or run.data.tags[layout.TRIAL_TAG] in ids)
+            # Two workspaces may have raced to record a trial on one server.
+            return most_complete(filter(None, pool.map(self._record_of, wanted)))
 
-        if self.location.database:
-            create_database(self.location.database)
-        return MlflowClient(self.location.uri, registry_uri=self.location.uri)
-
-    def _run_of(self, parcel: PendingRecord) -> "Run":
-        record = parcel.record
-        for run in self._runs_of(record.trial.id):
+    def _run_of(self, client: "MlflowClient", pending: PendingRecord) -> "Run":
+        record = pending.record
+        for run in _search(client, _with_id(record.trial.id)):
             return run
-        study, variant = next(iter(parcel.studies.items()))
+        study, variant = next(iter(pending.studies.items()))
         # The id goes in with the run itself: whatever happens next, the run is found again.
         tags = {layout.TRIAL_TAG: record.trial.id, "variant": variant, layout.study_tag(study): variant}
-        started = round(1000 * (parcel.time - record.result.seconds))
-        return self.client.create_run(self._experiment_of(study), started, tags, layout.run_name(record, variant))
+        started = round(1000 * (pending.time - record.result.seconds))
+        return client.create_run(self._experiment_of(client, study), started, tags, layout.run_name(record, variant))
 
-    def _fill(self, run: "Run", parcel: PendingRecord) -> None:
+    def _fill(self, client: "MlflowClient", run: "Run", pending: PendingRecord) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
-        record, run_id, ended = parcel.record, run.info.run_id, round(1000 * parcel.time)
+        record, run_id, ended = pending.record, run.info.run_id, round(1000 * pending.time)
         if run.info.status != "RUNNING":
-            self.client.update_run(run_id, "RUNNING")
-        # With the parcel's time as the timestamp, MLflow drops the metrics of a repeated write as duplicates.
-        self.client.log_batch(
+            client.update_run(run_id, "RUNNING")
+        # With the record's time as the timestamp, MLflow drops the metrics of a repeated write as duplicates.
+        client.log_batch(
             run_id,
             [Metric(key, value, ended, step) for key, value, step in layout.metrics(record)],
             [Param(key, value) for key, value in layout.params(record).items()],
             [RunTag(key, value) for key, value in layout.tags(record).items()],
             synchronous=True,
         )
-        RunFiles(self.location, run.info.artifact_uri).write(layout.files(record))
-        self.client.set_terminated(run_id, layout.STATUS[record.result.outcome], ended)
+        Artifacts(self.location, run.info.artifact_uri).write(layout.files(record))
+        client.set_terminated(run_id, layout.STATUS[record.result.outcome], ended)
 
-    def _experiment_of(self, study: str) -> str:
+    def _experiment_of(self, client: "MlflowClient", study: str) -> str:
         # MLflow keeps the name of a deleted experiment taken.
         for number in itertools.count(1):
             name = layout.EXPERIMENT_PREFIX + safe_name(study) + (f" ({number})" if number > 1 else "")
-            found = self.client.get_experiment_by_name(name)
+            found = client.get_experiment_by_name(name)
             if found is None or found.lifecycle_stage == "active":
                 break
         if found is None:
-            return str(self.client.create_experiment(name, self.location.artifact_location(safe_name(study))))
+            return str(client.create_experiment(name, self.location.artifact_location(safe_name(study))))
         return str(found.experiment_id)
-
-    def _runs_of(self, trial_id: str) -> Iterable["Run"]:
-        return self._runs(f"tags.{layout.TRIAL_TAG} = '{trial_id}'") if trial_id.isalnum() else []
-
-    def _runs(self, condition: str) -> Iterable["Run"]:
-        if self.location.database and not self.location.database.exists():
-            return []
-        ours = f"name LIKE '{layout.EXPERIMENT_PREFIX}%'"
-        experiments = [found.experiment_id for found in _every(self.client.search_experiments, filter_string=ours)]
-        if not experiments:
-            return []
-        oldest_first = ["attributes.start_time ASC"]
-        return _every(
-            self.client.search_runs, experiment_ids=experiments, filter_string=condition, order_by=oldest_first
-        )
-
-    def _records(self, runs: Iterable["Run"]) -> dict[str, Record]:
-        with ThreadPoolExecutor(_DOWNLOADS if self.location.remote else 1) as pool:
-            found = [record for record in pool.map(self._record_of, runs) if record]
-        records: dict[str, Record] = {}
-        for record in found:
-            # Two workspaces may have raced to record a trial on one server.
-            if supersedes(record, records.get(trial_id := record.trial.id)):
-                records[trial_id] = record
-        return records
 
     def _record_of(self, run: "Run") -> Record | None:
         """None unless the run is whole. One that lost its file counts as never recorded, and is filled again."""
         if run.info.status == "RUNNING":
             return None
-        text = RunFiles(self.location, run.info.artifact_uri).read(layout.RECORD_FILE)
+        text = Artifacts(self.location, run.info.artifact_uri).read(layout.RECORD_FILE)
         where = f"{self.location}, run {run.info.run_id}, {layout.RECORD_FILE}"
         remedy = "Delete the run in `mpsim ui`, and its trial will run again."
         return parse_stored(Record, text, where, remedy) if text else None
 
-    @contextmanager
-    def failing_clearly(self) -> Iterator[None]:
-        """Turn whatever MLflow raises in the block into a TrackingError."""
-        try:
-            yield
-        except UserError:
-            raise
-        except Exception as error:  # each of MLflow's back ends raises its own kinds
-            advice = "Check MLFLOW_TRACKING_URI, and that the server is up." if self.location.remote else ""
-            raise TrackingError(f"MLflow at {self.location}: {_reason(error)}. {advice}".rstrip()) from error
+
+def _with_id(value: str, operator: str = "=") -> str:
+    return f"tags.{layout.TRIAL_TAG} {operator} '{value}'"
 
 
-def _every(search: Callable[..., Any], **query: Any) -> Iterator[Any]:
+def _search(client: "MlflowClient", condition: str) -> Iterator["Run"]:
+    """The runs of mpsim's experiments that meet a condition, oldest first."""
+    ours = f"name LIKE '{layout.EXPERIMENT_PREFIX}%'"
+    if experiments := [found.experiment_id for found in _all_pages(client.search_experiments, filter_string=ours)]:
+        order = ["attributes.start_time ASC"]
+        yield from _all_pages(client.search_runs, experiment_ids=experiments, filter_string=condition, order_by=order)
+
+
+def _all_pages(search: Callable[..., Any], **query: Any) -> Iterator[Any]:
     yield from (page := search(**query, max_results=_PAGE))
     while page.token:
         yield from (page := search(**query, max_results=_PAGE, page_token=page.token))
-
-
-def _reason(error: BaseException) -> str:
-    """The innermost cause, such as a refused connection: the errors around it mostly repeat the request."""
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return without_passwords(" ".join(text.split()))[:400].rstrip(".")

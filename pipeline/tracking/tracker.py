@@ -1,4 +1,4 @@
-"""The one way in and out of the tracking store."""
+"""Record trials and read them back, whether MLflow has them yet or they wait in the outbox."""
 
 import logging
 import time
@@ -8,15 +8,14 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
+from .client import TrackingError
 from .location import Location
-from .outbox import Outbox, PendingRecord, supersedes
-from .store import Store, TrackingError
+from .outbox import Outbox, PendingRecord, most_complete
+from .store import Store
 
 logger = logging.getLogger(__name__)
 
-__all__ = ["Tracker", "TrackingError"]
-
-_REST_SECONDS = 20.0  # how long a store that failed is left alone, so that a sweep seldom waits for it
+_BACK_OFF_SECONDS = 20.0  # how long a store that failed is left alone, so that a sweep seldom waits for it
 _RETRY_SECONDS = 1.0
 
 
@@ -34,28 +33,28 @@ class Tracker:
         A trial has one run. Recording it again adds it to `study`, and replaces its result only by a fuller one.
         """
         self._outbox.put(PendingRecord(record=record, studies={study: variant}, time=time.time()))
-        if not self._resting:
+        if not self._backing_off:
             try:
                 self._deliver()
             except TrackingError as error:
-                self._rest(error)
+                self._back_off(error)
 
     def read(self, ids: Collection[str] | None = None, *, strict: bool = True) -> dict[str, Record]:
         """Whole records by trial id, waiting ones included: those of `ids` that exist, or all.
 
         A store that is away raises TrackingError or, without `strict`, leaves just the waiting records.
         """
-        waiting = self._outbox.parcels(ids)
+        waiting = self._outbox.pending(ids)
         return self._merged(waiting, lambda: self._store.read(ids), strict)
 
     def read_study(self, study: str, *, strict: bool = True) -> dict[str, Record]:
         """Like `read`, for every trial that was ever recorded with this study."""
-        waiting = [parcel for parcel in self._outbox.parcels() if study in parcel.studies]
+        waiting = [pending for pending in self._outbox.pending() if study in pending.studies]
         return self._merged(waiting, lambda: self._store.read_study(study), strict)
 
     def find(self, prefix: str) -> Record:
         """The record of the trial whose id is `prefix`, or starts with it."""
-        waiting = [parcel for parcel in self._outbox.parcels() if parcel.record.trial.id.startswith(prefix)]
+        waiting = [pending for pending in self._outbox.pending() if pending.record.trial.id.startswith(prefix)]
         found = self._merged(waiting, lambda: self._store.read_prefix(prefix), strict=True)
         if not found:
             raise UserError(f"No trial '{prefix}' is recorded. reports/ and `mpsim ui` list the ids.")
@@ -86,7 +85,7 @@ class Tracker:
 
     def _deliver(self) -> None:
         for trial_id in self._outbox.ids():
-            self._outbox.hand_over(trial_id, self._store.write)
+            self._outbox.deliver(trial_id, self._store.write)
         self._failed_at = None
 
     def _merged(
@@ -94,22 +93,19 @@ class Tracker:
     ) -> dict[str, Record]:
         # The outbox was read first: a record that another process delivers meanwhile is then seen at least once.
         try:
-            records = stored() if strict or not self._resting else {}
+            records = stored() if strict or not self._backing_off else {}
         except TrackingError as error:
             if strict:
                 raise
-            self._rest(error)
+            self._back_off(error)
             records = {}
-        for parcel in waiting:
-            if supersedes(parcel.record, records.get(trial_id := parcel.record.trial.id)):
-                records[trial_id] = parcel.record
-        return records
+        return most_complete([*records.values(), *(pending.record for pending in waiting)]) if waiting else records
 
     @property
-    def _resting(self) -> bool:
-        return self._failed_at is not None and time.monotonic() < self._failed_at + _REST_SECONDS
+    def _backing_off(self) -> bool:
+        return self._failed_at is not None and time.monotonic() < self._failed_at + _BACK_OFF_SECONDS
 
-    def _rest(self, error: TrackingError) -> None:
+    def _back_off(self, error: TrackingError) -> None:
         if self._failed_at is None:
             logger.warning(f"{error} Results wait in {self._outbox.folder} meanwhile.")
         self._failed_at = time.monotonic()

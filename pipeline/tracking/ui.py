@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 
+from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -18,25 +19,28 @@ _HOST = "127.0.0.1"
 SERVER_ENVIRONMENT = {"MLFLOW_MODEL_CATALOG_URI": "", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
 
-def serve(workspace: Workspace, port: int) -> None:
-    """Become MLflow's server, on loopback."""
+def ui_address(workspace: Workspace, port: int) -> str:
+    """Where the pages will be: on loopback, or on the tracking server, which has its own."""
     location = Location.of(workspace)
     if location.is_server:
         logger.info("MLFLOW_TRACKING_URI names a server, which has its own pages:")
-        print(location)
-        return
+        return str(location)
     _require_free(port)
-    if (tracker := Tracker(workspace)).waiting():
-        tracker.flush(seconds=0)
+    Tracker(workspace).flush(seconds=0)
     if location.database and not location.database.exists():
         raise UserError(f"{location}: no trial is recorded yet. Run a study first: dvc repro, or mpsim sweep STUDY")
     logger.info("Starting MLflow, which takes a few seconds. Ctrl-C stops it.")
-    print(f"http://{_HOST}:{port}", flush=True)
+    return f"http://{_HOST}:{port}"
+
+
+def serve(workspace: Workspace, port: int) -> None:
+    """Replace this process by MLflow's server, unless the store is a server already."""
+    if (location := Location.of(workspace)).is_server:
+        return
     command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
     stores = {"MLFLOW_BACKEND_STORE_URI": location.uri, "MLFLOW_ARTIFACTS_DESTINATION": location.artifacts.as_uri()}
-    os.execve(
-        sys.executable, [*command, "--uvicorn-opts=--log-level=warning"], os.environ | SERVER_ENVIRONMENT | stores
-    )
+    variables = os.environ | NO_TELEMETRY | SERVER_ENVIRONMENT | stores
+    os.execve(sys.executable, [*command, "--uvicorn-opts=--log-level=warning"], variables)
 
 
 def _require_free(port: int) -> None:

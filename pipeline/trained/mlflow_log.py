@@ -8,12 +8,13 @@ import warnings
 from contextlib import redirect_stdout
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.tracking.client import connect
 from mpsim.pipeline.tracking.location import Location, without_passwords
-from mpsim.pipeline.tracking.store import Store
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .storage.description import Description
@@ -30,16 +31,14 @@ def log_model(folder: Path, register: str | None) -> str:
     """Returns the model's URI. Outside a workspace, the default store is in the current folder, as MLflow's is."""
     description = read_checked(folder)
     location = Location.of(_workspace_or_here())
-    store = Store(location)
-    with store.failing_clearly(), redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
-        uri = _log(folder.resolve(), description, store, register)
+    with connect(location) as client, redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+        uri = _log(folder.resolve(), description, client, location, register)
     serve = f"mlflow models serve -m {shlex.quote(uri)} --env-manager local"
     logger.info(f"Logged. To serve it:\n  MLFLOW_TRACKING_URI={shlex.quote(without_passwords(location.uri))} {serve}")
     return uri
 
 
-def _log(folder: Path, description: Description, store: Store, register: str | None) -> str:
-    client, location = store.client, store.location  # first, since it sets MLflow's environment up
+def _log(folder: Path, description: Description, client: Any, location: Location, register: str | None) -> str:
     import mlflow
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema

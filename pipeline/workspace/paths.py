@@ -58,3 +58,7 @@ class Workspace:
     def state(self) -> Path:
         """Locks, checkpoints, and records that wait for the tracking server."""
         return self.root / ".mpsim"
+
+    @property
+    def journals(self) -> Path:
+        return self.state / "searches"

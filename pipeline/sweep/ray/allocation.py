@@ -34,7 +34,7 @@ class Allocation:
     def slots(self, node: Node) -> int:
         limits = [node.cpus // self.cpus]
         if self.gpus:
-            limits.append(node.gpus * math.floor(1 / self.gpus + 1e-9))  # a share never spans two GPUs
+            limits.append(node.gpus * math.floor(1 / self.gpus + 1e-9))  # a fraction never spans two GPUs
         if self.memory:
             limits.append(node.memory // self.memory)
         return int(min(limits))
@@ -44,28 +44,30 @@ class Allocation:
 
 
 def choose_allocation(
-    wanted: Resources, weight_bytes: int, nodes: Sequence[Node], forced_jobs: int | None
+    wanted: Resources, weight_bytes: int, nodes: Sequence[Node], forced_trials: int | None
 ) -> Allocation:
-    """All of a study's trials get the same share, which lets Ray reuse their processes.
+    """All of a study's trials get the same allocation, which lets Ray reuse their processes.
 
-    `forced_jobs` trials must fit on the one node at once, whatever the estimates say.
+    `forced_trials` trials must fit on the one node at once, whatever the estimates say.
     """
     gpus = wanted.gpus
     if gpus is None:
         count = sum(node.gpus for node in nodes)
-        gpus = 1 / math.ceil((forced_jobs or count) / count) if count else 0.0
+        gpus = 1 / math.ceil((forced_trials or count) / count) if count else 0.0
     gpus = math.floor(gpus * 1e4 + 1e-6) / 1e4  # Ray counts in ten-thousandths
     if wanted.memory_gb:
         memory = wanted.memory_gb * _GB
     else:
         # A mere estimate never keeps a trial from starting.
         roomiest = max((node.memory for node in nodes if Allocation(wanted.cpus, gpus, 0).slots(node)), default=0)
-        memory = 0 if forced_jobs else min(_BASE_BYTES + _COPIES_OF_WEIGHTS * weight_bytes, roomiest)
-    share = Allocation(wanted.cpus, gpus, int(memory))
-    if not any(map(share.slots, nodes)):
+        memory = 0 if forced_trials else min(_BASE_BYTES + _COPIES_OF_WEIGHTS * weight_bytes, roomiest)
+    allocation = Allocation(wanted.cpus, gpus, int(memory))
+    if not any(map(allocation.slots, nodes)):
         listing = "".join(f"\n  {node}" for node in nodes)
-        raise UserError(f"No node fits a trial of {share}. Lower 'resources' in the study. The nodes have:{listing}")
-    return share
+        raise UserError(
+            f"No node fits a trial of {allocation}. Lower 'resources' in the study. The nodes have:{listing}"
+        )
+    return allocation
 
 
 def _amounts(cpus: float, gpus: float, memory: float) -> str:

@@ -7,8 +7,11 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +19,12 @@ import ray
 from ray import tune
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.source_digest import package_files
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.systems.interface import Model, Runtime
+from mpsim.pipeline.embeddings.encoder import Encoder
+from mpsim.pipeline.systems.interface import Model, Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.provenance import provenance
@@ -28,17 +34,16 @@ from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import Trial
 
 from .cluster import node_name
-from .warm_up import warm_up
 
 _HEARTBEAT_SECONDS = 1.0
 
 
-class Order(Strict):
+class TrialConfig(Strict):
     """What the driver asks of a worker. `checkpoints` is a folder that the worker may not be able to reach."""
 
     trial: Trial
     threads: int
-    gpu_share: float
+    gpu_fraction: float
     checkpoints: Path
     send_weights: bool
 
@@ -52,30 +57,30 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Advanced:
-    """`epoch` is there when one has just ended."""
+class Progressed:
+    """The fraction of the trial that is done, and the scores of an `epoch` that has just ended."""
 
-    share: float
+    fraction: float
     seconds: float
     epoch: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
-class Ended:
+class Completed:
     result: Result
     weights: dict[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Failed:
-    """An exception is news like any other: raising it would use up the retries that are meant for lost nodes."""
+    """An exception, sent as an event: raising it would use up the retries that are meant for lost nodes."""
 
     reason: str
-    trace: str = ""
+    traceback: str = ""
     errno: int | None = None
 
 
-News = Started | Advanced | Ended | Failed
+Event = Started | Progressed | Completed | Failed
 
 
 class _Cancelled(BaseException):
@@ -83,7 +88,7 @@ class _Cancelled(BaseException):
 
 
 class Worker(tune.Trainable):
-    """Trains in a thread, and hands over a piece of news at each step.
+    """Trains a trial in a thread, and returns one event at each of Tune's steps.
 
     It is a class because Tune's function trainables insist on storage that every node shares.
     """
@@ -92,15 +97,15 @@ class Worker(tune.Trainable):
         """`tasks` are by name, and `systems` by the digest of their code."""
         self._tasks, self._systems = tasks, systems
         self._thread = ThreadPoolExecutor(1)
-        self._run = _Run(config["order"], tasks, systems)
+        self._run = _Run(config["json"], tasks, systems)
         self._thread.submit(self._run)
 
     def step(self) -> dict[str, Any]:
-        return {"news": self._run.next_news()}
+        return {"event": self._run.next_event()}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._run.cancel()
-        self._run = _Run(new_config["order"], self._tasks, self._systems)
+        self._run = _Run(new_config["json"], self._tasks, self._systems)
         self._thread.submit(self._run)
         return True
 
@@ -109,55 +114,57 @@ class Worker(tune.Trainable):
 
 
 class _Run:
-    def __init__(self, order: str, tasks: dict[str, Task], systems: dict[str, SystemSpec]) -> None:
-        self._order, self._tasks, self._systems = order, tasks, systems
+    """One trial on this worker, and the queue of its events."""
+
+    def __init__(self, config: str, tasks: dict[str, Task], systems: dict[str, SystemSpec]) -> None:
+        self._config, self._tasks, self._systems = config, tasks, systems
         self._gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
         self._node = node_name(socket.gethostname(), ray.get_runtime_context().get_node_id())
-        self._news: queue.SimpleQueue[News] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._cancelled = threading.Event()
-        self._share, self._started = 0.0, time.monotonic()
+        self._fraction, self._started = 0.0, time.monotonic()
 
     def __call__(self) -> None:
         try:
-            self._news.put(self._train(Order.model_validate_json(self._order)))
+            self._events.put(self._train(TrialConfig.model_validate_json(self._config)))
         except _Cancelled:
             pass
         except UserError as error:
-            self._news.put(Failed(str(error)))
+            self._events.put(Failed(str(error)))
         except Exception as error:
             reason = f"{type(error).__name__} on {self._node}: {error}"
-            self._news.put(Failed(reason, traceback.format_exc(), getattr(error, "errno", None)))
+            self._events.put(Failed(reason, traceback.format_exc(), getattr(error, "errno", None)))
 
-    def next_news(self) -> News:
+    def next_event(self) -> Event:
         try:
-            return self._news.get(timeout=_HEARTBEAT_SECONDS)
+            return self._events.get(timeout=_HEARTBEAT_SECONDS)
         except queue.Empty:
-            return self._advanced()
+            return self._progressed()
 
     def cancel(self) -> None:
         self._cancelled.set()
 
-    def _train(self, order: Order) -> Ended:
-        trial, task = order.trial, self._tasks[order.trial.task]
+    def _train(self, config: TrialConfig) -> Completed:
+        trial, task = config.trial, self._tasks[config.trial.task]
         if (code := system_code(spec := self._systems[trial.code])).digest != trial.code:
             raise UserError(f"the code on {self._node} is not what the sweep started with")
         system = spec.build(trial.settings)
-        device, warning = self._claim_device(order.gpu_share)
+        device, warning = self._claim_device(config.gpu_fraction)
         runtime = Runtime(
             device=device,
-            threads=order.threads,
-            checkpoint=order.checkpoints / trial.id if order.checkpoints.is_dir() else None,
+            threads=config.threads,
+            checkpoint=config.checkpoints / trial.id if config.checkpoints.is_dir() else None,
             on_progress=self._on_progress,
-            on_epoch=lambda epoch: self._news.put(self._advanced(epoch)),
+            on_epoch=lambda epoch: self._events.put(self._progressed(epoch)),
         )
-        self._news.put(Started(self._node, self._gpus, provenance(system, task, runtime), warning))
-        warm_up(system, code.files, task, runtime)
+        self._events.put(Started(self._node, self._gpus, provenance(system, task, runtime), warning))
+        _warm_up(system, code.files, task, runtime)
         self._started = time.monotonic()
         result, fitted = run_trial(system, trial, task, runtime)
-        return Ended(result, _files_of(fitted.model) if fitted and order.send_weights else {})
+        return Completed(result, _files_of(fitted.model) if fitted and config.send_weights else {})
 
-    def _claim_device(self, share: float) -> tuple[str, str | None]:
-        """A trial that Ray gave no GPU may still see them all, so only Ray's assignment counts."""
+    def _claim_device(self, fraction: float) -> tuple[str, str | None]:
+        """The device, and perhaps a warning. A trial without a GPU may see them all: only Ray's assignment counts."""
         if not self._gpus:
             return "cpu", None
         import torch
@@ -167,19 +174,30 @@ class _Run:
         gc.collect()
         torch.cuda.empty_cache()
         # Ray's fractions cap nothing. With a cap, a greedy trial runs out of memory and its neighbours don't.
-        torch.cuda.set_per_process_memory_fraction(float(share))
+        torch.cuda.set_per_process_memory_fraction(float(fraction))
         return "cuda", None
 
-    def _on_progress(self, share: float) -> None:
+    def _on_progress(self, fraction: float) -> None:
         if self._cancelled.is_set():
             raise _Cancelled
-        self._share = share
+        self._fraction = fraction
 
-    def _advanced(self, epoch: dict[str, float] | None = None) -> Advanced:
-        return Advanced(self._share, time.monotonic() - self._started, epoch)
+    def _progressed(self, epoch: dict[str, float] | None = None) -> Progressed:
+        return Progressed(self._fraction, time.monotonic() - self._started, epoch)
 
 
 def _files_of(model: Model) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as name:  # Ray's own folder, which goes with the session
         model.save(folder := Path(name))
         return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def _warm_up(system: System, files: Set[Path], task: Task, runtime: Runtime) -> None:
+    """Load what a trial needs before its clock starts, so that a worker's first trial costs no more than its next."""
+    for file in sorted(files & set(package_files())):
+        module = ".".join(["mpsim", *file.relative_to(PACKAGE_ROOT).with_suffix("").parts])
+        with suppress(Exception):  # the trial says what is wrong, or does without, as MP-CNN does without numba
+            import_module(module.removesuffix(".__init__"))
+    for name in system.needs().tables:
+        if isinstance(encoder := task.tables[name], Encoder):
+            encoder.token_vectors([""], runtime.device, runtime.threads)

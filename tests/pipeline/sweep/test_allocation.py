@@ -30,8 +30,8 @@ def node(cpus=8, gpus=0, memory=64):
     ],
 )
 def test_a_node_holds_as_many_trials_as_its_scarcest_resource(wanted, weights, nodes, jobs, slots):
-    share = choose_allocation(Resources(**wanted), weights, nodes, jobs)
-    assert [share.slots(each) for each in nodes] == slots
+    allocation = choose_allocation(Resources(**wanted), weights, nodes, jobs)
+    assert [allocation.slots(each) for each in nodes] == slots
 
 
 @pytest.mark.parametrize("wanted", [{"cpus": 9}, {"gpus": 0.5}, {"memory_gb": 65}])

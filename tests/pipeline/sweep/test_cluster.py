@@ -15,6 +15,8 @@ import pytest
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 
+pytestmark = pytest.mark.slow
+
 # In a process of its own: Ray reads its environment once, as it is imported.
 OPERATOR = """
 import json, os, sys

@@ -18,10 +18,20 @@ from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking.ui import SERVER_ENVIRONMENT
 from mpsim.pipeline.trial.run import run_trial
 
+pytestmark = pytest.mark.slow
+
 JOBS = ("--jobs", "2")
 ENDLESS = {"set": {"train.epochs": 10**6}}
 NO_RAY = {"RAY_ADDRESS": "refused if Ray is needed"}
 STOP_SECONDS = 30
+WITH_WEIGHTS_IN = """
+import contextlib, pathlib
+from mpsim.pipeline import cli
+from mpsim.pipeline.sweep import disk
+
+disk.replacing = lambda path: contextlib.nullcontext(pathlib.Path("{}"))
+cli.main()
+"""
 
 
 def assert_one_ended_run_each(lab, uri=None):
@@ -192,7 +202,7 @@ def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab
     (partial := lab.workspace.weights / f".{full.id}.partial").mkdir(parents=True)
     (partial / "weights.safetensors").symlink_to("/dev/full")
 
-    stopped = lab.start(study, "--jobs", "1").finish(1)
+    stopped = lab.launch(sys.executable, "-c", WITH_WEIGHTS_IN.format(partial), "sweep", study, "--jobs", "1").finish(1)
     assert "The disk is full" in stopped.log
     (record,) = lab.records().values()
     assert record.result.curve[0]["train_loss"] == -1

@@ -147,4 +147,4 @@ def test_shipped_tuning_studies_never_see_test_pairs(shipped, name):
     plan = Plan(shipped.workspace, shipped.workspace.studies / f"{name}.yaml")
     assert list(plan.space)[:3] == ["mpcnn.max_window", "mpcnn.holistic_filters", "mpcnn.per_dimension_filters"]
     assert plan.study.folds == (None if name.startswith("sick") else 5)
-    assert {"test" in job.trial.inputs or job.trial.final for job in plan.landmark_jobs} == {False}
+    assert {"test" in job.trial.inputs or job.trial.final for job in plan.extreme_jobs} == {False}

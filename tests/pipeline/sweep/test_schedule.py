@@ -11,7 +11,7 @@ import pytest
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.sweep.plan import Plan
-from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.schedule import Failure, Schedule
 from mpsim.pipeline.tracking import TrackingError
 from mpsim.pipeline.trial.result import Result
 
@@ -23,20 +23,20 @@ def peaked(job):
     return 1 - abs(math.log10(job.trial.settings["train"]["learning_rate"]) + 2) / 4
 
 
-def agenda_of(lab, **keys):
-    return Schedule(lab.workspace, Plan(lab.workspace, lab.study(**keys)))
+def schedule_of(lab, **keys):
+    return Schedule(Plan(lab.workspace, lab.study(**keys)))
 
 
 def work(schedule, score=peaked, outcome=lambda job: "finished", limit=None):
     """Play the part of Ray, one trial at a time. Returns the jobs that ran."""
     ran = []
-    schedule.book_time()
+    schedule.record_time()
     while len(ran) != limit and schedule.has_next():
         ran.append(job := schedule.start_next())
         result = {"outcome": outcome(job), "curve": [], "metrics": {}}
         for epoch in (1, 2, 3):
             result["curve"].append({"epoch": epoch, "dev_pearson": score(job)})
-            if schedule.prunes(job, result["curve"][-1]) and epoch < 3:
+            if schedule.should_prune(job, result["curve"][-1]) and epoch < 3:
                 result["outcome"] = "pruned"
                 break
         if result["outcome"] == "finished":
@@ -48,23 +48,23 @@ def work(schedule, score=peaked, outcome=lambda job: "finished", limit=None):
 def test_only_new_trials_run_and_long_ones_first(lab):
     variants = {"small": {"set": {"mpcnn.hidden_units": 2}}, "full": {}, "same": {}}
     keys = {"tasks": ["msrvid", "msrp"], "variants": variants}
-    ran = work(schedule := agenda_of(lab, **keys))
+    ran = work(schedule := schedule_of(lab, **keys))
     assert [(job.trial.task, job.variant) for job in ran] == list(
         itertools.product(["msrp", "msrvid"], ["full", "small"])
     )
     assert len(schedule.manifest().entries) == 6
-    assert work(again := agenda_of(lab, **keys)) == []
+    assert work(again := schedule_of(lab, **keys)) == []
     assert again.manifest() == schedule.manifest()
-    assert [job.trial.seed for job in work(agenda_of(lab, **keys, seeds=[0, 1]))] == [0] * 4
+    assert [job.trial.seed for job in work(schedule_of(lab, **keys, seeds=[0, 1]))] == [0] * 4
     variants["small"]["set"]["mpcnn.hidden_units"] = 3
-    assert [job.variant for job in work(agenda_of(lab, **keys))] == ["small"] * 2
+    assert [job.variant for job in work(schedule_of(lab, **keys))] == ["small"] * 2
 
 
 @pytest.mark.parametrize("outcome", ["pruned", "out_of_memory", "diverged"])
 def test_no_other_outcome_stands_in_for_a_final_run(lab, outcome):
-    work(schedule := agenda_of(lab, variants={"full": {}}), outcome=lambda job: outcome)
+    work(schedule := schedule_of(lab, variants={"full": {}}), outcome=lambda job: outcome)
     assert outcome.replace("_", " ") in schedule.problems()[0]
-    assert len(work(again := agenda_of(lab, variants={"full": {}}))) == 1
+    assert len(work(again := schedule_of(lab, variants={"full": {}}))) == 1
     assert again.problems() == []
     assert again.manifest().results != schedule.manifest().results
 
@@ -77,7 +77,7 @@ def test_the_winner_is_chosen_by_the_mean_of_its_folds_and_only_then_tested(lab,
         return scores[job.point["train.learning_rate"]][job.trial.fold.index if job.trial.fold else 0]
 
     keys = {"grid": {"train.learning_rate": list(scores)}, "folds": 2, "seeds": [7, 8], "objective": objective}
-    schedule = agenda_of(lab, **keys)
+    schedule = schedule_of(lab, **keys)
     ran = work(schedule, lambda job: score(job) or 0, lambda job: "finished" if score(job) else "out_of_memory")
     assert [job.trial.final for job in ran] == [False] * 6 + [True] * 2
     assert [(job.point["train.learning_rate"], job.trial.seed, job.keeps_weights) for job in ran[6:]] == [
@@ -85,33 +85,33 @@ def test_the_winner_is_chosen_by_the_mean_of_its_folds_and_only_then_tested(lab,
         (winner, 8, True),
     ]
     assert schedule.problems() == []
-    assert not Schedule(lab.workspace, schedule.plan, retry=False).queue
-    assert [job.point["train.learning_rate"] for job in agenda_of(lab, **keys).queue] == [1e-2]
+    assert not Schedule(schedule.plan, retry=False).queue
+    assert [job.point["train.learning_rate"] for job in schedule_of(lab, **keys).queue] == [1e-2]
 
 
 def test_a_failed_trial_holds_back_the_winner(lab):
-    schedule = agenda_of(lab, grid={"train.epochs": [1, 2]})
-    schedule.fail(schedule.start_next(), "no luck")
+    schedule = schedule_of(lab, grid={"train.epochs": [1, 2]})
+    schedule.fail(schedule.start_next(), Failure("no luck"))
     assert [job.trial.final for job in work(schedule)] == [False]
     assert "no luck" in schedule.problems()[0]
     assert "take it out of the space" in schedule.problems()[1]
 
 
 def test_no_winner_is_a_problem_only_if_one_was_to_be_retrained(lab):
-    work(schedule := agenda_of(lab, grid={"train.epochs": [1]}), outcome=lambda job: "diverged")
+    work(schedule := schedule_of(lab, grid={"train.epochs": [1]}), outcome=lambda job: "diverged")
     assert "no winner" in schedule.problems()[0]
-    assert agenda_of(lab, grid={"train.epochs": [1]}, seeds=[]).problems() == []
+    assert schedule_of(lab, grid={"train.epochs": [1]}, seeds=[]).problems() == []
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random"])
 def test_a_resumed_search_goes_on_as_an_unbroken_one(new_lab, sampler):
     whole, broken = new_lab(), new_lab()
     keys = {"search": RATES, "budget": {"trials": 10}, "sampler": sampler, "pruning": {"factor": 2}}
-    work(unbroken := agenda_of(whole, **keys))
-    ran = work(interrupted := agenda_of(broken, **keys), limit=4)
+    work(unbroken := schedule_of(whole, **keys))
+    ran = work(interrupted := schedule_of(broken, **keys), limit=4)
     assert interrupted.has_next()
     cut_off = interrupted.start_next()
-    ran += work(resumed := agenda_of(broken, **keys))
+    ran += work(resumed := schedule_of(broken, **keys))
     assert ran[4].id == cut_off.id
     assert len({job.id for job in ran}) == len(ran) == 11
     assert {record.result.outcome for record in resumed.records.values()} == {"finished", "pruned"}
@@ -120,51 +120,51 @@ def test_a_resumed_search_goes_on_as_an_unbroken_one(new_lab, sampler):
 
 def test_a_search_without_its_journal_goes_on_from_its_records(lab):
     keys = {"search": RATES | {"mpcnn.poolings": [["max"], ["min"]]}, "budget": {"trials": 4}, "pruning": {}}
-    work(first := agenda_of(lab, **keys))
+    work(first := schedule_of(lab, **keys))
     shutil.rmtree(lab.workspace.state)
-    assert work(second := agenda_of(lab, **keys)) == []
+    assert work(second := schedule_of(lab, **keys)) == []
     assert {job.id for job in second.jobs} == {job.id for job in first.jobs}
 
     write_text(lab.workspace.reports / "manifests" / "study.json", first.manifest().model_dump_json())
     shutil.rmtree(lab.workspace.state, ignore_errors=True)
-    assert agenda_of(lab, **keys).manifest() == first.manifest()
-    assert not agenda_of(lab, **keys | {"budget": {"minutes": 5}}).has_next()
-    assert sum(not job.trial.final for job in work(agenda_of(lab, **keys | {"budget": {"trials": 6}}))) == 2
+    assert schedule_of(lab, **keys).manifest() == first.manifest()
+    assert not schedule_of(lab, **keys | {"budget": {"minutes": 5}}).has_next()
+    assert sum(not job.trial.final for job in work(schedule_of(lab, **keys | {"budget": {"trials": 6}}))) == 2
 
 
 def test_tpe_learns_from_the_records(lab):
     keys = {"search": RATES, "seeds": [], "sampler": "random", "budget": {"trials": 15}}
-    blind = work(agenda_of(lab, **keys))
-    informed = work(agenda_of(lab, **keys | {"sampler": "tpe", "budget": {"trials": 23}}))
+    blind = work(schedule_of(lab, **keys))
+    informed = work(schedule_of(lab, **keys | {"sampler": "tpe", "budget": {"trials": 23}}))
     assert len(informed) == 8
     assert sum(map(peaked, informed)) / 8 > sum(map(peaked, blind)) / 15 + 0.1
 
 
 def test_a_search_keeps_its_points_through_a_change_of_range_or_settings(lab):
     keys = {"search": {"train.epochs": {"low": 1, "high": 4}}, "budget": {"trials": 9}, "seeds": []}
-    assert sorted(job.point["train.epochs"] for job in work(agenda_of(lab, **keys))) == [1, 2, 3, 4]
+    assert sorted(job.point["train.epochs"] for job in work(schedule_of(lab, **keys))) == [1, 2, 3, 4]
     wider = keys | {"search": {"train.epochs": {"low": 3, "high": 5}}}
-    assert [job.point["train.epochs"] for job in work(agenda_of(lab, **wider))] == [5]
-    assert len(work(agenda_of(lab, **keys, set={"train.l2": 0}))) == 4
-    assert not agenda_of(lab, **keys).queue
-    assert len(agenda_of(lab, **keys).candidates) == 4
+    assert [job.point["train.epochs"] for job in work(schedule_of(lab, **wider))] == [5]
+    assert len(work(schedule_of(lab, **keys, set={"train.l2": 0}))) == 4
+    assert not schedule_of(lab, **keys).queue
+    assert len(schedule_of(lab, **keys).candidates) == 4
 
 
 def test_a_search_skips_combinations_that_clash(lab):
     search = {"mpcnn.horizontal": [False, True], "mpcnn.vertical": [False, True]}
-    ran = work(agenda_of(lab, search=search, budget={"trials": 4}))
+    ran = work(schedule_of(lab, search=search, budget={"trials": 4}))
     assert sorted(tuple(job.point.values()) for job in ran[:-1]) == [(False, True), (True, False), (True, True)]
     assert ran[-1].trial.final
-    assert not agenda_of(lab, search=search, budget={"trials": 4}).has_next()
+    assert not schedule_of(lab, search=search, budget={"trials": 4}).has_next()
 
 
 def test_pruning_judges_the_first_fold_and_never_a_grid(lab):
     rates = {"train.learning_rate": [1e-5, 1e-4, 1e-3, 1e-2, 0.5]}
-    work(schedule := agenda_of(lab, search=rates, budget={"trials": 5}, folds=3, pruning={}))
+    work(schedule := schedule_of(lab, search=rates, budget={"trials": 5}, folds=3, pruning={}))
     outcomes = {tuple(schedule.records[job.id].result.outcome for job in each.jobs) for each in schedule.candidates}
     assert outcomes == {("pruned",), ("finished",) * 3}
     pruned = sum(len(candidate.jobs) == 1 for candidate in schedule.candidates)
-    assert len(work(agenda_of(lab, name="grid", grid=rates, folds=3))) == 3 * pruned
+    assert len(work(schedule_of(lab, name="grid", grid=rates, folds=3))) == 3 * pruned
 
 
 def test_a_budget_of_time_is_spent_once(lab, monkeypatch):
@@ -179,7 +179,7 @@ def test_a_budget_of_time_is_spent_once(lab, monkeypatch):
         return "finished"
 
     def points_run(minutes, limit=None):
-        ran = work(agenda_of(lab, search=RATES, budget={"minutes": minutes}), outcome=takes_a_minute, limit=limit)
+        ran = work(schedule_of(lab, search=RATES, budget={"minutes": minutes}), outcome=takes_a_minute, limit=limit)
         return sum(not job.trial.final for job in ran)
 
     monkeypatch.setattr("mpsim.pipeline.sweep.search.time", Clock())
@@ -190,32 +190,32 @@ def test_a_newer_journal_is_refused(lab):
     (journal := lab.workspace.state / "searches" / "study.json").parent.mkdir()
     journal.write_text('{"format": 2, "draws": []}')
     with pytest.raises(UserError, match="needs a newer mpsim"):
-        agenda_of(lab, search=RATES, budget={"trials": 1})
+        schedule_of(lab, search=RATES, budget={"trials": 1})
 
 
 def test_without_mlflow_new_trials_run_and_old_ones_never_run_again(lab, monkeypatch):
-    work(agenda_of(lab, variants={"full": {}}))
+    work(schedule_of(lab, variants={"full": {}}))
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(TrackingError):
-            agenda_of(lab, variants={"full": {}})
-        assert len(work(agenda_of(lab, variants={"full": {}}, seeds=[2]))) == 1
-        assert work(waiting := agenda_of(lab, variants={"full": {}}, seeds=[2])) == []
+            schedule_of(lab, variants={"full": {}})
+        assert len(work(schedule_of(lab, variants={"full": {}}, seeds=[2]))) == 1
+        assert work(waiting := schedule_of(lab, variants={"full": {}}, seeds=[2])) == []
         assert waiting.storage.tracker.waiting() == 1
 
 
 def test_a_study_lists_the_trials_that_it_shares_with_another(lab):
-    (job,) = work(agenda_of(lab, name="first", variants={"full": {}}))
-    second = agenda_of(lab, name="second", variants={"base": {}})
-    second.storage.close(second.jobs, second.records)
+    (job,) = work(schedule_of(lab, name="first", variants={"full": {}}))
+    second = schedule_of(lab, name="second", variants={"base": {}})
+    second.storage.flush(second.jobs, second.records)
     assert list(second.storage.tracker.read_study("second")) == [job.id]
     assert lab.runs() == [(job.id, "FINISHED")]
 
 
 def test_the_baseline_keeps_its_weights_and_is_in_the_manifest_unless_it_is_the_default(lab):
     variants = {"full": {}, "small": {"set": {"mpcnn.hidden_units": 2}}}
-    usual, named = agenda_of(lab, variants=variants), agenda_of(lab, variants=variants, baseline="small")
+    usual, named = schedule_of(lab, variants=variants), schedule_of(lab, variants=variants, baseline="small")
     assert [[job.variant for job in each.jobs if job.keeps_weights] for each in (usual, named)] == [["full"], ["small"]]
     assert "baseline" not in usual.manifest().model_dump_json()
     assert '"baseline":"small"' in named.manifest().model_dump_json()

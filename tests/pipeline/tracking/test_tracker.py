@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import signal
@@ -11,8 +12,8 @@ from made_up import record
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.tracking import Tracker, TrackingError
+from mpsim.pipeline.tracking.client import connect
 from mpsim.pipeline.tracking.location import Location
-from mpsim.pipeline.tracking.store import Store
 from mpsim.pipeline.workspace.paths import Workspace
 
 
@@ -22,7 +23,8 @@ def workspace(tmp_path):
 
 
 def client(workspace):
-    return Store(Location.of(workspace)).client
+    with connect(Location.of(workspace)) as mlflow:
+        return mlflow
 
 
 def runs(workspace):
@@ -50,6 +52,16 @@ def test_a_record_comes_back_whole_and_shows_in_mlflow(workspace):
     assert [(loss.step, loss.value) for loss in losses] == [(1, 1), (2, 1 / 2), (3, 1 / 3)]
     (predictions,) = workspace.root.glob("mlartifacts/**/predictions-test.csv")
     assert predictions.read_text() == "pair,prediction\n1,0.2\n2,0.45\n3,0.7\n"
+
+
+def test_the_environment_and_mlflows_log_are_left_as_they_were(workspace, monkeypatch, capfd):
+    client(workspace)
+    monkeypatch.delenv("MLFLOW_DISABLE_TELEMETRY")
+    before = dict(os.environ)
+    keep(workspace, record())
+    assert len(Tracker(workspace).read()) == 1
+    assert (dict(os.environ), logging.getLogger("mlflow").level) == (before, logging.INFO)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_reading_creates_nothing(workspace):
@@ -103,7 +115,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.workspace import Workspace
+from mpsim.pipeline.workspace.paths import Workspace
 
 def then_die(method):
     return lambda *arguments, **options: (method(*arguments, **options), os.kill(os.getpid(), signal.SIGKILL))
@@ -118,6 +130,7 @@ for step, text in zip(["create_run", "log_batch", "set_terminated"], sys.stdin):
 """
 
 
+@pytest.mark.slow
 def test_a_write_that_was_killed_is_completed(tmp_path):
     kept = record()
     command = [sys.executable, "-c", KILLED_WRITER, tmp_path]

@@ -10,7 +10,7 @@ from made_up import record
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.tracking.ui import serve
+from mpsim.pipeline.tracking.ui import serve, ui_address
 from mpsim.pipeline.workspace.paths import Workspace
 
 
@@ -41,6 +41,7 @@ def ui(folder):
     assert psutil.wait_procs(family, timeout=20)[1] == []
 
 
+@pytest.mark.slow
 def test_the_ui_of_a_moved_workspace_is_a_real_tracking_server(tmp_path, monkeypatch):
     local, pruned, finished, late = record(), record(seed=1, outcome="pruned"), record(seed=1), record(seed=2)
     Tracker(Workspace(tmp_path / "old")).record(local, study="tables", variant="full")
@@ -72,12 +73,12 @@ def test_the_ui_of_a_moved_workspace_is_a_real_tracking_server(tmp_path, monkeyp
 
 def test_the_ui_says_why_it_cannot_start(tmp_path):
     with pytest.raises(UserError, match="no trial is recorded yet"):
-        serve(Workspace(tmp_path), free_port())
+        ui_address(Workspace(tmp_path), free_port())
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="already in use"):
-        serve(Workspace(tmp_path), taken.getsockname()[1])
+        ui_address(Workspace(tmp_path), taken.getsockname()[1])
 
 
-def test_a_server_has_its_own_ui(tmp_path, monkeypatch, capsys):
+def test_a_server_has_its_own_ui(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:secret@127.0.0.1:1")
-    serve(Workspace(tmp_path), free_port())
-    assert capsys.readouterr().out == "http://127.0.0.1:1\n"
+    assert ui_address(Workspace(tmp_path), free_port()) == "http://127.0.0.1:1"
+    serve(Workspace(tmp_path), free_port())  # returns, where it would else become the server

@@ -10,7 +10,7 @@ from mpsim.pipeline.core.files import write_text
 from .location import PORTABLE_SCHEME, Location
 
 
-class RunFiles:
+class Artifacts:
     def __init__(self, location: Location, uri: str) -> None:
         self._location, self._uri = location, uri
         # MLflow's client resolves the portable scheme only through a server.

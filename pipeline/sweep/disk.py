@@ -1,30 +1,56 @@
-"""The disk space that a sweep uses on its way, and how it is freed."""
+"""A sweep's checkpoints and weights on disk: where they go, how much room they take, and how it is freed."""
 
 import errno
 import os
 import shutil
-import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mpsim.model.files import replacing
+from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .lock import driver_lock
+from .ray.session import abandoned_folders
+from .schedule import Schedule
 
-_RAY_PREFIX = "mpsim-ray-"
-_LONGEST_TMPDIR = 18  # Ray's sockets lie 89 bytes deeper, and a socket's path ends at 107
 _RESERVE_BYTES = 50e6  # a sweep stops while the records that it holds can still be written
+_RECORD_BYTES = 100_000
+_CHECKPOINT_COPIES = 6  # the weights and Adam's two moments, twice while the file is replaced
+
+
+@dataclass(frozen=True)
+class DiskEstimate:
+    """Bytes that the rest of a study keeps, that its checkpoints take meanwhile, and that are free."""
+
+    kept: int
+    checkpoints: int
+    free: int
+
+    def __str__(self) -> str:
+        return (
+            f"Disk: about {size(self.kept)} for weights and records, and up to {size(self.checkpoints)} "
+            f"for checkpoints meanwhile; {size(self.free)} is free."
+        )
+
+
+def estimate(schedule: Schedule, max_concurrent: int | None) -> DiskEstimate:
+    study, queue, largest = schedule.plan.study, schedule.queue, schedule.largest_weights
+    unplanned = int(min(schedule.unplanned, study.max_trials))
+    kept = sum(job.weight_bytes for job in queue if job.keeps_weights) + _RECORD_BYTES * (len(queue) + unplanned)
+    kept += len(study.seeds) * largest if unplanned else 0
+    at_once = min(max_concurrent or max(1, allowed_cores() // study.resources.cpus), len(queue) + unplanned)
+    free = shutil.disk_usage(schedule.plan.workspace.root).free
+    return DiskEstimate(kept, at_once * largest * _CHECKPOINT_COPIES, free)
 
 
 def checkpoints(workspace: Workspace) -> Path:
-    """On a shared disk too, each workspace has a folder of its own."""
+    """The folder for checkpoints. On a shared disk too, each workspace has its own."""
     if shared := os.environ.get("MPSIM_CHECKPOINTS"):
         return Path(shared).expanduser().absolute() / f"mpsim-{value_digest(str(workspace.root.resolve()))}"
     return workspace.state.absolute() / "checkpoints"
@@ -48,28 +74,14 @@ def store_weights(workspace: Workspace, trial_id: str, files: dict[str, bytes]) 
             (folder / name).write_bytes(content)
 
 
-@contextmanager
-def ray_folder() -> Iterator[Path]:
-    """A private folder with a short path, for Ray's sockets and logs. Those of killed drivers go first."""
-    for abandoned in _abandoned_ray_folders():
-        shutil.rmtree(abandoned, ignore_errors=True)
-    folder = Path(tempfile.mkdtemp(prefix=_RAY_PREFIX, dir=_short_tmpdir()))
-    try:
-        with FileLock(folder / "lock"):
-            (folder / "locked").touch()
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 def clean(workspace: Workspace, *, weights: bool) -> int:
     """Delete what no result depends on, and return how many bytes that was."""
     with driver_lock(workspace, "mpsim clean"):
-        doomed = [checkpoints(workspace), *workspace.weights.glob(".*.partial"), *_abandoned_ray_folders()]
+        folders = [checkpoints(workspace), *workspace.weights.glob(".*.partial"), *abandoned_folders()]
         if weights:
-            doomed += _unlisted_weights(workspace)
-        freed = sum(file.lstat().st_size for folder in doomed for file in folder.rglob("*") if not file.is_dir())
-        for folder in doomed:
+            folders += _unlisted_weights(workspace)
+        freed = sum(file.lstat().st_size for folder in folders for file in folder.rglob("*") if not file.is_dir())
+        for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)
         return freed
 
@@ -81,17 +93,3 @@ def _unlisted_weights(workspace: Workspace) -> list[Path]:
         for entry in read_stored(Manifest, file, "Run its study again.").entries
     }
     return [folder for folder in workspace.weights.glob("[0-9a-f]" * 16) if folder.name not in listed]
-
-
-def _short_tmpdir() -> Path:
-    usual = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
-    return Path(usual if len(os.fsencode(usual)) <= _LONGEST_TMPDIR and Path(usual).is_dir() else "/tmp").absolute()
-
-
-def _abandoned_ray_folders() -> Iterator[Path]:
-    for folder in _short_tmpdir().glob(f"{_RAY_PREFIX}*"):
-        with suppress(Timeout, OSError):
-            if folder.lstat().st_uid == os.getuid() and (folder / "locked").exists():
-                with FileLock(folder / "lock", timeout=0):
-                    pass
-                yield folder

@@ -1,0 +1,177 @@
+"""Start a private Ray on loopback, or join the cluster that RAY_ADDRESS names."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import socket
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+from filelock import FileLock, Timeout
+
+from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.paths import user_cache
+from mpsim.pipeline.core.resources import allowed_cores, allowed_gpus, allowed_memory
+
+from ..signals import Interrupts
+from . import reaper
+
+# The first means loopback, on Linux too. Ray reads it as it is imported.
+_PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+_QUIET = NO_TELEMETRY | {
+    "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints its banner at any verbosity
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # a sweep resumes from its records, never from Tune's state
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the sweep suggests no more trials than fit
+}
+_OBJECT_STORE_BYTES = 2 * 10**9  # more than this spills to disk
+_CONNECT_SECONDS = 10
+_FOLDER_PREFIX = "mpsim-ray-"
+_LONGEST_TMPDIR = 18  # Ray's sockets lie 89 bytes deeper, and a socket's path ends at 107
+
+
+def cluster_address() -> str | None:
+    address = os.environ.get("RAY_ADDRESS", "").strip()
+    return None if address in ("", "local") else address
+
+
+@contextmanager
+def ray_session(folder: Path, least_cores: int, interrupts: Interrupts) -> Iterator[None]:
+    """Connect to Ray for the block. No process that this starts outlives the block."""
+    address = cluster_address()
+    if address:
+        _check_reachable(address)
+    private = {} if address else _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": str(folder)}
+    earlier = set(psutil.Process().children(recursive=True))
+
+    def started() -> set[psutil.Process]:
+        return set(psutil.Process().children(recursive=True)) - earlier
+
+    with environment(_QUIET | private), _silenced():
+        import ray
+
+        try:
+            if address:
+                _join(address)
+            else:
+                _start(folder, least_cores)
+            interrupts.listen()
+            with reaper.watching(started()):
+                yield
+        finally:
+            with interrupts.deferred():
+                processes = started()
+                ray.shutdown()
+                reaper.kill(processes)
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """A private folder with a short path, for Ray's sockets and logs. Those of killed drivers go first."""
+    for abandoned in abandoned_folders():
+        shutil.rmtree(abandoned, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir=_short_tmpdir()))
+    try:
+        with FileLock(folder / "lock"):
+            (folder / "locked").touch()
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def abandoned_folders() -> Iterator[Path]:
+    """The private folders of drivers that were killed."""
+    for folder in _short_tmpdir().glob(f"{_FOLDER_PREFIX}*"):
+        with suppress(Timeout, OSError):
+            if folder.lstat().st_uid == os.getuid() and (folder / "locked").exists():
+                with FileLock(folder / "lock", timeout=0):
+                    pass
+                yield folder
+
+
+def _start(folder: Path, least_cores: int) -> None:
+    home = folder / "home"
+    home.mkdir()
+    # Without this file in its home, every head asks the cloud metadata addresses where it is running.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    moved_home = {
+        "MPSIM_CACHE": str(user_cache()),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "HOME": str(home),
+        "RAY_worker_niceness": "0",  # by default, trials would yield to everything else on the machine
+    }
+    memory, gpus = allowed_memory(), allowed_gpus()
+    with environment(moved_home):
+        _init(
+            address="local",
+            include_dashboard=False,
+            num_cpus=max(allowed_cores(), least_cores),
+            num_gpus=gpus,
+            object_store_memory=max(10**8, min(_OBJECT_STORE_BYTES, memory // 8, _shared_memory())),
+            _memory=int(0.9 * memory),
+        )
+
+
+def _shared_memory() -> int:
+    """The bytes that the object store may take of /dev/shm. Containers often have few."""
+    return int(0.9 * psutil.disk_usage("/dev/shm").free) if Path("/dev/shm").is_dir() else _OBJECT_STORE_BYTES
+
+
+def _join(address: str) -> None:
+    from ray.exceptions import RayError
+
+    try:
+        _init(address=address)
+    except (ConnectionError, RayError, RuntimeError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"Can't join the Ray cluster at {address}: {reason}\n"
+            "Run this on one of its nodes, with its RAY_AUTH_MODE and token. Unset RAY_ADDRESS to run locally."
+        ) from None
+
+
+def _init(**options: Any) -> None:
+    import ray
+
+    ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
+
+
+def _check_reachable(address: str) -> None:
+    """Fail at once if nothing answers, where Ray itself would keep trying for many minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not host or not port.isdecimal() or int(port) > 65535:
+        raise UserError(f"RAY_ADDRESS is '{address}'. Give the head's HOST:PORT, or 'auto', on a node of the cluster.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise UserError(
+            f"No Ray cluster answers at RAY_ADDRESS={address} ({error.strerror or error}). "
+            "Start it, or unset RAY_ADDRESS to run locally."
+        ) from None
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Discard what Ray prints: pages of its logs when a node dies, on the stream that is meant for results."""
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"ray\b")
+        yield
+
+
+def _short_tmpdir() -> Path:
+    usual = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    return Path(usual if len(os.fsencode(usual)) <= _LONGEST_TMPDIR and Path(usual).is_dir() else "/tmp").absolute()

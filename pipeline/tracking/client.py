@@ -1,0 +1,80 @@
+"""MLflow's client, set up to be quiet and to give up quickly."""
+
+import logging
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from mpsim.model.files import replacing
+from mpsim.pipeline.core.environment import NO_TELEMETRY, environment, logger_level
+from mpsim.pipeline.core.errors import UserError
+
+from .location import Location, without_passwords
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_DEFAULTS = {
+    # MLflow's own default is 7 retries of 120 s. Here the outbox retries; the one retry renews a stale socket.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "5",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+}
+_ONE_THREAD = threading.RLock()  # or two threads would each restore the other's environment
+
+
+class TrackingError(UserError):
+    """The tracking store does not answer, or refuses."""
+
+
+@contextmanager
+def connect(location: Location) -> Iterator["MlflowClient"]:
+    """Yield a client, with MLflow's settings changed for the block alone. What the user has set stays.
+
+    A missing SQLite store is created, and whatever MLflow raises becomes a TrackingError.
+    """
+    with _ONE_THREAD, environment(_DEFAULTS | dict(os.environ) | NO_TELEMETRY):
+        from mlflow import MlflowClient
+
+        # MLflow logs each migration, and a traceback for errors that it also raises.
+        level = logging.getLogger("mlflow").level if "MLFLOW_LOGGING_LEVEL" in os.environ else logging.CRITICAL
+        try:
+            with logger_level("mlflow", level):
+                if location.database and not location.database.exists():
+                    _create_database(location.database)
+                yield MlflowClient(location.uri, registry_uri=location.uri)
+        except UserError:
+            raise
+        except Exception as error:  # each of MLflow's back ends raises its own kinds
+            advice = "Check MLFLOW_TRACKING_URI, and that the server is up." if location.remote else ""
+            raise TrackingError(f"MLflow at {location}: {_reason(error)}. {advice}".rstrip()) from error
+
+
+def _create_database(path: Path) -> None:
+    """Run MLflow's migrations in memory: on disk each waits for the drive, and a kill between two ruins the file."""
+    from mlflow.store.db.utils import _initialize_tables
+    from sqlalchemy import create_engine
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"), closing(sqlite3.connect(":memory:")) as memory:
+        if not path.exists():
+            _initialize_tables(create_engine("sqlite://", creator=lambda: memory))
+            with replacing(path) as scratch, closing(sqlite3.connect(scratch)) as file:
+                memory.backup(file)
+
+
+def _reason(error: BaseException) -> str:
+    """The innermost cause, such as a refused connection: the errors around it mostly repeat the request."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return without_passwords(" ".join(text.split()))[:400].rstrip(".")
