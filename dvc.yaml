@@ -4,6 +4,8 @@ stages:
     do:
       cmd: mpsim download ${item}
       deps:
+        - model/files.py
+        - pipeline/core
         - pipeline/data
         - pipeline/sample/corpora
         - pipeline/sample/words.npz
@@ -19,11 +21,11 @@ stages:
       deps:
         - ${item.folder}
         - data/raw/spacy
-        - model/target.py
+        - model/files.py
+        - model/tasks
+        - pipeline/core
         - pipeline/data
-        - pipeline/embeddings/encoder.py
-        - pipeline/embeddings/table.py
-        - pipeline/trial/task.py
+        - pipeline/workspace
       params:
         - tasks.${key}
       outs:
@@ -43,10 +45,12 @@ stages:
         - data/prepared
         - ${item.path}
         - ${item.also}
-        - model/target.py
+        - model/files.py
+        - model/tasks
+        - pipeline/core
         - pipeline/data
         - pipeline/embeddings
-        - pipeline/trial/task.py
+        - pipeline/workspace
       params:
         - embeddings.${key}
       outs:

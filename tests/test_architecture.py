@@ -3,6 +3,7 @@
 import ast
 import sys
 
+import grimp
 import pytest
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT as ROOT
@@ -42,23 +43,27 @@ def test_a_layer_keeps_clear_of_libraries_that_are_not_its_business(folder, unwa
     assert not libraries(reach(folder)) & unwanted
 
 
-# Paths, messages and JSON: they cannot change what a stage computes.
-PLUMBING = {"console.py", "errors.py", "files.py", "local.py", "stored.py", "validation.py", "workspace.py"}
 ENTRY_POINTS = {
-    "download": "pipeline/data/download.py",
-    "preprocess": "pipeline/data/preprocess.py",
-    "embeddings": "pipeline/embeddings/stage.py",
-    "sweep": "pipeline/sweep/driver.py",
-    "report": "pipeline/report/build.py",
-    "transformers": "pipeline/sweep/driver.py",
+    "download": ["data.corpora.download"],
+    "preprocess": ["data.preprocess", "data.task_store"],
+    "embeddings": ["workspace.stages"],
+    "sweep": ["sweep.driver"],
+    "report": ["cli.records"],
+    "transformers": ["sweep.driver"],
 }
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"] | read_yaml(ROOT / "optional" / "dvc.yaml")["stages"]
 
 
+@pytest.fixture(scope="module")
+def graph():
+    return grimp.build_graph("mpsim", exclude_type_checking_imports=True, cache_dir=None)
+
+
 @pytest.mark.parametrize(("name", "stage"), STAGES.items(), ids=list(STAGES))
-def test_a_stage_depends_on_all_the_code_that_it_imports(name, stage):
-    dependencies = [ROOT / path for path in stage.get("do", stage)["deps"]]
-    files = imported_files(ROOT / ENTRY_POINTS[name]) - {ROOT / "pipeline" / file for file in PLUMBING}
-    assert [
-        str(file.relative_to(ROOT)) for file in sorted(files) if not any(map(file.is_relative_to, dependencies))
-    ] == []
+def test_a_stage_depends_on_all_the_code_that_it_imports(graph, name, stage):
+    source = [path for path in stage.get("do", stage)["deps"] if path.startswith(("model", "pipeline"))]
+    assert [path for path in source if not (ROOT / path).exists()] == []
+    starts = {f"mpsim.pipeline.{module}" for module in ENTRY_POINTS[name]}
+    imported = starts.union(*map(graph.find_upstream_modules, starts))
+    covered = tuple(f"mpsim.{path.removesuffix('.py').replace('/', '.')}." for path in source)
+    assert sorted(module for module in imported if not f"{module}.".startswith(covered)) == []

@@ -19,6 +19,13 @@ def demo(
     from mpsim.pipeline.workspace.scaffold import run_demo
 
     run_demo(folder)
+    logger.info(
+        f"\nThat was the whole pipeline, on a small sample. Next:\n"
+        f"  the tables and figures   {folder / 'reports' / 'index.html'}\n"
+        f"  every trial, in MLflow   cd {folder} && mpsim ui\n"
+        f"  the real corpora         make reproduce   (outside the checkout: mpsim init DIR)\n"
+        f"  your own pairs           mpsim train pairs.csv --out my-model"
+    )
 
 
 @app.command()
@@ -26,7 +33,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or a workspace to update.")],
 ) -> None:
     """Make a workspace for `dvc repro`. Run it again after upgrading mpsim."""
-    from mpsim.pipeline.workspace.scaffold import create_workspace
+    from mpsim.pipeline.workspace.scaffold import init_workspace
 
-    create_workspace(folder)
+    init_workspace(folder)
     logger.info(f"The workspace is ready. Its settings are in {folder / 'params.yaml'}. Next, run `dvc repro` there.")

@@ -15,10 +15,13 @@ class Workspace:
 
     @classmethod
     def find(cls) -> Self:
-        """The workspace that holds the current folder."""
+        """The workspace that holds the current folder. It warns if another version of mpsim made the workspace."""
+        from .code_lock import warn_if_stale  # late, since `mpsim --help` imports this module
+
         here = Path.cwd()
         for folder in (here, *here.parents):
             if (folder / "params.yaml").is_file():
+                warn_if_stale(folder)
                 return cls(folder)
         raise UserError(f"{here} is in no workspace (no params.yaml). Change to one, or make one: mpsim init DIR")
 

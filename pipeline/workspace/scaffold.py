@@ -1,6 +1,5 @@
-"""Make a DVC workspace outside the checkout, from the stages, settings and studies that ship with mpsim."""
+"""Make or update a DVC workspace, from the stages, settings and studies that ship with mpsim."""
 
-import io
 import logging
 import os
 import subprocess
@@ -8,20 +7,18 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
+from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.source_digest import package_digest
-from mpsim.pipeline.core.validation import read_yaml
+from mpsim.pipeline.core.validation import flatten, parse_yaml, read_yaml
 
+from .code_lock import LOCK_FILE, check_lock_format, write_lock
+from .dvc_files import DVC_FILES, dump_yaml, load_yaml, runs_mpsim, shipped_stages, update_dependencies
 from .paths import Workspace
 
 logger = logging.getLogger(__name__)
 
-CODE_DIGEST = "mpsim.lock"
-_SOURCE_FOLDERS = ("model", "pipeline")
 _SAMPLE = PACKAGE_ROOT / "pipeline" / "sample"
 _IGNORED = (
     *("/data/raw/", "/data/prepared/", "/data/embeddings/", "/data/transformers.json", "/manifests/", "/weights/"),
@@ -29,60 +26,60 @@ _IGNORED = (
 )
 
 
-def create_workspace(folder: Path, *, sample: bool = False) -> Workspace:
-    """Write the files that `folder` lacks, keep those that it has, and note the installed code's digest."""
-    workspace = Workspace(folder.resolve())
-    _refuse_other_projects(workspace, sample)
+def init_workspace(folder: Path, *, demo: bool = False) -> Workspace:
+    """Make a workspace, or bring one up to date: add the files that it lacks, and keep those that it has."""
+    workspace = Workspace(root := folder.resolve())
+    _refuse_other_projects(root)
+    check_lock_format(root)
+    sample = _holds_sample(workspace) if workspace.params.exists() else demo
+    if demo and not sample:
+        raise UserError(f"{root} is a workspace for real corpora. Choose another folder.")
+    if root != PACKAGE_ROOT or (root / LOCK_FILE).exists():  # the checkout's stages depend on its source
+        write_lock(root)
     files = _sample_files() if sample else _real_files()
-    write_text(workspace.root / CODE_DIGEST, f"format: 1\ncode: '{package_digest()}'\n")
     for name, text in files.items():
-        if not (workspace.root / name).exists():
-            write_text(workspace.root / name, text)
-    if (workspace.root / "dvc.yaml").read_text("utf-8") != files["dvc.yaml"]:
+        if not (root / name).exists():
+            write_text(root / name, text)
+    for name in DVC_FILES:
+        update_dependencies(root, name)
+    if root != PACKAGE_ROOT and read_yaml(root / "dvc.yaml") != parse_yaml(files["dvc.yaml"], "dvc.yaml"):
         logger.info(
             "Kept your dvc.yaml, which differs from this mpsim's. To take mpsim's, delete it and run this again."
         )
-    if not sample:
-        _ignore_outputs(workspace.root / ".gitignore")
+    if not sample and root != PACKAGE_ROOT:
+        _ignore_outputs(root / ".gitignore")
     _start_dvc(workspace)
     return workspace
 
 
 def run_demo(folder: Path) -> None:
-    workspace = create_workspace(folder, sample=True)
+    """Run every stage on the bundled sample. DVC and the report write to this process's streams."""
+    workspace = init_workspace(folder, demo=True)
     _dvc(workspace, "repro", "sweep", stdout=sys.stderr)
     # Forced, so that a second demo shows the tables too.
     _dvc(workspace, "repro", "--force", "--single-item", "report")
-    logger.info(
-        f"\nThat was the whole pipeline, on a small sample. Next:\n"
-        f"  the tables and figures   {folder / 'reports' / 'index.html'}\n"
-        f"  every trial, in MLflow   cd {folder} && mpsim ui\n"
-        f"  the real corpora         make reproduce   (outside the checkout: mpsim init DIR)\n"
-        f"  your own pairs           mpsim train pairs.csv --out my-model"
-    )
 
 
-def _refuse_other_projects(workspace: Workspace, sample: bool) -> None:
-    if not (workspace.root / CODE_DIGEST).exists():
+def _refuse_other_projects(root: Path) -> None:
+    if not ((root / LOCK_FILE).exists() or runs_mpsim(root)):
         for name in ("params.yaml", "dvc.yaml", "reports"):
-            if (workspace.root / name).exists():
-                raise UserError(f"{workspace.root} already has its own {name}. Choose another folder.")
-    elif workspace.params.exists():
-        holds_sample = read_yaml(workspace.params).get("download", {}).get("source") == "sample"
-        if holds_sample != sample:
-            kind = "the demo's workspace" if holds_sample else "a workspace for real corpora"
-            raise UserError(f"{workspace.root} is {kind}. Choose another folder.")
+            if (root / name).exists():
+                raise UserError(f"{root} already has its own {name}. Choose another folder.")
+
+
+def _holds_sample(workspace: Workspace) -> bool:
+    return flatten(read_yaml(workspace.params)).get("download.source") == "sample"
 
 
 def _real_files() -> dict[str, str]:
-    stages = {name: _stages(name) for name in ("dvc.yaml", "optional/dvc.yaml")}
+    stages = {name: shipped_stages(name) for name in DVC_FILES}
     return {"params.yaml": _changed("params.yaml", {}), **stages, **_studies(PACKAGE_ROOT)}
 
 
 def _sample_files() -> dict[str, str]:
     return {
         "params.yaml": _changed("params.yaml", read_yaml(_SAMPLE / "params.yaml")),
-        "dvc.yaml": _stages("dvc.yaml"),
+        "dvc.yaml": shipped_stages("dvc.yaml"),
         "sweeps/tables.yaml": _changed("sweeps/tables.yaml", {"seeds": [1]}),
         **_studies(_SAMPLE),
     }
@@ -93,9 +90,9 @@ def _studies(root: Path) -> dict[str, str]:
 
 
 def _changed(name: str, changes: dict[str, Any]) -> str:
-    document = YAML().load(PACKAGE_ROOT / name)
+    document = load_yaml(PACKAGE_ROOT / name)
     _lay_over(document, changes)
-    return _dump(document)
+    return dump_yaml(document)
 
 
 def _lay_over(document: dict[str, Any], changes: dict[str, Any]) -> None:
@@ -109,41 +106,31 @@ def _lay_over(document: dict[str, Any], changes: dict[str, Any]) -> None:
             document[key] = value
 
 
-def _stages(name: str) -> str:
-    """A file of the checkout's stages, depending on the installed code's digest in place of source files."""
-    document = YAML().load(PACKAGE_ROOT / name)
-    for stage in document["stages"].values():
-        body = stage.get("do", stage)
-        body["deps"] = [*(dep for dep in body["deps"] if Path(dep).parts[0] not in _SOURCE_FOLDERS), CODE_DIGEST]
-    return _dump(document)
-
-
-def _dump(document: object) -> str:
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 120
-    yaml.indent(sequence=4, offset=2)
-    yaml.dump(document, text)
-    return text.getvalue()
-
-
 def _ignore_outputs(gitignore: Path) -> None:
     lines = gitignore.read_text("utf-8").splitlines() if gitignore.exists() else []
-    write_text(gitignore, "".join(f"{line}\n" for line in [*lines, *(line for line in _IGNORED if line not in lines)]))
+    if missing := [line for line in _IGNORED if line not in lines]:
+        write_text(gitignore, "".join(f"{line}\n" for line in [*lines, *missing]))
 
 
 def _start_dvc(workspace: Workspace) -> None:
-    if not (workspace.root / ".dvc").exists():
-        _dvc(workspace, "init", "--quiet", *([] if (workspace.root / ".git").exists() else ["--no-scm"]))
-
     from dvc.config import Config
 
-    with Config(str(workspace.root / ".dvc")).edit() as config:
-        config["core"].update(analytics=False, check_update=False)
+    root = workspace.root
+    if not (root / ".dvc").exists():
+        _dvc(workspace, "init", "--quiet", *([] if (root / ".git").exists() else ["--no-scm"]))
+    wanted = {"analytics": False, "check_update": False}
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        wanted["no_scm"] = True  # a copy of a clone has DVC's folder without git's
+    config = Config(str(root / ".dvc"))
+    if not wanted.items() <= config.validate(config.load_one("repo"))["core"].items():
+        with config.edit() as settings:
+            settings["core"].update(wanted)
 
 
 def _dvc(workspace: Workspace, *arguments: str, stdout: Any = None) -> None:
     # The stages call whichever `mpsim` is on the path, and this environment may not be activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     command = [sys.executable, "-P", "-m", "dvc", *arguments]
-    if subprocess.run(command, cwd=workspace.root, env=os.environ | {"PATH": path}, stdout=stdout).returncode:
+    variables = os.environ | NO_TELEMETRY | {"PATH": path}
+    if subprocess.run(command, cwd=workspace.root, env=variables, stdout=stdout).returncode:
         raise UserError(f"dvc {arguments[0]} stopped in {workspace.root}; see above. The same command resumes it.")

@@ -1,34 +1,175 @@
+"""`mpsim init` on new folders, and on each kind of workspace that the first release made."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.source_digest import package_digest
-from mpsim.pipeline.core.validation import read_yaml
+from mpsim.pipeline.core.validation import parse_yaml, read_yaml
+from mpsim.pipeline.workspace.dvc_files import DVC_FILES, shipped_stages
 from mpsim.pipeline.workspace.params import load_params
-from mpsim.pipeline.workspace.scaffold import CODE_DIGEST, create_workspace
+from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.scaffold import init_workspace
+
+RELEASED = Path(__file__).with_name("released")  # named .txt, or DVC would take them for stages of this repository
+RELEASED_LOCK = "format: 1\ncode: '0123456789abcdef'\n"
+OWN_STAGES = """\
+stages:
+  # My own analysis
+  mine:
+    cmd: "python pipeline/mine.py"
+    deps: [pipeline/mine.py, pipeline/trial/task.py, model/mine.pt, manifests]
+    outs: [mine.txt]
+"""
 
 
-def test_a_workspace_has_the_checkouts_stages_and_follows_the_installed_code(tmp_path):
-    workspace = create_workspace(tmp_path)
-    stages = read_yaml(tmp_path / "dvc.yaml")["stages"]
-    assert stages.keys() == read_yaml(PACKAGE_ROOT / "dvc.yaml")["stages"].keys()
-    assert stages["report"]["deps"] == ["manifests", CODE_DIGEST]
-    assert CODE_DIGEST in read_yaml(tmp_path / "optional" / "dvc.yaml")["stages"]["transformers"]["deps"]
+def contents(root):
+    files = (file for file in root.rglob("*") if file.is_file() and ".dvc/tmp" not in file.as_posix())
+    return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
+
+
+def dependencies(file):
+    return {name: stage.get("do", stage)["deps"] for name, stage in read_yaml(file)["stages"].items()}
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """The workspace files of a clone of the first release, without git."""
+    for name in DVC_FILES:
+        write_text(tmp_path / name, (RELEASED / f"{name}.txt").read_text())
+    for name in ("params.yaml", ".gitignore", ".dvc/config", "sweeps/tables.yaml"):
+        write_text(tmp_path / name, (PACKAGE_ROOT / name).read_text())
+    (tmp_path / "reports").mkdir()
+    return tmp_path
+
+
+@pytest.mark.slow
+def test_a_new_workspace_has_the_checkouts_stages_and_sends_no_analytics(tmp_path, monkeypatch):
+    run, variables = subprocess.run, []
+    monkeypatch.delenv("DVC_NO_ANALYTICS")
+    monkeypatch.setattr(subprocess, "run", lambda *a, **k: (variables.append(k.get("env")), run(*a, **k))[1])
+    workspace = init_workspace(tmp_path)
+    assert variables[0]["DVC_NO_ANALYTICS"] == "1"
+    stages = dependencies(tmp_path / "dvc.yaml")
+    assert stages.keys() == dependencies(PACKAGE_ROOT / "dvc.yaml").keys()
+    assert stages["report"] == ["manifests", "mpsim.lock"]
+    assert "mpsim.lock" in dependencies(tmp_path / "optional" / "dvc.yaml")["transformers"]
     assert load_params(workspace.params) == load_params(PACKAGE_ROOT / "params.yaml")
     assert "analytics = false" in (tmp_path / ".dvc" / "config").read_text().lower()
-
-    workspace.params.write_text("train: {epochs: 1}\n")
-    (tmp_path / CODE_DIGEST).write_text("code: older\n")
-    create_workspace(tmp_path)
-    assert workspace.params.read_text() == "train: {epochs: 1}\n"
-    assert read_yaml(tmp_path / CODE_DIGEST)["code"] == package_digest()
-
     with pytest.raises(UserError, match="for real corpora"):
-        create_workspace(tmp_path, sample=True)
+        init_workspace(tmp_path, demo=True)
 
 
-def test_another_projects_folder_is_left_alone(tmp_path):
-    (tmp_path / "params.yaml").write_text("theirs: 1\n")
+@pytest.mark.parametrize("lock", [RELEASED_LOCK, "<<<<<<< a conflict"])
+@pytest.mark.parametrize("source", ["public", "sample"])
+def test_a_stale_lock_gets_a_warning_until_init_renews_it(tmp_path, monkeypatch, capsys, source, lock):
+    own = {
+        "params.yaml": f"download: {{source: {source}}}\n",
+        "dvc.yaml": shipped_stages("dvc.yaml").replace("stages:\n", "stages:\n  mine: {cmd: ls, deps: [model]}\n"),
+        "sweeps/tables.yaml": "variants: {mine: {}}\n",
+    }
+    for name, text in (own | {"mpsim.lock": lock, ".dvc/config": ""}).items():
+        write_text(tmp_path / name, text)
+    monkeypatch.chdir(tmp_path)
+    Workspace.find()
+    assert "Run `mpsim init .`" in capsys.readouterr().err
+
+    init_workspace(Path())
+    assert {name: (tmp_path / name).read_text() for name in own} == own
+    assert (tmp_path / "sweeps" / "sick-grid.yaml").exists()
+    assert (tmp_path / "sweeps" / "semeval.yaml").exists() == (source == "public")
+    capsys.readouterr()
+    Workspace.find()
+    assert capsys.readouterr().err == ""
+
+
+def test_a_lock_of_a_later_release_is_kept(clone):
+    (clone / "mpsim.lock").write_text("format: 2\n")
+    before = contents(clone)
+    with pytest.raises(UserError, match=r"mpsim.lock: format 2 needs a newer mpsim"):
+        init_workspace(clone)
+    assert contents(clone) == before
+
+
+@pytest.mark.parametrize("with_old_source", [False, True])
+def test_a_clone_gets_the_stages_of_a_new_workspace(clone, with_old_source, capsys):
+    for name in ("model/target.py", "pipeline/trial/task.py", "pipeline/data/x.py") if with_old_source else ():
+        write_text(clone / name, "")
+    init_workspace(clone)
+    for name in DVC_FILES:
+        assert read_yaml(clone / name) == parse_yaml(shipped_stages(name), name)
+    assert "Kept your" not in capsys.readouterr().err
+    updated = contents(clone)
+    init_workspace(clone)
+    assert contents(clone) == updated
+
+
+def edit_stages(clone):
+    text = (clone / "dvc.yaml").read_text().replace("stages:\n", OWN_STAGES)
+    text = text.replace("      - manifests\n", "      - manifests\n      - pipeline/mine.py  # my hook\n")
+    write_text(clone / "dvc.yaml", text.replace("cmd: mpsim report", "cmd: nice mpsim report"))
+    write_text(clone / "pipeline" / "mine.py", "")
+    return (clone / "dvc.yaml").read_text()
+
+
+def test_a_clone_keeps_the_users_edits_and_stages(clone):
+    edited = edit_stages(clone)
+    init_workspace(clone)
+    stages, text = dependencies(clone / "dvc.yaml"), (clone / "dvc.yaml").read_text()
+    assert stages["mine"] == ["pipeline/mine.py", "mpsim.lock", "model/mine.pt", "manifests"]
+    assert stages["report"] == ["manifests", "pipeline/mine.py", "mpsim.lock"]
+    for kept in ("# My own analysis", '"python pipeline/mine.py"', "# my hook", "nice mpsim report", "# Cheap to run"):
+        assert kept in text
+    assert [backup.read_text() for backup in clone.glob("dvc.yaml.*.bak")] == [edited]
+
+
+@pytest.mark.slow
+def test_dvc_runs_in_an_updated_copy_of_a_clone(clone):
+    init_workspace(clone)
+    command = [sys.executable, "-m", "dvc", "repro", "--dry", "download@sick"]
+    assert "> mpsim download sick" in subprocess.run(command, cwd=clone, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def checkout(clone, monkeypatch):
+    """A clone that is the running mpsim."""
+    for folder in ("model", "pipeline"):
+        shutil.copytree(PACKAGE_ROOT / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    (clone / ".git").mkdir()
+    for module in ("scaffold", "dvc_files"):
+        monkeypatch.setattr(f"mpsim.pipeline.workspace.{module}.PACKAGE_ROOT", clone)
+    return clone
+
+
+def test_the_running_checkout_is_left_as_it_is(checkout):
+    for name in DVC_FILES:
+        shutil.copy(PACKAGE_ROOT / name, checkout / name)
+    before = contents(checkout)
+    init_workspace(checkout)
+    assert contents(checkout) == before
+
+
+def test_the_running_checkout_with_old_stages_depends_on_its_source_again(checkout):
+    edit_stages(checkout)
+    init_workspace(checkout)
+    stages = dependencies(checkout / "dvc.yaml")
+    assert {"model", "pipeline"} <= set(stages["preprocess"]) & set(stages["embeddings"]) & set(stages["mine"])
+    source = {path for paths in stages.values() for path in paths if path.startswith(("model", "pipeline"))}
+    assert [path for path in source if not (checkout / path).exists()] == ["model/mine.pt"]
+    assert not (checkout / "mpsim.lock").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("params.yaml", "theirs: 1\n"), ("dvc.yaml", "stages: {fit: {cmd: mpsim train a.csv --out model}}\n")],
+)
+def test_another_projects_folder_is_left_alone(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
     with pytest.raises(UserError, match="Choose another folder"):
-        create_workspace(tmp_path)
-    assert [file.name for file in tmp_path.iterdir()] == ["params.yaml"]
+        init_workspace(tmp_path)
+    assert contents(tmp_path) == {name: text.encode()}

@@ -1,0 +1,47 @@
+"""mpsim.lock: a digest of the installed code, on which a workspace's stages depend in place of source files."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.validation import Versioned, read_yaml, validate
+
+logger = logging.getLogger(__name__)
+
+LOCK_FILE = "mpsim.lock"
+SOURCE_FOLDERS = ("model", "pipeline")
+
+
+def check_lock_format(root: Path) -> None:
+    """Refuse a lock that a later release wrote. A damaged one is merely stale."""
+    validate(Versioned, {"format": _read(root).get("format", 1)}, str(root / LOCK_FILE))
+
+
+def write_lock(root: Path) -> None:
+    write_text(root / LOCK_FILE, f"format: 1\ncode: '{_installed_digest()}'\n")
+
+
+def warn_if_stale(root: Path) -> None:
+    if (root / LOCK_FILE).exists() and _read(root).get("code") != _installed_digest():
+        logger.warning(
+            f"{LOCK_FILE} is of another version of mpsim, so `dvc repro` may skip stages that have changed. "
+            f"Run `mpsim init .` in {root}."
+        )
+
+
+def _read(root: Path) -> dict[str, object]:
+    with suppress(UserError):
+        return read_yaml(root / LOCK_FILE)
+    return {}
+
+
+@cache
+def _installed_digest() -> str:
+    """A digest of the bytes, as DVC would take in a checkout. Parsing the source would slow every command down."""
+    files = sorted(file for folder in SOURCE_FOLDERS for file in (PACKAGE_ROOT / folder).rglob("*.py"))
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()[:16]
