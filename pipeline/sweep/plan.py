@@ -82,10 +82,8 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        found = (
-            text for system in self.systems.values() for text in self._params.without_effect(system, list(self.tasks))
-        )
-        return [f"params.yaml: {text}" for text in found]
+        found = (self._params.without_effect(system, list(self.tasks)) for system in self.systems.values())
+        return [f"params.yaml: {text}" for texts in found for text in texts]
 
     @property
     def task(self) -> Task:
@@ -201,24 +199,19 @@ class Plan:
         if isinstance(self.study.grid, list):
             return spaces.read_changes(self.study.grid, self.where)
         space = spaces.read_space(self.study.grid or self.study.search or {}, self.where)
-        resolved = (
-            flatten(self._settings(self.systems[self.study.system], task, {}, f"{self.where}, set"))
-            if self.study.search
-            else {}
-        )
         for key, axis in space.items():
             if isinstance(axis, Range) and self.study.grid:
                 raise UserError(f"{self.where}: {key}: a grid takes lists. List the values, or use 'search'.")
-            if isinstance(axis, Range) and self._counts(task, key, axis, resolved.get(key)):
+            if isinstance(axis, Range) and self._is_integer(task, key, axis):
                 space |= spaces.read_space({key: axis.model_dump() | {"integer": True}}, self.where)
         return space
 
-    def _counts(self, task: str, key: str, span: Range, current: Any) -> bool:
+    def _is_integer(self, task: str, key: str, span: Range) -> bool:
         """Whether a setting is a whole number. One that is null shows its type only once it has a value."""
+        system = self.systems[self.study.system]
+        current = flatten(self._settings(system, task, {}, f"{self.where}, set")).get(key)
         if current is None:
-            current = flatten(self._settings(self.systems[self.study.system], task, {key: span.high}, self.where)).get(
-                key
-            )
+            current = flatten(self._settings(system, task, {key: span.high}, self.where)).get(key)
         if type(current) not in (int, float):
             raise UserError(f"{self.where}: {key} takes no numbers, so it has no range. List its values.")
         return isinstance(current, int)

@@ -42,7 +42,11 @@ def run(released, monkeypatch, capsys):
 
 def test_status_finds_every_released_study_complete(run):
     need_the_extra()
-    assert run("status") == list(STATES.values())
+    *states, warning = run("status")
+    assert states == list(STATES.values())
+    assert "Run `mpsim init .`" in warning
+    run("init", ".")
+    assert not any("mpsim.lock" in line for line in run("status", "grid"))
 
 
 @pytest.mark.parametrize("study", STATES)

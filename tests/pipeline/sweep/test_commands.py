@@ -33,8 +33,9 @@ def command(lab, monkeypatch, capsys):
 def record_full(lab, result=None, **changes):
     plan = Plan(lab.workspace, lab.study(variants={"full": {}}))
     trial = plan.variant_jobs()[0].trial.model_copy(update=changes)
-    result = result or run_trial(plan.systems[trial.system].build(trial.settings), trial, plan.task, Runtime())[0]
-    record = Record(trial=trial, result=result, provenance=provenance(trial, plan.task, Runtime()))
+    system = plan.systems[trial.system].build(trial.settings)
+    result = result or run_trial(system, trial, plan.task, Runtime())[0]
+    record = Record(trial=trial, result=result, provenance=provenance(system, plan.task, Runtime()))
     Tracker(lab.workspace).record(record, study="study", variant="full")
     return trial.id
 
