@@ -1,17 +1,20 @@
 """Show how a file of pairs is read."""
 
-import logging
+import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mpsim.pipeline.core.display import table
+
 from .read_flags import with_read_flags
 
 if TYPE_CHECKING:
-    from mpsim.pipeline.data.reading import ReadOptions
+    from mpsim.pipeline.data.reading import Reading, ReadOptions
 
-logger = logging.getLogger(__name__)
+_PAIRS_SHOWN = 3
 
 app = typer.Typer()
 
@@ -25,10 +28,38 @@ def inspect(
 ) -> None:
     """Show how a file of pairs is read."""
     from mpsim.pipeline.data.reading import read_pairs
-    from mpsim.pipeline.data.reading.inspection import as_json_lines, describe
 
     reading = read_pairs(file, read, need_labels=False)
-    for note in reading.log.notes:
-        logger.warning(note)
-    for line in as_json_lines(reading) if jsonl else describe(reading):
+    for line in _json_lines(reading) if jsonl else _description(reading):
         print(line)
+
+
+def _description(reading: "Reading") -> Iterator[str]:
+    """The decisions taken, and the first pairs to check them by."""
+    from mpsim.pipeline.data.reading.log import excerpt
+
+    pairs, log = reading.pairs, reading.log
+    yield table(list({"file": log.name, **log.facts, "pairs": f"{len(pairs):,}", "task": _task(reading)}.items()))
+    yield ""
+    for row in range(min(len(pairs), _PAIRS_SHOWN)):
+        label = "" if pairs.labels is None else f"  {pairs.labels[row]:g}"
+        yield f"{log.unit} {reading.lines[row]}: {excerpt(pairs.a[row])}  {excerpt(pairs.b[row])}{label}"
+
+
+def _json_lines(reading: "Reading") -> Iterator[str]:
+    pairs = reading.pairs
+    labels = [None] * len(pairs) if pairs.labels is None else pairs.labels.tolist()
+    for a, b, label in zip(pairs.a, pairs.b, labels, strict=True):
+        yield json.dumps({"a": a, "b": b, "label": label})
+
+
+def _task(reading: "Reading") -> str:
+    from mpsim.model.tasks.kinds import kind_of
+    from mpsim.pipeline.data.reading import infer_target
+
+    labels = reading.pairs.labels
+    if labels is None:
+        return "none: there are no labels, so the pairs can only be scored"
+    if labels.min() == labels.max():
+        return f"none: every label is {labels[0]:g}"
+    return kind_of(infer_target(labels)).summary(labels)

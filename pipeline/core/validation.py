@@ -13,6 +13,7 @@ from ruamel.yaml.error import YAMLError
 
 from mpsim.model.files import check_format
 
+from .decoding import TextFile
 from .errors import UserError, suggestion
 
 
@@ -43,11 +44,10 @@ def parse_yaml(text: str, where: str) -> Any:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path))
+        with path.open("rb") as stream:
+            content = parse_yaml("".join(f"{line}\n" for _, line in TextFile(stream, str(path))), str(path))
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(content, dict):
         raise UserError(f"{path}: expected lines of the form 'key: value'.")
     return content

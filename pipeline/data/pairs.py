@@ -23,7 +23,7 @@ Side = TypeVar("Side", str, Sentence)
 
 @dataclass(frozen=True, eq=False)
 class Pairs(Generic[Side]):
-    """Pair `i` is `a[i]` and `b[i]`. Binary labels are 0 and 1; pairs that are only to be scored have none."""
+    """Sentence pairs, `a[i]` with `b[i]`. Binary labels are 0 and 1; pairs that are only to be scored have none."""
 
     a: Sequence[Side]
     b: Sequence[Side]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .corpora.download import origin_of
+from .corpora.download import corpus_info
 from .pairs import Pairs
 from .reading import Reading, check_labels, infer_target
 from .settings import TaskSettings
@@ -22,10 +22,10 @@ logger = logging.getLogger(__name__)
 def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path | None) -> Task:
     """The declared task whose files are in `folder`, without tables."""
     readings = read_task(name, settings, folder)
-    origin = origin_of(folder)
-    if not (origin and origin.source == "sample"):
+    info = corpus_info(folder)
+    if not (info and info.source == "sample"):
         check_counts(name, settings, readings)
-    source = origin.title if origin else ", ".join(f"{settings.folder}/{file}" for file in settings.train)
+    source = info.title if info else ", ".join(f"{settings.folder}/{file}" for file in settings.train)
     tracks = list(settings.test) if isinstance(settings.test, dict) else []
     return assemble_task(name, source, readings, settings.range, settings.holdout, tagger, parse=True, tracks=tracks)
 

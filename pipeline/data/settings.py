@@ -9,15 +9,15 @@ from mpsim.pipeline.core.validation import Strict
 
 from .reading.options import ReadOptions
 
-Source = Literal["public", "sample"]
+DownloadSource = Literal["public", "sample"]
 Split = Literal["train", "dev", "test"]
 PLAIN_NAME = re.compile(r"\w[\w-]*")  # of a task or a track
 
 
 class DownloadSettings(Strict):
-    """`names` is for dvc.yaml, which makes a stage of each."""
+    """What to download. dvc.yaml makes a stage for each of the `names`."""
 
-    source: Source = "public"
+    source: DownloadSource = "public"
     names: tuple[str, ...] = ("sick", "msrvid", "msrp", "sts", "stsb", "ppdb", "spacy")
 
 

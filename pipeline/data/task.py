@@ -43,7 +43,7 @@ class Fold(Strict):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`source` says for a reader which corpus this is, and ends up in reports."""
+    """The tokenised splits of a data set, with their vectors. `source` describes the corpus in reports."""
 
     name: str
     source: str

@@ -1,17 +1,13 @@
 """Find and read the files that params.yaml names for a task."""
 
 import glob
-import logging
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
 
-from .reading import Reading, read_splits
+from .reading import ReadError, Reading, read_splits
 from .settings import TaskSettings
-
-logger = logging.getLogger(__name__)
 
 Readings = Mapping[str, Sequence[Reading]]  # of each split's files, in order
 
@@ -20,14 +16,11 @@ def read_task(name: str, settings: TaskSettings, folder: Path) -> Readings:
     files = _find(f"tasks.{name}", settings, folder)
     try:
         by_file = read_splits({str(file): file for each in files.values() for file in each}, settings)
-    except UserError as error:
-        if flag := re.search(r" (--([a-z][a-z-]+))", str(error)):
-            key = f"tasks.{name}.{flag[2].removeprefix('no-').replace('-', '_')}"
-            raise UserError(f"{error}\nIn params.yaml, {flag[1]} is the key {key}.") from None
+    except ReadError as error:
+        if option := error.option:
+            flag = f"--{option.replace('_', '-')}"
+            raise UserError(f"{error}\nIn params.yaml, {flag} is the key tasks.{name}.{option}.") from None
         raise
-    for reading in by_file.values():
-        for note in reading.log.notes:
-            logger.warning(note)
     return {split: [by_file[str(file)] for file in each] for split, each in files.items()}
 
 

@@ -21,7 +21,7 @@ _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 class Tokeniser:
-    """Words come from spaCy's English rules, and are the same with or without `tagger`, the folder of a model.
+    """Splits texts into words by spaCy's English rules. `tagger`, a model's folder, adds tags and changes no word.
 
     With `parse`, a model that has a parser also finds heads and relations, which changes no word or tag.
     """

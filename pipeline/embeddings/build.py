@@ -1,53 +1,63 @@
-"""Build a named table for a task's training pairs, in a workspace or outside one."""
+"""Build the vectors of a given name for a task's training pairs, in a workspace or outside one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from mpsim.pipeline.data.corpora.download import corpus_files, corpus_title
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.settings import Source
+from mpsim.pipeline.data.settings import DownloadSource
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
 from .learned.corpus import read_corpus, streamed_words
 from .learned.fasttext import train_fasttext
 from .learned.paragram import read_word_pairs, train_paragram
-from .learned.word2vec import tokens_of, train_word2vec
+from .learned.word2vec import train_word2vec
 from .pretrained.sources import VectorSource, file_source, model_source, open_source, sized_source
-from .settings import EmbeddingSettings, FastTextSettings, PretrainedSettings, Word2VecSettings
-from .table import EmbeddingTable
+from .settings import EmbeddingSettings, EncoderSettings, FastTextSettings, Word2VecSettings
+from .table import EmbeddingTable, KeyedBy
+from .transformer.hugging_face import EncoderSource, PretrainedEncoder, open_encoder
+
+TableOrEncoder = EmbeddingTable | PretrainedEncoder
+EmbeddingSource = VectorSource | EncoderSource | None  # what was trained here has none, and exists nowhere else
 
 TAGGED = frozenset({"pos"})  # the tables that need tagged sentences
 _OWN_SENTENCES = "the task's training sentences"
 
 
 @dataclass(frozen=True)
-class Vectors:
-    """A whole table. Without a `source` to open it from again, it was trained here and exists nowhere else."""
+class FullEmbedding:
+    """An embedding with its whole vocabulary, as a saved model needs it, and the `source` to open it from again."""
 
-    table: EmbeddingTable
-    source: VectorSource | None = None
-
-
-def build_vectors(
-    name: str, train: Pairs[Sentence], settings: EmbeddingSettings, source: Source = "public", folder: Path = Path()
-) -> Vectors:
-    """`source` says where the built-in inputs come from. Relative paths in `settings` start at `folder`."""
-    return vector_builder(name, settings, source, folder)(train)
+    table: TableOrEncoder
+    source: EmbeddingSource = None
 
 
-def vector_builder(
-    name: str, settings: EmbeddingSettings, source: Source, folder: Path
-) -> Callable[[Pairs[Sentence]], Vectors]:
+_Builder = Callable[[Pairs[Sentence]], FullEmbedding]
+
+
+def build_embedding(
+    name: str,
+    train: Pairs[Sentence],
+    settings: EmbeddingSettings,
+    source: DownloadSource = "public",
+    folder: Path = Path(),
+) -> FullEmbedding:
+    """Any input that a system can name. Relative paths in `settings` start at `folder`."""
+    return embedding_builder(name, settings, source, folder)(train)
+
+
+def embedding_builder(name: str, settings: EmbeddingSettings, source: DownloadSource, folder: Path) -> _Builder:
     """Do the work that all tasks share, and return the function from a task's training pairs to its vectors."""
     settings.check_name(name)
     match name:
         case "glove":
-            shared = _glove(settings, source, folder)
+            shared = _pretrained(_glove_source(settings, source, folder), folder)
         case "paragram":
             shared = _paragram(settings, source, folder)
+        case "encoder":
+            shared = build_encoder(settings.encoder, folder)
         case "pos":
             return _word2vec(settings.pos, "tag", source, folder)
         case "learned":
@@ -57,53 +67,47 @@ def vector_builder(
     return lambda train: shared
 
 
-def _from_file(settings: PretrainedSettings, folder: Path) -> Vectors:
-    file = file_source(settings, folder)
-    return Vectors(open_source(file, folder), file)
+def build_encoder(settings: EncoderSettings, folder: Path) -> FullEmbedding:
+    encoder, local = open_encoder(settings.model, folder), folder / Path(settings.model).expanduser()
+    name = str(local.resolve()) if local.is_dir() else settings.model
+    return FullEmbedding(encoder, EncoderSource(description=encoder.source, checksum=encoder.digest, encoder=name))
 
 
-def _glove(settings: EmbeddingSettings, source: Source, folder: Path) -> Vectors:
-    if settings.glove.names_a_file:
-        return _from_file(settings.glove, folder)
-    model = model_source(obtain_model(source))
-    return Vectors(open_source(model), model)
+def _pretrained(source: VectorSource, folder: Path) -> FullEmbedding:
+    return FullEmbedding(open_source(source, folder), source)
 
 
-def _paragram(settings: EmbeddingSettings, source: Source, folder: Path) -> Vectors:
+def _glove_source(settings: EmbeddingSettings, source: DownloadSource, folder: Path) -> VectorSource:
+    return file_source(settings.glove, folder) if settings.glove.names_a_file else model_source(obtain_model(source))
+
+
+def _paragram(settings: EmbeddingSettings, source: DownloadSource, folder: Path) -> FullEmbedding:
     if settings.paragram.names_a_file:
-        return _from_file(settings.paragram, folder)
+        return _pretrained(file_source(settings.paragram, folder), folder)
     (file,) = corpus_files("ppdb", source).values()
-    start = _glove(settings, source, folder).table
-    return Vectors(train_paragram(read_word_pairs(file), start, settings.paragram, corpus_title("ppdb", source)))
+    start = open_source(_glove_source(settings, source, folder), folder)
+    return FullEmbedding(train_paragram(read_word_pairs(file), start, settings.paragram, corpus_title("ppdb", source)))
 
 
-def _word2vec(
-    settings: Word2VecSettings, keyed_by: Literal["word", "tag"], source: Source, folder: Path
-) -> Callable[[Pairs[Sentence]], Vectors]:
-    def from_training_sentences(train: Pairs[Sentence]) -> Vectors:
-        texts = [tokens_of(sentence, keyed_by) for sentence in _distinct(train)]
-        return Vectors(train_word2vec(texts, keyed_by, settings, _OWN_SENTENCES))
-
+def _word2vec(settings: Word2VecSettings, keyed_by: KeyedBy, source: DownloadSource, folder: Path) -> _Builder:
     if settings.own_file is None:
-        return from_training_sentences
+        return lambda train: FullEmbedding(train_word2vec(_distinct(train), keyed_by, settings, _OWN_SENTENCES))
     corpus = folder / Path(settings.own_file).expanduser()
     tokeniser = Tokeniser(model_folder(obtain_model(source)) if keyed_by == "tag" else None)
-    texts = [tokens_of(sentence, keyed_by) for sentence in read_corpus(corpus, tokeniser)]
-    shared = Vectors(train_word2vec(texts, keyed_by, settings, corpus.name))
+    shared = FullEmbedding(train_word2vec(read_corpus(corpus, tokeniser), keyed_by, settings, corpus.name))
     return lambda train: shared
 
 
-def _fasttext(settings: FastTextSettings, dim: int, folder: Path) -> Callable[[Pairs[Sentence]], Vectors]:
-    def from_training_sentences(train: Pairs[Sentence]) -> Vectors:
+def _fasttext(settings: FastTextSettings, dim: int, folder: Path) -> _Builder:
+    def from_training_sentences(train: Pairs[Sentence]) -> FullEmbedding:
         texts = [[word.lower() for word in sentence.words] for sentence in _distinct(train)]
-        return Vectors(train_fasttext(texts, dim, settings, _OWN_SENTENCES))
+        return FullEmbedding(train_fasttext(texts, dim, settings, _OWN_SENTENCES))
 
     if settings.names_a_file:
-        file = sized_source(file_source(settings, folder), dim, folder)
-        shared = Vectors(open_source(file, folder), file)
+        shared = _pretrained(sized_source(file_source(settings, folder), dim, folder), folder)
     elif settings.own_corpus:
         corpus = folder / Path(settings.own_corpus).expanduser()
-        shared = Vectors(train_fasttext(streamed_words(corpus), dim, settings, corpus.name))
+        shared = FullEmbedding(train_fasttext(streamed_words(corpus), dim, settings, corpus.name))
     else:
         return from_training_sentences
     return lambda train: shared

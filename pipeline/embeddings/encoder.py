@@ -11,7 +11,7 @@ from mpsim.pipeline.data.task import Embedding
 
 @runtime_checkable
 class Encoder(Embedding, Protocol):
-    """It can be pickled, and then needs no file: that is how it reaches a cluster's workers."""
+    """A source of contextual token vectors. Pickled, it needs no file: that is how it reaches a cluster's workers."""
 
     def token_vectors(self, texts: Sequence[str], device: str, threads: int) -> list[NDArray[np.float32]]:
         """[tokens, dim] for each text, whatever the other texts are."""

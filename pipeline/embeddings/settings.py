@@ -28,7 +28,7 @@ class _Table(Strict):
 
 
 class PretrainedSettings(_Table):
-    """`url` is an address or the name of a well-known file. `member` picks one of several files in a zip archive."""
+    """Where a vector file is. `url` is an address or a well-known name; `member` picks a file in a zip archive."""
 
     url: str | None = None
     checksum: str | None = Field(default=None, pattern=r"^(sha256:[0-9a-f]{64}|md5:[0-9a-f]{32})$")
@@ -59,7 +59,7 @@ class GloveSettings(PretrainedSettings):
 
 
 class ParagramSettings(PretrainedSettings):
-    """All from `dim` on is the recipe for PARAGRAM-style vectors, and does not apply to a file."""
+    """PARAGRAM-style vectors. All from `dim` on is the recipe to train them, and does not apply to a file."""
 
     path: str = Field(default="data/raw/ppdb", min_length=1)
     dim: int = Field(default=25, ge=2)
@@ -72,7 +72,7 @@ class ParagramSettings(PretrainedSettings):
 
 
 class Word2VecSettings(_Table):
-    """`path` may name a text file with a sentence on each line, to learn from in place of the training sentences."""
+    """word2vec's recipe. `path` may name a text file to learn from in place of the training sentences."""
 
     path: str = Field(default="data/prepared", min_length=1)
     dim: int = Field(default=100, ge=2)
@@ -87,7 +87,7 @@ class PosSettings(Word2VecSettings):
 
 
 class FastTextSettings(PretrainedSettings):
-    """`corpus` may name a text file to learn from. All after it is the recipe, and does not apply to a vector file.
+    """fastText vectors. `corpus` may name a text file to learn from; the recipe after it is not for vector files.
 
     In a workspace, only `tasks` get these tables; with None, all do.
     """
@@ -127,7 +127,7 @@ class FastTextSettings(PretrainedSettings):
 
 
 class EncoderSettings(Strict):
-    """`model` is a Hugging Face model's name or folder. No stage is needed: it is opened when a system reads it."""
+    """The pretrained encoder: a Hugging Face name or a folder. It has no stage, and is opened on first use."""
 
     model: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
 

@@ -4,9 +4,8 @@ The n-grams of a `SubwordTable` are another such table, in the folder ngrams.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +15,10 @@ from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
+from mpsim.pipeline.data.task import Embedding, Tables
 
 from .subwords import Hashing, SubwordTable
-from .table import EmbeddingTable
+from .table import EmbeddingTable, KeyedBy
 
 _INDEX, _VECTORS, _NGRAMS = "table.json", "vectors.safetensors", "ngrams"
 _HEADER_BYTES = 120  # room for any shape, so that the header can be written after the rows
@@ -28,7 +28,7 @@ _REMEDY = "Copy or make it again."
 
 class _Index(Versioned):
     source: str
-    keyed_by: Literal["word", "tag"]
+    keyed_by: KeyedBy
     # Two lists load several times faster than one mapping. Keys may share a row.
     keys: list[str]
     rows: list[int]
@@ -60,7 +60,7 @@ def load_table(folder: Path, vectors: NDArray[np.floating] | None = None) -> Emb
 
 
 def write_index(
-    rows: Mapping[str, int], source: str, keyed_by: Literal["word", "tag"], folder: Path, hashing: Hashing | None = None
+    rows: Mapping[str, int], source: str, keyed_by: KeyedBy, folder: Path, hashing: Hashing | None = None
 ) -> None:
     index = _Index(source=source, keyed_by=keyed_by, keys=list(rows), rows=list(rows.values()), hashing=hashing)
     write_stored(index, folder / _INDEX)
@@ -88,3 +88,30 @@ def _map_vectors(path: Path) -> NDArray[np.float32]:
     if 0 in shape:
         return np.empty(shape, np.float32)
     return np.memmap(path, "<f4", "r", offset=path.stat().st_size - 4 * shape[0] * shape[1], shape=shape)
+
+
+class LazyTables(Mapping[str, Embedding]):
+    """Tables that are read on first use. Pickled, it is a plain dict of those that were read, which needs no disk."""
+
+    def __init__(self, names: Sequence[str], read: Callable[[str], Embedding]) -> None:
+        self._names, self._read = names, read
+        self._kept: dict[str, Embedding] = {}
+
+    def __getitem__(self, name: str) -> Embedding:
+        if name not in self:
+            raise KeyError(name)
+        if name not in self._kept:
+            self._kept[name] = self._read(name)
+        return self._kept[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __reduce__(self) -> tuple[type, tuple[Tables]]:
+        return dict, (self._kept,)

@@ -16,7 +16,7 @@ _FNV_START, _FNV_PRIME = 2166136261, 16777619
 
 
 class Hashing(Strict):
-    """A word's n-grams have from `shortest` to `longest` characters, and each falls into one of the `buckets`."""
+    """How a word's n-grams, of `shortest` to `longest` characters, are hashed into `buckets`."""
 
     shortest: int
     longest: int
@@ -32,7 +32,7 @@ class Hashing(Strict):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SubwordTable(EmbeddingTable):
-    """`ngrams` is keyed by bucket, and lacks those that no known word uses: nothing was learnt for them."""
+    """Word vectors with `ngrams`, which are keyed by bucket. Buckets that no known word uses are left out."""
 
     version: ClassVar[str] = "9f522cd251fdefe1"  # of how it computes vectors; part of a trial's id
 

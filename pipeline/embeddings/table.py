@@ -11,17 +11,18 @@ from numpy.typing import NDArray
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Sentence
 
+KeyedBy = Literal["word", "tag"]
 _UNKNOWN_SCALE = 0.6  # the spread of GloVe's own values
 
 
 @dataclass(frozen=True, eq=False)
 class EmbeddingTable:
-    """`vectors` may be memory-mapped. `source` says for a reader where they came from, and ends up in reports."""
+    """A vector for each word or tag. `vectors` may be memory-mapped. `source` describes them in reports."""
 
     rows: Mapping[str, int]
     vectors: NDArray[np.floating]
     source: str
-    keyed_by: Literal["word", "tag"] = "word"
+    keyed_by: KeyedBy = "word"
 
     @property
     def dim(self) -> int:

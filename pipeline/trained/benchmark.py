@@ -12,7 +12,7 @@ import torch
 from mpsim.model.mpcnn import benchmark
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.data.settings import Source
+from mpsim.pipeline.data.settings import DownloadSource
 from mpsim.pipeline.systems.common.encoding import encode
 from mpsim.pipeline.systems.common.inputs import Inputs
 from mpsim.pipeline.systems.interface import Runtime
@@ -24,7 +24,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 logger = logging.getLogger(__name__)
 
 
-def workload_of(name: str, source: Source) -> benchmark.Workload:
+def workload_of(name: str, source: DownloadSource) -> benchmark.Workload:
     """The paper's full model, whatever the workspace at hand says, so that figures compare between machines."""
     spec = find_system("mpcnn")
     system = spec.build(load_params(Workspace(PACKAGE_ROOT).params).settings(spec, name))
@@ -37,7 +37,7 @@ def workload_of(name: str, source: Source) -> benchmark.Workload:
     )
 
 
-def bench(name: str, source: Source, device: str, threads: int, rounds: int, scaling: bool) -> dict[str, float]:
+def bench(name: str, source: DownloadSource, device: str, threads: int, rounds: int, scaling: bool) -> dict[str, float]:
     """The timing has a process of its own, so that its peak memory leaves out the tagger and the full vectors."""
     if device not in ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]:
         raise UserError(f"--device {device}: choose cpu or, where PyTorch finds a GPU, cuda.")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.data.reading import Reading, ReadLog, ReadOptions, check_labels, read_pairs
+from mpsim.pipeline.data.reading import Reading, ReadOptions, check_labels, read_pairs
 
 from .diagnostics import diagnose
 from .model import SavedModel
@@ -40,7 +40,7 @@ def read_for(models: Sequence[SavedModel], file: Path, options: ReadOptions, *, 
             logger.info(f"Reading labels with --positive {positive}, as the training did.")
             options = options.model_copy(update={"positive": positive})
     reading = read_pairs(file, options, need_labels=need_labels)
-    tell_how_read(reading.log)
+    logger.info(reading.log.summary)
     if reading.pairs.labels is not None:
         count = len(reading.pairs)
         for model in models:
@@ -50,9 +50,3 @@ def read_for(models: Sequence[SavedModel], file: Path, options: ReadOptions, *, 
                     f"{model.folder} learnt from {seen:,} of these {count:,} pairs, which flatters its scores."
                 )
     return reading
-
-
-def tell_how_read(log: ReadLog) -> None:
-    logger.info(log.summary)
-    for note in log.notes:
-        logger.warning(note)

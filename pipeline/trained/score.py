@@ -2,20 +2,17 @@
 
 import csv
 import itertools
-import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import csv_cell
-from mpsim.pipeline.data.reading import STDIN, PairStream, ReadOptions
+from mpsim.pipeline.data.reading import STDIN, ReadOptions, stream_pairs
 
 from .model import CHUNK, SavedModel
-
-logger = logging.getLogger(__name__)
 
 
 def score_pairs(
@@ -42,20 +39,12 @@ def pairs_named(arguments: Sequence[str], options: ReadOptions) -> Iterable[tupl
     match arguments:
         case []:
             if not sys.stdin.isatty():
-                return _pairs_in(STDIN, options)
+                return stream_pairs(STDIN, options)
         case [file]:
             if Path(file) == STDIN or os.path.exists(file):  # noqa: PTH110  (Path.exists raises on a long sentence)
-                return _pairs_in(Path(file), options)
+                return stream_pairs(Path(file), options)
             raise UserError(f"{file}: no such file. Name a file of pairs, or two sentences.")
         case [a, b]:
             if not all(map(os.path.isfile, arguments)):
                 return [(a, b)]
     raise UserError("Name one file, or two sentences in quotes, or pipe the pairs in.")
-
-
-def _pairs_in(file: Path, options: ReadOptions) -> Iterator[tuple[str, str]]:
-    """Each row's pair, whether it has a label or not. What the reader noticed is told at the end."""
-    stream = PairStream(file, options)
-    yield from stream
-    for note in stream.log.notes:
-        logger.warning(note)

@@ -15,8 +15,8 @@ from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.preprocess import assemble_task
 from mpsim.pipeline.data.reading import ReadOptions, read_splits
 from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.embeddings.whole import Whole, whole_input
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
@@ -25,7 +25,6 @@ from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
 
 from .adapt import Adaptation, adaptations
 from .diagnostics import diagnose
-from .evaluate import tell_how_read
 from .fitting import fit_with_progress
 from .model import SavedModel
 from .storage.card import output_of
@@ -90,7 +89,7 @@ def train(
 
     readings = read_splits(data.files, data.read)
     for reading in readings.values():
-        tell_how_read(reading.log)
+        logger.info(reading.log.summary)
     tagger = obtain_model(params.download.source) if needs_tagger(needs) else None
     file = data.files["train"].resolve()
     tagger_folder = model_folder(tagger) if tagger else None
@@ -102,7 +101,7 @@ def train(
         logger.info(note)
 
     vectors = {
-        name: whole_input(name, task.train, params.embeddings, params.download.source, configuration.folder)
+        name: build_embedding(name, task.train, params.embeddings, params.download.source, configuration.folder)
         for name in needs.tables
     }
     task = _with_tables(task, vectors)
@@ -141,7 +140,7 @@ def _facts(task: Task, data: Data) -> list[str]:
     return [labels, dev]
 
 
-def _with_tables(task: Task, vectors: Mapping[str, Whole]) -> Task:
+def _with_tables(task: Task, vectors: Mapping[str, FullEmbedding]) -> Task:
     """The task with each table cut down to its own words or tags."""
     tables = {name: each.table for name, each in vectors.items()}
     for name, whole in tables.items():

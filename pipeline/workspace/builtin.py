@@ -10,17 +10,16 @@ from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.corpora.download import download
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.preprocess import prepare_task
-from mpsim.pipeline.data.settings import Source
+from mpsim.pipeline.data.settings import DownloadSource
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.embeddings.build import TAGGED
+from mpsim.pipeline.embeddings.build import TAGGED, build_embedding
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
-from mpsim.pipeline.embeddings.whole import whole_input
 
 from .params import load_params
 from .paths import Workspace
 
 
-def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: Source = "public") -> Task:
+def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: DownloadSource = "public") -> Task:
     declared = load_params(Workspace(PACKAGE_ROOT).params).tasks
     tasks = {task: settings for task, settings in declared.items() if Path(settings.folder).name in CORPORA}
     if name not in tasks:
@@ -31,4 +30,4 @@ def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: Source =
         tagger = model_folder(obtain_model(source)) if TAGGED.intersection(tables) else None
         task = prepare_task(name, tasks[name], Path(raw) / corpus, tagger)
     settings = EmbeddingSettings()
-    return task.with_tables({table: whole_input(table, task.train, settings, source).table for table in tables})
+    return task.with_tables({table: build_embedding(table, task.train, settings, source).table for table in tables})

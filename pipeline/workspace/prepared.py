@@ -9,17 +9,15 @@ from mpsim.pipeline.data.corpora.download import downloaded_model
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
 from mpsim.pipeline.data.task import Embedding, Task
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
-from mpsim.pipeline.embeddings.lazy import LazyTables
+from mpsim.pipeline.embeddings.build import FullEmbedding, build_encoder
 from mpsim.pipeline.embeddings.settings import ENCODER, EmbeddingSettings
-from mpsim.pipeline.embeddings.store import load_table
-from mpsim.pipeline.embeddings.transformer.named_encoder import named_encoder
-from mpsim.pipeline.embeddings.whole import Whole
+from mpsim.pipeline.embeddings.store import LazyTables, load_table
 
 from .params import load_params
 from .paths import Workspace
 from .stages import reopen, staged_folder
 
-_shared_encoder = lru_cache(maxsize=1)(named_encoder)  # all tasks get the same one, so it reaches a worker once
+_shared_encoder = lru_cache(maxsize=1)(build_encoder)  # all tasks get the same one, so it reaches a worker once
 
 
 def load_task(workspace: Workspace, name: str) -> Task:
@@ -37,7 +35,7 @@ def load_task(workspace: Workspace, name: str) -> Task:
     return replace(task, tables=LazyTables(settings.names, read))
 
 
-def load_vectors(workspace: Workspace, task: str, table: str) -> Whole:
+def load_vectors(workspace: Workspace, task: str, table: str) -> FullEmbedding:
     """One of a task's tables in full, as a saved model needs it for words that the task lacks."""
     settings = _settings(workspace)
     if table == ENCODER:

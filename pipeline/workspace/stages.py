@@ -10,13 +10,14 @@ from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.data.corpora.download import downloaded_model
 from mpsim.pipeline.data.corpora.spacy_model import model_folder
 from mpsim.pipeline.data.preprocess import prepare_task
-from mpsim.pipeline.data.settings import PLAIN_NAME, Source, TaskSettings
+from mpsim.pipeline.data.settings import PLAIN_NAME, DownloadSource, TaskSettings
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks, save_splits
-from mpsim.pipeline.embeddings.build import Vectors, vector_builder
+from mpsim.pipeline.embeddings.build import FullEmbedding, embedding_builder
 from mpsim.pipeline.embeddings.pretrained.sources import VectorSource, open_source
 from mpsim.pipeline.embeddings.settings import FASTTEXT, STAGES, EmbeddingSettings
 from mpsim.pipeline.embeddings.store import load_table, save_table
+from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 from .paths import Workspace
 
@@ -38,7 +39,7 @@ def preprocess(workspace: Workspace, name: str, tasks: Mapping[str, TaskSettings
     logger.info(f"{name}: {sizes} pairs{tracks}; {kind_of(task.target)}. From {task.source}.")
 
 
-def embed(workspace: Workspace, stage: str, settings: EmbeddingSettings, source: Source) -> None:
+def embed(workspace: Workspace, stage: str, settings: EmbeddingSettings, source: DownloadSource) -> None:
     if stage not in STAGES:
         raise UserError(f"There is no stage for vectors named '{stage}'. {suggestion(stage, STAGES)}")
     if not (names := prepared_tasks(workspace.prepared)):
@@ -52,7 +53,7 @@ def embed(workspace: Workspace, stage: str, settings: EmbeddingSettings, source:
     (workspace.embeddings / stage).mkdir(parents=True, exist_ok=True)  # DVC wants its output, even with no table in it
     tasks = [load_splits(workspace.prepared / name) for name in names]
     for table in tables:
-        build = vector_builder(table, settings, source, workspace.root)
+        build = embedding_builder(table, settings, source, workspace.root)
         for task in tasks:
             _store(table, build(task.train), task, staged_folder(workspace, table, task.name))
 
@@ -63,17 +64,18 @@ def staged_folder(workspace: Workspace, table: str, task: str) -> Path:
     return workspace.embeddings / stage / task / size
 
 
-def reopen(folder: Path, root: Path) -> Vectors:
+def reopen(folder: Path, root: Path) -> FullEmbedding:
     """The whole table behind one of the stage's folders, in the workspace at `root`."""
     if not (folder / _SOURCE).exists():
-        return Vectors(load_table(folder))
+        return FullEmbedding(load_table(folder))
     source = read_stored(VectorSource, folder / _SOURCE)
-    return Vectors(open_source(source, root), source)
+    return FullEmbedding(open_source(source, root), source)
 
 
-def _store(name: str, vectors: Vectors, task: Task, folder: Path) -> None:
+def _store(name: str, vectors: FullEmbedding, task: Task, folder: Path) -> None:
     """Of pretrained vectors only the task's own words are stored, beside the name of their source."""
     table = vectors.table
+    assert isinstance(table, EmbeddingTable)  # an encoder has no stage
     keys = table.keys_of(task.sentences())
     if vectors.source:
         save_table(table.subset(keys), folder)

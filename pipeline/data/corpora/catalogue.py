@@ -13,8 +13,8 @@ from .fetch import RemoteFile, fetch
 
 
 @dataclass(frozen=True)
-class Content:
-    """That of a public file, or of one `member` of a public zip archive."""
+class CorpusFile:
+    """A file of a corpus: a public file, or one `member` of a public zip archive."""
 
     remote: RemoteFile
     member: str | None = None
@@ -29,25 +29,25 @@ class Content:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`title` and `sample_title` tell a report's reader what was used: the corpus, or its bundled stand-in if any."""
+    """A public corpus. Reports show its `title`, or the `sample_title` of its bundled stand-in if that was used."""
 
     title: str
     sample_title: str | None
-    files: Mapping[str, Content]  # by their places in the corpus's folder
+    files: Mapping[str, CorpusFile]  # by their places in the corpus's folder
 
 
-def _as_mirrored(remotes: Iterable[RemoteFile], without: str) -> dict[str, Content]:
-    return {remote.name.removeprefix(without): Content(remote) for remote in remotes}
+def _as_mirrored(remotes: Iterable[RemoteFile], without: str) -> dict[str, CorpusFile]:
+    return {remote.name.removeprefix(without): CorpusFile(remote) for remote in remotes}
 
 
-def _sts_2017_in_english() -> Iterator[tuple[str, Content]]:
+def _sts_2017_in_english() -> Iterator[tuple[str, CorpusFile]]:
     """A translation takes the name of its original, by which the reader finds the gold file beside it."""
-    inputs = {each.name.partition(".")[2]: Content(each) for each in addresses.STS_2017_TRANSLATIONS}
-    inputs["track5.en-en"] = Content(addresses.STS_2017_INPUT, "STS2017.eval.v1.1/STS.input.track5.en-en.txt")
+    inputs = {each.name.partition(".")[2]: CorpusFile(each) for each in addresses.STS_2017_TRANSLATIONS}
+    inputs["track5.en-en"] = CorpusFile(addresses.STS_2017_INPUT, "STS2017.eval.v1.1/STS.input.track5.en-en.txt")
     for track, content in inputs.items():
         gold = f"STS.gs.{track}.txt"
         yield f"2017-english/STS.input.{track}.txt", content
-        yield f"2017-english/{gold}", Content(addresses.STS_2017_GOLD, f"STS2017.gs/{gold}")
+        yield f"2017-english/{gold}", CorpusFile(addresses.STS_2017_GOLD, f"STS2017.gs/{gold}")
 
 
 CORPORA = {

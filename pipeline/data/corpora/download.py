@@ -9,7 +9,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 
-from ..settings import Source
+from ..settings import DownloadSource
 from .catalogue import CORPORA
 from .fetch import Unavailable
 from .sample_model import SAMPLE
@@ -17,17 +17,17 @@ from .spacy_model import SpacyModel, obtain_model
 
 logger = logging.getLogger(__name__)
 
-_ORIGIN, _MODEL = "origin.json", "model.json"
+_INFO, _MODEL = "origin.json", "model.json"
 
 
-class Origin(Versioned):
-    """What a downloaded folder holds."""
+class CorpusInfo(Versioned):
+    """Which corpus a downloaded folder holds, and whether it is the real one or the sample."""
 
-    source: Source
+    source: DownloadSource
     title: str
 
 
-def download(name: str, source: Source, raw: Path) -> None:
+def download(name: str, source: DownloadSource, raw: Path) -> None:
     """Fill the folder `name` of `raw`. The spaCy model is too large to copy into every workspace."""
     if name == "spacy":
         model = obtain_model(source)
@@ -36,15 +36,15 @@ def download(name: str, source: Source, raw: Path) -> None:
         return
     if name not in CORPORA:
         raise UserError(f"There is no download named '{name}'. {suggestion(name, [*CORPORA, 'spacy'])}")
-    origin = Origin(source=source, title=corpus_title(name, source))
+    info = CorpusInfo(source=source, title=corpus_title(name, source))
     for place, file in corpus_files(name, source).items():
         with replacing(raw / name / place) as scratch:
             shutil.copyfile(file, scratch)
-    write_stored(origin, raw / name / _ORIGIN)
-    logger.info(f"{name}: {origin.title}")
+    write_stored(info, raw / name / _INFO)
+    logger.info(f"{name}: {info.title}")
 
 
-def corpus_files(name: str, source: Source) -> dict[str, Path]:
+def corpus_files(name: str, source: DownloadSource) -> dict[str, Path]:
     """Each file's place in the corpus's folder, and a local copy of it."""
     files = CORPORA[name].files
     if source == "sample":
@@ -58,7 +58,7 @@ def corpus_files(name: str, source: Source) -> dict[str, Path]:
         raise Unavailable(f"{error}\nIn all, {name} needs {names}.") from None
 
 
-def corpus_title(name: str, source: Source) -> str:
+def corpus_title(name: str, source: DownloadSource) -> str:
     title = CORPORA[name].sample_title if source == "sample" else CORPORA[name].title
     if title is None:
         raise UserError(
@@ -68,9 +68,9 @@ def corpus_title(name: str, source: Source) -> str:
     return title
 
 
-def origin_of(folder: Path) -> Origin | None:
+def corpus_info(folder: Path) -> CorpusInfo | None:
     """None for a folder of the user's own."""
-    return read_stored(Origin, folder / _ORIGIN) if (folder / _ORIGIN).exists() else None
+    return read_stored(CorpusInfo, folder / _INFO) if (folder / _INFO).exists() else None
 
 
 def downloaded_model(raw: Path) -> SpacyModel:

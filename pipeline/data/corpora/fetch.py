@@ -20,7 +20,7 @@ _TIMEOUTS = (5, 30)  # seconds to connect, and to wait for more bytes
 
 @dataclass(frozen=True)
 class RemoteFile:
-    """`name` is the file's place in a mirror. `checksum` is `sha256:…` or `md5:…`."""
+    """A file to download. `name` is its place in a mirror. `checksum` is `sha256:…` or `md5:…`."""
 
     name: str
     checksum: str | None
@@ -71,7 +71,6 @@ def fetch(remote: RemoteFile) -> Path:
 def _download(remote: RemoteFile) -> Path:
     import pooch
 
-    pooch.get_logger().setLevel(logging.WARNING)
     downloader = pooch.HTTPDownloader(progressbar=Bars.terminal is not None, chunk_size=2**16, timeout=_TIMEOUTS)
     problems: dict[str, str] = {}
     worth_trying = list(remote.urls)
@@ -80,6 +79,7 @@ def _download(remote: RemoteFile) -> Path:
         for url in tuple(worth_trying):
             logger.info(f"Downloading {url}")
             try:
+                pooch.get_logger().addFilter(_silence)
                 pooch.retrieve(url, remote.checksum, remote.cached.name, remote.cached.parent, downloader=downloader)
             except (OSError, ValueError) as error:
                 problems[url], may_pass = _diagnose(error)
@@ -87,11 +87,18 @@ def _download(remote: RemoteFile) -> Path:
                     worth_trying.remove(url)
             else:
                 return remote.cached
+            finally:
+                pooch.get_logger().removeFilter(_silence)
     raise Unavailable(
         f"Could not download {remote.name}:\n"
         + "".join(f"  {url}: {problem}\n" for url, problem in problems.items())
         + f"Get it on another machine, save it as FOLDER/{remote.name}, and set MPSIM_MIRROR=FOLDER."
     )
+
+
+def _silence(record: logging.LogRecord) -> bool:
+    """pooch's logger writes straight to standard error, whatever the program's logging says."""
+    return False
 
 
 def _diagnose(error: OSError | ValueError) -> tuple[str, bool]:

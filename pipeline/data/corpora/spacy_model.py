@@ -11,7 +11,7 @@ from mpsim.pipeline.core.cache import cached_folder, checksum, has_checksum
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import Versioned
 
-from ..settings import Source
+from ..settings import DownloadSource
 from .fetch import RemoteFile, Unavailable, fetch, mirror
 from .sample_model import sample_model_folder
 
@@ -32,9 +32,9 @@ UNUSED_COMPONENTS = ("senter", "lemmatizer", "ner")
 
 
 class SpacyModel(Versioned):
-    """Names a model on any machine, by the checksums of the files that decide its vectors, tags and parses."""
+    """A spaCy model, identified by the checksums of the files that decide its vectors, tags and parses."""
 
-    source: Source
+    source: DownloadSource
     checksums: dict[str, str]
 
     @property
@@ -42,7 +42,7 @@ class SpacyModel(Versioned):
         return "the bundled sample" if self.source == "sample" else f"spaCy's {_PACKAGE} {_VERSION}"
 
 
-def obtain_model(source: Source = "public") -> SpacyModel:
+def obtain_model(source: DownloadSource = "public") -> SpacyModel:
     """Make sure that this machine has the model, and describe it."""
     return SpacyModel(source=source, checksums=_checksums(_locate(source)))
 
@@ -69,7 +69,7 @@ def _checksums(folder: Path) -> dict[str, str]:
     return {name: checksum(folder / name) for name in _DECISIVE_FILES if (folder / name).is_file()}
 
 
-def _locate(source: Source) -> Path:
+def _locate(source: DownloadSource) -> Path:
     if source == "sample":
         return sample_model_folder()
     return _installed() or _unpacked_in_mirror() or cached_folder(f"spacy/{_RELEASE}", _install)

@@ -1,9 +1,9 @@
 """The one reader of sentence pairs. docs/file-formats.md has the rules.
 
-source     opens a file and picks its format; delimited, json_lines, binary and companions turn it into rows
+formats    opens a file and picks its format; delimited, json_lines, binary and companions turn it into rows
 header     finds where the data starts
 columns    finds the two sentences and the label
-records    checks each row against those decisions
+parsing    checks each row against those decisions
 labels     turns the labels into numbers
 """
 
@@ -14,21 +14,18 @@ from pathlib import Path
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.errors import UserError
 
 from ..pairs import Pairs
-from .companions import Gold, find_gold
+from .companions import GoldFile, find_gold
+from .formats import STDIN, open_rows
 from .labels import infer_target, parse_labels
-from .limits import check_sentence
-from .log import ReadLog
+from .log import ReadError, ReadLog
 from .options import ReadOptions
-from .records import labelled_pairs, read_records
-from .source import STDIN, open_source
+from .parsing import check_sentence, labelled_pairs, parse_pairs
 
 __all__ = [
     "STDIN",
-    "PairStream",
-    "ReadLog",
+    "ReadError",
     "ReadOptions",
     "Reading",
     "check_labels",
@@ -36,6 +33,7 @@ __all__ = [
     "infer_target",
     "read_pairs",
     "read_splits",
+    "stream_pairs",
 ]
 
 logger = logging.getLogger(__name__)
@@ -53,28 +51,30 @@ class Reading:
 
 
 def read_pairs(path: Path, options: ReadOptions = _GUESS, *, need_labels: bool = True) -> Reading:
-    """Read a file, a Castor folder or `STDIN`. Prints nothing: the caller shows `log.notes` as warnings.
+    """Read a file, a Castor folder or `STDIN`. What is skipped or doubtful is logged as a warning.
 
     Where there are labels, pairs that lack theirs are skipped. A file with none is an error if `need_labels`.
     """
-    gold_file = find_gold(path, options)
-    with open_source(path, options) as source:
-        records = list(read_records(source, options, with_labels=gold_file is None))
-    log = source.log
-    if not records:
+    gold_path = find_gold(path, options)
+    with open_rows(path, options) as stream:
+        raw_pairs = list(parse_pairs(stream, options, with_labels=gold_path is None))
+    log = stream.log
+    if not raw_pairs:
         log.refuse("holds no pairs.")
-    if gold_file:
-        gold = Gold(gold_file)
-        records = gold.label(records, log)
+    if gold := gold_path and GoldFile(gold_path):
+        raw_pairs = gold.label(raw_pairs, log)
     labels = None
-    if any(record.label for record in records):
-        records = labelled_pairs(records, log)
-        cells = [(record.label_line, record.label) for record in records]
-        labels = parse_labels(cells, options, gold.log if gold_file else log, log)
+    if any(pair.label for pair in raw_pairs):
+        raw_pairs = labelled_pairs(raw_pairs, log)
+        cells = [(pair.label_line, pair.label) for pair in raw_pairs]
+        labels = parse_labels(cells, options, gold.log if gold else log, log)
     elif need_labels:
-        log.refuse("found no labels. Name their column with --label-column, or their file with --gold.")
-    pairs = Pairs([record.a for record in records], [record.b for record in records], labels)
-    return Reading(pairs, [record.line for record in records], log)
+        log.refuse(
+            "found no labels. Name their column with --label-column, or their file with --gold.", option="label_column"
+        )
+    log.warn()
+    pairs = Pairs([pair.a for pair in raw_pairs], [pair.b for pair in raw_pairs], labels)
+    return Reading(pairs, [pair.line for pair in raw_pairs], log)
 
 
 def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> None:
@@ -94,25 +94,16 @@ def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool =
 def read_splits(files: Mapping[str, Path], options: ReadOptions = _GUESS) -> dict[str, Reading]:
     """Read the labelled files of one task, which share their options."""
     if options.gold and "{stem}" not in options.gold and len(set(files.values())) > 1:
-        raise UserError(
+        raise ReadError(
             f"One gold file, {options.gold}, can't label several files. "
-            "Write {stem} where each file's own name goes, as in --gold '{stem}.gold'."
+            "Write {stem} where each file's own name goes, as in --gold '{stem}.gold'.",
+            "gold",
         )
     return {split: read_pairs(path, options) for split, path in files.items()}
 
 
-class PairStream:
-    """Iterate once for `(a, b)` of every row, in order and in constant memory. Labels are not looked at.
-
-    `log` is complete when the iteration ends.
-    """
-
-    def __init__(self, path: Path, options: ReadOptions = _GUESS) -> None:
-        self._path, self._options = path, options
-        self.log = ReadLog(str(path))
-
-    def __iter__(self) -> Iterator[tuple[str, str]]:
-        with open_source(self._path, self._options) as source:
-            self.log = source.log
-            for record in read_records(source, self._options, with_labels=False):
-                yield record.a, record.b
+def stream_pairs(path: Path, options: ReadOptions = _GUESS) -> Iterator[tuple[str, str]]:
+    """Each row's `(a, b)`, in order and in bounded memory. Labels are not looked at. Warnings come at the end."""
+    with open_rows(path, options) as stream:
+        yield from ((pair.a, pair.b) for pair in parse_pairs(stream, options, with_labels=False))
+    stream.log.warn()

@@ -10,10 +10,10 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 
 from .header import named_header
 from .log import ReadLog
-from .rows import Row, Source
+from .rows import RawRow, RowStream
 
 
-def read_workbook(file: IO[bytes], sheet: str | None, log: ReadLog) -> Source:
+def read_workbook(file: IO[bytes], sheet: str | None, log: ReadLog) -> RowStream:
     import openpyxl
 
     with _unreadable("an xlsx workbook. If it is an archive, unpack it", log), warnings.catch_warnings():
@@ -25,23 +25,23 @@ def read_workbook(file: IO[bytes], sheet: str | None, log: ReadLog) -> Source:
     elif sheet not in sheets:
         log.refuse(f"has no sheet '{sheet}'. {suggestion(sheet, sheets)}")
     log.facts["sheet"] = sheet
-    return Source(log, _sheet_rows(sheets[sheet], log))
+    return RowStream(log, _sheet_rows(sheets[sheet], log))
 
 
-def read_parquet(file: IO[bytes], log: ReadLog) -> Source:
+def read_parquet(file: IO[bytes], log: ReadLog) -> RowStream:
     from pyarrow.parquet import ParquetFile
 
     with _unreadable("Parquet", log):
         table = ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[RawRow]:
         numbers = count(1)
         with _unreadable("Parquet", log):
             for batch in table.iter_batches(batch_size=4096, use_threads=False):
                 for cells in zip(*map(_column_cells, batch.columns), strict=True):
-                    yield Row(next(numbers), cells)
+                    yield RawRow(next(numbers), cells)
 
-    return Source(log, rows(), names=table.schema_arrow.names)
+    return RowStream(log, rows(), names=table.schema_arrow.names)
 
 
 @contextmanager
@@ -62,13 +62,15 @@ def _only_table(sheets: dict[str, Any], log: ReadLog) -> str:
         log.refuse("no sheet has two columns of sentences.")
     chosen, *rivals = named or tables
     if rivals:
-        log.refuse(f"several sheets could hold the pairs: {', '.join([chosen, *rivals])}. Choose with --sheet.")
+        log.refuse(
+            f"several sheets could hold the pairs: {', '.join([chosen, *rivals])}. Choose with --sheet.", option="sheet"
+        )
     if others := [title for title in tables if title != chosen]:
         log.remark(f"read sheet '{chosen}' and not {', '.join(others)}; --sheet chooses another")
     return chosen
 
 
-def _sheet_rows(sheet: Any, log: ReadLog) -> Iterator[Row]:
+def _sheet_rows(sheet: Any, log: ReadLog) -> Iterator[RawRow]:
     from openpyxl.utils.escape import unescape
 
     def text(cell: Any) -> str | None:
@@ -79,7 +81,7 @@ def _sheet_rows(sheet: Any, log: ReadLog) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs record too small a size, which would hide rows
     with _unreadable("an xlsx workbook", log):
         for number, cells in enumerate(sheet.iter_rows(), start=1):
-            yield Row(number, [text(cell) for cell in cells])
+            yield RawRow(number, [text(cell) for cell in cells])
 
 
 def _column_cells(column: Any) -> list[str | None]:

@@ -11,7 +11,7 @@ from .labels import is_label, is_missing_mark
 from .log import ReadLog, excerpt
 from .names import names_identifier, names_label, rules_out_label, sentence_columns, words
 from .options import ReadOptions
-from .rows import Row
+from .rows import RawRow
 
 _LETTER = re.compile(r"[^\W\d_]")
 _STS_BENCHMARK_YEAR = re.compile(r"20\d\d(train|test)?")
@@ -25,7 +25,7 @@ def label_like(cells: list[str], positive: str | None = None) -> bool:
     return sum(map(is_label, filled)) > len(filled) / 2
 
 
-def is_sts_benchmark(body: list[Row]) -> bool:
+def is_sts_benchmark(body: list[RawRow]) -> bool:
     """Genre, source, year, id, score, two sentences, and on some lines two credits."""
     matches = sum(
         len(row.cells) >= 7
@@ -39,10 +39,10 @@ def is_sts_benchmark(body: list[Row]) -> bool:
 
 @dataclass(frozen=True)
 class Columns:
-    """The top of a table, to choose from. `names` is empty when there is no header."""
+    """The columns of a file, judged by its first rows. `names` is empty when there is no header."""
 
     names: list[str]
-    body: list[Row]
+    body: list[RawRow]
     width: int
     options: ReadOptions
     log: ReadLog
@@ -55,10 +55,12 @@ class Columns:
             if (a, b) == (None, None):
                 a, b = guess
             elif len(others) > 1:
-                self.log.refuse("give both --a-column and --b-column.")
+                self.log.refuse("give both --a-column and --b-column.", option="a_column")
             a, b = others[0] if a is None else a, others[0] if b is None else b
         if a == b:
-            self.log.refuse(f"both sentences are in {self.describe(a)}. Check --a-column and --b-column.")
+            self.log.refuse(
+                f"both sentences are in {self.describe(a)}. Check --a-column and --b-column.", option="a_column"
+            )
         return a, b
 
     def label(self, sentences: tuple[int, int], fixed: int | None) -> int | None:
@@ -74,7 +76,9 @@ class Columns:
         found = [column for column in named if column in plausible] or named
         found = found or [column for column in plausible if not self._is_bookkeeping(column, min(sentences))]
         if len(found) > 1:
-            self.log.refuse(f"the label could be {self._list(found, 'or')}. Choose with --label-column.")
+            self.log.refuse(
+                f"the label could be {self._list(found, 'or')}. Choose with --label-column.", option="label_column"
+            )
         if found and not named and (self.names or len(others) > 1 or found[0] < min(sentences)):
             self.log.remark(f"took {self.describe(found[0])} for the label; --label-column chooses another")
         return found[0] if found else None
@@ -135,15 +139,18 @@ class Columns:
         return found[0], found[1]
 
     def _refuse_sentences(self, candidates: list[int]) -> None:
-        remedy = "--a-column and --b-column"
         if len(candidates) > 2:
-            self.log.refuse(f"{self._list(candidates, 'and')} all hold text. Choose two with {remedy}.")
+            self.log.refuse(
+                f"{self._list(candidates, 'and')} all hold text. Choose two with --a-column and --b-column.",
+                option="a_column",
+            )
         first = self.body[0]
         start = excerpt(" | ".join(first.filled), 80)
         self.log.refuse(
             f"expected two columns of sentences, but found {len(candidates)} in {start}. "
-            f"Separate them with tabs or commas, or say how with --delimiter, {remedy}.",
+            f"Separate them with tabs or commas, or say how with --delimiter, --a-column and --b-column.",
             first.line,
+            option="delimiter",
         )
 
     def _is_text(self, column: int) -> bool:

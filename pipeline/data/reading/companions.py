@@ -7,9 +7,8 @@ from pathlib import Path
 
 from .log import ReadLog
 from .options import ReadOptions
-from .records import Record
-from .rows import Row, Source
-from .text import read_lines
+from .parsing import RawPair
+from .rows import RawRow, RowStream, read_lines
 
 _SEMEVAL_INPUT = re.compile(r"(STS\d*)\.input\.", re.IGNORECASE)
 _CASTOR_SENTENCES = ("a.toks", "b.toks")
@@ -38,25 +37,25 @@ def find_gold(path: Path, options: ReadOptions) -> Path | None:
     return next((place for place in places if place.is_file()), None)
 
 
-def read_castor(folder: Path, options: ReadOptions, log: ReadLog) -> Source:
+def read_castor(folder: Path, options: ReadOptions, log: ReadLog) -> RowStream:
     if missing := [name for name in _CASTOR_SENTENCES if not (folder / name).is_file()]:
         log.refuse(f"a folder without {missing[0]}. Name a file of pairs, or a folder of a.toks, b.toks and sim.txt.")
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[RawRow]:
         sides = (_stripped_lines(folder / name, options.encoding) for name in _CASTOR_SENTENCES)
         for number, cells in enumerate(zip_longest(*sides), start=1):
             if None in cells and any(cells):
                 log.refuse(f"{_CASTOR_SENTENCES[cells.index(None)]} has ended, but the other file goes on.", number)
-            yield Row(number, [cell or "" for cell in cells])
+            yield RawRow(number, [cell or "" for cell in cells])
 
     def _stripped_lines(file: Path, encoding: str | None) -> Iterator[str]:
         with file.open("rb") as stream:
             yield from (text.strip() for _, text in read_lines(stream, encoding, log))
 
-    return Source(log, rows(), sentences=(0, 1))
+    return RowStream(log, rows(), sentences=(0, 1))
 
 
-class Gold:
+class GoldFile:
     """A file with a label on each line. A blank line stands for a pair that nobody scored."""
 
     def __init__(self, path: Path) -> None:
@@ -68,20 +67,20 @@ class Gold:
         except OSError as error:
             self.log.refuse(f"{error.strerror}.")
 
-    def label(self, records: list[Record], log: ReadLog) -> list[Record]:
+    def label(self, raw_pairs: list[RawPair], log: ReadLog) -> list[RawPair]:
         log.facts["label"] = str(self._path)
-        lines = [record.line for record in records]
+        lines = [pair.line for pair in raw_pairs]
         scored = {number for number, label in self._labels.items() if label}
         if not (scored <= set(lines) and lines[-1] <= len(self._labels)):
             # The files don't match line for line, as when only one has a header, so go by position.
-            lines = list(range(1, len(records) + 1))
-        too_short = len(self._labels) < len(records) and self._path.name != _HALF_SCORED
+            lines = list(range(1, len(raw_pairs) + 1))
+        too_short = len(self._labels) < len(raw_pairs) and self._path.name != _HALF_SCORED
         if too_short or not scored <= set(lines):
             self.log.refuse(
-                f"has {len(self._labels):,} lines for the {len(records):,} pairs of {log.name}. "
+                f"has {len(self._labels):,} lines for the {len(raw_pairs):,} pairs of {log.name}. "
                 "Give each pair a line, a blank one if it has no label."
             )
         return [
-            record._replace(label=self._labels.get(line, ""), label_line=line)
-            for record, line in zip(records, lines, strict=True)
+            pair._replace(label=self._labels.get(line, ""), label_line=line)
+            for pair, line in zip(raw_pairs, lines, strict=True)
         ]

@@ -1,24 +1,26 @@
-"""CSV, TSV and their kin: work out the delimiter, and what quotes mean."""
+"""CSV, TSV and their kin: work out the delimiter and what quotes mean, and split lines into fields."""
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
+from mpsim.pipeline.core.decoding import MAX_LINE, Line
+
 from .columns import label_like
-from .fields import Splitter
 from .header import named_header
+from .labels import is_label
 from .log import ReadLog
 from .options import DELIMITERS, ReadOptions
-from .rows import Row, Source
-from .text import Line, peek_lines
+from .rows import RawRow, RowStream, peek_lines
 
 _EXCEL_HINT = re.compile(r'"?sep=([^"])"?[,;\t]*', re.IGNORECASE)
 _WHOLLY_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
+_INSIDE_QUOTES = re.compile(r'(?:[^"]++|"")*+')
 _SAMPLE_ROWS = 200
 
 
-def read_delimited(lines: Iterator[Line], options: ReadOptions, log: ReadLog) -> Source:
+def read_delimited(lines: Iterator[Line], options: ReadOptions, log: ReadLog) -> RowStream:
     head, lines = peek_lines(lines)
     delimiter, quotes = options.delimiter, options.quotes
     if head and (hint := _EXCEL_HINT.fullmatch(head[0][1])):
@@ -28,16 +30,16 @@ def read_delimited(lines: Iterator[Line], options: ReadOptions, log: ReadLog) ->
     names = {character: name for name, character in DELIMITERS.items()}
     log.facts["delimiter"] = names.get(delimiter, repr(delimiter))
     if quotes is None and delimiter == "\t":
-        return Source(log, _tab_rows(lines, log), delimited=True)
-    return Source(log, _split(lines, delimiter, quotes, log), delimited=True)
+        return RowStream(log, _tab_rows(lines, log), delimited=True)
+    return RowStream(log, _split(lines, delimiter, quotes, log), delimited=True)
 
 
-def _split(lines: Iterator[Line], delimiter: str, quotes: bool | None, log: ReadLog) -> Iterator[Row]:
+def _split(lines: Iterator[Line], delimiter: str, quotes: bool | None, log: ReadLog) -> Iterator[RawRow]:
     log.facts["quotes"] = "part of the text" if quotes is False else "may enclose fields"
-    return iter(Splitter(lines, delimiter, quotes))
+    return iter(_Splitter(lines, delimiter, quotes))
 
 
-def _tab_rows(lines: Iterator[Line], log: ReadLog) -> Iterator[Row]:
+def _tab_rows(lines: Iterator[Line], log: ReadLog) -> Iterator[RawRow]:
     """What quotes mean is judged from the lines around the first one, however late it comes."""
     above: deque[Line] = deque(maxlen=20)
     for line in lines:
@@ -46,14 +48,14 @@ def _tab_rows(lines: Iterator[Line], log: ReadLog) -> Iterator[Row]:
             yield from _split(rest, "\t", False if _quotes_are_text([*above, *below]) else None, log)
             return
         above.append(line)
-        yield Row(line[0], [field.strip() for field in line[1].split("\t")])
+        yield RawRow(line[0], [field.strip() for field in line[1].split("\t")])
 
 
-def _rows(head: list[Line], delimiter: str, quotes: bool | None) -> Iterator[Row]:
-    return (row for row in Splitter(head, delimiter, quotes) if not row.blank)
+def _rows(head: list[Line], delimiter: str, quotes: bool | None) -> Iterator[RawRow]:
+    return (row for row in _Splitter(head, delimiter, quotes) if not row.blank)
 
 
-def _regular(rows: list[Row]) -> float:
+def _regular(rows: list[RawRow]) -> float:
     """The share of rows that have the commonest number of fields, two or more."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     return max(widths.values(), default=0) / max(len(rows), 1)
@@ -89,3 +91,71 @@ def _quotes_are_text(head: list[Line]) -> bool:
             elif '"' in cell:
                 signs_of_text += 1
     return signs_of_text > 0
+
+
+class _Splitter:
+    """Splits lines into rows. With `quotes` None, a quote that would swallow whole rows is taken as text.
+
+    The csv module won't do: in real files some quotes enclose a field and others are just text, and it lets a quote
+    that is never closed swallow the rows below.
+    """
+
+    def __init__(self, lines: Iterable[Line], delimiter: str, quotes: bool | None) -> None:
+        self._lines = iter(lines)
+        self._put_back: deque[Line] = deque()
+        self._delimiter = delimiter
+        self._quotes = quotes
+        padding = "" if delimiter == " " else " *"
+        self._opening = re.compile(f'{padding}"')
+        self._closing = re.compile(f'"{padding}(?={re.escape(delimiter)}|$)')
+
+    def __iter__(self) -> Iterator[RawRow]:
+        while line := self._next_line():
+            number, text = line
+            plain = self._quotes is False or '"' not in text
+            fields = text.split(self._delimiter) if plain else self._fields(text)
+            yield RawRow(number, [field.strip() for field in fields])
+
+    def _next_line(self) -> Line | None:
+        return self._put_back.popleft() if self._put_back else next(self._lines, None)
+
+    def _fields(self, text: str) -> Iterator[str]:
+        start = 0
+        while start <= len(text):
+            if quoted := self._quoted_field(text, start):
+                field, text, end = quoted
+            else:
+                end = text.find(self._delimiter, start)
+                end = len(text) if end < 0 else end
+                field = text[start:end]
+            yield field
+            start = end + 1
+
+    def _quoted_field(self, first: str, start: int) -> tuple[str, str, int] | None:
+        """The well-formed quoted field at `start`, if any: its content, the line where it ends, and the position."""
+        if not (opening := self._opening.match(first, start)):
+            return None
+        text, start, size = first, opening.end(), 0
+        parts: list[str] = []
+        taken: list[Line] = []
+        while inside := _INSIDE_QUOTES.match(text, start):
+            parts.append(inside[0])
+            size += len(inside[0]) + 1
+            if inside.end() < len(text):
+                closing = self._closing.match(text, inside.end())
+                if closing and not (taken and self._are_separate_rows(first, text)):
+                    return "\n".join(parts).replace('""', '"'), text, closing.end()
+                break
+            if size > MAX_LINE or not (line := self._next_line()):
+                break
+            taken.append(line)
+            text, start = line[1], 0
+        self._put_back.extendleft(reversed(taken))
+        return None
+
+    def _are_separate_rows(self, first: str, last: str) -> bool:
+        """Whether the two ends of a field over several lines each look like a whole row."""
+        upper, lower = first.split(self._delimiter), last.split(self._delimiter)
+        if self._quotes or len(upper) != len(lower) or len(upper) < 3:
+            return False
+        return any(is_label(above) and is_label(below) for above, below in zip(upper, lower, strict=True))

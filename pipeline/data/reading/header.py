@@ -9,19 +9,21 @@ from .labels import is_label, is_missing_mark
 from .log import ReadLog, excerpt
 from .names import could_be_name, names_label, names_text, sentence_columns
 from .options import ReadOptions
-from .rows import Row
+from .rows import RawRow
 
 _MAX_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
 class Top:
-    titles: list[Row]
-    header: Row | None
-    body: list[Row]
+    """The first rows of a file, divided into titles, header and data."""
+
+    titles: list[RawRow]
+    header: RawRow | None
+    body: list[RawRow]
 
 
-def find_top(head: list[Row], options: ReadOptions, log: ReadLog) -> Top:
+def find_top(head: list[RawRow], options: ReadOptions, log: ReadLog) -> Top:
     """Divide the first rows, none of them blank."""
     if options.header is False:
         return Top([], None, head)
@@ -42,7 +44,7 @@ def find_top(head: list[Row], options: ReadOptions, log: ReadLog) -> Top:
     return Top(titles, None, head[start:]) if len(titles) == start else Top([], None, head)
 
 
-def named_header(head: list[Row]) -> Row | None:
+def named_header(head: list[RawRow]) -> RawRow | None:
     """The first row that has well-known names for the two sentences."""
     for row in head[:_MAX_TITLE_ROWS]:
         names = [cell or "" for cell in row.cells]
@@ -53,24 +55,24 @@ def named_header(head: list[Row]) -> Row | None:
     return None
 
 
-def _row_with_given_names(head: list[Row], options: ReadOptions) -> Row | None:
+def _row_with_given_names(head: list[RawRow], options: ReadOptions) -> RawRow | None:
     given = (options.a_column, options.b_column, options.label_column)
     wanted = {name.casefold() for name in given if name and not name.isdecimal()}
     return next((row for row in head[:_MAX_TITLE_ROWS] if wanted & {cell.casefold() for cell in row.filled}), None)
 
 
-def _is_pair(row: Row, header: Row) -> bool:
+def _is_pair(row: RawRow, header: RawRow) -> bool:
     """Whether a row above the header is data, which would make the header a mere coincidence."""
     complete = len(row.filled) >= len(header.filled) and (len(header.filled) == 2 or any(map(is_label, row.filled)))
     return complete and not all(map(could_be_name, row.filled))
 
 
-def _could_start_table(row: Row, width: int) -> bool:
+def _could_start_table(row: RawRow, width: int) -> bool:
     """A title fills fewer cells than the rows do. So may a header, by leaving its column of ids unnamed."""
     return len(row.filled) >= width or (len(row.filled) > 1 and (len(row.filled) > 2 or row.width >= width))
 
 
-def _is_header(first: Row, rest: list[Row], options: ReadOptions, log: ReadLog) -> bool:
+def _is_header(first: RawRow, rest: list[RawRow], options: ReadOptions, log: ReadLog) -> bool:
     """Judge a first row whose names, if they are names, are not known ones."""
     if len(first.filled) > 1 and first.filled == [str(number) for number in range(len(first.filled))]:
         return True  # as pandas writes columns that have no names
@@ -89,7 +91,9 @@ def _is_header(first: Row, rest: list[Row], options: ReadOptions, log: ReadLog) 
         return False
     if not sentence_columns(first.filled, known_only=False) and not any(map(names_label, first.filled)):
         cells = ", ".join(map(excerpt, first.filled[:4]))
-        log.refuse(f"{cells} could be a header or a pair. Say which with --header or --no-header.", first.line)
+        log.refuse(
+            f"{cells} could be a header or a pair. Say which with --header or --no-header.", first.line, option="header"
+        )
     return True
 
 

@@ -36,23 +36,23 @@ def is_missing_mark(cell: str) -> bool:
 
 
 def parse_labels(
-    cells: Sequence[tuple[int, str]], options: ReadOptions, origin: ReadLog, log: ReadLog
+    cells: Sequence[tuple[int, str]], options: ReadOptions, file: ReadLog, log: ReadLog
 ) -> NDArray[np.float64]:
-    """The values of `cells`, each a line of `origin` and its text. Decisions go in `log`."""
+    """The values of `cells`, each a line of `file` and its text. Decisions go in `log`, that of the pairs."""
     first_line = {text: line for line, text in reversed(cells)}
     spellings = dict(sorted(first_line.items(), key=lambda item: item[1]))
     for text, line in spellings.items():
         if is_missing_mark(text):
-            origin.refuse(f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it.", line)
+            file.refuse(f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it.", line)
     if options.positive is None:
-        mark = options.decimal or _decimal_mark(spellings, origin)
-        values = _numbers(spellings, mark, origin)
+        mark = options.decimal or _decimal_mark(spellings, file)
+        values = _numbers(spellings, mark, file)
         if mark == "comma":
             log.facts["decimal mark"] = mark
         if set(values.values()) == {-1, 1}:
             log.remark("the labels -1 and 1 are read as scores; for yes and no, pass --positive 1")
     else:
-        values = _classes(spellings, options.positive, origin, log)
+        values = _classes(spellings, options.positive, file, log)
     return np.array([values[text] for _, text in cells], dtype=np.float64)
 
 
@@ -87,39 +87,41 @@ def _truth(cell: str) -> float | None:
     return _TRUTHS.get(re.sub("[ _-]", "", _plain(cell)))
 
 
-def _decimal_mark(spellings: dict[str, int], origin: ReadLog) -> str | None:
+def _decimal_mark(spellings: dict[str, int], file: ReadLog) -> str | None:
     """The column's decimal mark, or None if it has both and no value is in doubt."""
     commas, points = ([text for text in spellings if mark in text and is_label(text)] for mark in ",.")
     if not commas:
         return "point"
     doubtful = [text for text in commas + points if _COULD_BE_THOUSANDS.fullmatch(_plain(text))]
-    if not points and (len(doubtful) < len(commas) or origin.facts.get("delimiter") == "semicolon"):
+    if not points and (len(doubtful) < len(commas) or file.facts.get("delimiter") == "semicolon"):
         return "comma"
     if doubtful:
-        origin.refuse(
+        file.refuse(
             f"the mark in {excerpt(doubtful[0])} could stand for decimals or for thousands. "
             "Say which is the decimal mark with --decimal comma or --decimal point.",
             spellings[doubtful[0]],
+            option="decimal",
         )
     return None
 
 
-def _numbers(spellings: dict[str, int], mark: str | None, origin: ReadLog) -> dict[str, float]:
+def _numbers(spellings: dict[str, int], mark: str | None, file: ReadLog) -> dict[str, float]:
     values = {}
     for text, line in spellings.items():
         value = _truth(text)
         if value is None and (value := _number(text, mark)) is None:
-            origin.refuse(
+            file.refuse(
                 f"the label {excerpt(text)} is not a number, nor yes or no. Mend it; or name the label that means "
                 "yes with --positive; or check --label-column and --header.",
                 line,
+                option="positive",
             )
         values[text] = value
     word = next((text for text in spellings if _truth(text) is not None), None)
     score = next((text for text, value in values.items() if value not in (0, 1)), None)
     if word and score:
-        origin.refuse(
-            f"the label {excerpt(word)} is a yes or no, but {origin.unit} {spellings[score]} has the score "
+        file.refuse(
+            f"the label {excerpt(word)} is a yes or no, but {file.unit} {spellings[score]} has the score "
             f"{score}. Use one kind of label.",
             spellings[word],
         )
@@ -138,14 +140,17 @@ def _number(text: str, mark: str | None) -> float | None:
     return None
 
 
-def _classes(spellings: dict[str, int], positive: str, origin: ReadLog, log: ReadLog) -> dict[str, float]:
+def _classes(spellings: dict[str, int], positive: str, file: ReadLog, log: ReadLog) -> dict[str, float]:
     def key(text: str) -> str | float:
         number = _number(text, None)
         return _plain(text) if number is None else number
 
     values = {text: float(key(text) == key(positive)) for text in spellings}
     if not any(values.values()):
-        origin.refuse(f"no label is '{positive}', which --positive names. {suggestion(positive, list(spellings)[:20])}")
+        file.refuse(
+            f"no label is '{positive}', which --positive names. {suggestion(positive, list(spellings)[:20])}",
+            option="positive",
+        )
     negatives = list({key(text): text for text, value in values.items() if not value}.values())
     log.facts["positive"] = positive
     if len(negatives) > 1:

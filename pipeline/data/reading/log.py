@@ -1,30 +1,33 @@
-"""How a file was read, and what was left out."""
+"""How a file was read, what was left out, and why it was refused."""
 
+import logging
 from dataclasses import dataclass, field
 from typing import NoReturn
 
 from mpsim.pipeline.core.errors import UserError
 
+logger = logging.getLogger(__name__)
+
 _PLACES_SHOWN = 5
+
+
+class ReadError(UserError):
+    """Pairs can't be read. `option` is the field of `ReadOptions` whose flag the message suggests, if there is one."""
+
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message)
+        self.option = option
 
 
 @dataclass
 class ReadLog:
-    """`facts` are the decisions taken, such as the encoding. `notes` are what the user should be warned of."""
+    """What the reader found in one file: `facts` are its decisions, such as the encoding, and the rest is warnings."""
 
     name: str
     unit: str = "line"
     facts: dict[str, str] = field(default_factory=dict)
     _remarks: list[str] = field(default_factory=list)
     _tallies: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
-
-    @property
-    def notes(self) -> list[str]:
-        notes = list(self._remarks)
-        for event, (count, first) in self._tallies.items():
-            places = ", ".join(map(str, first)) + (", ..." if count > len(first) else "")
-            notes.append(f"{event}: {count:,} ({self.unit}{'s' * (count > 1)} {places})")
-        return [f"{self.name}: {note}." for note in notes]
 
     @property
     def summary(self) -> str:
@@ -38,9 +41,17 @@ class ReadLog:
         count, first = self._tallies.get(event, (0, []))
         self._tallies[event] = count + 1, [*first, line][:_PLACES_SHOWN]
 
-    def refuse(self, problem: str, line: int | None = None) -> NoReturn:
+    def warn(self) -> None:
+        """Log the remarks and the counts, once the whole file has been read."""
+        for note in self._remarks:
+            logger.warning(f"{self.name}: {note}.")
+        for event, (count, first) in self._tallies.items():
+            places = ", ".join(map(str, first)) + (", ..." if count > len(first) else "")
+            logger.warning(f"{self.name}: {event}: {count:,} ({self.unit}{'s' * (count > 1)} {places}).")
+
+    def refuse(self, problem: str, line: int | None = None, *, option: str | None = None) -> NoReturn:
         place = self.name if line is None else f"{self.name}, {self.unit} {line}"
-        raise UserError(f"{place}: {problem}") from None
+        raise ReadError(f"{place}: {problem}", option) from None
 
 
 def excerpt(text: str, length: int = 40) -> str:

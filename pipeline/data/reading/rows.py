@@ -1,18 +1,21 @@
-"""What every format is turned into: numbered rows of text cells."""
+"""What every format is turned into: numbered lines of text, and then numbered rows of text cells."""
 
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from .limits import MAX_ROW
+from mpsim.pipeline.core.decoding import MAX_LINE, Line, TextFile
+
 from .log import ReadLog
 
-HEAD_ROWS = 1000
+_HEAD_LENGTH = 1000  # lines or rows
+_Item = TypeVar("_Item")
 
 
-class Row(NamedTuple):
-    """Cells are stripped of outer spaces. One that holds neither text nor a number, such as a list, is None."""
+class RawRow(NamedTuple):
+    """A row of a file, as stripped cells. One that holds neither text nor a number, such as a list, is None."""
 
     line: int
     cells: Sequence[str | None]
@@ -35,22 +38,39 @@ class Row(NamedTuple):
 
 
 @dataclass
-class Source:
-    """An open file. A format that fixes the column names, or where the sentences are, says so here."""
+class RowStream:
+    """The rows of an open file. A format that fixes the column names, or where the sentences are, says so here."""
 
     log: ReadLog
-    rows: Iterator[Row]
+    rows: Iterator[RawRow]
     names: list[str] | None = None
     sentences: tuple[int, int] | None = None
     delimited: bool = False  # so a stray delimiter or line break can shift its cells
 
 
-def peek_rows(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
+def read_lines(stream: io.BufferedIOBase, encoding: str | None, log: ReadLog) -> Iterator[Line]:
+    text = TextFile(stream, log.name, encoding)
+    log.facts["encoding"] = text.encoding
+    # Files joined by `cat` keep their byte-order marks, and DOS ended files with Ctrl-Z.
+    return ((number, "" if line == "\x1a" else line.lstrip("\ufeff")) for number, line in text)
+
+
+def peek_lines(lines: Iterator[Line]) -> tuple[list[Line], Iterator[Line]]:
+    """The first lines, and all the lines again."""
+    return _peek(lines, lambda line: len(line[1]))
+
+
+def peek_rows(rows: Iterator[RawRow]) -> tuple[list[RawRow], Iterator[RawRow]]:
     """The first rows that aren't blank, which every guess is based on, and all the rows again."""
-    seen, size = [], 0
-    for row in rows:
-        seen.append(row)
-        size += sum(map(len, row.filled))
-        if len(seen) == HEAD_ROWS or size > MAX_ROW:
+    head, rows = _peek(rows, lambda row: sum(map(len, row.filled)))
+    return [row for row in head if not row.blank], rows
+
+
+def _peek(items: Iterator[_Item], characters: Callable[[_Item], int]) -> tuple[list[_Item], Iterator[_Item]]:
+    head, size = [], 0
+    for item in items:
+        head.append(item)
+        size += characters(item)
+        if len(head) == _HEAD_LENGTH or size > MAX_LINE:
             break
-    return [row for row in seen if not row.blank], chain(seen, rows)
+    return head, chain(head, items)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from mpsim.pipeline.core.cache import cached_folder, checksum
+from mpsim.pipeline.core.decoding import TextFile
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Sentence
@@ -57,13 +58,5 @@ def _batches(lines: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_LENGTH + 1), ""), 1):
-            if "\0" in line or line.encode(errors="ignore").decode() != line:
-                raise UserError(f"{path}, line {number}: not UTF-8 text. Unpack the file, or save it as UTF-8.")
-            if len(line) > _MAX_LINE_LENGTH:
-                raise UserError(
-                    f"{path}, line {number}: over {_MAX_LINE_LENGTH:,} characters. Split it into sentences."
-                )
-            if line.strip():
-                yield line
+    with path.open("rb") as stream:
+        yield from (line for _, line in TextFile(stream, str(path), longest=_MAX_LINE_LENGTH) if line.strip())

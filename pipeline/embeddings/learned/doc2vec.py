@@ -1,6 +1,5 @@
 """Sentence vectors by doc2vec (Le and Mikolov, 2014): gensim's PV-DBOW, with an inference that always repeats."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +13,13 @@ from safetensors.numpy import load_file, save_file
 from threadpoolctl import threadpool_limits
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Sentence
 
+from ..linalg import at_glove_scale, unit_rows
 from ..table import unknown_vector
-from .scale import at_glove_scale, unit_rows
 
-FORMAT = 1
 WEIGHTS, DESCRIPTION = "doc2vec.safetensors", "doc2vec.json"
 
 # Hierarchical softmax without subsampling draws no random numbers, and one worker repeats its result.
@@ -31,9 +31,13 @@ _SHRINKAGE = 0.1  # this share of the mean variance is added in every direction,
 Words = tuple[str, ...]
 
 
+class _Vocabulary(Versioned):
+    counts: list[tuple[str, int]]
+
+
 @dataclass(frozen=True, eq=False)
 class SentenceVectors:
-    """Learnt from little text, vectors crowd into a few directions. `centre` and `whitening` spread them out."""
+    """A doc2vec model. On little text its vectors crowd together, so `centre` and `whitening` spread them out."""
 
     doc2vec: Doc2Vec
     centre: NDArray[np.float32]  # [dim]
@@ -66,21 +70,19 @@ class SentenceVectors:
 
     def save(self, folder: Path) -> None:
         words = self.doc2vec.wv
-        counts = [[word, int(words.get_vecattr(word, "count"))] for word in words.index_to_key]
+        counts = [(word, int(words.get_vecattr(word, "count"))) for word in words.index_to_key]
         save_file({"tree": self.doc2vec.syn1, "centre": self.centre, "whitening": self.whitening}, folder / WEIGHTS)
-        (folder / DESCRIPTION).write_text(json.dumps({"format": FORMAT, "counts": counts}), encoding="utf-8")
+        write_stored(_Vocabulary(counts=counts), folder / DESCRIPTION)
 
     @classmethod
     def load(cls, folder: Path, dim: int) -> "SentenceVectors":
+        vocabulary = read_stored(_Vocabulary, folder / DESCRIPTION, "Copy the model again.")
         try:
-            description = json.loads((folder / DESCRIPTION).read_bytes())
-            if description["format"] > FORMAT:
-                raise ValueError(f"{DESCRIPTION} has format {description['format']}, which needs a newer mpsim")
-            counts, weights = dict(description["counts"]), load_file(folder / WEIGHTS)
-            doc2vec = Doc2Vec(vector_size=dim, **_PV_DBOW)
-            doc2vec.build_vocab_from_freq(counts)  # the same counts in the same order give the same tree
-        except (KeyError, TypeError, SafetensorError) as error:
-            raise ValueError(f"{WEIGHTS} or {DESCRIPTION} is damaged: {error}") from None
+            weights = load_file(folder / WEIGHTS)
+        except SafetensorError as error:
+            raise ValueError(f"{WEIGHTS} is damaged: {error}") from None
+        doc2vec = Doc2Vec(vector_size=dim, **_PV_DBOW)
+        doc2vec.build_vocab_from_freq(dict(vocabulary.counts))  # the same counts in the same order give the same tree
         # gensim reads its weights through a bare pointer.
         shapes = {"tree": doc2vec.syn1.shape, "centre": (dim,), "whitening": (dim, dim)}
         if {name: value.shape for name, value in weights.items() if value.dtype == np.float32} != shapes:

@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from mpsim.pipeline.core.errors import UserError
 
+from ..linalg import GLOVE_RMS
 from ..settings import FastTextSettings
 from ..subwords import Hashing, SubwordTable
 from ..table import EmbeddingTable
-from .scale import GLOVE_RMS
 
 if TYPE_CHECKING:
     from gensim.models.fasttext import FastTextKeyedVectors

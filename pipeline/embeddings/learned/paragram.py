@@ -9,10 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from mpsim.pipeline.core.errors import UserError
 
-from ..pretrained.components import COMMON_WORDS, principal_axes
+from ..linalg import COMMON_WORDS, at_glove_scale, principal_axes, unit_rows
 from ..settings import ParagramSettings
 from ..table import EmbeddingTable
-from .scale import at_glove_scale, unit_rows
 
 Matrix = NDArray[np.float32]
 

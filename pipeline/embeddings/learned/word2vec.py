@@ -1,30 +1,26 @@
 """Skip-gram vectors for words or tags, learnt from a task's training sentences or from a text file."""
 
-import itertools
-from collections.abc import Sequence
-from typing import Literal
+import sys
+from collections.abc import Iterable
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Sentence
 
+from ..linalg import at_glove_scale
 from ..settings import Word2VecSettings
-from ..table import EmbeddingTable
-from .scale import at_glove_scale
-
-
-def tokens_of(sentence: Sentence, keyed_by: Literal["word", "tag"]) -> tuple[str, ...]:
-    return sentence.tags if keyed_by == "tag" else sentence.words
+from ..table import EmbeddingTable, KeyedBy
 
 
 def train_word2vec(
-    texts: Sequence[Sequence[str]], keyed_by: Literal["word", "tag"], settings: Word2VecSettings, corpus: str
+    sentences: Iterable[Sentence], keyed_by: KeyedBy, settings: Word2VecSettings, corpus: str
 ) -> EmbeddingTable:
     from gensim.models import Word2Vec
     from threadpoolctl import threadpool_limits
 
-    if keyed_by == "word":
-        lower = {word: word.lower() for word in set(itertools.chain.from_iterable(texts))}
-        texts = [[lower[word] for word in text] for text in texts]
+    if keyed_by == "tag":
+        texts = [sentence.tags for sentence in sentences]
+    else:
+        texts = [tuple(sys.intern(word.lower()) for word in sentence.words) for sentence in sentences]
     if not any(texts):
         raise UserError(f"There are no {keyed_by}s to learn vectors from in {corpus}.")
     with threadpool_limits(1):

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from mpsim.pipeline.core.cache import cached_folder, checksum, has_checksum
 from mpsim.pipeline.core.errors import UserError
@@ -19,10 +20,11 @@ from mpsim.pipeline.data.corpora.fetch import RemoteFile, fetch, mirror
 from mpsim.pipeline.data.corpora.spacy_model import VECTOR_KEYS, VECTORS, SpacyModel, model_folder
 
 from ..learned.fasttext import read_fasttext
+from ..linalg import COMMON_WORDS, principal_axes
 from ..settings import PretrainedSettings
 from ..store import load_table, save_table, write_index, write_vectors
+from ..subwords import SubwordTable
 from ..table import EmbeddingTable
-from .components import reduced
 from .public import PUBLIC_VECTORS, PublicVectors
 from .vector_file import is_fasttext_model, read_vectors
 
@@ -88,11 +90,21 @@ def open_source(source: VectorSource, folder: Path = Path()) -> EmbeddingTable:
     elif dim := source.dim:
         whole = source.model_copy(update={"dim": None})
         name = f"{_CACHE}/{value_digest([source.checksum, source.member, dim])}"
-        table = load_table(cached_folder(name, lambda out: save_table(reduced(open_source(whole, folder), dim), out)))
+        table = load_table(cached_folder(name, lambda out: save_table(_reduced(open_source(whole, folder), dim), out)))
     else:
         name = f"{_CACHE}/{value_digest([source.checksum, source.member])}"
         table = load_table(cached_folder(name, lambda out: _convert(_find(source, folder), source.member, out)))
     return replace(table, source=source.description)
+
+
+def _reduced(table: EmbeddingTable, dim: int) -> EmbeddingTable:
+    """The table along the first `dim` principal axes of its common words."""
+    common = np.asarray(table.vectors[:COMMON_WORDS], np.float32)
+    with threadpool_limits(1):  # sums must not depend on the number of cores
+        axes = principal_axes(common - common.mean(axis=0), dim)
+        if isinstance(table, SubwordTable):
+            table = replace(table, ngrams=replace(table.ngrams, vectors=table.ngrams.vectors @ axes))
+        return replace(table, vectors=table.vectors @ axes)
 
 
 def _file_name(urls: tuple[str, ...]) -> str:

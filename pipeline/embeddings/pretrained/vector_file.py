@@ -41,6 +41,7 @@ def read_vectors(path: Path, member: str | None = None) -> Iterator[Entry]:
         start = file.read(_PEEK_BYTES)
         file.seek(0)
         for key, vector in _entries(file, start, str(path)):
+            # Word by word, not by file: word2vec cuts long words inside a character, and the rest are still UTF-8.
             try:
                 word = key.decode()
             except UnicodeDecodeError:

@@ -1,12 +1,14 @@
 """Find a Hugging Face model's files, in a folder or by name. The hub is asked only for a model that the cache lacks."""
 
 import logging
-import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from mpsim.pipeline.core.environment import environment
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.progress import Bars
 
 logger = logging.getLogger(__name__)
 
@@ -17,20 +19,36 @@ _PARTS = {"config.json": ("config.json",), "safetensors weights": _WEIGHTS, "tok
 _FILES = ("config.json", "merges.txt", *_WEIGHTS, *_VOCABULARIES, *_OTHERS)  # no pickle, and no code
 
 
-def require_extra() -> None:
-    """Call before importing Hugging Face's libraries, which read the opt-out once."""
+@contextmanager
+def calling_hugging_face(*, bars: bool = False) -> Iterator[None]:
+    """For the block, Hugging Face's libraries send no telemetry, log only errors, and draw bars only if `bars`."""
     if find_spec("transformers") is None:
         raise UserError("A pretrained encoder needs the transformers library: pip install 'mpsim[transformers]'")
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    with ExitStack() as restore:
+        restore.enter_context(environment({}))  # importing the libraries sets variables
+        import huggingface_hub as hub
+        from transformers.utils import logging as transformers_logging
+
+        # The variable HF_HUB_DISABLE_TELEMETRY is read into this once, and the caller may have imported them already.
+        restore.callback(setattr, hub.constants, "HF_HUB_DISABLE_TELEMETRY", hub.constants.HF_HUB_DISABLE_TELEMETRY)
+        hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+        for library in (hub.logging, transformers_logging):
+            restore.callback(library.set_verbosity, library.get_verbosity())
+            library.set_verbosity_error()
+        if not bars:
+            if transformers_logging.is_progress_bar_enabled():
+                restore.callback(transformers_logging.enable_progress_bar)
+            transformers_logging.disable_progress_bar()  # and the hub's with them
+        yield
 
 
 def model_files(model: str, folder: Path) -> list[Path]:
     """The files of the model in `folder / model` or, if there is no such folder, of the hub's model of that name."""
-    require_extra()
     local = Path.home() / model[2:] if model.startswith("~/") else folder / model
     if local.is_file():
         raise UserError(f"The encoder {local} is a file. Name the folder that holds the model's config.json.")
-    files = _files_in(local if local.is_dir() else _from_hub(model, local))
+    with calling_hugging_face(bars=Bars.terminal is not None):
+        files = _files_in(local if local.is_dir() else _from_hub(model, local))
     if lacking := _lacking(files):
         raise UserError(
             f"The encoder {model} has no {' and no '.join(lacking)}. "

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Sentence
 
 from .hub import model_files
@@ -20,8 +21,16 @@ if TYPE_CHECKING:
     from .model import Transformer
 
 
+class EncoderSource(Versioned):
+    """Where to find an encoder again: `encoder` is a Hugging Face name or an absolute folder, `checksum` its digest."""
+
+    description: str
+    checksum: str
+    encoder: str
+
+
 class PretrainedEncoder:
-    """It holds the bytes of the model's files, so its digest and its pickle owe nothing to a library's version."""
+    """A Hugging Face model, held as its files' bytes so that its digest and pickle outlive a library's version."""
 
     version = "64ae93147d86dfeb"  # of how it computes vectors; part of a trial's id
 
@@ -78,3 +87,15 @@ def open_encoder(model: str, folder: Path = Path()) -> PretrainedEncoder:
     except OSError as error:
         raise UserError(f"The encoder {model} can't be read: {error.filename}: {error.strerror}.") from None
     return PretrainedEncoder(model, files)
+
+
+def reopen_encoder(source: EncoderSource, copy: Path | None = None) -> PretrainedEncoder:
+    """The encoder of `source`, from the folder `copy` or else from where it came."""
+    name = str(copy.absolute()) if copy else source.encoder
+    encoder = open_encoder(name)
+    if encoder.digest != source.checksum:
+        raise UserError(
+            f"{name} is not the encoder that was used: its digest is {encoder.digest}, not {source.checksum}. "
+            "Restore that version of it."
+        )
+    return encoder

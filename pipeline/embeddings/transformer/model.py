@@ -1,7 +1,6 @@
 """A Hugging Face model and its tokenizer, loaded from a folder."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 
 from mpsim.model.training.loop import cpu_settings
 from mpsim.model.transformer.token_reader import SPECIAL, TokenReader, Tokens, by_length
+from mpsim.pipeline.core.errors import UserError
 
-from .hub import first_line, require_extra
+from .hub import calling_hugging_face, first_line
 
 MOST_TOKENS = 512  # read at once, even by a model that takes more: attention's cost grows with their square
 _TEXTS_AT_ONCE = 512
@@ -20,18 +20,19 @@ _SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
 class Transformer:
+    """A loaded model with its tokenizer. `reader` is the torch module that gives token vectors."""
+
     def __init__(self, folder: Path) -> None:
         """Raises ValueError if the folder holds no model that gives a vector for each token of a text."""
-        require_extra()
         try:
-            with _quietly():
+            with calling_hugging_face():
                 self._model, self._tokenizer = _load_model(folder), _load_tokenizer(folder)
             if max(self._tokenizer.get_vocab().values()) >= len(self._model.get_input_embeddings().weight):
                 raise ValueError("its tokenizer has tokens that its weights lack")
             takes_types = "token_type_ids" in self._tokenizer.model_input_names
             self.reader = TokenReader(self._model, self._most_tokens(), takes_types)
             self.dim = int(self.token_vectors(["a"], "cpu", threads=1)[0].shape[1])
-        except MemoryError:
+        except (MemoryError, UserError):
             raise
         except Exception as error:  # the libraries raise errors of any class, a bare Exception among them
             raise ValueError(first_line(error)) from error
@@ -58,7 +59,7 @@ class Transformer:
         return [found[number] for number in range(len(texts))]
 
     def save(self, folder: Path) -> None:
-        with _quietly():
+        with calling_hugging_face():
             self._model.save_pretrained(folder)
             self._tokenizer.save_pretrained(folder)
 
@@ -78,8 +79,9 @@ def _load_model(folder: Path) -> Any:
     # Of a model such as T5 or CLIP, only the part that reads text is wanted.
     has_text_part = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
     loader = transformers.AutoModelForTextEncoding if has_text_part else transformers.AutoModel
+    # With `use_kernels`, a model on a GPU fetches compiled code from the hub whenever it changes mode.
     model, report = loader.from_pretrained(
-        folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **_SAFELY
+        folder, dtype=torch.float32, use_safetensors=True, use_kernels=False, output_loading_info=True, **_SAFELY
     )
     # The library fills gaps with random numbers. Only the pooler's output is never read.
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):
@@ -98,18 +100,3 @@ def _load_tokenizer(folder: Path) -> Any:
     tokenizer.backend_tokenizer.no_truncation()
     tokenizer.backend_tokenizer.no_padding()
     return tokenizer
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    from transformers.utils import logging
-
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()

@@ -12,11 +12,11 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.embeddings.build import FullEmbedding, TableOrEncoder
 from mpsim.pipeline.embeddings.pretrained.sources import open_source
 from mpsim.pipeline.embeddings.store import load_table, save_table
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.embeddings.transformer.named_encoder import EncoderSource, reopen_encoder
-from mpsim.pipeline.embeddings.whole import Whole, WholeTable
+from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, reopen_encoder
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
 from mpsim.pipeline.trial.fitted import Fitted
@@ -40,7 +40,7 @@ class Contents:
 
     description: Description
     fitted: Fitted
-    tables: dict[str, WholeTable]
+    tables: dict[str, TableOrEncoder]
     tagger: Path | None
     seen: NDArray[np.uint64]
 
@@ -50,7 +50,7 @@ def trial_contents(
     record: Record,
     fitted: Fitted,
     task: Task,
-    vectors: Mapping[str, Whole],
+    vectors: Mapping[str, FullEmbedding],
     tagger: SpacyModel | None,
     positive: str | None,
     notes: list[str],
@@ -119,7 +119,7 @@ def read_contents(folder: Path, runtime: Runtime) -> Contents:
     return Contents(description, fitted, tables, _tagger(folder, description), load_seen(folder))
 
 
-def _table(folder: Path, description: Description, name: str) -> WholeTable:
+def _table(folder: Path, description: Description, name: str) -> TableOrEncoder:
     source, copy = description.tables[name], table_folder(folder, name)
     if source is None or description.bundled:
         return reopen_encoder(source, copy) if isinstance(source, EncoderSource) else load_table(copy)

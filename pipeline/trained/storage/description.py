@@ -10,8 +10,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
-from mpsim.pipeline.embeddings.build import TAGGED
-from mpsim.pipeline.embeddings.whole import Origin
+from mpsim.pipeline.embeddings.build import TAGGED, EmbeddingSource
 from mpsim.pipeline.systems.interface import Needs
 from mpsim.pipeline.trial.record import Provenance
 from mpsim.pipeline.trial.result import Cost
@@ -50,7 +49,7 @@ class Description(Versioned):
     target: Target
     calibration: Calibration | None
     positive: str | None = None  # the label that meant yes, if the user named one
-    tables: dict[_Name, Origin]
+    tables: dict[_Name, EmbeddingSource]
     tagger: SpacyModel | None
     parse: bool = False  # whether the tagger must parse too
     bundled: bool

@@ -47,7 +47,7 @@ def test_test_labels_never_widen_the_range(prepare, capsys):
     assert "the label is 12" in capsys.readouterr().err
     with pytest.raises(UserError, match=r"test\.csv, line 3: the label is 12"):
         prepare(test=test, range=(0, 10))
-    with pytest.raises(UserError, match="labels are 0 or 1"):
+    with pytest.raises(UserError, match="labels of this task are 0 or 1"):
         prepare(train=[(a, b, score % 2) for a, b, score in TRAIN], test=test)
 
 

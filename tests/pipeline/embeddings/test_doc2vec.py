@@ -41,13 +41,14 @@ def test_whitening_spreads_the_vectors(vectors, toy_task):
     assert variances.max() < 0.1 * variances.sum()
 
 
+@pytest.mark.slow
 def test_another_process_learns_and_loads_the_same_vectors(tmp_path):
     corpus = sentences("a cat sat", "a dog sat down", "the cat ran")
     learnt = SentenceVectors.learn(corpus, 4, 3, 0)
     learnt.save(tmp_path)
     code = f"""
 from pathlib import Path
-from mpsim.pipeline.embeddings.doc2vec import Sentence, SentenceVectors
+from mpsim.pipeline.embeddings.learned.doc2vec import Sentence, SentenceVectors
 each = SentenceVectors.learn({corpus}, 4, 3, 0), SentenceVectors.load(Path({str(tmp_path)!r}), 4)
 print([vectors.embed({corpus}).tolist() for vectors in each])
 """
@@ -73,5 +74,5 @@ def test_one_sentence_is_enough_and_one_word_is_not():
 def test_load_refuses_files_that_do_not_fit(vectors, tmp_path, name, content, complaint):
     vectors.save(tmp_path)
     (tmp_path / name).write_text(content)
-    with pytest.raises(ValueError, match=complaint):
+    with pytest.raises((ValueError, UserError), match=complaint):
         SentenceVectors.load(tmp_path, DIM)

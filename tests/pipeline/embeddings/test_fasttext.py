@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.build import build_vectors
-from mpsim.pipeline.embeddings.learned.scale import unit_rows
+from mpsim.pipeline.embeddings.build import build_embedding
+from mpsim.pipeline.embeddings.linalg import unit_rows
 from mpsim.pipeline.embeddings.pretrained.sources import open_source
 from mpsim.pipeline.embeddings.store import load_table, save_table
 from mpsim.pipeline.embeddings.subwords import Hashing
@@ -26,7 +26,7 @@ PUBLISHED = Path(datapath("lee_fasttext_new.bin"))  # 10 dimensions, written by 
 
 def build(dim=8, folder=Path(), **settings):
     params = load_params(None, {"embeddings.fasttext": {"dims": [dim], "buckets": 5000} | settings})
-    return build_vectors(f"fasttext-{dim}", TRAIN, params.embeddings, folder=folder)
+    return build_embedding(f"fasttext-{dim}", TRAIN, params.embeddings, folder=folder)
 
 
 @pytest.fixture(scope="module")

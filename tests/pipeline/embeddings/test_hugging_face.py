@@ -18,6 +18,8 @@ from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
 from mpsim.pipeline.systems import mpcnn
 from mpsim.pipeline.systems.interface import Runtime, Training
 
+pytestmark = pytest.mark.slow  # importing transformers takes seconds
+
 TEXTS = ["w1 w2 w3", "", "A longer text, spelt out.", "w3", "w1 w2 w3 w4"]
 
 
@@ -90,13 +92,14 @@ def test_a_text_too_long_for_the_model_loses_no_token(folder):
     assert not np.allclose(one[-2], other[-2], atol=1e-2)
 
 
-def test_opens_quietly_and_without_telemetry_from_a_relative_folder(folder, capfd, monkeypatch):
+def test_opens_quietly_from_a_relative_folder(folder, capfd, monkeypatch):
     monkeypatch.delenv("HF_HUB_DISABLE_TELEMETRY", raising=False)
     edit_weights(folder, lambda weights: {name: each for name, each in weights.items() if "pooler" not in name})
     capfd.readouterr()
+    before = dict(os.environ)
     assert open_encoder("tiny", folder.parent).name == "tiny"
     assert capfd.readouterr() == ("", "")
-    assert os.environ["HF_HUB_DISABLE_TELEMETRY"] == "1"
+    assert os.environ == before
 
 
 def test_the_digest_follows_the_content(encoder, folder, tmp_path):
@@ -174,9 +177,15 @@ def test_a_model_that_is_not_there_is_explained(hub, folder, model, message):
         open_encoder(model, folder.parent)
 
 
-def test_a_name_that_the_hub_lacks_is_explained(hub, monkeypatch):
+def test_a_name_that_the_hub_lacks_is_explained_and_asked_for_without_telemetry(hub, monkeypatch):
+    from huggingface_hub.utils import are_progress_bars_disabled
+
+    monkeypatch.setattr(hub, "HF_HUB_DISABLE_TELEMETRY", False)
+    seen = []
+
     class Empty(BaseHTTPRequestHandler):
         def do_GET(self):
+            seen.append(("torch" in self.headers["User-Agent"], are_progress_bars_disabled()))
             self.send_error(404)
 
     with HTTPServer(("127.0.0.1", 0), Empty) as server:
@@ -184,6 +193,9 @@ def test_a_name_that_the_hub_lacks_is_explained(hub, monkeypatch):
         monkeypatch.setattr(hub, "ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         with pytest.raises(UserError, match=r"offers no model 'owner/absent'\. Check the spelling"):
             open_encoder("owner/absent")
+    assert seen == [(False, True)]
+    assert not hub.HF_HUB_DISABLE_TELEMETRY
+    assert not are_progress_bars_disabled()
 
 
 def test_a_cached_model_needs_no_hub(hub, encoder, tmp_path):

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.embeddings.build import build_vectors
+from mpsim.pipeline.embeddings.build import build_embedding
 from mpsim.pipeline.embeddings.learned.paragram import (
     _principal_components,
     margin_gradient,
     read_word_pairs,
     train_paragram,
 )
-from mpsim.pipeline.embeddings.learned.scale import unit_rows
+from mpsim.pipeline.embeddings.linalg import unit_rows
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings, ParagramSettings
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
@@ -59,6 +59,7 @@ def test_more_dimensions_than_the_start_has_are_refused():
         train_paragram(PAIRS, START, ParagramSettings(dim=31), "toy pairs")
 
 
+@pytest.mark.slow
 def test_on_the_real_pairs_they_beat_glove_on_simlex(mirror):
     from gensim.test.utils import datapath
     from scipy.stats import spearmanr
@@ -70,7 +71,7 @@ def test_on_the_real_pairs_they_beat_glove_on_simlex(mirror):
         cosines = (unit_rows(table.lookup(first)) * unit_rows(table.lookup(second))).sum(axis=1)
         return spearmanr(cosines, np.array(gold, float)).statistic
 
-    glove, paragram = (build_vectors(name, None, EmbeddingSettings()).table for name in ("glove", "paragram"))
+    glove, paragram = (build_embedding(name, None, EmbeddingSettings()).table for name in ("glove", "paragram"))
     untrained = replace(paragram, vectors=_principal_components(glove.lookup(list(paragram.rows)), 25))
     scores = {"glove": correlation(glove), "start": correlation(untrained), "paragram": correlation(paragram)}
     print(scores)

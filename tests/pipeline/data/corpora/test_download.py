@@ -6,8 +6,8 @@ import pytest
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.data.corpora.catalogue import CORPORA, Content, Corpus
-from mpsim.pipeline.data.corpora.download import download, origin_of
+from mpsim.pipeline.data.corpora.catalogue import CORPORA, Corpus, CorpusFile
+from mpsim.pipeline.data.corpora.download import corpus_info, download
 from mpsim.pipeline.data.corpora.fetch import RemoteFile, Unavailable
 from mpsim.pipeline.data.split import count_shared
 from mpsim.pipeline.data.task_files import check_counts, read_task
@@ -21,13 +21,13 @@ def test_members_of_an_archive_take_their_places_after_one_download(web, monkeyp
             archive.writestr(f"v1/{name}", f"the {name}")
     checksum = f"sha256:{hashlib.sha256(packed.getvalue()).hexdigest()}"
     remote = RemoteFile("toy/all.zip", checksum, (web.serve("/all.zip", packed.getvalue()),))
-    files = {"a.txt": Content(remote, "v1/input"), "b.txt": Content(remote, "v1/gold")}
+    files = {"a.txt": CorpusFile(remote, "v1/input"), "b.txt": CorpusFile(remote, "v1/gold")}
     monkeypatch.setitem(CORPORA, "toy", Corpus("Toy pairs", None, files))
 
     download("toy", "public", tmp_path)
     texts = {file.name: file.read_text() for file in (tmp_path / "toy").glob("*") if file.name != "origin.json"}
     assert texts == {"a.txt": "the input", "b.txt": "the gold"}
-    assert origin_of(tmp_path / "toy").title == "Toy pairs"
+    assert corpus_info(tmp_path / "toy").title == "Toy pairs"
     assert web.requests == ["/all.zip"]
 
 

@@ -16,15 +16,16 @@ def save(tmp_path):
 
 
 @pytest.fixture
-def read(save):
-    """Read a path, or text or bytes saved as a file: its (a, b, label) triples, and the notes as one string."""
+def read(save, caplog):
+    """Read a path, or text or bytes saved as a file: its (a, b, label) triples, and the warnings as one string."""
 
     def run(content, **options):
         path = save(content) if isinstance(content, str | bytes) else content
+        caplog.clear()
         reading = read_pairs(path, ReadOptions(**options), need_labels=False)
         pairs = reading.pairs
         labels = [None] * len(pairs) if pairs.labels is None else pairs.labels.tolist()
-        return list(zip(pairs.a, pairs.b, labels, strict=True)), "\n".join(reading.log.notes)
+        return list(zip(pairs.a, pairs.b, labels, strict=True)), "\n".join(caplog.messages)
 
     return run
 

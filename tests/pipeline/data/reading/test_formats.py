@@ -7,7 +7,7 @@ import pyarrow.parquet
 import pytest
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.data.reading import PairStream, ReadOptions, read_splits
+from mpsim.pipeline.data.reading import ReadOptions, read_splits, stream_pairs
 
 PAIRS = [('"A man cooks.', "Someone cooks.", 3.8), ("NA", "007", 0.0), ("Dogs bark.", 'Dogs are loud."', 5.0)]
 NAMES = ("sentence1", "sentence2", "score")
@@ -110,7 +110,7 @@ def test_a_semeval_input_finds_its_gold_and_skips_unscored_pairs(read, save):
     pairs, notes = read(path)
     assert pairs == PAIRS[1:]
     assert "no label: 1 (line 1)" in notes
-    assert len(list(PairStream(path))) == 3
+    assert len(list(stream_pairs(path))) == 3
 
 
 @pytest.mark.parametrize(
@@ -141,23 +141,25 @@ def test_castor_folder(read, refusal, save, tmp_path):
     assert "line 2: b.toks has ended" in refusal(tmp_path)
 
 
-def test_a_stream_gives_every_row_whatever_its_label(save):
-    stream = PairStream(save("a,b,score,label\nx y,z w,n/a,\n,z w,,1\n"))
+def test_a_stream_gives_every_row_whatever_its_label(save, caplog):
+    stream = stream_pairs(save("a,b,score,label\nx y,z w,n/a,\n,z w,,1\n"))
     assert list(stream) == [("x y", "z w"), ("", "z w")]
-    assert "empty sentence: 1 (line 3)" in stream.log.notes[0]
-    assert list(PairStream(save('{"a": "", "b": ""}\n{"a": "x", "b": "y"}'))) == [("", ""), ("x", "y")]
+    assert "empty sentence: 1 (line 3)" in caplog.text
+    assert list(stream_pairs(save('{"a": "", "b": ""}\n{"a": "x", "b": "y"}'))) == [("", ""), ("x", "y")]
 
 
 def test_a_stream_does_not_take_a_label_for_a_missing_sentence(save):
     with pytest.raises(UserError, match="line 4: 2 fields"):
-        list(PairStream(save("a,b,score\nx y,z w,1\nx y,z w,2\nx y,3\n")))
+        list(stream_pairs(save("a,b,score\nx y,z w,1\nx y,z w,2\nx y,3\n")))
 
 
-def test_a_stream_keeps_nothing(save):
+def test_a_stream_keeps_nothing(save, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.core.decoding._SAMPLE_BYTES", 2**14)
+
     def peak(rows):
         path = save("a,b\n" + "".join(f"Sentence {n},\n" for n in range(rows)))
         tracemalloc.start()
-        assert sum(1 for _ in PairStream(path)) == rows
+        assert sum(1 for _ in stream_pairs(path)) == rows
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size

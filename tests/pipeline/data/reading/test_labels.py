@@ -18,7 +18,7 @@ def labelled(labels, delimiter="\t"):
         (["duplicate", "not_duplicate"], {}, [1, 0]),
         (["Ja", "nein", "ja"], {"positive": "ja"}, [1, 0, 1]),
         (["1.0", "-1"], {"positive": 1}, [1, 0]),
-        (["−0.5", "+2", "1e-1", ".5"], {}, [-0.5, 2, 0.1, 0.5]),
+        (["−0.5", "+2", "1e-1", ".5"], {"encoding": "utf-8"}, [-0.5, 2, 0.1, 0.5]),
         (["4,400", "0,800"], {}, [4.4, 0.8]),
         (["4,5", "3.5"], {}, [4.5, 3.5]),
         (["1,234", "2"], {"decimal": "comma"}, [1.234, 2]),
@@ -78,7 +78,7 @@ def test_labels_that_make_no_task_are_refused(labels, message):
 
 def test_labels_are_checked_against_a_known_target(save):
     reading = read_pairs(save(labelled([1, 0.5])))
-    check_labels(reading, Target("graded", 0, 5))
+    check_labels(reading, Target("graded", 0, 5), "this task", strict=True)
     for target in (Target("binary"), Target("graded", 1, 5)):
         with pytest.raises(UserError, match=r"line 3: the label is 0\.5"):
-            check_labels(reading, target)
+            check_labels(reading, target, "this task", strict=True)

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.data.reading import PairStream, read_pairs
+from mpsim.pipeline.data.reading import read_pairs, stream_pairs
 
 
 def sentences(alphabet):
@@ -26,7 +26,7 @@ def path(tmp_path_factory):
 
 def triples(path):
     pairs = read_pairs(path).pairs
-    assert list(PairStream(path)) == list(zip(pairs.a, pairs.b, strict=True))
+    assert list(stream_pairs(path)) == list(zip(pairs.a, pairs.b, strict=True))
     return list(zip(pairs.a, pairs.b, pairs.labels.tolist(), strict=True))
 
 
@@ -74,4 +74,4 @@ def test_any_bytes_give_pairs_or_a_user_error(path, content):
     with contextlib.suppress(UserError):
         reading = read_pairs(path, need_labels=False)
         assert reading.lines == sorted(set(reading.lines))
-        assert 0 < len(reading.pairs) <= len(list(PairStream(path)))
+        assert 0 < len(reading.pairs) <= len(list(stream_pairs(path)))

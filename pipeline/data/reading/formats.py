@@ -8,24 +8,26 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import IO
+
+from mpsim.pipeline.core.decoding import EncodingError
 
 from .binary import read_parquet, read_workbook
 from .companions import is_semeval_input, read_castor
 from .delimited import read_delimited
 from .json_lines import looks_like_json, read_json_lines
-from .log import ReadLog
+from .log import ReadError, ReadLog
 from .options import ReadOptions
-from .rows import Source
-from .text import peek_lines, read_lines
+from .rows import RowStream, peek_lines, read_lines
 
 STDIN = Path("-")
 
 
 @contextmanager
-def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
+def open_rows(path: Path, options: ReadOptions) -> Iterator[RowStream]:
     log = ReadLog("standard input" if path == STDIN else str(path))
     with ExitStack() as stack:
         try:
@@ -36,6 +38,8 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
                 yield _read(_open(path, stack, log), path, options, stack, log)
         except (gzip.BadGzipFile, zlib.error, EOFError):
             log.refuse("the gzip data is damaged or cut off. Copy the file again.")
+        except EncodingError as error:
+            raise ReadError(f"{error} Or name its encoding with --encoding.", "encoding") from None
 
 
 def _open(path: Path, stack: ExitStack, log: ReadLog) -> io.BufferedReader:
@@ -49,23 +53,22 @@ def _open(path: Path, stack: ExitStack, log: ReadLog) -> io.BufferedReader:
     return stream
 
 
-def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: ExitStack, log: ReadLog) -> Source:
+def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: ExitStack, log: ReadLog) -> RowStream:
     start = stream.peek(8)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         log.refuse("an old .xls workbook, or one with a password. Save it as plain .xlsx or as CSV.")
     if start.startswith(b"PK\x03\x04"):
         log.unit, log.facts["format"] = "row", "xlsx"
-        source = read_workbook(_seekable(stream, stack), options.sheet, log)
+        table = read_workbook(_seekable(stream, stack), options.sheet, log)
     elif start.startswith(b"PAR1\x15"):
         log.unit, log.facts["format"] = "row", "Parquet"
-        source = read_parquet(_seekable(stream, stack), log)
+        table = read_parquet(_seekable(stream, stack), log)
     else:
         return _read_text(stream, path, options, log)
-    source.rows = islice(source.rows, options.skip_rows, None)
-    return source
+    return replace(table, rows=islice(table.rows, options.skip_rows, None))
 
 
-def _read_text(stream: io.BufferedReader, path: Path, options: ReadOptions, log: ReadLog) -> Source:
+def _read_text(stream: io.BufferedReader, path: Path, options: ReadOptions, log: ReadLog) -> RowStream:
     log.facts["format"] = "delimited text"
     lines = read_lines(stream, options.encoding, log)
     head, lines = peek_lines(dropwhile(lambda line: line[0] <= options.skip_rows, lines))
@@ -75,9 +78,8 @@ def _read_text(stream: io.BufferedReader, path: Path, options: ReadOptions, log:
     if not is_semeval_input(path) or options.header or options.delimiter:
         return read_delimited(lines, options, log)
     log.facts["format"] = "SemEval input"
-    source = read_delimited(lines, options.model_copy(update={"delimiter": "\t", "quotes": bool(options.quotes)}), log)
-    source.sentences = 0, 1
-    return source
+    options = options.model_copy(update={"delimiter": "\t", "quotes": bool(options.quotes)})
+    return replace(read_delimited(lines, options, log), sentences=(0, 1))
 
 
 def _seekable(stream: io.BufferedReader, stack: ExitStack) -> IO[bytes]:
