@@ -28,6 +28,7 @@ def sweep(
     from mpsim.pipeline.sweep import disk, summary
     from mpsim.pipeline.sweep.driver import RESUME, run_sweep
     from mpsim.pipeline.sweep.plan import Plan
+    from mpsim.pipeline.sweep.reasons import rerun_reasons
     from mpsim.pipeline.sweep.schedule import Schedule
     from mpsim.pipeline.sweep.signals import Interrupted
     from mpsim.pipeline.sweep.study import find_study
@@ -36,7 +37,8 @@ def sweep(
     path = find_study(workspace, study)
     if dry_run:
         schedule = Schedule(Plan(workspace, path))
-        _print(summary.listing(schedule, schedule.jobs), summary.state(schedule), str(disk.estimate(schedule, jobs)))
+        _print(summary.listing(schedule, schedule.jobs), summary.state(schedule), *rerun_reasons(schedule))
+        print(disk.estimate(schedule, jobs))
         return
     try:
         print(summary.results(run_sweep(workspace, path, jobs)))

@@ -16,6 +16,7 @@ from .progress import Progress
 from .ray.allocation import choose_allocation
 from .ray.cluster import check_installations, live_nodes
 from .ray.session import cluster_address, private_folder, ray_session
+from .reasons import rerun_reasons
 from .schedule import Schedule
 from .signals import Interrupts
 
@@ -41,6 +42,8 @@ def run_sweep(workspace: Workspace, path: Path, max_concurrent: int | None = Non
             for warning in schedule.plan.warnings:
                 logger.warning(warning)
             logger.info(summary.state(schedule))
+            for reason in rerun_reasons(schedule):
+                logger.info(reason)
             if schedule.has_next():
                 _check_disk(schedule, max_concurrent)
                 _run_trials(schedule, max_concurrent, set_status, interrupts)

@@ -62,7 +62,7 @@ def recorded(workspace, seed, keep=False, fold=None, pruned=False, system="mpcnn
     record = Record(
         trial=trial,
         result=Result(outcome="pruned") if pruned else result,
-        provenance=provenance(trial, task, Runtime()),
+        provenance=provenance(find_system(system).build(settings), task, Runtime()),
     )
     Tracker(workspace).record(record, study="study", variant="full")
     if keep:
