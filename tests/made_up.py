@@ -10,9 +10,10 @@ from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Task
-from mpsim.pipeline.report import paper, semeval_paper
-from mpsim.pipeline.report.exports import join
-from mpsim.pipeline.report.gold import derive
+from mpsim.pipeline.papers import PAPERS, mpcnn_quoted
+from mpsim.pipeline.papers import semeval as semeval_paper
+from mpsim.pipeline.report.derived import derive
+from mpsim.pipeline.report.results import Results
 from mpsim.pipeline.trial.fitted import Fitted
 from mpsim.pipeline.trial.manifest import Entry, Manifest
 from mpsim.pipeline.trial.record import Provenance, Record
@@ -98,13 +99,18 @@ def scored(task, variant, seed=1, *, error=0.5, system="mpcnn", vectors="glove")
     )
 
 
-def studies_of(tasks=(), missing=(), **studies):
-    """Studies of variants, each a list of (variant, record), with what the labels of `tasks` give."""
-    manifests = [manifest(name, [entry(one, variant) for variant, one in runs]) for name, runs in studies.items()]
+def results_of(tasks=(), missing=(), papers=PAPERS, keys=None, **studies):
+    """Studies of variants, each a list of (variant, record), with what the labels of `tasks` give.
+
+    `keys` has more of a study's manifest, by its name.
+    """
+    manifests = [
+        manifest(name, [entry(one, variant) for variant, one in runs], **(keys or {}).get(name, {}))
+        for name, runs in studies.items()
+    ]
     records = {one.trial.id: one for runs in studies.values() for _, one in runs if one not in missing}
-    joined = join(manifests, records)
-    derived = derive(joined, {one.name: one for one in tasks})
-    return [replace(study, derived=derived) for study in joined]
+    results = Results(manifests, records, papers)
+    return replace(results, derived=derive(results, {one.name: one for one in tasks}))
 
 
 @cache
@@ -118,7 +124,7 @@ def published():
         return [(name, scored(on, name, seed, **more)) for on in tasks for name in variants for seed in seeds]
 
     tables = runs(own, ["full"], (1, 2, 3))
-    for number, (name, ablation) in enumerate(paper.ABLATIONS.items()):
+    for number, (name, ablation) in enumerate(mpcnn_quoted.ABLATIONS.items()):
         ablated = [on for on in own if on.name in ablation.changes]
         tables += runs(ablated, [name], (1, 2, 3), error=0.5 + 0.0006 * number**3)
     twins, perceptrons = {"system": "twin_rnn", "error": 1.5}, {"system": "doc2vec_mlp", "error": 1.4}
@@ -142,4 +148,4 @@ def published():
     ]
     recipe = {"paper-recipe": runs(own[1:2], ["paper-recipe"], error=0.6)}
     shipped = {"tables": tables, "semeval": semeval, "systems": systems, "transformers": transformers}
-    return studies_of([*compared, past], **shipped, **recipe)
+    return results_of([*compared, past], **shipped, **recipe)

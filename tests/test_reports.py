@@ -9,10 +9,11 @@ import pytest
 from scipy.stats import pearsonr, spearmanr
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.papers import PAPERS
+from mpsim.pipeline.papers.mpcnn import headline_table
+from mpsim.pipeline.papers.published import published_text, summarise
 from mpsim.pipeline.report.exports import read_exports
-from mpsim.pipeline.report.findings import headline_table
-from mpsim.pipeline.report.page import as_markdown
-from mpsim.pipeline.report.published import published_text, summarise
+from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.render import render
 
 REPORTS = PACKAGE_ROOT / "reports"
@@ -33,20 +34,20 @@ METRICS = {
 
 
 @pytest.fixture(scope="module")
-def studies():
-    return read_exports(REPORTS)
+def results():
+    return read_exports(REPORTS, PAPERS)
 
 
-def test_the_committed_tables_follow_from_the_committed_exports(studies):
-    files = render(studies).files
+def test_the_committed_tables_follow_from_the_committed_exports(results):
+    files = render(results).files
     tables = {name: files[name] for name in files if name.endswith((".md", ".csv", ".tex"))}
     assert {"README.md", "results.csv", "tables.tex", "tables/systems.csv"} <= tables.keys()
     assert tables == {name: (REPORTS / name).read_bytes().decode() for name in tables}
     assert "missing" not in tables["README.md"]
 
 
-def test_the_readme_has_the_headline_table(studies):
-    table = as_markdown([replace(headline_table(studies), notes=(), sources=(), name="")])
+def test_the_readme_has_the_headline_table(results):
+    table = as_markdown([replace(headline_table(results.studies["tables"]), notes=(), sources=(), name="")])
     assert table in (PACKAGE_ROOT / "README.md").read_text("utf-8")
 
 
@@ -54,21 +55,21 @@ def test_the_published_scores_are_those_of_the_committed_results():
     assert (PACKAGE_ROOT / "published.csv").read_text("utf-8") == published_text(summarise(REPORTS, lambda _: True))
 
 
-def test_all_26_configurations_have_three_seeds_or_more(studies):
-    tables = studies[0]
+def test_all_26_configurations_have_three_seeds_or_more(results):
+    tables = results.studies["tables"]
     configurations = [tables.select(task, variant) for task in tables.tasks for variant in tables.variants(task)]
     assert len(configurations) == 26
-    assert all(sum(bool(run.metrics("test")) for run in runs) >= 3 for runs in configurations)
+    assert all(len(trials.scores("test", trials.headline)) >= 3 for trials in configurations)
 
 
 @pytest.mark.parametrize("task", GOLD)
-def test_the_headline_figures_follow_from_the_predictions_and_the_gold_labels(studies, mirror, task):
+def test_the_headline_figures_follow_from_the_predictions_and_the_gold_labels(results, mirror, task):
     file, header, column = GOLD[task]
     gold = np.array([float(line.split(b"\t")[column]) for line in (mirror / file).read_bytes().splitlines()[header:]])
     with (REPORTS / "predictions" / f"{task}.csv").open() as predictions:
         seeds = np.array(list(csv.reader(predictions))[1:], float).T
 
-    rows = [list(map(str, row.cells)) for row in headline_table(studies).rows if row.cells[0] == task.upper()]
+    rows = [list(map(str, row)) for row in headline_table(results.studies["tables"]).rows if row[0] == task.upper()]
     assert rows
     for _, metric, _, ours, _ in rows:
         mean = fmean(METRICS[metric](seed, gold) for seed in seeds)

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import counted, printable
 from mpsim.pipeline.workspace.paths import Workspace
 
 app = typer.Typer()
@@ -16,11 +18,15 @@ def report(
     ] = False,
 ) -> None:
     """Export the studies' runs to reports/, and render the tables and figures."""
+    from mpsim.pipeline.papers import PAPERS
     from mpsim.pipeline.report.build import build_report
 
     # MLflow makes hundreds of objects for each run: at the default, collecting them is half of the reading time.
     gc.set_threshold(200_000)
-    build_report(Workspace.find(), from_exports=from_exports)
+    built = build_report(Workspace.find(), PAPERS, from_exports=from_exports)
+    print(printable(f"{built.text}\n\nEverything, in a browser: {built.page}\nEvery trial: mpsim ui"))
+    if built.problem:
+        raise UserError(built.problem)  # so that DVC does not take the stage for done
 
 
 @app.command()
@@ -30,8 +36,7 @@ def verify(
     ] = False,
 ) -> None:
     """Compare the test scores of this workspace's runs with the published ones."""
-    from mpsim.pipeline.core.text import printable
-    from mpsim.pipeline.report.verify import publish_scores, verify
+    from mpsim.pipeline.papers.verify import publish_scores, verify
 
     print(printable((publish_scores if publish else verify)(Workspace.find())))
 
@@ -49,6 +54,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127
 @app.command("import")
 def import_(folder: Annotated[Path, typer.Argument(help="Another workspace, or its reports folder.")]) -> None:
     """Merge exported records into this workspace's store, so that their trials need not run here."""
+    from mpsim.pipeline.papers import PAPERS
     from mpsim.pipeline.report.merge import import_records
 
-    print(import_records(Workspace.find(), folder))
+    imported = import_records(Workspace.find(), folder, PAPERS)
+    print(f"Imported {counted(imported.new, 'record')}; {imported.known:,} already here.")

@@ -1,1 +1,1 @@
-"""MLflow to exported files, and those to tables and figures. Nothing here imports torch."""
+"""The report of any study: from recorded trials to exports, tables and figures. Nothing here imports torch."""

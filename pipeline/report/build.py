@@ -1,51 +1,60 @@
-"""The report stage."""
+"""The report stage: `mpsim report`."""
 
 import logging
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from filelock import FileLock
 
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.text import counted, printable
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .exports import Study, join, read_derived, read_exports, read_manifests, read_records
+from .derived import derive
+from .exports import read_derived, read_exports, read_manifests, read_records
 from .folder import publish
-from .gold import derive
+from .paper import Paper
 from .render import render
+from .results import Results
 
 logger = logging.getLogger(__name__)
 
 
-def build_report(workspace: Workspace, *, from_exports: bool = False) -> None:
-    """Write reports/ and print its tables.
+@dataclass(frozen=True)
+class BuiltReport:
+    """`text` has the main tables, and `page` everything. `problem` names any trials that MLflow lacks, and a remedy."""
 
-    Runs that MLflow lacks show as missing, and then raise, so that DVC does not take the stage for done.
-    """
-    studies = read_exports(workspace.reports) if from_exports else _recorded_studies(workspace)
-    missing = set() if from_exports else _missing(studies)
+    text: str
+    page: Path
+    problem: str | None
+
+
+def build_report(workspace: Workspace, papers: Sequence[Paper], *, from_exports: bool = False) -> BuiltReport:
+    """Write reports/. Trials that MLflow lacks show as missing."""
+    results = read_exports(workspace.reports, papers) if from_exports else _recorded_results(workspace, papers)
+    _check_claims(results)
+    missing = set() if from_exports else set(results.trials.ids) - results.records.keys()
+    problem = _lack(workspace, results) if missing else None
     if missing and missing & read_records(workspace.reports).keys():
         raise UserError(
-            f"{_lack(workspace, studies)}\n{workspace.reports} still has records of them, and was left as it is. "
+            f"{problem}\n{workspace.reports} still has records of them, and was left as it is. "
             f"To take those back instead: mpsim import {shlex.quote(str(workspace.reports))}"
         )
-    report = render(studies)
+    report = render(results)
     with FileLock(workspace.state / "report.lock"):
         publish(workspace.reports, report.files)
-    text = f"{report.text}\n\nEverything, in a browser: {workspace.reports / 'index.html'}\nEvery trial: mpsim ui"
-    print(printable(text))
-    if missing:
-        raise UserError(_lack(workspace, studies))
+    logger.debug(f"{workspace.reports} has {len(report.files)} files, from the studies {', '.join(results.studies)}.")
+    return BuiltReport(report.text, workspace.reports / "index.html", problem)
 
 
-def _recorded_studies(workspace: Workspace) -> list[Study]:
+def _recorded_results(workspace: Workspace, papers: Sequence[Paper]) -> Results:
     if not (manifests := read_manifests(workspace.manifests)):
         raise UserError(
             f"{workspace.manifests} holds no manifest: no study has finished here. Run `dvc repro` or "
@@ -64,30 +73,35 @@ def _recorded_studies(workspace: Workspace) -> list[Study]:
     exported = read_records(workspace.reports) if kept else {}
     records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept) & exported.keys()}
     records |= Tracker(workspace).read(_trial_ids(manifests))
-    studies = join([*manifests, *kept], records, read_derived(workspace.reports))
+    results = Results([*manifests, *kept], records, papers, read_derived(workspace.reports))
     tasks = {name: load_splits(workspace.prepared / name) for name in prepared_tasks(workspace.prepared)}
-    derived = derive(studies, tasks)
-    return [replace(study, derived=derived) for study in studies]
+    return replace(results, derived=derive(results, tasks))
+
+
+def _check_claims(results: Results) -> None:
+    """A study's `paper` key is checked here, since a sweep knows no papers."""
+    papers = {paper.name: paper for paper in results.papers if paper.study}
+    for study, name in ((manifest.study, manifest.paper) for manifest in results.manifests if manifest.paper):
+        remedy = "Mend the study's file, and sweep it again."
+        if name not in papers:
+            raise UserError(f"Study '{study}': there is no paper '{name}'. {suggestion(name, papers)} {remedy}")
+        if (first := results.study_of(papers[name])) != study:
+            raise UserError(f"Study '{study}': 'paper: {name}' is taken by study '{first}'. {remedy}")
 
 
 def _trial_ids(manifests: Sequence[Manifest]) -> set[str]:
     return {entry.trial_id for manifest in manifests for entry in manifest.entries}
 
 
-def _missing(studies: Sequence[Study]) -> set[str]:
-    return {run.entry.trial_id for study in studies for run in study.runs if run.record is None}
-
-
-def _lack(workspace: Workspace, studies: Sequence[Study]) -> str:
+def _lack(workspace: Workspace, results: Results) -> str:
     lines = [
-        f"MLflow lacks {counted(len(lacking), 'run')} of study '{study.name}'. "
-        f"To train what is missing: {_sweep_command(workspace, study.name)}"
-        for study in studies
-        if (lacking := _missing([study]))
+        f"MLflow lacks {counted(len(lacking), 'run')} of study '{name}'. "
+        f"To train what is missing: {_sweep_command(workspace, name)}"
+        for name, study in results.studies.items()
+        if (lacking := set(study.trials.ids) - results.records.keys())
     ]
-    return "\n".join(
-        [*lines, "Then run `mpsim report` again. If they were recorded elsewhere, set MLFLOW_TRACKING_URI."]
-    )
+    advice = "Then run `mpsim report` again. If they were recorded elsewhere, set MLFLOW_TRACKING_URI."
+    return "\n".join([*lines, advice])
 
 
 def _sweep_command(workspace: Workspace, study: str) -> str:

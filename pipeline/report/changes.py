@@ -1,105 +1,107 @@
 """Each variant of a study against its baseline: the change, its interval, and a verdict."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from mpsim.pipeline.stats import inference
+import pandas as pd
 
-from . import paper
-from .derived import NOT_DERIVED, paired
-from .exports import Study
-from .page import Cell
-from .scores import MISSING, absence, headline_of, ids_of, over_seeds, seed_count, size_text, split_of
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.stats import inference
+from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.trial.record import Record
+
+from .derived import NOT_DERIVED, derive
+from .paper import Ablation
+from .results import Results, StudyResults
+from .trials import Trials
+
+TOO_FEW_SEEDS = "too few seeds"
 
 
 @dataclass(frozen=True)
 class Change:
-    """In the headline metric's own units. Without an `interval`, the `verdict` says why there is none.
+    """A variant's change in the headline metric. Without an `interval`, the `verdict` says why there is none.
 
-    `p` has Holm's correction, and `quoted` is the paper's change.
+    `trials` are the variant's, `compared` the ids of both sides' trials behind `by_seed`. `p` has Holm's correction.
     """
 
     task: str
     variant: str
-    label: str
+    ablation: Ablation | None
     metric: str
+    trials: Trials
+    compared: list[str]
     by_seed: list[float]
-    planned_seeds: int
-    trials: list[str]
-    quoted: float | None
-    verdict: str
-    interval: tuple[float, float] | None = None
+    verdict: str = ""
+    interval: inference.Estimate | None = None
     p: float | None = None
 
     @property
-    def value(self) -> float | None:
-        return fmean(self.by_seed) if self.by_seed else None
+    def label(self) -> str:
+        return self.ablation.component if self.ablation else self.variant
 
     @property
-    def cell(self) -> Cell:
-        if self.value is None:
-            return Cell(self.verdict)
-        spread = over_seeds(self.metric, self.by_seed, self.planned_seeds)
-        return Cell(size_text(self.metric, self.value, sign="+z") + spread, self.trials)
+    def quoted(self) -> float | None:
+        return self.ablation.quoted if self.ablation else None
 
 
-def changes_of(study: Study, task: str) -> list[Change]:
+def changes_of(study: StudyResults, task: str) -> list[Change]:
     """Holm's family is all of these. One that cannot be tested still counts, so that a lost run eases no verdict."""
     changes = [_uncorrected(study, task, variant) for variant in study.variants(task)[1:]]
     adjusted = inference.holm([1.0 if change.p is None else change.p for change in changes])
-    return [
-        change
-        if change.p is None
-        else replace(
-            change,
-            p=p,
-            verdict=inference.verdict(
-                change.metric, fmean(change.by_seed), clear=inference.is_significant(p), quoted=change.quoted
-            ),
-        )
-        for change, p in zip(changes, adjusted, strict=True)
+    return [_judged(change, p) if change.interval else change for change, p in zip(changes, adjusted, strict=True)]
+
+
+def changes_frame(manifest: Manifest, records: Mapping[str, Record], tasks: Mapping[str, Task]) -> pd.DataFrame:
+    """One study's tables of changes: a row for each task and variant but the baseline, and none for a grid or a search.
+
+    `records` are by trial id. The prepared `tasks`, by name, give the gold labels that an interval takes. `mean` is
+    the variant's score over its seeds, `interval` the two ends of the change's, and `p` has Holm's correction.
+    """
+    results = Results([manifest], records)
+    results = replace(results, derived=derive(results, tasks))
+    rows = [
+        [
+            task,
+            change.variant,
+            change.metric,
+            _mean(change.trials.scores(trials.split, change.metric)),
+            _mean(change.by_seed),
+            change.interval and (change.interval.low, change.interval.high),
+            change.p,
+            str(change.verdict),
+        ]
+        for study in results.studies_of_variants
+        for task, trials in study.tasks.items()
+        for change in changes_of(study, task)
     ]
+    frame = pd.DataFrame(rows, columns=["task", "variant", "metric", "mean", "change", "interval", "p", "verdict"])
+    return frame.astype(dict.fromkeys(["mean", "change", "p"], float))
 
 
-def paper_tasks(study: Study) -> list[str]:
-    """The study's tasks on which it runs only the paper's model and scores the test pairs, as the paper does."""
-    return [
-        task
-        for task in paper.RESULTS
-        if _varies_the_papers_model(study, task) and split_of(study.select(task)) == "test"
-    ]
-
-
-def _varies_the_papers_model(study: Study, task: str) -> bool:
-    systems = {run.entry.system for run in study.select(task)}
-    return systems == {paper.SYSTEM} and paper.BASELINE in study.variants(task)
-
-
-def _uncorrected(study: Study, task: str, variant: str) -> Change:
-    runs, baseline = study.select(task, variant), study.baseline(task)
-    split, metric = split_of(study.select(task)), headline_of(study.select(task)) or "score"
-    after, before = paired(runs, baseline)
-    by_seed = [
-        one.metrics(split)[metric] - base.metrics(split)[metric] for one, base in zip(after, before, strict=True)
-    ]
-    ablation = paper.ABLATIONS.get(variant) if _varies_the_papers_model(study, task) else None
-    change = Change(
-        task=task,
-        variant=variant,
-        label=ablation.component if ablation else variant,
-        metric=metric,
-        by_seed=by_seed,
-        planned_seeds=seed_count(runs),
-        trials=ids_of(after + before),
-        quoted=ablation.change_on(task) if ablation and split == "test" else None,
-        verdict=MISSING,
-    )
+def _uncorrected(study: StudyResults, task: str, variant: str) -> Change:
+    trials, split, metric = study.select(task, variant), study.tasks[task].split, study.tasks[task].headline
+    after, before = trials.paired_with(study.baseline(task))
+    by_seed = [one - base for one, base in zip(after.scores(split, metric), before.scores(split, metric), strict=True)]
+    ablation = next(filter(None, (paper.ablations(study, task).get(variant) for paper in study.results.papers)), None)
+    change = Change(task, variant, ablation, metric, trials, (after + before).ids, by_seed)
     if not by_seed:
-        return replace(change, verdict=absence(runs))
+        return replace(change, verdict=trials.absence)
     if len(by_seed) < inference.FEWEST_SEEDS:
-        return replace(change, verdict="too few seeds")
-    if not (contrast := study.derived.contrast(runs, baseline)):
+        return replace(change, verdict=TOO_FEW_SEEDS)
+    if not (contrast := study.results.derived.contrast(after, before)):
         return replace(change, verdict=NOT_DERIVED)
     if (sampling := contrast.sampling).pairs < inference.FEWEST_PAIRS:
         return replace(change, verdict="too few pairs")
-    return replace(change, interval=inference.interval(by_seed, sampling)[1:], p=inference.p_value(by_seed, sampling))
+    return replace(change, interval=inference.interval(by_seed, sampling), p=inference.p_value(by_seed, sampling))
+
+
+def _judged(change: Change, p: float) -> Change:
+    clear = inference.is_significant(p)
+    verdict = inference.verdict(change.metric, fmean(change.by_seed), clear=clear, quoted=change.quoted)
+    return replace(change, p=p, verdict=verdict)
+
+
+def _mean(values: list[float]) -> float | None:
+    return fmean(values) if values else None

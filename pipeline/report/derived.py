@@ -1,25 +1,33 @@
-"""The export of what needs gold labels. The labels themselves are never exported."""
+"""The figures that take gold labels to compute. They are exported, since the labels themselves never are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from statistics import fmean
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
+from mpsim.model.tasks.kinds import Floats, kind_of
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
-from mpsim.pipeline.stats.inference import Sampling
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.stats.inference import FEWEST_SEEDS, Sampling, sampling_of
+
+from .trials import Trials
 
 if TYPE_CHECKING:
-    from .exports import Run
+    from .results import Results
 
 NOT_DERIVED = "not derived"
+_BINS = 20
 
 
-class Figures(Strict):
+class Derivation(Strict):
     """`results` is a digest of the trials' metrics: a trial that is run again keeps its id, but not these figures."""
 
     results: str
 
 
-class Ensemble(Figures):
+class Ensemble(Derivation):
     """The mean of the seeds' predictions. It says yes above `threshold`, the mean of theirs.
 
     `counts` is by bin of gold and then of prediction, each cutting the target's range evenly. `tracks` has their sizes.
@@ -32,8 +40,8 @@ class Ensemble(Figures):
     counts: list[list[int]]
 
 
-class Contrast(Figures):
-    """A variant's runs against the baseline's of the same seeds, in the headline metric."""
+class Contrast(Derivation):
+    """A variant's trials against the baseline's of the same seeds, in the headline metric."""
 
     sampling: Sampling
 
@@ -44,37 +52,100 @@ class Derived(Versioned):
     ensembles: dict[str, Ensemble] = {}
     contrasts: dict[str, Contrast] = {}
 
-    def ensemble(self, runs: Sequence["Run"]) -> Ensemble | None:
-        return _current(self.ensembles, finished(runs))
+    def ensemble(self, trials: Trials) -> Ensemble | None:
+        return _current(self.ensembles, trials.finished)
 
-    def contrast(self, runs: Sequence["Run"], baseline: Sequence["Run"]) -> Contrast | None:
-        after, before = paired(runs, baseline)
+    def contrast(self, after: Trials, before: Trials) -> Contrast | None:
         return _current(self.contrasts, after + before)
 
 
-def finished(runs: Sequence["Run"]) -> list["Run"]:
-    """The runs that have scores, by seed."""
-    return sorted((run for run in runs if run.metrics("test") or run.metrics("dev")), key=lambda run: run.entry.seed)
+def derive(results: "Results", tasks: Mapping[str, Task]) -> Derived:
+    """All that the studies' tables need. Where `tasks` lacks the pairs that a trial scored, earlier figures stay."""
+    ensembles: dict[str, Ensemble] = {}
+    contrasts: dict[str, Contrast] = {}
+    for study, name in ((one, name) for one in results.studies_of_variants for name in one.tasks):
+        task, split, baseline = tasks.get(name), study.tasks[name].split, study.baseline(name).finished
+        if baseline and task and _were_scored_on(task, baseline, split):
+            ensembles[_key(baseline)] = _ensemble(baseline, task, split)
+        elif ensemble := results.derived.ensemble(baseline):
+            ensembles[_key(baseline)] = ensemble
+        for variant in study.variants(name)[1:]:
+            after, before = study.select(name, variant).paired_with(baseline)
+            if len(after) >= FEWEST_SEEDS and task and _were_scored_on(task, after + before, split):
+                contrasts[_key(after + before)] = _contrast(after, before, task, split)
+            elif contrast := results.derived.contrast(after, before):
+                contrasts[_key(after + before)] = contrast
+    return Derived(ensembles=ensembles, contrasts=contrasts)
 
 
-def paired(runs: Sequence["Run"], baseline: Sequence["Run"]) -> tuple[list["Run"], list["Run"]]:
-    """Both sides' runs of the seeds that both finished."""
-    after, before = ({run.entry.seed: run for run in finished(side)} for side in (runs, baseline))
-    seeds = [seed for seed in after if seed in before]
-    return [after[seed] for seed in seeds], [before[seed] for seed in seeds]
+DerivationT = TypeVar("DerivationT", bound=Derivation)
 
 
-def key_of(runs: Sequence["Run"]) -> str:
-    return " ".join(run.entry.trial_id for run in runs)
+def _current(stored: Mapping[str, DerivationT], trials: Trials) -> DerivationT | None:
+    found = stored.get(_key(trials))
+    return found if found and found.results == _digest(trials) else None
 
 
-def results_of(runs: Sequence["Run"]) -> str:
-    return value_digest([[run.metrics("dev"), run.metrics("test")] for run in runs])
+def _key(trials: Trials) -> str:
+    return " ".join(trials.frame.trial_id)
 
 
-FiguresT = TypeVar("FiguresT", bound=Figures)
+def _digest(trials: Trials) -> str:
+    return value_digest([[one.result.metrics.get(split, {}) for split in ("dev", "test")] for one in trials.records])
 
 
-def _current(stored: Mapping[str, FiguresT], runs: Sequence["Run"]) -> FiguresT | None:
-    figures = stored.get(key_of(runs))
-    return figures if figures and figures.results == results_of(runs) else None
+def _were_scored_on(task: Task, trials: Trials, split: str) -> bool:
+    digests = task.digests([], parse=False, with_test=split == "test")
+    parts = [split, "tracks"] if split == "test" else [split]
+    return split in digests and all(
+        record.trial.inputs.get(part) == digests.get(part) for record in trials.records for part in parts
+    )
+
+
+def _ensemble(trials: Trials, task: Task, split: str) -> Ensemble:
+    first, gold = trials.records[0], task.splits[split].gold
+    kind, scores, threshold = (
+        kind_of(first.trial.target),
+        _predictions(trials, split).mean(0),
+        fmean(_thresholds(trials)),
+    )
+    by_track = [kind.evaluate(scores[rows], gold[rows], threshold) for rows in _tracks(task, split)]
+    metrics = [metric for metric in by_track[0] if all(metric in track for track in by_track)]
+    ends = (kind.low, kind.high)
+    counts, *_ = np.histogram2d(gold.clip(*ends), scores.clip(*ends), (len(kind.classes) or _BINS, _BINS), (ends, ends))
+    return Ensemble(
+        results=_digest(trials),
+        split=split,
+        metrics={metric: _rounded(fmean(track[metric] for track in by_track)) for metric in metrics},
+        threshold=threshold if first.result.calibration else None,
+        tracks=dict(task.tracks) if split == "test" else {},
+        counts=counts.astype(int).tolist(),
+    )
+
+
+def _contrast(after: Trials, before: Trials, task: Task, split: str) -> Contrast:
+    kind, gold = kind_of(after.records[0].trial.target), task.splits[split].gold
+
+    def influence(side: Trials, rows: slice) -> Floats:
+        return kind.influence(_predictions(side, split)[:, rows], gold[rows], _thresholds(side))
+
+    exact = sampling_of([influence(after, rows) - influence(before, rows) for rows in _tracks(task, split)])
+    sampling = Sampling(exact.pairs, _rounded(exact.shared), _rounded(exact.total))
+    return Contrast(results=_digest(after + before), sampling=sampling)
+
+
+def _predictions(trials: Trials, split: str) -> Floats:
+    return np.array([record.result.predictions[split] for record in trials.records])  # [seeds, pairs]
+
+
+def _thresholds(trials: Trials) -> list[float]:
+    return [one.result.calibration.threshold if one.result.calibration else 0.0 for one in trials.records]
+
+
+def _tracks(task: Task, split: str) -> list[slice]:
+    return list(task.track_rows.values()) if task.tracks and split == "test" else [slice(None)]
+
+
+def _rounded(value: float) -> float:
+    """The last digits of a long sum differ between machines, and would show as changes in the export."""
+    return float(f"{value:.8g}")

@@ -1,79 +1,19 @@
 """The exported manifests, records and derived figures, from which everything else in reports/ is made."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import parse_stored, read_stored, safe_name
-from mpsim.pipeline.trial.manifest import Entry, Manifest
+from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 
-from .derived import Derived, Figures
-from .paper import BASELINE
+from .derived import Derivation, Derived
+from .paper import Paper
+from .results import Results
 
-MAIN_STUDY = "tables"
 _DERIVED = "derived.json"
 _FILE_BYTES = 500_000  # well below what git hosts and their hooks refuse
-
-
-@dataclass(frozen=True)
-class Run:
-    """A trial that a study lists. `record` is None if the trial is missing."""
-
-    entry: Entry
-    record: Record | None
-
-    def metrics(self, split: str) -> dict[str, float]:
-        """Empty unless the trial finished: one that was cut short stands in for nothing."""
-        if self.record is None or self.record.result.outcome != "finished":
-            return {}
-        return self.record.result.metrics.get(split, {})
-
-
-@dataclass(frozen=True)
-class Study:
-    """`derived` is that of the whole report, since studies share trials."""
-
-    manifest: Manifest
-    runs: list[Run]
-    derived: Derived
-
-    @property
-    def name(self) -> str:
-        return self.manifest.study
-
-    @property
-    def tasks(self) -> list[str]:
-        return list(dict.fromkeys(run.entry.task for run in self.runs))
-
-    def select(self, task: str, variant: str | None = None) -> list[Run]:
-        return [run for run in self.runs if run.entry.task == task and variant in (None, run.entry.variant)]
-
-    def variants(self, task: str) -> list[str]:
-        """The first is the baseline: `full`, or else the first that the study names."""
-        names = dict.fromkeys(run.entry.variant for run in self.select(task))
-        return sorted(names, key=lambda name: name != BASELINE)
-
-    def baseline(self, task: str) -> list[Run]:
-        return [run for name in self.variants(task)[:1] for run in self.select(task, name)]
-
-
-def join(manifests: Iterable[Manifest], records: Mapping[str, Record], derived: Derived | None = None) -> list[Study]:
-    """The studies with their runs: the main one first, then by name."""
-    return [
-        Study(manifest, [Run(entry, records.get(entry.trial_id)) for entry in manifest.entries], derived or Derived())
-        for manifest in sorted(manifests, key=lambda manifest: (manifest.study != MAIN_STUDY, manifest.study))
-    ]
-
-
-def select(studies: Iterable[Study], name: str, task: str, variant: str | None = None) -> list[Run]:
-    """No runs, if there is no such study."""
-    return [run for study in studies if study.name == name for run in study.select(task, variant)]
-
-
-def records_of(runs: Iterable[Run]) -> list[Record]:
-    return [run.record for run in runs if run.record]
 
 
 def read_manifests(folder: Path) -> list[Manifest]:
@@ -102,23 +42,20 @@ def read_derived(reports: Path) -> Derived:
     return read_stored(Derived, reports / _DERIVED, remedy) if (reports / _DERIVED).exists() else Derived()
 
 
-def read_exports(reports: Path) -> list[Study]:
+def read_exports(reports: Path, papers: Sequence[Paper] = ()) -> Results:
     if not (manifests := read_manifests(reports / "manifests")):
         raise UserError(f"{reports} holds no exports (manifests/*.json). `mpsim report` writes them from MLflow.")
-    return join(manifests, read_records(reports), read_derived(reports))
+    return Results(manifests, read_records(reports), papers, read_derived(reports))
 
 
-def export_files(studies: Sequence[Study]) -> Iterator[tuple[str, str]]:
+def export_files(results: Results) -> Iterator[tuple[str, str]]:
     """Each study's manifest, and its records a line each. A record goes with the first study that lists it."""
-    if studies:
-        yield _DERIVED, _derived_text(studies[0].derived)
-    exported: set[str] = set()
-    for study in studies:
+    yield _DERIVED, _derived_text(results.derived)
+    first_listed = results.trials.distinct
+    for study in results.studies.values():
         name = safe_name(study.name)
         yield f"manifests/{name}.json", _manifest_text(study.manifest)
-        fresh = {run.entry.trial_id: run.record for run in study.runs if run.entry.trial_id not in exported}
-        exported.update(fresh)
-        lines = (f"{record.model_dump_json()}\n" for record in fresh.values() if record)
+        lines = (f"{record.model_dump_json()}\n" for record in first_listed.where(study=study.name).records)
         for number, text in enumerate(_parts(lines), 1):
             yield f"records/{name}-{number:03}.jsonl", text
 
@@ -131,7 +68,7 @@ def _manifest_text(manifest: Manifest) -> str:
 
 
 def _derived_text(derived: Derived) -> str:
-    def section(name: str, entries: Mapping[str, Figures]) -> str:
+    def section(name: str, entries: Mapping[str, Derivation]) -> str:
         lines = ",".join(f'\n    "{key}": {figures.model_dump_json()}' for key, figures in entries.items())
         return f'  "{name}": {{{lines}\n  }}'
 

@@ -1,23 +1,19 @@
 """What goes on which page of the report, and in what order."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from mpsim.pipeline.core.stored import safe_name
 
-from . import paper, semeval_tables
-from .changes import paper_tasks
-from .comparison import STUDIES, comparison
-from .durations import durations
-from .exports import MAIN_STUDY, Study
-from .findings import answer
-from .forest import forest_plot
-from .model_figures import baseline_figures, systems_figures
-from .page import Block, Heading, Link, Paragraph, as_terminal_text
-from .paper_tables import paper_tables
-from .ranking import rank
-from .search_report import outcome, ranking_file, search_report
-from .variant_tables import variant_tables
+from .figures.baseline import baseline_figures
+from .figures.forest import forest_plot
+from .figures.searches import search_figures
+from .formats.markdown import as_terminal_text
+from .formats.page import Block, Heading, Link, Paragraph
+from .ranking import Ranking
+from .results import Results, StudyResults
+from .tables.searches import outcome, ranking_file, search_tables
+from .tables.trial_time import trial_time
+from .tables.variants import unshown_variants, variant_tables
 
 _LINES_A_STUDY = 30  # in a terminal, which gets only the name of a longer report
 
@@ -26,7 +22,7 @@ _LINES_A_STUDY = 30  # in a terminal, which gets only the name of a longer repor
 class StudyPage:
     """A study's report, in a folder of its own. `outcome` sums up a grid or a search."""
 
-    study: Study
+    study: StudyResults
     blocks: list[Block]
     outcome: list[Block] = field(default_factory=list)
     attachments: dict[str, str] = field(default_factory=dict)
@@ -73,8 +69,8 @@ class StudyPage:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The front page is `opening`, `body`, the other studies and `closing`."""
+class Outline:
+    """The parts of a report. The front page is `opening`, `body`, a word on each of the `pages`, and `closing`."""
 
     opening: list[Block]
     body: list[Block]
@@ -83,44 +79,44 @@ class Layout:
     terminal: list[Block]
 
 
-def lay_out(studies: Sequence[Study]) -> Layout:
-    found = answer(studies)
-    opening, body = [*found], []
-    terminal: list[Block] = []
-    pages, illustrated = [], set[str]()
-    for study in (study for study in studies if study.manifest.kind == "variants"):
-        # Several studies may run the full model on a task, and the first shows it.
-        tasks = [task for task in study.tasks if task not in illustrated and study.select(task, paper.BASELINE)]
-        illustrated.update(tasks)
-        tables, figures = variant_tables(study, studies), baseline_figures(study, tasks)
-        if study.name == MAIN_STUDY:
+def lay_out(results: Results) -> Outline:
+    """The papers' studies share the front page, and every other has a page of its own."""
+    papers = results.papers
+    findings = [block for paper in papers for block in paper.findings(results)]
+    opening, body, terminal = [*findings], list[Block](), list[Block]()
+    pages, illustrated = [], set[tuple[str, str]]()
+    for study in results.studies_of_variants:
+        # Several studies may run the same baseline on a task, and the first shows it.
+        baseline = study.manifest.baseline
+        tasks = [
+            task for task in study.tasks if baseline in study.variants(task) and (task, baseline) not in illustrated
+        ]
+        illustrated.update((task, baseline) for task in tasks)
+        quoting = [block for paper in papers for block in paper.tables(study)]
+        tables, figures = quoting + variant_tables(study), baseline_figures(study, tasks)
+        if study.name == results.main_study:
             opening += forest_plot(study)
             body += [*tables, *figures]
-            terminal += paper_tables(study, studies) if _repeats_the_paper(study) else tables
-        elif study.name == semeval_tables.STUDY:
+            terminal += tables if any(unshown_variants(study, task) for task in study.tasks) else quoting
+        elif study.name in map(results.study_of, papers):
             body += tables
         else:
             pages.append(StudyPage(study, [*tables, *forest_plot(study), *figures]))
-    pages += [_search_page(study) for study in studies if study.manifest.kind != "variants"]
-    body += [*comparison(studies), *systems_figures(studies)]
-    pages.sort(key=lambda page: page.study.name in STUDIES)  # last, since the comparison has the gist of them
+    pages += [_search_page(study) for study in results.studies.values() if study.manifest.kind != "variants"]
+    body += [block for paper in papers for block in paper.overview(results)]
+    companions = {name: place for place, paper in enumerate(papers) for name in paper.companions}
+    pages.sort(key=lambda page: companions.get(page.study.name, 0))  # those of later papers come last
     terminal += [block for page in pages for block in page.for_terminal]
-    if found:
-        terminal += [Heading("In short"), *found]  # a terminal is left showing the end
-    return Layout(opening, body, pages, durations(studies), terminal)
+    if findings:
+        terminal += [Heading("In short"), *findings]  # a terminal is left showing the end
+    return Outline(opening, body, pages, trial_time(results), terminal)
 
 
-def _repeats_the_paper(study: Study) -> bool:
-    """If so, the paper's four tables and the answer tell a terminal all."""
-    variants = {run.entry.variant for run in study.runs}
-    return set(study.tasks) <= set(paper_tasks(study)) and variants <= {paper.BASELINE, *paper.ABLATIONS}
-
-
-def _search_page(study: Study) -> StudyPage:
-    manifest, rankings = study.manifest, [rank(study, task) for task in study.tasks]
+def _search_page(study: StudyResults) -> StudyPage:
+    rankings = [Ranking(study, task) for task in study.tasks]
     return StudyPage(
         study,
-        [block for ranking in rankings for block in search_report(manifest, ranking)],
-        [block for ranking in rankings for block in outcome(manifest, ranking)],
-        dict(ranking_file(manifest, ranking) for ranking in rankings),
+        [block for ranking in rankings for block in [*search_tables(ranking), *search_figures(ranking)]],
+        [block for ranking in rankings for block in outcome(ranking)],
+        dict(map(ranking_file, rankings)),
     )

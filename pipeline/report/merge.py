@@ -1,7 +1,9 @@
-"""Merge another store's exported records into this one."""
+"""`mpsim import`: merge another workspace's exported records into this one's store."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.core.text import counted
@@ -10,25 +12,35 @@ from mpsim.pipeline.tracking.outbox import supersedes
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .exports import read_exports
+from .paper import Paper
 
 logger = logging.getLogger(__name__)
 
 
-def import_records(workspace: Workspace, folder: Path) -> str:
-    """Add what is new or fuller, and say how much that was. Every file is checked before anything is written."""
-    studies = read_exports(folder / "reports" if (folder / "reports").is_dir() else folder)
-    runs = [(study.name, run.entry, run.record) for study in studies for run in study.runs if run.record]
-    listed = {run.entry.trial_id for study in studies for run in study.runs}
-    records = {entry.trial_id: record for _, entry, record in runs}
-    if absent := len(listed) - len(records):
+class Imported(NamedTuple):
+    """How many records were new or fuller, and how many the store had already."""
+
+    new: int
+    known: int
+
+
+def import_records(workspace: Workspace, folder: Path, papers: Sequence[Paper] = ()) -> Imported:
+    """Add the records in a workspace or its reports/. Every file is checked before anything is written.
+
+    A trial that several studies share goes to the MLflow experiment of the first, which is that of the first paper.
+    """
+    results = read_exports(folder / "reports" if (folder / "reports").is_dir() else folder, papers)
+    rows = [row for row in results.trials if row.record]
+    records = {row.trial_id: row.record for row in rows}
+    if absent := len(results.trials.ids) - len(records):
         logger.warning(f"{folder} lists {counted(absent, 'trial')} without a matching record.")
     tracker = Tracker(workspace)
     known = tracker.read(records)
-    fresh = sum(supersedes(record, known.get(trial_id)) for trial_id, record in records.items())
+    new = sum(supersedes(record, known.get(trial_id)) for trial_id, record in records.items())
     # Known trials are recorded too: their results stand, but they join the imported studies.
     with Bars() as bars:
-        for done, (study, entry, record) in enumerate(runs):
-            bars.show([("Importing", done / len(runs))])
-            tracker.record(record, study=study, variant=entry.variant)
+        for done, row in enumerate(rows):
+            bars.show([("Importing", done / len(rows))])
+            tracker.record(row.record, study=row.study, variant=row.variant)
     tracker.flush()
-    return f"Imported {counted(fresh, 'record')}; {len(records) - fresh:,} already here."
+    return Imported(new, len(records) - new)

@@ -1,114 +1,46 @@
-"""Figures quoted from Tables 1-4 of He, Gimpel and Lin (2015). They are strings, so that they print as published."""
+"""The interface through which a paper adds its figures and tables to the report."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-SYSTEM = "mpcnn"
-CITATION = "He, Gimpel and Lin (2015)"
-BASELINE = "full"
-
-
-@dataclass(frozen=True)
-class Published:
-    """Each row is a model and its `metrics`. The last is the paper's own."""
-
-    number: int
-    title: str
-    metrics: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
+from .formats.page import Block
+from .results import Results, StudyResults
 
 
-@dataclass(frozen=True)
-class Ablation:
-    """`changes` has the change in the headline metric, on each task that the ablation applies to."""
+class Ablation(NamedTuple):
+    """A variant that removes a `component`. `quoted` is the change that the paper reports, if it does."""
 
-    group: int
     component: str
-    changes: dict[str, str]
-
-    def change_on(self, task: str) -> float | None:
-        """As a number. The paper gives accuracy in points, and this is a fraction."""
-        if task not in self.changes:
-            return None
-        return float(self.changes[task]) / (100 if RESULTS[task].metrics[0] == "accuracy" else 1)
+    quoted: float | None
+    citation: str
 
 
-RESULTS = {
-    "msrp": Published(
-        1,
-        "MSRP",
-        ("accuracy", "f1"),
-        (
-            ("Hu et al. (2014) ARC-I", "69.6%", "80.3%"),
-            ("Hu et al. (2014) ARC-II", "69.9%", "80.9%"),
-            ("Blacoe and Lapata (2012)", "73.0%", "82.3%"),
-            ("Fern and Stevenson (2008)", "74.1%", "82.4%"),
-            ("Finch (2005)", "75.0%", "82.7%"),
-            ("Das and Smith (2009)", "76.1%", "82.7%"),
-            ("Wan et al. (2006)", "75.6%", "83.0%"),
-            ("Socher et al. (2011)", "76.8%", "83.6%"),
-            ("Madnani et al. (2012)", "77.4%", "84.1%"),
-            ("Ji and Eisenstein (2013)", "80.41%", "85.96%"),
-            ("Yin and Schütze (2015), without pretraining", "72.5%", "81.4%"),
-            ("Yin and Schütze (2015), with pretraining", "78.1%", "84.4%"),
-            ("Yin and Schütze (2015), pretraining + sparse features", "78.4%", "84.6%"),
-            (f"{CITATION} MP-CNN", "78.60%", "84.73%"),
-        ),
-    ),
-    "sick": Published(
-        2,
-        "SICK",
-        ("pearson", "spearman", "mse"),
-        (
-            ("Socher et al. (2014) DT-RNN", "0.7863", "0.7305", "0.3983"),
-            ("Socher et al. (2014) SDT-RNN", "0.7886", "0.7280", "0.3859"),
-            ("Lai and Hockenmaier (2014)", "0.7993", "0.7538", "0.3692"),
-            ("Jimenez et al. (2014)", "0.8070", "0.7489", "0.3550"),
-            ("Bjerva et al. (2014)", "0.8268", "0.7721", "0.3224"),
-            ("Zhao et al. (2014)", "0.8414", "–", "–"),
-            ("LSTM", "0.8477", "0.7921", "0.2949"),
-            ("Bi-LSTM", "0.8522", "0.7952", "0.2850"),
-            ("2-layer LSTM", "0.8411", "0.7849", "0.2980"),
-            ("2-layer Bidirectional LSTM", "0.8488", "0.7926", "0.2893"),
-            ("Tai et al. (2015) Const. LSTM", "0.8491", "0.7873", "0.2852"),
-            ("Tai et al. (2015) Dep. LSTM", "0.8676", "0.8083", "0.2532"),
-            (f"{CITATION} MP-CNN", "0.8686", "0.8047", "0.2606"),
-        ),
-    ),
-    "msrvid": Published(
-        3,
-        "MSRVID",
-        ("pearson",),
-        (
-            ("Rios et al. (2012)", "0.7060"),
-            ("Wang and Cer (2012)", "0.8037"),
-            ("Beltagy et al. (2014)", "0.8300"),
-            ("Bär et al. (2012)", "0.8730"),
-            ("Šarić et al. (2012)", "0.8803"),
-            (f"{CITATION} MP-CNN", "0.9090"),
-        ),
-    ),
-}
+class Paper:
+    """A paper overrides what it has; the rest adds nothing. docs/reports.md has an example."""
 
-ABLATED_TASKS = ("msrp", "msrvid", "sick")
-_TITLES = {task: table.title for task, table in RESULTS.items()} | {"stsb": "STS Benchmark"}
+    name: str  # by which a study's `paper` key names it
+    study: str | None = None  # fills its tables on the front page, unless another study claims them
+    companions: Sequence[str] = ()  # the other studies that come with it
+    system: str | None = None  # its model, whose test predictions are exported
+    metrics: Mapping[str, Sequence[str]] = {}  # those that it reports for its model, by task
+    task_titles: Mapping[str, str] = {}
 
+    def findings(self, results: Results) -> list[Block]:
+        """What opens the report, and ends the text in a terminal."""
+        return []
 
-def title_of(task: str) -> str:
-    return _TITLES.get(task, task)
+    def tables(self, study: StudyResults) -> list[Block]:
+        """Its tables with a study's results in them. Every study of variants is offered."""
+        return []
 
+    def shown(self, study: StudyResults, task: str) -> Collection[str]:
+        """The variants whose scores on a task are in those tables, and so need no other."""
+        return ()
 
-def _ablation(group: int, component: str, *changes: str) -> Ablation:
-    return Ablation(group, component, dict(zip(ABLATED_TASKS, changes, strict=False)))
+    def ablations(self, study: StudyResults, task: str) -> Mapping[str, Ablation]:
+        """By variant. Their verdicts say whether the quoted change is confirmed."""
+        return {}
 
-
-ABLATIONS = {
-    "ablation-1": _ablation(1, "POS embeddings", "-0.81"),
-    "ablation-2": _ablation(1, "PARAGRAM embeddings", "-1.33"),
-    "ablation-3": _ablation(2, "Per-dimension filters", "-0.75", "-0.0067", "-0.0014"),
-    "ablation-4": _ablation(2, "Min and mean pooling", "-0.58", "-0.0112", "+0.0001"),
-    "ablation-5": _ablation(2, "Multiple widths", "-2.14", "-0.0048", "-0.0012"),
-    "ablation-6": _ablation(3, "Cosine and L2 distance", "-2.31", "-0.0188", "-0.0309"),
-    "ablation-7": _ablation(4, "Horizontal algorithm", "-0.92", "-0.0097", "-0.0117"),
-    "ablation-8": _ablation(4, "Vertical algorithm", "-2.15", "-0.0063", "-0.0027"),
-    "ablation-9": _ablation(4, "Similarity layer", "-1.90", "-0.0121", "-0.0288"),
-}
+    def overview(self, results: Results) -> list[Block]:
+        """Sections that draw on several studies. They follow all the papers' tables."""
+        return []

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .exports import Study, export_files
-from .latex import as_latex, latex_document
+from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
+
+from .exports import export_files
+from .formats.data_files import data_files
+from .formats.latex import as_latex, latex_document
+from .formats.markdown import as_markdown, as_terminal_text
+from .formats.page import Block, Gallery, Heading, Link, Paragraph, Table, exhibits
+from .formats.spreadsheet import as_csv, trials_csv
+from .formats.web_page import as_html
 from .layout import lay_out
-from .page import Block, Gallery, Heading, Link, Paragraph, Table, as_markdown, as_terminal_text, exhibits
-from .results import result_files
-from .spreadsheet import as_csv, trials_csv
-from .web_page import as_html
+from .results import Results
 
 Content = str | Callable[[], str]
 
@@ -20,7 +24,7 @@ _CONTENTS = {
     "tables.tex": "all the tables, for pdflatex",
     "trials.csv": "the trial ids behind each cell of each table",
     "results.csv": "a row for each final run and metric, with its trial id",
-    "predictions/": "the full model's prediction for each test pair, a column for each seed",
+    "predictions/": f"the {DEFAULT_BASELINE} model's prediction for each test pair, a column for each seed",
     "records/": "the settings, curves, metrics and predictions of every trial",
     "manifests/": "the trials of each study",
     "derived.json": "what takes gold labels to compute: sampling variances, ensembles and binned counts",
@@ -29,7 +33,7 @@ _CONTENTS = {
 
 @dataclass(frozen=True, eq=False)
 class Files(Mapping[str, str]):
-    """By their paths in reports/. A figure, or a page that holds figures, is drawn only when it is read."""
+    """The text of each path in reports/. A figure, or a page that holds figures, is drawn only when it is read."""
 
     contents: Mapping[str, Content]
 
@@ -46,31 +50,31 @@ class Files(Mapping[str, str]):
 
 @dataclass(frozen=True)
 class Report:
-    """`text` is for a terminal."""
+    """The files of reports/, and the `text` for a terminal."""
 
     files: Files
     text: str
 
 
-def render(studies: Sequence[Study]) -> Report:
-    layout = lay_out(studies)
-    files: dict[str, Content] = dict([*export_files(studies), *result_files(studies)])
-    front = [Heading(_TITLE, 1), *layout.opening, *layout.body]
-    folders = [("", _TITLE, [*front, *layout.closing])]
-    for page in layout.pages:
+def render(results: Results) -> Report:
+    outline = lay_out(results)
+    files: dict[str, Content] = dict([*export_files(results), *data_files(results)])
+    front = [Heading(_TITLE, 1), *outline.opening, *outline.body]
+    folders = [("", _TITLE, [*front, *outline.closing])]
+    for page in outline.pages:
         folders.append((page.folder, page.title, page.blocks))
         files[f"{page.folder}README.md"] = as_markdown(page.on_its_own)
         files |= {page.folder + name: text for name, text in page.attachments.items()}
     files |= dict(_tables_and_figures(folders))
 
     links = [Link(path, text) for path, text in _CONTENTS.items() if any(file.startswith(path) for file in files)]
-    closing = [*layout.closing, Heading("Files"), Paragraph(_PREFACE), *links]
-    briefs = [block for page in layout.pages for block in page.in_brief]
+    closing = [*outline.closing, Heading("Files"), Paragraph(_PREFACE), *links]
+    briefs = [block for page in outline.pages for block in page.in_brief]
     browse = Link("index.html", "all of this and every study, in one page for a browser")
     files["README.md"] = as_markdown([*front, *briefs, *closing, browse])
-    sections = [block for page in layout.pages for block in page.as_section]
-    files["index.html"] = lambda: as_html(_TITLE, layout.opening, [*layout.body, *sections, *closing])
-    return Report(Files(files), as_terminal_text(layout.terminal))
+    sections = [block for page in outline.pages for block in page.as_section]
+    files["index.html"] = lambda: as_html(_TITLE, outline.opening, [*outline.body, *sections, *closing])
+    return Report(Files(files), as_terminal_text(outline.terminal))
 
 
 def _tables_and_figures(folders: Sequence[tuple[str, str, list[Block]]]) -> Iterator[tuple[str, Content]]:

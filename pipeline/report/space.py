@@ -1,4 +1,4 @@
-"""What a study's scores say about its settings."""
+"""The settings that a grid or a search varied: their levels, their importance, and a winner at their edge."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,8 @@ from typing import Any
 from mpsim.pipeline.core.text import setting_text
 from mpsim.pipeline.trial.manifest import Range
 
-from .ranking import Candidate, Ranking, mean_curve
+from .ranking import Candidate, Ranking
+from .trials import mean_curve
 
 Dimension = list[Any] | Range
 
@@ -75,7 +76,8 @@ def comparable_scores(ranking: Ranking) -> tuple[dict[Candidate, float], int | N
 
     The survivors alone would hide the settings that doom a trial. A pruned point ran one fold, so only that counts.
     """
-    curves = {one: mean_curve(one.runs[:1]) for one in ranking.candidates if one.score is not None or one.pruned}
+    compared = (one for one in ranking.candidates if one.score is not None or one.pruned)
+    curves = {one: mean_curve(one.trials.records[:1]) for one in compared}
     epoch = min((len(curve) for candidate, curve in curves.items() if candidate.pruned and curve), default=None)
     if epoch is None:
         return ranking.scores, None

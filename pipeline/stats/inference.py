@@ -106,6 +106,18 @@ def verdict(metric: str, change: float, *, clear: bool, quoted: float | None = N
     return Verdict.CONFIRMED if (change > 0) == (quoted > 0) else Verdict.REVERSED
 
 
+def pooled_limit(sides: Sequence[tuple[int, float]], among: int) -> float | None:
+    """How far seeds alone part two means, given each one's count and standard deviation. None with one seed each.
+
+    It is Student's t on the pooled spread, at Bonferroni's level for `among` such differences at once.
+    """
+    if not (freedom := sum(seeds - 1 for seeds, _ in sides)):
+        return None
+    pooled = sum((seeds - 1) * spread**2 for seeds, spread in sides) / freedom
+    error = sqrt(pooled * sum(1 / seeds for seeds, _ in sides))
+    return float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / among / 2)) * error
+
+
 def _margin(level: float, spread: float, seeds: int, sampling: Sampling) -> float:
     """Banerjee's: each variance has the t of its own degrees of freedom. Welch's is too narrow with few seeds."""
     t_seeds, t_pairs = (float(stdtrit(count - 1, level / 2)) for count in (seeds, sampling.pairs))

@@ -14,10 +14,10 @@ def direction(metric: str) -> int:
     return -1 if metric in LOWER_IS_BETTER else 1
 
 
-def mean_score(folds: Sequence[float | None]) -> float | None:
-    """A point's mean over its folds. It has none if any fold lacks a score."""
+def mean_score(folds: Sequence[float | None], planned: int = 1) -> float | None:
+    """A point's mean over its folds. It has none if any fold lacks a score, or they are fewer than `planned`."""
     scores = [score for score in folds if score is not None]
-    return fmean(scores) if len(scores) == len(folds) else None
+    return fmean(scores) if len(scores) == len(folds) >= planned else None
 
 
 def best_first(items: Iterable[ItemT], score: Callable[[ItemT], float | None], metric: str) -> list[ItemT]:

@@ -155,6 +155,7 @@ class Schedule:
             description=plan.study.description,
             kind=plan.study.kind,
             baseline=plan.study.baseline,
+            paper=plan.study.paper,
             objective=plan.objective if plan.space else None,
             folds=plan.study.folds,
             space=plan.space,

@@ -15,7 +15,8 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 _TUNING_KEYS = ("folds", "objective", "tuning_seed")
 _SEARCH_KEYS = ("sampler", "budget", "pruning")
-_FOREIGN_KEYS = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": ("baseline", *_SEARCH_KEYS), "search": ("baseline",)}
+_REPORT_KEYS = ("baseline", "paper")
+_FOREIGN_KEYS = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": _REPORT_KEYS + _SEARCH_KEYS, "search": _REPORT_KEYS}
 
 
 def _listed(value: Any) -> Any:
@@ -92,6 +93,7 @@ class Study(Versioned):
     search: dict[str, Any] | None = None
 
     baseline: str = DEFAULT_BASELINE
+    paper: str | None = None
     objective: str | None = None
     folds: int | None = Field(default=None, ge=2)
     tuning_seed: Seed = 1

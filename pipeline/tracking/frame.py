@@ -21,7 +21,9 @@ _FIXED_COLUMNS = {
 _NULLABLE = {"integer": "Int64", "boolean": "boolean"}  # else one gap would turn a column into floats or objects
 
 
-def trials_frame(manifests: Iterable[Manifest], records: Mapping[str, Record]) -> "pd.DataFrame":
+def trials_frame(
+    manifests: Iterable[Manifest], records: Mapping[str, Record], *, with_settings: bool = True
+) -> "pd.DataFrame":
     """A row for each entry of the manifests, in their order. `records` are by trial id.
 
     After the fixed columns come the settings, by their dotted keys, and the metrics, such as `dev_pearson` or, for a
@@ -32,7 +34,7 @@ def trials_frame(manifests: Iterable[Manifest], records: Mapping[str, Record]) -
     entries = [(one.study, entry, records.get(entry.trial_id)) for one in manifests for entry in one.entries]
     facts = [_facts(study, entry, record) for study, entry, record in entries]
     columns = {name: pd.Series([row.get(name) for row in facts], dtype=dtype) for name, dtype in _FIXED_COLUMNS.items()}
-    settings = [_settings(entry, record) for _, entry, record in entries]
+    settings = [_settings(entry, record) for _, entry, record in entries] if with_settings else []
     metrics = [_metrics(record) for _, _, record in entries]
     for rows in (settings, metrics):
         for name in dict.fromkeys(name for row in rows for name in row if name not in _FIXED_COLUMNS):

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import Reading, ReadOptions
-from mpsim.pipeline.report.page import Block, Heading, Row, Table, as_markdown
+from mpsim.pipeline.report.formats.markdown import as_markdown
+from mpsim.pipeline.report.formats.page import Block, Heading, Table
 from mpsim.pipeline.stats.bootstrap import RESAMPLES, Judge, paired_bootstrap
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, verdict
 
@@ -54,7 +55,7 @@ def _metrics(models: Sequence[SavedModel], scores: Sequence[NDArray[np.float64]]
     for metric, estimates in paired_bootstrap(judges, len(labels), list(baseline), resample).items():
         for number, (model, (own, difference)) in enumerate(zip(models, estimates, strict=True)):
             against = [_interval(difference, "+"), _verdict(metric, difference)] if number else ["", ""]
-            rows.append(Row([metric, str(model.folder), _interval(own, ""), *against]))
+            rows.append([metric, str(model.folder), _interval(own, ""), *against])
     notes = [
         f"In parentheses, {CONFIDENCE:.0%} intervals from {RESAMPLES:,} resamples of the {len(labels):,} pairs, the "
         "same for every model. They cover the choice of pairs, not the luck of a training run."
@@ -89,7 +90,7 @@ def _disagreements(
         [str(reading.lines[row]), _cut(pairs.a[row]), _cut(pairs.b[row]), *(f"{own[row]:.3f}" for _, own in columns)]
         for row in widest
     ]
-    return Table(header, list(map(Row, rows)), labels=3)
+    return Table(header, rows, labels=3)
 
 
 def _cut(text: str) -> str:

@@ -8,7 +8,8 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.display import duration
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
-from mpsim.pipeline.report.page import Block, Heading, Paragraph, Row, Table, as_markdown
+from mpsim.pipeline.report.formats.markdown import as_markdown
+from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
 from mpsim.pipeline.trial.result import Cost
 
 from .description import Description
@@ -52,7 +53,7 @@ def model_card(description: Description) -> str:
         opening.append(Paragraph(f"A yes stands for the label '{description.positive}'."))
     sizes = ", ".join(f"{count:,} {split}" for split, count in history.pairs.items())
     versions = ", ".join(f"{name} {version}" for name, version in facts.versions.items())
-    settings = [Row([key, json.dumps(value)]) for key, value in flatten(description.settings).items()]
+    settings = [[key, json.dumps(value)] for key, value in flatten(description.settings).items()]
     sections: list[Block] = [
         Heading("Results"),
         _results(description),
@@ -91,7 +92,7 @@ def _results(description: Description) -> Block:
         return Paragraph("No pairs were held out, so the model has not been measured.")
     header, *rows = metric_rows(description.history.metrics)
     has_tracks = any(split.startswith("test-") for split in header)
-    return Table(header, list(map(Row, rows)), ["The test column is the mean of its tracks."] if has_tracks else [])
+    return Table(header, rows, ["The test column is the mean of its tracks."] if has_tracks else [])
 
 
 def _cost(cost: Cost | None) -> list[Block]:
@@ -103,10 +104,10 @@ def _cost(cost: Cost | None) -> list[Block]:
 
 def _inputs(description: Description) -> list[Block]:
     sources = description.history.provenance.sources
-    rows = [Row([name, sources[name], _whereabouts(description, name)]) for name in sources if name != "corpus"]
+    rows = [[name, sources[name], _whereabouts(description, name)] for name in sources if name != "corpus"]
     if description.tagger:
         job, kept = "parser" if description.parse else "tagger", _HERE if description.bundled else "outside"
-        rows.append(Row([job, description.tagger.title, kept]))
+        rows.append([job, description.tagger.title, kept])
     notes = [_ENCODER_NOTE] * (ENCODER in sources)
     return [Heading("Inputs"), Table(["Input", "Source", "Kept"], rows, notes, labels=3)] if rows else []
 

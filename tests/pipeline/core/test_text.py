@@ -7,14 +7,15 @@ from markdown_it import MarkdownIt
 
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import csv_text, one_line
-from mpsim.pipeline.report.page import Caution, Heading, Paragraph, Row, Table, as_markdown
+from mpsim.pipeline.report.formats.markdown import as_markdown
+from mpsim.pipeline.report.formats.page import Caution, Heading, Paragraph, Table
 
 NAMES = st.text('ab1 \n\t\x1b_*`\\[]()<>|&;#~$!-+=@.,"/é', min_size=1, max_size=12)
 
 
 @given(NAMES)
 def test_a_markdown_reader_finds_only_the_text(name):
-    page = as_markdown([Heading(name), Paragraph(name), Table([name, "x"], [Row([name, "x"])], [name])])
+    page = as_markdown([Heading(name), Paragraph(name), Table([name, "x"], [[name, "x"]], [name])])
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(page + "\n" + as_markdown([Caution(f"a{name}a")]))
     *plain, caution = [token.children for token in tokens if token.type == "inline"]
     assert {child.type for children in plain for child in children} <= {"text"}

@@ -5,15 +5,19 @@ import subprocess
 import pytest
 from made_up import entry, manifest, record, scored, task
 
+from mpsim.pipeline.cli import records as commands
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import read_yaml
 from mpsim.pipeline.data.task_store import save_splits
+from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.merge import import_records
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
+
+pytestmark = pytest.mark.slow
 
 MINE = task("mine", 30)
 RECORDS = {"tables": [record(0.81), record(0.83, seed=1)], "extra": [scored(MINE, "full", seed) for seed in (1, 2)]}
@@ -33,7 +37,7 @@ def reported(tmp_path_factory):
         list_in_manifest(workspace, study, records)
         for one in records:
             Tracker(workspace).record(one, study=study, variant="full")
-    build_report(workspace)
+    build_report(workspace, PAPERS)
     return workspace
 
 
@@ -49,7 +53,7 @@ def contents(folder):
 
 def test_a_study_that_has_not_run_here_keeps_its_exports(workspace, reported):
     (workspace.manifests / "tables.json").unlink()
-    build_report(workspace)
+    build_report(workspace, PAPERS)
     assert contents(workspace.reports) == contents(reported.reports)
 
 
@@ -57,18 +61,18 @@ def test_what_was_derived_from_gold_labels_outlives_them_and_its_lack_shows(work
     page = workspace.reports / "studies" / "extra" / "README.md"
     shutil.rmtree(workspace.prepared)
     (workspace.manifests / "extra.json").unlink()
-    build_report(workspace)
+    build_report(workspace, PAPERS)
     assert contents(workspace.reports) == contents(reported.reports)
     assert "not derived" not in page.read_text()
     (workspace.reports / "derived.json").unlink()
-    build_report(workspace)
+    build_report(workspace, PAPERS)
     assert "not derived" in page.read_text()
 
 
 def test_derived_figures_of_a_newer_format_are_refused_and_kept(workspace):
     (workspace.reports / "derived.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match=r"derived\.json: format 2 needs a newer mpsim"):
-        build_report(workspace)
+        build_report(workspace, PAPERS)
     assert (workspace.reports / "derived.json").read_text() == '{"format": 2}'
 
 
@@ -98,47 +102,50 @@ def test_stale_files_go_and_the_users_own_stay(workspace):
     own.write_text("mine")
     for folder in (workspace.manifests, workspace.reports / "manifests"):
         (folder / "extra.json").unlink()
-    build_report(workspace)
+    build_report(workspace, PAPERS)
     assert sorted(path.name for path in own.parent.iterdir()) == ["notes.csv", "sick.csv"]
     assert not (workspace.reports / "studies").exists()
 
 
-def test_a_run_that_mlflow_lacks_shows_as_missing_and_fails_with_the_remedy(workspace):
+def test_a_run_that_mlflow_lacks_shows_as_missing_and_fails_with_the_remedy(workspace, capsys, monkeypatch):
+    monkeypatch.setattr(commands.gc, "set_threshold", lambda _: None)
     list_in_manifest(workspace, "tables", [*RECORDS["tables"], record(seed=2)])
     with pytest.raises(UserError, match=r"lacks 1 run of study 'tables'.*mpsim sweep sweeps/tables.yaml"):
-        build_report(workspace)
+        commands.report()
+    assert "(2 of 3 seeds)" in capsys.readouterr().out
     assert "(2 of 3 seeds)" in (workspace.reports / "README.md").read_text()
 
 
 def test_a_lost_database_leaves_the_exports_and_they_mend_it(workspace, reported):
     (workspace.root / "mlflow.db").unlink()
     with pytest.raises(UserError, match="mpsim import"):
-        build_report(workspace)
+        build_report(workspace, PAPERS)
     assert contents(workspace.reports) == contents(reported.reports)
-    assert import_records(workspace, workspace.reports) == "Imported 4 records; 0 already here."
-    build_report(workspace)
+    assert import_records(workspace, workspace.reports) == (4, 0)
+    build_report(workspace, PAPERS)
     assert contents(workspace.reports) == contents(reported.reports)
 
 
 def test_a_fresh_clone_keeps_its_reports(workspace, reported):
     shutil.rmtree(workspace.manifests)
     with pytest.raises(UserError, match="--from-exports"):
-        build_report(workspace)
+        build_report(workspace, PAPERS)
     assert contents(workspace.reports) == contents(reported.reports)
 
 
-def test_a_listed_study_that_has_not_run_is_named(workspace, capsys):
+def test_a_listed_study_that_has_not_run_is_named(workspace, capsys, caplog):
     workspace.params.write_text("studies: [tables, later]")
-    build_report(workspace)
-    assert "study 'later' has not finished" in capsys.readouterr().err
+    build_report(workspace, PAPERS)
+    assert "study 'later' has not finished" in caplog.text
+    assert not capsys.readouterr().out
 
 
 def test_an_import_merges_by_id_and_changes_no_finished_result(reported, tmp_path):
     tracker, mine = Tracker(other := Workspace(tmp_path)), record(0.1)
     tracker.record(mine, study="own", variant="full")
     tracker.record(record(seed=1, outcome="pruned"), study="own", variant="full")
-    assert import_records(other, reported.root) == "Imported 3 records; 1 already here."
-    assert import_records(other, reported.reports) == "Imported 0 records; 4 already here."
+    assert import_records(other, reported.root) == (3, 1)
+    assert import_records(other, reported.reports) == (0, 4)
     assert tracker.read_study("tables") == {one.trial.id: one for one in (mine, RECORDS["tables"][1])}
 
 
@@ -172,3 +179,18 @@ def test_dvc_shows_the_metrics_and_plots(workspace):
     assert '"test_pearson": 0.82' in metrics
     assert all(f"curves/{name}/tables.sick.csv" in plots for name in ("train_loss", "dev_score"))
     assert '"errors"' not in plots
+
+
+@pytest.mark.parametrize(
+    ("claims", "message"),
+    [
+        ({"extra": "mpcn"}, "Study 'extra': there is no paper 'mpcn'. Did you mean 'mpcnn'"),
+        ({"extra": "mpcnn", "tables": "mpcnn"}, "Study 'tables': 'paper: mpcnn' is taken by study 'extra'"),
+    ],
+)
+def test_a_study_cannot_claim_an_unknown_paper_or_a_taken_one(workspace, claims, message):
+    for study, paper in claims.items():
+        claim = manifest(study, list(map(entry, RECORDS[study])), paper=paper)
+        write_text(workspace.manifests / f"{study}.json", claim.model_dump_json())
+    with pytest.raises(UserError, match=message):
+        build_report(workspace, PAPERS)

@@ -12,14 +12,14 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up import published, record, scored, studies_of, task
+from made_up import published, record, results_of, scored, task
 
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.report.folder import publish
-from mpsim.pipeline.report.latex import as_latex, latex_text
-from mpsim.pipeline.report.page import Cell, Exhibit, Row, Table
+from mpsim.pipeline.report.formats.latex import as_latex, latex_text
+from mpsim.pipeline.report.formats.page import Cell, Exhibit, Table
+from mpsim.pipeline.report.formats.spreadsheet import as_csv
 from mpsim.pipeline.report.render import render
-from mpsim.pipeline.report.spreadsheet import as_csv
 
 ODD = '=<script>[a] *b \\input{x} #$%&_~^|"` -- 名 Šarić'
 
@@ -70,7 +70,7 @@ def odd_files():
     mine = task(ODD, 60)
     runs = [(name, scored(mine, name, seed)) for name in ("full", ODD * 3) for seed in (1, 2, 3)]
     many = [(f"v{number}", record(settings={"v": number})) for number in range(70)]
-    return render(studies_of([mine], tables=runs, many=many)).files
+    return render(results_of([mine], tables=runs, many=many)).files
 
 
 def rows(text):
@@ -95,7 +95,7 @@ def test_every_table_is_in_every_format(report, page):
 
 
 def test_a_cell_leads_to_its_trials_in_the_page_and_in_the_file(report, page):
-    ids = " ".join(run.entry.trial_id for run in published()[0].select("sick", "full"))
+    ids = " ".join(published().studies["tables"].select("sick", "full").ids)
     text, trials = page.tables[0][1][3]
     assert trials == ids
     traced = rows(report.files["trials.csv"])[1:]
@@ -134,7 +134,7 @@ def test_the_sample_says_so_wherever_a_table_or_figure_travels():
     runs = [
         (name, record(settings={"v": name}, corpus=CORPORA["sick"].sample_title)) for name in ("full", "ablation-3")
     ]
-    files = render(studies_of(tables=runs)).files
+    files = render(results_of(tables=runs)).files
     assert all("Sample only" in files[f"tables/table-2-sick.{suffix}"] for suffix in ("csv", "tex"))
     assert "(sample only)" in files["figures/ablations.svg"]
     assert "These runs give no intervals" in files["README.md"]
@@ -149,7 +149,7 @@ def test_names_stay_text_in_the_page_and_its_figures(odd_files):
 
 
 def test_a_sheet_keeps_numbers_as_numbers_and_runs_no_formula():
-    table = Table(["Name", *"abcd"], [Row(["-1.5", Cell("-0.0100"), "+0.5 ± 0.1", "-0.5 to +0.1", "-1+A1"])], ["Note."])
+    table = Table(["Name", *"abcd"], [["-1.5", Cell("-0.0100"), "+0.5 ± 0.1", "-0.5 to +0.1", "-1+A1"]], ["Note."])
     assert rows(as_csv(Exhibit(table, "=Title", ["Mind."])))[1] == [
         *("'-1.5", "-0.0100", "0.5 ± 0.1", "−0.5 to +0.1", "'-1+A1"),
         "'=Title. Mind. Note.",
@@ -166,7 +166,7 @@ def test_latex_gets_no_command_from_text(text):
 
 
 def test_a_long_table_is_cut_into_pages_and_loses_no_row():
-    table = Table(["Name", "x"], [Row([f"row{number}", "-1"]) for number in range(90)], ["The note."])
+    table = Table(["Name", "x"], [[f"row{number}", "-1"] for number in range(90)], ["The note."])
     tex = as_latex(Exhibit(table, "Long", []), "long")
     assert re.findall(r"row(\d+) & \$-\$1", tex) == list(map(str, range(90)))
     assert [tex.count(part) for part in (r"\begin{table}", r"\label", "The note.")] == [3, 1, 1]

@@ -4,14 +4,14 @@ import json
 import re
 
 import pytest
-from made_up import record, scored, studies_of, task
+from made_up import record, results_of, scored, task
 
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.report.render import render
 
 
 def rendered(**studies):
-    return render(studies_of(**studies)).files
+    return render(results_of(**studies)).files
 
 
 def run(variant, score, name="sick", **more):

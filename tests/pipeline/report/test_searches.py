@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import entry, manifest, record
 
-from mpsim.pipeline.report.exports import join
-from mpsim.pipeline.report.ranking import rank
+from mpsim.pipeline.papers import PAPERS
+from mpsim.pipeline.report.ranking import Ranking
 from mpsim.pipeline.report.render import render
+from mpsim.pipeline.report.results import Results
 from mpsim.pipeline.report.space import Axis, axes, comparable_scores, edges, effects
 from mpsim.pipeline.trial.manifest import Range
 
@@ -24,7 +25,7 @@ def tried(score, window, filters=10, **more):
 def study(*runs, missing=(), **more):
     entries = [entry(one, "hunt", point) for point, one in runs]
     records = {one.trial.id: one for _, one in runs if one not in missing}
-    return join([manifest("hunt", entries, "search", **{"space": SPACE} | more)], records)[0]
+    return Results([manifest("hunt", entries, "search", **{"space": SPACE} | more)], records, PAPERS).studies["hunt"]
 
 
 def windows(ranking):
@@ -35,30 +36,30 @@ def test_only_points_that_finished_every_fold_have_a_rank():
     lost = tried(0.99, 4, fold=1)
     folds = [tried(0.9, 1, fold=0), tried(0.5, 1, fold=1), tried(0.8, 2, fold=0), tried(0.7, 2, fold=1)]
     unfinished = [tried(0.99, 4, fold=0), lost, tried(0.99, 3, fold=0, outcome="pruned"), tried(0.99, 5, fold=0)]
-    ranking = rank(study(*folds, *unfinished, missing=[lost[1]], folds=2), "sick")
+    ranking = Ranking(study(*folds, *unfinished, missing=[lost[1]], folds=2), "sick")
     assert windows(ranking) == [2, 1, 3, 4, 5]
     assert [candidate.score for candidate in ranking.candidates] == [0.75, 0.7, None, None, None]
 
 
 def test_an_error_ranks_lowest_first_and_a_tie_goes_to_the_earlier():
-    assert windows(rank(study(tried(0.7, 1), tried(0.8, 3), tried(0.8, 2), objective="mse"), "sick")) == [3, 2, 1]
+    assert windows(Ranking(study(tried(0.7, 1), tried(0.8, 3), tried(0.8, 2), objective="mse"), "sick")) == [3, 2, 1]
 
 
 def test_the_winners_test_runs_have_no_say_in_the_ranking():
-    ranking = rank(study(tried(0.8, 1), tried(0.7, 2), tried(0.1, 1, final=True)), "sick")
+    ranking = Ranking(study(tried(0.8, 1), tried(0.7, 2), tried(0.1, 1, final=True)), "sick")
     assert (windows(ranking), ranking.winner.score, len(ranking.finals)) == ([1, 2], 0.8, 1)
 
 
 def test_importance_is_the_share_of_variance():
     runs = [tried(0.3 * window + 0.01 * filters, window, filters) for window in (1, 2) for filters in (10, 20)]
-    scores, epoch = comparable_scores(rank(study(*runs), "sick"))
+    scores, epoch = comparable_scores(Ranking(study(*runs), "sick"))
     found = effects(axes(SPACE), scores)
     assert [(effect.name, round(effect.share, 6)) for effect in found] == [("net.window", 0.9), ("net.filters", 0.1)]
     assert (found[0].chance, epoch) == (1 / 3, None)
 
 
 def test_pruned_points_count_at_the_epoch_that_all_reached():
-    ranking = rank(study(tried(0.9, 1, epochs=4), tried(0.3, 2, epochs=2, outcome="pruned")), "sick")
+    ranking = Ranking(study(tried(0.9, 1, epochs=4), tried(0.3, 2, epochs=2, outcome="pruned")), "sick")
     scores, epoch = comparable_scores(ranking)
     assert (epoch, list(scores.values())) == (2, [0.875, 0.3])
 
@@ -96,7 +97,7 @@ def test_a_search_gets_its_whole_report_byte_for_byte():
         for window, filters in itertools.product((2, 3), (10, 20))
     ]
     hunt = study(*runs, tried(0.5, 1, outcome="pruned", epochs=1), tried(0.7123, 3, 20, final=True))
-    files = render([hunt]).files
+    files = render(hunt.results).files
     page = files["studies/hunt/README.md"]
     pictures = re.findall(r"!\[.*\]\((.*)\)", page)
     names = ("heat-map-1", "importance", "dev_pearson", "train_loss", "cost")
@@ -110,13 +111,13 @@ def test_a_search_gets_its_whole_report_byte_for_byte():
     assert files["studies/hunt/sick-ranking.csv"].splitlines()[1].startswith("1,3,20,finished,0.75,")
     drawn = dict(files)
     with matplotlib.rc_context({"font.size": 30}):
-        assert dict(render([hunt]).files) == drawn
+        assert dict(render(hunt.results).files) == drawn
 
 
 def test_a_grid_of_changes_names_them_and_draws_only_what_suits_it():
     changes = [{}, {"train.l2": 0.01}, {"train.l2": 0.1, "net.inputs": ["a", "b"]}]
     runs = [({"change": one}, record(0.7 + at / 10, settings=one, final=False)) for at, one in enumerate(changes)]
-    files = render([study(*runs, space={"change": changes})]).files
+    files = render(study(*runs, space={"change": changes}).results).files
     page = files["studies/hunt/README.md"]
     assert r"on SICK: train.l2 = 0.1, net.inputs = \[a, b\]." in page
     assert re.search(r"\| 3 .*\| the starting recipe +\| +0.7000", page)
@@ -129,11 +130,11 @@ def test_a_grid_of_changes_names_them_and_draws_only_what_suits_it():
 def test_a_search_with_nothing_to_show_says_so():
     lost = tried(0.8, 1)
     hunt = study(lost, tried(0.1, 2, outcome="diverged", epochs=0), missing=[lost[1]])
-    page = render([hunt]).files["studies/hunt/README.md"]
+    page = render(hunt.results).files["studies/hunt/README.md"]
     assert all(words in page for words in ("missing", "diverged", "no winner"))
 
 
 def test_a_single_point_with_odd_names_is_drawn():
     point = {"a.$\\x$": "名", "b": [1, 2]}
     hunt = study((point, record(final=False, epochs=1)), space={"a.$\\x$": ["名", "$"], "b": [[1], [1, 2]]})
-    assert ">a.$\\x$</text>" in render([hunt]).files["studies/hunt/figures/sick-heat-map-1.svg"]
+    assert ">a.$\\x$</text>" in render(hunt.results).files["studies/hunt/figures/sick-heat-map-1.svg"]

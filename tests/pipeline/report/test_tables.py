@@ -4,18 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from made_up import entry, manifest, published, record, scored, studies_of, task
+from made_up import entry, manifest, published, record, results_of, scored, task
 
-from mpsim.pipeline.report import semeval_paper
+from mpsim.pipeline.papers import PAPERS, mpcnn
+from mpsim.pipeline.papers import semeval as semeval_paper
+from mpsim.pipeline.papers.comparison import SystemsCompared
 from mpsim.pipeline.report.changes import changes_of
-from mpsim.pipeline.report.comparison import comparison, standings
-from mpsim.pipeline.report.durations import durations
-from mpsim.pipeline.report.exports import join, select
-from mpsim.pipeline.report.facts import provenance_notes
-from mpsim.pipeline.report.findings import answer, headline_table
-from mpsim.pipeline.report.gold import derive
-from mpsim.pipeline.report.page import Caution, Paragraph, Table
-from mpsim.pipeline.report.variant_tables import variant_tables
+from mpsim.pipeline.report.derived import derive
+from mpsim.pipeline.report.formats.page import Caution, Paragraph, Table
+from mpsim.pipeline.report.tables.notes import provenance_notes
+from mpsim.pipeline.report.tables.trial_time import trial_time
+from mpsim.pipeline.report.tables.variants import variant_tables
 
 SICK, TICKETS = task("sick"), task("tickets", binary=True)
 
@@ -24,29 +23,42 @@ def runs(on, errors, seeds=(1, 2, 3)):
     return [(name, scored(on, name, seed, error=error)) for name, error in errors.items() for seed in seeds]
 
 
-def tables_of(studies, name="tables"):
-    study = next(study for study in studies if study.name == name)
-    return {block.name: block for block in variant_tables(study, studies) if isinstance(block, Table)}
+def main(results):
+    return results.studies["tables"]
+
+
+def tables_of(results, name="tables"):
+    study = results.studies[name]
+    blocks = [block for paper in PAPERS for block in paper.tables(study)] + variant_tables(study)
+    return {block.name: block for block in blocks if isinstance(block, Table)}
+
+
+def headline_table(results):
+    return mpcnn.headline_table(main(results))
+
+
+def select(results, study, name, variant):
+    return results.studies[study].select(name, variant)
 
 
 def row(table, *start):
     """By column. Of a row that is named in part, the first that fits."""
-    found = next(each for each in table.rows if all(map(str.startswith, map(str, each.cells), start)))
-    return dict(zip(table.header, found.cells, strict=True))
+    found = next(each for each in table.rows if all(map(str.startswith, map(str, each), start)))
+    return dict(zip(table.header, found, strict=True))
 
 
 def texts(cells, *columns):
     return [str(cells[column]) for column in columns]
 
 
-def sentences(studies):
-    return " ".join(block.text for block in answer(studies) if isinstance(block, Paragraph))
+def sentences(results):
+    return " ".join(block.text for block in mpcnn.MPCNN().findings(results) if isinstance(block, Paragraph))
 
 
 def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_them_up():
     ablated = runs(SICK, {"full": 0.5, "ablation-3": 0.5, "ablation-5": 0.2, "ablation-9": 0.9})
-    studies = studies_of([SICK], tables=ablated)
-    table = tables_of(studies)["changes-sick"]
+    results = results_of([SICK], tables=ablated)
+    table = tables_of(results)["changes-sick"]
     assert [texts(row(table, f"ablation-{number}"), "Quoted change", "Verdict") for number in (3, 5, 9)] == [
         ["-0.0014", "not distinguishable"],
         ["-0.0012", "reversed"],
@@ -60,11 +72,11 @@ def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_t
         "from noise for per-dimension filters.",
         "1 confirmed, 1 reversed, 1 not distinguishable",
     ):
-        assert words in sentences(studies)
+        assert words in sentences(results)
 
 
 def test_the_papers_points_of_accuracy_become_fractions():
-    assert changes_of(published()[0], "msrp")[0].quoted == pytest.approx(-0.0081)
+    assert changes_of(main(published()), "msrp")[0].quoted == pytest.approx(-0.0081)
 
 
 def test_an_own_task_and_variant_get_an_interval_as_wide_as_the_pairs_demand():
@@ -77,7 +89,7 @@ def test_an_own_task_and_variant_get_an_interval_as_wide_as_the_pairs_demand():
     right = [(np.array(one.result.predictions["test"]) > 0.4) == TICKETS.test.gold for one in (worse, full)]
     gains = 100 * np.subtract(*right, dtype=float)
     margin = 1.9659 * gains.std(ddof=1) / 20  # t for 400 pairs
-    cells = row(tables_of(studies_of([TICKETS], mine=alike), "mine")["changes-tickets"], "small")
+    cells = row(tables_of(results_of([TICKETS], mine=alike), "mine")["changes-tickets"], "small")
     expected = f"{gains.mean() - margin:+.2f} to {gains.mean() + margin:+.2f}"
     assert texts(cells, "95% interval", "Verdict") == [expected, "worse"]
 
@@ -91,28 +103,28 @@ def test_a_task_without_test_pairs_gets_its_intervals_from_the_dev_pairs():
         return one.model_copy(update={"trial": trial, "result": one.result.model_copy(update=result)})
 
     listed = runs(SICK, {"full": 0.5, "ablation-9": 0.9})
-    [tested] = changes_of(studies_of([SICK], tables=listed)[0], "sick")
-    [change] = changes_of(studies_of([untested], tables=[(name, on_dev(one)) for name, one in listed])[0], "sick")
+    [tested] = changes_of(main(results_of([SICK], tables=listed)), "sick")
+    [change] = changes_of(main(results_of([untested], tables=[(name, on_dev(one)) for name, one in listed])), "sick")
     assert (change.interval, change.quoted, change.verdict) == (tested.interval, None, "worse")
 
 
 def test_a_lost_run_leaves_too_few_seeds_and_still_counts_in_holms_family():
     listed = runs(SICK, {"full": 0.5, "ablation-3": 0.9, "ablation-9": 0.9})
-    alone = changes_of(studies_of([SICK], tables=listed[:6])[0], "sick")[0]
-    studies = studies_of([SICK], missing=[listed[-1][1]], tables=listed)
-    kept, lost = changes_of(studies[0], "sick")
+    alone = changes_of(main(results_of([SICK], tables=listed[:6])), "sick")[0]
+    results = results_of([SICK], missing=[listed[-1][1]], tables=listed)
+    kept, lost = changes_of(main(results), "sick")
     assert (kept.p, kept.interval) == (pytest.approx(2 * alone.p), alone.interval)
     assert (lost.verdict, lost.interval, lost.p) == ("too few seeds", None, None)
-    assert "No verdict yet on 1 more: too few seeds (1)" in sentences(studies)
+    assert "No verdict yet on 1 more: too few seeds (1)" in sentences(results)
 
 
 def test_one_seed_gets_no_interval_and_no_ensemble():
-    studies = studies_of([SICK], tables=runs(SICK, {"full": 0.5, "ablation-9": 0.9, "wider": 0.4}, seeds=[1]))
-    table = tables_of(studies)["changes-sick"]
+    results = results_of([SICK], tables=runs(SICK, {"full": 0.5, "ablation-9": 0.9, "wider": 0.4}, seeds=[1]))
+    table = tables_of(results)["changes-sick"]
     assert table.header[-1] == "Change"
     assert "Too few seeds" in table.notes[-1]
-    assert "cannot say" in sentences(studies)
-    assert str(row(headline_table(studies), "SICK")["Our ensemble"]) == "too few seeds"
+    assert "cannot say" in sentences(results)
+    assert str(row(headline_table(results), "SICK")["Our ensemble"]) == "too few seeds"
 
 
 @pytest.mark.parametrize(
@@ -124,27 +136,27 @@ def test_one_seed_gets_no_interval_and_no_ensemble():
     ],
 )
 def test_without_enough_of_the_very_pairs_that_were_scored_there_is_no_interval(prepared, pairs, verdict):
-    studies = studies_of(prepared, tables=runs(task("sick", pairs), {"full": 0.5, "ablation-9": 0.9}))
-    cells = row(tables_of(studies)["changes-sick"], "ablation-9")
+    results = results_of(prepared, tables=runs(task("sick", pairs), {"full": 0.5, "ablation-9": 0.9}))
+    cells = row(tables_of(results)["changes-sick"], "ablation-9")
     assert texts(cells, "95% interval", "Holm's p", "Verdict") == ["–", "–", verdict]
 
 
 def test_derived_figures_stay_with_their_results_and_not_with_a_trial_that_ran_again():
     errors = {"full": 0.5, "ablation-9": 0.9}
-    [before] = studies_of([SICK], tables=runs(SICK, errors))
-    [again] = studies_of(tables=runs(SICK, errors | {"full": 0.51}))
-    assert again.manifest == before.manifest
-    assert derive([before], {}) == before.derived
+    before = results_of([SICK], tables=runs(SICK, errors))
+    again = results_of(tables=runs(SICK, errors | {"full": 0.51}))
+    assert again.manifests == before.manifests
+    assert derive(before, {}) == before.derived
     stale = replace(again, derived=before.derived)
-    assert changes_of(stale, "sick")[0].verdict == "not derived"
-    assert str(row(headline_table([stale]), "SICK")["Our ensemble"]) == "not derived"
+    assert changes_of(main(stale), "sick")[0].verdict == "not derived"
+    assert str(row(headline_table(stale), "SICK")["Our ensemble"]) == "not derived"
 
 
 def test_the_ensemble_is_the_mean_prediction_on_each_track_and_its_counts_are_by_gold():
     tracked = task("mine", 50, tracks=["x", "y"])
     listed = runs(tracked, {"full": 0.5}) + runs(TICKETS, {"full": 0.5})
-    [study] = studies_of([tracked, TICKETS], mine=listed)
-    graded, binary = (study.derived.ensemble(study.baseline(name)) for name in study.tasks)
+    study = results_of([tracked, TICKETS], mine=listed).studies["mine"]
+    graded, binary = (study.results.derived.ensemble(study.baseline(name)) for name in study.tasks)
     scores, chances = (
         np.mean([one.result.predictions["test"] for _, one in part], 0) for part in (listed[:3], listed[3:])
     )
@@ -157,13 +169,14 @@ def test_the_ensemble_is_the_mean_prediction_on_each_track_and_its_counts_are_by
 
 def test_the_ensemble_the_winner_and_the_papers_recipe_stand_apart_from_full():
     winner = record(0.77, settings={"hidden": 9})
-    search = join([manifest("sick-search", [entry(winner, "sick-search")], "search")], {winner.trial.id: winner})
-    tables = tables_of([*published(), *search])
+    search = manifest("sick-search", [entry(winner, "sick-search")], "search")
+    manifests, records = [*published().manifests, search], published().records | {winner.trial.id: winner}
+    tables = tables_of(replace(published(), manifests=manifests, records=records))
     assert texts(row(tables["table-2-sick"], "MP-CNN, the winning"), "Pearson's r", "Seeds") == ["0.7700", "1"]
-    full, ensemble, recipe = (each.cells[2] for each in tables["table-3-msrvid"].rows[-3:])
+    full, ensemble, recipe = (each[2] for each in tables["table-3-msrvid"].rows[-3:])
     assert full.trials == ensemble.trials
     assert float(ensemble.text) > float(full.text.split()[0])
-    assert recipe.trials == [run.entry.trial_id for run in select(published(), "paper-recipe", "msrvid")]
+    assert recipe.trials == published().studies["paper-recipe"].trials.ids
     assert texts(row(headline_table(published()), "MSRVID"), "Paper, quoted", "Ours", "Our ensemble") == [
         "0.9090",
         full.text,
@@ -173,7 +186,7 @@ def test_the_ensemble_the_winner_and_the_papers_recipe_stand_apart_from_full():
 
 def test_the_semeval_tables_put_each_quoted_figure_beside_our_run_on_the_same_track():
     def ours(study, name, variant, track, metric="pearson"):
-        return f"{select(published(), study, name, variant)[0].metrics(f'test-{track}')[metric]:.4f}"
+        return f"{select(published(), study, name, variant).records[0].result.metrics[f'test-{track}'][metric]:.4f}"
 
     tracks, sizes, layers, aligners = tables_of(published(), "semeval").values()
     assert texts(row(tracks, "Attention", "quoted"), "4a", "5", "Mean") == ["0.0120", "0.2038", "0.0926"]
@@ -193,37 +206,39 @@ def test_the_quoted_tracks_average_to_the_papers_overall_figures():
 
 def test_a_semeval_run_that_is_lacking_shows_as_missing_and_one_of_the_users_is_not_lost():
     tracked = task("sts2017", 30, tracks=semeval_paper.TRACKS)
-    tables = tables_of(studies_of(semeval=runs(tracked, {"twin-lstm": 1, "mine": 1}, seeds=[1])), "semeval")
+    tables = tables_of(results_of(semeval=runs(tracked, {"twin-lstm": 1, "mine": 1}, seeds=[1])), "semeval")
     assert str(row(tables["semeval-table-1"], "MP-CNN")["Mean"]) == "missing"
     assert str(row(tables["semeval-table-3"], "[80]")["Our r"]) == "missing"
     assert row(tables["changes-sts2017"], "mine")["Pearson's r"].trials
 
 
 def test_the_comparison_takes_more_seeds_of_the_same_configuration_and_track_5():
-    *_, caution, table = comparison(published())
+    _, caution, table, gallery = SystemsCompared().overview(published())
     cells, sick = row(table, "MP-CNN"), select(published(), "tables", "sick", "full")
-    assert cells["SICK"].trials == [run.entry.trial_id for run in sick]
+    assert cells["SICK"].trials == sick.ids
     assert cells["SICK"].text.endswith("(3)")
-    [tracked] = select(published(), "systems", "sts2017", "full")
-    assert cells["2017 track 5"].text == f"{tracked.metrics('test-5')['pearson']:.4f}"
+    [tracked] = select(published(), "systems", "sts2017", "full").records
+    assert cells["2017 track 5"].text == f"{tracked.result.metrics['test-5']['pearson']:.4f}"
     assert texts(cells, "Training, s", "Pairs/s", "Size, MB") == ["62", "1,230", "32"]
     assert "may have seen these sentences" in caution.text
-    first = standings(published())[0]
-    assert (first.task, first.label, first.cost.train_seconds) == ("SICK", "MP-CNN", 62)
+    assert gallery.pictures[0].title == "SICK"
+    assert f">{cells['SICK'].text.split()[0]}</text>" in gallery.pictures[0].svg()
 
 
 def test_the_comparison_needs_no_encoder_and_has_a_column_for_an_own_task():
     other_settings = [("full", scored(TICKETS, "wider", 2))]
-    blocks = comparison(studies_of(tables=other_settings, systems=runs(TICKETS, {"full": 0.5}, seeds=[1])))
+    blocks = SystemsCompared().overview(
+        results_of(tables=other_settings, systems=runs(TICKETS, {"full": 0.5}, seeds=[1]))
+    )
     assert not any(isinstance(block, Caution) for block in blocks)
-    assert len(row(blocks[-1], "MP-CNN")["tickets"].trials) == 1
-    assert "accuracy for tickets" in blocks[-1].notes[0]
+    assert len(row(blocks[-2], "MP-CNN")["tickets"].trials) == 1
+    assert "accuracy for tickets" in blocks[-2].notes[0]
 
 
 def test_a_shared_trials_time_counts_once_in_all():
     shared, other, lost = (("full", record(seed=seed, seconds=2400)) for seed in range(3))
-    table = durations(studies_of(missing=[lost[1]], tables=[shared, other], systems=[shared, lost]))[-1]
-    assert [list(map(str, each.cells)) for each in table.rows] == [
+    table = trial_time(results_of(missing=[lost[1]], tables=[shared, other], systems=[shared, lost]))[-1]
+    assert [list(map(str, each)) for each in table.rows] == [
         ["tables", "2", "1 h 20 min"],
         ["systems", "1 of 2", "40 min"],
         ["In all", "2 of 3", "1 h 20 min"],
@@ -232,16 +247,16 @@ def test_a_shared_trials_time_counts_once_in_all():
 
 def test_a_table_of_several_corpora_names_each_with_its_overlaps():
     corpora = {"a": "A (X 2012; Y 2017); 7 dev pairs also occur in training", "b": "B"}
-    [study] = studies_of(tables=[("full", record(task=name, corpus=corpus)) for name, corpus in corpora.items()])
-    assert provenance_notes(study.runs)[:2] == [f"Corpus: {corpus}." for corpus in corpora.values()]
+    results = results_of(tables=[("full", record(task=name, corpus=corpus)) for name, corpus in corpora.items()])
+    assert provenance_notes(results.trials)[:2] == [f"Corpus: {corpus}." for corpus in corpora.values()]
 
 
 def test_the_notes_name_departures_from_the_recipe_and_collapsed_runs():
     sound = record()
     trial = sound.trial.model_copy(update={"settings": {"train": {"recipe": "fast", "epochs": 3, "keep": "average"}}})
     result = sound.result.model_copy(update={"predictions": {"test": [2.5] * 3}})
-    [study] = studies_of(tables=[("full", sound.model_copy(update={"trial": trial, "result": result}))])
-    assert provenance_notes(study.runs)[-2:] == [
+    results = results_of(tables=[("full", sound.model_copy(update={"trial": trial, "result": result}))])
+    assert provenance_notes(results.trials)[-2:] == [
         "Recipe: fast, 3 epochs (keep average). Commit: abc123def456.",
         f"Collapsed, with the same score for every test pair: {trial.id}.",
     ]

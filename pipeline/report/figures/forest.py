@@ -1,59 +1,66 @@
-"""The forest plot: each variant's change from the baseline, with its interval, against the paper's figure."""
+"""The forest plot: each variant's change from the baseline, with its interval, and any figure that a paper gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from . import paper
-from .changes import Change, changes_of
+from mpsim.pipeline.stats.inference import Verdict
+
+from ..changes import Change, changes_of
+from ..formats.page import Block, Gallery
+from ..results import StudyResults
+from ..tables.cells import change_title
 from .drawing import BLUE, INK, ORANGE, SLATE, legend, metric_axis, named_rows, picture, shortened
-from .exports import Study
-from .page import Block, Gallery
-from .scores import change_title
 
 _PANELS_ABREAST = 3
-_CLEAR = {"confirmed": BLUE, "reversed": ORANGE, "worse": BLUE, "better": ORANGE}
+_CLEAR: dict[str, str] = {
+    Verdict.CONFIRMED: BLUE,
+    Verdict.REVERSED: ORANGE,
+    Verdict.WORSE: BLUE,
+    Verdict.BETTER: ORANGE,
+}
 
 
-def forest_plot(study: Study) -> list[Block]:
-    """Empty if no change has an interval, or a figure of the paper's to stand beside."""
-    found = {task: [one for one in changes_of(study, task) if one.value is not None] for task in study.tasks}
-    tasks = {task: changes for task, changes in found.items() if changes}
-    drawn = [change for changes in tasks.values() for change in changes]
+def forest_plot(study: StudyResults) -> list[Block]:
+    """Empty if no change has an interval, or a paper's figure to stand beside."""
+    found = {task: [one for one in changes_of(study, task) if one.by_seed] for task in study.tasks}
+    panels = [(study.title_of(task), changes) for task, changes in found.items() if changes]
+    drawn = [change for changes in found.values() for change in changes]
     if not any(change.interval or change.quoted is not None for change in drawn):
         return []
-    if all(change.variant in paper.ABLATIONS for change in drawn):
+    if all(change.ablation for change in drawn):
         name, title = "ablations", "The effect of removing each component"
     else:
         name, title = "changes", "Each variant's change from the baseline"
-    wide, narrow = (partial(_draw, tasks=tasks, abreast=count) for count in (min(len(tasks), _PANELS_ABREAST), 1))
+    wide, narrow = (partial(_draw, panels=panels, abreast=count) for count in (min(len(panels), _PANELS_ABREAST), 1))
     caption = "A dot is the mean change over the seeds: left of the line, the score fell. "
     if any(change.interval for change in drawn):
         caption += "A bar is its 95% interval, for seed noise and the sampling of pairs. The verdicts allow for "
         caption += "testing many changes at once, so a bar can clear the line and still not be distinguishable."
     else:
         caption += "These runs give no intervals, so nothing here is set apart from noise."
-    return [Gallery([picture(name, title, study.runs, wide, narrow if len(tasks) > 1 else None)], caption)]
+    return [Gallery([picture(name, title, study.trials, wide, narrow if len(panels) > 1 else None)], caption)]
 
 
-def _draw(figure: Figure, tasks: Mapping[str, Sequence[Change]], abreast: int) -> None:
+def _draw(figure: Figure, panels: Sequence[tuple[str, Sequence[Change]]], abreast: int) -> None:
     """Panels side by side share their rows. A panel on its own has only the rows that it needs."""
-    names = sorted(tasks, key=lambda task: -len(tasks[task]))
-    bands = [names[start : start + abreast] for start in range(0, len(names), abreast)]
-    rows = [{change.variant: change.label for task in band for change in tasks[task]} for band in bands]
+    panels = sorted(panels, key=lambda panel: -len(panel[1]))
+    bands = [panels[start : start + abreast] for start in range(0, len(panels), abreast)]
+    rows = [{change.variant: change.label for _, changes in band for change in changes} for band in bands]
     heights = [len(labels) for labels in rows]
     figure.set_size_inches(1.7 + 2.45 * abreast, 0.8 + 0.7 * len(bands) + 0.28 * sum(heights))
     grid = figure.add_gridspec(len(bands), abreast, height_ratios=heights, wspace=0.06, hspace=0.05)
     for down, (band, labels) in enumerate(zip(bands, rows, strict=True)):
-        for across, task in enumerate(band):
+        for across, (title, changes) in enumerate(band):
             panel = figure.add_subplot(grid[down, across])
-            _panel(panel, tasks[task], list(labels))
+            _panel(panel, changes, list(labels))
             named_rows(panel, list(labels.values()))
             panel.tick_params(labelleft=not across)
-            panel.set_title(shortened(paper.title_of(task)), weight="bold")
+            panel.set_title(shortened(title), weight="bold")
     legend(figure, 6 if abreast > 1 else 2)
 
 
@@ -62,11 +69,11 @@ def _panel(panel: Axes, changes: Sequence[Change], variants: list[str]) -> None:
     for change in changes:
         row, colour = variants.index(change.variant), _CLEAR.get(change.verdict, SLATE)
         if change.interval:
-            panel.plot(change.interval, [row, row], color=colour, solid_capstyle="butt")
+            panel.plot([change.interval.low, change.interval.high], [row, row], color=colour, solid_capstyle="butt")
         if change.quoted is not None:
             panel.plot(change.quoted, row + 0.3, "x", color=INK, markersize=4.5, label="the paper", zorder=4)
         dot: dict[str, Any] = {"color": colour, "markerfacecolor": colour if change.verdict in _CLEAR else "white"}
-        panel.plot(change.value or 0, row, "o", markersize=5.5, label=f"ours: {change.verdict}", **dot)
+        panel.plot(fmean(change.by_seed), row, "o", markersize=5.5, label=f"ours: {change.verdict}", **dot)
     panel.axvline(0, color=INK, linewidth=0.7, zorder=1.5)
     metric_axis(panel, metric, f"Change in {change_title(metric)}")
     panel.grid(axis="y")

@@ -14,7 +14,7 @@ def as_csv(exhibit: Exhibit) -> str:
     table = exhibit.table
     notes = " ".join([f"{exhibit.title}.", *exhibit.cautions, *table.notes, *table.sources])
     rows = (
-        [*(str(cell) if at < table.labels else _figure(str(cell)) for at, cell in enumerate(row.cells)), note]
+        [*(str(cell) if at < table.labels else _figure(str(cell)) for at, cell in enumerate(row)), note]
         for row, note in zip(table.rows, [notes, *[""] * len(table.rows)], strict=False)
     )
     return csv_text([*table.header, "Notes"], rows)
@@ -23,10 +23,10 @@ def as_csv(exhibit: Exhibit) -> str:
 def trials_csv(tables: Mapping[str, Table]) -> str:
     """A row for each cell that has trials behind it. `tables` are by their paths."""
     rows = (
-        [path, number, " ".join(map(str, row.cells[: table.labels])), column, _figure(cell.text), " ".join(cell.trials)]
+        [path, number, " ".join(map(str, row[: table.labels])), column, _figure(cell.text), " ".join(cell.trials)]
         for path, table in tables.items()
         for number, row in enumerate(table.rows, 1)
-        for column, cell in zip(table.header, row.cells, strict=True)
+        for column, cell in zip(table.header, row, strict=True)
         if isinstance(cell, Cell) and cell.trials
     )
     return csv_text(["table", "row", "label", "column", "cell", "trial_ids"], rows)

@@ -1,23 +1,71 @@
 """The figures of a grid or a search."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from .drawing import BLUE, GREEN, GREY, INK, ORANGE, Curve, legend, named_rows, shortened
-from .ranking import Candidate, Ranking
-from .scores import metric_title, score_text
-from .space import Axis, Effect
+from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.stats.ranking import direction
+
+from ..formats.page import Block, Gallery, Heading, Picture
+from ..ranking import Candidate, Ranking
+from ..space import Axis, Effect, axes, comparable_scores, effects
+from ..tables.cells import metric_title, score_text
+from . import drawing
+from .drawing import BLUE, GREEN, GREY, INK, ORANGE, Curve, Draw, legend, named_rows, shortened
 
 _PODIUM = ((ORANGE, "1st"), (BLUE, "2nd"), (GREEN, "3rd"))
 _MOST_DRAWN = 100
 _RANKS_NAMED = 5
+_HEAT_MAP_AXES = 3
 
 
-def heat_map(figure: Figure, ranking: Ranking, rows: Axis, columns: Axis) -> None:
+def search_figures(ranking: Ranking) -> list[Block]:
+    galleries = list(_galleries(ranking))
+    return [Heading(f"Figures for {ranking.title}"), *galleries] if galleries else []
+
+
+def _galleries(ranking: Ranking) -> Iterator[Gallery]:
+    """The figures that there is something to draw in."""
+
+    def drawn(name: str, title: str, draw: Draw) -> Picture:
+        return drawing.picture(f"{safe_name(ranking.task)}-{name}", f"{title}: {ranking.title}", ranking.trials, draw)
+
+    varied = [] if ranking.listed_changes else axes(ranking.manifest.space)
+    mapped = varied[:_HEAT_MAP_AXES]
+    if len(mapped) > 1 and any(all(axis.level(one.point) is not None for axis in mapped) for one in ranking.scores):
+        maps = (partial(_heat_map, ranking=ranking, rows=mapped[0], columns=axis) for axis in mapped[1:])
+        yield Gallery(
+            [drawn(f"heat-map-{at}", "Best scores", draw) for at, draw in enumerate(maps, 1)],
+            "The best score in each cell, whatever the other settings. The winner is boxed; a blank was not tried.",
+        )
+    scores, epoch = comparable_scores(ranking)
+    if found := effects(varied, scores):
+        when = f" after epoch {epoch}, the last that the pruned points all reached," if epoch else ""
+        yield Gallery(
+            [drawn("importance", "Importance of each setting", partial(_importance, found=found))],
+            f"How much of the variance in {len(scores):,} points' scores{when} each setting explains alone. "
+            "A bar that ends near its mark shows nothing but chance.",
+        )
+    curves = [Curve(candidate.curve, _look(place, candidate)) for place, candidate in _thinned(ranking.candidates)]
+    labels = {ranking.curve_key: _score_label(ranking), "train_loss": "Training loss"}
+    if pictures := [
+        drawn(safe_name(key), "Learning curves", partial(drawing.learning_curves, curves=curves, key=key, label=label))
+        for key, label in drawing.curve_keys(curves, labels)
+    ]:
+        yield Gallery(pictures, "A line for each point, averaged over its folds and seeds.")
+    if ranking.scores:
+        yield Gallery(
+            [drawn("cost", "Score against cost", partial(_score_against_cost, ranking=ranking))],
+            "The finished points, the best with their ranks. Times are as recorded, on whatever ran the trial.",
+        )
+
+
+def _heat_map(figure: Figure, ranking: Ranking, rows: Axis, columns: Axis) -> None:
     """A study's maps share one scale of colours, from its worst score to its best."""
     grid = _best_in_cells(ranking, rows, columns)
     height, width = len(rows.labels), len(columns.labels)
@@ -27,13 +75,13 @@ def heat_map(figure: Figure, ranking: Ranking, rows: Axis, columns: Axis) -> Non
     for cell, best in grid.items():
         values[cell] = np.nan if best.score is None else best.score
     scores = ranking.scores.values()
-    colours = "Blues" if ranking.sign > 0 else "Blues_r"
+    colours = "Blues" if direction(ranking.objective) > 0 else "Blues_r"
     mesh = panel.pcolormesh(
         range(width), range(height), values, cmap=colours, vmin=min(scores), vmax=max(scores), edgecolor="white"
     )
     for (row, column), best in grid.items():
         dark = best.score is not None and mesh.to_rgba(np.array([best.score]))[0, 0] < 0.25
-        text = best.fate if best.score is None else score_text(ranking.objective, best.score)
+        text = best.trials.absence if best.score is None else score_text(ranking.objective, best.score)
         outline = {"fill": False, "edgecolor": ORANGE, "linewidth": 1.5} if best is ranking.winner else None
         panel.text(column, row, text, ha="center", va="center", color="white" if dark else INK, bbox=outline)
     panel.set_xticks(range(width), [shortened(label, 18) for label in columns.labels], fontsize=7.5)
@@ -43,28 +91,24 @@ def heat_map(figure: Figure, ranking: Ranking, rows: Axis, columns: Axis) -> Non
     panel.spines[:].set_visible(False)
 
 
-def importance(figure: Figure, effects: Sequence[Effect]) -> None:
-    figure.set_figheight(1.3 + 0.27 * len(effects))
-    panel, places = figure.subplots(), range(len(effects))
-    panel.barh(places, [effect.share for effect in effects], 0.6, color=BLUE, label="explained")
-    chance = [effect.chance for effect in effects]
+def _importance(figure: Figure, found: Sequence[Effect]) -> None:
+    figure.set_figheight(1.3 + 0.27 * len(found))
+    panel, places = figure.subplots(), range(len(found))
+    panel.barh(places, [effect.share for effect in found], 0.6, color=BLUE, label="explained")
+    chance = [effect.chance for effect in found]
     panel.plot(chance, places, "|", color=ORANGE, markersize=14, markeredgewidth=2, label="expected by chance")
-    named_rows(panel, [effect.name for effect in effects])
-    panel.set(xlim=(0, 1.02), xlabel="Allocation of the variance")
+    named_rows(panel, [effect.name for effect in found])
+    panel.set(xlim=(0, 1.02), xlabel="Share of the variance")
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.grid(axis="x")
     legend(figure)
 
 
-def curves_of(ranking: Ranking) -> list[Curve]:
-    return [Curve(candidate.curve, _look(place, candidate)) for place, candidate in _thinned(ranking.candidates)]
-
-
-def score_against_cost(figure: Figure, ranking: Ranking) -> None:
+def _score_against_cost(figure: Figure, ranking: Ranking) -> None:
     panel = figure.subplots()
     front: list[tuple[float, float]] = []
     for seconds, score in sorted((candidate.seconds, score) for candidate, score in ranking.scores.items()):
-        if not front or ranking.sign * (score - front[-1][1]) > 0:
+        if not front or direction(ranking.objective) * (score - front[-1][1]) > 0:
             front.append((seconds, score))
     drawn = [candidate for _, candidate in _thinned(list(ranking.scores))]
     panel.scatter([one.seconds for one in drawn], [ranking.scores[one] for one in drawn], 20, BLUE, label="finished")
@@ -73,7 +117,7 @@ def score_against_cost(figure: Figure, ranking: Ranking) -> None:
         panel.annotate(str(place), (candidate.seconds, score), (4, 4), textcoords="offset points", fontsize=8)
     if (winner := ranking.winner) and winner.score is not None:
         panel.scatter(winner.seconds, winner.score, 45, ORANGE, label="winner", zorder=3)
-    panel.set(xlabel="Seconds per trial", ylabel=score_label(ranking))
+    panel.set(xlabel="Seconds per trial", ylabel=_score_label(ranking))
     panel.margins(0.1)
     panel.set_xlim(left=0)
     panel.locator_params(nbins=5)
@@ -81,7 +125,7 @@ def score_against_cost(figure: Figure, ranking: Ranking) -> None:
     legend(figure)
 
 
-def score_label(ranking: Ranking) -> str:
+def _score_label(ranking: Ranking) -> str:
     return f"Held-out {metric_title(ranking.objective)}"
 
 

@@ -1,33 +1,33 @@
 """`mpsim verify`: a workspace's own test scores against the published ones."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
-
-from scipy.special import stdtrit
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.report.exports import read_manifests, read_records
+from mpsim.pipeline.report.formats.markdown import as_terminal_text
+from mpsim.pipeline.report.formats.page import Block, Caution, Heading, Paragraph, Table
+from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_text, size_text
+from mpsim.pipeline.report.trials import used_the_sample
+from mpsim.pipeline.stats.inference import CONFIDENCE, pooled_limit
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
-from . import paper
-from .exports import Run, read_manifests, read_records
-from .facts import is_sample
-from .page import Block, Caution, Heading, Paragraph, Row, Table, as_terminal_text
+from . import PAPERS
 from .published import FILE_NAME, Summary, fingerprint, published_text, read_published, summarise
-from .scores import metric_title, score_text, size_text
 
-_COVERAGE = 0.95  # for all the compared scores at once
 _ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much
 _LARGEST_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Check:
+    """One of our scores against the published one."""
+
     ours: Summary
     published: Summary
     among: int = 1  # how many scores are judged together
@@ -38,13 +38,10 @@ class Check:
 
     @property
     def limit(self) -> float | None:
-        """The difference that seeds alone stay within, by Student's t on the spread of both sides. None without any."""
-        sides = (self.ours, self.published)
-        if not (freedom := sum(side.seeds - 1 for side in sides)):
-            return None
-        variance = sum((side.seeds - 1) * (side.spread or 0) ** 2 for side in sides) / freedom
-        error = math.sqrt(variance * sum(1 / side.seeds for side in sides))
-        return max(float(stdtrit(freedom, 1 - (1 - _COVERAGE) / self.among / 2)) * error, _ROUNDING)
+        """The difference that seeds alone stay within. None if neither side has a spread."""
+        sides = [(side.seeds, side.spread or 0.0) for side in (self.ours, self.published)]
+        limit = pooled_limit(sides, self.among)
+        return None if limit is None else max(limit, _ROUNDING)
 
     @property
     def outside(self) -> bool:
@@ -52,10 +49,10 @@ class Check:
 
 
 def verify(workspace: Workspace) -> str:
-    """Against the workspace's published.csv or, if it has none, the one that came with mpsim."""
-    if not (runs := _own_runs(workspace)):
+    """Compare with the workspace's published.csv or, if it has none, the one that came with mpsim."""
+    if not (own_records := _own_records(workspace)):
         return "Nothing to compare: no study has finished in this workspace. Run `make reproduce` or `dvc repro`."
-    if not (real := {run.entry.trial_id for run in runs if not is_sample([run])}):
+    if not (real := {trial_id for trial_id, one in own_records.items() if not (one and used_the_sample(one))}):
         return "Nothing to compare: these runs are on the bundled sample, and the published ones on the real corpora."
     path = own if (own := workspace.root / FILE_NAME).exists() else PACKAGE_ROOT / FILE_NAME
     published = {summary.key: summary for summary in read_published(path)}
@@ -68,7 +65,7 @@ def verify(workspace: Workspace) -> str:
     checks = [Check(summary, published[summary.key]) for summary in ours if summary.key in published]
     judged = sum(check.limit is not None for check in checks)
     checks = [replace(check, among=judged) for check in checks]
-    copies = len({run.entry.trial_id for run in runs if run.record and fingerprint(run.record) in theirs})
+    copies = sum(fingerprint(record) in theirs for record in own_records.values() if record)
     left_out = f"Left out: {counted(copies, 'run')} from which {path} was made, since a run can't check itself."
     blocks = _findings(checks, len(published)) if checks else [Paragraph(f"Nothing to compare with {path}.")]
     if unmatched := len(ours) - len(checks):
@@ -85,14 +82,14 @@ def publish_scores(workspace: Workspace) -> str:
     return f"Wrote {counted(len(summaries), 'score')} to {workspace.root / FILE_NAME}."
 
 
-def _own_runs(workspace: Workspace) -> list[Run]:
-    """Manifests are not committed, so a study that has one here has run here."""
+def _own_records(workspace: Workspace) -> dict[str, Record | None]:
+    """By trial id, for the studies that ran here. Those have a manifest here, since manifests are not committed."""
     manifests, exported = read_manifests(workspace.manifests), read_manifests(workspace.reports / "manifests")
     for manifest in manifests:
         if manifest not in exported:
             raise UserError(f"{workspace.reports} lacks your latest run of '{manifest.study}'. Run `mpsim report`.")
     records = read_records(workspace.reports)
-    return [Run(entry, records.get(entry.trial_id)) for manifest in manifests for entry in manifest.entries]
+    return {entry.trial_id: records.get(entry.trial_id) for manifest in manifests for entry in manifest.entries}
 
 
 def _findings(checks: Sequence[Check], published: int) -> list[Block]:
@@ -111,7 +108,7 @@ def _findings(checks: Sequence[Check], published: int) -> list[Block]:
         blocks.append(
             Paragraph(
                 f"Within the spread of the seeds: {len(judged) - len(outside):,} of {counted(len(judged), 'score')}. "
-                f"Other seeds stay within all these limits at once {_COVERAGE:.0%} of the time or more."
+                f"Other seeds stay within all these limits at once {CONFIDENCE:.0%} of the time or more."
             )
         )
         if outside:
@@ -121,21 +118,22 @@ def _findings(checks: Sequence[Check], published: int) -> list[Block]:
 
 
 def _table(checks: Sequence[Check]) -> Table:
+    titles = {task: title for paper in PAPERS for task, title in paper.task_titles.items()}
     rows = [
         [
-            paper.title_of(check.ours.task),
+            titles.get(check.ours.task, check.ours.task),
             check.ours.variant,
             metric_title(check.ours.metric),
             _score(check.published),
             _score(check.ours),
             size_text(check.ours.metric, check.difference, "+z"),
-            "–" if check.limit is None else f"±{size_text(check.ours.metric, check.limit)}",
-            "–" if check.limit is None else "NO" if check.outside else "yes",
+            NO_FIGURE if check.limit is None else f"±{size_text(check.ours.metric, check.limit)}",
+            NO_FIGURE if check.limit is None else "NO" if check.outside else "yes",
         ]
         for check in checks
     ]
     header = ["Task", "Variant", "Metric", "Published", "Yours", "Difference", "Limit", "Within"]
-    return Table(header, list(map(Row, rows)), labels=3)
+    return Table(header, rows, labels=3)
 
 
 def _score(summary: Summary) -> str:

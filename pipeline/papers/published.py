@@ -13,17 +13,22 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.text import csv_text
 from mpsim.pipeline.core.validation import Strict, validate
+from mpsim.pipeline.report.exports import read_records
+from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 from mpsim.pipeline.trial.record import Record
 
-from . import paper
-from .exports import read_records
+from . import PAPERS
 
 FILE_NAME = "published.csv"
 _HEADLINE_METRICS = ("pearson", "accuracy")
+# A paper's own model has all the metrics that the paper reports.
+_PAPERS_METRICS = {
+    (paper.system, task, DEFAULT_BASELINE): metrics for paper in PAPERS for task, metrics in paper.metrics.items()
+}
 
 
 class Summary(Strict):
-    """`spread` is the standard deviation over seeds. `runs` identifies the very runs: a repeat of them differs."""
+    """A line of the file. `spread` is the standard deviation over seeds, and `runs` has the runs' fingerprints."""
 
     system: str
     task: str
@@ -40,7 +45,7 @@ class Summary(Strict):
 
     @property
     def is_headline(self) -> bool:
-        return _is_headline(self.system, self.task, self.variant)
+        return (self.system, self.task, self.variant) in _PAPERS_METRICS
 
 
 class _Result(BaseModel):
@@ -58,8 +63,8 @@ def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Summary]:
     records = {trial_id: record for trial_id, record in read_records(reports).items() if counts(record)}
     groups = defaultdict(list)
     for row in _read(_Result, reports / "results.csv", "Run `mpsim report` to write it."):
-        metrics = paper.RESULTS[row.task].metrics if _is_headline(row.system, row.task, row.variant) else None
-        if row.split == "test" and row.metric in (metrics or _HEADLINE_METRICS) and row.trial_id in records:
+        metrics = _PAPERS_METRICS.get((row.system, row.task, row.variant), _HEADLINE_METRICS)
+        if row.split == "test" and row.metric in metrics and row.trial_id in records:
             groups[row.system, row.task, row.variant, row.metric].append(row)
     return [
         Summary(
@@ -77,7 +82,7 @@ def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Summary]:
 
 
 def fingerprint(record: Record) -> str:
-    """A repeat may give the same scores, but not in the same time."""
+    """A digest of this very run: a repeat may give the same scores, but not in the same time."""
     return value_digest([record.trial.id, record.result.metrics, record.result.seconds])[:8]
 
 
@@ -89,14 +94,10 @@ def read_published(path: Path) -> list[Summary]:
     return list(_read(Summary, path, "Restore it, or write it from your own results: mpsim verify --publish"))
 
 
-def _is_headline(system: str, task: str, variant: str) -> bool:
-    return (system, variant) == (paper.SYSTEM, paper.BASELINE) and task in paper.RESULTS
+LineT = TypeVar("LineT", bound=BaseModel)
 
 
-RowT = TypeVar("RowT", bound=BaseModel)
-
-
-def _read(model: type[RowT], path: Path, remedy: str) -> Iterator[RowT]:
+def _read(model: type[LineT], path: Path, remedy: str) -> Iterator[LineT]:
     if not path.is_file():
         raise UserError(f"{path} is missing. {remedy}")
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:

@@ -1,67 +1,62 @@
-"""What a table says of its own making, from the records behind it."""
+"""The notes around a table: its seeds, corpora, vectors, recipe and commit, as the trials recorded them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from mpsim.model.training.recipe import PAPER, Recipe
 from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.trial.record import Record
 
-from .derived import NOT_DERIVED
-from .exports import Run, records_of
-from .page import Block, Caution, Row
-from .paper import title_of
-from .scores import NO_FIGURE
+from ..derived import NOT_DERIVED
+from ..formats.page import Block, Caution, Cell, Heading, Table
+from ..trials import Trials
+from .cells import NO_FIGURE
 
-_SAMPLE_MARK = "a model-labelled sample"  # in the source of each bundled corpus
 _MOST_LISTED = 6
 _NAMED = {"recipe", "epochs"}
+_UNDERIVED = (
+    "Not derived: this needs the gold labels. Run mpsim report where the task is prepared with the pairs that these "
+    "trials scored."
+)
 
 
-def is_sample(runs: Sequence[Run]) -> bool:
-    return any(_SAMPLE_MARK in record.provenance.sources.get("corpus", "") for record in records_of(runs))
+def section(title: str, table: Table, used: Trials) -> list[Block]:
+    """A table under its heading, with what a reader must know of the trials that it was made from."""
+    return [Heading(title), *sample_caution(used), with_sources(table, used)]
 
 
-def sample_caution(runs: Sequence[Run]) -> list[Block]:
+def with_sources(table: Table, used: Trials) -> Table:
+    underived = any(isinstance(cell, Cell) and cell.text == NOT_DERIVED for row in table.rows for cell in row)
+    return replace(table, notes=[*table.notes, *[_UNDERIVED] * underived], sources=provenance_notes(used))
+
+
+def sample_caution(trials: Trials) -> list[Block]:
     text = "Sample only: our figures come from the small bundled sample, and are not comparable with published ones."
-    return [Caution(text)] if is_sample(runs) else []
+    return [Caution(text)] if trials.is_sample else []
 
 
-def quoted_note(citation: str) -> str:
-    return f"Quoted: copied from {citation}, and not run here."
-
-
-def seeds_note(runs: Sequence[Run]) -> list[str]:
-    seeds, tasks = defaultdict(set), defaultdict(list)
-    for run in runs:
-        seeds[run.entry.task].add(run.entry.seed)
-    for task, planned in seeds.items():
-        tasks[len(planned)].append(title_of(task))
-    if max(tasks, default=1) == 1:
-        return ["Ours: 1 seed, so small differences are noise."] if tasks else []
+def origin_note(lead: str, trials: Trials, citation: str | None = None) -> str:
+    """After `lead`, where any quoted figures come from, and how many seeds ours have."""
+    tasks = defaultdict(list)
+    for title, on_task in trials.by("task_title").items():
+        tasks[on_task.seed_count].append(title)
     counts = (counted(count, "seed") + (f" ({', '.join(on)})" if len(tasks) > 1 else "") for count, on in tasks.items())
-    return [f"Ours: mean ± standard deviation over {' or '.join(counts)}."]
+    ours = f"Ours: mean ± standard deviation over {' or '.join(counts)}."
+    if max(tasks, default=1) == 1:
+        ours = "Ours: 1 seed, so small differences are noise." if tasks else ""
+    return " ".join(filter(None, [lead, citation and f"Quoted: copied from {citation}, and not run here.", ours]))
 
 
-def underived_note(rows: Iterable[Row]) -> list[str]:
-    text = (
-        f"{NOT_DERIVED.capitalize()}: this needs the gold labels. Run mpsim report where the task is prepared with "
-        "the pairs that these trials scored."
-    )
-    return [text] if any(str(cell) == NOT_DERIVED for row in rows for cell in row.cells) else []
-
-
-def inputs_of(runs: Sequence[Run]) -> str:
-    """The names of the vectors that the runs read."""
-    names = dict.fromkeys(name for record in records_of(runs) for name in record.provenance.sources)
+def inputs_of(trials: Trials) -> str:
+    """The names of the vectors that the trials read."""
+    names = dict.fromkeys(name for record in trials.records for name in record.provenance.sources)
     return ", ".join(name for name in names if name != "corpus") or NO_FIGURE
 
 
-def provenance_notes(runs: Sequence[Run]) -> list[str]:
+def provenance_notes(trials: Trials) -> list[str]:
     """A line for each corpus, one for the vectors, one for the recipe and the commit, and one for collapsed runs."""
-    if not (records := records_of(runs)):
+    if not (records := trials.records):
         return []
     corpora = [record.provenance.sources.get("corpus", "unknown") for record in records]
     vectors: dict[str, dict[str, None]] = defaultdict(dict)
@@ -75,7 +70,7 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
     return [
         *(f"Corpus: {corpus.rstrip('.')}." for corpus in dict.fromkeys(corpora)),
         *([f"Vectors: {'; '.join(described)}."] if described else []),
-        f"Recipe: {_recipes(records)}. Commit: {_listed(commits, ', ')}.",
+        f"Recipe: {_recipes(trials)}. Commit: {_listed(commits, ', ')}.",
         *([f"Collapsed, with the same score for every test pair: {_listed(flat, ', ')}."] if flat else []),
     ]
 
@@ -84,13 +79,14 @@ def _is_constant(scores: Sequence[float]) -> bool:
     return len(scores) > 1 and min(scores) == max(scores)
 
 
-def _recipes(records: Sequence[Record]) -> str:
+def _recipes(trials: Trials) -> str:
     """Where they differ, by system if there are several, or else by task."""
-    several_systems = len({record.trial.system for record in records}) > 1
+    several_systems = len({record.trial.system for record in trials.records}) > 1
     sections, places = defaultdict(list), defaultdict(list)
-    for trial in (record.trial for record in records if "train" in record.trial.settings):
-        train = trial.settings["train"]
-        sections[train["recipe"], trial.system if several_systems else title_of(trial.task)].append(train)
+    for row in trials:
+        train = row.record and row.record.trial.settings.get("train")
+        if isinstance(train, dict) and train.keys() >= _NAMED:  # a user's system may have none, or one of its own
+            sections[train["recipe"], row.system if several_systems else row.task_title].append(train)
     for (name, place), trains in sections.items():
         counts = {train["epochs"] for train in trains}
         span = f"{min(counts)} to " if len(counts) > 1 else ""

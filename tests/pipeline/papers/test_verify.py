@@ -3,16 +3,16 @@ import shutil
 
 import numpy as np
 import pytest
-from made_up import record, studies_of
+from made_up import record, results_of
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
-from mpsim.pipeline.report import verify as module
+from mpsim.pipeline.papers import verify as module
+from mpsim.pipeline.papers.published import Summary
+from mpsim.pipeline.papers.verify import Check, publish_scores, verify
 from mpsim.pipeline.report.exports import export_files
 from mpsim.pipeline.report.folder import publish
-from mpsim.pipeline.report.published import Summary
-from mpsim.pipeline.report.results import result_files
-from mpsim.pipeline.report.verify import Check, publish_scores, verify
+from mpsim.pipeline.report.formats.data_files import data_files
 from mpsim.pipeline.workspace.paths import Workspace
 
 
@@ -28,8 +28,8 @@ THEIRS = {
 
 
 def reported(root, ran_here=(), **studies):
-    workspace, joined = Workspace(root), studies_of(**studies)
-    publish(workspace.reports, dict([*export_files(joined), *result_files(joined)]))
+    workspace, joined = Workspace(root), results_of(**studies)
+    publish(workspace.reports, dict([*export_files(joined), *data_files(joined)]))
     workspace.params.write_text("")
     workspace.manifests.mkdir(exist_ok=True)
     for name in ran_here:

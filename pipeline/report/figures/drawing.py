@@ -16,10 +16,9 @@ from matplotlib.ticker import MaxNLocator
 
 from mpsim.pipeline.core.text import one_line
 
-from .exports import Run
-from .facts import is_sample
-from .page import Picture
-from .scores import size_text
+from ..formats.page import Picture
+from ..tables.cells import size_text
+from ..trials import Trials
 
 BLUE, ORANGE, GREEN = "#2b6cb0", "#d9640f", "#2f855a"
 GREY, SLATE, INK = "#a0aec0", "#66748a", "#1a202c"
@@ -56,15 +55,15 @@ _GEOMETRY = ("d", "x", "y", "width", "height", "transform")
 
 @dataclass(frozen=True)
 class Curve:
-    """`look` has matplotlib's keywords for the line, its `label` among them."""
+    """A learning curve. `look` has matplotlib's keywords for the line, its `label` among them."""
 
     points: Sequence[dict[str, float]]
     look: dict[str, Any]
 
 
-def picture(name: str, title: str, runs: Sequence[Run], draw: Draw, narrow: Draw | None = None) -> Picture:
-    """A figure travels alone, so its title says if `runs` were made on the sample."""
-    title = shortened(title, 52 - 12 * is_sample(runs)) + (" (sample only)" if is_sample(runs) else "")
+def picture(name: str, title: str, trials: Trials, draw: Draw, narrow: Draw | None = None) -> Picture:
+    """A figure travels alone, so its title says if the `trials` were made on the sample."""
+    title = shortened(title, 52 - 12 * trials.is_sample) + (" (sample only)" if trials.is_sample else "")
     return Picture(name, title, cache(lambda: _svg(title, draw)), (lambda: _svg(title, narrow)) if narrow else None)
 
 

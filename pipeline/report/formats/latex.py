@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mpsim.pipeline.core.text import one_line
 
-from .page import Exhibit, Row, Table
+from .page import Cell, Exhibit, Table
 
 _PACKAGES = "array,booktabs,graphicx"
 _WIDEST_LABEL = 55  # characters; a longer one wraps
@@ -61,7 +61,8 @@ def as_latex(exhibit: Exhibit, label: str) -> str:
     table = exhibit.table
     parts = list(_parts(table))
     lines = [rf"% Needs \usepackage{{{_PACKAGES}}}"]
-    for number, rows in enumerate(parts, 1):
+    for number, part in enumerate(parts, 1):
+        rows = (_row(table.rows[at], strong=at == table.strong) for at in part)
         caption = latex_text(exhibit.title + (f" ({number} of {len(parts)})" if len(parts) > 1 else ""))
         notes = [rf"\textbf{{{latex_text(caution)}}}" for caution in exhibit.cautions]
         notes += map(latex_text, [*table.notes, *table.sources] if number == len(parts) else [])
@@ -71,7 +72,7 @@ def as_latex(exhibit: Exhibit, label: str) -> str:
             r"\centering\small",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{_columns(table)}}}",
-            *(r"\toprule", _row(Row(table.header)), r"\midrule", *map(_row, rows), r"\bottomrule"),
+            *(r"\toprule", _row(table.header), r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}}",
             r"\par\medskip\footnotesize\raggedright",
             *notes,
@@ -115,7 +116,7 @@ def _length(cell: object) -> int:
 
 
 def _columns(table: Table) -> str:
-    cells = zip(table.header, *(row.cells for row in table.rows), strict=True)
+    cells = zip(table.header, *table.rows, strict=True)
     wrapped = rf">{{\raggedright\arraybackslash}}p{{{_WIDEST_LABEL * 0.45:.0f}em}}"
     return "".join(
         wrapped if max(map(_length, column)) > _WIDEST_LABEL else "l" if at < table.labels else "r"
@@ -123,19 +124,20 @@ def _columns(table: Table) -> str:
     )
 
 
-def _row(row: Row) -> str:
-    cells = (latex_text(str(cell)) for cell in row.cells)
-    return " & ".join(rf"\textbf{{{cell}}}" if row.strong and cell else cell for cell in cells) + r" \\"
+def _row(row: Sequence[str | Cell], *, strong: bool = False) -> str:
+    cells = (latex_text(str(cell)) for cell in row)
+    return " & ".join(rf"\textbf{{{cell}}}" if strong and cell else cell for cell in cells) + r" \\"
 
 
-def _parts(table: Table) -> Iterator[list[Row]]:
-    part: list[Row] = []
+def _parts(table: Table) -> Iterator[list[int]]:
+    """The numbers of the rows on each page."""
+    part: list[int] = []
     lines = 0
-    for row in table.rows:
-        height = 1 + max(map(_length, row.cells)) // _WIDEST_LABEL
+    for at, row in enumerate(table.rows):
+        height = 1 + max(map(_length, row)) // _WIDEST_LABEL
         if part and lines + height > _LINES_A_PAGE:
             yield part
             part, lines = [], 0
-        part.append(row)
+        part.append(at)
         lines += height
     yield part

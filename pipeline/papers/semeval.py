@@ -1,0 +1,165 @@
+"""Arroyo-Fernández and Meza (2017) in the report: its Tables 1-4, with our runs of its designs and our variants."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from mpsim.pipeline.report.formats.page import Block, Cell, Table
+from mpsim.pipeline.report.paper import Paper
+from mpsim.pipeline.report.results import StudyResults
+from mpsim.pipeline.report.tables.cells import NO_FIGURE, score_cell
+from mpsim.pipeline.report.tables.notes import inputs_of, origin_note, section
+from mpsim.pipeline.report.trials import Trials
+
+CITATION = "Arroyo-Fernández and Meza (2017)"
+SYSTEMS_STUDY = "systems"  # which runs MP-CNN on these tracks
+
+TASK, PAST_TASK = "sts2017", "sts-past"
+TRACKS = ("1", "2", "3", "4a", "4b", "5", "6")  # the paper's Track 1 to Track 7
+ENGLISH = "test-5"
+
+# The quoted figures stand under the variant that repeats their run.
+# Table 1: Pearson's r on each track, and overall.
+TWINS = {
+    "twin-lstm": ("0.0471", "0.0769", "0.1527", "0.1719", "0.1446", "0.0738", "0.0800", "0.1067"),
+    "twin-attention": ("0.0214", "0.1292", "0.0458", "0.0120", "0.0191", "0.2038", "0.2168", "0.0926"),
+}
+
+# Table 2: "Time steps", Maxout units and dimensions, then Pearson's r and MSE.
+TWIN_SIZES = {
+    "twin-50-100-200": ("50", "100", "200", "-0.2951", "1.2"),
+    "twin-100-40-100": ("100", "40", "100", "-0.2848", "1.8567"),
+    "twin-25-10-50": ("25", "10", "50", "-0.0103", "2.0738"),
+    "twin-10-40-50": ("10", "40", "50", "-0.0123", "2.0252"),
+}
+
+# Table 3: hidden layers, then Pearson's r and "MSE (%)".
+PERCEPTRONS = {
+    "doc2vec-210-45": ("[210, 45]", "0.0777", "64.56%"),
+    "doc2vec-260-66": ("[260, 66]", "0.0349", "64.67%"),
+    "doc2vec-250-75": ("[250, 75]", "0.0140", "64.94%"),
+    "doc2vec-80": ("[80]", "-0.0058", "62.95%"),
+    "doc2vec-270-60": ("[270, 60]", "0.0139", "65.32%"),
+}
+
+# Table 4: each corpus's task and split, and Pearson's r on it.
+ALIGNER_CORPORA = {
+    "Track 5": (TASK, ENGLISH),
+    "OnWN": (PAST_TASK, "test-onwn"),
+    "Plagiarism": (PAST_TASK, "test-plagiarism"),
+    "Headlines": (PAST_TASK, "test-headlines"),
+}
+ALIGNERS = {
+    "aligner-20": {"Track 5": "-0.3716", "Headlines": "-0.1481"},
+    "aligner-50": {"Track 5": "-0.4291"},
+    "aligner-100": {"Track 5": "-0.4557", "Plagiarism": "-0.1851"},
+    "aligner-200": {"Track 5": "-0.4599", "OnWN": "-0.4389"},
+    "aligner-300": {"Track 5": "-0.3597"},
+}
+
+_TWINS = {
+    "twin-lstm": "LSTM",
+    "twin-lstm-glove": "LSTM",
+    "twin-attention": "Attention",
+    "twin-attention-glove": "Attention",
+    "twin-ours": "Our variant",
+    "twin-ours-glove": "Our variant",
+}
+_OUR_PERCEPTRON = "doc2vec-ours"
+_ALIGNERS = dict.fromkeys([*ALIGNERS, "aligner-glove"], "Equation 1") | dict.fromkeys(
+    ["aligner-ours", "aligner-ours-glove"], "Our variant"
+)
+_SHOWN = {TASK: {*_TWINS, *TWIN_SIZES, *PERCEPTRONS, _OUR_PERCEPTRON, *_ALIGNERS}, PAST_TASK: {*_ALIGNERS}}
+_ON_TRACK_5 = ["Quoted r", "Our r", "Quoted MSE", "Our MSE"]
+_DIFFERENCE_AND_PRODUCT = "Our variant compares the two sentence vectors by their difference and product"
+
+
+class SemEval(Paper):
+    name = study = "semeval"
+
+    def tables(self, study: StudyResults) -> list[Block]:
+        if not self._is_filled_by(study):
+            return []
+        return [*_tracks(study), *_twin_sizes(study), *_perceptrons(study), *_aligners(study)]
+
+    def shown(self, study: StudyResults, task: str) -> Collection[str]:
+        """None if the study has a variant of its own on the task, since that needs the others to stand against."""
+        variants = set(study.variants(task))
+        return variants if self._is_filled_by(study) and variants <= _SHOWN.get(task, set()) else ()
+
+    def _is_filled_by(self, study: StudyResults) -> bool:
+        return study.name == study.results.study_of(self) and TASK in study.tasks
+
+
+def _tracks(study: StudyResults) -> list[Block]:
+    def ours(model: str, trials: Trials) -> list[str | Cell]:
+        splits = [*(f"test-{track}" for track in TRACKS), "test"]
+        return [model, "ours", inputs_of(trials), *(score_cell(trials, split, "pearson") for split in splits)]
+
+    rows: list[list[str | Cell]] = []
+    for variant, model in _TWINS.items():
+        if variant in TWINS:
+            rows.append([model, "quoted", "fastText", *TWINS[variant]])
+        rows.append(ours(model, study.select(TASK, variant)))
+    mpcnn = study.results.trials.where(study=SYSTEMS_STUDY, task=TASK, variant="full")
+    rows.append(ours("MP-CNN", mpcnn))
+    notes = [
+        "Pearson's r on each test track of 2017, through English translations but for track 5. The paper's Track 1 to "
+        f"Track 7 are taken to be these, in order. {_DIFFERENCE_AND_PRODUCT}, pools over time, and has skip "
+        "connections from the word vectors.",
+        "The paper chose its epochs on test data, and trained fastText on Wikipedia. Our runs read the test pairs only "
+        "to score them.",
+    ]
+    table = Table(["Model", "Source", "Vectors", *TRACKS, "Mean"], rows, notes, labels=3)
+    return _section(
+        1, "twin networks on the seven tracks", table, study.trials.where(task=TASK, variant=[*_TWINS]) + mpcnn
+    )
+
+
+def _twin_sizes(study: StudyResults) -> list[Block]:
+    rows = [_on_track_5(sizes, study.select(TASK, name), r, mse) for name, (*sizes, r, mse) in TWIN_SIZES.items()]
+    notes = [
+        "Pearson's r and MSE on the test pairs of track 5, for the attention network. Here it learns from 1,050 pairs, "
+        'with 450 held out. The paper calls the hidden size "Time steps", and judges its negative correlations '
+        "by their absolute value."
+    ]
+    table = Table(["Hidden size", "Maxout units", "Dimensions", *_ON_TRACK_5], rows, notes, labels=3)
+    return _section(2, "sizes of the twin network", table, study.trials.where(task=TASK, variant=[*TWIN_SIZES]))
+
+
+def _perceptrons(study: StudyResults) -> list[Block]:
+    quoted = PERCEPTRONS | {_OUR_PERCEPTRON: ("Our variant", NO_FIGURE, NO_FIGURE)}
+    rows = [_on_track_5([layers], study.select(TASK, name), r, mse) for name, (layers, r, mse) in quoted.items()]
+    notes = [
+        "Pearson's r and MSE on the test pairs of track 5. The paper gives MSE as a percentage and does not say of "
+        f"what, so the two MSE columns are not comparable. {_DIFFERENCE_AND_PRODUCT}, has dropout, and predicts "
+        "the expected score."
+    ]
+    table = Table(["Hidden layers", *_ON_TRACK_5], rows, notes)
+    return _section(3, "doc2vec and a perceptron", table, study.trials.where(task=TASK, variant=[*quoted]))
+
+
+def _aligners(study: StudyResults) -> list[Block]:
+    rows, used = [], study.trials.where(task=[TASK, PAST_TASK], variant=[*_ALIGNERS])
+    for variant, model in _ALIGNERS.items():
+        cells: list[str | Cell] = [model, inputs_of(used.where(variant=variant))]
+        for corpus, (task, split) in ALIGNER_CORPORA.items():
+            quoted = ALIGNERS.get(variant, {}).get(corpus, NO_FIGURE)
+            cells += [quoted, score_cell(study.select(task, variant), split, "pearson")]
+        rows.append(cells)
+    notes = [
+        "Pearson's r on test pairs. The paper's \"Eval. 2017\" is presumably track 5; OnWN and Headlines are those of "
+        "2013, and Plagiarism of 2016. Our variant aligns each content word with its best match.",
+        "The quoted figures are negative because the authors' code reports cosine distance. Ours are for similarity, "
+        "so change the quoted sign to compare. The paper trained fastText on Wikipedia.",
+    ]
+    header = ["Model", "Vectors", *(f"{corpus} {by}" for corpus in ALIGNER_CORPORA for by in ("quoted", "ours"))]
+    return _section(4, "the cross word aligner", Table(header, rows, notes, labels=2), used)
+
+
+def _on_track_5(labels: list[str], trials: Trials, quoted_r: str, quoted_mse: str) -> list[str | Cell]:
+    return [*labels, quoted_r, score_cell(trials, ENGLISH, "pearson"), quoted_mse, score_cell(trials, ENGLISH, "mse")]
+
+
+def _section(number: int, title: str, table: Table, used: Trials) -> list[Block]:
+    table = replace(table, notes=[*table.notes, origin_note("", used, CITATION)], name=f"semeval-table-{number}")
+    return section(f"SemEval-2017, Table {number}: {title}", table, used)

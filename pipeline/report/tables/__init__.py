@@ -1,0 +1,1 @@
+"""The tables that any study gets, and the cells and notes from which the papers build theirs."""

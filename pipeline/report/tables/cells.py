@@ -1,0 +1,71 @@
+"""How metrics are named and their scores written."""
+
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+from ..changes import TOO_FEW_SEEDS, Change
+from ..derived import NOT_DERIVED, Derived
+from ..formats.page import Cell
+from ..trials import Trials
+
+NO_FIGURE = "–"
+MAJORITY = "majority_accuracy"
+_TITLES = {
+    "accuracy": "Accuracy",
+    "f1": "F1",
+    "pearson": "Pearson's r",
+    "spearman": "Spearman's ρ",
+    "mse": "MSE",
+    "roc_auc": "ROC-AUC",
+    "pr_auc": "PR-AUC",
+}
+_PERCENTAGES = frozenset({"accuracy", "f1", MAJORITY})
+
+
+def metric_title(metric: str) -> str:
+    return _TITLES.get(metric, metric)
+
+
+def change_title(metric: str) -> str:
+    return metric_title(metric) + (", in points" if metric in _PERCENTAGES else "")
+
+
+def metrics_of(trials: Trials) -> list[str]:
+    """The metrics that judge these trials, in the order of the tables."""
+    found = trials.metrics(trials.split) - {MAJORITY}
+    return [metric for metric in _TITLES if metric in found] + sorted(found - _TITLES.keys())
+
+
+def score_text(metric: str, value: float) -> str:
+    return f"{value:.2%}" if metric in _PERCENTAGES else f"{value:.4f}"
+
+
+def size_text(metric: str, value: float, sign: str = "") -> str:
+    """A difference or a spread, which for a percentage is in points."""
+    return f"{100 * value:{sign}.2f}" if metric in _PERCENTAGES else f"{value:{sign}.4f}"
+
+
+def score_cell(trials: Trials, split: str, metric: str) -> Cell:
+    if not (scores := trials.scores(split, metric)):
+        return Cell(trials.absence)
+    return Cell(score_text(metric, fmean(scores)) + _over_seeds(metric, scores, trials), trials.finished.ids)
+
+
+def change_cell(change: Change) -> Cell:
+    if not change.by_seed:
+        return Cell(change.verdict)
+    mean = size_text(change.metric, fmean(change.by_seed), sign="+z")
+    return Cell(mean + _over_seeds(change.metric, change.by_seed, change.trials), change.compared)
+
+
+def ensemble_cell(derived: Derived, trials: Trials, metric: str) -> Cell:
+    if len(trials.finished) < 2:
+        return Cell(TOO_FEW_SEEDS if trials.finished else trials.absence)
+    if not (ensemble := derived.ensemble(trials)):
+        return Cell(NOT_DERIVED)
+    return Cell(score_text(metric, ensemble.metrics[metric]), trials.finished.ids)
+
+
+def _over_seeds(metric: str, values: Sequence[float], planned: Trials) -> str:
+    spread = f" ± {size_text(metric, stdev(values))}" if len(values) > 1 else ""
+    return spread + (f" ({len(values)} of {planned.seed_count} seeds)" if len(values) < planned.seed_count else "")

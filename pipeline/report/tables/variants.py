@@ -1,0 +1,116 @@
+"""The tables of a study of named variants: the baseline's results, and each variant's change from it."""
+
+from collections.abc import Sequence
+
+from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.stats.inference import CONFIDENCE, FEWEST_SEEDS
+
+from ..changes import Change, changes_of
+from ..formats.page import Block, Cell, Table
+from ..results import StudyResults
+from ..trials import Trials
+from .cells import (
+    MAJORITY,
+    NO_FIGURE,
+    change_cell,
+    change_title,
+    ensemble_cell,
+    metric_title,
+    metrics_of,
+    score_cell,
+    score_text,
+    size_text,
+)
+from .notes import origin_note, section
+
+_TOO_FEW_SEEDS = f"Too few seeds for intervals and verdicts: they need {FEWEST_SEEDS}."
+
+
+def variant_tables(study: StudyResults) -> list[Block]:
+    """The tables of each task, but for those that a paper's tables make needless."""
+    blocks = []
+    for task, trials in study.tasks.items():
+        unshown, changes = unshown_variants(study, task), changes_of(study, task)
+        if study.variants(task)[0] in unshown:
+            blocks += _baseline_results(study, task)
+        has_verdicts = trials.seed_count >= FEWEST_SEEDS and any(change.ablation for change in changes)
+        if changes and (unshown or has_verdicts):
+            blocks += _changes_table(study, task, changes)
+    return blocks
+
+
+def unshown_variants(study: StudyResults, task: str) -> set[str]:
+    """Those that no paper's table has."""
+    return set(study.variants(task)).difference(*(paper.shown(study, task) for paper in study.results.papers))
+
+
+def results_table(title: str, name: str, trials: Trials, more: Sequence[Sequence[str | Cell]] = ()) -> list[Block]:
+    """One configuration's scores and, for a binary task, what always giving the commoner answer would score."""
+    metrics = metrics_of(trials)
+    rows: list[Sequence[str | Cell]] = [[name, *_scores(trials, trials.split, metrics)], *more]
+    if majority := trials.scores(trials.split, MAJORITY):
+        cells = [score_text(metric, majority[0]) if metric == "accuracy" else NO_FIGURE for metric in metrics]
+        rows.append(["Always the majority class", *cells])
+    notes, file = [origin_note(_split_note(trials), trials)], f"results-{safe_name(trials.values('task')[0])}"
+    return section(title, Table(["Model", *_titles(metrics)], rows, notes, name=file, strong=0), trials)
+
+
+def _baseline_results(study: StudyResults, task: str) -> list[Block]:
+    name, trials = study.variants(task)[0], study.baseline(task)
+    cells = [ensemble_cell(study.results.derived, trials, metric) for metric in metrics_of(trials)]
+    ensemble: list[str | Cell] = [f"{name}, ensemble: the mean of the seeds' predictions", *cells]
+    return results_table(f"Results on {study.title_of(task)}", name, trials, [ensemble] * (len(trials.finished) > 1))
+
+
+def _changes_table(study: StudyResults, task: str, changes: Sequence[Change]) -> list[Block]:
+    """Beside a paper's changes there is room for the headline metric only."""
+    used, baseline = study.tasks[task], study.variants(task)[0]
+    citation = next((one.ablation.citation for one in changes if one.ablation and one.quoted is not None), None)
+    quotes, tested = citation is not None, used.seed_count >= FEWEST_SEEDS
+    metrics = [used.headline] if quotes else metrics_of(used)
+    header = ["Variant", *_titles(metrics), *["Quoted change"] * quotes, "Change"]
+    header += [f"{CONFIDENCE:.0%} interval", "Holm's p", "Verdict"] * tested
+    scores = _scores(study.baseline(task), used.split, metrics)
+    rows: list[list[str | Cell]] = [[baseline, *scores, *[""] * (len(header) - 1 - len(scores))]]
+    for change in changes:
+        label = change.variant + (f" (removed: {change.label})" if change.ablation else "")
+        quoted = NO_FIGURE if change.quoted is None else size_text(change.metric, change.quoted, sign="+")
+        scores = _scores(change.trials, used.split, metrics)
+        rows.append([label, *scores, *[quoted] * quotes, change_cell(change), *_judgement(change) * tested])
+    meaning = f"Change: the difference from {baseline} in {change_title(used.headline)}, seed by seed."
+    notes = [
+        origin_note(f"{_split_note(used)} {meaning}", used, citation),
+        _judgement_note(len(changes), used.split, quotes) if tested else _TOO_FEW_SEEDS,
+    ]
+    title = f"{'Ablations' if all(change.ablation for change in changes) else 'Variants'} on {study.title_of(task)}"
+    return section(title, Table(header, rows, notes, name=f"changes-{safe_name(task)}", strong=0), used)
+
+
+def _judgement(change: Change) -> list[str | Cell]:
+    if change.interval is None or change.p is None:
+        return [NO_FIGURE, NO_FIGURE, Cell(change.verdict)]
+    low, high = (size_text(change.metric, end, sign="+") for end in (change.interval.low, change.interval.high))
+    p = f"{change.p:.3f}" if change.p >= 0.001 else "<0.001"
+    return [Cell(text, change.compared) for text in (f"{low} to {high}", p, str(change.verdict))]
+
+
+def _judgement_note(family: int, split: str, quotes: bool) -> str:
+    return (
+        f"Each interval covers seed noise and the sampling of {split} pairs, for that change alone. The verdict needs "
+        f"p below {1 - CONFIDENCE:.2f} after Holm's correction for this table's {counted(family, 'change')}"
+        + (", and judges the quoted change's direction, not its size." if quotes else ".")
+    )
+
+
+def _split_note(trials: Trials) -> str:
+    tracked = any(part.startswith("test-") for record in trials.records for part in record.result.metrics)
+    return f"On the {trials.split} split{', as the mean of its tracks' if tracked else ''}."
+
+
+def _titles(metrics: list[str]) -> list[str]:
+    return [metric_title(metric) for metric in metrics] or ["Score"]
+
+
+def _scores(trials: Trials, split: str, metrics: list[str]) -> list[Cell]:
+    return [score_cell(trials, split, metric) for metric in metrics] or [Cell(trials.absence)]

@@ -1,0 +1,89 @@
+"""A study that sets users' own systems beside a built-in one."""
+
+import csv
+import html
+import io
+from statistics import fmean
+
+import pytest
+from made_up import entry, manifest, results_of, scored, task
+
+from mpsim.pipeline.core.text import markdown_text
+from mpsim.pipeline.report.changes import changes_frame
+from mpsim.pipeline.report.formats.latex import latex_text
+from mpsim.pipeline.report.render import render
+
+SICK = task("sick")
+ODD = "=my_<b>|idea*"
+# By variant: its system, its settings, and the error of its predictions.
+OWN = {
+    ODD: ("my idea.py", {"overlap": {"n": 2}}, 0.9),
+    "ablation-3": ("../x/$b_1.py", {"train": {"steps": 5}, "seed": 9}, 0.2),
+    "not derived": ("bare.py", {}, 0.5),
+}
+
+
+def own(variant, seed):
+    system, settings, error = OWN[variant]
+    one = scored(SICK, variant, seed, error=error, system=system)
+    trial, result = one.trial.model_copy(update={"settings": settings}), one.result.model_copy(update={"curve": []})
+    return one.model_copy(update={"trial": trial, "result": result})
+
+
+def runs(baseline, seeds=(1, 2, 3)):
+    built_in = [(baseline, scored(SICK, baseline, seed)) for seed in seeds]
+    return built_in + [(variant, own(variant, seed)) for variant in OWN for seed in seeds]
+
+
+def frame_of(listed, tasks, **more):
+    study = manifest("ideas", [entry(one, variant) for variant, one in listed], **more)
+    return changes_frame(study, {one.trial.id: one for _, one in listed}, tasks)
+
+
+@pytest.mark.parametrize("baseline", ["full", "mpcnn"])
+def test_they_get_results_and_verdicts_and_their_names_stay_text(baseline):
+    files = render(results_of([SICK], ideas=runs(baseline))).files
+    page, tex = files["studies/ideas/README.md"], files["studies/ideas/tables/changes-sick.tex"]
+    rows = list(csv.DictReader(io.StringIO(files["studies/ideas/tables/changes-sick.csv"])))
+    assert [(row["Variant"], row["Verdict"]) for row in rows] == [
+        (baseline, ""),
+        (f"'{ODD}", "worse"),
+        ("ablation-3", "better"),
+        ("not derived", "not distinguishable"),
+    ]
+    assert all(
+        words in page for words in ("## Results on SICK", "Recipe: fast, 3 epochs for mpcnn.", markdown_text(ODD))
+    )
+    assert not any(words in page for words in ("Table 2", "Quoted", "Not derived"))
+    assert latex_text(ODD) in tex
+    assert html.escape(ODD) in files["studies/ideas/figures/changes.svg"]
+    assert f"my idea.py,sick,'{ODD},1,test,pearson" in files["results.csv"]
+
+
+def test_a_study_of_own_systems_alone_needs_no_recipe():
+    files = render(results_of([SICK], ideas=runs("full")[3:])).files
+    assert "Recipe: none." in files["studies/ideas/README.md"]
+    assert f"<td>{html.escape(ODD)}</td>" in files["index.html"]
+
+
+def test_the_changes_come_as_a_frame():
+    listed = runs("mpcnn")
+    frame = frame_of(listed, {"sick": SICK})
+    assert list(frame) == ["task", "variant", "metric", "mean", "change", "interval", "p", "verdict"]
+    assert dict(zip(frame.variant, frame.verdict, strict=True)) == dict(
+        zip(OWN, ["worse", "better", "not distinguishable"], strict=True)
+    )
+    before, after = (fmean(one.result.metrics["test"]["pearson"] for _, one in listed[at : at + 3]) for at in (0, 3))
+    first = frame.iloc[0]
+    assert (first["mean"], first.change, fmean(first.interval)) == pytest.approx(
+        (after, after - before, after - before)
+    )
+    assert (first.task, first.metric, first.p < 0.05, first.interval[1] < 0) == ("sick", "pearson", True, True)
+    assert frame_of(listed, {"sick": SICK}, baseline=ODD).verdict.tolist() == ["better"] * 3
+
+
+def test_the_frame_says_why_a_change_has_no_interval_and_is_empty_for_a_search():
+    frame = frame_of(runs("mpcnn", seeds=[1]), {"sick": SICK})
+    assert (set(frame.verdict), frame.p.isna().all(), frame.change.notna().all()) == ({"too few seeds"}, True, True)
+    assert set(frame_of(runs("mpcnn"), {}).verdict) == {"not derived"}
+    assert frame_of(runs("mpcnn"), {}, kind="search").shape == (0, 8)
