@@ -21,7 +21,7 @@ _HEADLINE_TASKS = ("sick", "msrvid", "msrp")
 
 
 class MPCNN(Paper):
-    """Any study of this model on the paper's tasks gets the paper's tables."""
+    """The MP-CNN paper. Any study of its model on its tasks gets its tables."""
 
     name = system = _SYSTEM
     study = "tables"

@@ -24,7 +24,7 @@ class QuotedAblation:
     changes: dict[str, str]
 
     def change_on(self, task: str) -> float | None:
-        """As a number. The paper gives accuracy in points, and this is a fraction."""
+        """The change as a number. The paper gives accuracy in points, and this is a fraction."""
         if task not in self.changes:
             return None
         return float(self.changes[task]) / (100 if RESULTS[task].metrics[0] == "accuracy" else 1)

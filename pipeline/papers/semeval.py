@@ -74,6 +74,8 @@ _DIFFERENCE_AND_PRODUCT = "Our variant compares the two sentence vectors by thei
 
 
 class SemEval(Paper):
+    """The SemEval-2017 paper. Only its own study gets its tables."""
+
     name = study = "semeval"
 
     def tables(self, study: StudyResults) -> list[Block]:
@@ -82,7 +84,7 @@ class SemEval(Paper):
         return [*_tracks(study), *_twin_sizes(study), *_perceptrons(study), *_aligners(study)]
 
     def shown(self, study: StudyResults, task: str) -> Collection[str]:
-        """None if the study has a variant of its own on the task, since that needs the others to stand against."""
+        """All the study's variants on the task, or none if it has one of its own, which must stand against them."""
         variants = set(study.variants(task))
         return variants if self._is_filled_by(study) and variants <= _SHOWN.get(task, set()) else ()
 

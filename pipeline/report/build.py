@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BuiltReport:
-    """`text` has the main tables, and `page` everything. `problem` names any trials that MLflow lacks, and a remedy."""
+    """A written report: its main tables as `text`, its web `page`, and any `problem` of trials that MLflow lacks."""
 
     text: str
     page: Path

@@ -47,7 +47,7 @@ class Change:
 
 
 def changes_of(study: StudyResults, task: str) -> list[Change]:
-    """Holm's family is all of these. One that cannot be tested still counts, so that a lost run eases no verdict."""
+    """Each variant's change. Holm's correction counts those without a test too, so a lost run eases no verdict."""
     changes = [_uncorrected(study, task, variant) for variant in study.variants(task)[1:]]
     adjusted = inference.holm([1.0 if change.p is None else change.p for change in changes])
     return [_judged(change, p) if change.interval else change for change, p in zip(changes, adjusted, strict=True)]

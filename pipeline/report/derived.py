@@ -22,7 +22,7 @@ _BINS = 20
 
 
 class Derivation(Strict):
-    """`results` is a digest of the trials' metrics: a trial that is run again keeps its id, but not these figures."""
+    """Figures of some trials. `results` digests their metrics, which change if a trial is run again under its id."""
 
     results: str
 
@@ -47,7 +47,7 @@ class Contrast(Derivation):
 
 
 class Derived(Versioned):
-    """The keys list trial ids, by seed. A contrast's has the variant's and then the baseline's."""
+    """The file derived.json. Keys list trial ids, by seed; a contrast's has the variant's and then the baseline's."""
 
     ensembles: dict[str, Ensemble] = {}
     contrasts: dict[str, Contrast] = {}
@@ -60,7 +60,7 @@ class Derived(Versioned):
 
 
 def derive(results: "Results", tasks: Mapping[str, Task]) -> Derived:
-    """All that the studies' tables need. Where `tasks` lacks the pairs that a trial scored, earlier figures stay."""
+    """Compute what the tables need. Where `tasks` lacks the pairs that a trial scored, earlier figures stay."""
     ensembles: dict[str, Ensemble] = {}
     contrasts: dict[str, Contrast] = {}
     for study, name in ((one, name) for one in results.studies_of_variants for name in one.tasks):

@@ -61,7 +61,7 @@ def export_files(results: Results) -> Iterator[tuple[str, str]]:
 
 
 def _manifest_text(manifest: Manifest) -> str:
-    """An entry a line, which keeps the file small and its diffs short."""
+    """A manifest with an entry a line, which keeps the file small and its diffs short."""
     head = manifest.model_dump_json(indent=2, exclude={"entries"}).removesuffix("\n}")
     entries = ",\n".join(f"    {entry.model_dump_json()}" for entry in manifest.entries)
     return f'{head},\n  "entries": [\n{entries}\n  ]\n}}\n'

@@ -41,7 +41,7 @@ class StudyPage:
 
     @property
     def as_section(self) -> list[Block]:
-        """For a page at the top of reports/."""
+        """The same, as a section of a page at the top of reports/."""
         return [*self._opening(2), *map(self._nested, self.blocks)]
 
     @property
@@ -80,7 +80,7 @@ class Outline:
 
 
 def lay_out(results: Results) -> Outline:
-    """The papers' studies share the front page, and every other has a page of its own."""
+    """Put the papers' studies on the front page, and every other on a page of its own."""
     papers = results.papers
     findings = [block for paper in papers for block in paper.findings(results)]
     opening, body, terminal = [*findings], list[Block](), list[Block]()

@@ -16,7 +16,7 @@ class Ablation(NamedTuple):
 
 
 class Paper:
-    """A paper overrides what it has; the rest adds nothing. docs/reports.md has an example."""
+    """What one paper adds to the report: nothing, but for what it overrides. docs/reports.md has an example."""
 
     name: str  # by which a study's `paper` key names it
     study: str | None = None  # fills its tables on the front page, unless another study claims them
@@ -38,7 +38,7 @@ class Paper:
         return ()
 
     def ablations(self, study: StudyResults, task: str) -> Mapping[str, Ablation]:
-        """By variant. Their verdicts say whether the quoted change is confirmed."""
+        """Its ablations, by variant. Their verdicts say whether the quoted change is confirmed."""
         return {}
 
     def overview(self, results: Results) -> list[Block]:

@@ -54,7 +54,7 @@ class Ranking:
 
     @property
     def listed_changes(self) -> list[dict[str, Any]]:
-        """Empty unless the study is a grid that lists its points."""
+        """The settings that each point changes, if the study is a grid that lists its points."""
         listed = self.manifest.space.get(CHANGE)
         return listed if isinstance(listed, list) else []
 

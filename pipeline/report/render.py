@@ -1,7 +1,9 @@
 """Every file of reports/, as a pure function of the exports."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 
@@ -31,21 +33,12 @@ _CONTENTS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Files(Mapping[str, str]):
+class Files(UserDict[str, Any]):
     """The text of each path in reports/. A figure, or a page that holds figures, is drawn only when it is read."""
 
-    contents: Mapping[str, Content]
-
     def __getitem__(self, path: str) -> str:
-        content = self.contents[path]
+        content: Content = self.data[path]
         return content() if callable(content) else content
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.contents)
-
-    def __len__(self) -> int:
-        return len(self.contents)
 
 
 @dataclass(frozen=True)
@@ -58,14 +51,14 @@ class Report:
 
 def render(results: Results) -> Report:
     outline = lay_out(results)
-    files: dict[str, Content] = dict([*export_files(results), *data_files(results)])
+    files = Files([*export_files(results), *data_files(results)])
     front = [Heading(_TITLE, 1), *outline.opening, *outline.body]
     folders = [("", _TITLE, [*front, *outline.closing])]
     for page in outline.pages:
         folders.append((page.folder, page.title, page.blocks))
         files[f"{page.folder}README.md"] = as_markdown(page.on_its_own)
         files |= {page.folder + name: text for name, text in page.attachments.items()}
-    files |= dict(_tables_and_figures(folders))
+    files.update(_tables_and_figures(folders))
 
     links = [Link(path, text) for path, text in _CONTENTS.items() if any(file.startswith(path) for file in files)]
     closing = [*outline.closing, Heading("Files"), Paragraph(_PREFACE), *links]
@@ -74,7 +67,7 @@ def render(results: Results) -> Report:
     files["README.md"] = as_markdown([*front, *briefs, *closing, browse])
     sections = [block for page in outline.pages for block in page.as_section]
     files["index.html"] = lambda: as_html(_TITLE, outline.opening, [*outline.body, *sections, *closing])
-    return Report(Files(files), as_terminal_text(outline.terminal))
+    return Report(files, as_terminal_text(outline.terminal))
 
 
 def _tables_and_figures(folders: Sequence[tuple[str, str, list[Block]]]) -> Iterator[tuple[str, Content]]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """`records` are by trial id. The first of the `papers` leads the report."""
+    """The studies of one report, with their `records` by trial id. The first of the `papers` leads the report."""
 
     manifests: Sequence[Manifest]
     records: Mapping[str, Record]
@@ -26,7 +26,7 @@ class Results:
 
     @cached_property
     def studies(self) -> dict[str, "StudyResults"]:
-        """By name, but with the main one first."""
+        """Each study by its name: the main one first, then in alphabetical order."""
         ordered = sorted(self.manifests, key=lambda manifest: (manifest.study != self.main_study, manifest.study))
         return {one.study: StudyResults(one, Trials.of(one, self.records, self.task_titles), self) for one in ordered}
 
@@ -74,7 +74,7 @@ class StudyResults:
         return self.trials.where(task=task, variant=variant)
 
     def variants(self, task: str) -> list[str]:
-        """The first is the baseline: the study's, or where that has not run on the task, the first that has."""
+        """A task's variants. The first is its baseline: the study's, or else the first that the study names."""
         names = self.tasks[task].values("variant") if task in self.tasks else []
         return sorted(names, key=lambda name: name != self.manifest.baseline)
 

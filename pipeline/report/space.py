@@ -39,7 +39,7 @@ class Axis:
         return [f"{low}–{high - 1}" if high - low > 1 else str(low) for low, high in pairwise(starts)]
 
     def level(self, point: Mapping[str, Any]) -> int | None:
-        """None if the point lies outside this axis."""
+        """The number of the point's level, or None if it lies outside this axis."""
         value = point.get(self.name)
         if isinstance(levels := self._levels, list):
             return levels.index(value) if self.name in point and value in levels else None

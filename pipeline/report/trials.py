@@ -65,7 +65,7 @@ class Trials:
         return {value: Trials(rows) for value, rows in self.frame.groupby(column, sort=False)}
 
     def values(self, column: str) -> list[Any]:
-        """Each value once, in the order in which they first occur."""
+        """Each of a column's values once, in the order in which they first occur."""
         return list(dict.fromkeys(self.frame[column].dropna().tolist()))
 
     @property
@@ -75,7 +75,7 @@ class Trials:
 
     @cached_property
     def finished(self) -> "Trials":
-        """Those that have scores, by seed. A trial that was cut short stands in for nothing."""
+        """The trials that have scores, by seed. A trial that was cut short stands in for nothing."""
         scored = [bool(one and one.result.outcome == "finished" and one.result.metrics) for one in self.frame.record]
         return Trials(self.frame.loc[scored].sort_values("seed", kind="stable"))
 
@@ -102,19 +102,19 @@ class Trials:
 
     @property
     def split(self) -> str:
-        """`test`, unless they were scored on held-out pairs alone."""
+        """The split to show: `test`, unless they were scored on held-out pairs alone."""
         return "dev" if self.metrics("dev") and not self.metrics("test") else "test"
 
     @property
     def absence(self) -> str:
-        """Why they give no number."""
+        """Why these trials give no number, such as `diverged` or `missing`."""
         return ", ".join(sorted(set(self.values("outcome")) - {"finished"})).replace("_", " ") or "missing"
 
     def metrics(self, split: str) -> set[str]:
         return {metric for record in self.finished.records for metric in record.result.metrics.get(split, {})}
 
     def scores(self, split: str, metric: str) -> list[float]:
-        """One for each finished trial that has it, by seed."""
+        """The score of each finished trial that has one, by seed."""
         column = self.finished.frame.get(metric_column(split, metric))
         return [] if column is None else list(column.dropna())
 
@@ -125,7 +125,7 @@ class Trials:
 
 
 def used_the_sample(record: Record) -> bool:
-    """A corpus is recorded by its title, which any remarks follow."""
+    """Whether a trial ran on the bundled sample. Its corpus is recorded as a title, which remarks may follow."""
     return record.provenance.sources.get("corpus", "").startswith(_SAMPLE_TITLES)
 
 

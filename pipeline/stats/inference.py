@@ -54,7 +54,7 @@ class Sampling:
 
 
 def sampling_of(tracks: Sequence[NDArray[np.float64]]) -> Sampling:
-    """From [seeds, pairs] differences in influence for each track, where the score is the mean of the tracks'."""
+    """A change's sampling variance, from each track's [seeds, pairs] differences in influence. Tracks weigh alike."""
     shared = total = 0.0
     for differences in tracks:
         seeds, pairs = differences.shape
@@ -74,7 +74,7 @@ def interval(changes: Sequence[float], sampling: Sampling) -> Estimate:
 
 
 def p_value(changes: Sequence[float], sampling: Sampling) -> float:
-    """Two-sided: the level at which the interval just reaches zero."""
+    """The two-sided p-value: the level at which the interval just reaches zero."""
     size, spread = abs(fmean(changes)), variance(changes)
 
     def slack(log_level: float) -> float:
@@ -119,7 +119,7 @@ def pooled_limit(sides: Sequence[tuple[int, float]], among: int) -> float | None
 
 
 def _margin(level: float, spread: float, seeds: int, sampling: Sampling) -> float:
-    """Banerjee's: each variance has the t of its own degrees of freedom. Welch's is too narrow with few seeds."""
+    """Banerjee's half-width: each variance has its own degrees of freedom. Welch's is too narrow with few seeds."""
     t_seeds, t_pairs = (float(stdtrit(count - 1, level / 2)) for count in (seeds, sampling.pairs))
     both = t_seeds**2 * spread / seeds + t_pairs**2 * sampling.shared
     return sqrt(max(both, t_pairs**2 * sampling.total))  # seeds can agree by luck

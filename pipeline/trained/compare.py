@@ -24,7 +24,7 @@ _LONGEST_TEXT = 200
 
 
 def compare(models: Sequence[SavedModel], file: Path, options: ReadOptions, disagreements: int) -> str:
-    """The first model is the baseline. A file without labels gets only the disagreements."""
+    """A Markdown page on the models against the first. A file without labels gets only the disagreements."""
     if len({model.target.kind for model in models}) > 1:
         kinds = ", ".join(f"{model.folder} is {model.target.kind}" for model in models)
         raise UserError(f"These models have no metric in common: {kinds}. Compare models of one kind.")

@@ -62,13 +62,13 @@ class Curve:
 
 
 def picture(name: str, title: str, trials: Trials, draw: Draw, narrow: Draw | None = None) -> Picture:
-    """A figure travels alone, so its title says if the `trials` were made on the sample."""
+    """A figure for a page. It may travel alone, so its title says if the `trials` ran on the sample."""
     title = shortened(title, 52 - 12 * trials.is_sample) + (" (sample only)" if trials.is_sample else "")
     return Picture(name, title, cache(lambda: _svg(title, draw)), (lambda: _svg(title, narrow)) if narrow else None)
 
 
 def shortened(label: str, limit: int = 28) -> str:
-    """Cut in the middle, since long names tend to differ at their ends."""
+    """A label cut in the middle, since long names tend to differ at their ends."""
     label = one_line(label)
     return label if len(label) <= limit else f"{label[: limit // 2]}…{label[1 - limit // 2 :]}"
 
@@ -82,7 +82,7 @@ def legend(figure: Figure, columns: int = 5) -> None:
 
 
 def named_rows(panel: Axes, labels: Sequence[str]) -> None:
-    """Row 0 is at the top."""
+    """Label a panel's rows, with row 0 at the top."""
     panel.set_yticks(range(len(labels)), [shortened(label) for label in labels])
     panel.set_ylim(len(labels) - 0.4, -0.6)
     panel.spines["left"].set_visible(False)
@@ -114,7 +114,7 @@ def curve_keys(curves: Sequence[Curve], labels: dict[str, str]) -> Iterator[tupl
 
 
 def _svg(title: str, draw: Draw) -> str:
-    """The same text whatever the user's matplotlibrc says."""
+    """The figure as SVG, the same whatever the user's matplotlibrc says."""
     file = io.StringIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -126,7 +126,7 @@ def _svg(title: str, draw: Draw) -> str:
 
 
 def _compact(svg: str) -> str:
-    """A third of matplotlib's size: no empty groups, one list of fonts, and places to a tenth of a point."""
+    """The SVG at a third of its size: no empty groups, one list of fonts, and places to a tenth of a point."""
     root = ElementTree.fromstring(svg)
     for element in root.iter():
         element.tag, element.tail = element.tag.rpartition("}")[2], None

@@ -26,7 +26,7 @@ _CLEAR: dict[str, str] = {
 
 
 def forest_plot(study: StudyResults) -> list[Block]:
-    """Empty if no change has an interval, or a paper's figure to stand beside."""
+    """A study's forest plot, if some change has an interval, or a paper's figure to stand beside."""
     found = {task: [one for one in changes_of(study, task) if one.by_seed] for task in study.tasks}
     panels = [(study.title_of(task), changes) for task, changes in found.items() if changes]
     drawn = [change for changes in found.values() for change in changes]
@@ -47,7 +47,7 @@ def forest_plot(study: StudyResults) -> list[Block]:
 
 
 def _draw(figure: Figure, panels: Sequence[tuple[str, Sequence[Change]]], abreast: int) -> None:
-    """Panels side by side share their rows. A panel on its own has only the rows that it needs."""
+    """Draw a panel for each task. Panels side by side share their rows."""
     panels = sorted(panels, key=lambda panel: -len(panel[1]))
     bands = [panels[start : start + abreast] for start in range(0, len(panels), abreast)]
     rows = [{change.variant: change.label for _, changes in band for change in changes} for band in bands]

@@ -66,7 +66,7 @@ def _galleries(ranking: Ranking) -> Iterator[Gallery]:
 
 
 def _heat_map(figure: Figure, ranking: Ranking, rows: Axis, columns: Axis) -> None:
-    """A study's maps share one scale of colours, from its worst score to its best."""
+    """Draw the best score for each pair of levels. A study's maps share one scale of colours."""
     grid = _best_in_cells(ranking, rows, columns)
     height, width = len(rows.labels), len(columns.labels)
     figure.set_size_inches(min(max(4.2, 1 + 0.65 * width), 20), min(1.1 + 0.5 * height, 20))
@@ -130,7 +130,7 @@ def _score_label(ranking: Ranking) -> str:
 
 
 def _thinned(ranked: Sequence[Candidate]) -> list[tuple[int, Candidate]]:
-    """With their places. A large study keeps its best and an even share of the rest, so that its whole range shows."""
+    """The points to draw, with their places: of a large study, the best and an even share of the rest."""
     step = -(-len(ranked) // _MOST_DRAWN)
     return [(place, one) for place, one in enumerate(ranked, 1) if place <= _RANKS_NAMED or place % step == 0]
 

@@ -50,7 +50,7 @@ def _owners(results: Results, studies: list[str], shipped: Sequence[str | None])
 
 
 def _rows(results: Results, studies: Sequence[StudyResults], owners: Owners) -> Iterator[list[object]]:
-    """A trial has rows once, under the first name that it has. In a study, the baseline's comes first."""
+    """The rows of results.csv. A trial has them once, under its first name; in a study, the baseline's is first."""
     listed = Trials.join(one.trials.where(variant=one.manifest.baseline) + one.trials for one in studies)
     for row in listed.distinct.where(final=True, outcome="finished"):
         study = results.studies[row.study]
@@ -82,7 +82,7 @@ def _answers(record: Record) -> Sequence[float]:
 
 
 def _leading_trials(study: StudyResults, task: str) -> Trials:
-    """Those that stand for a study: its baseline's, or its winner's."""
+    """The trials that stand for a study: its baseline's, or its winner's."""
     if study.manifest.kind == "variants":
         return study.baseline(task)
     ranking = Ranking(study, task)
@@ -90,7 +90,7 @@ def _leading_trials(study: StudyResults, task: str) -> Trials:
 
 
 def _curves(name: str, trials: Trials) -> Iterator[tuple[str, str]]:
-    """A folder for each quantity, since DVC plots all the files of a folder with the same columns."""
+    """The mean curves, in a folder for each quantity, since DVC plots a folder's files with the same columns."""
     curve = mean_curve(trials.records)
     for column, key in {"train_loss": "train_loss", "dev_score": f"dev_{trials.headline}"}.items():
         if rows := [(int(point["epoch"]), round(point[key], 6)) for point in curve if key in point]:

@@ -49,7 +49,7 @@ _ACCENTS = dict(
 
 
 def latex_text(text: str) -> str:
-    """Sets as `text` reads, and runs nothing. A character that pdflatex lacks shows as its code point."""
+    """LaTeX that shows `text` and runs nothing. A character that pdflatex lacks shows as its code point."""
     signed = re.sub(r"(?<![^\s(\[])-(?=\d)", "−", unicodedata.normalize("NFC", one_line(text)))
     words = ([_character(character) for character in word] for word in signed.split())
     joined = " ".join((r"\allowbreak{}" if _width(word) > _LONGEST_WORD else "").join(word) for word in words)

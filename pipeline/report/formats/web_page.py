@@ -13,7 +13,7 @@ from .page import Block, Heading
 
 
 def as_html(title: str, opening: Sequence[Block], body: Sequence[Block]) -> str:
-    """The contents come between `opening` and `body`, or beside both where there is room."""
+    """The page, with its contents between `opening` and `body`, or beside both where there is room."""
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -28,7 +28,7 @@ def as_html(title: str, opening: Sequence[Block], body: Sequence[Block]) -> str:
 
 
 def _anchor(block: Block, place: int) -> str:
-    """Readable in an address, and unique by its place."""
+    """A heading's id: readable in an address, and unique by its place."""
     return "-".join([*re.findall("[a-z0-9]+", block.text.lower()), str(place)]) if isinstance(block, Heading) else ""
 
 

@@ -37,7 +37,7 @@ def sample_caution(trials: Trials) -> list[Block]:
 
 
 def origin_note(lead: str, trials: Trials, citation: str | None = None) -> str:
-    """After `lead`, where any quoted figures come from, and how many seeds ours have."""
+    """A note of `lead`, the source of any quoted figures, and the number of our seeds."""
     tasks = defaultdict(list)
     for title, on_task in trials.by("task_title").items():
         tasks[on_task.seed_count].append(title)
@@ -80,7 +80,7 @@ def _is_constant(scores: Sequence[float]) -> bool:
 
 
 def _recipes(trials: Trials) -> str:
-    """Where they differ, by system if there are several, or else by task."""
+    """The training recipes: where they differ, by system if there are several, or else by task."""
     several_systems = len({record.trial.system for record in trials.records}) > 1
     sections, places = defaultdict(list), defaultdict(list)
     for row in trials:

@@ -41,7 +41,7 @@ def variant_tables(study: StudyResults) -> list[Block]:
 
 
 def unshown_variants(study: StudyResults, task: str) -> set[str]:
-    """Those that no paper's table has."""
+    """The study's variants on a task that no paper's table has."""
     return set(study.variants(task)).difference(*(paper.shown(study, task) for paper in study.results.papers))
 
 
@@ -64,7 +64,7 @@ def _baseline_results(study: StudyResults, task: str) -> list[Block]:
 
 
 def _changes_table(study: StudyResults, task: str, changes: Sequence[Change]) -> list[Block]:
-    """Beside a paper's changes there is room for the headline metric only."""
+    """Each variant against the baseline. Beside a paper's changes there is room for the headline metric only."""
     used, baseline = study.tasks[task], study.variants(task)[0]
     citation = next((one.ablation.citation for one in changes if one.ablation and one.quoted is not None), None)
     quotes, tested = citation is not None, used.seed_count >= FEWEST_SEEDS

@@ -61,6 +61,7 @@ def test_publishing_sums_up_the_main_test_metrics(clone):
     ]
 
 
+@pytest.mark.slow
 def test_a_repeat_is_judged_by_the_spread_and_one_seed_is_not_judged(clone, mpsim):
     tables = runs("full", 0.881, 0.882, 0.883, seconds=9) + runs("ablation-3", 0.859, 0.86, 0.861, seconds=9)
     systems = runs("cosine-glove", 0.6, task="stsb", seconds=9) + runs("mine", 0.5, task="stsb")

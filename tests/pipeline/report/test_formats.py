@@ -21,6 +21,8 @@ from mpsim.pipeline.report.formats.page import Cell, Exhibit, Table
 from mpsim.pipeline.report.formats.spreadsheet import as_csv
 from mpsim.pipeline.report.render import render
 
+pytestmark = pytest.mark.slow  # its fixtures draw every figure of a whole report
+
 ODD = '=<script>[a] *b \\input{x} #$%&_~^|"` -- 名 Šarić'
 
 

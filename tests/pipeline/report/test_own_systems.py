@@ -70,9 +70,8 @@ def test_the_changes_come_as_a_frame():
     listed = runs("mpcnn")
     frame = frame_of(listed, {"sick": SICK})
     assert list(frame) == ["task", "variant", "metric", "mean", "change", "interval", "p", "verdict"]
-    assert dict(zip(frame.variant, frame.verdict, strict=True)) == dict(
-        zip(OWN, ["worse", "better", "not distinguishable"], strict=True)
-    )
+    assert frame.variant.tolist() == list(OWN)
+    assert frame.verdict.tolist() == ["worse", "better", "not distinguishable"]
     before, after = (fmean(one.result.metrics["test"]["pearson"] for _, one in listed[at : at + 3]) for at in (0, 3))
     first = frame.iloc[0]
     assert (first["mean"], first.change, fmean(first.interval)) == pytest.approx(
