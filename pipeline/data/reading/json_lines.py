@@ -8,11 +8,10 @@ from typing import Any
 from mpsim.pipeline.core.decoding import Line
 
 from .log import ReadLog
-from .rows import RawRow, RowStream, peek_lines
+from .rows import RawRow, RowStream, peek_lines, text_cell
 
 _START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*("[^\t]*\]\s*$|\{\s*"|\{?\s*$))')
 _ARRAY = re.compile(r"\s*\[\s*[{[]")
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 # Numbers stay as they were written, so that the sentence 1.50 is not changed to 1.5.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
@@ -56,7 +55,7 @@ def _parse(line: Line, log: ReadLog) -> Any:
 
 def _cell(value: Any) -> str | None:
     if isinstance(value, str):
-        return None if _HALF_A_CHARACTER.search(value) else value.strip()
+        return text_cell(value)
     if isinstance(value, bool):
         return str(value)
     return "" if value is None else None

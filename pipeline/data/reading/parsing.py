@@ -12,7 +12,7 @@ from .columns import Columns, is_sts_benchmark
 from .header import Top, find_top
 from .log import ReadLog, excerpt
 from .options import ReadOptions
-from .rows import RawRow, RowStream, peek_rows
+from .rows import NumberCell, RawRow, RowStream, peek_rows
 
 MAX_SENTENCE = 10_000  # characters, far above any real sentence
 _NO_SENTENCES = ("", "total", "sum", "mean", "average")
@@ -106,7 +106,7 @@ class _Schema:
     def pair(self, row: RawRow) -> RawPair:
         if len(row.cells) < self.fewest or (self.most and len(row.cells) > self.most and row.width > self.most):
             self._refuse_width(row)
-        a, b = self._cell(row, self.a), self._cell(row, self.b)
+        a, b = self._sentence(row, self.a), self._sentence(row, self.b)
         if max(len(a), len(b)) > MAX_SENTENCE:
             check_sentence(max(a, b, key=len), f"{self.log.name}, {self.log.unit} {row.line}")
         if not (a and b):
@@ -114,6 +114,11 @@ class _Schema:
         if self.delimited and ("\n" in a or "\n" in b):
             self.log.tally("pairs with a line break inside quotes", row.line)
         return RawPair(row.line, a, b, "" if self.label is None else self._cell(row, self.label), row.line)
+
+    def _sentence(self, row: RawRow, column: int) -> str:
+        if isinstance(text := self._cell(row, column), NumberCell):
+            self.log.refuse(f"{self.columns.describe(column)} holds {text}, but a sentence must be a string.", row.line)
+        return text
 
     def _cell(self, row: RawRow, column: int) -> str:
         text = row.cells[column] if column < len(row.cells) else ""

@@ -1,6 +1,7 @@
 """What every format is turned into: numbered lines of text, and then numbered rows of text cells."""
 
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -11,7 +12,12 @@ from mpsim.pipeline.core.decoding import MAX_LINE, Line, TextFile
 from .log import ReadLog
 
 _HEAD_LENGTH = 1000  # lines or rows
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 _Item = TypeVar("_Item")
+
+
+class NumberCell(str):
+    """A cell that a program gave as a number or a truth value. It may be a label, but not a sentence."""
 
 
 class RawRow(NamedTuple):
@@ -39,13 +45,17 @@ class RawRow(NamedTuple):
 
 @dataclass
 class RowStream:
-    """The rows of an open file. A format that fixes the column names, or where the sentences are, says so here."""
+    """The rows of a file or a frame. A format that fixes the column names, or where the sentences are, says so."""
 
     log: ReadLog
     rows: Iterator[RawRow]
     names: list[str] | None = None
     sentences: tuple[int, int] | None = None
     delimited: bool = False  # so a stray delimiter or line break can shift its cells
+
+
+def text_cell(text: str) -> str | None:
+    return None if _HALF_A_CHARACTER.search(text) else text.strip()
 
 
 def read_lines(stream: io.BufferedIOBase, encoding: str | None, log: ReadLog) -> Iterator[Line]:

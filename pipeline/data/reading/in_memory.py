@@ -1,0 +1,127 @@
+"""Pairs that a program holds: a data frame, a mapping of columns, or an iterable of tuples or mappings."""
+
+import math
+import sys
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from mpsim.pipeline.core.text import counted
+
+from .log import ReadLog
+from .options import ReadOptions
+from .rows import NumberCell, RawRow, RowStream, text_cell
+
+Labels = Iterable[Any] | str | int  # one for each row, or the name of their column
+_Column = tuple[Hashable, list[Any]]  # its name and its values
+
+_COLUMN_OPTIONS = ("a_column", "b_column", "label_column")
+_EXAMPLE = "as in [('A cat sits.', 'A cat rests.')]"
+
+
+def read_in_memory(
+    source: Iterable[Any], labels: Labels | None, options: ReadOptions, log: ReadLog
+) -> tuple[RowStream, ReadOptions]:
+    """The rows, with `labels` as one more column, and the options with the columns that are thereby known."""
+    if options.gold:
+        log.refuse("a gold file labels only a file of pairs. Pass the labels as `labels`.", option="gold")
+    if labels is not None and options.label_column:
+        log.refuse("both `labels` and `label_column` are given. Leave one out.")
+    columns, known = _columns(source, log, with_labels=labels is None)
+    known |= {option: given for option in _COLUMN_OPTIONS if (given := getattr(options, option)) is not None}
+    if isinstance(labels, str | int):
+        known["label_column"] = str(labels)
+    # Elsewhere a number counts columns from 1, but where it is a column's name, that is what a program means by it.
+    places = {str(name): str(place) for place, (name, _) in enumerate(columns, 1) if str(name).isdecimal()}
+    known = {option: places.get(column, column) for option, column in known.items()}
+    if not isinstance(labels, str | int | None):
+        values, count = _values(labels, "`labels`", log), len(columns[0][1])
+        if len(values) != count:
+            log.refuse(f"{counted(count, 'pair')} but {counted(len(values), 'label')}. Give each pair one label.")
+        columns.append(("labels", values))
+        known["label_column"] = str(len(columns))
+
+    def rows() -> Iterator[RawRow]:
+        for number, row in enumerate(zip(*(values for _, values in columns), strict=True), 1):
+            if number > options.skip_rows:
+                yield RawRow(number, [_cell(value) for value in row])
+
+    return RowStream(log, rows(), names=[str(name) for name, _ in columns]), options.model_copy(update=known)
+
+
+def _columns(source: Any, log: ReadLog, *, with_labels: bool) -> tuple[list[_Column], dict[str, str]]:
+    """One or more columns of one length, and the column options that the form of the source settles."""
+    pandas = sys.modules.get("pandas")  # a program that has not imported it holds no frame
+    known: dict[str, str] = {}
+    if isinstance(source, Mapping) or (pandas and isinstance(source, pandas.DataFrame)):
+        log.facts["format"] = "mapping of columns" if isinstance(source, Mapping) else "data frame"
+        columns = [(name, _values(column, f"the column {name!r}", log)) for name, column in source.items()]
+    elif hasattr(source, "columns"):
+        log.refuse(f"this {type(source).__name__} is not a pandas frame. Convert it, as its to_pandas() does.")
+    else:
+        rows = _items(source, "a path, a data frame or a list of pairs", log)
+        rows = [row._asdict() if hasattr(row, "_asdict") else row for row in rows]
+        if all(isinstance(row, Mapping) for row in rows):
+            log.facts["format"] = "mappings"
+            keys = dict.fromkeys(key for row in rows for key in row)
+            columns = [(key, [row.get(key) for row in rows]) for key in keys]
+        else:
+            log.facts["format"] = "tuples"
+            columns = _tuple_columns(rows, log)
+            if len(columns) == 3 and not with_labels:
+                log.refuse("its rows are (a, b, label), and `labels` is given too. Leave one out.")
+            known = {option: str(name) for option, (name, _) in zip(_COLUMN_OPTIONS, columns, strict=False)}
+    if len({len(values) for _, values in columns}) > 1:
+        lengths = ", ".join(f"{name!r} has {len(values):,}" for name, values in columns)
+        log.refuse(f"the columns differ in length: {lengths}.")
+    if not (columns and columns[0][1]):
+        log.refuse("holds no pairs.")
+    return columns, known
+
+
+def _tuple_columns(rows: list[Any], log: ReadLog) -> list[_Column]:
+    tuples: list[list[Any]] = []
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, Mapping) or not _is_ordered(row):
+            problem = f"expected (a, b) or (a, b, label), not {row!r:.60}"
+            log.refuse(f"{problem}. Even a single pair goes in a list, {_EXAMPLE}.", number)
+        tuples.append(items := list(row))
+        if len(items) not in (2, 3) or len(items) != len(tuples[0]):
+            problem = f"{counted(len(items), 'item')}, but every row must be (a, b), or every row (a, b, label)"
+            log.refuse(f"{problem}. For two lists of sentences, pass zip(first, second).", number)
+    return list(zip(("a", "b", "label"), map(list, zip(*tuples, strict=True)), strict=False))
+
+
+def _values(column: Any, what: str, log: ReadLog) -> list[Any]:
+    """By position, whatever the index. NumPy's own scalars are kept, so that a 32-bit 4.4 is written as 4.4."""
+    if hasattr(column, "__array__"):
+        column = np.asarray(column)
+        if column.shape[1:] == (1,):
+            column = column[:, 0]
+    expected = f"{what} to hold a value for each pair, as a list does"
+    if isinstance(column, Mapping):
+        log.refuse(f"expected {expected}, not a mapping.")
+    return _items(column, expected, log)
+
+
+def _items(values: Any, expected: str, log: ReadLog) -> list[Any]:
+    if not _is_ordered(values):
+        log.refuse(f"expected {expected}, not the {type(values).__name__} {values!r:.60}.")
+    return list(values)
+
+
+def _is_ordered(values: Any) -> bool:
+    """Whether this yields several values in an order that repeats. A string yields only its characters."""
+    return np.iterable(values) and not isinstance(values, str | bytes | set | frozenset)
+
+
+def _cell(value: Any) -> str | None:
+    if isinstance(value, str):
+        return text_cell(value)
+    pandas = sys.modules.get("pandas")
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    if value is None or is_nan or (pandas and value is pandas.NA):
+        return ""
+    return NumberCell(value) if isinstance(value, Number | np.bool_) else None
