@@ -47,6 +47,8 @@ stages:
         - ${item.also}
         - model/files.py
         - model/tasks
+        - model/training
+        - model/transformer
         - pipeline/core
         - pipeline/data
         - pipeline/embeddings
