@@ -15,10 +15,11 @@ from .plan import Plan
 from .progress import Progress
 from .ray.allocation import choose_allocation
 from .ray.cluster import check_installations, live_nodes
-from .ray.session import cluster_address, private_folder, ray_session
+from .ray.session import cluster_address, private_folder, ray_environment, ray_session
 from .reasons import rerun_reasons
 from .schedule import Schedule
 from .signals import Interrupts
+from .study import InlineStudy
 
 logger = logging.getLogger(__name__)
 
@@ -34,11 +35,15 @@ class IncompleteStudy(UserError):
         self.tracebacks = [failure.traceback for failure in schedule.failures.values() if failure.traceback]
 
 
-def run_sweep(workspace: Workspace, path: Path, max_concurrent: int | None = None) -> Schedule:
+def run_sweep(workspace: Workspace, source: Path | InlineStudy, max_concurrent: int | None = None) -> Schedule:
     """Run a study to its end. Raises unless every trial has ended and MLflow has it."""
     try:
-        with Interrupts() as interrupts, driver_lock(workspace, f"mpsim sweep {path}") as set_status:
-            schedule = Schedule(Plan(workspace, path))
+        with (
+            Interrupts() as interrupts,
+            ray_environment(),
+            driver_lock(workspace, f"mpsim sweep {source}") as set_status,
+        ):
+            schedule = Schedule(Plan(workspace, source))
             for warning in schedule.plan.warnings:
                 logger.warning(warning)
             logger.info(summary.state(schedule))
@@ -70,7 +75,7 @@ def _run_trials(
 ) -> None:
     wanted, address = schedule.plan.study.resources, cluster_address()
     with private_folder() as folder, ray_session(folder, (max_concurrent or 0) * wanted.cpus, interrupts):
-        from .ray.tuner import TrialRunner  # only now, since Ray reads its environment as it is imported
+        from .ray.tuner import TrialRunner  # late, since a study with nothing to run needs no Ray
 
         nodes = live_nodes()
         logger.debug(f"Ray's nodes: {'; '.join(map(str, nodes))}")

@@ -21,7 +21,7 @@ from mpsim.pipeline.workspace.prepared import load_task
 
 from . import space as spaces
 from .space import Point, Space
-from .study import Variant, check_requirements, load_study
+from .study import InlineStudy, Variant, check_requirements, load_study
 
 logger = logging.getLogger(__name__)
 
@@ -61,18 +61,18 @@ class Job:
 class Plan:
     """A checked study with its tasks loaded, which makes the trials. A mistake in the study raises UserError."""
 
-    def __init__(self, workspace: Workspace, path: Path) -> None:
+    def __init__(self, workspace: Workspace, source: Path | InlineStudy) -> None:
         self.workspace = workspace
-        self.name = path.stem
-        self.where = str(path)
-        self.study = load_study(path)
+        self.name = source.stem if isinstance(source, Path) else source.name
+        self.where = str(source)
+        self.study = load_study(source)
         self._params = load_params(workspace.params)
         check_requirements(self.study.requires, self._params, self.where)
         variants = (self.study.variants or {}).values() or [Variant()]
         try:
             self.systems = {name: find_system(name) for name in (each.system or self.study.system for each in variants)}
         except UserError as error:
-            raise UserError(f"{path}: system: {error}") from None
+            raise UserError(f"{source}: system: {error}") from None
         names = self._task_names()
         self.space = self._space(names[0])
         self._check_size(names)

@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, read_yaml, validate
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 from mpsim.pipeline.workspace.params import Params
@@ -17,6 +20,7 @@ _TUNING_KEYS = ("folds", "objective", "tuning_seed")
 _SEARCH_KEYS = ("sampler", "budget", "pruning")
 _REPORT_KEYS = ("baseline", "paper")
 _FOREIGN_KEYS = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": _REPORT_KEYS + _SEARCH_KEYS, "search": _REPORT_KEYS}
+_LIMIT_KEYS = {"budget", "resources", "max_trials"}
 
 
 def _listed(value: Any) -> Any:
@@ -131,31 +135,54 @@ class Study(Versioned):
         return self
 
 
+@dataclass(frozen=True)
+class InlineStudy:
+    """The keys of a study that has no file. Relative paths among them start at `folder`."""
+
+    name: str
+    keys: dict[str, Any]
+    folder: Path
+
+    @classmethod
+    def of(cls, keys: dict[str, Any], folder: Path, name: str | None = None) -> Self:
+        """Without a `name`, the keys make one. Limits don't count, so that a raised budget goes on with its search."""
+        if name is None:
+            name = f"study-{value_digest({key: keys[key] for key in keys.keys() - _LIMIT_KEYS})[:8]}"
+        elif not isinstance(name, str) or safe_name(name) != name:
+            raise UserError(f"name: {name!r} can't name a study. Use letters and digits, joined by -, _ or dots.")
+        return cls(name, keys, folder)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 def find_study(workspace: Workspace, name: str) -> Path:
-    """The study file with this path, or with this name in sweeps/."""
+    """The study file with this path, from the current folder or the workspace, or with this name in sweeps/."""
     named = {file.stem: file for file in workspace.studies.glob("*.yaml")}
-    if (path := Path(name)).is_file():
-        return path
-    if name in named:
-        return named[name]
-    raise UserError(f"{name}: no such study file. {suggestion(path.stem, named) if named else ''}".strip())
+    for path in (Path(name), named.get(name), workspace.root / name):
+        if path and path.is_file():
+            return path
+    raise UserError(f"{name}: no such study file. {suggestion(Path(name).stem, named) if named else ''}".strip())
 
 
-def load_study(path: Path) -> Study:
-    return validate(Study, _read(path, ()), str(path))
+def load_study(source: Path | InlineStudy) -> Study:
+    return validate(Study, _read(source, ()), str(source))
 
 
-def _read(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
-    """A file's keys, laid over those of the file that it extends."""
-    if path.resolve() in heirs:
-        raise UserError(f"{path}: 'extends' leads back to this file. Break the circle.")
-    own = read_yaml(path)
-    validate(Versioned, {"format": own.get("format", 1)}, str(path))
+def _read(source: Path | InlineStudy, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    """A study's keys, laid over those of the file that it extends."""
+    if isinstance(source, InlineStudy):
+        own, folder = source.keys, source.folder
+    elif source.resolve() in heirs:
+        raise UserError(f"{source}: 'extends' leads back to this file. Break the circle.")
+    else:
+        own, folder, heirs = read_yaml(source), source.parent, (*heirs, source.resolve())
+    validate(Versioned, {"format": own.get("format", 1)}, str(source))
     if not isinstance(name := own.get("extends"), str):
         return own
-    if not (parent := path.parent / name).is_file():
-        raise UserError(f"{path}: extends: there is no file {parent}. Name a study file, from this one's folder.")
-    base = _read(parent, (*heirs, path.resolve()))
+    if not (parent := folder / name).is_file():
+        raise UserError(f"{source}: extends: there is no file {parent}. Name a study file, from this one's folder.")
+    base = _read(parent, heirs)
     sections = [key for key in ("set", "requires") if all(isinstance(keys.get(key), dict) for keys in (base, own))]
     return base | own | {key: merge(base[key], own[key]) for key in sections}
 

@@ -10,6 +10,7 @@ from mpsim.pipeline.trial.result import Outcome
 
 EXPERIMENT_PREFIX = "mpsim/"
 TRIAL_TAG = "trial_id"
+STUDY_TAG_PREFIX = "study."
 RECORD_FILE = "record.json"
 STATUS: dict[Outcome, str] = {
     "finished": "FINISHED",
@@ -22,7 +23,7 @@ _LONGEST_VALUE = 5000  # MLflow refuses or cuts more; the record's file has it a
 
 def study_tag(study: str) -> str:
     """The key of the tag that puts a run in a study. Its value is the variant."""
-    return f"study.{safe_name(study)}"
+    return STUDY_TAG_PREFIX + safe_name(study)
 
 
 def run_name(record: Record, variant: str) -> str:

@@ -42,6 +42,11 @@ class Location:
         return self.remote.startswith(("http://", "https://", "databricks"))
 
     @property
+    def is_missing(self) -> bool:
+        """Whether this is a SQLite store that nothing has been recorded in."""
+        return self.database is not None and not self.database.exists()
+
+    @property
     def artifacts(self) -> Path:
         """Where the runs' files are, unless a tracking server keeps them."""
         return self.folder / "mlartifacts"

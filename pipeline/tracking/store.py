@@ -52,9 +52,21 @@ class Store:
     def read_study(self, study: str) -> dict[str, Record]:
         return self._read([f"tags.`{layout.study_tag(study)}` LIKE '%'"])
 
+    def memberships(self) -> list[tuple[str, str, str]]:
+        """A study's safe name, a trial's id and its variant there, for each study of each run, oldest run first."""
+        if self.location.is_missing:
+            return []
+        with connect(self.location) as client:
+            return [
+                (key.removeprefix(layout.STUDY_TAG_PREFIX), run.data.tags[layout.TRIAL_TAG], variant)
+                for run in _search(client, _with_id("%", "LIKE"))
+                for key, variant in run.data.tags.items()
+                if key.startswith(layout.STUDY_TAG_PREFIX)
+            ]
+
     def _read(self, conditions: list[str], ids: set[str] | None = None) -> dict[str, Record]:
         """The records of the runs that meet any of the conditions, and are among `ids` if that is given."""
-        if not conditions or (self.location.database and not self.location.database.exists()):
+        if not conditions or self.location.is_missing:
             return {}
         with connect(self.location) as client, ThreadPoolExecutor(_DOWNLOADS if self.location.remote else 1) as pool:
             runs = (run for condition in conditions for run in _search(client, condition))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -51,6 +52,18 @@ class Tracker:
         """Like `read`, for every trial that was ever recorded with this study."""
         waiting = [pending for pending in self._outbox.pending() if study in pending.studies]
         return self._merged(waiting, lambda: self._store.read_study(study), strict)
+
+    def studies(self) -> dict[str, dict[str, str]]:
+        """For each study, by its safe name: the id of every trial that was ever recorded with it, and its variant."""
+        waiting = [
+            (safe_name(study), pending.record.trial.id, variant)
+            for pending in self._outbox.pending()
+            for study, variant in pending.studies.items()
+        ]
+        studies: dict[str, dict[str, str]] = {}
+        for study, trial_id, variant in [*self._store.memberships(), *waiting]:
+            studies.setdefault(study, {}).setdefault(trial_id, variant)
+        return studies
 
     def find(self, prefix: str) -> Record:
         """The record of the trial whose id is `prefix`, or starts with it."""

@@ -27,7 +27,7 @@ def ui_address(workspace: Workspace, port: int) -> str:
         return str(location)
     _require_free(port)
     Tracker(workspace).flush(seconds=0)
-    if location.database and not location.database.exists():
+    if location.is_missing:
         raise UserError(f"{location}: no trial is recorded yet. Run a study first: dvc repro, or mpsim sweep STUDY")
     logger.info("Starting MLflow, which takes a few seconds. Ctrl-C stops it.")
     return f"http://{_HOST}:{port}"

@@ -1,6 +1,7 @@
 """Where a workspace keeps what."""
 
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Self
 
@@ -16,14 +17,27 @@ class Workspace:
     @classmethod
     def find(cls) -> Self:
         """The workspace that holds the current folder. It warns if another version of mpsim made the workspace."""
-        from .code_lock import warn_if_stale  # late, since `mpsim --help` imports this module
-
         here = Path.cwd()
         for folder in (here, *here.parents):
             if (folder / "params.yaml").is_file():
-                warn_if_stale(folder)
-                return cls(folder)
+                return cls._open(folder)
         raise UserError(f"{here} is in no workspace (no params.yaml). Change to one, or make one: mpsim init DIR")
+
+    @classmethod
+    def at(cls, folder: str | PathLike[str]) -> Self:
+        """The workspace in this folder. For the current folder, it is the one that `find` gives."""
+        if (root := Path(folder).expanduser().resolve()) == Path.cwd():
+            return cls.find()
+        if not (root / "params.yaml").is_file():
+            raise UserError(f"{root} is no workspace (no params.yaml). Name one, or make one: mpsim init DIR")
+        return cls._open(root)
+
+    @classmethod
+    def _open(cls, root: Path) -> Self:
+        from .code_lock import warn_if_stale  # late, since `mpsim --help` imports this module
+
+        warn_if_stale(root)
+        return cls(root)
 
     @property
     def params(self) -> Path:

@@ -9,7 +9,7 @@ import socket
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from mpsim.pipeline.core.resources import allowed_cores, allowed_gpus, allowed_m
 from ..signals import Interrupts
 from . import reaper
 
-# The first means loopback, on Linux too. Ray reads it as it is imported.
+# The first means loopback, on Linux too.
 _PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
 _QUIET = NO_TELEMETRY | {
     "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
@@ -46,19 +46,23 @@ def cluster_address() -> str | None:
     return None if address in ("", "local") else address
 
 
+def ray_environment() -> AbstractContextManager[None]:
+    """The variables that Ray reads once, as it is imported. Set them first: a user's system may import it."""
+    return environment(_QUIET | ({} if cluster_address() else _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+
+
 @contextmanager
 def ray_session(folder: Path, least_cores: int, interrupts: Interrupts) -> Iterator[None]:
-    """Connect to Ray for the block. No process that this starts outlives the block."""
+    """Connect to Ray for the block, inside `ray_environment`. No process that this starts outlives the block."""
     address = cluster_address()
     if address:
         _check_reachable(address)
-    private = {} if address else _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": str(folder)}
     earlier = set(psutil.Process().children(recursive=True))
 
     def started() -> set[psutil.Process]:
         return set(psutil.Process().children(recursive=True)) - earlier
 
-    with environment(_QUIET | private), _silenced():
+    with environment({} if address else {"RAY_TMPDIR": str(folder)}), _silenced():
         import ray
 
         try:

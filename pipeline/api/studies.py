@@ -1,0 +1,134 @@
+"""`run_study` and `trials`. Their work is done in a child process, by `results`."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from html import escape
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.workspace.paths import Workspace
+
+from .child import call_in_child
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+logger = logging.getLogger(__name__)
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyResult:
+    """What a study found.
+
+    Attributes:
+        name: The study's name, as `trials` and the reports know it.
+        trials: A row for each of the study's trials, with the columns that `trials` gives.
+        best: The row of the best trial, or None if no trial has dev pairs or folds. Test scores never choose it.
+            Of a grid or a search, it is the first trial of the winning point. Of variants, it is the best seed of the
+            variant with the best mean dev score.
+        best_settings: What the winning point or variant sets, by dotted key.
+        changes: Each variant against the baseline, with an interval and a verdict. Empty for a grid or a search.
+        summary: The results as `mpsim sweep` prints them.
+    """
+
+    name: str
+    trials: "pd.DataFrame"
+    best: "pd.Series | None"
+    best_settings: dict[str, Any] | None
+    changes: "pd.DataFrame"
+    summary: str
+
+    def __repr__(self) -> str:
+        changes = self.changes.drop(columns="interval").to_string(index=False, float_format="{:.4f}".format, na_rep="")
+        return self.summary if self.changes.empty else f"{self.summary}\n\n{changes}"
+
+    def _repr_html_(self) -> str:
+        changes = self.changes.drop(columns="interval").to_html(index=False, float_format="{:.4f}".format, na_rep="")
+        return f"<pre>{escape(self.summary)}</pre>{'' if self.changes.empty else changes}"
+
+
+def run_study(
+    study: StrPath | Mapping[str, Any], *, workspace: StrPath = ".", jobs: int | None = None, name: str | None = None
+) -> StudyResult:
+    """Run the trials that a study lacks, and return its results. The same call resumes after Ctrl-C.
+
+    >>> result = run_study({"tasks": ["sick"], "grid": {"mpcnn.max_window": [1, 2, 3]}}, workspace="demo")
+    >>> result.best_settings
+    {'mpcnn.max_window': 3}
+
+    Args:
+        study: The name of a file in the workspace's sweeps/, a study file's path, or a mapping with such a file's keys.
+            Relative paths in a mapping start at the workspace.
+        workspace: A folder with a params.yaml and prepared tasks.
+        jobs: How many trials run at a time. By default, as many as fit. They run on the Ray that this process has
+            started or joined, else on the one that RAY_ADDRESS names, else on a private one.
+        name: The study's name. By default that of its file, or one made from a mapping's content.
+
+    Raises:
+        UserError: The study has a mistake, or a trial failed. The message then holds the trial's traceback.
+    """
+    if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
+        raise UserError(f"jobs must be a whole number from 1, not {jobs!r}.")
+    if not isinstance(study, str | os.PathLike | Mapping):
+        raise UserError(f"study must be a name, a path or a mapping, not {type(study).__name__}.")
+    arguments = Workspace.at(workspace), _plain(study, "study"), name, jobs and int(jobs)
+    result: StudyResult = call_in_child(f"{__package__}.results:study_result", *arguments, variables=_callers_ray())
+    return result
+
+
+def trials(workspace: StrPath = ".", study: str | None = None) -> "pd.DataFrame":
+    """A workspace's recorded trials as a data frame, with a row for each trial in each study that has used it.
+
+    >>> trials("demo", "tables").groupby(["task", "variant"])["test_pearson"].mean()
+
+    The columns are `trial_id`, `study`, `system`, `task`, `variant`, `seed`, `fold`, `final`, `outcome`, `seconds`,
+    `in_manifest`, each setting by its dotted key, and each metric, such as `dev_pearson`. `in_manifest` tells the
+    trials of a study's latest whole run from those of earlier code or settings, an interrupted run or an import.
+
+    Args:
+        workspace: A folder with a params.yaml.
+        study: The name of one study. By default, all.
+
+    Raises:
+        UserError: The folder is no workspace, or it has no such study.
+    """
+    return call_in_child(f"{__package__}.results:recorded_trials", Workspace.at(workspace), _plain(study, "study"))
+
+
+def _plain(value: Any, key: str) -> Any:
+    """The value as YAML would give it: without tuples, paths or numpy's types."""
+    if isinstance(value, np.floating):
+        return float(str(value))  # else a float32 of 0.1 would be another setting than 0.1
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return str(Path(value).expanduser())
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(name): _plain(inner, f"{key}.{name}") for name, inner in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, Set | bytes):
+        return [_plain(item, key) for item in value]
+    raise UserError(f"{key}: expected a number, a text, a path, a list or a mapping, not {value!r}.")
+
+
+def _callers_ray() -> dict[str, str]:
+    """The variables that make a child join the Ray that this process is connected to, if there is one."""
+    if not ((ray := sys.modules.get("ray")) and ray.is_initialized()):
+        return {}
+    if sum(node["Alive"] for node in ray.nodes()) == 1 and ray.available_resources().get("CPU", 0) < 1:
+        logger.warning("Your Ray has no free CPU, so the study starts one of its own.")
+        return {"RAY_ADDRESS": "local"}
+    address = ray.get_runtime_context().gcs_address
+    # Ray would otherwise look for its own nodes at the machine's public address.
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if address.startswith(("127.", "[::1]", "localhost")) else {}
+    return {"RAY_ADDRESS": address, **loopback}
