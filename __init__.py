@@ -1,1 +1,41 @@
-"""mpsim: train, sweep and score sentence similarity models."""
+"""mpsim: train, sweep and score sentence similarity models.
+
+>>> model = mpsim.train("pairs.csv", system="cosine")
+>>> model.score([("A cat sleeps.", "A kitten is napping.")])
+
+`mpsim.systems` and `mpsim.nn` hold what a system of your own is written with.
+"""
+
+import logging
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .pipeline.core.errors import UserError
+
+# Each name's module is imported on first use, which keeps `import mpsim` instant.
+_MODULES = {
+    "load": "api.models",
+    "train": "api.models",
+    "TrainedModel": "trained.model",
+    "run_study": "api.studies",
+    "trials": "api.studies",
+    "StudyResult": "api.studies",
+}
+__all__ = ["StudyResult", "TrainedModel", "UserError", "load", "run_study", "train", "trials"]
+
+if TYPE_CHECKING:
+    from .pipeline.api.models import load, train
+    from .pipeline.api.studies import StudyResult, run_study, trials
+    from .pipeline.trained.model import TrainedModel
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        return getattr(import_module(f".pipeline.{_MODULES[name]}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -38,7 +38,7 @@ class Case:
     """A small trial on the released workspace."""
 
     def __init__(self, workspace: Workspace, keys: dict[str, Any]) -> None:
-        self.system, self.task = find_system(keys["system"]), load_task(workspace, keys["task"])
+        self.system, self.task = find_system(keys["system"], RELEASE), load_task(workspace, keys["task"])
         settings = load_params(workspace.params).settings(self.system, keys["task"], keys.get("set"))
         fold = Fold(index=keys["fold"][0], count=keys["fold"][1]) if "fold" in keys else None
         seed, final = keys.get("seed", 1), keys.get("final", True)

@@ -6,15 +6,18 @@ from functools import cache
 import torch
 
 from .architecture import Architecture
-from .plain import MPCNN
+from .plain import MPCNN, PAPERS_PARTS, Parts
 
 logger = logging.getLogger(__name__)
 
 
-def build(architecture: Architecture, dim: int, outputs: int, device: torch.device) -> MPCNN:
+def build(
+    architecture: Architecture, dim: int, outputs: int, device: torch.device, parts: Parts = PAPERS_PARTS
+) -> MPCNN:
     """Weights are drawn on the CPU, so a seed starts from the same ones everywhere."""
-    form = _cpu_form() if device.type == "cpu" else MPCNN
-    return form(architecture, dim, outputs).to(device)
+    if device.type == "cpu" and parts == PAPERS_PARTS:  # which are all that the kernels compute
+        return _cpu_form()(architecture, dim, outputs)
+    return MPCNN(architecture, dim, outputs, parts).to(device)
 
 
 @cache

@@ -1,29 +1,44 @@
 """MP-CNN in plain PyTorch: the statement of the paper, and what runs on any device but a CPU."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ..training.batching import PADDING, Batch
+from ..training.batching import Batch
 from ..training.network import Network
 from ..training.optimizer import Weight
 from ..training.recipe import Recipe
 from .architecture import Architecture
-from .sentence import Representation, SentenceModel, uniform
-from .similarity import compare
+from .sentence import BlockA, BlockB, BlockMaker, Representation, SentenceModel, uniform
+from .similarity import Comparison
 
 SCORING_PAIRS = 128  # more pairs share more of their words, and need more memory
 SCORING_FLOATS = 12_000_000  # the most features of a scoring batch
 
 
+class Parts(NamedTuple):
+    """What makes each replaceable part of MP-CNN. A comparison may give any number of features."""
+
+    block_a: BlockMaker = BlockA
+    block_b: BlockMaker = BlockB
+    comparison: Callable[[Architecture], nn.Module] = Comparison
+
+
+PAPERS_PARTS = Parts()
+
+
 class MPCNN(Network):
-    def __init__(self, architecture: Architecture, dim: int, outputs: int) -> None:
+    def __init__(self, architecture: Architecture, dim: int, outputs: int, parts: Parts = PAPERS_PARTS) -> None:
         super().__init__()
-        features, units = architecture.feature_count(dim), architecture.hidden_units
         self.architecture = architecture
         self.shortest = architecture.max_window
+        self.sentence_model = SentenceModel(architecture, dim, parts.block_a, parts.block_b)
+        self.comparison = parts.comparison(architecture)
+        features = architecture.feature_count(dim) if parts == PAPERS_PARTS else self._count_features(dim)
+        units = architecture.hidden_units
         self.scoring_pairs = max(16, min(SCORING_PAIRS, SCORING_FLOATS // features))
-        self.sentence_model = SentenceModel(architecture, dim)
         self.hidden_weight = uniform(features, units, fan_in=features)
         self.hidden_bias = uniform(units, fan_in=features)
         self.dropout = nn.Dropout(architecture.dropout)
@@ -39,15 +54,17 @@ class MPCNN(Network):
         return self.features(batch) @ self.hidden_weight
 
     def features(self, batch: Batch) -> Tensor:
-        embedded = [
-            functional.embedding(tokens, table, padding_idx=PADDING)
-            for tokens, table in zip(batch.tokens, batch.tables, strict=True)
-        ]
-        sentences = self.sentence_model(torch.cat(embedded, dim=2), batch.lengths)
+        sentences = self.sentence_model(batch.words(), batch.lengths)
         s1 = Representation(*(part.index_select(0, batch.first) for part in sentences))
         s2 = Representation(*(part.index_select(0, batch.second) for part in sentences))
-        return compare(s1, s2, self.architecture)
+        features: Tensor = self.comparison(s1, s2)
+        return features
 
     def weights(self, recipe: Recipe) -> dict[str, Weight]:
         hidden = Weight(self.hidden_weight, recipe.hidden_rate, recipe.l2)
         return super().weights(recipe) | {"hidden_weight": hidden}
+
+    @torch.no_grad()
+    def _count_features(self, dim: int) -> int:
+        sentence = self.eval().sentence_model(torch.zeros(1, self.shortest, dim), torch.tensor([self.shortest]))
+        return int(self.comparison(sentence, sentence).shape[1])

@@ -4,7 +4,7 @@ Shapes are in S sentences, T positions, D = Dim, P poolings, W widths and F filt
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,7 +17,7 @@ CHUNK_FLOATS = 1 << 24  # the most activations of block B that exist at once
 
 
 class Representation(NamedTuple):
-    """A part that the architecture lacks has no poolings: P = 0."""
+    """Sentences as the blocks see them. A part that the architecture lacks has no poolings: P = 0."""
 
     block_a: Tensor  # [S, P, W, F_A]
     infinite: Tensor  # [S, P, D], the width ∞
@@ -39,19 +39,28 @@ def pool(values: Tensor, counts: Tensor, pooling: Pooling) -> Tensor:
     return values.masked_fill(padding, 0).sum(2) / counts[:, None]
 
 
-def activate_and_pool(matches: Tensor, bias: Tensor, counts: Tensor, pooling: Pooling) -> Tensor:
-    """pooling(tanh(matches + bias)). As tanh is increasing, max and min may come before it."""
-    if pooling == "mean":
-        return pool(torch.tanh(matches + bias[:, None]), counts, pooling)
-    return torch.tanh(pool(matches, counts, pooling) + bias)
+class Block(nn.Module):
+    """Filters of one width, with a set of their own for each pooling."""
 
-
-class BlockA(nn.Module):
-    """Holistic filters of one width, with a set of their own for each pooling."""
-
-    def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:
+    def __init__(self, width: int, poolings: Sequence[Pooling]) -> None:
         super().__init__()
         self.width, self.poolings = width, poolings
+
+    def pool(self, matches: Tensor, bias: Tensor, counts: Tensor, pooling: Pooling) -> Tensor:
+        """[S, channels, T] -> [S, channels]: pooling(tanh(matches + bias)). As tanh rises, max and min may come first."""
+        if pooling == "mean":
+            return pool(torch.tanh(matches + bias[:, None]), counts, pooling)
+        return torch.tanh(pool(matches, counts, pooling) + bias)
+
+
+BlockMaker = Callable[[int, Sequence[Pooling], int, int], nn.Module]  # from the width, poolings, F and D
+
+
+class BlockA(Block):
+    """Holistic filters: each reads all dimensions of a window."""
+
+    def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:
+        super().__init__(width, poolings)
         self.weight = uniform(len(poolings), width, filters, dim, fan_in=width * dim)
         self.bias = uniform(len(poolings), filters, fan_in=width * dim)
 
@@ -61,15 +70,14 @@ class BlockA(nn.Module):
         matches = torch.einsum("stdw,pwfd->psft", windows, self.weight)
         counts = lengths - self.width + 1
         groups = zip(matches, self.bias, self.poolings, strict=True)
-        return torch.stack([activate_and_pool(m, b, counts, p) for m, b, p in groups], dim=1)
+        return torch.stack([self.pool(m, b, counts, p) for m, b, p in groups], dim=1)
 
 
-class BlockB(nn.Module):
-    """Per-dimension filters of one width: each dimension has its own F, for each pooling."""
+class BlockB(Block):
+    """Per-dimension filters: each dimension has its own F."""
 
     def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:
-        super().__init__()
-        self.width, self.poolings = width, poolings
+        super().__init__(width, poolings)
         self.weight = uniform(len(poolings), width, filters, dim, fan_in=width)
         self.bias = uniform(len(poolings), filters, dim, fan_in=width)
 
@@ -86,19 +94,21 @@ class BlockB(nn.Module):
         for weight, bias, pooling in zip(self.weight, self.bias, self.poolings, strict=True):
             kernels = weight.permute(2, 1, 0).reshape(dim * filters, 1, self.width)
             matches = functional.conv1d(sentences.mT, kernels, groups=dim)  # [S, D * F, T]
-            pooled = activate_and_pool(matches, bias.T.flatten(), counts, pooling)
+            pooled = self.pool(matches, bias.T.flatten(), counts, pooling)
             groups.append(pooled.unflatten(1, (dim, filters)).mT)
         return torch.stack(groups, dim=1)
 
 
 class SentenceModel(nn.Module):
-    def __init__(self, architecture: Architecture, dim: int) -> None:
+    def __init__(
+        self, architecture: Architecture, dim: int, block_a: BlockMaker = BlockA, block_b: BlockMaker = BlockB
+    ) -> None:
         super().__init__()
         widths, poolings = architecture.widths, architecture.poolings
         self.infinite_poolings = () if architecture.infinite_window == "none" else poolings
-        self.block_a = nn.ModuleList(BlockA(width, poolings, architecture.filters(dim), dim) for width in widths)
+        self.block_a = nn.ModuleList(block_a(width, poolings, architecture.filters(dim), dim) for width in widths)
         self.block_b = nn.ModuleList(
-            BlockB(width, architecture.block_b_poolings, architecture.per_dimension_filters, dim)
+            block_b(width, architecture.block_b_poolings, architecture.per_dimension_filters, dim)
             for width in widths
             if architecture.block_b_poolings
         )

@@ -4,7 +4,7 @@ Shapes are in B pairs, D = Dim, P poolings, W widths and F filters. Units compar
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .architecture import Architecture
 from .sentence import Representation
@@ -55,16 +55,23 @@ def flattened(s1: Representation, s2: Representation, architecture: Architecture
     return [com_u1(_join(list(s1)), _join(list(s2)), architecture.distances)]
 
 
-def compare(s1: Representation, s2: Representation, architecture: Architecture) -> Tensor:
-    """The paper's `fea`: [B, features]."""
-    features = []
-    if architecture.uses_horizontal:
-        features += horizontal(s1, s2, architecture)
-    if architecture.uses_vertical:
-        features += vertical(s1, s2, architecture)
-    if architecture.flatten:
-        features += flattened(s1, s2, architecture)
-    return _join(features)
+class Comparison(nn.Module):
+    """The whole layer."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+
+    def forward(self, s1: Representation, s2: Representation) -> Tensor:
+        """The paper's `fea`: [B, features]."""
+        architecture, features = self.architecture, []
+        if architecture.uses_horizontal:
+            features += horizontal(s1, s2, architecture)
+        if architecture.uses_vertical:
+            features += vertical(s1, s2, architecture)
+        if architecture.flatten:
+            features += flattened(s1, s2, architecture)
+        return _join(features)
 
 
 def _join(parts: list[Tensor]) -> Tensor:

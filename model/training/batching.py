@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 PADDING = 0  # the row of every table that holds the zero vector; it is never trained
 SCORING_TOKENS = 1 << 15  # bounds a scoring batch, padding included
@@ -35,6 +36,11 @@ class Batch(NamedTuple):
     lengths: Tensor  # [sentences]
     first: Tensor  # [pairs], numbers of sentences
     second: Tensor  # [pairs]
+
+    def words(self) -> Tensor:
+        """[sentences, longest, Dim]: each token's vectors of all the tables, side by side, and zeros as padding."""
+        looked_up = zip(self.tokens, self.tables, strict=True)
+        return torch.cat([functional.embedding(rows, table, padding_idx=PADDING) for rows, table in looked_up], dim=2)
 
 
 class Batches(Protocol):

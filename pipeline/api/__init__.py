@@ -1,6 +1,1 @@
-"""The functions that `import mpsim` offers."""
-
-import logging
-
-# Without a handler, Python would print the library's warnings itself.
-logging.getLogger("mpsim").addHandler(logging.NullHandler())
+"""The functions that `mpsim` exports. They return objects, print nothing, and leave the process as they found it."""

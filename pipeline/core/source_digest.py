@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .files import value_digest
 from .paths import PACKAGE_ROOT
 
+PUBLIC_MODULES = [PACKAGE_ROOT / "systems.py", PACKAGE_ROOT / "nn.py"]  # what users' systems are written with
 # With one of these, a file may import anything.
 _DYNAMIC = {"import_module", "__import__", "spec_from_file_location", "resolve_name", "run_module", "run_path", "exec"}
 # Every import runs these two, but none of the API that they load on demand.
@@ -42,7 +43,11 @@ def package_digest() -> str:
 
 def package_files() -> list[Path]:
     folders = (PACKAGE_ROOT / "model", PACKAGE_ROOT / "pipeline")
-    return [PACKAGE_ROOT / "__init__.py", *(file for folder in folders for file in folder.rglob("*.py"))]
+    return [
+        PACKAGE_ROOT / "__init__.py",
+        *PUBLIC_MODULES,
+        *(file for folder in folders for file in folder.rglob("*.py")),
+    ]
 
 
 def imported_files(*starts: Path, packages: Collection[str] = ()) -> set[Path]:

@@ -16,10 +16,13 @@ from .interface import Training
 if TYPE_CHECKING:
     import torch
 
+    from mpsim.model.mpcnn.plain import Parts
     from mpsim.model.training.network import Network
 
 
 class MPCNNSystem(NetworkSystem):
+    """The multi-perspective CNN of He, Gimpel and Lin (2015)."""
+
     version = "0005249f96457b33"
 
     class Settings(Strict):
@@ -33,10 +36,16 @@ class MPCNNSystem(NetworkSystem):
         scales = {"pos": own.pos_scale, "paragram": own.paragram_scale}
         return Inputs(own.inputs, own.lowercase, own.update_embeddings, scales)
 
+    def parts(self) -> "Parts":
+        """A subclass replaces a block or the comparison here. It then trains on the plain model, not the kernels."""
+        from mpsim.model.mpcnn.plain import Parts
+
+        return Parts()
+
     def network(self, dim: int, target: Target, device: "torch.device") -> "Network":
         from mpsim.model.mpcnn.build import build
 
-        return build(self._architecture(dim), dim, kind_of(target).loss().outputs, device)
+        return build(self._architecture(dim), dim, kind_of(target).loss().outputs, device, self.parts())
 
     def estimated_bytes(self, training: Training) -> int:
         dim = self.inputs().dim(training.tables)

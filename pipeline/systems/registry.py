@@ -1,47 +1,82 @@
-"""Find a system by its name."""
+"""Find a system: a built-in one, one that an installed package offers, or one in a user's file."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 from safetensors import SafetensorError
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.validation import validate
+from mpsim.pipeline.core.validation import Strict, validate
 
 from . import BUILT_IN
 from .interface import Model, Runtime, System
+from .user_file import UserFile, user_traceback
+
+ENTRY_POINTS = "mpsim.systems"
 
 
 @dataclass(frozen=True, eq=False)
 class SystemSpec:
-    """A system's name, and where its class is, as `module:Class`. It can be pickled, and so reaches Ray's workers."""
+    """A system's name, and its `origin`: a user's file, or an address such as `module` or `module:Class`.
+
+    It can be pickled, and so reaches Ray's workers.
+    """
 
     name: str
-    address: str
+    origin: str | UserFile
 
     @property
     def cls(self) -> type[System]:
-        found: type[System] = resolve_name(self.address)
-        return found
+        found = self.origin.module() if isinstance(self.origin, UserFile) else resolve_name(self.origin)
+        return _only_system(found, self.name) if isinstance(found, ModuleType) else found
 
     @property
     def sections(self) -> list[str]:
         """The sections of params.yaml that the system reads."""
         return list(self.cls.Settings.model_fields)
 
+    @property
+    def lineage(self) -> list[str]:
+        """The name of the built-in system that this one extends, if any, and then its own."""
+        extended = (name for name, cls in BUILT_IN.items() if cls in (base.__name__ for base in self.cls.__mro__[1:]))
+        return [*extended, self.name]
+
     def build(self, settings: Mapping[str, Any], where: str = "the settings") -> System:
         """The system with these settings, once they are checked."""
         return self.cls(validate(self.cls.Settings, settings, where))
 
 
-def find_system(name: str) -> SystemSpec:
-    if name not in BUILT_IN:
-        raise UserError(f"Unknown system '{name}'. {suggestion(name, BUILT_IN)}")
-    return SystemSpec(name, f"{__package__}.{name}:{BUILT_IN[name]}")
+def is_file_name(system: str) -> bool:
+    return system.lower().endswith(".py")
+
+
+def find_system(name: str, *folders: Path) -> SystemSpec:
+    """The system of that name. A file is run, from the first of `folders` that has it, and named without its folder."""
+    if name in BUILT_IN:
+        return SystemSpec(name, f"{__package__}.{name}:{BUILT_IN[name]}")
+    if is_file_name(name):
+        places = dict.fromkeys((folder / Path(name).expanduser()).absolute() for folder in folders)
+        if (path := next(filter(Path.is_file, places), None)) is None:
+            raise UserError(f"The system {name} is missing: there is no file {' or '.join(map(str, places)) or name}.")
+        return _checked(SystemSpec(path.name, UserFile.read(path)))
+    offered = entry_points(group=ENTRY_POINTS)
+    if name not in offered.names:
+        raise UserError(
+            f"Unknown system '{name}'. {suggestion(name, {*BUILT_IN, *offered.names})} "
+            "For one of your own, name its .py file, or install its package."
+        )
+    return _checked(SystemSpec(name, offered[name].value))
+
+
+def installed_systems() -> Iterator[SystemSpec]:
+    return map(find_system, sorted(entry_points(group=ENTRY_POINTS).names - BUILT_IN.keys()))
 
 
 def load_weights(system: System, folder: Path, target: Target, runtime: Runtime) -> Model:
@@ -49,5 +84,31 @@ def load_weights(system: System, folder: Path, target: Target, runtime: Runtime)
     try:
         return system.load(folder, target, runtime)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = user_traceback(error) or " ".join(str(error).split())[:200]
         raise UserError(f"{folder} is damaged, or doesn't fit the settings: {cause}.") from error
+
+
+def _only_system(module: ModuleType, name: str) -> type[System]:
+    own = {each for each in vars(module).values() if _is_system(each) and each.__module__ == module.__name__}
+    if len(leaves := own - {base for each in own for base in each.__mro__[1:]}) != 1:
+        found = " and ".join(sorted(each.__name__ for each in leaves)) or "none"
+        raise UserError(f"{name} must define one subclass of a system of mpsim.systems, and it has {found}.")
+    system: type[System] = leaves.pop()
+    return system
+
+
+def _is_system(value: object) -> bool:
+    return inspect.isclass(value) and issubclass(value, System)
+
+
+def _checked(spec: SystemSpec) -> SystemSpec:
+    if not _is_system(cls := spec.cls):
+        raise UserError(f"The entry point '{spec.name}' must name a subclass of mpsim.systems.System, or its module.")
+    if lacking := sorted(cls.__abstractmethods__):
+        raise UserError(f"{spec.name}: {cls.__name__} lacks the method {' and '.join(lacking)}. Add it.")
+    if not issubclass(cls.Settings, Strict):
+        raise UserError(f"{spec.name}: make {cls.__name__}.Settings a subclass of mpsim.systems.Section.")
+    where = f"{spec.name}, where every setting needs a default"
+    defaults = spec.build({}, where).settings
+    spec.build({name: {} for name, value in defaults if isinstance(value, Strict)}, where)
+    return spec

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.systems.interface import Model
@@ -26,6 +27,10 @@ class Fitted:
     def score(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
         """A score in the target's range for each pair or, for a binary target, the probability of a yes."""
         outputs = np.asarray(self.model.predict(pairs, tables), np.float64)
+        if outputs.shape != (len(pairs),):
+            raise UserError(
+                f"The system's `predict` must give a number a pair, and gave {outputs.shape} for {len(pairs)}."
+            )
         if not np.isfinite(outputs).all():
             raise FloatingPointError("the model's scores are not finite")
         return np.round(self.calibration.probabilities(outputs) if self.calibration else outputs, _DECIMALS)

@@ -14,8 +14,20 @@ from pathlib import Path
 from typing import Any
 
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.source_digest import file_digests, imported_files
+from mpsim.pipeline.core.source_digest import (
+    PUBLIC_MODULES,
+    file_digests,
+    imported_files,
+    imports_of,
+    module_files,
+    package_files,
+    syntax_digest,
+)
+from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems.interface import System
+from mpsim.pipeline.systems.mpcnn import MPCNNSystem
 from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.systems.user_file import UserFile
 
 VOUCHED = Path(__file__).with_name("vouched.json")
 # Each setting that a later release added to a system, by dotted key, with the value at which the system computes as
@@ -27,7 +39,7 @@ _RUNNER = Path(__file__).with_name("run.py")
 
 @dataclass(frozen=True)
 class Code:
-    """A `version`, the `files` that implement it, and the digests of those that nobody has vouched for."""
+    """A `version`, the `files` that implement it, and the digests of those that are not vouched for."""
 
     version: str
     files: frozenset[Path]
@@ -41,7 +53,14 @@ class Code:
 @lru_cache(maxsize=64)  # by the spec object, so that each new plan looks at the files again
 def system_code(system: SystemSpec) -> Code:
     """The system, all that it imports, and the code that splits its data and scores its results."""
-    return _code(system.cls.version, [Path(inspect.getfile(system.cls)), _RUNNER])
+    if system.name in BUILT_IN:
+        return _code(system.cls.version, [Path(inspect.getfile(system.cls)), _RUNNER])
+    # What the public interface doesn't reach counts as the user's own, vouched for or not: no version speaks for it.
+    interface = _code(f"{System.version}+{MPCNNSystem.version}", [*PUBLIC_MODULES, _RUNNER])
+    files, own = _own_code(system)
+    return Code(
+        interface.version, interface.files, {**interface.edited, **file_digests(files - interface.files), **own}
+    )
 
 
 @lru_cache(maxsize=64)
@@ -49,6 +68,27 @@ def vector_code(system: SystemSpec, embeddings: frozenset[type[Any]]) -> Code:
     """The code of these classes of embedding, which compute vectors during the system's trials."""
     version = "+".join(sorted(each.version for each in embeddings))
     return _code(version, (Path(inspect.getfile(each)) for each in embeddings))
+
+
+def _own_code(system: SystemSpec) -> tuple[set[Path], dict[str, str]]:
+    """The files on disk that a user's system reaches, and the digests of the sources that it carries along."""
+    if not isinstance(file := system.origin, UserFile):
+        modules = {file.partition(":")[0], system.cls.__module__}
+        packages = {module.partition(".")[0] for module in modules}
+        return imported_files(
+            *(each for name in modules for each in module_files(name, _RUNNER, packages)), packages=packages
+        ), {}
+    names = {name for source in file.sources.values() for name in imports_of(source).names}
+    elsewhere = (
+        name
+        for name in names
+        if not name.startswith(".") and f"{name.partition('.')[0]}.py" not in file.sources.keys() - {file.path.name}
+    )
+    starts = [each for name in elsewhere for each in module_files(name, file.path)]
+    digests = {f"./{name}": syntax_digest(source) for name, source in file.sources.items()}
+    if file.neighbours:
+        return imported_files(*starts, *package_files()), digests | {"./*.py": file.neighbours}
+    return imported_files(*starts), digests
 
 
 def _code(version: str, starts: Iterable[Path]) -> Code:

@@ -1,6 +1,6 @@
 """params.yaml: the stages' settings, and the base settings of every system."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from mpsim.pipeline.core.validation import Versioned, flatten, merge, parse_yaml
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.registry import SystemSpec, find_system
+from mpsim.pipeline.systems.registry import SystemSpec, find_system, installed_systems
 
 ALL_TASKS = "all"
 
@@ -55,11 +55,13 @@ class Params(Versioned):
 
     def _tuned(self, system: SystemSpec, task: str) -> dict[str, dict[str, Any]]:
         """The layers between the base and a trial, by their place in the file."""
-        tuned = self.tuned.get(system.name, {})
-        return {
-            f"tuned.{system.name}.{ALL_TASKS}": merge(_own_defaults(system), tuned.get(ALL_TASKS, {})),
-            f"tuned.{system.name}.{task}": merge(tuned.get(task, {})),
+        layers = {
+            f"tuned.{name}.{scope}": merge(self.tuned.get(name, {}).get(scope, {}))
+            for name in system.lineage
+            for scope in (ALL_TASKS, task)
         }
+        own = f"tuned.{system.name}.{ALL_TASKS}"
+        return layers | {own: merge(_own_defaults(system), layers[own])}
 
 
 def _own_defaults(system: SystemSpec) -> dict[str, Any]:
@@ -70,22 +72,29 @@ def _own_defaults(system: SystemSpec) -> dict[str, Any]:
     return merge({key: value for key, value in flatten(own).items() if value != common.get(key)})
 
 
-def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Params:
-    """A checked params.yaml, or the defaults when `path` is None."""
+def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None, *own: SystemSpec) -> Params:
+    """A checked params.yaml, or the defaults when `path` is None. It may have sections for the systems in `own` too."""
     where = f"{path} with --set" if path and overrides else str(path or "--set")
     params = validate(Params, merge(read_yaml(path) if path else {}, overrides or {}), where)
-    systems = list(map(find_system, BUILT_IN))
-    sections = {section for system in systems for section in system.sections}
-    for key in (params.model_extra or {}).keys() - sections:
+    systems, written = [*map(find_system, BUILT_IN), *own], set(params.model_extra or ())
+    if written - _sections(systems):  # only then is it worth importing other packages
+        systems += installed_systems()
+    for key in written - _sections(systems):
         known = [name for system in systems for name in flatten(Params().settings(system, ""))]
         inner = [name for name in known if name.endswith(f".{key}")]
-        raise UserError(f"{where}: unknown key '{key}'. {suggestion(key, inner or [*Params.model_fields, *sections])}")
+        nearest = suggestion(key, inner or [*Params.model_fields, *_sections(systems)])
+        hint = " A system in a file takes its own settings from `set` in a study." if path and not own else ""
+        raise UserError(f"{where}: unknown key '{key}'. {nearest}{hint}")
     for system in systems:
         params.settings(system, task="", where=where)
     for name, tasks in params.tuned.items():
         for task in tasks:
             params.settings(find_system(name), task, where=f"{where}, tuned.{name}.{task}")
     return params
+
+
+def _sections(systems: Iterable[SystemSpec]) -> set[str]:
+    return {section for system in systems for section in system.sections}
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

@@ -107,3 +107,8 @@ cross-encoder-plain-attention-dropout:
   system: cross_encoder
   task: msrvid
   set: {cross_encoder.attention_across: 1.0, cross_encoder.head_rate: 2.0, cross_encoder.dropout: true}
+
+# The public interface, through the files in systems/.
+interface-measure: {system: systems/measure.py, task: sick}
+interface-network: {system: systems/network.py, task: msrp-dev}
+interface-parts: {system: systems/parts.py, task: sick}

@@ -93,4 +93,6 @@ def _in_chunks(
     for start in range(0, len(pairs), _CHUNK):
         similarities.extend(measure(pairs.take(range(len(pairs))[start : start + _CHUNK]), tables))
         on_progress(len(similarities) / len(pairs))
-    return np.array(similarities)
+    if (shape := np.shape(similarities)) != (len(pairs),):
+        raise UserError(f"The system's `similarities` must give a number a pair, and gave {shape} for {len(pairs)}.")
+    return np.array(similarities, np.float64)
