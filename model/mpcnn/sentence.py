@@ -47,7 +47,7 @@ class Block(nn.Module):
         self.width, self.poolings = width, poolings
 
     def pool(self, matches: Tensor, bias: Tensor, counts: Tensor, pooling: Pooling) -> Tensor:
-        """[S, channels, T] -> [S, channels]: pooling(tanh(matches + bias)). As tanh rises, max and min may come first."""
+        """[S, channels, T] -> [S, channels]: pooling(tanh(matches + bias)). Tanh rises, so max and min go first."""
         if pooling == "mean":
             return pool(torch.tanh(matches + bias[:, None]), counts, pooling)
         return torch.tanh(pool(matches, counts, pooling) + bias)

@@ -45,7 +45,7 @@ class SystemSpec:
     @property
     def lineage(self) -> list[str]:
         """The name of the built-in system that this one extends, if any, and then its own."""
-        extended = (name for name, cls in BUILT_IN.items() if cls in (base.__name__ for base in self.cls.__mro__[1:]))
+        extended = (name for name in BUILT_IN if find_system(name).cls in self.cls.__mro__[1:])
         return [*extended, self.name]
 
     def build(self, settings: Mapping[str, Any], where: str = "the settings") -> System:

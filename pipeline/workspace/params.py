@@ -61,10 +61,10 @@ class Params(Versioned):
             for scope in (ALL_TASKS, task)
         }
         own = f"tuned.{system.name}.{ALL_TASKS}"
-        return layers | {own: merge(_own_defaults(system), layers[own])}
+        return layers | {own: merge(own_defaults(system), layers[own])}
 
 
-def _own_defaults(system: SystemSpec) -> dict[str, Any]:
+def own_defaults(system: SystemSpec) -> dict[str, Any]:
     """Where a system's defaults depart from its sections' own, as the twin networks' do in `train`."""
     own = system.cls.Settings().model_dump(mode="json")
     blank: dict[str, Any] = {name: {} for name, section in own.items() if isinstance(section, dict)}

@@ -1,25 +1,75 @@
-from mpsim.pipeline.core.source_digest import imported_files, source_digest
+import pytest
+
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.source_digest import imported_files, syntax_digest
 
 
-def test_only_code_counts(tmp_path):
-    def digest(text):
-        (tmp_path / "net.py").write_text(text)
-        return source_digest([tmp_path / "net.py"], tmp_path)
-
-    plain = digest("def f(x):\n    return x + 1\n")
-    assert digest('"""A module."""\n\n\ndef f( x ):\n    """Add."""\n    return (x + 1)  # one\n') == plain
-    assert digest("def f(x):\n    return x + 2\n") != plain
-
-
-def test_imports_are_followed_through_packages_and_functions(tmp_path):
+@pytest.fixture
+def reach(tmp_path, monkeypatch):
+    """The files that lab/system.py reaches if it has this source."""
     sources = {
-        "system.py": "import os\ndef fit():\n    from .net import layer, NAME\n",
-        "net/__init__.py": "NAME = 1\n",
-        "net/layer.py": "from ..kernel import run\n",
-        "kernel.py": "from .system import fit\n",
-        "unused.py": "",
+        "lab/__init__.py": "",
+        "lab/net/__init__.py": "from . import setup\n",
+        "lab/net/setup.py": "",
+        "lab/net/layer.py": "from ..kernel import run\n",
+        "lab/kernel.py": "from .system import fit\n",
+        "lab/unused.py": "",
+        "lab_tools.py": "",
     }
-    (tmp_path / "net").mkdir()
     for name, text in sources.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert imported_files(tmp_path / "system.py") == {tmp_path / name for name in sources if name != "unused.py"}
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def reach(source):
+        (tmp_path / "lab/system.py").write_text(source)
+        files = imported_files(tmp_path / "lab/system.py")
+        return {str(file.relative_to(tmp_path if file.is_relative_to(tmp_path) else PACKAGE_ROOT)) for file in files}
+
+    return reach
+
+
+def test_only_code_counts():
+    plain = syntax_digest(b"def f(x):\n    return x + 1\n")
+    assert syntax_digest(b'"""A module."""\r\n\r\ndef f( x ):\r\n    """Add."""\r\n    return (x + 1)  # one') == plain
+    assert syntax_digest(b"def f(x):\n    return x + 2\n") != plain
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from .net import layer",
+        "from .net.layer import run as go",
+        "import lab.net.layer",
+        "import os, lab.net.layer as it",
+        "from lab.net import layer",
+        "from lab.net import *",
+        "def fit():\n    try:\n        from lab.net.layer import *\n    except ImportError:\n        pass",
+        "if TYPE_CHECKING:\n    import lab.unused\nelse:\n    import lab.net.layer",
+    ],
+)
+def test_an_import_statement_is_followed_through_packages(reach, source):
+    assert reach(source) == {
+        f"lab/{name}.py" for name in ("__init__", "system", "kernel", "net/__init__", "net/setup", "net/layer")
+    }
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import importlib\nimportlib.import_module('lab_tools')",
+        "from importlib import import_module as load\nNAME = 'lab_tools'\nload(NAME)",
+        "__import__('lab_tools')",
+    ],
+)
+def test_a_dynamic_import_reaches_what_it_names_and_whatever_it_might_compute(reach, source):
+    assert reach(source) >= {"lab_tools.py", "lab/unused.py", "model/tasks/losses.py"}
+
+
+def test_libraries_are_left_out_and_so_is_the_api_that_mpsim_loads_on_demand(reach):
+    files = reach("import json, numpy.linalg, no_such_module\nimport mpsim.model.tasks.target")
+    assert {file for file in files if not file.endswith("__init__.py")} == {
+        "lab/system.py",
+        "model/tasks/target.py",
+        "pipeline/core/errors.py",
+    }

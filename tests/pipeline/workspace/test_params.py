@@ -5,7 +5,7 @@ from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import flatten, read_yaml
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.registry import find_system
-from mpsim.pipeline.workspace.params import load_params, own_recipe, parse_assignments
+from mpsim.pipeline.workspace.params import load_params, own_defaults, parse_assignments
 
 SHIPPED = PACKAGE_ROOT / "params.yaml"
 
@@ -31,11 +31,11 @@ def test_the_shipped_file_spells_out_every_default():
 def test_the_shipped_file_spells_out_a_systems_defaults(system):
     written = read_yaml(SHIPPED)
     assert written[system] == load_params(None).settings(find_system(system), "any")[system]
-    assert written["tuned"].get(system, {}).get("all", {}) == own_recipe(system)
+    assert written["tuned"].get(system, {}).get("all", {}) == own_defaults(find_system(system))
 
 
 def test_a_systems_own_recipe_lies_over_the_base_and_under_what_is_tuned(params_from):
-    own = own_recipe("cross_encoder")["train"]["learning_rate"]
+    own = own_defaults(find_system("cross_encoder"))["train"]["learning_rate"]
     base = "train: {learning_rate: 0.5, swap: false}\n"
     assert params_from(base).settings(find_system("cross_encoder"), "t")["train"]["learning_rate"] == own
     assert f"tuned.cross_encoder.all makes it {own}" in " ".join(
