@@ -31,8 +31,12 @@ def main() -> None:
         app()
     except UserError as error:
         _fail(str(error))
-    except OSError as error:
-        if error.errno is None:
+    except Exception as error:
+        from mpsim.pipeline.systems.user_file import user_traceback
+
+        if trace := user_traceback(error):
+            _fail(f"Your system failed.\n{trace}")
+        if not isinstance(error, OSError) or error.errno is None:
             raise
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         _fail(f"{place}{error.strerror}.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mpsim.pipeline import load
+import mpsim
 from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems import BUILT_IN
@@ -23,6 +23,7 @@ Bundle = Annotated[bool, typer.Option("--bundle", help="Copy in all pretrained i
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the saved model at --out.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if there is one.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads. By default, one for each core.")]
+TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a model run the Python file that it holds.")]
 
 
 @app.command()
@@ -33,7 +34,9 @@ def train(
     read: "ReadOptions",
     dev: Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")] = None,
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")] = None,
-    system: Annotated[str, typer.Option(metavar="NAME", help=f"The kind of model: {', '.join(BUILT_IN)}.")] = "mpcnn",
+    system: Annotated[
+        str, typer.Option(metavar="NAME", help=f"{', '.join(BUILT_IN)}, or a .py file of yours.")
+    ] = "mpcnn",
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, such as train.epochs.")
     ] = None,
@@ -49,17 +52,27 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a model on your own pairs, and save it."""
-    from mpsim.pipeline.systems.registry import find_system
-    from mpsim.pipeline.trained.runtime import choose_runtime
     from mpsim.pipeline.trained.storage.card import metric_rows
-    from mpsim.pipeline.trained.train import Configuration, Data, train
     from mpsim.pipeline.workspace.params import parse_assignments
 
-    named = {"train": file, "dev": dev, "test": test}
-    data = Data({split: path for split, path in named.items() if path}, read, score_range, holdout)
-    configuration = Configuration(find_system(system), params, parse_assignments(assignments or []))
-    runtime = choose_runtime(device, threads)
-    if metrics := train(data, configuration, seed, runtime, out, bundle=bundle, overwrite=overwrite).metrics:
+    model = mpsim.train(
+        file,
+        system=system,
+        set=parse_assignments(assignments or []),
+        out=out,
+        dev=dev,
+        test=test,
+        params=params,
+        range=score_range,
+        holdout=holdout,
+        seed=seed,
+        bundle=bundle,
+        overwrite=overwrite,
+        device=device,
+        threads=threads,
+        **read.model_dump(exclude_unset=True),
+    )
+    if metrics := model.metrics:
         print(table(metric_rows(metrics)))
 
 
@@ -74,6 +87,7 @@ def score(
     ] = None,
     decide: Annotated[bool, typer.Option("--decide", help="Print a binary model's 1 or 0, not a probability.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a CSV file with the sentences too.")] = False,
+    trust_code: TrustCode = False,
     device: Device = "cpu",
     threads: Threads = None,
 ) -> None:
@@ -81,7 +95,13 @@ def score(
     from mpsim.pipeline.trained.score import pairs_named, score_pairs
 
     pairs = pairs_named(inputs or [], read)
-    score_pairs(load(model, device=device, threads=threads), pairs, sys.stdout, decide=decide, as_csv=as_csv)
+    score_pairs(
+        mpsim.load(model, device=device, threads=threads, trust_code=trust_code),
+        pairs,
+        sys.stdout,
+        decide=decide,
+        as_csv=as_csv,
+    )
 
 
 @app.command()
@@ -91,13 +111,14 @@ def evaluate(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Labelled pairs.")],
     read: "ReadOptions",
     as_json: Annotated[bool, typer.Option("--json", help="Print one object, from metric to value.")] = False,
+    trust_code: TrustCode = False,
     device: Device = "cpu",
     threads: Threads = None,
 ) -> None:
     """Measure a saved model on labelled pairs."""
     from mpsim.pipeline.trained.evaluate import evaluate_file
 
-    metrics = evaluate_file(load(model, device=device, threads=threads), file, read)
+    metrics = evaluate_file(mpsim.load(model, device=device, threads=threads, trust_code=trust_code), file, read)
     print(json.dumps(metrics) if as_json else table([[name, f"{value:.4f}"] for name, value in metrics.items()]))
 
 
@@ -109,6 +130,7 @@ def compare(
     ],
     read: "ReadOptions",
     disagreements: Annotated[int, typer.Option(min=0, metavar="N", help="How many pairs to list.")] = 10,
+    trust_code: TrustCode = False,
     device: Device = "cpu",
     threads: Threads = None,
 ) -> None:
@@ -118,7 +140,8 @@ def compare(
     *folders, file = paths
     if len(folders) < 2:
         raise UserError("Name two or more models and then a file: mpsim compare MODEL MODEL FILE")
-    print(compare([load(folder, device=device, threads=threads) for folder in folders], file, read, disagreements))
+    models = [mpsim.load(folder, device=device, threads=threads, trust_code=trust_code) for folder in folders]
+    print(compare(models, file, read, disagreements))
 
 
 @app.command()
@@ -127,6 +150,7 @@ def export(
     out: Out,
     bundle: Bundle = False,
     overwrite: Overwrite = False,
+    trust_code: TrustCode = False,
     device: Device = "auto",
     threads: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="CPU threads. By default, the trial's.")
@@ -135,15 +159,16 @@ def export(
     """Save a recorded trial as a model, or copy a saved model into a bundle."""
     from mpsim.pipeline.trained.export import export
 
-    export(origin, out, device, threads, bundle=bundle, overwrite=overwrite)
+    export(origin, out, device, threads, bundle=bundle, overwrite=overwrite, trust_code=trust_code)
 
 
 @app.command()
 def log(
     model: Model,
     register: Annotated[str | None, typer.Option(metavar="NAME", help="Add it to MLflow's registry too.")] = None,
+    trust_code: TrustCode = False,
 ) -> None:
     """Log a saved model in MLflow, and print the URI for `mlflow models serve`."""
     from mpsim.pipeline.trained.mlflow_log import log_model
 
-    print(log_model(model, register))
+    print(log_model(model, register, trust_code=trust_code))

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpsim.pipeline import load
+from mpsim.pipeline.api.models import load
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.trained.mlflow_log import COLUMNS
 
 
 class _Served:
     def __init__(self, folder: str) -> None:
-        self._model = load(folder)
+        self._model = load(folder, trust_code=True)  # `mpsim log` asked, and any MLflow model may run code
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> NDArray[np.float64]:
         """MLflow has checked the input against the signature, and made a data frame of it."""

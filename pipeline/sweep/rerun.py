@@ -6,7 +6,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_gpus
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime
-from mpsim.pipeline.systems.registry import SystemSpec, find_system
+from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
@@ -15,6 +15,7 @@ from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
+from mpsim.pipeline.workspace.system_copies import system_of
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[Result, Result]:
     recorded = tracker.find(trial_id)
     old = recorded.trial
     task = load_task(workspace, old.task)
-    trial, changes = replan(spec := find_system(old.system), old, task)
+    trial, changes = replan(spec := system_of(workspace, old), old, task)
     if changes:
         origin = f" (commit {recorded.provenance.commit})" if recorded.provenance.commit else ""
         logger.warning(

@@ -16,14 +16,14 @@ from mpsim.pipeline.stats.bootstrap import RESAMPLES, Judge, paired_bootstrap
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, verdict
 
 from .evaluate import metrics_of, read_for
-from .model import SavedModel
+from .model import TrainedModel
 
 logger = logging.getLogger(__name__)
 
 _LONGEST_TEXT = 200
 
 
-def compare(models: Sequence[SavedModel], file: Path, options: ReadOptions, disagreements: int) -> str:
+def compare(models: Sequence[TrainedModel], file: Path, options: ReadOptions, disagreements: int) -> str:
     """A Markdown page on the models against the first. A file without labels gets only the disagreements."""
     if len({model.target.kind for model in models}) > 1:
         kinds = ", ".join(f"{model.folder} is {model.target.kind}" for model in models)
@@ -42,8 +42,8 @@ def compare(models: Sequence[SavedModel], file: Path, options: ReadOptions, disa
     return as_markdown(page).rstrip()
 
 
-def _metrics(models: Sequence[SavedModel], scores: Sequence[NDArray[np.float64]], labels: NDArray[np.float64]) -> Table:
-    def judge(model: SavedModel, own: NDArray[np.float64]) -> Judge:
+def _metrics(models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], labels: NDArray[np.float64]) -> Table:
+    def judge(model: TrainedModel, own: NDArray[np.float64]) -> Judge:
         return lambda rows: metrics_of(model, own[rows], labels[rows])
 
     baseline = metrics_of(models[0], scores[0], labels)
@@ -76,7 +76,7 @@ def _verdict(metric: str, difference: Estimate) -> str:
 
 
 def _disagreements(
-    models: Sequence[SavedModel], scores: Sequence[NDArray[np.float64]], reading: Reading, count: int
+    models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], reading: Reading, count: int
 ) -> Table:
     """The pairs whose scores lie furthest apart, each as a share of its model's range."""
     targets, pairs = [model.target for model in models], reading.pairs

@@ -12,12 +12,12 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import Reading, ReadOptions, check_labels, read_pairs
 
 from .diagnostics import diagnose
-from .model import SavedModel
+from .model import TrainedModel
 
 logger = logging.getLogger(__name__)
 
 
-def evaluate_file(model: SavedModel, file: Path, options: ReadOptions) -> dict[str, float]:
+def evaluate_file(model: TrainedModel, file: Path, options: ReadOptions) -> dict[str, float]:
     reading = read_for([model], file, options, need_labels=True)
     pairs = reading.pairs
     scores = model.score(zip(pairs.a, pairs.b, strict=True))
@@ -26,11 +26,11 @@ def evaluate_file(model: SavedModel, file: Path, options: ReadOptions) -> dict[s
     return metrics_of(model, scores, pairs.gold)
 
 
-def metrics_of(model: SavedModel, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
+def metrics_of(model: TrainedModel, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
     return kind_of(model.target).evaluate(scores, labels, model.threshold or 0.0)
 
 
-def read_for(models: Sequence[SavedModel], file: Path, options: ReadOptions, *, need_labels: bool) -> Reading:
+def read_for(models: Sequence[TrainedModel], file: Path, options: ReadOptions, *, need_labels: bool) -> Reading:
     """Unless `options` say otherwise, yes is the label that it was in the training."""
     if options.positive is None:
         positive, *others = {model.positive for model in models}

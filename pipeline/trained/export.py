@@ -9,7 +9,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.interface import Runtime, System, Training
-from mpsim.pipeline.systems.registry import find_system, load_weights
+from mpsim.pipeline.systems.registry import load_weights
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.fitted import Fitted
 from mpsim.pipeline.trial.record import Record
@@ -17,6 +17,7 @@ from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
+from mpsim.pipeline.workspace.system_copies import system_of
 
 from .fitting import fit_with_progress
 from .runtime import choose_runtime
@@ -30,11 +31,13 @@ _CHECKED_PAIRS = 256
 _TOLERANCE = 1e-3  # of the score range: devices round differently
 
 
-def export(origin: str, out: Path, device: str, threads: int | None, *, bundle: bool, overwrite: bool) -> None:
+def export(
+    origin: str, out: Path, device: str, threads: int | None, *, bundle: bool, overwrite: bool, trust_code: bool
+) -> None:
     """`origin` is a saved model's folder, or else a trial's id or the start of one."""
     check_destination(out, overwrite)
     if (Path(origin) / DESCRIPTION).exists() or not origin.isalnum():
-        contents = read_contents(Path(origin), choose_runtime(device, threads))
+        contents = read_contents(Path(origin), choose_runtime(device, threads), trust_code=trust_code)
     else:
         record = Tracker(workspace := Workspace.find()).find(origin)
         # The thread count changes rounding, so only the recorded one gives the recorded scores.
@@ -45,7 +48,7 @@ def export(origin: str, out: Path, device: str, threads: int | None, *, bundle: 
 
 def _recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> Contents:
     trial = record.trial
-    task, spec = load_task(workspace, trial.task), find_system(trial.system)
+    task, spec = load_task(workspace, trial.task), system_of(workspace, trial)
     today, changes = replan(spec, trial, task)
     system = spec.build(trial.settings)
     needs = system.scoring_needs()

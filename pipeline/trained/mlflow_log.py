@@ -6,19 +6,21 @@ import shlex
 import sys
 import warnings
 from contextlib import redirect_stdout
-from importlib.metadata import distribution
+from importlib.metadata import Distribution, distribution, entry_points
 from pathlib import Path
 from typing import Any
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.systems.registry import ENTRY_POINTS
 from mpsim.pipeline.tracking.client import connect
 from mpsim.pipeline.tracking.location import Location, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .storage.description import Description
-from .storage.folder import read_checked
+from .storage.folder import check_trust, read_checked
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +29,9 @@ _EXPERIMENT = "mpsim-models"
 _LOADER = "mpsim.pipeline.saved.mlflow_model"
 
 
-def log_model(folder: Path, register: str | None) -> str:
+def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
     """Returns the model's URI. Outside a workspace, the default store is in the current folder, as MLflow's is."""
-    description = read_checked(folder)
+    check_trust(folder, description := read_checked(folder), trust_code)
     location = Location.of(_workspace_or_here())
     with connect(location) as client, redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         uri = _log(folder.resolve(), description, client, location, register)
@@ -50,13 +52,13 @@ def _log(folder: Path, description: Description, client: Any, location: Location
     experiment = mlflow.set_experiment(_EXPERIMENT)
     with mlflow.start_run(experiment_id=experiment.experiment_id, run_name=folder.name):
         logged = mlflow.pyfunc.log_model(
-            name=description.system,
+            name=safe_name(description.system.replace(".", "_")),
             loader_module=_LOADER,
             data_path=str(folder),
             signature=ModelSignature(
                 Schema([ColSpec("string", name) for name in COLUMNS]), Schema([ColSpec("double")])
             ),
-            pip_requirements=[_own_requirement(description)],
+            pip_requirements=_requirements(description),
             params=flatten(description.settings),
             tags={"exported_trial": description.history.trial_id},
             registered_model_name=register,
@@ -73,10 +75,16 @@ def _workspace_or_here() -> Workspace:
         return Workspace(Path.cwd())
 
 
-def _own_requirement(description: Description) -> str:
-    """mpsim as it was installed, so that an environment built for the model gets it from the same place."""
-    installed = distribution("mpsim")
-    name = "mpsim[transformers]" if ENCODER in description.history.provenance.sources else "mpsim"
+def _requirements(description: Description) -> list[str]:
+    """mpsim, and the package that offers the system, if one does."""
+    extra = "[transformers]" if ENCODER in description.history.provenance.sources else ""
+    offering = entry_points(group=ENTRY_POINTS, name=description.system)
+    return [_as_installed(distribution("mpsim"), extra), *(_as_installed(each.dist) for each in offering if each.dist)]
+
+
+def _as_installed(installed: Distribution, extra: str = "") -> str:
+    """A requirement by which an environment built for the model gets the package from the same place."""
+    name = installed.name + extra
     if not (text := installed.read_text("direct_url.json")):
         return f"{name}=={installed.version}"
     origin = json.loads(text)

@@ -5,7 +5,9 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,18 +15,20 @@ from numpy.typing import ArrayLike, NDArray
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import check_sentence
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
-from .storage.contents import Contents
+from .storage.contents import Contents, write_contents
+from .storage.folder import check_destination
 from .storage.seen import fingerprints
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
-class SavedModel:
+class TrainedModel:
     """A model that scores pairs of sentences. `folder` is where it was loaded from or saved, if anywhere."""
 
     def __init__(self, contents: Contents, folder: Path | None = None) -> None:
@@ -32,7 +36,16 @@ class SavedModel:
         self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
 
     def __repr__(self) -> str:
-        return f"<{self._description.system} model{f' from {self.folder}' if self.folder else ''}>"
+        return f"<{self.system} model{f' from {self.folder}' if self.folder else ''}>"
+
+    @property
+    def system(self) -> str:
+        return self._description.system
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting of its system, by dotted key."""
+        return flatten(self._description.settings)
 
     @property
     def metrics(self) -> dict[str, dict[str, float]]:
@@ -75,6 +88,12 @@ class SavedModel:
         if not np.isfinite(gold).all():
             raise UserError("Each label must be a finite number.")
         return self._contents.fitted.evaluate(scores, gold)
+
+    def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
+        """Write the model as a new folder, for `mpsim.load`. With `bundle`, it holds all pretrained inputs too."""
+        check_destination(folder := Path(out).expanduser(), overwrite)
+        write_contents(self._contents, folder, bundle=bundle, overwrite=overwrite)
+        self.folder = folder
 
     def count_seen(self, pairs: Pairs[str]) -> int:
         """How many of these pairs the model learnt from."""

@@ -12,11 +12,11 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import csv_cell
 from mpsim.pipeline.data.reading import STDIN, ReadOptions, stream_pairs
 
-from .model import CHUNK, SavedModel
+from .model import CHUNK, TrainedModel
 
 
 def score_pairs(
-    model: SavedModel, pairs: Iterable[tuple[str, str]], out: TextIO, *, decide: bool, as_csv: bool
+    model: TrainedModel, pairs: Iterable[tuple[str, str]], out: TextIO, *, decide: bool, as_csv: bool
 ) -> None:
     """With `decide`, a binary model's 1 or 0 takes the place of its probability."""
     threshold = model.threshold

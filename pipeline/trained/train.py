@@ -26,7 +26,7 @@ from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
 from .adapt import Adaptation, adaptations
 from .diagnostics import diagnose
 from .fitting import fit_with_progress
-from .model import SavedModel
+from .model import TrainedModel
 from .storage.card import output_of
 from .storage.contents import trial_contents, write_contents
 from .storage.description import needs_tagger
@@ -59,14 +59,16 @@ class Configuration:
                 "and its settings from keys such as train.epochs."
             )
         self.system = system
-        self.params: Params = load_params(file, assignments)
+        self.params: Params = load_params(file, assignments, system)
         self.folder = file.parent if file else Path()
         self.given = set(flatten(merge(read_yaml(file) if file else {}, assignments)))
         every_section = {section for name in BUILT_IN for section in find_system(name).sections}
         for key in sorted(merge(assignments).keys() & every_section - set(sections)):
-            logger.warning(f"--set {key} has no effect: --system {system.name} reads only {' and '.join(sections)}.")
+            logger.warning(
+                f"--set {key} has no effect: --system {system.name} reads only {' and '.join(sections) or 'its pairs'}."
+            )
         if file:
-            for text in load_params(file).without_effect(system, [ALL_TASKS]):
+            for text in load_params(file, None, system).without_effect(system, [ALL_TASKS]):
                 if text.partition(" ")[0] not in flatten(merge(assignments)):
                     logger.warning(f"{file}: {text}")
         # Given again on top, so that they also beat a named recipe.
@@ -79,7 +81,7 @@ class Configuration:
 
 def train(
     data: Data, configuration: Configuration, seed: int, runtime: Runtime, out: Path, *, bundle: bool, overwrite: bool
-) -> SavedModel:
+) -> TrainedModel:
     check_destination(out, overwrite)
     _check(data)
     system = configuration.system
@@ -118,7 +120,7 @@ def train(
     logger.info(f"The model gives {output_of(task.target, fitted.calibration)}.")
     contents = trial_contents(system, record, fitted, task, vectors, tagger, data.read.positive, notes)
     write_contents(contents, out, bundle=bundle, overwrite=overwrite)
-    return SavedModel(contents, out)
+    return TrainedModel(contents, out)
 
 
 def _check(data: Data) -> None:

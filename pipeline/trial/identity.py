@@ -8,7 +8,7 @@ a trial reaches is as listed, the version alone enters its id. Any other file ad
 import inspect
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -44,10 +44,11 @@ class Code:
     version: str
     files: frozenset[Path]
     edited: Mapping[str, str]
+    own: Mapping[str, str] = field(default_factory=dict)  # the digests of a user's system, which has no other version
 
     @property
     def digest(self) -> str:
-        return value_digest([self.version, self.edited]) if self.edited else self.version
+        return value_digest([self.version, self.edited, self.own]) if self.edited or self.own else self.version
 
 
 @lru_cache(maxsize=64)  # by the spec object, so that each new plan looks at the files again
@@ -58,9 +59,7 @@ def system_code(system: SystemSpec) -> Code:
     # What the public interface doesn't reach counts as the user's own, vouched for or not: no version speaks for it.
     interface = _code(f"{System.version}+{MPCNNSystem.version}", [*PUBLIC_MODULES, _RUNNER])
     files, own = _own_code(system)
-    return Code(
-        interface.version, interface.files, {**interface.edited, **file_digests(files - interface.files), **own}
-    )
+    return replace(interface, own=file_digests(files - interface.files) | own)
 
 
 @lru_cache(maxsize=64)

@@ -24,8 +24,10 @@ from mpsim.pipeline.core.source_digest import package_files
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.encoder import Encoder
+from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import Model, Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.systems.user_file import user_traceback
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Provenance
@@ -133,7 +135,9 @@ class _Run:
             self._events.put(Failed(str(error)))
         except Exception as error:
             reason = f"{type(error).__name__} on {self._node}: {error}"
-            self._events.put(Failed(reason, traceback.format_exc(), getattr(error, "errno", None)))
+            self._events.put(
+                Failed(reason, user_traceback(error) or traceback.format_exc(), getattr(error, "errno", None))
+            )
 
     def next_event(self) -> Event:
         try:
@@ -158,7 +162,7 @@ class _Run:
             on_epoch=lambda epoch: self._events.put(self._progressed(epoch)),
         )
         self._events.put(Started(self._node, self._gpus, provenance(system, task, runtime), warning))
-        _warm_up(system, code.files, task, runtime)
+        _warm_up(system, code.files if spec.name in BUILT_IN else set(), task, runtime)
         self._started = time.monotonic()
         result, fitted = run_trial(system, trial, task, runtime)
         return Completed(result, _files_of(fitted.model) if fitted and config.send_weights else {})

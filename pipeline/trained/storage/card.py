@@ -10,9 +10,10 @@ from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
+from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.result import Cost
 
-from .description import Description
+from .description import SYSTEM, Description
 
 _HERE = "in this folder"
 _ENCODER_NOTE = (
@@ -22,14 +23,14 @@ _ENCODER_NOTE = (
 
 _USE = """\
 ```sh
-mpsim score FOLDER "A man is playing a guitar." "Someone plays an instrument."
-mpsim score FOLDER pairs.csv
+mpsim score FOLDER "A man is playing a guitar." "Someone plays an instrument."{flag}
+mpsim score FOLDER pairs.csv{flag}
 ```
 
 ```python
-from mpsim.pipeline import load
+from mpsim import load
 
-load("FOLDER").score([("A man is playing a guitar.", "Someone plays an instrument.")])
+load("FOLDER"{argument}).score([("A man is playing a guitar.", "Someone plays an instrument.")])
 ```
 """
 
@@ -51,6 +52,10 @@ def model_card(description: Description) -> str:
     ]
     if description.positive is not None:
         opening.append(Paragraph(f"A yes stands for the label '{description.positive}'."))
+    use = _USE.format(flag="", argument="")
+    if is_file_name(description.system):
+        opening.append(Paragraph(f"Using it runs the Python code in {SYSTEM}/. Read that before you trust it."))
+        use = _USE.format(flag=" --trust-code", argument=", trust_code=True")
     sizes = ", ".join(f"{count:,} {split}" for split, count in history.pairs.items())
     versions = ", ".join(f"{name} {version}" for name, version in facts.versions.items())
     settings = [[key, json.dumps(value)] for key, value in flatten(description.settings).items()]
@@ -67,7 +72,7 @@ def model_card(description: Description) -> str:
         Heading("Settings"),
         Table(["Key", "Value"], settings, labels=2),
     ]
-    return "\n".join([as_markdown(opening), _USE, as_markdown(sections), _LIMITS])
+    return "\n".join([as_markdown(opening), use, as_markdown(sections), _LIMITS])
 
 
 def output_of(target: Target, calibration: Calibration | None) -> str:

@@ -19,12 +19,13 @@ from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, reopen_encoder
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
+from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.fitted import Fitted
 from mpsim.pipeline.trial.record import Record
 
 from .card import model_card
-from .description import CARD, DESCRIPTION, TAGGER, WEIGHTS, Description, History, needs_tagger, table_folder
-from .folder import REMEDY, checksums, creating, read_checked
+from .description import CARD, DESCRIPTION, SYSTEM, TAGGER, WEIGHTS, Description, History, needs_tagger, table_folder
+from .folder import REMEDY, check_trust, checksums, creating, read_checked
 from .seen import fingerprints, load_seen, save_seen
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Contents:
     tags or a parse. `seen` has the training pairs' fingerprints.
     """
 
+    system: SystemSpec
     description: Description
     fitted: Fitted
     tables: dict[str, TableOrEncoder]
@@ -84,7 +86,7 @@ def trial_contents(
         files={},
     )
     tables = {name: vectors[name].table for name in needs.tables}
-    return Contents(description, fitted, tables, _tagger(Path(), description), fingerprints(train))
+    return Contents(system, description, fitted, tables, _tagger(Path(), description), fingerprints(train))
 
 
 def write_contents(contents: Contents, out: Path, *, bundle: bool, overwrite: bool) -> None:
@@ -92,6 +94,8 @@ def write_contents(contents: Contents, out: Path, *, bundle: bool, overwrite: bo
     with creating(out, overwrite) as folder:
         (folder / WEIGHTS).mkdir()
         contents.fitted.model.save(folder / WEIGHTS)
+        if isinstance(file := contents.system.origin, UserFile):
+            file.write(folder / SYSTEM)
         save_seen(contents.seen, folder)
         for name in filter(description.holds, description.tables):
             if isinstance(table := contents.tables[name], EmbeddingTable):
@@ -107,16 +111,17 @@ def write_contents(contents: Contents, out: Path, *, bundle: bool, overwrite: bo
     logger.info(f"Saved the model in {out} ({megabytes:,.1f} MB).")
 
 
-def read_contents(folder: Path, runtime: Runtime) -> Contents:
-    description = read_checked(folder)
-    system = find_system(description.system).build(description.settings, str(folder / DESCRIPTION))
+def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> Contents:
+    check_trust(folder, description := read_checked(folder), trust_code)
+    spec = find_system(Path(description.system).name, folder / SYSTEM)
+    system = spec.build(description.settings, str(folder / DESCRIPTION))
     needs = system.scoring_needs()
     if set(needs.tables) != set(description.tables) or needs.parse != description.parse:
         raise UserError(f"{folder / DESCRIPTION}: the settings and the inputs disagree. {REMEDY}")
     tables = {name: _table(folder, description, name) for name in description.tables}
     model = load_weights(system, folder / WEIGHTS, description.target, runtime)
     fitted = Fitted(model, description.target, description.calibration)
-    return Contents(description, fitted, tables, _tagger(folder, description), load_seen(folder))
+    return Contents(spec, description, fitted, tables, _tagger(folder, description), load_seen(folder))
 
 
 def _table(folder: Path, description: Description, name: str) -> TableOrEncoder:

@@ -16,11 +16,11 @@ from mpsim.pipeline.trial.record import Provenance
 from mpsim.pipeline.trial.result import Cost
 
 DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
-SEEN = "seen.safetensors"
+SEEN, SYSTEM = "seen.safetensors", "system"
 
 # No part starts with a dot, so no path leaves the model's folder.
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
-_InnerPath = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+_InnerPath = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*(/[^./\\][^/\\]*)*$")]
 
 
 class History(Strict):

@@ -11,10 +11,11 @@ from mpsim.model.files import replacing
 from mpsim.pipeline.core.cache import checksum
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored
+from mpsim.pipeline.systems.registry import is_file_name
 
-from .description import CARD, DESCRIPTION, SEEN, TABLES, TAGGER, WEIGHTS, Description
+from .description import CARD, DESCRIPTION, SEEN, SYSTEM, TABLES, TAGGER, WEIGHTS, Description
 
-_OWN_ENTRIES = {DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER, SEEN}
+_OWN_ENTRIES = {DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER, SEEN, SYSTEM}
 REMEDY = "Copy the model's whole folder again."
 
 
@@ -70,6 +71,14 @@ def read_checked(folder: Path) -> Description:
         if checksum(folder / name) != expected:
             raise UserError(f"{folder / name} is cut off or altered: its checksum is wrong. {REMEDY}")
     return description
+
+
+def check_trust(folder: Path, description: Description, trust_code: bool) -> None:
+    if is_file_name(description.system) and not trust_code:
+        raise UserError(
+            f"{folder} holds Python code, in {folder / SYSTEM}, and using the model runs it. "
+            "If you trust that code, add --trust-code or, in Python, trust_code=True."
+        )
 
 
 def _settle(folder: Path) -> None:
