@@ -43,7 +43,7 @@ lint: $(WITH_TRANSFORMERS) ## Run ruff, mypy and import-linter
 	@$(RUN) ruff check .
 	@$(RUN) ruff format --check .
 	@scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && ln -s "$(CURDIR)" "$$scratch/mpsim" && cd "$$scratch" && \
-		$(RUN) mypy --config-file mpsim/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" -p mpsim.model -p mpsim.pipeline
+		$(RUN) mypy --config-file mpsim/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" -m mpsim -m mpsim.systems -m mpsim.nn -p mpsim.model -p mpsim.pipeline
 	@$(RUN) lint-imports --no-cache
 
 # An interrupted pip can leave a package half unpacked, so an unfinished .venv is built anew, from pip's cache.

@@ -32,7 +32,10 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-        return getattr(import_module(f".pipeline.{_MODULES[name]}", __name__), name)
+        from .pipeline.core.environment import environment
+
+        with environment({}):  # some libraries set variables as they are imported
+            return getattr(import_module(f".pipeline.{_MODULES[name]}", __name__), name)
 
     def __dir__() -> list[str]:
         return __all__

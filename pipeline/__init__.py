@@ -13,6 +13,6 @@ else:
     def __getattr__(name: str) -> object:
         if name != "load":
             raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-        from .api.models import load
+        from mpsim import load
 
         return load

@@ -18,7 +18,16 @@ from tracing import beyond_loopback, calls_in, traced
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 
 SHIPPED = ("model", "pipeline", "sweeps")
-SHIPPED_FILES = ("dvc.yaml", "optional/dvc.yaml", "params.yaml", "published.csv")
+SHIPPED_FILES = (
+    "dvc.yaml",
+    "optional/dvc.yaml",
+    "params.yaml",
+    "published.csv",
+    "__init__.py",
+    "systems.py",
+    "nn.py",
+    "py.typed",
+)
 SAMPLE = PACKAGE_ROOT / "pipeline" / "sample" / "corpora" / "sick"
 # With these set, the libraries would behave whether or not mpsim tells them to.
 HINTS = ("RAY_", "MLFLOW_", "DVC_", "PYTEST_", "CI", "GITHUB_ACTIONS", "DO_NOT_TRACK", "MPSIM_", "PYTHONPATH")
@@ -140,6 +149,37 @@ def test_a_moved_workspace_trains_only_what_a_setting_or_a_new_task_touches(run,
     assert "sick-grid: 12 finished, 0 to run" in progress
     changed = results(moved).items() - results(demo).items()
     assert sorted(task for (task, _), _ in changed) == ["msrvid"] * 8 + ["own"] * 8
+
+
+EXAMPLES_STUDY = """
+import json, mpsim
+variants = {"mpcnn": {}, "overlap": {"system": "a/my idea (2).py"}, "attentive": {"system": "b/mpcnn.py"}}
+study = {"tasks": ["sick"], "seeds": [1, 2, 3], "variants": variants}
+first = mpsim.run_study(study, name="ideas", workspace="lab")
+with open("a/my idea (2).py", "a") as file:
+    file.write("dice = lambda a, b: len(a & b) / max(len(a | b), 1)")
+second = mpsim.run_study(study, name="ideas", workspace="lab")
+new = second.trials[~second.trials.trial_id.isin(first.trials.trial_id)]
+verdicts = dict(zip(first.changes.variant, first.changes.verdict.fillna("")))
+print(json.dumps([verdicts, list(new.variant), first.trials.query("variant == 'overlap'").trial_id.iloc[0]]))
+"""
+
+
+def test_each_example_is_swept_beside_mpcnn_from_python_and_an_edit_reruns_it_alone(run, demo, tmp_path):
+    lab = shutil.copytree(demo, tmp_path / "lab")
+    for example, copy in [("overlap", "a/my idea (2).py"), ("attentive_pooling", "b/mpcnn.py")]:
+        (tmp_path / copy).parent.mkdir()
+        shutil.copy(PACKAGE_ROOT / "examples" / f"{example}.py", tmp_path / copy)
+
+    done = run("python", "-c", EXAMPLES_STUDY, cwd=tmp_path)
+
+    verdicts, ran_again, first_version = json.loads(done.stdout)
+    assert {verdicts["overlap"], verdicts["attentive"]} <= {"better", "worse", "not distinguishable"}
+    assert (ran_again, done.stderr) == (["overlap"] * 3, "")
+    run("mpsim", "report", cwd=lab)
+    assert verdicts["attentive"] in (lab / "reports/studies/ideas/tables/changes-sick.csv").read_text()
+    run("mpsim", "export", first_version, "--out", "model", cwd=lab)
+    assert (lab / "model/system/my idea (2).py").read_bytes() == (PACKAGE_ROOT / "examples/overlap.py").read_bytes()
 
 
 def test_init_makes_a_workspace_that_dvc_runs(run, home, mirror):

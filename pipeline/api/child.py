@@ -24,6 +24,7 @@ import psutil
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.systems.user_file import blaming_user_code
 
 _STOP_SECONDS = 30  # for a child to shut Ray down, before it is killed
 _WATCH_SECONDS = 0.5
@@ -115,7 +116,8 @@ def _serve(descriptor: int, parent_id: int) -> None:
     logging.getLogger("mpsim").setLevel(logging.DEBUG)
     function, arguments = parent.recv()
     try:
-        answer = resolve_name(function)(*arguments)
+        with blaming_user_code():
+            answer = resolve_name(function)(*arguments)
     except (UserError, OSError) as error:
         answer = UserError(str(error))
     sender.enqueue(answer)

@@ -3,26 +3,22 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 from numbers import Integral
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.workspace.paths import Workspace
 
+from .arguments import StrPath, as_yaml_value
 from .child import call_in_child
 
 if TYPE_CHECKING:
     import pandas as pd
 
 logger = logging.getLogger(__name__)
-
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +76,7 @@ def run_study(
         raise UserError(f"jobs must be a whole number from 1, not {jobs!r}.")
     if not isinstance(study, str | os.PathLike | Mapping):
         raise UserError(f"study must be a name, a path or a mapping, not {type(study).__name__}.")
-    arguments = Workspace.at(workspace), _plain(study, "study"), name, jobs and int(jobs)
+    arguments = Workspace.at(workspace), as_yaml_value(study, "study"), name, jobs and int(jobs)
     result: StudyResult = call_in_child(f"{__package__}.results:study_result", *arguments, variables=_callers_ray())
     return result
 
@@ -101,24 +97,9 @@ def trials(workspace: StrPath = ".", study: str | None = None) -> "pd.DataFrame"
     Raises:
         UserError: The folder is no workspace, or it has no such study.
     """
-    return call_in_child(f"{__package__}.results:recorded_trials", Workspace.at(workspace), _plain(study, "study"))
-
-
-def _plain(value: Any, key: str) -> Any:
-    """The value as YAML would give it: without tuples, paths or numpy's types."""
-    if isinstance(value, np.floating):
-        return float(str(value))  # else a float32 of 0.1 would be another setting than 0.1
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, os.PathLike):
-        return str(Path(value).expanduser())
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Mapping):
-        return {str(name): _plain(inner, f"{key}.{name}") for name, inner in value.items()}
-    if isinstance(value, Iterable) and not isinstance(value, Set | bytes):
-        return [_plain(item, key) for item in value]
-    raise UserError(f"{key}: expected a number, a text, a path, a list or a mapping, not {value!r}.")
+    return call_in_child(
+        f"{__package__}.results:recorded_trials", Workspace.at(workspace), as_yaml_value(study, "study")
+    )
 
 
 def _callers_ray() -> dict[str, str]:

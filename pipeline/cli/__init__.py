@@ -8,6 +8,7 @@ import typer
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.systems.user_file import blaming_user_code
 
 from . import bench, inspect, models, records, stages, studies, workspaces
 from .console import WithVerbosity, verbosity
@@ -28,15 +29,12 @@ for group in (workspaces, models, inspect, studies, records, stages, bench):
 def main() -> None:
     os.environ.update(NO_TELEMETRY)
     try:
-        app()
+        with blaming_user_code():
+            app()
     except UserError as error:
         _fail(str(error))
-    except Exception as error:
-        from mpsim.pipeline.systems.user_file import user_traceback
-
-        if trace := user_traceback(error):
-            _fail(f"Your system failed.\n{trace}")
-        if not isinstance(error, OSError) or error.errno is None:
+    except OSError as error:
+        if error.errno is None:
             raise
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         _fail(f"{place}{error.strerror}.")

@@ -77,8 +77,8 @@ def imports_of(source: bytes, *, eager: bool = False) -> Imports:
             case ast.Import(aliases):
                 names |= {alias.name for alias in aliases}
             case ast.ImportFrom(module, aliases, level):
-                origin = "." * level + (f"{module}." if module else "")
-                names |= {origin, *(origin + alias.name for alias in aliases)}
+                origin = "." * level + (module or "")
+                names |= {origin, *(origin + "." * bool(module) + alias.name for alias in aliases)}
             case ast.Name(identifier) | ast.Attribute(attr=identifier) | ast.alias(identifier):
                 identifiers.add(identifier)
             case ast.Constant(str(text)) if (name := text.partition(":")[0]).replace(".", "_").isidentifier():

@@ -8,6 +8,7 @@ from pathlib import Path
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.system_copies import keep_copy
 
 from . import disk, summary
 from .lock import driver_lock
@@ -44,6 +45,8 @@ def run_sweep(workspace: Workspace, source: Path | InlineStudy, max_concurrent: 
             driver_lock(workspace, f"mpsim sweep {source}") as set_status,
         ):
             schedule = Schedule(Plan(workspace, source))
+            for system in schedule.plan.systems.values():
+                keep_copy(workspace, system)
             for warning in schedule.plan.warnings:
                 logger.warning(warning)
             logger.info(summary.state(schedule))

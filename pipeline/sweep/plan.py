@@ -12,6 +12,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
+from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.manifest import Entry, Range
 from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.trial.trial import Trial, plan_trial
@@ -69,8 +70,10 @@ class Plan:
         self._params = load_params(workspace.params)
         check_requirements(self.study.requires, self._params, self.where)
         variants = (self.study.variants or {}).values() or [Variant()]
+        systems = dict.fromkeys(each.system or self.study.system for each in variants)
+        folders = (source.parent, workspace.root) if isinstance(source, Path) else (workspace.root, Path())
         try:
-            self.systems = {name: find_system(name) for name in (each.system or self.study.system for each in variants)}
+            self.systems = {name: find_system(name, *folders) for name in systems}
         except UserError as error:
             raise UserError(f"{source}: system: {error}") from None
         names = self._task_names()
@@ -83,7 +86,16 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         found = (self._params.without_effect(system, list(self.tasks)) for system in self.systems.values())
-        return [f"params.yaml: {text}" for texts in found for text in texts]
+        files = [each.origin.path for each in self.systems.values() if isinstance(each.origin, UserFile)]
+        watched = self.workspace.studies.resolve()
+        return [
+            *(f"params.yaml: {text}" for text in dict.fromkeys(text for texts in found for text in texts)),
+            *(
+                f"`dvc repro` won't notice an edit to {file}. Move it into {watched}."
+                for file in files
+                if self.name in self._params.studies and not file.resolve().is_relative_to(watched)
+            ),
+        ]
 
     @property
     def task(self) -> Task:

@@ -12,6 +12,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, read_yaml, validate
+from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 from mpsim.pipeline.workspace.params import Params
 from mpsim.pipeline.workspace.paths import Workspace
@@ -178,6 +179,7 @@ def _read(source: Path | InlineStudy, heirs: tuple[Path, ...]) -> dict[str, Any]
     else:
         own, folder, heirs = read_yaml(source), source.parent, (*heirs, source.resolve())
     validate(Versioned, {"format": own.get("format", 1)}, str(source))
+    _anchor_system_files(own, folder)
     if not isinstance(name := own.get("extends"), str):
         return own
     if not (parent := folder / name).is_file():
@@ -185,6 +187,15 @@ def _read(source: Path | InlineStudy, heirs: tuple[Path, ...]) -> dict[str, Any]
     base = _read(parent, heirs)
     sections = [key for key in ("set", "requires") if all(isinstance(keys.get(key), dict) for keys in (base, own))]
     return base | own | {key: merge(base[key], own[key]) for key in sections}
+
+
+def _anchor_system_files(keys: dict[str, Any], folder: Path) -> None:
+    """A system's file is first looked for beside the study file that names it."""
+    variants = keys["variants"].values() if isinstance(keys.get("variants"), dict) else []
+    for section in (keys, *variants):
+        name = section.get("system") if isinstance(section, dict) else None
+        if isinstance(name, str) and is_file_name(name) and (folder / name).is_file():
+            section["system"] = str((folder / name).absolute())
 
 
 def check_requirements(required: Mapping[str, Any], params: Params, where: str) -> None:

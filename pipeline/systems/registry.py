@@ -17,7 +17,7 @@ from mpsim.pipeline.core.validation import Strict, validate
 
 from . import BUILT_IN
 from .interface import Model, Runtime, System
-from .user_file import UserFile, user_traceback
+from .user_file import UserFile, blaming_user_code, user_traceback
 
 ENTRY_POINTS = "mpsim.systems"
 
@@ -101,6 +101,7 @@ def _is_system(value: object) -> bool:
     return inspect.isclass(value) and issubclass(value, System)
 
 
+@blaming_user_code()
 def _checked(spec: SystemSpec) -> SystemSpec:
     if not _is_system(cls := spec.cls):
         raise UserError(f"The entry point '{spec.name}' must name a subclass of mpsim.systems.System, or its module.")

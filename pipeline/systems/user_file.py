@@ -5,6 +5,8 @@ import linecache
 import sys
 import traceback
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import decode_source
 from pathlib import Path
@@ -49,6 +51,12 @@ class UserFile:
         others = [file.read_bytes().hex() for file in sorted(path.parent.glob("*.py")) if dynamic]
         return cls(path, sources, value_digest(others) if dynamic else "")
 
+    @property
+    def other_imports(self) -> set[str]:
+        """What the sources import, but for one another."""
+        names = {name for source in self.sources.values() for name in imports_of(source).names}
+        return {name for name in names if not name.startswith(".") and not self._carries(name.partition(".")[0])}
+
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, source in self.sources.items():
@@ -70,8 +78,11 @@ class UserFile:
                 raise
         return sys.modules[key]
 
+    def _carries(self, module: str) -> bool:
+        return f"{module}.py" in self.sources.keys() - {self.path.name}
+
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        if not level and f"{name}.py" in self.sources.keys() - {self.path.name}:
+        if not level and self._carries(name):
             return self.module(f"{name}.py")
         return builtins.__import__(name, globals, locals, fromlist, level)
 
@@ -88,3 +99,14 @@ def _formatted(error: BaseException, place: Any) -> str:
     trace = traceback.TracebackException(type(error), error, place)
     trace.stack[:] = [frame for frame in trace.stack if frame.filename != __file__]
     return "".join(trace.format()).rstrip()
+
+
+@contextmanager
+def blaming_user_code() -> Iterator[None]:
+    """Turn an exception that came through a user's file into a UserError that shows their part of the traceback."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, UserError) and (trace := user_traceback(error)):
+            raise UserError(f"Your system failed.\n{trace}") from error
+        raise

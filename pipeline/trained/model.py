@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +17,7 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.pairs import Pairs
-from mpsim.pipeline.data.reading import check_sentence
+from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
 from .storage.contents import Contents, write_contents
@@ -66,13 +66,14 @@ class TrainedModel:
         """The label that meant yes, if the training named one."""
         return self._description.positive
 
-    def score(self, pairs: Iterable[Sequence[str]]) -> NDArray[np.float64]:
-        """For each pair of sentences, a score on the training labels' scale or the probability of a yes."""
-        if hasattr(pairs, "columns") and hasattr(pairs, "to_numpy"):  # a data frame iterates over its column names
-            pairs = pairs.to_numpy()
-        return np.concatenate([np.empty(0), *map(self._score_chunk, _chunks(pairs))])
+    def score(self, pairs: PairSource) -> NDArray[np.float64]:
+        """For each pair of sentences, a score on the training labels' scale or the probability of a yes.
 
-    def evaluate(self, pairs: Iterable[Sequence[str]], labels: ArrayLike) -> dict[str, float]:
+        `pairs` is an iterable of two strings each, a data frame or a file's path.
+        """
+        return np.concatenate([np.empty(0), *map(self._score_chunk, _chunks(_rows(pairs)))])
+
+    def evaluate(self, pairs: PairSource, labels: ArrayLike) -> dict[str, float]:
         """Metrics by name. Labels are numbers, 0 and 1 for a binary model."""
         try:
             gold = np.asarray(labels, np.float64)
@@ -110,6 +111,15 @@ class TrainedModel:
             return self._contents.fitted.score(sentences, self._contents.tables)
         except FloatingPointError as error:
             raise UserError(f"{self.folder or self}: {error}. Train it again, with a lower learning rate.") from None
+
+
+def _rows(pairs: Any) -> Iterable[Sequence[str]]:
+    """The two sentences of each row. Where there are more columns, they are found as in training."""
+    if len(getattr(pairs, "columns", ())) == 2:
+        pairs = pairs.to_numpy()
+    elif hasattr(pairs, "columns") or isinstance(pairs, str | PathLike | Mapping):
+        pairs = stream_pairs(pairs)
+    return cast(Iterable[Sequence[str]], pairs)
 
 
 def _chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:

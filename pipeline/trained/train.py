@@ -1,8 +1,9 @@
-"""`mpsim train`: from a user's files to a saved model."""
+"""From a user's pairs and settings to a trained model."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge, read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.preprocess import assemble_task
-from mpsim.pipeline.data.reading import ReadOptions, read_splits
+from mpsim.pipeline.data.reading import Labels, PairSource, ReadOptions, read_splits
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.table import EmbeddingTable
@@ -26,11 +27,9 @@ from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
 from .adapt import Adaptation, adaptations
 from .diagnostics import diagnose
 from .fitting import fit_with_progress
-from .model import TrainedModel
 from .storage.card import output_of
-from .storage.contents import trial_contents, write_contents
+from .storage.contents import Contents, trial_contents
 from .storage.description import needs_tagger
-from .storage.folder import check_destination
 
 logger = logging.getLogger(__name__)
 
@@ -40,12 +39,18 @@ _WORKSPACE_ONLY = {"tasks", "tuned", "studies"}
 
 @dataclass(frozen=True)
 class Data:
-    """The files by split. Without a dev file, a share `holdout` of the training pairs stands in."""
+    """A user's pairs by split, and any training `labels` given apart. A share `holdout` stands in for dev pairs."""
 
-    files: Mapping[str, Path]
+    sources: Mapping[str, PairSource]
+    labels: Labels | None
     read: ReadOptions
     range: tuple[float, float] | None
     holdout: float
+
+    def name(self, split: str) -> str:
+        """A split's file name, or what stands for one."""
+        source = self.sources[split]
+        return Path(source).resolve().name if isinstance(source, str | PathLike) else "pairs in memory"
 
 
 class Configuration:
@@ -79,21 +84,21 @@ class Configuration:
         return self.params.settings(self.system, task="", overrides=overrides, where="--set")
 
 
-def train(
-    data: Data, configuration: Configuration, seed: int, runtime: Runtime, out: Path, *, bundle: bool, overwrite: bool
-) -> TrainedModel:
-    check_destination(out, overwrite)
+def train_model(data: Data, configuration: Configuration, seed: int, runtime: Runtime) -> Contents:
     _check(data)
     system = configuration.system
     params, needs = configuration.params, system.build(configuration.settings()).needs()
     for name in needs.tables:
         params.embeddings.check_name(name)
 
-    readings = read_splits(data.files, data.read)
+    # A column's name holds for every split in memory.
+    in_memory = [split for split, each in data.sources.items() if not isinstance(each, str | PathLike)]
+    labels = dict.fromkeys(["train", *(in_memory if isinstance(data.labels, str) else [])], data.labels)
+    readings = read_splits(data.sources, data.read, labels)
     for reading in readings.values():
         logger.info(reading.log.summary)
     tagger = obtain_model(params.download.source) if needs_tagger(needs) else None
-    file = data.files["train"].resolve()
+    file = Path(data.name("train"))
     tagger_folder = model_folder(tagger) if tagger else None
     by_split = {split: [reading] for split, reading in readings.items()}
     task = assemble_task(file.stem, file.name, by_split, data.range, data.holdout, tagger_folder, parse=needs.parse)
@@ -118,13 +123,13 @@ def train(
             logger.warning(finding)
             notes.append(finding)
     logger.info(f"The model gives {output_of(task.target, fitted.calibration)}.")
-    contents = trial_contents(system, record, fitted, task, vectors, tagger, data.read.positive, notes)
-    write_contents(contents, out, bundle=bundle, overwrite=overwrite)
-    return TrainedModel(contents, out)
+    return trial_contents(system, record, fitted, task, vectors, tagger, data.read.positive, notes)
 
 
 def _check(data: Data) -> None:
-    if data.range and not (np.isfinite(data.range).all() and data.range[0] < data.range[1]):
+    if data.range is not None and not (
+        np.shape(data.range) == (2,) and np.isfinite(data.range).all() and data.range[0] < data.range[1]
+    ):
         raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
     if not 0 <= data.holdout < 1:
         raise UserError(f"--holdout is a share, at least 0 and below 1, not {data.holdout:g}.")
@@ -137,7 +142,7 @@ def _facts(task: Task, data: Data) -> list[str]:
     if task.dev is None:
         dev = f"Learning from all {len(task.train):,} pairs, with none held out as dev data."
     else:
-        origin = f"of {data.files['dev'].name} are" if "dev" in data.files else "are held out as"
+        origin = f"of {data.name('dev')} are" if "dev" in data.sources else "are held out as"
         dev = f"Learning from {len(task.train):,} pairs; {len(task.dev):,} pairs {origin} dev data."
     return [labels, dev]
 

@@ -18,7 +18,6 @@ from mpsim.pipeline.core.source_digest import (
     PUBLIC_MODULES,
     file_digests,
     imported_files,
-    imports_of,
     module_files,
     package_files,
     syntax_digest,
@@ -71,23 +70,16 @@ def vector_code(system: SystemSpec, embeddings: frozenset[type[Any]]) -> Code:
 
 def _own_code(system: SystemSpec) -> tuple[set[Path], dict[str, str]]:
     """The files on disk that a user's system reaches, and the digests of the sources that it carries along."""
-    if not isinstance(file := system.origin, UserFile):
-        modules = {file.partition(":")[0], system.cls.__module__}
-        packages = {module.partition(".")[0] for module in modules}
-        return imported_files(
-            *(each for name in modules for each in module_files(name, _RUNNER, packages)), packages=packages
-        ), {}
-    names = {name for source in file.sources.values() for name in imports_of(source).names}
-    elsewhere = (
-        name
-        for name in names
-        if not name.startswith(".") and f"{name.partition('.')[0]}.py" not in file.sources.keys() - {file.path.name}
-    )
-    starts = [each for name in elsewhere for each in module_files(name, file.path)]
-    digests = {f"./{name}": syntax_digest(source) for name, source in file.sources.items()}
-    if file.neighbours:
-        return imported_files(*starts, *package_files()), digests | {"./*.py": file.neighbours}
-    return imported_files(*starts), digests
+    if isinstance(file := system.origin, UserFile):
+        starts = [each for name in file.other_imports for each in module_files(name, file.path)]
+        digests = {f"./{name}": syntax_digest(source) for name, source in file.sources.items()}
+        if file.neighbours:
+            return imported_files(*starts, *package_files()), digests | {"./*.py": file.neighbours}
+        return imported_files(*starts), digests
+    modules = {file.partition(":")[0], system.cls.__module__}
+    packages = {module.partition(".")[0] for module in modules}
+    starts = [each for name in modules for each in module_files(name, _RUNNER, packages)]
+    return imported_files(*starts, packages=packages), {}
 
 
 def _code(version: str, starts: Iterable[Path]) -> Code:

@@ -11,6 +11,7 @@ labels     turns the labels into numbers
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -149,8 +150,13 @@ def read_splits(
     }
 
 
-def stream_pairs(path: Path, options: ReadOptions = _GUESS) -> Iterator[tuple[str, str]]:
+def stream_pairs(source: PairSource, options: ReadOptions = _GUESS) -> Iterator[tuple[str, str]]:
     """Each row's `(a, b)`, in order and in bounded memory. Labels are not looked at. Warnings come at the end."""
-    with open_rows(path, options) as stream:
+    opened: AbstractContextManager[RowStream]
+    if isinstance(source, str | os.PathLike):
+        opened = open_rows(Path(source), options)
+    else:
+        opened = nullcontext(read_in_memory(source, None, options, ReadLog("pairs", unit="row"))[0])
+    with opened as stream:
         yield from ((pair.a, pair.b) for pair in parse_pairs(stream, options, with_labels=False))
     stream.log.warn()

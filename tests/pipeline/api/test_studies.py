@@ -32,8 +32,7 @@ ENDLESS = {"tasks": ["sick"], "variants": {"cosine": {"system": "cosine"}, "endl
 NOTEBOOK = """
 import asyncio, logging, os, signal, threading
 import mlflow, ray
-from mpsim.pipeline import UserError
-from mpsim.pipeline.api.studies import run_study, trials
+from mpsim import UserError, run_study, trials
 
 def state():
     loggers = [logging.getLogger(name) for name in ("", "ray", "ray.tune", "mlflow", "optuna", "sqlalchemy.engine")]

@@ -6,15 +6,15 @@ from mpsim.pipeline.core.source_digest import imported_files, syntax_digest
 
 @pytest.fixture
 def reach(tmp_path, monkeypatch):
-    """The files that lab/system.py reaches if it has this source."""
+    """The files that toy/system.py reaches if it has this source."""
     sources = {
-        "lab/__init__.py": "",
-        "lab/net/__init__.py": "from . import setup\n",
-        "lab/net/setup.py": "",
-        "lab/net/layer.py": "from ..kernel import run\n",
-        "lab/kernel.py": "from .system import fit\n",
-        "lab/unused.py": "",
-        "lab_tools.py": "",
+        "toy/__init__.py": "",
+        "toy/net/__init__.py": "from . import setup\n",
+        "toy/net/setup.py": "",
+        "toy/net/layer.py": "from ..kernel import run\n",
+        "toy/kernel.py": "from .system import fit\n",
+        "toy/unused.py": "",
+        "toy_tools.py": "",
     }
     for name, text in sources.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -22,8 +22,8 @@ def reach(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
     def reach(source):
-        (tmp_path / "lab/system.py").write_text(source)
-        files = imported_files(tmp_path / "lab/system.py")
+        (tmp_path / "toy/system.py").write_text(source)
+        files = imported_files(tmp_path / "toy/system.py")
         return {str(file.relative_to(tmp_path if file.is_relative_to(tmp_path) else PACKAGE_ROOT)) for file in files}
 
     return reach
@@ -40,36 +40,36 @@ def test_only_code_counts():
     [
         "from .net import layer",
         "from .net.layer import run as go",
-        "import lab.net.layer",
-        "import os, lab.net.layer as it",
-        "from lab.net import layer",
-        "from lab.net import *",
-        "def fit():\n    try:\n        from lab.net.layer import *\n    except ImportError:\n        pass",
-        "if TYPE_CHECKING:\n    import lab.unused\nelse:\n    import lab.net.layer",
+        "import toy.net.layer",
+        "import os, toy.net.layer as it",
+        "from toy.net import layer",
+        "from toy.net import *",
+        "def fit():\n    try:\n        from toy.net.layer import *\n    except ImportError:\n        pass",
+        "if TYPE_CHECKING:\n    import toy.unused\nelse:\n    import toy.net.layer",
     ],
 )
 def test_an_import_statement_is_followed_through_packages(reach, source):
     assert reach(source) == {
-        f"lab/{name}.py" for name in ("__init__", "system", "kernel", "net/__init__", "net/setup", "net/layer")
+        f"toy/{name}.py" for name in ("__init__", "system", "kernel", "net/__init__", "net/setup", "net/layer")
     }
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        "import importlib\nimportlib.import_module('lab_tools')",
-        "from importlib import import_module as load\nNAME = 'lab_tools'\nload(NAME)",
-        "__import__('lab_tools')",
+        "import importlib\nimportlib.import_module('toy_tools')",
+        "from importlib import import_module as load\nNAME = 'toy_tools'\nload(NAME)",
+        "__import__('toy_tools')",
     ],
 )
 def test_a_dynamic_import_reaches_what_it_names_and_whatever_it_might_compute(reach, source):
-    assert reach(source) >= {"lab_tools.py", "lab/unused.py", "model/tasks/losses.py"}
+    assert reach(source) >= {"toy_tools.py", "toy/unused.py", "model/tasks/losses.py"}
 
 
 def test_libraries_are_left_out_and_so_is_the_api_that_mpsim_loads_on_demand(reach):
     files = reach("import json, numpy.linalg, no_such_module\nimport mpsim.model.tasks.target")
     assert {file for file in files if not file.endswith("__init__.py")} == {
-        "lab/system.py",
+        "toy/system.py",
         "model/tasks/target.py",
         "pipeline/core/errors.py",
     }

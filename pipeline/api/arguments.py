@@ -1,0 +1,29 @@
+"""Python values as the settings that a file would give."""
+
+import os
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpsim.pipeline.core.errors import UserError
+
+StrPath = str | os.PathLike[str]
+
+
+def as_yaml_value(value: Any, key: str) -> Any:
+    """The value as YAML would give it: without tuples, paths or numpy's types."""
+    if isinstance(value, np.floating):
+        return float(str(value))  # else a float32 of 0.1 would be another setting than 0.1
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return str(Path(value).expanduser())
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(name): as_yaml_value(inner, f"{key}.{name}") for name, inner in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, Set | bytes):
+        return [as_yaml_value(item, key) for item in value]
+    raise UserError(f"{key}: expected a number, a text, a path, a list or a mapping, not {value!r}.")

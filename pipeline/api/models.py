@@ -1,0 +1,103 @@
+"""`train` and `load`."""
+
+import os
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import validate
+from mpsim.pipeline.data.reading import Labels, PairSource, ReadOptions
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trained.model import TrainedModel
+from mpsim.pipeline.trained.runtime import choose_runtime
+from mpsim.pipeline.trained.storage.contents import read_contents, write_contents
+from mpsim.pipeline.trained.storage.folder import check_destination
+from mpsim.pipeline.trained.train import Configuration, Data, train_model
+
+from .arguments import StrPath, as_yaml_value
+
+
+@environment(NO_TELEMETRY)
+def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, trust_code: bool = False) -> TrainedModel:
+    """Load a saved model.
+
+    >>> load("my-model").score([("A cat sleeps.", "A kitten is napping.")])
+
+    Args:
+        folder: What `train`, `model.save`, `mpsim train` or `mpsim export` wrote.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
+        threads: CPU threads. By default, one for each core that the process may use.
+        trust_code: Run the Python file that the model holds, if it has one. Without this, such a model is refused.
+
+    Raises:
+        UserError: The folder is not a whole model, or the vectors that it names can't be had.
+    """
+    path = Path(folder).expanduser()
+    return TrainedModel(read_contents(path, choose_runtime(device, threads), trust_code=trust_code), path)
+
+
+@environment(NO_TELEMETRY)
+def train(
+    pairs: PairSource,
+    labels: Labels | None = None,
+    *,
+    system: StrPath = "mpcnn",
+    set: Mapping[str, Any] | None = None,
+    out: StrPath | None = None,
+    dev: PairSource | None = None,
+    test: PairSource | None = None,
+    params: StrPath | None = None,
+    range: tuple[float, float] | None = None,
+    holdout: float = 0.1,
+    seed: int = 0,
+    bundle: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
+    **reading: Any,
+) -> TrainedModel:
+    """Train a model on labelled pairs of sentences. Each keyword is the flag of `mpsim train` with its name.
+
+    >>> model = train(frame, system="twin_rnn", set={"train.epochs": 10})
+    >>> model.metrics["dev"]["pearson"]
+
+    Args:
+        pairs: A file's path, a data frame, or an iterable of `(a, b)` or of `(a, b, label)`.
+        labels: One for each pair, or the name of their column, if they are not to be found in `pairs`.
+        system: A system's name, or the path of a .py file that defines one.
+        set: Settings by dotted key, as in params.yaml.
+        out: A new folder to save the model in. `model.save` can do so later.
+        dev: The validation set, with its labels, in any form that `pairs` takes. By default it is held out of those.
+        test: Labelled pairs to score once, at the end.
+        params: A file of settings in the form of params.yaml, which `set` lies over.
+        range: The lowest and the highest score of the labels' scale.
+        holdout: The share of the pairs to hold out, if there is no `dev`.
+        seed: Seeds the weights and the order of the pairs.
+        bundle: Copy all pretrained inputs into `out` too.
+        overwrite: Replace the saved model at `out`.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
+        threads: CPU threads. By default, one for each core that the process may use.
+        **reading: How to read the pairs, such as `a_column`, `label_column` or `positive`.
+
+    Raises:
+        UserError: The pairs or the settings have a mistake, or the training diverged.
+    """
+    if not isinstance(system, str | os.PathLike):
+        raise UserError("system takes a name or the path of a .py file. Put the system's class in such a file.")
+    if not isinstance(set, Mapping | None):
+        raise UserError(f"set takes a mapping, such as {{'train.epochs': 10}}, not {set!r}.")
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise UserError(f"seed must be a whole number from 0, not {seed!r}.")
+    if folder := out and Path(out).expanduser():
+        check_destination(folder, overwrite)
+    sources = {split: each for split, each in {"train": pairs, "dev": dev, "test": test}.items() if each is not None}
+    data = Data(sources, labels, validate(ReadOptions, as_yaml_value(reading, "train"), "train"), range, holdout)
+    file = Path(params).expanduser() if params else None
+    configuration = Configuration(find_system(os.fspath(system), Path()), file, as_yaml_value(set or {}, "set"))
+    contents = train_model(data, configuration, int(seed), choose_runtime(device, threads))
+    if folder:
+        write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
+    return TrainedModel(contents, folder or None)
