@@ -1,3 +1,5 @@
+"""The commands that train, score, compare and export one model."""
+
 import json
 import sys
 from pathlib import Path
@@ -5,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import mpsim
 from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems import BUILT_IN
@@ -52,10 +53,11 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a model on your own pairs, and save it."""
+    from mpsim.pipeline.api.models import train
     from mpsim.pipeline.trained.storage.card import metric_rows
     from mpsim.pipeline.workspace.params import parse_assignments
 
-    model = mpsim.train(
+    model = train(
         file,
         system=system,
         set=parse_assignments(assignments or []),
@@ -92,11 +94,12 @@ def score(
     threads: Threads = None,
 ) -> None:
     """Print a score for each pair, a line each, in order."""
+    from mpsim.pipeline.api.models import load
     from mpsim.pipeline.trained.score import pairs_named, score_pairs
 
     pairs = pairs_named(inputs or [], read)
     score_pairs(
-        mpsim.load(model, device=device, threads=threads, trust_code=trust_code),
+        load(model, device=device, threads=threads, trust_code=trust_code),
         pairs,
         sys.stdout,
         decide=decide,
@@ -116,9 +119,10 @@ def evaluate(
     threads: Threads = None,
 ) -> None:
     """Measure a saved model on labelled pairs."""
+    from mpsim.pipeline.api.models import load
     from mpsim.pipeline.trained.evaluate import evaluate_file
 
-    metrics = evaluate_file(mpsim.load(model, device=device, threads=threads, trust_code=trust_code), file, read)
+    metrics = evaluate_file(load(model, device=device, threads=threads, trust_code=trust_code), file, read)
     print(json.dumps(metrics) if as_json else table([[name, f"{value:.4f}"] for name, value in metrics.items()]))
 
 
@@ -135,12 +139,13 @@ def compare(
     threads: Threads = None,
 ) -> None:
     """Set saved models side by side on one file, with paired intervals and their largest disagreements."""
+    from mpsim.pipeline.api.models import load
     from mpsim.pipeline.trained.compare import compare
 
     *folders, file = paths
     if len(folders) < 2:
         raise UserError("Name two or more models and then a file: mpsim compare MODEL MODEL FILE")
-    models = [mpsim.load(folder, device=device, threads=threads, trust_code=trust_code) for folder in folders]
+    models = [load(folder, device=device, threads=threads, trust_code=trust_code) for folder in folders]
     print(compare(models, file, read, disagreements))
 
 

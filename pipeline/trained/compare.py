@@ -42,7 +42,9 @@ def compare(models: Sequence[TrainedModel], file: Path, options: ReadOptions, di
     return as_markdown(page).rstrip()
 
 
-def _metrics(models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], labels: NDArray[np.float64]) -> Table:
+def _metrics(
+    models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], labels: NDArray[np.float64]
+) -> Table:
     def judge(model: TrainedModel, own: NDArray[np.float64]) -> Judge:
         return lambda rows: metrics_of(model, own[rows], labels[rows])
 

@@ -113,7 +113,7 @@ def write_contents(contents: Contents, out: Path, *, bundle: bool, overwrite: bo
 
 def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> Contents:
     check_trust(folder, description := read_checked(folder), trust_code)
-    spec = find_system(Path(description.system).name, folder / SYSTEM)
+    spec = find_system(description.system, folder / SYSTEM)
     system = spec.build(description.settings, str(folder / DESCRIPTION))
     needs = system.scoring_needs()
     if set(needs.tables) != set(description.tables) or needs.parse != description.parse:

@@ -44,7 +44,7 @@ class Description(Versioned):
     Learnt tables are always in the folder. Pretrained ones and the tagger are there only if it is `bundled`.
     """
 
-    system: str
+    system: Annotated[str, StringConstraints(pattern=r"^[^/\\]+$")]  # a name, or that of a file in system/
     settings: dict[str, Any]
     target: Target
     calibration: Calibration | None

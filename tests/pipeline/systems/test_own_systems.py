@@ -92,6 +92,14 @@ def test_a_saved_models_code_runs_only_when_it_is_trusted(write, tmp_path):
         load("copy", trust_code=True)
 
 
+@pytest.mark.parametrize("name", ["idea.py/", "idea.py/.", "../system/idea.py"])
+def test_no_spelling_of_its_name_runs_a_models_file(write, tmp_path, name):
+    train(ROWS, system=write(), out="model")
+    write("model/model.json", '"idea.py"', f'"{name}"', (tmp_path / "model/model.json").read_text())
+    with pytest.raises(UserError, match=r"damaged \(system"):
+        load("model")
+
+
 @pytest.mark.slow
 def test_a_logged_model_with_a_file_gives_the_same_scores(write):
     import mlflow
