@@ -22,7 +22,7 @@ from mpsim.pipeline.tracking import Tracker, layout
 from mpsim.pipeline.trial.manifest import Entry, Manifest, Range
 from mpsim.pipeline.trial.provenance import versions
 from mpsim.pipeline.trial.record import Provenance, Record
-from mpsim.pipeline.trial.result import Result
+from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.params import Params
 from mpsim.pipeline.workspace.paths import Workspace
@@ -41,7 +41,7 @@ def invent(chance: random.Random) -> tuple[Entry, Record]:
     trial = Trial(**identity, target=Target("graded", 1, 5), settings=settings, inputs={"train": "0", "dev": "0"})
     metrics = ("pearson", "spearman", "mse")
     curve_keys = ("train_loss", *(f"dev_{metric}" for metric in metrics))
-    result = Result(
+    result = TrialResult(
         outcome="finished",
         curve=[{"epoch": epoch} | {key: chance.random() for key in curve_keys} for epoch in range(1, 7)],
         metrics={"dev": {metric: chance.random() for metric in metrics}},

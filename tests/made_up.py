@@ -13,11 +13,11 @@ from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.papers import PAPERS, mpcnn_quoted
 from mpsim.pipeline.papers import semeval as semeval_paper
 from mpsim.pipeline.report.derived import derive
-from mpsim.pipeline.report.results import Results
-from mpsim.pipeline.trial.fitted import Fitted
+from mpsim.pipeline.report.results import ReportData
+from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.manifest import Entry, Manifest
 from mpsim.pipeline.trial.record import Provenance, Record
-from mpsim.pipeline.trial.result import Cost, Result
+from mpsim.pipeline.trial.result import Cost, TrialResult
 from mpsim.pipeline.trial.run import _by_track
 from mpsim.pipeline.trial.trial import Trial
 
@@ -39,7 +39,7 @@ def record(score=0.8, task="sick", *, seed=0, binary=False, final=True, outcome=
         inputs={"train": "1111", "glove": "2222"},
         code="3333",
     )
-    result = Result(
+    result = TrialResult(
         outcome=outcome,
         curve=[
             {"epoch": epoch, "train_loss": 1 / epoch, f"dev_{name}": score - 0.1 * (1 / epoch - 1 / epochs)}
@@ -81,13 +81,13 @@ def scored(task, variant, seed=1, *, error=0.5, system="mpcnn", vectors="glove")
     own = zlib.crc32(f"{variant} {seed}".encode())
     noise = sum(np.random.RandomState(key).normal(0, size, len(gold)) for key, size in [(1, 0.95), (own, 0.25)])
     predictions = np.round(np.clip(gold + error * noise, target.low, target.high), 6)
-    fitted = Fitted(None, target, Calibration(threshold=0.4) if target.kind == "binary" else None)
-    metrics = {"test": fitted.evaluate(predictions, gold)}
+    calibrated = CalibratedModel(None, target, Calibration(threshold=0.4) if target.kind == "binary" else None)
+    metrics = {"test": calibrated.evaluate(predictions, gold)}
     base = record(
         task=task.name, seed=seed, binary=target.kind == "binary", system=system, settings={"variant": variant}
     )
     result = {
-        "metrics": _by_track(fitted, task, predictions, gold) if task.tracks else metrics,
+        "metrics": _by_track(calibrated, task, predictions, gold) if task.tracks else metrics,
         "predictions": {"test": predictions.tolist()},
         "cost": Cost(train_seconds=30 / error + seed, scored_pairs_per_second=2468 * error, model_bytes=31_500_000),
     }
@@ -109,7 +109,7 @@ def results_of(tasks=(), missing=(), papers=PAPERS, keys=None, **studies):
         for name, runs in studies.items()
     ]
     records = {one.trial.id: one for runs in studies.values() for _, one in runs if one not in missing}
-    results = Results(manifests, records, papers)
+    results = ReportData(manifests, records, papers)
     return replace(results, derived=derive(results, {one.name: one for one in tasks}))
 
 

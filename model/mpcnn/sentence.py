@@ -39,7 +39,7 @@ def pool(values: Tensor, counts: Tensor, pooling: Pooling) -> Tensor:
     return values.masked_fill(padding, 0).sum(2) / counts[:, None]
 
 
-class Block(nn.Module):
+class FilterBlock(nn.Module):
     """Filters of one width, with a set of their own for each pooling."""
 
     def __init__(self, width: int, poolings: Sequence[Pooling]) -> None:
@@ -56,7 +56,7 @@ class Block(nn.Module):
 BlockMaker = Callable[[int, Sequence[Pooling], int, int], nn.Module]  # from the width, poolings, F and D
 
 
-class BlockA(Block):
+class BlockA(FilterBlock):
     """Holistic filters: each reads all dimensions of a window."""
 
     def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:
@@ -73,7 +73,7 @@ class BlockA(Block):
         return torch.stack([self.pool(m, b, counts, p) for m, b, p in groups], dim=1)
 
 
-class BlockB(Block):
+class BlockB(FilterBlock):
     """Per-dimension filters: each dimension has its own F."""
 
     def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:

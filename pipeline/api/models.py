@@ -15,7 +15,7 @@ from mpsim.pipeline.trained.model import TrainedModel
 from mpsim.pipeline.trained.runtime import choose_runtime
 from mpsim.pipeline.trained.storage.contents import read_contents, write_contents
 from mpsim.pipeline.trained.storage.folder import check_destination
-from mpsim.pipeline.trained.train import Configuration, Data, train_model
+from mpsim.pipeline.trained.train import Configuration, TrainingData, train_model
 
 from .arguments import StrPath, as_yaml_value
 
@@ -94,7 +94,9 @@ def train(
     if folder := out and Path(out).expanduser():
         check_destination(folder, overwrite)
     sources = {split: each for split, each in {"train": pairs, "dev": dev, "test": test}.items() if each is not None}
-    data = Data(sources, labels, validate(ReadOptions, as_yaml_value(reading, "train"), "train"), range, holdout)
+    data = TrainingData(
+        sources, labels, validate(ReadOptions, as_yaml_value(reading, "train"), "train"), range, holdout
+    )
     file = Path(params).expanduser() if params else None
     configuration = Configuration(find_system(os.fspath(system), Path()), file, as_yaml_value(set or {}, "set"))
     contents = train_model(data, configuration, int(seed), choose_runtime(device, threads))

@@ -11,7 +11,7 @@ from .errors import UserError
 
 logger = logging.getLogger(__name__)
 
-Line = tuple[int, str]  # its number from 1, and its text without the line end
+NumberedLine = tuple[int, str]  # its number from 1, and its text without the line end
 
 MAX_LINE = 1_000_000  # characters
 _SAMPLE_BYTES = 64 * 2**20
@@ -47,7 +47,7 @@ class TextFile:
         self._is_guess = not encoding and self.encoding in _GUESSES
         self._text = io.TextIOWrapper(io.BufferedReader(_Rewound(sample, stream)), self.encoding, "surrogateescape")
 
-    def __iter__(self) -> Iterator[Line]:
+    def __iter__(self) -> Iterator[NumberedLine]:
         for number in count(1):
             try:
                 line = self._text.readline(self._longest + 1)

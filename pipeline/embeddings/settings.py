@@ -19,7 +19,7 @@ STAGES = (*TABLES, FASTTEXT)
 ENCODER = "encoder"
 
 
-class _Table(Strict):
+class _VectorSettings(Strict):
     path: str
 
     @property
@@ -27,7 +27,7 @@ class _Table(Strict):
         return None if self.path == type(self).model_fields["path"].default else self.path
 
 
-class PretrainedSettings(_Table):
+class PretrainedSettings(_VectorSettings):
     """Where a vector file is. `url` is an address or a well-known name; `member` picks a file in a zip archive."""
 
     url: str | None = None
@@ -71,7 +71,7 @@ class ParagramSettings(PretrainedSettings):
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 
-class Word2VecSettings(_Table):
+class Word2VecSettings(_VectorSettings):
     """word2vec's recipe. `path` may name a text file to learn from in place of the training sentences."""
 
     path: str = Field(default="data/prepared", min_length=1)

@@ -1,7 +1,7 @@
 """All that knows a paper: its quoted figures, its tables, and `mpsim verify`."""
 
 from .comparison import SystemsCompared
-from .mpcnn import MPCNN
-from .semeval import SemEval
+from .mpcnn import MPCNNPaper
+from .semeval import SemEvalPaper
 
-PAPERS = (MPCNN(), SemEval(), SystemsCompared())  # in the report's order
+PAPERS = (MPCNNPaper(), SemEvalPaper(), SystemsCompared())  # in the report's order

@@ -12,7 +12,7 @@ from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.report.figures.drawing import BLUE, metric_axis, named_rows, picture
 from mpsim.pipeline.report.formats.page import Block, Caution, Cell, Gallery, Heading, Picture, Table
 from mpsim.pipeline.report.paper import Paper
-from mpsim.pipeline.report.results import Results
+from mpsim.pipeline.report.results import ReportData
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_cell, score_text
 from mpsim.pipeline.report.tables.notes import inputs_of, sample_caution, with_sources
 from mpsim.pipeline.report.trials import Trials
@@ -54,7 +54,7 @@ class SystemsCompared(Paper):
     companions = (semeval.SYSTEMS_STUDY, _ENCODERS_STUDY)
     task_titles = {"stsb": "STS Benchmark"}
 
-    def overview(self, results: Results) -> list[Block]:
+    def overview(self, results: ReportData) -> list[Block]:
         entrants: Entrants = {}
         for study in (study for study in results.studies_of_variants if study.name in self.companions):
             for task in study.tasks:

@@ -7,7 +7,7 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.report.changes import Change, changes_of
 from mpsim.pipeline.report.formats.page import Block, Cell, Paragraph, Table
 from mpsim.pipeline.report.paper import Ablation, Paper
-from mpsim.pipeline.report.results import Results, StudyResults
+from mpsim.pipeline.report.results import ReportData, ReportedStudy
 from mpsim.pipeline.report.tables.cells import change_cell, change_title, ensemble_cell, metric_title, score_cell
 from mpsim.pipeline.report.tables.notes import origin_note, sample_caution, section, with_sources
 from mpsim.pipeline.report.trials import Trials
@@ -20,7 +20,7 @@ _RECIPE_STUDY = "paper-recipe"
 _HEADLINE_TASKS = ("sick", "msrvid", "msrp")
 
 
-class MPCNN(Paper):
+class MPCNNPaper(Paper):
     """The MP-CNN paper. Any study of its model on its tasks gets its tables."""
 
     name = system = _SYSTEM
@@ -29,7 +29,7 @@ class MPCNN(Paper):
     metrics = {task: table.metrics for task, table in RESULTS.items()}
     task_titles = {task: table.title for task, table in RESULTS.items()}
 
-    def findings(self, results: Results) -> list[Block]:
+    def findings(self, results: ReportData) -> list[Block]:
         study = results.studies.get(results.study_of(self) or "")
         if study is None or not (tasks := [task for task in _HEADLINE_TASKS if task in _repeated_tasks(study)]):
             return []
@@ -42,7 +42,7 @@ class MPCNN(Paper):
             *map(Paragraph, _which_matter(ablations)),
         ]
 
-    def tables(self, study: StudyResults) -> list[Block]:
+    def tables(self, study: ReportedStudy) -> list[Block]:
         """Its own study shows all four, whatever it lacks. Any other shows those that it has trials for."""
         tasks = _repeated_tasks(study)
         if whole := bool(tasks) and study.name == study.results.study_of(self):
@@ -52,10 +52,10 @@ class MPCNN(Paper):
             blocks += _table_4(study, [task for task in ABLATED_TASKS if task in tasks])
         return blocks
 
-    def shown(self, study: StudyResults, task: str) -> Collection[str]:
+    def shown(self, study: ReportedStudy, task: str) -> Collection[str]:
         return {study.manifest.baseline, *ABLATIONS} if task in _repeated_tasks(study) else ()
 
-    def ablations(self, study: StudyResults, task: str) -> Mapping[str, Ablation]:
+    def ablations(self, study: ReportedStudy, task: str) -> Mapping[str, Ablation]:
         if not _varies_the_model(study, task):
             return {}
         tested = study.tasks[task].split == "test"
@@ -65,7 +65,7 @@ class MPCNN(Paper):
         }
 
 
-def headline_table(study: StudyResults) -> Table:
+def headline_table(study: ReportedStudy) -> Table:
     rows: list[list[str | Cell]] = []
     for task in _HEADLINE_TASKS:
         table, full = RESULTS[task], study.select(task, study.manifest.baseline)
@@ -81,18 +81,18 @@ def headline_table(study: StudyResults) -> Table:
     return with_sources(Table(header, rows, notes, labels=2, name="headline"), used)
 
 
-def _varies_the_model(study: StudyResults, task: str) -> bool:
+def _varies_the_model(study: ReportedStudy, task: str) -> bool:
     """Whether the study runs only this model on the task, against a baseline with all its components."""
     baseline = study.manifest.baseline
     return baseline in {*study.variants(task)} - ABLATIONS.keys() and study.tasks[task].values("system") == [_SYSTEM]
 
 
-def _repeated_tasks(study: StudyResults) -> list[str]:
+def _repeated_tasks(study: ReportedStudy) -> list[str]:
     """The paper's tasks on which the study varies the model and scores the test pairs, as the paper does."""
     return [task for task in RESULTS if _varies_the_model(study, task) and study.tasks[task].split == "test"]
 
 
-def _results(study: StudyResults, task: str, *, with_departures: bool) -> list[Block]:
+def _results(study: ReportedStudy, task: str, *, with_departures: bool) -> list[Block]:
     quoted, full = RESULTS[task], study.select(task, study.manifest.baseline)
     metrics, source = quoted.metrics, "ours, sample" if full.is_sample else "ours"
 
@@ -113,7 +113,7 @@ def _results(study: StudyResults, task: str, *, with_departures: bool) -> list[B
     return section(f"Table {quoted.number}: {quoted.title}", table, Trials.join([full, *departures.values()]))
 
 
-def _departures(results: Results, task: str) -> Iterator[tuple[str, Trials]]:
+def _departures(results: ReportData, task: str) -> Iterator[tuple[str, Trials]]:
     """Other studies' trials that are worth seeing beside the full model's, and are never averaged with them."""
     for name, study in results.studies.items():
         if study.manifest.kind == "search" and (finals := study.trials.where(task=task, system=_SYSTEM, final=True)):
@@ -122,7 +122,7 @@ def _departures(results: Results, task: str) -> Iterator[tuple[str, Trials]]:
         yield "MP-CNN, the paper's training recipe", trials
 
 
-def _table_4(study: StudyResults, tasks: list[str]) -> list[Block]:
+def _table_4(study: ReportedStudy, tasks: list[str]) -> list[Block]:
     ours = {(task, change.variant): change_cell(change) for task in tasks for change in changes_of(study, task)}
     rows = []
     for number, (variant, row) in enumerate(ABLATIONS.items(), 1):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mpsim.pipeline.report.formats.page import Block, Cell, Table
 from mpsim.pipeline.report.paper import Paper
-from mpsim.pipeline.report.results import StudyResults
+from mpsim.pipeline.report.results import ReportedStudy
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, score_cell
 from mpsim.pipeline.report.tables.notes import inputs_of, origin_note, section
 from mpsim.pipeline.report.trials import Trials
@@ -73,26 +73,26 @@ _ON_TRACK_5 = ["Quoted r", "Our r", "Quoted MSE", "Our MSE"]
 _DIFFERENCE_AND_PRODUCT = "Our variant compares the two sentence vectors by their difference and product"
 
 
-class SemEval(Paper):
+class SemEvalPaper(Paper):
     """The SemEval-2017 paper. Only its own study gets its tables."""
 
     name = study = "semeval"
 
-    def tables(self, study: StudyResults) -> list[Block]:
+    def tables(self, study: ReportedStudy) -> list[Block]:
         if not self._is_filled_by(study):
             return []
         return [*_tracks(study), *_twin_sizes(study), *_perceptrons(study), *_aligners(study)]
 
-    def shown(self, study: StudyResults, task: str) -> Collection[str]:
+    def shown(self, study: ReportedStudy, task: str) -> Collection[str]:
         """All the study's variants on the task, or none if it has one of its own, which must stand against them."""
         variants = set(study.variants(task))
         return variants if self._is_filled_by(study) and variants <= _SHOWN.get(task, set()) else ()
 
-    def _is_filled_by(self, study: StudyResults) -> bool:
+    def _is_filled_by(self, study: ReportedStudy) -> bool:
         return study.name == study.results.study_of(self) and TASK in study.tasks
 
 
-def _tracks(study: StudyResults) -> list[Block]:
+def _tracks(study: ReportedStudy) -> list[Block]:
     def ours(model: str, trials: Trials) -> list[str | Cell]:
         splits = [*(f"test-{track}" for track in TRACKS), "test"]
         return [model, "ours", inputs_of(trials), *(score_cell(trials, split, "pearson") for split in splits)]
@@ -117,7 +117,7 @@ def _tracks(study: StudyResults) -> list[Block]:
     )
 
 
-def _twin_sizes(study: StudyResults) -> list[Block]:
+def _twin_sizes(study: ReportedStudy) -> list[Block]:
     rows = [_on_track_5(sizes, study.select(TASK, name), r, mse) for name, (*sizes, r, mse) in TWIN_SIZES.items()]
     notes = [
         "Pearson's r and MSE on the test pairs of track 5, for the attention network. Here it learns from 1,050 pairs, "
@@ -128,7 +128,7 @@ def _twin_sizes(study: StudyResults) -> list[Block]:
     return _section(2, "sizes of the twin network", table, study.trials.where(task=TASK, variant=[*TWIN_SIZES]))
 
 
-def _perceptrons(study: StudyResults) -> list[Block]:
+def _perceptrons(study: ReportedStudy) -> list[Block]:
     quoted = PERCEPTRONS | {_OUR_PERCEPTRON: ("Our variant", NO_FIGURE, NO_FIGURE)}
     rows = [_on_track_5([layers], study.select(TASK, name), r, mse) for name, (layers, r, mse) in quoted.items()]
     notes = [
@@ -140,7 +140,7 @@ def _perceptrons(study: StudyResults) -> list[Block]:
     return _section(3, "doc2vec and a perceptron", table, study.trials.where(task=TASK, variant=[*quoted]))
 
 
-def _aligners(study: StudyResults) -> list[Block]:
+def _aligners(study: ReportedStudy) -> list[Block]:
     rows, used = [], study.trials.where(task=[TASK, PAST_TASK], variant=[*_ALIGNERS])
     for variant, model in _ALIGNERS.items():
         cells: list[str | Cell] = [model, inputs_of(used.where(variant=variant))]

@@ -22,7 +22,7 @@ from .exports import read_derived, read_exports, read_manifests, read_records
 from .folder import publish
 from .paper import Paper
 from .render import render
-from .results import Results
+from .results import ReportData
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def build_report(workspace: Workspace, papers: Sequence[Paper], *, from_exports:
     return BuiltReport(report.text, workspace.reports / "index.html", problem)
 
 
-def _recorded_results(workspace: Workspace, papers: Sequence[Paper]) -> Results:
+def _recorded_results(workspace: Workspace, papers: Sequence[Paper]) -> ReportData:
     if not (manifests := read_manifests(workspace.manifests)):
         raise UserError(
             f"{workspace.manifests} holds no manifest: no study has finished here. Run `dvc repro` or "
@@ -73,12 +73,12 @@ def _recorded_results(workspace: Workspace, papers: Sequence[Paper]) -> Results:
     exported = read_records(workspace.reports) if kept else {}
     records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept) & exported.keys()}
     records |= Tracker(workspace).read(_trial_ids(manifests))
-    results = Results([*manifests, *kept], records, papers, read_derived(workspace.reports))
+    results = ReportData([*manifests, *kept], records, papers, read_derived(workspace.reports))
     tasks = {name: load_splits(workspace.prepared / name) for name in prepared_tasks(workspace.prepared)}
     return replace(results, derived=derive(results, tasks))
 
 
-def _check_claims(results: Results) -> None:
+def _check_claims(results: ReportData) -> None:
     """A study's `paper` key is checked here, since a sweep knows no papers."""
     papers = {paper.name: paper for paper in results.papers if paper.study}
     for study, name in ((manifest.study, manifest.paper) for manifest in results.manifests if manifest.paper):
@@ -93,7 +93,7 @@ def _trial_ids(manifests: Sequence[Manifest]) -> set[str]:
     return {entry.trial_id for manifest in manifests for entry in manifest.entries}
 
 
-def _lack(workspace: Workspace, results: Results) -> str:
+def _lack(workspace: Workspace, results: ReportData) -> str:
     lines = [
         f"MLflow lacks {counted(len(lacking), 'run')} of study '{name}'. "
         f"To train what is missing: {_sweep_command(workspace, name)}"

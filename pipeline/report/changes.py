@@ -13,7 +13,7 @@ from mpsim.pipeline.trial.record import Record
 
 from .derived import NOT_DERIVED, derive
 from .paper import Ablation
-from .results import Results, StudyResults
+from .results import ReportData, ReportedStudy
 from .trials import Trials
 
 TOO_FEW_SEEDS = "too few seeds"
@@ -46,7 +46,7 @@ class Change:
         return self.ablation.quoted if self.ablation else None
 
 
-def changes_of(study: StudyResults, task: str) -> list[Change]:
+def changes_of(study: ReportedStudy, task: str) -> list[Change]:
     """Each variant's change. Holm's correction counts those without a test too, so a lost run eases no verdict."""
     changes = [_uncorrected(study, task, variant) for variant in study.variants(task)[1:]]
     adjusted = inference.holm([1.0 if change.p is None else change.p for change in changes])
@@ -59,7 +59,7 @@ def changes_frame(manifest: Manifest, records: Mapping[str, Record], tasks: Mapp
     `records` are by trial id. The prepared `tasks`, by name, give the gold labels that an interval takes. `mean` is
     the variant's score over its seeds, `interval` the two ends of the change's, and `p` has Holm's correction.
     """
-    results = Results([manifest], records)
+    results = ReportData([manifest], records)
     results = replace(results, derived=derive(results, tasks))
     rows = [
         [
@@ -80,7 +80,7 @@ def changes_frame(manifest: Manifest, records: Mapping[str, Record], tasks: Mapp
     return frame.astype(dict.fromkeys(["mean", "change", "p"], float))
 
 
-def _uncorrected(study: StudyResults, task: str, variant: str) -> Change:
+def _uncorrected(study: ReportedStudy, task: str, variant: str) -> Change:
     trials, split, metric = study.select(task, variant), study.tasks[task].split, study.tasks[task].headline
     after, before = trials.paired_with(study.baseline(task))
     by_seed = [one - base for one, base in zip(after.scores(split, metric), before.scores(split, metric), strict=True)]

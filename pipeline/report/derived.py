@@ -10,12 +10,12 @@ from mpsim.model.tasks.kinds import Floats, kind_of
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.stats.inference import FEWEST_SEEDS, Sampling, sampling_of
+from mpsim.pipeline.stats.inference import FEWEST_SEEDS, PairVariance, pair_variance
 
 from .trials import Trials
 
 if TYPE_CHECKING:
-    from .results import Results
+    from .results import ReportData
 
 NOT_DERIVED = "not derived"
 _BINS = 20
@@ -43,10 +43,10 @@ class Ensemble(Derivation):
 class Contrast(Derivation):
     """A variant's trials against the baseline's of the same seeds, in the headline metric."""
 
-    sampling: Sampling
+    sampling: PairVariance
 
 
-class Derived(Versioned):
+class DerivedStatistics(Versioned):
     """The file derived.json. Keys list trial ids, by seed; a contrast's has the variant's and then the baseline's."""
 
     ensembles: dict[str, Ensemble] = {}
@@ -59,7 +59,7 @@ class Derived(Versioned):
         return _current(self.contrasts, after + before)
 
 
-def derive(results: "Results", tasks: Mapping[str, Task]) -> Derived:
+def derive(results: "ReportData", tasks: Mapping[str, Task]) -> DerivedStatistics:
     """Compute what the tables need. Where `tasks` lacks the pairs that a trial scored, earlier figures stay."""
     ensembles: dict[str, Ensemble] = {}
     contrasts: dict[str, Contrast] = {}
@@ -75,7 +75,7 @@ def derive(results: "Results", tasks: Mapping[str, Task]) -> Derived:
                 contrasts[_key(after + before)] = _contrast(after, before, task, split)
             elif contrast := results.derived.contrast(after, before):
                 contrasts[_key(after + before)] = contrast
-    return Derived(ensembles=ensembles, contrasts=contrasts)
+    return DerivedStatistics(ensembles=ensembles, contrasts=contrasts)
 
 
 DerivationT = TypeVar("DerivationT", bound=Derivation)
@@ -129,8 +129,8 @@ def _contrast(after: Trials, before: Trials, task: Task, split: str) -> Contrast
     def influence(side: Trials, rows: slice) -> Floats:
         return kind.influence(_predictions(side, split)[:, rows], gold[rows], _thresholds(side))
 
-    exact = sampling_of([influence(after, rows) - influence(before, rows) for rows in _tracks(task, split)])
-    sampling = Sampling(exact.pairs, _rounded(exact.shared), _rounded(exact.total))
+    exact = pair_variance([influence(after, rows) - influence(before, rows) for rows in _tracks(task, split)])
+    sampling = PairVariance(exact.pairs, _rounded(exact.shared), _rounded(exact.total))
     return Contrast(results=_digest(after + before), sampling=sampling)
 
 

@@ -8,9 +8,9 @@ from mpsim.pipeline.core.stored import parse_stored, read_stored, safe_name
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 
-from .derived import Derivation, Derived
+from .derived import Derivation, DerivedStatistics
 from .paper import Paper
-from .results import Results
+from .results import ReportData
 
 _DERIVED = "derived.json"
 _FILE_BYTES = 500_000  # well below what git hosts and their hooks refuse
@@ -37,18 +37,22 @@ def read_records(reports: Path) -> dict[str, Record]:
     return {record.trial.id: record for record in records}
 
 
-def read_derived(reports: Path) -> Derived:
+def read_derived(reports: Path) -> DerivedStatistics:
     remedy = "Restore the file, or delete it and run `mpsim report` where the tasks are prepared."
-    return read_stored(Derived, reports / _DERIVED, remedy) if (reports / _DERIVED).exists() else Derived()
+    return (
+        read_stored(DerivedStatistics, reports / _DERIVED, remedy)
+        if (reports / _DERIVED).exists()
+        else DerivedStatistics()
+    )
 
 
-def read_exports(reports: Path, papers: Sequence[Paper] = ()) -> Results:
+def read_exports(reports: Path, papers: Sequence[Paper] = ()) -> ReportData:
     if not (manifests := read_manifests(reports / "manifests")):
         raise UserError(f"{reports} holds no exports (manifests/*.json). `mpsim report` writes them from MLflow.")
-    return Results(manifests, read_records(reports), papers, read_derived(reports))
+    return ReportData(manifests, read_records(reports), papers, read_derived(reports))
 
 
-def export_files(results: Results) -> Iterator[tuple[str, str]]:
+def export_files(results: ReportData) -> Iterator[tuple[str, str]]:
     """Each study's manifest, and its records a line each. A record goes with the first study that lists it."""
     yield _DERIVED, _derived_text(results.derived)
     first_listed = results.trials.distinct
@@ -67,7 +71,7 @@ def _manifest_text(manifest: Manifest) -> str:
     return f'{head},\n  "entries": [\n{entries}\n  ]\n}}\n'
 
 
-def _derived_text(derived: Derived) -> str:
+def _derived_text(derived: DerivedStatistics) -> str:
     def section(name: str, entries: Mapping[str, Derivation]) -> str:
         lines = ",".join(f'\n    "{key}": {figures.model_dump_json()}' for key, figures in entries.items())
         return f'  "{name}": {{{lines}\n  }}'

@@ -10,7 +10,7 @@ from .figures.searches import search_figures
 from .formats.markdown import as_terminal_text
 from .formats.page import Block, Heading, Link, Paragraph
 from .ranking import Ranking
-from .results import Results, StudyResults
+from .results import ReportData, ReportedStudy
 from .tables.searches import outcome, ranking_file, search_tables
 from .tables.trial_time import trial_time
 from .tables.variants import unshown_variants, variant_tables
@@ -22,7 +22,7 @@ _LINES_A_STUDY = 30  # in a terminal, which gets only the name of a longer repor
 class StudyPage:
     """A study's report, in a folder of its own. `outcome` sums up a grid or a search."""
 
-    study: StudyResults
+    study: ReportedStudy
     blocks: list[Block]
     outcome: list[Block] = field(default_factory=list)
     attachments: dict[str, str] = field(default_factory=dict)
@@ -79,7 +79,7 @@ class Outline:
     terminal: list[Block]
 
 
-def lay_out(results: Results) -> Outline:
+def lay_out(results: ReportData) -> Outline:
     """Put the papers' studies on the front page, and every other on a page of its own."""
     papers = results.papers
     findings = [block for paper in papers for block in paper.findings(results)]
@@ -112,7 +112,7 @@ def lay_out(results: Results) -> Outline:
     return Outline(opening, body, pages, trial_time(results), terminal)
 
 
-def _search_page(study: StudyResults) -> StudyPage:
+def _search_page(study: ReportedStudy) -> StudyPage:
     rankings = [Ranking(study, task) for task in study.tasks]
     return StudyPage(
         study,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from .formats.page import Block
-from .results import Results, StudyResults
+from .results import ReportData, ReportedStudy
 
 
 class Ablation(NamedTuple):
@@ -25,22 +25,22 @@ class Paper:
     metrics: Mapping[str, Sequence[str]] = {}  # those that it reports for its model, by task
     task_titles: Mapping[str, str] = {}
 
-    def findings(self, results: Results) -> list[Block]:
+    def findings(self, results: ReportData) -> list[Block]:
         """What opens the report, and ends the text in a terminal."""
         return []
 
-    def tables(self, study: StudyResults) -> list[Block]:
+    def tables(self, study: ReportedStudy) -> list[Block]:
         """Its tables with a study's results in them. Every study of variants is offered."""
         return []
 
-    def shown(self, study: StudyResults, task: str) -> Collection[str]:
+    def shown(self, study: ReportedStudy, task: str) -> Collection[str]:
         """The variants whose scores on a task are in those tables, and so need no other."""
         return ()
 
-    def ablations(self, study: StudyResults, task: str) -> Mapping[str, Ablation]:
+    def ablations(self, study: ReportedStudy, task: str) -> Mapping[str, Ablation]:
         """Its ablations, by variant. Their verdicts say whether the quoted change is confirmed."""
         return {}
 
-    def overview(self, results: Results) -> list[Block]:
+    def overview(self, results: ReportData) -> list[Block]:
         """Sections that draw on several studies. They follow all the papers' tables."""
         return []

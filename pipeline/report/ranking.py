@@ -8,12 +8,12 @@ from typing import Any
 from mpsim.pipeline.stats.ranking import best_first, direction, mean_score
 from mpsim.pipeline.trial.manifest import CHANGE, Manifest
 
-from .results import StudyResults
+from .results import ReportedStudy
 from .trials import Trials, mean_curve
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class RankedPoint:
     """One point with its folds and seeds. It has a `score` only if all of them finished."""
 
     id: str
@@ -37,7 +37,7 @@ class Candidate:
 class Ranking:
     """A task's `candidates`, best first, and their `trials`. `finals` trained the winner again, for test scores."""
 
-    def __init__(self, study: StudyResults, task: str) -> None:
+    def __init__(self, study: ReportedStudy, task: str) -> None:
         self.manifest: Manifest = study.manifest
         self.task, self.title = task, study.title_of(task)
         self.objective = self.manifest.objective or study.tasks[task].headline
@@ -58,11 +58,11 @@ class Ranking:
         listed = self.manifest.space.get(CHANGE)
         return listed if isinstance(listed, list) else []
 
-    def _candidate(self, point_id: str, trials: Trials) -> Candidate:
+    def _candidate(self, point_id: str, trials: Trials) -> RankedPoint:
         score = mean_score(trials.scores("dev", self.objective), planned=max(len(trials), self.manifest.folds or 1))
-        return Candidate(point_id, trials.frame.point.iloc[0], trials, score)
+        return RankedPoint(point_id, trials.frame.point.iloc[0], trials, score)
 
-    def _progress(self, candidate: Candidate) -> tuple[int, float]:
+    def _progress(self, candidate: RankedPoint) -> tuple[int, float]:
         """A pruned point ranks by the epochs that it reached, and then by its last score. Failed ones come last."""
         reached = candidate.curve if candidate.pruned else []
         return len(reached), direction(self.objective) * (reached[-1].get(self.curve_key, 0.0) if reached else 0.0)

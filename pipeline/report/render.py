@@ -11,11 +11,11 @@ from .exports import export_files
 from .formats.data_files import data_files
 from .formats.latex import as_latex, latex_document
 from .formats.markdown import as_markdown, as_terminal_text
-from .formats.page import Block, Gallery, Heading, Link, Paragraph, Table, exhibits
+from .formats.page import Block, Gallery, Heading, Link, Paragraph, Table, titled_tables
 from .formats.spreadsheet import as_csv, trials_csv
 from .formats.web_page import as_html
 from .layout import lay_out
-from .results import Results
+from .results import ReportData
 
 Content = str | Callable[[], str]
 
@@ -49,7 +49,7 @@ class Report:
     text: str
 
 
-def render(results: Results) -> Report:
+def render(results: ReportData) -> Report:
     outline = lay_out(results)
     files = Files([*export_files(results), *data_files(results)])
     front = [Heading(_TITLE, 1), *outline.opening, *outline.body]
@@ -75,11 +75,11 @@ def _tables_and_figures(folders: Sequence[tuple[str, str, list[Block]]]) -> Iter
     traced: dict[str, Table] = {}
     sections: dict[str, list[str]] = {}
     for folder, title, blocks in folders:
-        for exhibit in exhibits(blocks):
-            csv, tex = (folder + exhibit.table.path(suffix) for suffix in ("csv", "tex"))
-            yield csv, as_csv(exhibit)
-            yield tex, as_latex(exhibit, label=folder + exhibit.table.name)
-            traced[csv] = exhibit.table
+        for titled in titled_tables(blocks):
+            csv, tex = (folder + titled.table.path(suffix) for suffix in ("csv", "tex"))
+            yield csv, as_csv(titled)
+            yield tex, as_latex(titled, label=folder + titled.table.name)
+            traced[csv] = titled.table
             sections.setdefault(title, []).append(tex)
         pictures = (picture for block in blocks if isinstance(block, Gallery) for picture in block.pictures)
         yield from ((folder + picture.path, picture.svg) for picture in pictures)

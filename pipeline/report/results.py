@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 
-from .derived import Derived
+from .derived import DerivedStatistics
 from .trials import Trials
 
 if TYPE_CHECKING:
@@ -16,26 +16,26 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Results:
+class ReportData:
     """The studies of one report, with their `records` by trial id. The first of the `papers` leads the report."""
 
     manifests: Sequence[Manifest]
     records: Mapping[str, Record]
     papers: Sequence["Paper"] = ()
-    derived: Derived = field(default_factory=Derived)
+    derived: DerivedStatistics = field(default_factory=DerivedStatistics)
 
     @cached_property
-    def studies(self) -> dict[str, "StudyResults"]:
+    def studies(self) -> dict[str, "ReportedStudy"]:
         """Each study by its name: the main one first, then in alphabetical order."""
         ordered = sorted(self.manifests, key=lambda manifest: (manifest.study != self.main_study, manifest.study))
-        return {one.study: StudyResults(one, Trials.of(one, self.records, self.task_titles), self) for one in ordered}
+        return {one.study: ReportedStudy(one, Trials.of(one, self.records, self.task_titles), self) for one in ordered}
 
     @cached_property
     def trials(self) -> Trials:
         return Trials.join(study.trials for study in self.studies.values())
 
     @property
-    def studies_of_variants(self) -> list["StudyResults"]:
+    def studies_of_variants(self) -> list["ReportedStudy"]:
         return [study for study in self.studies.values() if study.manifest.kind == "variants"]
 
     @property
@@ -52,12 +52,12 @@ class Results:
 
 
 @dataclass(frozen=True, eq=False)
-class StudyResults:
+class ReportedStudy:
     """One study's trials, as a part of `results`."""
 
     manifest: Manifest
     trials: Trials
-    results: Results = field(repr=False)
+    results: ReportData = field(repr=False)
 
     @property
     def name(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from mpsim.pipeline.core.text import setting_text
 from mpsim.pipeline.trial.manifest import Range
 
-from .ranking import Candidate, Ranking
+from .ranking import RankedPoint, Ranking
 from .trials import mean_curve
 
 Dimension = list[Any] | Range
@@ -71,7 +71,7 @@ def axes(space: Mapping[str, Dimension]) -> list[Axis]:
     return [axis for name, dimension in space.items() if len((axis := Axis(name, dimension)).labels) > 1]
 
 
-def comparable_scores(ranking: Ranking) -> tuple[dict[Candidate, float], int | None]:
+def comparable_scores(ranking: Ranking) -> tuple[dict[RankedPoint, float], int | None]:
     """Final scores or, where points were pruned, every point's score after the last epoch that all reached.
 
     The survivors alone would hide the settings that doom a trial. A pruned point ran one fold, so only that counts.
@@ -85,7 +85,7 @@ def comparable_scores(ranking: Ranking) -> tuple[dict[Candidate, float], int | N
     return {one: point[ranking.curve_key] for one, point in reached.items() if ranking.curve_key in point}, epoch
 
 
-def effects(axes: Sequence[Axis], scores: Mapping[Candidate, float]) -> list[Effect]:
+def effects(axes: Sequence[Axis], scores: Mapping[RankedPoint, float]) -> list[Effect]:
     """Each setting's main effect (η²), largest first. Empty if the scores are too few or too alike to tell."""
     if len(scores) < 3 or len(set(scores.values())) == 1:
         return []

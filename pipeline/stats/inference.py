@@ -42,7 +42,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Sampling:
+class PairVariance:
     """How a change, averaged over seeds, would vary if the pairs were drawn again.
 
     `total` is that variance. `shared` is the part that every seed has alike, which their spread cannot show.
@@ -53,7 +53,7 @@ class Sampling:
     total: float
 
 
-def sampling_of(tracks: Sequence[NDArray[np.float64]]) -> Sampling:
+def pair_variance(tracks: Sequence[NDArray[np.float64]]) -> PairVariance:
     """A change's sampling variance, from each track's [seeds, pairs] differences in influence. Tracks weigh alike."""
     shared = total = 0.0
     for differences in tracks:
@@ -64,16 +64,16 @@ def sampling_of(tracks: Sequence[NDArray[np.float64]]) -> Sampling:
         of_each = float(np.sum(deviations**2)) / seeds / scale
         total += of_mean
         shared += (seeds * of_mean - of_each) / (seeds - 1)  # the mean covariance of two different seeds
-    return Sampling(sum(track.shape[1] for track in tracks), max(shared, 0.0), total)
+    return PairVariance(sum(track.shape[1] for track in tracks), max(shared, 0.0), total)
 
 
-def interval(changes: Sequence[float], sampling: Sampling) -> Estimate:
+def interval(changes: Sequence[float], sampling: PairVariance) -> Estimate:
     """The change to expect from a new seed on new pairs, given each seed's change on these."""
     mean, margin = fmean(changes), _margin(1 - CONFIDENCE, variance(changes), len(changes), sampling)
     return Estimate(mean, mean - margin, mean + margin)
 
 
-def p_value(changes: Sequence[float], sampling: Sampling) -> float:
+def p_value(changes: Sequence[float], sampling: PairVariance) -> float:
     """The two-sided p-value: the level at which the interval just reaches zero."""
     size, spread = abs(fmean(changes)), variance(changes)
 
@@ -118,7 +118,7 @@ def pooled_limit(sides: Sequence[tuple[int, float]], among: int) -> float | None
     return float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / among / 2)) * error
 
 
-def _margin(level: float, spread: float, seeds: int, sampling: Sampling) -> float:
+def _margin(level: float, spread: float, seeds: int, sampling: PairVariance) -> float:
     """Banerjee's half-width: each variance has its own degrees of freedom. Welch's is too narrow with few seeds."""
     t_seeds, t_pairs = (float(stdtrit(count - 1, level / 2)) for count in (seeds, sampling.pairs))
     both = t_seeds**2 * spread / seeds + t_pairs**2 * sampling.shared

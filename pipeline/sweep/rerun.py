@@ -10,7 +10,7 @@ from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.result import Result
+from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
 from mpsim.pipeline.workspace.paths import Workspace
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 _STUDY = "rerun"
 
 
-def rerun(workspace: Workspace, trial_id: str) -> tuple[Result, Result]:
+def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult]:
     """Return the recorded result and the new one. A finished record is never replaced."""
     tracker = Tracker(workspace)
     recorded = tracker.find(trial_id)

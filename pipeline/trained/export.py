@@ -11,7 +11,7 @@ from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.interface import Runtime, System, Training
 from mpsim.pipeline.systems.registry import load_weights
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trial.fitted import Fitted
+from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.workspace.params import load_params
@@ -21,7 +21,7 @@ from mpsim.pipeline.workspace.system_copies import system_of
 
 from .fitting import fit_with_progress
 from .runtime import choose_runtime
-from .storage.contents import Contents, read_contents, trial_contents, write_contents
+from .storage.contents import ModelContents, read_contents, trial_contents, write_contents
 from .storage.description import DESCRIPTION, needs_tagger
 from .storage.folder import check_destination
 
@@ -46,7 +46,7 @@ def export(
     write_contents(contents, out, bundle=bundle, overwrite=overwrite)
 
 
-def _recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> Contents:
+def _recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> ModelContents:
     trial = record.trial
     task, spec = load_task(workspace, trial.task), system_of(workspace, trial)
     today, changes = replan(spec, trial, task)
@@ -55,51 +55,55 @@ def _recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> C
     vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
     # Kept weights outlive a change of code if they can show that they still give the recorded scores.
     usable = not changes or (today.inputs == trial.inputs and bool(record.result.predictions))
-    fitted = _kept_model(system, workspace.weights / trial.id, record, task, runtime) if usable else None
-    if fitted is None:
+    calibrated = _kept_model(system, workspace.weights / trial.id, record, task, runtime) if usable else None
+    if calibrated is None:
         if changes:
             commit = f" (it ran at commit {record.provenance.commit})" if record.provenance.commit else ""
             raise UserError(
                 f"Trial {trial.id} can't be made again here. Changed since it was recorded: {', '.join(changes)}. "
                 f"Undo that{commit}, or run `mpsim rerun {trial.id}` and export the new trial."
             )
-        record, fitted = _train_again(system, record, task, runtime)
+        record, calibrated = _train_again(system, record, task, runtime)
     declared = load_params(workspace.params).tasks.get(task.name)
     tagger = load_tagger(workspace) if needs_tagger(needs) else None
     notes = [f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else []
-    return trial_contents(spec, record, fitted, task, vectors, tagger, declared.positive if declared else None, notes)
+    return trial_contents(
+        spec, record, calibrated, task, vectors, tagger, declared.positive if declared else None, notes
+    )
 
 
-def _kept_model(system: System, folder: Path, record: Record, task: Task, runtime: Runtime) -> Fitted | None:
+def _kept_model(system: System, folder: Path, record: Record, task: Task, runtime: Runtime) -> CalibratedModel | None:
     """The model that the sweep kept, if it is whole and scores as recorded."""
     trial = record.trial
     if record.result.outcome != "finished" or not folder.is_dir():
         return None
     try:
-        fitted = Fitted(load_weights(system, folder, trial.target, runtime), trial.target, record.result.calibration)
-        _check_scores(fitted, record, task, training_of(system, trial, task))
+        calibrated = CalibratedModel(
+            load_weights(system, folder, trial.target, runtime), trial.target, record.result.calibration
+        )
+        _check_scores(calibrated, record, task, training_of(system, trial, task))
     except (UserError, FloatingPointError) as error:
         logger.warning(f"The weights in {folder} are of no use. {error}")
         return None
     logger.info(f"Using the weights that the sweep kept of trial {trial.id}.")
-    return fitted
+    return calibrated
 
 
-def _check_scores(fitted: Fitted, record: Record, task: Task, training: Training) -> None:
+def _check_scores(calibrated: CalibratedModel, record: Record, task: Task, training: Training) -> None:
     for split, recorded in record.result.predictions.items():
         pairs = training.dev if split == "dev" else task.test
         assert pairs is not None
-        scores = fitted.score(pairs.take(range(min(len(pairs), _CHECKED_PAIRS))), training.tables)
+        scores = calibrated.score(pairs.take(range(min(len(pairs), _CHECKED_PAIRS))), training.tables)
         if np.abs(scores - recorded[: len(scores)]).max() > _TOLERANCE * (task.target.high - task.target.low):
             raise UserError("They no longer give the recorded scores.")
 
 
-def _train_again(system: System, recorded: Record, task: Task, runtime: Runtime) -> tuple[Record, Fitted]:
+def _train_again(system: System, recorded: Record, task: Task, runtime: Runtime) -> tuple[Record, CalibratedModel]:
     logger.info(f"Training trial {recorded.trial.id} again, as there are no weights of it to use.")
-    record, fitted = fit_with_progress(system, recorded.trial, task, runtime)
+    record, calibrated = fit_with_progress(system, recorded.trial, task, runtime)
     if recorded.result.outcome == "finished" and record.result.predictions != recorded.result.predictions:
         logger.warning(
             "The scores are not exactly the recorded ones: another device or thread count rounds differently. "
             "The model card has this model's own results."
         )
-    return record, fitted
+    return record, calibrated

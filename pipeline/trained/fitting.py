@@ -9,7 +9,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System
-from mpsim.pipeline.trial.fitted import Fitted
+from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import run_trial
@@ -24,18 +24,18 @@ _REMEDIES = {
 }
 
 
-def fit_with_progress(system: System, trial: Trial, task: Task, runtime: Runtime) -> tuple[Record, Fitted]:
+def fit_with_progress(system: System, trial: Trial, task: Task, runtime: Runtime) -> tuple[Record, CalibratedModel]:
     facts = provenance(system, task, runtime)
     logger.info(f"Training {trial.system} on {facts.device} with {runtime.threads} thread(s).")
     with Bars() as bars:
         watcher = _Watcher(bars)
-        result, fitted = run_trial(
+        result, calibrated = run_trial(
             system, trial, task, replace(runtime, on_progress=watcher.step, on_epoch=watcher.epoch)
         )
-    if fitted is None:
+    if calibrated is None:
         raise UserError(_REMEDIES[result.outcome].format(result.problem))
     logger.info(f"Trained in {duration(result.seconds)}.")
-    return Record(trial=trial, result=result, provenance=facts), fitted
+    return Record(trial=trial, result=result, provenance=facts), calibrated
 
 
 class _Watcher:

@@ -19,7 +19,7 @@ from mpsim.pipeline.tracking.client import connect
 from mpsim.pipeline.tracking.location import Location, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .storage.description import Description
+from .storage.description import ModelDescription
 from .storage.folder import check_trust, read_checked
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
     return uri
 
 
-def _log(folder: Path, description: Description, client: Any, location: Location, register: str | None) -> str:
+def _log(folder: Path, description: ModelDescription, client: Any, location: Location, register: str | None) -> str:
     import mlflow
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
@@ -75,7 +75,7 @@ def _workspace_or_here() -> Workspace:
         return Workspace(Path.cwd())
 
 
-def _requirements(description: Description) -> list[str]:
+def _requirements(description: ModelDescription) -> list[str]:
     """mpsim, and the package that offers the system, if one does."""
     extra = "[transformers]" if ENCODER in description.history.provenance.sources else ""
     offering = entry_points(group=ENTRY_POINTS, name=description.system)

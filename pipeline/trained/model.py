@@ -20,7 +20,7 @@ from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
-from .storage.contents import Contents, write_contents
+from .storage.contents import ModelContents, write_contents
 from .storage.folder import check_destination
 from .storage.seen import fingerprints
 
@@ -31,7 +31,7 @@ _UNDECODED = re.compile("[\ud800-\udfff]")
 class TrainedModel:
     """A model that scores pairs of sentences. `folder` is where it was loaded from or saved, if anywhere."""
 
-    def __init__(self, contents: Contents, folder: Path | None = None) -> None:
+    def __init__(self, contents: ModelContents, folder: Path | None = None) -> None:
         self.folder, self._contents, self._description = folder, contents, contents.description
         self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
 
@@ -88,7 +88,7 @@ class TrainedModel:
             raise UserError(f"Each label must be {kind.allowed_labels}.")
         if not np.isfinite(gold).all():
             raise UserError("Each label must be a finite number.")
-        return self._contents.fitted.evaluate(scores, gold)
+        return self._contents.calibrated.evaluate(scores, gold)
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
         """Write the model as a new folder, for `mpsim.load`. With `bundle`, it holds all pretrained inputs too."""
@@ -108,7 +108,7 @@ class TrainedModel:
         with self._tokenising:
             sentences = self._tokeniser.pairs(pairs)
         try:
-            return self._contents.fitted.score(sentences, self._contents.tables)
+            return self._contents.calibrated.score(sentences, self._contents.tables)
         except FloatingPointError as error:
             raise UserError(f"{self.folder or self}: {error}. Train it again, with a lower learning rate.") from None
 

@@ -28,7 +28,7 @@ from .adapt import Adaptation, adaptations
 from .diagnostics import diagnose
 from .fitting import fit_with_progress
 from .storage.card import output_of
-from .storage.contents import Contents, trial_contents
+from .storage.contents import ModelContents, trial_contents
 from .storage.description import needs_tagger
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ _WORKSPACE_ONLY = {"tasks", "tuned", "studies"}
 
 
 @dataclass(frozen=True)
-class Data:
+class TrainingData:
     """A user's pairs by split, and any training `labels` given apart. A share `holdout` stands in for dev pairs."""
 
     sources: Mapping[str, PairSource]
@@ -84,7 +84,7 @@ class Configuration:
         return self.params.settings(self.system, task="", overrides=overrides, where="--set")
 
 
-def train_model(data: Data, configuration: Configuration, seed: int, runtime: Runtime) -> Contents:
+def train_model(data: TrainingData, configuration: Configuration, seed: int, runtime: Runtime) -> ModelContents:
     _check(data)
     system = configuration.system
     params, needs = configuration.params, system.build(configuration.settings()).needs()
@@ -114,19 +114,19 @@ def train_model(data: Data, configuration: Configuration, seed: int, runtime: Ru
     task = _with_tables(task, vectors)
     settings = configuration.settings(*changes)
     trial = plan_trial(system, settings, task, seed=seed, final=task.test is not None)
-    record, fitted = fit_with_progress(system.build(settings), trial, task, runtime)
+    record, calibrated = fit_with_progress(system.build(settings), trial, task, runtime)
 
     splits = task.splits
-    threshold = fitted.calibration.threshold if fitted.calibration else None
+    threshold = calibrated.calibration.threshold if calibrated.calibration else None
     for split, scores in record.result.predictions.items():
         for finding in diagnose(task.target, threshold, np.array(scores), splits[split].gold, f"the {split} pairs"):
             logger.warning(finding)
             notes.append(finding)
-    logger.info(f"The model gives {output_of(task.target, fitted.calibration)}.")
-    return trial_contents(system, record, fitted, task, vectors, tagger, data.read.positive, notes)
+    logger.info(f"The model gives {output_of(task.target, calibrated.calibration)}.")
+    return trial_contents(system, record, calibrated, task, vectors, tagger, data.read.positive, notes)
 
 
-def _check(data: Data) -> None:
+def _check(data: TrainingData) -> None:
     if data.range is not None and not (
         np.shape(data.range) == (2,) and np.isfinite(data.range).all() and data.range[0] < data.range[1]
     ):
@@ -135,7 +135,7 @@ def _check(data: Data) -> None:
         raise UserError(f"--holdout is a share, at least 0 and below 1, not {data.holdout:g}.")
 
 
-def _facts(task: Task, data: Data) -> list[str]:
+def _facts(task: Task, data: TrainingData) -> list[str]:
     kind, gold = kind_of(task.target), task.train.gold
     share = f", and {gold.mean():.1%} of the training pairs say {kind.classes[-1]}" if kind.classes else ""
     labels = f"The labels are {kind}{share}."

@@ -2,7 +2,7 @@
 
 from mpsim.pipeline.core.validation import Strict, Versioned
 
-from .result import Result
+from .result import TrialResult
 from .trial import Trial
 
 
@@ -18,5 +18,5 @@ class Provenance(Strict):
 
 class Record(Versioned):
     trial: Trial
-    result: Result
+    result: TrialResult
     provenance: Provenance

@@ -21,7 +21,7 @@ class Cost(Strict):
 Outcome = Literal["finished", "pruned", "diverged", "out_of_memory"]
 
 
-class Result(Strict):
+class TrialResult(Strict):
     """`metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`.
 
     Where the test pairs come in tracks, `metrics` has `test-NAME` for each, and `test` is their mean.

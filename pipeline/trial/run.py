@@ -12,14 +12,16 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System, Training
 
-from .fitted import Fitted
-from .result import Meter, Outcome, Result
+from .calibrated import CalibratedModel
+from .result import Meter, Outcome, TrialResult
 
 if TYPE_CHECKING:
     from .trial import Trial
 
 
-def run_trial(system: System, trial: "Trial", task: Task, runtime: Runtime) -> tuple[Result, Fitted | None]:
+def run_trial(
+    system: System, trial: "Trial", task: Task, runtime: Runtime
+) -> tuple[TrialResult, CalibratedModel | None]:
     """Train and score. Divergence and a lack of memory are outcomes, which come without a model."""
     started = time.monotonic()
     curve: list[dict[str, float]] = []
@@ -33,27 +35,27 @@ def run_trial(system: System, trial: "Trial", task: Task, runtime: Runtime) -> t
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
     meter = Meter(runtime)
     try:
-        fitted = _fit(system, task, training, replace(runtime, on_epoch=on_epoch))
+        calibrated = _fit(system, task, training, replace(runtime, on_epoch=on_epoch))
         meter.trained()
-        scores = {name: fitted.score(pairs, training.tables) for name, pairs in splits.items()}
+        scores = {name: calibrated.score(pairs, training.tables) for name, pairs in splits.items()}
     except (FloatingPointError, MemoryError, RuntimeError) as error:
         if (outcome := _outcome_of(error)) is None:
             raise
-        return Result(outcome=outcome, curve=curve, seconds=time.monotonic() - started, problem=str(error)), None
-    cost = meter.scored(sum(map(len, splits.values())), fitted.model) if "test" in splits else None
-    metrics = {name: fitted.evaluate(scores[name], pairs.gold) for name, pairs in splits.items()}
+        return TrialResult(outcome=outcome, curve=curve, seconds=time.monotonic() - started, problem=str(error)), None
+    cost = meter.scored(sum(map(len, splits.values())), calibrated.model) if "test" in splits else None
+    metrics = {name: calibrated.evaluate(scores[name], pairs.gold) for name, pairs in splits.items()}
     if task.tracks and "test" in splits:
-        metrics |= _by_track(fitted, task, scores["test"], splits["test"].gold)
-    result = Result(
+        metrics |= _by_track(calibrated, task, scores["test"], splits["test"].gold)
+    result = TrialResult(
         outcome="finished",
         curve=curve,
         metrics=metrics,
         predictions={name: values.tolist() for name, values in scores.items()},
-        calibration=fitted.calibration,
+        calibration=calibrated.calibration,
         seconds=time.monotonic() - started,
         cost=cost,
     )
-    return result, fitted
+    return result, calibrated
 
 
 def training_of(system: System, trial: "Trial", task: Task) -> Training:
@@ -62,19 +64,19 @@ def training_of(system: System, trial: "Trial", task: Task) -> Training:
     return Training(task.target, train, held_out, tables, trial.seed)
 
 
-def _fit(system: System, task: Task, training: Training, runtime: Runtime) -> Fitted:
+def _fit(system: System, task: Task, training: Training, runtime: Runtime) -> CalibratedModel:
     model = system.fit(training, runtime)
     kind = kind_of(task.target)
     # A fold is never used here: it must judge the model as the test pairs will.
     if (dev := task.dev) is None:
-        return Fitted(model, task.target, kind.default_calibration)
-    return Fitted(model, task.target, kind.calibrate(lambda: model.predict(dev, training.tables), dev.gold))
+        return CalibratedModel(model, task.target, kind.default_calibration)
+    return CalibratedModel(model, task.target, kind.calibrate(lambda: model.predict(dev, training.tables), dev.gold))
 
 
 def _by_track(
-    fitted: Fitted, task: Task, scores: NDArray[np.float64], gold: NDArray[np.float64]
+    calibrated: CalibratedModel, task: Task, scores: NDArray[np.float64], gold: NDArray[np.float64]
 ) -> dict[str, dict[str, float]]:
-    tracks = {f"test-{name}": fitted.evaluate(scores[rows], gold[rows]) for name, rows in task.track_rows.items()}
+    tracks = {f"test-{name}": calibrated.evaluate(scores[rows], gold[rows]) for name, rows in task.track_rows.items()}
     shared = [metric for metric in next(iter(tracks.values())) if all(metric in each for each in tracks.values())]
     return {"test": {metric: fmean(each[metric] for each in tracks.values()) for metric in shared}} | tracks
 

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from mpsim.pipeline.core.decoding import MAX_LINE, Line
+from mpsim.pipeline.core.decoding import MAX_LINE, NumberedLine
 
 from .columns import label_like
 from .header import named_header
@@ -20,7 +20,7 @@ _INSIDE_QUOTES = re.compile(r'(?:[^"]++|"")*+')
 _SAMPLE_ROWS = 200
 
 
-def read_delimited(lines: Iterator[Line], options: ReadOptions, log: ReadLog) -> RowStream:
+def read_delimited(lines: Iterator[NumberedLine], options: ReadOptions, log: ReadLog) -> RowStream:
     head, lines = peek_lines(lines)
     delimiter, quotes = options.delimiter, options.quotes
     if head and (hint := _EXCEL_HINT.fullmatch(head[0][1])):
@@ -34,14 +34,14 @@ def read_delimited(lines: Iterator[Line], options: ReadOptions, log: ReadLog) ->
     return RowStream(log, _split(lines, delimiter, quotes, log), delimited=True)
 
 
-def _split(lines: Iterator[Line], delimiter: str, quotes: bool | None, log: ReadLog) -> Iterator[RawRow]:
+def _split(lines: Iterator[NumberedLine], delimiter: str, quotes: bool | None, log: ReadLog) -> Iterator[RawRow]:
     log.facts["quotes"] = "part of the text" if quotes is False else "may enclose fields"
     return iter(_Splitter(lines, delimiter, quotes))
 
 
-def _tab_rows(lines: Iterator[Line], log: ReadLog) -> Iterator[RawRow]:
+def _tab_rows(lines: Iterator[NumberedLine], log: ReadLog) -> Iterator[RawRow]:
     """What quotes mean is judged from the lines around the first one, however late it comes."""
-    above: deque[Line] = deque(maxlen=20)
+    above: deque[NumberedLine] = deque(maxlen=20)
     for line in lines:
         if '"' in line[1]:
             below, rest = peek_lines(chain([line], lines))
@@ -51,7 +51,7 @@ def _tab_rows(lines: Iterator[Line], log: ReadLog) -> Iterator[RawRow]:
         yield RawRow(line[0], [field.strip() for field in line[1].split("\t")])
 
 
-def _rows(head: list[Line], delimiter: str, quotes: bool | None) -> Iterator[RawRow]:
+def _rows(head: list[NumberedLine], delimiter: str, quotes: bool | None) -> Iterator[RawRow]:
     return (row for row in _Splitter(head, delimiter, quotes) if not row.blank)
 
 
@@ -61,7 +61,7 @@ def _regular(rows: list[RawRow]) -> float:
     return max(widths.values(), default=0) / max(len(rows), 1)
 
 
-def _fit(head: list[Line], delimiter: str, quotes: bool | None) -> tuple[bool, bool, bool, float]:
+def _fit(head: list[NumberedLine], delimiter: str, quotes: bool | None) -> tuple[bool, bool, bool, float]:
     """How much like a table of pairs this delimiter makes the file look. Ties go to the one rarest in prose."""
     rows = list(islice(_rows(head, delimiter, quotes), _SAMPLE_ROWS))
     split = [row for row in rows if len(row.cells) > 1]
@@ -74,7 +74,7 @@ def _fit(head: list[Line], delimiter: str, quotes: bool | None) -> tuple[bool, b
     return mostly, named, labelled and len(columns) > 2, regular
 
 
-def _quotes_are_text(head: list[Line]) -> bool:
+def _quotes_are_text(head: list[NumberedLine]) -> bool:
     """Spreadsheets quote the fields of tab-separated files, and corpora don't. Weigh the signs of each."""
     bare, quoted = list(_rows(head, "\t", False)), list(_rows(head, "\t", None))
     if _regular(bare) != _regular(quoted):
@@ -100,9 +100,9 @@ class _Splitter:
     that is never closed swallow the rows below.
     """
 
-    def __init__(self, lines: Iterable[Line], delimiter: str, quotes: bool | None) -> None:
+    def __init__(self, lines: Iterable[NumberedLine], delimiter: str, quotes: bool | None) -> None:
         self._lines = iter(lines)
-        self._put_back: deque[Line] = deque()
+        self._put_back: deque[NumberedLine] = deque()
         self._delimiter = delimiter
         self._quotes = quotes
         padding = "" if delimiter == " " else " *"
@@ -116,7 +116,7 @@ class _Splitter:
             fields = text.split(self._delimiter) if plain else self._fields(text)
             yield RawRow(number, [field.strip() for field in fields])
 
-    def _next_line(self) -> Line | None:
+    def _next_line(self) -> NumberedLine | None:
         return self._put_back.popleft() if self._put_back else next(self._lines, None)
 
     def _fields(self, text: str) -> Iterator[str]:
@@ -137,7 +137,7 @@ class _Splitter:
             return None
         text, start, size = first, opening.end(), 0
         parts: list[str] = []
-        taken: list[Line] = []
+        taken: list[NumberedLine] = []
         while inside := _INSIDE_QUOTES.match(text, start):
             parts.append(inside[0])
             size += len(inside[0]) + 1

@@ -15,7 +15,7 @@ _MAX_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
-class Top:
+class FirstRows:
     """The first rows of a file, divided into titles, header and data."""
 
     titles: list[RawRow]
@@ -23,14 +23,14 @@ class Top:
     body: list[RawRow]
 
 
-def find_top(head: list[RawRow], options: ReadOptions, log: ReadLog) -> Top:
+def find_top(head: list[RawRow], options: ReadOptions, log: ReadLog) -> FirstRows:
     """Divide the first rows, none of them blank."""
     if options.header is False:
-        return Top([], None, head)
+        return FirstRows([], None, head)
     header = _row_with_given_names(head, options) or named_header(head)
     if header and not any(_is_pair(row, header) for row in head[: head.index(header)]):
         start = head.index(header)
-        return Top(head[:start], header, head[start + 1 :])
+        return FirstRows(head[:start], header, head[start + 1 :])
 
     width = Counter(len(row.filled) for row in reversed(head)).most_common(1)[0][0]
     start = next((at for at, row in enumerate(head[:_MAX_TITLE_ROWS]) if _could_start_table(row, width)), 0)
@@ -38,10 +38,10 @@ def find_top(head: list[RawRow], options: ReadOptions, log: ReadLog) -> Top:
     if options.header or _is_header(first, rest, options, log):
         if not options.header:
             log.remark(f"took {log.unit} {first.line} for a header; if it is a pair, pass --no-header")
-        return Top(head[:start], first, rest)
+        return FirstRows(head[:start], first, rest)
     # With no header below it, only a lone cell is safely a title: anything more may be a damaged pair.
     titles = [row for row in head[:start] if len(row.filled) == 1 and (width > 2 or len(row.cells) == 1)]
-    return Top(titles, None, head[start:]) if len(titles) == start else Top([], None, head)
+    return FirstRows(titles, None, head[start:]) if len(titles) == start else FirstRows([], None, head)
 
 
 def named_header(head: list[RawRow]) -> RawRow | None:

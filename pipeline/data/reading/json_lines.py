@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mpsim.pipeline.core.decoding import Line
+from mpsim.pipeline.core.decoding import NumberedLine
 
 from .log import ReadLog
 from .rows import RawRow, RowStream, peek_lines, text_cell
@@ -16,11 +16,11 @@ _ARRAY = re.compile(r"\s*\[\s*[{[]")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
-def looks_like_json(head: list[Line]) -> bool:
+def looks_like_json(head: list[NumberedLine]) -> bool:
     return bool(_START.match(next((text for _, text in head if text.strip()), "")))
 
 
-def read_json_lines(lines: Iterator[Line], log: ReadLog) -> RowStream:
+def read_json_lines(lines: Iterator[NumberedLine], log: ReadLog) -> RowStream:
     head, lines = peek_lines(lines)
     if _ARRAY.match("".join(text for _, text in head[:5])):
         log.refuse("one JSON array, not JSON Lines. Put each object on its own line, as `jq -c '.[]'` does.")
@@ -42,7 +42,7 @@ def read_json_lines(lines: Iterator[Line], log: ReadLog) -> RowStream:
     return RowStream(log, rows(), names=keys or None)
 
 
-def _parse(line: Line, log: ReadLog) -> Any:
+def _parse(line: NumberedLine, log: ReadLog) -> Any:
     number, text = line
     try:
         return _DECODER.decode(text) if text.strip() else None

@@ -9,7 +9,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 
 from .columns import Columns, is_sts_benchmark
-from .header import Top, find_top
+from .header import FirstRows, find_top
 from .log import ReadLog, excerpt
 from .options import ReadOptions
 from .rows import NumberCell, RawRow, RowStream, peek_rows
@@ -136,9 +136,9 @@ class _Schema:
         self.log.refuse(f"{problem}. {remedy}", row.line, option="quotes")
 
 
-def _top(stream: RowStream, head: list[RawRow], options: ReadOptions) -> Top:
+def _top(stream: RowStream, head: list[RawRow], options: ReadOptions) -> FirstRows:
     if stream.names or stream.sentences or not head:
-        return Top([], None, head)
+        return FirstRows([], None, head)
     top = find_top(head, options, stream.log)
     unit = stream.log.unit
     for row in top.titles:
@@ -147,7 +147,7 @@ def _top(stream: RowStream, head: list[RawRow], options: ReadOptions) -> Top:
     return top
 
 
-def _schema(stream: RowStream, top: Top, options: ReadOptions, with_labels: bool) -> _Schema:
+def _schema(stream: RowStream, top: FirstRows, options: ReadOptions, with_labels: bool) -> _Schema:
     log = stream.log
     names = stream.names or ([cell or "" for cell in top.header.cells] if top.header else [])
     widths = Counter(len(row.cells) for row in top.body)

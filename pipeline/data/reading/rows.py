@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
-from mpsim.pipeline.core.decoding import MAX_LINE, Line, TextFile
+from mpsim.pipeline.core.decoding import MAX_LINE, NumberedLine, TextFile
 
 from .log import ReadLog
 
@@ -58,14 +58,14 @@ def text_cell(text: str) -> str | None:
     return None if _HALF_A_CHARACTER.search(text) else text.strip()
 
 
-def read_lines(stream: io.BufferedIOBase, encoding: str | None, log: ReadLog) -> Iterator[Line]:
+def read_lines(stream: io.BufferedIOBase, encoding: str | None, log: ReadLog) -> Iterator[NumberedLine]:
     text = TextFile(stream, log.name, encoding)
     log.facts["encoding"] = text.encoding
     # Files joined by `cat` keep their byte-order marks, and DOS ended files with Ctrl-Z.
     return ((number, "" if line == "\x1a" else line.lstrip("\ufeff")) for number, line in text)
 
 
-def peek_lines(lines: Iterator[Line]) -> tuple[list[Line], Iterator[Line]]:
+def peek_lines(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], Iterator[NumberedLine]]:
     """The first lines, and all the lines again."""
     return _peek(lines, lambda line: len(line[1]))
 

@@ -15,13 +15,13 @@ from mpsim.pipeline.core.stored import safe_name
 
 from ..derived import Ensemble
 from ..formats.page import Block, Gallery, Heading, Paragraph, Picture
-from ..results import StudyResults
+from ..results import ReportedStudy
 from ..tables.cells import metric_title
 from ..trials import mean_curve
-from .drawing import BLUE, GREY, INK, ORANGE, Curve, curve_keys, learning_curves, legend, picture
+from .drawing import BLUE, GREY, INK, ORANGE, PlottedCurve, curve_keys, learning_curves, legend, picture
 
 
-def baseline_figures(study: StudyResults, tasks: Sequence[str]) -> list[Block]:
+def baseline_figures(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
     blocks: list[Block] = []
     model = f"{study.manifest.baseline} model"
     if curves := [one for task in tasks for one in _curves(study, task)]:
@@ -37,18 +37,21 @@ def baseline_figures(study: StudyResults, tasks: Sequence[str]) -> list[Block]:
     return blocks
 
 
-def _curves(study: StudyResults, task: str) -> Iterator[Picture]:
+def _curves(study: ReportedStudy, task: str) -> Iterator[Picture]:
     trials, (baseline, *variants) = study.baseline(task), study.variants(task)
     others = (mean_curve(study.select(task, name).records) for name in variants)
-    seeds = [Curve(mean_curve([one]), {"color": BLUE, "label": baseline, "zorder": 3}) for one in trials.records]
-    curves = [*seeds, *(Curve(curve, {"color": GREY, "linewidth": 0.7, "label": "other variants"}) for curve in others)]
+    seeds = [PlottedCurve(mean_curve([one]), {"color": BLUE, "label": baseline, "zorder": 3}) for one in trials.records]
+    curves = [
+        *seeds,
+        *(PlottedCurve(curve, {"color": GREY, "linewidth": 0.7, "label": "other variants"}) for curve in others),
+    ]
     labels = {f"dev_{trials.headline}": f"Dev {metric_title(trials.headline)}", "train_loss": "Training loss"}
     for key, label in curve_keys(seeds, labels):
         draw = partial(learning_curves, curves=curves, key=key, label=label)
         yield picture(f"{safe_name(task)}-{key}", f"{study.title_of(task)}: {label}", trials, draw)
 
 
-def _agreement(study: StudyResults, task: str) -> Picture | None:
+def _agreement(study: ReportedStudy, task: str) -> Picture | None:
     trials = study.baseline(task)
     if (ensemble := study.results.derived.ensemble(trials)) is None:
         return None

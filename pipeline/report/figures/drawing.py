@@ -54,7 +54,7 @@ _GEOMETRY = ("d", "x", "y", "width", "height", "transform")
 
 
 @dataclass(frozen=True)
-class Curve:
+class PlottedCurve:
     """A learning curve. `look` has matplotlib's keywords for the line, its `label` among them."""
 
     points: Sequence[dict[str, float]]
@@ -95,7 +95,7 @@ def metric_axis(panel: Axes, metric: str, label: str) -> None:
     panel.xaxis.set_major_formatter(lambda value, _: f"{float(size_text(metric, value)):zg}".replace("-", "−"))
 
 
-def learning_curves(figure: Figure, curves: Sequence[Curve], key: str, label: str) -> None:
+def learning_curves(figure: Figure, curves: Sequence[PlottedCurve], key: str, label: str) -> None:
     panel = figure.subplots()
     for curve in curves:
         if points := [(point["epoch"], point[key]) for point in curve.points if key in point]:
@@ -107,7 +107,7 @@ def learning_curves(figure: Figure, curves: Sequence[Curve], key: str, label: st
     legend(figure)
 
 
-def curve_keys(curves: Sequence[Curve], labels: dict[str, str]) -> Iterator[tuple[str, str]]:
+def curve_keys(curves: Sequence[PlottedCurve], labels: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Those of the labelled quantities that some curve has."""
     recorded = {key for curve in curves for point in curve.points for key in point}
     return ((key, label) for key, label in labels.items() if key in recorded)

@@ -12,7 +12,7 @@ from mpsim.pipeline.stats.inference import Verdict
 
 from ..changes import Change, changes_of
 from ..formats.page import Block, Gallery
-from ..results import StudyResults
+from ..results import ReportedStudy
 from ..tables.cells import change_title
 from .drawing import BLUE, INK, ORANGE, SLATE, legend, metric_axis, named_rows, picture, shortened
 
@@ -25,7 +25,7 @@ _CLEAR: dict[str, str] = {
 }
 
 
-def forest_plot(study: StudyResults) -> list[Block]:
+def forest_plot(study: ReportedStudy) -> list[Block]:
     """A study's forest plot, if some change has an interval, or a paper's figure to stand beside."""
     found = {task: [one for one in changes_of(study, task) if one.by_seed] for task in study.tasks}
     panels = [(study.title_of(task), changes) for task, changes in found.items() if changes]

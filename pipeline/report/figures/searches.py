@@ -12,11 +12,11 @@ from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.stats.ranking import direction
 
 from ..formats.page import Block, Gallery, Heading, Picture
-from ..ranking import Candidate, Ranking
+from ..ranking import RankedPoint, Ranking
 from ..space import Axis, Effect, axes, comparable_scores, effects
 from ..tables.cells import metric_title, score_text
 from . import drawing
-from .drawing import BLUE, GREEN, GREY, INK, ORANGE, Curve, Draw, legend, named_rows, shortened
+from .drawing import BLUE, GREEN, GREY, INK, ORANGE, Draw, PlottedCurve, legend, named_rows, shortened
 
 _PODIUM = ((ORANGE, "1st"), (BLUE, "2nd"), (GREEN, "3rd"))
 _MOST_DRAWN = 100
@@ -51,7 +51,9 @@ def _galleries(ranking: Ranking) -> Iterator[Gallery]:
             f"How much of the variance in {len(scores):,} points' scores{when} each setting explains alone. "
             "A bar that ends near its mark shows nothing but chance.",
         )
-    curves = [Curve(candidate.curve, _look(place, candidate)) for place, candidate in _thinned(ranking.candidates)]
+    curves = [
+        PlottedCurve(candidate.curve, _look(place, candidate)) for place, candidate in _thinned(ranking.candidates)
+    ]
     labels = {ranking.curve_key: _score_label(ranking), "train_loss": "Training loss"}
     if pictures := [
         drawn(safe_name(key), "Learning curves", partial(drawing.learning_curves, curves=curves, key=key, label=label))
@@ -129,14 +131,14 @@ def _score_label(ranking: Ranking) -> str:
     return f"Held-out {metric_title(ranking.objective)}"
 
 
-def _thinned(ranked: Sequence[Candidate]) -> list[tuple[int, Candidate]]:
+def _thinned(ranked: Sequence[RankedPoint]) -> list[tuple[int, RankedPoint]]:
     """The points to draw, with their places: of a large study, the best and an even share of the rest."""
     step = -(-len(ranked) // _MOST_DRAWN)
     return [(place, one) for place, one in enumerate(ranked, 1) if place <= _RANKS_NAMED or place % step == 0]
 
 
-def _best_in_cells(ranking: Ranking, rows: Axis, columns: Axis) -> dict[tuple[int, int], Candidate]:
-    cells: dict[tuple[int, int], Candidate] = {}
+def _best_in_cells(ranking: Ranking, rows: Axis, columns: Axis) -> dict[tuple[int, int], RankedPoint]:
+    cells: dict[tuple[int, int], RankedPoint] = {}
     for candidate in ranking.candidates:
         row, column = rows.level(candidate.point), columns.level(candidate.point)
         if row is not None and column is not None:
@@ -144,7 +146,7 @@ def _best_in_cells(ranking: Ranking, rows: Axis, columns: Axis) -> dict[tuple[in
     return cells
 
 
-def _look(place: int, candidate: Candidate) -> dict[str, Any]:
+def _look(place: int, candidate: RankedPoint) -> dict[str, Any]:
     if candidate.score is None:
         return {"color": GREY, "linewidth": 0.8, "linestyle": ":", "marker": "x", "label": "stopped"}
     if place > len(_PODIUM):

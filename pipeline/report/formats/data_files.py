@@ -10,17 +10,17 @@ from mpsim.pipeline.core.text import csv_text
 from mpsim.pipeline.trial.record import Record
 
 from ..ranking import Ranking
-from ..results import Results, StudyResults
-from ..tables.cells import metrics_of
+from ..results import ReportData, ReportedStudy
+from ..tables.cells import shown_metrics
 from ..trials import Trials, mean_curve
 
 _COLUMNS = ("system", "task", "variant", "seed", "split", "metric", "value", "trial_id", "study")
 
 # For a system, a task and a variant's name, the one study in which it goes by that bare name.
-Owners = dict[tuple[str, str, str], StudyResults]
+Owners = dict[tuple[str, str, str], ReportedStudy]
 
 
-def data_files(results: Results) -> Iterator[tuple[str, str]]:
+def data_files(results: ReportData) -> Iterator[tuple[str, str]]:
     shipped = [name for paper in results.papers for name in (results.study_of(paper), *paper.companions)]
     ordered = sorted(results.studies.values(), key=lambda study: [*shipped, study.name].index(study.name))
     owners = _owners(results, [study.name for study in ordered if study.manifest.kind == "variants"], shipped)
@@ -32,13 +32,13 @@ def data_files(results: Results) -> Iterator[tuple[str, str]]:
     for study in results.studies.values():
         for task in study.tasks:
             trials = _leading_trials(study, task)
-            means = {metric: fmean(trials.scores(trials.split, metric)) for metric in metrics_of(trials)}
+            means = {metric: fmean(trials.scores(trials.split, metric)) for metric in shown_metrics(trials)}
             summary.setdefault(study.name, {})[task] = {f"{trials.split}_{key}": round(means[key], 6) for key in means}
             yield from _curves(f"{safe_name(study.name)}.{safe_name(task)}", trials)
     yield "metrics.json", json.dumps(summary, indent=2) + "\n"
 
 
-def _owners(results: Results, studies: list[str], shipped: Sequence[str | None]) -> Owners:
+def _owners(results: ReportData, studies: list[str], shipped: Sequence[str | None]) -> Owners:
     """The first shipped study to use a name, or the only study of a system on a task that no paper reports for it."""
     trials, owners = results.trials.where(study=studies), Owners()
     rivals = trials.frame.groupby(["system", "task"]).study.nunique().to_dict()
@@ -49,7 +49,7 @@ def _owners(results: Results, studies: list[str], shipped: Sequence[str | None])
     return owners
 
 
-def _rows(results: Results, studies: Sequence[StudyResults], owners: Owners) -> Iterator[list[object]]:
+def _rows(results: ReportData, studies: Sequence[ReportedStudy], owners: Owners) -> Iterator[list[object]]:
     """The rows of results.csv. A trial has them once, under its first name; in a study, the baseline's is first."""
     listed = Trials.join(one.trials.where(variant=one.manifest.baseline) + one.trials for one in studies)
     for row in listed.distinct.where(final=True, outcome="finished"):
@@ -63,7 +63,7 @@ def _rows(results: Results, studies: Sequence[StudyResults], owners: Owners) -> 
                 yield [row.system, task, variant, row.seed, split, metric, value, row.trial_id, study.name]
 
 
-def _predictions(study: StudyResults, task: str) -> Iterator[tuple[str, str]]:
+def _predictions(study: ReportedStudy, task: str) -> Iterator[tuple[str, str]]:
     """The task's file, and one for each track."""
     trials = study.baseline(task).finished
     if not (records := [record for record in trials.records if "test" in record.result.predictions]):
@@ -81,7 +81,7 @@ def _answers(record: Record) -> Sequence[float]:
     return [int(score > calibration.threshold) for score in scores] if calibration else scores
 
 
-def _leading_trials(study: StudyResults, task: str) -> Trials:
+def _leading_trials(study: ReportedStudy, task: str) -> Trials:
     """The trials that stand for a study: its baseline's, or its winner's."""
     if study.manifest.kind == "variants":
         return study.baseline(task)

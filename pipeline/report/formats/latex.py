@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mpsim.pipeline.core.text import one_line
 
-from .page import Cell, Exhibit, Table
+from .page import Cell, Table, TitledTable
 
 _PACKAGES = "array,booktabs,graphicx"
 _WIDEST_LABEL = 55  # characters; a longer one wraps
@@ -56,15 +56,15 @@ def latex_text(text: str) -> str:
     return re.sub(r"(?<!\{)(?<!\{-)([-',])(?=\1)", r"\1{}", joined)  # doubled, these are ligatures
 
 
-def as_latex(exhibit: Exhibit, label: str) -> str:
+def as_latex(titled: TitledTable, label: str) -> str:
     """A float, or several if one page can't hold the rows. A table wider than the text is scaled down."""
-    table = exhibit.table
+    table = titled.table
     parts = list(_parts(table))
     lines = [rf"% Needs \usepackage{{{_PACKAGES}}}"]
     for number, part in enumerate(parts, 1):
         rows = (_row(table.rows[at], strong=at == table.strong) for at in part)
-        caption = latex_text(exhibit.title + (f" ({number} of {len(parts)})" if len(parts) > 1 else ""))
-        notes = [rf"\textbf{{{latex_text(caution)}}}" for caution in exhibit.cautions]
+        caption = latex_text(titled.title + (f" ({number} of {len(parts)})" if len(parts) > 1 else ""))
+        notes = [rf"\textbf{{{latex_text(caution)}}}" for caution in titled.cautions]
         notes += map(latex_text, [*table.notes, *table.sources] if number == len(parts) else [])
         lines += [
             r"\begin{table}",

@@ -82,7 +82,7 @@ Block = Heading | Paragraph | Caution | Table | Gallery | Link
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class TitledTable:
     """A table away from its page, with the title and the cautions that stood above it."""
 
     table: Table
@@ -90,7 +90,7 @@ class Exhibit:
     cautions: Sequence[str]
 
 
-def exhibits(blocks: Iterable[Block]) -> Iterator[Exhibit]:
+def titled_tables(blocks: Iterable[Block]) -> Iterator[TitledTable]:
     title = ""
     cautions: list[str] = []
     for block in blocks:
@@ -100,5 +100,5 @@ def exhibits(blocks: Iterable[Block]) -> Iterator[Exhibit]:
             case Caution():
                 cautions = [*cautions, block.text]
             case Table(name=name) if name:
-                yield Exhibit(block, title, cautions)
+                yield TitledTable(block, title, cautions)
                 cautions = []

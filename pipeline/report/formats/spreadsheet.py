@@ -6,13 +6,13 @@ from decimal import Decimal
 
 from mpsim.pipeline.core.text import csv_text
 
-from .page import Cell, Exhibit, Table
+from .page import Cell, Table, TitledTable
 
 
-def as_csv(exhibit: Exhibit) -> str:
+def as_csv(titled: TitledTable) -> str:
     """The cells as they are shown. What stands around the table goes in a last column, so that the file is a grid."""
-    table = exhibit.table
-    notes = " ".join([f"{exhibit.title}.", *exhibit.cautions, *table.notes, *table.sources])
+    table = titled.table
+    notes = " ".join([f"{titled.title}.", *titled.cautions, *table.notes, *table.sources])
     rows = (
         [*(str(cell) if at < table.labels else _figure(str(cell)) for at, cell in enumerate(row)), note]
         for row, note in zip(table.rows, [notes, *[""] * len(table.rows)], strict=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from ..changes import TOO_FEW_SEEDS, Change
-from ..derived import NOT_DERIVED, Derived
+from ..derived import NOT_DERIVED, DerivedStatistics
 from ..formats.page import Cell
 from ..trials import Trials
 
@@ -30,7 +30,7 @@ def change_title(metric: str) -> str:
     return metric_title(metric) + (", in points" if metric in _PERCENTAGES else "")
 
 
-def metrics_of(trials: Trials) -> list[str]:
+def shown_metrics(trials: Trials) -> list[str]:
     """The metrics that judge these trials, in the order of the tables."""
     found = trials.metrics(trials.split) - {MAJORITY}
     return [metric for metric in _TITLES if metric in found] + sorted(found - _TITLES.keys())
@@ -58,7 +58,7 @@ def change_cell(change: Change) -> Cell:
     return Cell(mean + _over_seeds(change.metric, change.by_seed, change.trials), change.compared)
 
 
-def ensemble_cell(derived: Derived, trials: Trials, metric: str) -> Cell:
+def ensemble_cell(derived: DerivedStatistics, trials: Trials, metric: str) -> Cell:
     if len(trials.finished) < 2:
         return Cell(TOO_FEW_SEEDS if trials.finished else trials.absence)
     if not (ensemble := derived.ensemble(trials)):

@@ -8,7 +8,7 @@ from mpsim.pipeline.core.text import counted, csv_text, setting_text
 from mpsim.pipeline.trial.manifest import CHANGE
 
 from ..formats.page import Block, Caution, Cell, Link, Paragraph, Table
-from ..ranking import Candidate, Ranking
+from ..ranking import RankedPoint, Ranking
 from ..space import edges
 from .cells import metric_title, score_text
 from .notes import section
@@ -95,7 +95,7 @@ def _described(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {setting_text(value)}" for key, value in settings.items()) or "the starting recipe"
 
 
-def _score(ranking: Ranking, candidate: Candidate) -> str:
+def _score(ranking: Ranking, candidate: RankedPoint) -> str:
     if candidate.score is not None:
         return score_text(ranking.objective, candidate.score)
     return f"pruned at epoch {len(candidate.curve)}" if candidate.pruned else candidate.trials.absence

@@ -3,7 +3,7 @@
 from mpsim.pipeline.core.display import duration
 
 from ..formats.page import Block, Cell, Heading, Table
-from ..results import Results
+from ..results import ReportData
 from ..trials import Trials
 
 _NOTE = (
@@ -12,7 +12,7 @@ _NOTE = (
 )
 
 
-def trial_time(results: Results) -> list[Block]:
+def trial_time(results: ReportData) -> list[Block]:
     rows = [*(_row(name, study.trials) for name, study in results.studies.items()), _row("In all", results.trials)]
     table = Table(["Study", "Trials", "Time"], rows, [_NOTE], name="trial-time", strong=len(rows) - 1)
     return [Heading("Trial time"), table]

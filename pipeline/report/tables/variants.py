@@ -8,7 +8,7 @@ from mpsim.pipeline.stats.inference import CONFIDENCE, FEWEST_SEEDS
 
 from ..changes import Change, changes_of
 from ..formats.page import Block, Cell, Table
-from ..results import StudyResults
+from ..results import ReportedStudy
 from ..trials import Trials
 from .cells import (
     MAJORITY,
@@ -17,9 +17,9 @@ from .cells import (
     change_title,
     ensemble_cell,
     metric_title,
-    metrics_of,
     score_cell,
     score_text,
+    shown_metrics,
     size_text,
 )
 from .notes import origin_note, section
@@ -27,7 +27,7 @@ from .notes import origin_note, section
 _TOO_FEW_SEEDS = f"Too few seeds for intervals and verdicts: they need {FEWEST_SEEDS}."
 
 
-def variant_tables(study: StudyResults) -> list[Block]:
+def variant_tables(study: ReportedStudy) -> list[Block]:
     """The tables of each task, but for those that a paper's tables make needless."""
     blocks = []
     for task, trials in study.tasks.items():
@@ -40,14 +40,14 @@ def variant_tables(study: StudyResults) -> list[Block]:
     return blocks
 
 
-def unshown_variants(study: StudyResults, task: str) -> set[str]:
+def unshown_variants(study: ReportedStudy, task: str) -> set[str]:
     """The study's variants on a task that no paper's table has."""
     return set(study.variants(task)).difference(*(paper.shown(study, task) for paper in study.results.papers))
 
 
 def results_table(title: str, name: str, trials: Trials, more: Sequence[Sequence[str | Cell]] = ()) -> list[Block]:
     """One configuration's scores and, for a binary task, what always giving the commoner answer would score."""
-    metrics = metrics_of(trials)
+    metrics = shown_metrics(trials)
     rows: list[Sequence[str | Cell]] = [[name, *_scores(trials, trials.split, metrics)], *more]
     if majority := trials.scores(trials.split, MAJORITY):
         cells = [score_text(metric, majority[0]) if metric == "accuracy" else NO_FIGURE for metric in metrics]
@@ -56,19 +56,19 @@ def results_table(title: str, name: str, trials: Trials, more: Sequence[Sequence
     return section(title, Table(["Model", *_titles(metrics)], rows, notes, name=file, strong=0), trials)
 
 
-def _baseline_results(study: StudyResults, task: str) -> list[Block]:
+def _baseline_results(study: ReportedStudy, task: str) -> list[Block]:
     name, trials = study.variants(task)[0], study.baseline(task)
-    cells = [ensemble_cell(study.results.derived, trials, metric) for metric in metrics_of(trials)]
+    cells = [ensemble_cell(study.results.derived, trials, metric) for metric in shown_metrics(trials)]
     ensemble: list[str | Cell] = [f"{name}, ensemble: the mean of the seeds' predictions", *cells]
     return results_table(f"Results on {study.title_of(task)}", name, trials, [ensemble] * (len(trials.finished) > 1))
 
 
-def _changes_table(study: StudyResults, task: str, changes: Sequence[Change]) -> list[Block]:
+def _changes_table(study: ReportedStudy, task: str, changes: Sequence[Change]) -> list[Block]:
     """Each variant against the baseline. Beside a paper's changes there is room for the headline metric only."""
     used, baseline = study.tasks[task], study.variants(task)[0]
     citation = next((one.ablation.citation for one in changes if one.ablation and one.quoted is not None), None)
     quotes, tested = citation is not None, used.seed_count >= FEWEST_SEEDS
-    metrics = [used.headline] if quotes else metrics_of(used)
+    metrics = [used.headline] if quotes else shown_metrics(used)
     header = ["Variant", *_titles(metrics), *["Quoted change"] * quotes, "Change"]
     header += [f"{CONFIDENCE:.0%} interval", "Holm's p", "Verdict"] * tested
     scores = _scores(study.baseline(task), used.split, metrics)

@@ -19,7 +19,7 @@ from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.provenance import commit, provenance
 from mpsim.pipeline.trial.record import Provenance, Record
-from mpsim.pipeline.trial.result import Outcome, Result
+from mpsim.pipeline.trial.result import Outcome, TrialResult
 
 from .. import disk
 from ..plan import Job
@@ -28,7 +28,7 @@ from ..schedule import Failure, Schedule
 from ..signals import Interrupts
 from .allocation import Allocation
 from .cluster import live_nodes
-from .worker import Completed, Event, Failed, Progressed, Started, TrialConfig, Worker
+from .worker import Completed, Event, Progressed, Raised, Started, TrialConfig, Worker
 
 logger = logging.getLogger(__name__)
 
@@ -132,9 +132,9 @@ class TrialRunner:
                         self._stop_early(tune_id, "pruned")
             case Completed():
                 self._complete(tune_id, event.result, event.weights)
-            case Failed() if event.errno in (errno.ENOSPC, errno.EDQUOT):
+            case Raised() if event.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise OSError(event.errno, event.reason)
-            case Failed():
+            case Raised():
                 self._warn_once(event.traceback)
                 self._fail(tune_id, Failure(event.reason, event.traceback))
         return tune_id not in self._running
@@ -172,10 +172,10 @@ class TrialRunner:
 
     def _stop_early(self, tune_id: str, outcome: Outcome, problem: str | None = None) -> None:
         running = self._running[tune_id]
-        result = Result(outcome=outcome, curve=running.curve, seconds=running.seconds, problem=problem)
+        result = TrialResult(outcome=outcome, curve=running.curve, seconds=running.seconds, problem=problem)
         self._complete(tune_id, result, {})
 
-    def _complete(self, tune_id: str, result: Result, weights: dict[str, bytes]) -> None:
+    def _complete(self, tune_id: str, result: TrialResult, weights: dict[str, bytes]) -> None:
         running = self._running.pop(tune_id)
         job = running.job
         try:

@@ -31,7 +31,7 @@ from mpsim.pipeline.systems.user_file import user_traceback
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Provenance
-from mpsim.pipeline.trial.result import Result
+from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import Trial
 
@@ -69,12 +69,12 @@ class Progressed:
 
 @dataclass(frozen=True)
 class Completed:
-    result: Result
+    result: TrialResult
     weights: dict[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Failed:
+class Raised:
     """An exception, sent as an event: raising it would use up the retries that are meant for lost nodes."""
 
     reason: str
@@ -82,7 +82,7 @@ class Failed:
     errno: int | None = None
 
 
-Event = Started | Progressed | Completed | Failed
+Event = Started | Progressed | Completed | Raised
 
 
 class _Cancelled(BaseException):
@@ -132,11 +132,11 @@ class _Run:
         except _Cancelled:
             pass
         except UserError as error:
-            self._events.put(Failed(str(error)))
+            self._events.put(Raised(str(error)))
         except Exception as error:
             reason = f"{type(error).__name__} on {self._node}: {error}"
             self._events.put(
-                Failed(reason, user_traceback(error) or traceback.format_exc(), getattr(error, "errno", None))
+                Raised(reason, user_traceback(error) or traceback.format_exc(), getattr(error, "errno", None))
             )
 
     def next_event(self) -> Event:
@@ -164,8 +164,8 @@ class _Run:
         self._events.put(Started(self._node, self._gpus, provenance(system, task, runtime), warning))
         _warm_up(system, code.files if spec.name in BUILT_IN else set(), task, runtime)
         self._started = time.monotonic()
-        result, fitted = run_trial(system, trial, task, runtime)
-        return Completed(result, _files_of(fitted.model) if fitted and config.send_weights else {})
+        result, calibrated = run_trial(system, trial, task, runtime)
+        return Completed(result, _files_of(calibrated.model) if calibrated and config.send_weights else {})
 
     def _claim_device(self, fraction: float) -> tuple[str, str | None]:
         """The device, and perhaps a warning. A trial without a GPU may see them all: only Ray's assignment counts."""

@@ -24,7 +24,7 @@ from .network_system import NetworkSystem
 WEIGHTS, DESCRIPTION = "weights.safetensors", "network.json"
 
 
-class _Description(Versioned):
+class _Stored(Versioned):
     dim: int
     trained_keys: list[list[str]]
 
@@ -51,11 +51,11 @@ class WordNetworkModel(NetworkModel):
         tables = {f"table{number}": vectors for number, (_, vectors) in enumerate(self._trained)}
         save_file(self._network.state_dict() | tables, folder / WEIGHTS)
         keys = [list(rows) for rows, _ in self._trained]
-        write_stored(_Description(dim=self._dim, trained_keys=keys), folder / DESCRIPTION)
+        write_stored(_Stored(dim=self._dim, trained_keys=keys), folder / DESCRIPTION)
 
     @classmethod
     def load(cls, system: NetworkSystem, folder: Path, target: Target, runtime: Runtime) -> Self:
-        description, weights = read_stored(_Description, folder / DESCRIPTION, ""), load_file(folder / WEIGHTS)
+        description, weights = read_stored(_Stored, folder / DESCRIPTION, ""), load_file(folder / WEIGHTS)
         model = cls(system, description.dim, target, runtime)
         for number, keys in enumerate(description.trained_keys):
             vectors = weights.pop(f"table{number}").to(model._device)

@@ -13,7 +13,7 @@ from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.result import Cost
 
-from .description import SYSTEM, Description
+from .description import SYSTEM, ModelDescription
 
 _HERE = "in this folder"
 _ENCODER_NOTE = (
@@ -44,7 +44,7 @@ and of the inputs may apply to the model.
 """
 
 
-def model_card(description: Description) -> str:
+def model_card(description: ModelDescription) -> str:
     history, facts = description.history, description.history.provenance
     opening: list[Block] = [
         Heading(f"{description.system} for {history.task}", level=1),
@@ -92,7 +92,7 @@ def metric_rows(metrics: Mapping[str, Mapping[str, float]]) -> list[list[str]]:
     return [["metric", *metrics], *rows]
 
 
-def _results(description: Description) -> Block:
+def _results(description: ModelDescription) -> Block:
     if not description.history.metrics:
         return Paragraph("No pairs were held out, so the model has not been measured.")
     header, *rows = metric_rows(description.history.metrics)
@@ -107,7 +107,7 @@ def _cost(cost: Cost | None) -> list[Block]:
     return [Paragraph(f"It trained in {duration(cost.train_seconds)} of that device's time, and scored {pace}.")]
 
 
-def _inputs(description: Description) -> list[Block]:
+def _inputs(description: ModelDescription) -> list[Block]:
     sources = description.history.provenance.sources
     rows = [[name, sources[name], _whereabouts(description, name)] for name in sources if name != "corpus"]
     if description.tagger:
@@ -117,7 +117,7 @@ def _inputs(description: Description) -> list[Block]:
     return [Heading("Inputs"), Table(["Input", "Source", "Kept"], rows, notes, labels=3)] if rows else []
 
 
-def _whereabouts(description: Description, table: str) -> str:
+def _whereabouts(description: ModelDescription, table: str) -> str:
     if table not in description.tables:
         return "not needed after the training"
     source = description.tables[table]

@@ -20,11 +20,21 @@ from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, re
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
 from mpsim.pipeline.systems.user_file import UserFile
-from mpsim.pipeline.trial.fitted import Fitted
+from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 
 from .card import model_card
-from .description import CARD, DESCRIPTION, SYSTEM, TAGGER, WEIGHTS, Description, History, needs_tagger, table_folder
+from .description import (
+    CARD,
+    DESCRIPTION,
+    SYSTEM,
+    TAGGER,
+    WEIGHTS,
+    History,
+    ModelDescription,
+    needs_tagger,
+    table_folder,
+)
 from .folder import REMEDY, check_trust, checksums, creating, read_checked
 from .seen import fingerprints, load_seen, save_seen
 
@@ -32,7 +42,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Contents:
+class ModelContents:
     """All that a trained model is made of.
 
     `tables` are whole, not cut down to a task's words. `tagger` is the folder of a spaCy model, if the model needs
@@ -40,8 +50,8 @@ class Contents:
     """
 
     system: SystemSpec
-    description: Description
-    fitted: Fitted
+    description: ModelDescription
+    calibrated: CalibratedModel
     tables: dict[str, TableOrEncoder]
     tagger: Path | None
     seen: NDArray[np.uint64]
@@ -50,13 +60,13 @@ class Contents:
 def trial_contents(
     system: SystemSpec,
     record: Record,
-    fitted: Fitted,
+    calibrated: CalibratedModel,
     task: Task,
     vectors: Mapping[str, FullEmbedding],
     tagger: SpacyModel | None,
     positive: str | None,
     notes: list[str],
-) -> Contents:
+) -> ModelContents:
     """The model of a finished trial. Of the `vectors` and the `tagger`, only what scoring needs is kept."""
     trial, result = record.trial, record.result
     needs, (train, held_out) = system.build(trial.settings).scoring_needs(), task.split(trial.fold)
@@ -72,7 +82,7 @@ def trial_contents(
         provenance=record.provenance,
         notes=notes,
     )
-    description = Description(
+    description = ModelDescription(
         system=trial.system,
         settings=trial.settings,
         target=trial.target,
@@ -86,14 +96,14 @@ def trial_contents(
         files={},
     )
     tables = {name: vectors[name].table for name in needs.tables}
-    return Contents(system, description, fitted, tables, _tagger(Path(), description), fingerprints(train))
+    return ModelContents(system, description, calibrated, tables, _tagger(Path(), description), fingerprints(train))
 
 
-def write_contents(contents: Contents, out: Path, *, bundle: bool, overwrite: bool) -> None:
+def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrite: bool) -> None:
     description = contents.description.model_copy(update={"bundled": bundle})
     with creating(out, overwrite) as folder:
         (folder / WEIGHTS).mkdir()
-        contents.fitted.model.save(folder / WEIGHTS)
+        contents.calibrated.model.save(folder / WEIGHTS)
         if isinstance(file := contents.system.origin, UserFile):
             file.write(folder / SYSTEM)
         save_seen(contents.seen, folder)
@@ -111,7 +121,7 @@ def write_contents(contents: Contents, out: Path, *, bundle: bool, overwrite: bo
     logger.info(f"Saved the model in {out} ({megabytes:,.1f} MB).")
 
 
-def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> Contents:
+def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelContents:
     check_trust(folder, description := read_checked(folder), trust_code)
     spec = find_system(description.system, folder / SYSTEM)
     system = spec.build(description.settings, str(folder / DESCRIPTION))
@@ -120,11 +130,11 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> Conten
         raise UserError(f"{folder / DESCRIPTION}: the settings and the inputs disagree. {REMEDY}")
     tables = {name: _table(folder, description, name) for name in description.tables}
     model = load_weights(system, folder / WEIGHTS, description.target, runtime)
-    fitted = Fitted(model, description.target, description.calibration)
-    return Contents(spec, description, fitted, tables, _tagger(folder, description), load_seen(folder))
+    calibrated = CalibratedModel(model, description.target, description.calibration)
+    return ModelContents(spec, description, calibrated, tables, _tagger(folder, description), load_seen(folder))
 
 
-def _table(folder: Path, description: Description, name: str) -> TableOrEncoder:
+def _table(folder: Path, description: ModelDescription, name: str) -> TableOrEncoder:
     source, copy = description.tables[name], table_folder(folder, name)
     if source is None or description.bundled:
         return reopen_encoder(source, copy) if isinstance(source, EncoderSource) else load_table(copy)
@@ -139,7 +149,7 @@ def _table(folder: Path, description: Description, name: str) -> TableOrEncoder:
         ) from None
 
 
-def _tagger(folder: Path, description: Description) -> Path | None:
+def _tagger(folder: Path, description: ModelDescription) -> Path | None:
     if description.tagger is None:
         return None
     return folder / TAGGER if description.bundled else model_folder(description.tagger)

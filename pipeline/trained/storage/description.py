@@ -37,7 +37,7 @@ class History(Strict):
     notes: list[str]
 
 
-class Description(Versioned):
+class ModelDescription(Versioned):
     """The content of model.json.
 
     `tables` names the source of each pretrained input; a learnt table has none. `files` holds sha256 digests.

@@ -13,7 +13,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.systems.registry import is_file_name
 
-from .description import CARD, DESCRIPTION, SEEN, SYSTEM, TABLES, TAGGER, WEIGHTS, Description
+from .description import CARD, DESCRIPTION, SEEN, SYSTEM, TABLES, TAGGER, WEIGHTS, ModelDescription
 
 _OWN_ENTRIES = {DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER, SEEN, SYSTEM}
 REMEDY = "Copy the model's whole folder again."
@@ -58,13 +58,13 @@ def checksums(folder: Path) -> dict[str, str]:
     return {file.relative_to(folder).as_posix(): checksum(file) for file in files}
 
 
-def read_checked(folder: Path) -> Description:
+def read_checked(folder: Path) -> ModelDescription:
     """The description of the model in `folder`, once each of its files has the right checksum."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Name one that `mpsim train` or `mpsim export` wrote.")
     if not (folder / DESCRIPTION).is_file():
         raise UserError(f"{folder} is not a saved model: it has no {DESCRIPTION}. Name the folder that holds one.")
-    description = read_stored(Description, folder / DESCRIPTION, REMEDY)
+    description = read_stored(ModelDescription, folder / DESCRIPTION, REMEDY)
     for name, expected in description.files.items():
         if not (folder / name).is_file():
             raise UserError(f"{folder / name} is missing. {REMEDY}")
@@ -73,7 +73,7 @@ def read_checked(folder: Path) -> Description:
     return description
 
 
-def check_trust(folder: Path, description: Description, trust_code: bool) -> None:
+def check_trust(folder: Path, description: ModelDescription, trust_code: bool) -> None:
     if is_file_name(description.system) and not trust_code:
         raise UserError(
             f"{folder} holds Python code, in {folder / SYSTEM}, and using the model runs it. "

@@ -23,7 +23,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trial.result import Result
+from mpsim.pipeline.trial.result import TrialResult
 
 RATES = {"tasks": ["sick"], "grid": {"train.learning_rate": [0.001, 0.1]}}
 VARIANTS = {"full": {}, "small": {"set": {"mpcnn": {"hidden_units": 2}}}}
@@ -71,7 +71,7 @@ def invent(lab, jobs, dev, study="study", **changes):
         scores |= {"test": 1 - dev(job)} if job.trial.final else {}
         metrics = {split: {"pearson": score} for split, score in scores.items()}
         predictions = {"test": task.test.gold.tolist()} if job.trial.final else {}
-        result = Result(outcome="finished", metrics=metrics, predictions=predictions)
+        result = TrialResult(outcome="finished", metrics=metrics, predictions=predictions)
         record = made_up.record().model_copy(update={"trial": job.trial.model_copy(update=changes), "result": result})
         Tracker(lab.workspace).record(record, study=study, variant=job.variant)
 

@@ -17,7 +17,7 @@ from made_up import published, record, results_of, scored, task
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.report.folder import publish
 from mpsim.pipeline.report.formats.latex import as_latex, latex_text
-from mpsim.pipeline.report.formats.page import Cell, Exhibit, Table
+from mpsim.pipeline.report.formats.page import Cell, Table, TitledTable
 from mpsim.pipeline.report.formats.spreadsheet import as_csv
 from mpsim.pipeline.report.render import render
 
@@ -152,7 +152,7 @@ def test_names_stay_text_in_the_page_and_its_figures(odd_files):
 
 def test_a_sheet_keeps_numbers_as_numbers_and_runs_no_formula():
     table = Table(["Name", *"abcd"], [["-1.5", Cell("-0.0100"), "+0.5 ± 0.1", "-0.5 to +0.1", "-1+A1"]], ["Note."])
-    assert rows(as_csv(Exhibit(table, "=Title", ["Mind."])))[1] == [
+    assert rows(as_csv(TitledTable(table, "=Title", ["Mind."])))[1] == [
         *("'-1.5", "-0.0100", "0.5 ± 0.1", "−0.5 to +0.1", "'-1+A1"),
         "'=Title. Mind. Note.",
     ]
@@ -169,7 +169,7 @@ def test_latex_gets_no_command_from_text(text):
 
 def test_a_long_table_is_cut_into_pages_and_loses_no_row():
     table = Table(["Name", "x"], [[f"row{number}", "-1"] for number in range(90)], ["The note."])
-    tex = as_latex(Exhibit(table, "Long", []), "long")
+    tex = as_latex(TitledTable(table, "Long", []), "long")
     assert re.findall(r"row(\d+) & \$-\$1", tex) == list(map(str, range(90)))
     assert [tex.count(part) for part in (r"\begin{table}", r"\label", "The note.")] == [3, 1, 1]
 

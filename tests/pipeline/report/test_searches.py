@@ -10,7 +10,7 @@ from made_up import entry, manifest, record
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.ranking import Ranking
 from mpsim.pipeline.report.render import render
-from mpsim.pipeline.report.results import Results
+from mpsim.pipeline.report.results import ReportData
 from mpsim.pipeline.report.space import Axis, axes, comparable_scores, edges, effects
 from mpsim.pipeline.trial.manifest import Range
 
@@ -25,7 +25,7 @@ def tried(score, window, filters=10, **more):
 def study(*runs, missing=(), **more):
     entries = [entry(one, "hunt", point) for point, one in runs]
     records = {one.trial.id: one for _, one in runs if one not in missing}
-    return Results([manifest("hunt", entries, "search", **{"space": SPACE} | more)], records, PAPERS).studies["hunt"]
+    return ReportData([manifest("hunt", entries, "search", **{"space": SPACE} | more)], records, PAPERS).studies["hunt"]
 
 
 def windows(ranking):

@@ -52,7 +52,7 @@ def texts(cells, *columns):
 
 
 def sentences(results):
-    return " ".join(block.text for block in mpcnn.MPCNN().findings(results) if isinstance(block, Paragraph))
+    return " ".join(block.text for block in mpcnn.MPCNNPaper().findings(results) if isinstance(block, Paragraph))
 
 
 def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_them_up():

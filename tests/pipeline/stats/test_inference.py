@@ -7,12 +7,12 @@ from scipy.special import ndtr
 
 from mpsim.model.tasks.metrics import accuracy_influence, pearson, pearson_influence
 from mpsim.pipeline.stats.inference import (
-    Sampling,
+    PairVariance,
     holm,
     interval,
     is_significant,
     p_value,
-    sampling_of,
+    pair_variance,
     verdict,
 )
 
@@ -62,7 +62,7 @@ def test_intervals_cover_the_true_change_and_count_each_noise_once(metric, mix):
         errors = np.sqrt(alike) * random.normal(size=(2, 1, PAIRS))
         errors = errors + np.sqrt(1 - alike) * random.normal(size=(2, SEEDS, PAIRS))
         scores, influence = measure(skill, errors, random)
-        changes, sampling = scores[0] - scores[1], sampling_of([influence[0] - influence[1]])
+        changes, sampling = scores[0] - scores[1], pair_variance([influence[0] - influence[1]])
         _, low, high = interval(changes.tolist(), sampling)
         covered.append(low <= after - before <= high)
         means.append(changes.mean())
@@ -73,13 +73,13 @@ def test_intervals_cover_the_true_change_and_count_each_noise_once(metric, mix):
 
 
 def test_the_test_keeps_its_level_far_out_in_the_tail_where_holm_needs_it():
-    random, sampling = np.random.default_rng(0), Sampling(pairs=1000, shared=0.1, total=0.1)
+    random, sampling = np.random.default_rng(0), PairVariance(pairs=1000, shared=0.1, total=0.1)
     changes = random.normal(0, np.sqrt(0.1), (2000, 1)) + random.normal(0, np.sqrt(0.9 * SEEDS), (2000, SEEDS))
     assert np.mean([p_value(each, sampling) < 0.05 / 9 for each in changes.tolist()]) < 0.008  # Welch's: 0.03
 
 
 def test_seed_noise_alone_gives_students_interval_and_test():
-    changes, sampling = [-0.011, -0.02, -0.014], Sampling(pairs=1000, shared=0.0, total=0.0)
+    changes, sampling = [-0.011, -0.02, -0.014], PairVariance(pairs=1000, shared=0.0, total=0.0)
     student = stats.ttest_1samp(changes, 0)
     assert interval(changes, sampling)[1:] == pytest.approx(tuple(student.confidence_interval()))
     assert p_value(changes, sampling) == pytest.approx(student.pvalue)
@@ -87,20 +87,20 @@ def test_seed_noise_alone_gives_students_interval_and_test():
 
 def test_seeds_that_are_all_alike_give_the_paired_test_on_pairs():
     differences = np.random.default_rng(0).choice([-1.0, 0.0, 1.0], 200, p=[0.15, 0.8, 0.05])
-    sampling = sampling_of([np.tile(differences, (SEEDS, 1))])
+    sampling = pair_variance([np.tile(differences, (SEEDS, 1))])
     assert p_value([differences.mean()] * SEEDS, sampling) == pytest.approx(stats.ttest_1samp(differences, 0).pvalue)
 
 
 def test_seeds_that_agree_by_luck_still_leave_the_sampling_of_pairs():
     differences = np.kron(np.eye(SEEDS), [1.0] * 11 + [-1.0] * 9)  # each seed gains 2 pairs, and different ones
-    _, low, high = interval(differences.mean(axis=1).tolist(), sampling_of([differences]))
+    _, low, high = interval(differences.mean(axis=1).tolist(), pair_variance([differences]))
     assert low < 0 < high
 
 
 def test_the_mean_of_two_tracks_has_a_quarter_of_their_summed_variances():
     tracks = [np.random.default_rng(size).normal(size=size) + np.zeros((SEEDS, 1)) for size in (40, 90)]
     expected = sum(stats.sem(track[0]) ** 2 for track in tracks) / 4
-    assert sampling_of(tracks) == Sampling(130, pytest.approx(expected), pytest.approx(expected))
+    assert pair_variance(tracks) == PairVariance(130, pytest.approx(expected), pytest.approx(expected))
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=2, max_size=12))
@@ -113,7 +113,7 @@ def test_the_jackknife_equals_leaving_out_each_pair_even_of_constant_series(pair
 
 @given(st.lists(st.integers(-100, 100), min_size=3, max_size=6), st.floats(0, 1e3), st.floats(0, 1e3))
 def test_the_test_rejects_just_where_the_interval_excludes_zero(changes, shared, own):
-    sampling = Sampling(100, shared, shared + own)
+    sampling = PairVariance(100, shared, shared + own)
     _, low, high = interval(changes, sampling)
     assert (p_value(changes, sampling) < 0.05) == (low > 0 or high < 0)
 

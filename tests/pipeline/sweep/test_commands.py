@@ -14,7 +14,7 @@ from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.result import Result
+from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
 
 
@@ -52,7 +52,7 @@ def test_rerun_says_what_has_changed_and_keeps_the_old_record(lab, toy_task, com
 
 
 def test_rerun_completes_a_trial_that_ran_out_of_memory(lab, command):
-    trial_id = record_full(lab, Result(outcome="out_of_memory"))
+    trial_id = record_full(lab, TrialResult(outcome="out_of_memory"))
     assert "out_of_memory" in command("rerun", trial_id).out
     assert lab.runs() == [(trial_id, "FINISHED")]
 

@@ -13,7 +13,7 @@ from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Failure, Schedule
 from mpsim.pipeline.tracking import TrackingError
-from mpsim.pipeline.trial.result import Result
+from mpsim.pipeline.trial.result import TrialResult
 
 RATES = {"train.learning_rate": {"low": 1e-5, "high": 1, "log": True}}
 
@@ -41,7 +41,9 @@ def work(schedule, score=peaked, outcome=lambda job: "finished", limit=None):
                 break
         if result["outcome"] == "finished":
             result["metrics"] = {"dev": {"pearson": score(job), "mse": score(job)}, "test": {"pearson": -score(job)}}
-        schedule.complete(job, made_up.record().model_copy(update={"trial": job.trial, "result": Result(**result)}))
+        schedule.complete(
+            job, made_up.record().model_copy(update={"trial": job.trial, "result": TrialResult(**result)})
+        )
     return ran
 
 

@@ -14,7 +14,7 @@ from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.result import Result
+from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import load_params
@@ -61,7 +61,7 @@ def recorded(workspace, seed, keep=False, fold=None, pruned=False, system="mpcnn
     result, fitted = run_trial(find_system(system).build(settings), trial, task, Runtime())
     record = Record(
         trial=trial,
-        result=Result(outcome="pruned") if pruned else result,
+        result=TrialResult(outcome="pruned") if pruned else result,
         provenance=provenance(find_system(system).build(settings), task, Runtime()),
     )
     Tracker(workspace).record(record, study="study", variant="full")

@@ -17,7 +17,7 @@ _DECIMALS = 6  # metrics come from the rounded scores, so stored predictions giv
 
 
 @dataclass(frozen=True)
-class Fitted:
+class CalibratedModel:
     """Only binary targets have a `calibration`."""
 
     model: Model
