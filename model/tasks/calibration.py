@@ -22,6 +22,11 @@ class Calibration:
         return np.asarray(expit(self.slope * np.asarray(margins, np.float64) + self.intercept))
 
 
+def threshold_of(calibration: Calibration | None) -> float:
+    """The score above which a model says yes. Without a calibration, that is any positive one."""
+    return calibration.threshold if calibration else 0.0
+
+
 def calibrate(margins: ArrayLike, labels: ArrayLike) -> Calibration:
     """Platt's scaling and the best threshold, both from held-out pairs. With one class there is nothing to fit."""
     scores, positive = np.asarray(margins, np.float64), np.asarray(labels) == 1

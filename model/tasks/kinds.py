@@ -22,6 +22,7 @@ Floats = NDArray[np.float64]
 ScaleLoss = Callable[[float, float], "Loss"]  # from the two ends of a scale
 
 _WEAK_PEARSON = 0.2
+_FLAT = 1e-3  # of the score range
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,21 @@ class TaskKind(ABC):
         """[runs, pairs]: each pair's influence on each run's headline metric, from which its variance follows."""
 
     @abstractmethod
+    def _weaknesses(self, scores: Floats, labels: Floats, threshold: float, pairs: str) -> Iterator[str]:
+        """What `diagnose` finds where both the scores and the labels vary."""
+
     def diagnose(self, scores: Floats, labels: Floats, threshold: float, pairs: str) -> Iterator[str]:
         """Signs that a model has learnt nothing. `pairs` names them for a reader, as in "the dev pairs"."""
+        if np.ptp(labels) == 0:
+            yield f"The labels of {pairs} are all {labels[0]:g}, so the metrics on them say little."
+        elif np.ptp(scores) < _FLAT * (self.high - self.low):
+            yield f"The predictions are constant: all of {pairs} score about {scores.mean():.3g}."
+        else:
+            yield from self._weaknesses(scores, labels, threshold, pairs)
+
+    def describe_training(self, labels: Floats) -> str:
+        """What these training labels are, for a sentence."""
+        return str(self)
 
     def bounded(self, outputs: Floats) -> Floats:
         """The outputs, with none beyond what the kind allows."""
@@ -149,7 +163,7 @@ class Graded(TaskKind):
     def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike) -> Floats:
         return metrics.pearson_influence(scores, labels)
 
-    def diagnose(self, scores: Floats, labels: Floats, threshold: float, pairs: str) -> Iterator[str]:
+    def _weaknesses(self, scores: Floats, labels: Floats, threshold: float, pairs: str) -> Iterator[str]:
         if (pearson := metrics.pearson(scores, labels)) < _WEAK_PEARSON:
             yield f"The predictions hardly follow the labels of {pairs}: Pearson's r is {pearson:.2f}."
 
@@ -175,6 +189,9 @@ class Binary(TaskKind):
     def summary(self, labels: Floats) -> str:
         return f"binary, {labels.mean():.1%} positive"
 
+    def describe_training(self, labels: Floats) -> str:
+        return f"{self}, and {labels.mean():.1%} of the training pairs say yes"
+
     def loss(self, on_scale: ScaleLoss | None = None) -> "Loss":
         from .losses import Hinge
 
@@ -198,7 +215,7 @@ class Binary(TaskKind):
         found = {
             "accuracy": float(np.mean((ours > threshold) == positive)),
             "f1": metrics.f1(ours > threshold, positive),
-            "majority_accuracy": float(max(positive.mean(), 1 - positive.mean())),
+            metrics.MAJORITY: float(max(positive.mean(), 1 - positive.mean())),
         }
         if positive.any() and not positive.all():
             found |= {"roc_auc": metrics.roc_auc(ours, positive), "pr_auc": metrics.average_precision(ours, positive)}
@@ -207,11 +224,11 @@ class Binary(TaskKind):
     def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike) -> Floats:
         return metrics.accuracy_influence(scores > np.asarray(thresholds)[:, None], labels)
 
-    def diagnose(self, scores: Floats, labels: Floats, threshold: float, pairs: str) -> Iterator[str]:
+    def _weaknesses(self, scores: Floats, labels: Floats, threshold: float, pairs: str) -> Iterator[str]:
         called, found = scores > threshold, self.evaluate(scores, labels, threshold)
         if called.all() or not called.any():
             yield f"The predictions are constant: the model says {self.classes[int(called[0])]} to all of {pairs}."
-        elif found["accuracy"] <= found["majority_accuracy"]:
+        elif found["accuracy"] <= found[metrics.MAJORITY]:
             yield (
                 f"On {pairs}, the accuracy of {found['accuracy']:.3f} does not beat always giving the majority's "
                 f"answer. The PR-AUC is {found['pr_auc']:.3f}, where guessing gives {labels.mean():.3f}."

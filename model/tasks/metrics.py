@@ -1,9 +1,44 @@
-"""Scores of predictions against gold labels."""
+"""The metrics that score predictions against gold labels."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-LOWER_IS_BETTER = frozenset({"mse"})
+MAJORITY = "majority_accuracy"  # of always giving the commoner answer: a mark to beat, which judges no model
+
+
+class Metric(NamedTuple):
+    """How a metric is named and read. A `squared` unit is the labels' own, and so differs between scales."""
+
+    title: str
+    unit: Literal["number", "percent", "squared"] = "number"
+    lower_is_better: bool = False
+
+
+# In the order of the reports' tables.
+METRICS = {
+    "accuracy": Metric("Accuracy", "percent"),
+    "f1": Metric("F1", "percent"),
+    "pearson": Metric("Pearson's r"),
+    "spearman": Metric("Spearman's ρ"),
+    "mse": Metric("MSE", "squared", lower_is_better=True),
+    "roc_auc": Metric("ROC-AUC"),
+    "pr_auc": Metric("PR-AUC"),
+    MAJORITY: Metric(MAJORITY, "percent"),
+}
+
+
+def metric_named(name: str) -> Metric:
+    """The metric of this name. One that is not listed is a plain number, of which more is better."""
+    return METRICS.get(name, Metric(name))
+
+
+def mean_over_tracks(tracks: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """The mean of each metric that all the tracks have."""
+    return {name: fmean(one[name] for one in tracks) for name in tracks[0] if all(name in one for one in tracks)}
 
 
 def pearson(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:

@@ -33,6 +33,9 @@ class EmbeddingTable:
         row = self.rows.get(key)
         return self.rows.get(key.lower()) if row is None else row
 
+    def count_known(self, keys: Iterable[str]) -> int:
+        return sum(self.row(key) is not None for key in keys)
+
     def lookup(self, keys: Sequence[str]) -> NDArray[np.float32]:
         found = np.empty((len(keys), self.dim), np.float32)
         for position, key in enumerate(keys):

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from mpsim.model.tasks.calibration import threshold_of
 from mpsim.model.tasks.kinds import Floats, kind_of
+from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.task import Task
@@ -104,19 +106,15 @@ def _were_scored_on(task: Task, trials: Trials, split: str) -> bool:
 
 def _ensemble(trials: Trials, task: Task, split: str) -> Ensemble:
     first, gold = trials.records[0], task.splits[split].gold
-    kind, scores, threshold = (
-        kind_of(first.trial.target),
-        _predictions(trials, split).mean(0),
-        fmean(_thresholds(trials)),
-    )
-    by_track = [kind.evaluate(scores[rows], gold[rows], threshold) for rows in _tracks(task, split)]
-    metrics = [metric for metric in by_track[0] if all(metric in track for track in by_track)]
+    kind, scores = kind_of(first.trial.target), _predictions(trials, split).mean(0)
+    threshold = fmean(_thresholds(trials))
+    metrics = mean_over_tracks([kind.evaluate(scores[rows], gold[rows], threshold) for rows in _tracks(task, split)])
     ends = (kind.low, kind.high)
     counts, *_ = np.histogram2d(gold.clip(*ends), scores.clip(*ends), (len(kind.classes) or _BINS, _BINS), (ends, ends))
     return Ensemble(
         results=_digest(trials),
         split=split,
-        metrics={metric: _rounded(fmean(track[metric] for track in by_track)) for metric in metrics},
+        metrics={metric: _rounded(value) for metric, value in metrics.items()},
         threshold=threshold if first.result.calibration else None,
         tracks=dict(task.tracks) if split == "test" else {},
         counts=counts.astype(int).tolist(),
@@ -139,7 +137,7 @@ def _predictions(trials: Trials, split: str) -> Floats:
 
 
 def _thresholds(trials: Trials) -> list[float]:
-    return [one.result.calibration.threshold if one.result.calibration else 0.0 for one in trials.records]
+    return [threshold_of(one.result.calibration) for one in trials.records]
 
 
 def _tracks(task: Task, split: str) -> list[slice]:

@@ -27,7 +27,7 @@ class Trials:
     @staticmethod
     def of(manifest: Manifest, records: Mapping[str, Record], task_titles: Mapping[str, str]) -> "Trials":
         entries = manifest.entries
-        frame = trials_frame([manifest], records, with_settings=False).assign(
+        frame = trials_frame({manifest.study: entries}, records, with_settings=False).assign(
             record=pd.Series([records.get(entry.trial_id) for entry in entries], dtype=object),
             point=[entry.point for entry in entries],
             point_id=[value_digest(entry.point) for entry in entries],
@@ -108,7 +108,7 @@ class Trials:
     @property
     def absence(self) -> str:
         """Why these trials give no number, such as `diverged` or `missing`."""
-        return ", ".join(sorted(set(self.values("outcome")) - {"finished"})).replace("_", " ") or "missing"
+        return ", ".join(sorted({one.result.outcome_in_words for one in self.records} - {"finished"})) or "missing"
 
     def metrics(self, split: str) -> set[str]:
         return {metric for record in self.finished.records for metric in record.result.metrics.get(split, {})}

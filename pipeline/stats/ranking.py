@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import TypeVar
 
-from mpsim.model.tasks.metrics import LOWER_IS_BETTER
+from mpsim.model.tasks.metrics import metric_named
 
 ItemT = TypeVar("ItemT")
 
 
 def direction(metric: str) -> int:
     """1 or -1: times a score in this metric, higher is better."""
-    return -1 if metric in LOWER_IS_BETTER else 1
+    return -1 if metric_named(metric).lower_is_better else 1
 
 
 def mean_score(folds: Sequence[float | None], planned: int = 1) -> float | None:

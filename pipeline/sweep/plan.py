@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.metrics import LOWER_IS_BETTER
+from mpsim.model.tasks.metrics import metric_named
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
@@ -108,7 +108,7 @@ class Plan:
 
     @property
     def minimises(self) -> bool:
-        return self.objective in LOWER_IS_BETTER
+        return metric_named(self.objective).lower_is_better
 
     @cached_property
     def words(self) -> dict[str, int]:

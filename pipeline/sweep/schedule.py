@@ -138,7 +138,7 @@ class Schedule:
             if job.id in self.failures:
                 problems.append(f"{job.label} ({job.id}) failed: {self.failures[job.id].reason}")
             elif job.trial.final and (result := self.records[job.id].result).outcome != "finished":
-                problems.append(f"{job.label} ({job.id}) ended {result.outcome.replace('_', ' ')}: {result.problem}")
+                problems.append(f"{job.label} ({job.id}) ended {result.outcome_in_words}: {result.problem}")
         if self.failures and self.plan.study.seeds and not self.finals:
             problems.append("no winner is picked while a point fails. If one always does, take it out of the space")
         if not problems and self.plan.study.seeds and not self.finals:

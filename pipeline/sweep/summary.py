@@ -24,7 +24,7 @@ def outcome(schedule: Schedule, job: Job) -> str:
     if result.outcome == "pruned":
         return f"pruned at epoch {len(result.curve)}"
     if result.outcome != "finished":
-        return result.outcome.replace("_", " ")
+        return result.outcome_in_words
     metric = schedule.plan.study.objective or kind_of(job.trial.target).headline
     splits = [split for split in ("dev", "test") if metric in result.metrics.get(split, {})]
     scores = [f"{split} {metric} {result.metrics[split][metric]:.4f}" for split in splits]
@@ -33,7 +33,7 @@ def outcome(schedule: Schedule, job: Job) -> str:
 
 def state(schedule: Schedule) -> str:
     """One line: what is done, and what is not."""
-    counts = Counter(record.result.outcome.replace("_", " ") for record in schedule.records.values())
+    counts = Counter(record.result.outcome_in_words for record in schedule.records.values())
     parts = [f"{counts.pop('finished', 0)} finished", *(f"{count} {name}" for name, count in sorted(counts.items()))]
     parts.append(f"{len(schedule.queue)} to run")
     if math.isinf(schedule.unplanned):

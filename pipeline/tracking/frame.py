@@ -1,11 +1,19 @@
 """Trials as a pandas data frame."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.manifest import CHANGE, Entry, Manifest
 from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.workspace.paths import Workspace
+
+from .tracker import Tracker
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,16 +30,16 @@ _NULLABLE = {"integer": "Int64", "boolean": "boolean"}  # else one gap would tur
 
 
 def trials_frame(
-    manifests: Iterable[Manifest], records: Mapping[str, Record], *, with_settings: bool = True
+    studies: Mapping[str, Sequence[Entry]], records: Mapping[str, Record], *, with_settings: bool = True
 ) -> "pd.DataFrame":
-    """A row for each entry of the manifests, in their order. `records` are by trial id.
+    """A row for each entry of the named studies, in their order. `records` are by trial id.
 
     After the fixed columns come the settings, by their dotted keys, and the metrics, such as `dev_pearson` or, for a
     track, `test-5_pearson`. Folds count from 1. An entry without a record has no `outcome`, and only swept settings.
     """
     import pandas as pd  # late, since Ray's workers and `mpsim --help` have no use for it
 
-    entries = [(one.study, entry, records.get(entry.trial_id)) for one in manifests for entry in one.entries]
+    entries = [(study, entry, records.get(entry.trial_id)) for study in studies for entry in studies[study]]
     facts = [_facts(study, entry, record) for study, entry, record in entries]
     columns = {name: pd.Series([row.get(name) for row in facts], dtype=dtype) for name, dtype in _FIXED_COLUMNS.items()}
     settings = [_settings(entry, record) for _, entry, record in entries] if with_settings else []
@@ -41,6 +49,42 @@ def trials_frame(
             values = [row.get(name) for row in rows]
             columns[name] = pd.Series(values, dtype=_NULLABLE.get(pd.api.types.infer_dtype(values)))
     return pd.DataFrame(columns)
+
+
+def recorded_frame(
+    manifests: Iterable[Manifest], records: Mapping[str, Record], members: Mapping[str, Mapping[str, str]]
+) -> "pd.DataFrame":
+    """The recorded trials of the manifests, and of the `members` from `Tracker.studies`. `in_manifest` tells which."""
+    known = {safe_name(manifest.study): manifest for manifest in manifests}
+    studies, in_manifest = {}, []
+    for name in sorted(known.keys() | members.keys()):
+        title, listed = (known[name].study, known[name].entries) if name in known else (name, [])
+        entries = [entry for entry in listed if entry.trial_id in records]
+        ids = {entry.trial_id for entry in entries}
+        for trial_id, variant in members.get(name, {}).items():
+            if trial_id in records and trial_id not in ids:
+                identity = records[trial_id].trial.model_dump(include={"system", "task", "seed", "final"})
+                entries.append(Entry(trial_id=trial_id, variant=variant, **identity))
+        studies[title] = entries
+        in_manifest += [entry.trial_id in ids for entry in entries]
+    frame = trials_frame(studies, records)
+    frame.insert(len(_FIXED_COLUMNS), "in_manifest", np.array(in_manifest, bool))
+    return frame
+
+
+def read_frame(workspace: Workspace, manifests: list[Manifest], study: str | None) -> "pd.DataFrame":
+    """The `recorded_frame` of all that a workspace's store holds, or of one study."""
+    members = (tracker := Tracker(workspace)).studies()
+    if study is not None:
+        # The store knows a study by its safe name alone.
+        name = safe_name(Path(study).stem if study.endswith(".yaml") else study)
+        files = (file.stem for file in workspace.studies.glob("*.yaml"))
+        if name not in (known := {*members, *map(safe_name, [*files, *(one.study for one in manifests)])}):
+            hint = suggestion(study, known) if known else "None has run there."
+            raise UserError(f"{workspace.root} has no study '{study}'. {hint}")
+        manifests, members = [one for one in manifests if safe_name(one.study) == name], {name: members.get(name, {})}
+    listed = {entry.trial_id for manifest in manifests for entry in manifest.entries}
+    return recorded_frame(manifests, tracker.read(listed.union(*members.values())), members)
 
 
 def metric_column(split: str, metric: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.metrics import MAJORITY, metric_named
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import Reading, ReadOptions
 from mpsim.pipeline.report.formats.markdown import as_markdown
@@ -15,7 +16,7 @@ from mpsim.pipeline.report.formats.page import Block, Heading, Table
 from mpsim.pipeline.stats.bootstrap import RESAMPLES, Judge, paired_bootstrap
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, verdict
 
-from .evaluate import metrics_of, read_for
+from .evaluate import read_for
 from .model import TrainedModel
 
 logger = logging.getLogger(__name__)
@@ -46,15 +47,15 @@ def _metrics(
     models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], labels: NDArray[np.float64]
 ) -> Table:
     def judge(model: TrainedModel, own: NDArray[np.float64]) -> Judge:
-        return lambda rows: metrics_of(model, own[rows], labels[rows])
+        return lambda rows: model.calibrated.evaluate(own[rows], labels[rows])
 
-    baseline = metrics_of(models[0], scores[0], labels)
-    majority = baseline.pop("majority_accuracy", None)
-    if len({model.target for model in models}) > 1:
-        del baseline["mse"]  # it would compare the scales, not the models
+    baseline = models[0].calibrated.evaluate(scores[0], labels)
+    majority = baseline.pop(MAJORITY, None)
+    one_scale = len({model.target for model in models}) == 1  # else a squared error would compare the scales
+    metrics = [name for name in baseline if one_scale or metric_named(name).unit != "squared"]
     judges, resample = list(map(judge, models, scores)), kind_of(models[0].target).resample
     rows = []
-    for metric, estimates in paired_bootstrap(judges, len(labels), list(baseline), resample).items():
+    for metric, estimates in paired_bootstrap(judges, len(labels), metrics, resample).items():
         for number, (model, (own, difference)) in enumerate(zip(models, estimates, strict=True)):
             against = [_interval(difference, "+"), _verdict(metric, difference)] if number else ["", ""]
             rows.append([metric, str(model.folder), _interval(own, ""), *against])

@@ -4,14 +4,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import Reading, ReadOptions, check_labels, read_pairs
 
-from .diagnostics import diagnose
 from .model import TrainedModel
 
 logger = logging.getLogger(__name__)
@@ -21,13 +16,9 @@ def evaluate_file(model: TrainedModel, file: Path, options: ReadOptions) -> dict
     reading = read_for([model], file, options, need_labels=True)
     pairs = reading.pairs
     scores = model.score(zip(pairs.a, pairs.b, strict=True))
-    for finding in diagnose(model.target, model.threshold, scores, pairs.gold, f"the pairs in {reading.log.name}"):
+    for finding in model.calibrated.diagnose(scores, pairs.gold, f"the pairs in {reading.log.name}"):
         logger.warning(finding)
-    return metrics_of(model, scores, pairs.gold)
-
-
-def metrics_of(model: TrainedModel, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
-    return kind_of(model.target).evaluate(scores, labels, model.threshold or 0.0)
+    return model.calibrated.evaluate(scores, pairs.gold)
 
 
 def read_for(models: Sequence[TrainedModel], file: Path, options: ReadOptions, *, need_labels: bool) -> Reading:

@@ -4,6 +4,7 @@ import logging
 import time
 from dataclasses import replace
 
+from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.display import duration
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.progress import Bars
@@ -58,7 +59,7 @@ class _Watcher:
             self._log(f"{share:.0%} done")
 
     def epoch(self, point: dict[str, float]) -> None:
-        shown = {name: value for name, value in point.items() if name not in ("epoch", "dev_majority_accuracy")}
+        shown = {name: value for name, value in point.items() if name not in ("epoch", f"dev_{MAJORITY}")}
         values = ", ".join(f"{name.replace('_', ' ', 1)} {value:.4f}" for name, value in shown.items())
         self._log(f"Epoch {point['epoch']:.0f}: {values}")
 

@@ -20,9 +20,8 @@ from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
-from .storage.contents import ModelContents, write_contents
+from .storage.contents import ModelContents, fingerprints, write_contents
 from .storage.folder import check_destination
-from .storage.seen import fingerprints
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
 _UNDECODED = re.compile("[\ud800-\udfff]")
@@ -33,6 +32,7 @@ class TrainedModel:
 
     def __init__(self, contents: ModelContents, folder: Path | None = None) -> None:
         self.folder, self._contents, self._description = folder, contents, contents.description
+        self.calibrated = contents.calibrated
         self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
 
     def __repr__(self) -> str:
@@ -59,7 +59,7 @@ class TrainedModel:
     @property
     def threshold(self) -> float | None:
         """A binary model says yes above this probability. A graded one has none."""
-        return self._description.calibration.threshold if self._description.calibration else None
+        return calibration.threshold if (calibration := self.calibrated.calibration) else None
 
     @property
     def positive(self) -> str | None:
@@ -88,7 +88,7 @@ class TrainedModel:
             raise UserError(f"Each label must be {kind.allowed_labels}.")
         if not np.isfinite(gold).all():
             raise UserError("Each label must be a finite number.")
-        return self._contents.calibrated.evaluate(scores, gold)
+        return self.calibrated.evaluate(scores, gold)
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
         """Write the model as a new folder, for `mpsim.load`. With `bundle`, it holds all pretrained inputs too."""
@@ -108,7 +108,7 @@ class TrainedModel:
         with self._tokenising:
             sentences = self._tokeniser.pairs(pairs)
         try:
-            return self._contents.calibrated.score(sentences, self._contents.tables)
+            return self.calibrated.score(sentences, self._contents.tables)
         except FloatingPointError as error:
             raise UserError(f"{self.folder or self}: {error}. Train it again, with a lower learning rate.") from None
 

@@ -14,7 +14,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge, read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.preprocess import assemble_task
-from mpsim.pipeline.data.reading import Labels, PairSource, ReadOptions, read_splits
+from mpsim.pipeline.data.reading import Labels, PairSource, Reading, ReadOptions, read_splits
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.table import EmbeddingTable
@@ -25,7 +25,6 @@ from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
 
 from .adapt import Adaptation, adaptations
-from .diagnostics import diagnose
 from .fitting import fit_with_progress
 from .storage.card import output_of
 from .storage.contents import ModelContents, trial_contents
@@ -46,6 +45,20 @@ class TrainingData:
     read: ReadOptions
     range: tuple[float, float] | None
     holdout: float
+
+    def __post_init__(self) -> None:
+        if (ends := self.range) is not None and not (
+            np.shape(ends) == (2,) and np.isfinite(ends).all() and ends[0] < ends[1]
+        ):
+            raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
+        if not 0 <= self.holdout < 1:
+            raise UserError(f"--holdout is a share, at least 0 and below 1, not {self.holdout:g}.")
+
+    def readings(self) -> dict[str, Reading]:
+        # A column's name holds for every split in memory.
+        in_memory = [split for split, each in self.sources.items() if not isinstance(each, str | PathLike)]
+        labels = dict.fromkeys(["train", *(in_memory if isinstance(self.labels, str) else [])], self.labels)
+        return read_splits(self.sources, self.read, labels)
 
     def name(self, split: str) -> str:
         """A split's file name, or what stands for one."""
@@ -85,16 +98,12 @@ class Configuration:
 
 
 def train_model(data: TrainingData, configuration: Configuration, seed: int, runtime: Runtime) -> ModelContents:
-    _check(data)
     system = configuration.system
     params, needs = configuration.params, system.build(configuration.settings()).needs()
     for name in needs.tables:
         params.embeddings.check_name(name)
 
-    # A column's name holds for every split in memory.
-    in_memory = [split for split, each in data.sources.items() if not isinstance(each, str | PathLike)]
-    labels = dict.fromkeys(["train", *(in_memory if isinstance(data.labels, str) else [])], data.labels)
-    readings = read_splits(data.sources, data.read, labels)
+    readings = data.readings()
     for reading in readings.values():
         logger.info(reading.log.summary)
     tagger = obtain_model(params.download.source) if needs_tagger(needs) else None
@@ -116,29 +125,16 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
     trial = plan_trial(system, settings, task, seed=seed, final=task.test is not None)
     record, calibrated = fit_with_progress(system.build(settings), trial, task, runtime)
 
-    splits = task.splits
-    threshold = calibrated.calibration.threshold if calibrated.calibration else None
     for split, scores in record.result.predictions.items():
-        for finding in diagnose(task.target, threshold, np.array(scores), splits[split].gold, f"the {split} pairs"):
+        for finding in calibrated.diagnose(np.array(scores), task.splits[split].gold, f"the {split} pairs"):
             logger.warning(finding)
             notes.append(finding)
     logger.info(f"The model gives {output_of(task.target, calibrated.calibration)}.")
     return trial_contents(system, record, calibrated, task, vectors, tagger, data.read.positive, notes)
 
 
-def _check(data: TrainingData) -> None:
-    if data.range is not None and not (
-        np.shape(data.range) == (2,) and np.isfinite(data.range).all() and data.range[0] < data.range[1]
-    ):
-        raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
-    if not 0 <= data.holdout < 1:
-        raise UserError(f"--holdout is a share, at least 0 and below 1, not {data.holdout:g}.")
-
-
 def _facts(task: Task, data: TrainingData) -> list[str]:
-    kind, gold = kind_of(task.target), task.train.gold
-    share = f", and {gold.mean():.1%} of the training pairs say {kind.classes[-1]}" if kind.classes else ""
-    labels = f"The labels are {kind}{share}."
+    labels = f"The labels are {kind_of(task.target).describe_training(task.train.gold)}."
     if task.dev is None:
         dev = f"Learning from all {len(task.train):,} pairs, with none held out as dev data."
     else:
@@ -154,7 +150,7 @@ def _with_tables(task: Task, vectors: Mapping[str, FullEmbedding]) -> Task:
         if not isinstance(whole, EmbeddingTable):
             continue
         keys = whole.keys_of(task.sentences())
-        known = sum(whole.row(key) is not None for key in keys)
+        known = whole.count_known(keys)
         logger.info(f"Vectors '{name}' know {known:,} of the {len(keys):,} {whole.keyed_by}s: {whole.source}.")
         if vectors[name].source and known < _POOR_COVERAGE * len(keys):
             logger.warning(f"Most words have no '{name}' vector. For text in another language, name vectors for it.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.calibration import Calibration, threshold_of
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
@@ -36,4 +36,7 @@ class CalibratedModel:
         return np.round(self.calibration.probabilities(outputs) if self.calibration else outputs, _DECIMALS)
 
     def evaluate(self, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
-        return kind_of(self.target).evaluate(scores, labels, self.calibration.threshold if self.calibration else 0.0)
+        return kind_of(self.target).evaluate(scores, labels, threshold_of(self.calibration))
+
+    def diagnose(self, scores: NDArray[np.float64], labels: NDArray[np.float64], pairs: str) -> list[str]:
+        return list(kind_of(self.target).diagnose(scores, labels, threshold_of(self.calibration), pairs))

@@ -36,6 +36,10 @@ class TrialResult(Strict):
     cost: Cost | None = None
     problem: str | None = None
 
+    @property
+    def outcome_in_words(self) -> str:
+        return self.outcome.replace("_", " ")
+
 
 class Meter:
     """Measures a `Cost`. On a CPU it counts this process's time on all its cores, which other work hardly changes."""

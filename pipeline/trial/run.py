@@ -2,13 +2,13 @@
 
 import time
 from dataclasses import replace
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System, Training
 
@@ -77,8 +77,7 @@ def _by_track(
     calibrated: CalibratedModel, task: Task, scores: NDArray[np.float64], gold: NDArray[np.float64]
 ) -> dict[str, dict[str, float]]:
     tracks = {f"test-{name}": calibrated.evaluate(scores[rows], gold[rows]) for name, rows in task.track_rows.items()}
-    shared = [metric for metric in next(iter(tracks.values())) if all(metric in each for each in tracks.values())]
-    return {"test": {metric: fmean(each[metric] for each in tracks.values()) for metric in shared}} | tracks
+    return {"test": mean_over_tracks(list(tracks.values()))} | tracks
 
 
 def _outcome_of(error: Exception) -> Outcome | None:

@@ -83,5 +83,5 @@ def _store(name: str, vectors: FullEmbedding, task: Task, folder: Path) -> None:
     else:
         save_table(table, folder)
         (folder / _SOURCE).unlink(missing_ok=True)
-    known = sum(table.row(key) is not None for key in keys)
+    known = table.count_known(keys)
     logger.info(f"{name} for {task.name}: {known:,} of {len(keys):,} {table.keyed_by}s, {table.dim}-d. {table.source}")

@@ -57,7 +57,9 @@ def _agreement(study: ReportedStudy, task: str) -> Picture | None:
         return None
     target = trials.records[0].trial.target
     title = f"{study.title_of(task)}: {np.sum(ensemble.counts):,} {ensemble.split} pairs"
-    draw = partial(_classes if kind_of(target).classes else _squares, ensemble=ensemble, target=target)
+    draw = partial(
+        _probabilities if kind_of(target).default_calibration else _squares, ensemble=ensemble, target=target
+    )
     return picture(f"{safe_name(task)}-predictions", title, trials, draw)
 
 
@@ -78,10 +80,11 @@ def _squares(figure: Figure, ensemble: Ensemble, target: Target) -> None:
     legend(figure)
 
 
-def _classes(figure: Figure, ensemble: Ensemble, target: Target) -> None:
+def _probabilities(figure: Figure, ensemble: Ensemble, target: Target) -> None:
     figure.set_size_inches(2.8, 3.1)
     panel = figure.subplots()
-    for counts, label, colour in zip(ensemble.counts, ("gold: no", "gold: yes"), (ORANGE, BLUE), strict=True):
+    labels = [f"gold: {name}" for name in kind_of(target).classes]
+    for counts, label, colour in zip(ensemble.counts, labels, (ORANGE, BLUE), strict=True):
         edges = np.linspace(target.low, target.high, len(counts) + 1)
         panel.stairs(counts, edges, fill=True, facecolor=(colour, 0.25), edgecolor=colour, linewidth=1, label=label)
     if ensemble.threshold is not None:

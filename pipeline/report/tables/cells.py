@@ -3,46 +3,37 @@
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
+from mpsim.model.tasks.metrics import MAJORITY, METRICS, metric_named
+
 from ..changes import TOO_FEW_SEEDS, Change
 from ..derived import NOT_DERIVED, DerivedStatistics
 from ..formats.page import Cell
 from ..trials import Trials
 
 NO_FIGURE = "–"
-MAJORITY = "majority_accuracy"
-_TITLES = {
-    "accuracy": "Accuracy",
-    "f1": "F1",
-    "pearson": "Pearson's r",
-    "spearman": "Spearman's ρ",
-    "mse": "MSE",
-    "roc_auc": "ROC-AUC",
-    "pr_auc": "PR-AUC",
-}
-_PERCENTAGES = frozenset({"accuracy", "f1", MAJORITY})
 
 
 def metric_title(metric: str) -> str:
-    return _TITLES.get(metric, metric)
+    return metric_named(metric).title
 
 
 def change_title(metric: str) -> str:
-    return metric_title(metric) + (", in points" if metric in _PERCENTAGES else "")
+    return metric_title(metric) + (", in points" if _in_percent(metric) else "")
 
 
 def shown_metrics(trials: Trials) -> list[str]:
     """The metrics that judge these trials, in the order of the tables."""
     found = trials.metrics(trials.split) - {MAJORITY}
-    return [metric for metric in _TITLES if metric in found] + sorted(found - _TITLES.keys())
+    return [metric for metric in METRICS if metric in found] + sorted(found - METRICS.keys())
 
 
 def score_text(metric: str, value: float) -> str:
-    return f"{value:.2%}" if metric in _PERCENTAGES else f"{value:.4f}"
+    return f"{value:.2%}" if _in_percent(metric) else f"{value:.4f}"
 
 
 def size_text(metric: str, value: float, sign: str = "") -> str:
     """A difference or a spread, which for a percentage is in points."""
-    return f"{100 * value:{sign}.2f}" if metric in _PERCENTAGES else f"{value:{sign}.4f}"
+    return f"{100 * value:{sign}.2f}" if _in_percent(metric) else f"{value:{sign}.4f}"
 
 
 def score_cell(trials: Trials, split: str, metric: str) -> Cell:
@@ -64,6 +55,10 @@ def ensemble_cell(derived: DerivedStatistics, trials: Trials, metric: str) -> Ce
     if not (ensemble := derived.ensemble(trials)):
         return Cell(NOT_DERIVED)
     return Cell(score_text(metric, ensemble.metrics[metric]), trials.finished.ids)
+
+
+def _in_percent(metric: str) -> bool:
+    return metric_named(metric).unit == "percent"
 
 
 def _over_seeds(metric: str, values: Sequence[float], planned: Trials) -> str:

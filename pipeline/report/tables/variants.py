@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.stats.inference import CONFIDENCE, FEWEST_SEEDS
@@ -11,7 +12,6 @@ from ..formats.page import Block, Cell, Table
 from ..results import ReportedStudy
 from ..trials import Trials
 from .cells import (
-    MAJORITY,
     NO_FIGURE,
     change_cell,
     change_title,

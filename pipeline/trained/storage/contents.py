@@ -1,5 +1,6 @@
 """A trained model's parts: gathered from a trial, written to a folder, and read back."""
 
+import hashlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,10 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
+from mpsim.pipeline.data.pairs import Pairs, Side
+from mpsim.pipeline.data.split import pair_keys
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, TableOrEncoder
 from mpsim.pipeline.embeddings.pretrained.sources import open_source
@@ -27,6 +31,7 @@ from .card import model_card
 from .description import (
     CARD,
     DESCRIPTION,
+    SEEN,
     SYSTEM,
     TAGGER,
     WEIGHTS,
@@ -36,7 +41,6 @@ from .description import (
     table_folder,
 )
 from .folder import REMEDY, check_trust, checksums, creating, read_checked
-from .seen import fingerprints, load_seen, save_seen
 
 logger = logging.getLogger(__name__)
 
@@ -106,7 +110,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
         contents.calibrated.model.save(folder / WEIGHTS)
         if isinstance(file := contents.system.origin, UserFile):
             file.write(folder / SYSTEM)
-        save_seen(contents.seen, folder)
+        save_file({"pairs": np.unique(contents.seen)}, folder / SEEN)
         for name in filter(description.holds, description.tables):
             if isinstance(table := contents.tables[name], EmbeddingTable):
                 save_table(table, table_folder(folder, name))
@@ -131,7 +135,14 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelC
     tables = {name: _table(folder, description, name) for name in description.tables}
     model = load_weights(system, folder / WEIGHTS, description.target, runtime)
     calibrated = CalibratedModel(model, description.target, description.calibration)
-    return ModelContents(spec, description, calibrated, tables, _tagger(folder, description), load_seen(folder))
+    seen = load_file(folder / SEEN)["pairs"] if (folder / SEEN).exists() else np.empty(0, np.uint64)
+    return ModelContents(spec, description, calibrated, tables, _tagger(folder, description), seen)
+
+
+def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
+    """A hash of each pair. A model keeps those of its training pairs, so that judging it on them gets a warning."""
+    digests = (hashlib.blake2b("\n".join(sorted(key)).encode(), digest_size=8).digest() for key in pair_keys(pairs))
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def _table(folder: Path, description: ModelDescription, name: str) -> TableOrEncoder:

@@ -13,7 +13,9 @@ def test_each_entry_has_a_row_with_its_settings_and_metrics():
     pruned = record(final=False, outcome="pruned", fold=0, settings={"window": 2})
     lost = record(seed=7, final=False)
     hunt = manifest("hunt", [entry(pruned, "hunt"), entry(lost, "hunt", {"model.window": 5}), entry(winner, "hunt")])
-    frame = trials_frame([hunt, manifest("again", [entry(winner)])], {one.trial.id: one for one in (winner, pruned)})
+    frame = trials_frame(
+        {"hunt": hunt.entries, "again": [entry(winner)]}, {one.trial.id: one for one in (winner, pruned)}
+    )
 
     assert list(frame)[:12] == [*FIXED, "train.recipe", "train.epochs"]
     assert frame.trial_id.tolist() == [one.trial.id for one in (pruned, lost, winner, winner)]
@@ -28,7 +30,7 @@ def test_each_entry_has_a_row_with_its_settings_and_metrics():
 
 
 def test_a_frame_without_trials_has_the_fixed_columns():
-    frame = trials_frame([], {})
+    frame = trials_frame({}, {})
     assert (list(frame), len(frame)) == (FIXED, 0)
 
 
