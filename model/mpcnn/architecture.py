@@ -11,7 +11,7 @@ MAX_WINDOW = 16
 
 @dataclass(frozen=True)
 class Architecture:
-    """The defaults are the paper's model for SICK; each of its ablations changes a field or two."""
+    """MP-CNN's settings. The defaults are the paper's model for SICK; each ablation changes a field or two."""
 
     inputs: tuple[str, ...] = ("glove",)  # embedding tables, concatenated: those of words, then those of tags
     lowercase: bool = True

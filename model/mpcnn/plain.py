@@ -30,6 +30,8 @@ PAPERS_PARTS = Parts()
 
 
 class MPCNN(Network):
+    """The multi-perspective CNN: a sentence model, a comparison of the two sentences, and a scoring head."""
+
     def __init__(self, architecture: Architecture, dim: int, outputs: int, parts: Parts = PAPERS_PARTS) -> None:
         super().__init__()
         self.architecture = architecture

@@ -100,6 +100,8 @@ class BlockB(FilterBlock):
 
 
 class SentenceModel(nn.Module):
+    """The blocks of filters that turn word vectors into a `Representation`."""
+
     def __init__(
         self, architecture: Architecture, dim: int, block_a: BlockMaker = BlockA, block_b: BlockMaker = BlockB
     ) -> None:

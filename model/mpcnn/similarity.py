@@ -56,7 +56,7 @@ def flattened(s1: Representation, s2: Representation, architecture: Architecture
 
 
 class Comparison(nn.Module):
-    """The whole layer."""
+    """The similarity measurement layer: the features that compare two sentences' representations."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ class NearestClass(SparseKL):
 
 
 class MLP(Network):
-    """It reads a sentence as a single token, whose vector is the sentence's."""
+    """A perceptron over two sentences' vectors. It reads a sentence as one token, whose vector is the sentence's."""
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ SHORT = 8  # sentences of up to this many words are read together
 
 
 class SquaredError:
-    """For one output, which a sigmoid brings into the range. Errors are shares of that range."""
+    """The loss of one output, which a sigmoid brings into the range. Errors are shares of that range."""
 
     outputs = 1
 
@@ -88,7 +88,7 @@ def largest_values(states: Tensor, present: Tensor) -> Tensor:
 
 
 class Maxout(nn.Module):
-    """Each unit is the largest of several linear functions (Goodfellow et al., 2013)."""
+    """A layer whose units are each the largest of several linear functions (Goodfellow et al., 2013)."""
 
     def __init__(self, inputs: int, units: int, pieces: int) -> None:
         super().__init__()
@@ -101,7 +101,7 @@ class Maxout(nn.Module):
 
 
 class TwinRNN(Network):
-    """One `Twin` reads both sentences, and a Maxout network scores the pair vector."""
+    """The twin network: one `Twin` reads both sentences, and a Maxout network scores the pair vector."""
 
     def __init__(
         self, twin: Twin, target: Target, maxout_units: int, maxout_pieces: int, difference_and_product: bool

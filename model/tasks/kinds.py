@@ -119,7 +119,7 @@ class TaskKind(ABC):
 
 
 class Graded(TaskKind):
-    """Labels and outputs are scores on a scale."""
+    """The kind of task whose labels and outputs are scores on a scale."""
 
     headline = "pearson"
     validation_metrics = ("pearson",)
@@ -169,7 +169,7 @@ class Graded(TaskKind):
 
 
 class Binary(TaskKind):
-    """Labels are 0 and 1. An output is a margin that is positive for a yes, and a score is a yes's probability."""
+    """The yes-or-no kind of task, with labels 0 and 1. An output is a margin, and a score is a yes's probability."""
 
     headline = "accuracy"
     validation_metrics = ("roc_auc", "accuracy")  # with rare positives, accuracy favours a model that finds none

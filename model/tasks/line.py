@@ -16,6 +16,8 @@ _FLATTEST = 0.05  # as a share of the steepest slope that stays in range
 
 @dataclass(frozen=True)
 class Line:
+    """A straight line from raw similarities to a model's outputs."""
+
     slope: float
     intercept: float
 

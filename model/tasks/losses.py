@@ -11,6 +11,8 @@ EVEN_CLASSES = 6
 
 
 class Loss(Protocol):
+    """A training loss, with the number of `outputs` that it needs and how they become predictions."""
+
     outputs: int
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
@@ -21,7 +23,7 @@ class Loss(Protocol):
 
 
 class Hinge:
-    """Equation 5, for labels 0 and 1. A prediction is the margin by which class 1 leads."""
+    """The hinge loss of equation 5, for labels 0 and 1. A prediction is the margin by which class 1 leads."""
 
     outputs = 2
 
@@ -33,7 +35,7 @@ class Hinge:
 
 
 class SparseKL:
-    """Equation 6, on the sparse targets of Tai et al. (2015). A prediction is the expected score.
+    """The KL loss of equation 6, on the sparse targets of Tai et al. (2015). A prediction is the expected score.
 
     The classes are the integer scores where a range has 3 to 11 of them, and else six even steps.
     """

@@ -29,7 +29,7 @@ class EncodedPairs:
 
 
 class Batch(NamedTuple):
-    """Some pairs. A sentence that occurs in several of them is here once."""
+    """The pairs of one step, as tensors. A sentence that occurs in several of them is here once."""
 
     tables: Sequence[Tensor]  # each [rows, its share of Dim]
     tokens: Tensor  # [tables, sentences, longest], filled up with PADDING

@@ -12,7 +12,7 @@ from .recipe import Recipe
 
 
 class Network(nn.Module):
-    """Maps a batch to outputs, [pairs, outputs]. Embedding tables come with the batch."""
+    """A trainable module from a batch to outputs, [pairs, outputs]. Embedding tables come with the batch."""
 
     shortest = 1  # sentences are extended to this many tokens
     scoring_pairs = 256  # how many pairs to score at once

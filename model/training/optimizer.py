@@ -14,13 +14,15 @@ BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class Weight(NamedTuple):
+    """A tensor to train, with its own learning rate and L2 penalty."""
+
     value: Tensor
     rate: float  # a factor on the learning rate
     l2: float
 
 
 class Optimizer:
-    """Built on torch's functional optimisers: its classes import the compiler, in seconds."""
+    """Adam or SGD, by torch's functional optimisers: its classes import the compiler, which takes seconds."""
 
     def __init__(self, weights: Mapping[str, Weight], recipe: Recipe) -> None:
         self.weights = weights

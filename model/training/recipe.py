@@ -20,6 +20,8 @@ PAPER: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of a network's training: the `train` section of params.yaml."""
+
     recipe: Literal["fast", "paper"] = "fast"  # with "paper", callers lay PAPER over the rest
     epochs: int = 6
     optimizer: Literal["adam", "sgd"] = "adam"

@@ -68,7 +68,7 @@ class Logistic:
 
 
 class CrossEncoder(Network):
-    """Compares the mean vectors of the two sentences, each read with the other in view.
+    """A network that compares the mean vectors of two sentences, each read with the other in view.
 
     It starts as a line through their cosine. With little attention across, that is nearly a sentence encoder's own
     score, so training starts from all that the encoder already knows of similarity.

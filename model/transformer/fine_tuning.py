@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class FineTuning:
+    """The settings of a cross-encoder: the `cross_encoder` section of params.yaml."""
+
     trained_layers: int | None = None  # counted from the top; None trains them all
     attention_across: float = 0.15  # a factor on the attention between the two sentences; 1 leaves it as it is
     head_rate: float = 5.0  # a factor on the learning rate of the new weights

@@ -33,7 +33,10 @@ _ON_CPU, _ON_GPU = _Pass(tokens=2048, padding=80), _Pass(tokens=16384, padding=4
 
 
 class TokenReader(nn.Module):
-    """`transformer` is called as Hugging Face's models are. It gets at most `most_tokens` of a text at a time."""
+    """A module that gives a transformer's vector for each token of some texts.
+
+    `transformer` is called as Hugging Face's models are. It gets at most `most_tokens` of a text at a time.
+    """
 
     def __init__(self, transformer: nn.Module, most_tokens: int, takes_types: bool) -> None:
         super().__init__()

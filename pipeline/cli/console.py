@@ -13,6 +13,8 @@ _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 
 class _Handler(logging.Handler):
+    """Prints the log on the console, with warnings marked."""
+
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
             _console.print(f"Warning: {self.format(record)}", style="yellow")

@@ -1,3 +1,5 @@
+"""The commands on recorded trials: report, verify, ui and import."""
+
 import gc
 from pathlib import Path
 from typing import Annotated

@@ -15,12 +15,16 @@ _FILE = "task.json"
 
 
 class _Pairs(Strict):
+    """One split's pairs, as stored."""
+
     a: list[Sentence]
     b: list[Sentence]
     labels: list[float]
 
 
 class _Task(Versioned):
+    """A task without its vectors, as stored."""
+
     source: str
     target: Target
     splits: dict[str, _Pairs]

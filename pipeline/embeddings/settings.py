@@ -20,6 +20,8 @@ ENCODER = "encoder"
 
 
 class _VectorSettings(Strict):
+    """The settings that every embedding table has."""
+
     path: str
 
     @property
@@ -55,6 +57,8 @@ class PretrainedSettings(_VectorSettings):
 
 
 class GloveSettings(PretrainedSettings):
+    """The table `glove`: by default, the vectors of the downloaded spaCy model."""
+
     path: str = Field(default="data/raw/spacy", min_length=1)
 
 
@@ -82,6 +86,8 @@ class Word2VecSettings(_VectorSettings):
 
 
 class PosSettings(Word2VecSettings):
+    """The table `pos`: vectors of part-of-speech tags, learnt by word2vec."""
+
     dim: int = Field(default=200, ge=2)
     epochs: PositiveInt = 5
 
@@ -133,6 +139,8 @@ class EncoderSettings(Strict):
 
 
 class EmbeddingSettings(Strict):
+    """The settings of every embedding, by its name."""
+
     glove: GloveSettings = GloveSettings()
     paragram: ParagramSettings = ParagramSettings()
     pos: PosSettings = PosSettings()

@@ -27,6 +27,8 @@ _REMEDY = "Copy or make it again."
 
 
 class _Index(Versioned):
+    """The content of table.json: a table's keys and where it came from."""
+
     source: str
     keyed_by: KeyedBy
     # Two lists load several times faster than one mapping. Keys may share a row.

@@ -41,6 +41,8 @@ Entrants = dict[str, dict[str, Trials]]
 
 
 class _Column(NamedTuple):
+    """A column of scores in the table of systems: one task, split and metric."""
+
     task: str
     title: str
     split: str

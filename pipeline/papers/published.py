@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field
 
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.text import csv_text
@@ -20,7 +21,6 @@ from mpsim.pipeline.trial.record import Record
 from . import PAPERS
 
 FILE_NAME = "published.csv"
-_HEADLINE_METRICS = ("pearson", "accuracy")
 # A paper's own model has all the metrics that the paper reports.
 _PAPERS_METRICS = {
     (paper.system, task, DEFAULT_BASELINE): metrics for paper in PAPERS for task, metrics in paper.metrics.items()
@@ -48,7 +48,9 @@ class Summary(Strict):
         return (self.system, self.task, self.variant) in _PAPERS_METRICS
 
 
-class _Result(BaseModel):
+class _ResultsRow(BaseModel):
+    """A row of results.csv."""
+
     system: str
     task: str
     variant: str
@@ -62,9 +64,11 @@ def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Summary]:
     """The main test metrics in results.csv, from the runs that `counts` accepts."""
     records = {trial_id: record for trial_id, record in read_records(reports).items() if counts(record)}
     groups = defaultdict(list)
-    for row in _read(_Result, reports / "results.csv", "Run `mpsim report` to write it."):
-        metrics = _PAPERS_METRICS.get((row.system, row.task, row.variant), _HEADLINE_METRICS)
-        if row.split == "test" and row.metric in metrics and row.trial_id in records:
+    for row in _read(_ResultsRow, reports / "results.csv", "Run `mpsim report` to write it."):
+        if row.split != "test" or row.trial_id not in records:
+            continue
+        headline = kind_of(records[row.trial_id].trial.target).headline
+        if row.metric in _PAPERS_METRICS.get((row.system, row.task, row.variant), [headline]):
             groups[row.system, row.task, row.variant, row.metric].append(row)
     return [
         Summary(

@@ -1,4 +1,4 @@
-"""The figures that take gold labels to compute. They are exported, since the labels themselves never are."""
+"""The statistics that take gold labels to compute. They are exported, since the labels themselves never are."""
 
 from collections.abc import Mapping
 from statistics import fmean
@@ -24,7 +24,10 @@ _BINS = 20
 
 
 class Derivation(Strict):
-    """Figures of some trials. `results` digests their metrics, which change if a trial is run again under its id."""
+    """Statistics that were computed from some trials and the gold labels.
+
+    `results` digests the trials' metrics, which change if a trial is run again under its id.
+    """
 
     results: str
 
@@ -49,7 +52,10 @@ class Contrast(Derivation):
 
 
 class DerivedStatistics(Versioned):
-    """The file derived.json. Keys list trial ids, by seed; a contrast's has the variant's and then the baseline's."""
+    """The content of derived.json: the statistics that take gold labels to compute.
+
+    Keys list trial ids, by seed; a contrast's has the variant's and then the baseline's.
+    """
 
     ensembles: dict[str, Ensemble] = {}
     contrasts: dict[str, Contrast] = {}
@@ -62,7 +68,7 @@ class DerivedStatistics(Versioned):
 
 
 def derive(results: "ReportData", tasks: Mapping[str, Task]) -> DerivedStatistics:
-    """Compute what the tables need. Where `tasks` lacks the pairs that a trial scored, earlier figures stay."""
+    """Compute what the tables need. Where `tasks` lacks the pairs that a trial scored, earlier statistics stay."""
     ensembles: dict[str, Ensemble] = {}
     contrasts: dict[str, Contrast] = {}
     for study, name in ((one, name) for one in results.studies_of_variants for name in one.tasks):

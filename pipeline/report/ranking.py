@@ -14,7 +14,7 @@ from .trials import Trials, mean_curve
 
 @dataclass(frozen=True, eq=False)
 class RankedPoint:
-    """One point with its folds and seeds. It has a `score` only if all of them finished."""
+    """A point of a grid or a search with its folds and seeds. It has a `score` only if all of them finished."""
 
     id: str
     point: dict[str, Any]
@@ -35,7 +35,10 @@ class RankedPoint:
 
 
 class Ranking:
-    """A task's `candidates`, best first, and their `trials`. `finals` trained the winner again, for test scores."""
+    """The points that a grid or a search tried on one task.
+
+    `candidates` has them best first, and `trials` their trials. `finals` trained the winner again, for test scores.
+    """
 
     def __init__(self, study: ReportedStudy, task: str) -> None:
         self.manifest: Manifest = study.manifest

@@ -53,7 +53,7 @@ class ReportData:
 
 @dataclass(frozen=True, eq=False)
 class ReportedStudy:
-    """One study's trials, as a part of `results`."""
+    """One study of a report, with its trials. `results` is the whole that it is part of."""
 
     manifest: Manifest
     trials: Trials

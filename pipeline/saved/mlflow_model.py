@@ -11,6 +11,8 @@ from mpsim.pipeline.trained.mlflow_log import COLUMNS
 
 
 class _Served:
+    """A saved model behind the `predict` method that MLflow calls."""
+
     def __init__(self, folder: str) -> None:
         self._model = load(folder, trust_code=True)  # `mpsim log` asked, and any MLflow model may run code
 

@@ -34,6 +34,8 @@ class Estimate(NamedTuple):
 
 
 class Verdict(StrEnum):
+    """What a test says of a change."""
+
     CONFIRMED = "confirmed"
     REVERSED = "reversed"
     BETTER = "better"
@@ -43,7 +45,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class PairVariance:
-    """How a change, averaged over seeds, would vary if the pairs were drawn again.
+    """The variance that a change, averaged over seeds, would have if the pairs were drawn again.
 
     `total` is that variance. `shared` is the part that every seed has alike, which their spread cannot show.
     """

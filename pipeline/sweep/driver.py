@@ -28,7 +28,7 @@ RESUME = "Finished trials are kept, and the same command resumes."
 
 
 class IncompleteStudy(UserError):
-    """Trials failed, or there is no winner. The `tracebacks` of the failures have been logged."""
+    """The error of a study with failed trials or no winner. The failures' `tracebacks` have been logged."""
 
     def __init__(self, schedule: Schedule) -> None:
         problems = "".join(f"\n  {problem}" for problem in schedule.problems())

@@ -59,6 +59,8 @@ class Draw(Strict):
 
 
 class Draws(Versioned):
+    """The content of a search's journal."""
+
     draws: list[Draw]
 
 

@@ -51,7 +51,7 @@ class Variant(Strict):
 
 
 class Budget(Strict):
-    """A search draws no more points once it reaches either limit."""
+    """The limits of a search, which draws no more points once it reaches either."""
 
     trials: int | None = Field(default=None, ge=1)
     minutes: float | None = Field(default=None, gt=0)

@@ -36,6 +36,8 @@ _FUNCTION_WORDS = {
 
 
 class Aligner(Strict):
+    """The `aligner` section of params.yaml."""
+
     inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
     alignment: Literal["best_match", "cross"] = "best_match"  # cross is the paper's, and ignores the settings below
     floor: float = Field(default=0.2, ge=0, lt=1)  # a cosine up to this is no match
@@ -43,11 +45,15 @@ class Aligner(Strict):
 
 
 class _Words(Versioned):
+    """How common each word was in the training, as stored."""
+
     shares: dict[str, float]  # of the training sentences that hold each content word
 
 
 @dataclass(frozen=True)
 class _Model:
+    """A fitted aligner: its measure, and the word counts that it weighs by."""
+
     measured: MeasureModel
     words: _Words
 
@@ -60,6 +66,8 @@ class _Model:
 
 
 class AlignerSystem(System):
+    """The system `aligner`, which scores a pair by how well its words match."""
+
     version = "6e7e349d6e327fcf"
 
     class Settings(Strict):

@@ -14,10 +14,14 @@ from .interface import Needs, Runtime
 
 
 class Cosine(Strict):
+    """The `cosine` section of params.yaml."""
+
     inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
 
 
 class CosineSystem(MeasureSystem):
+    """The system `cosine`: the cosine between two sentences' mean vectors."""
+
     version = "91cdcd930502b62e"
 
     class Settings(Strict):

@@ -12,6 +12,8 @@ from .interface import Model, Needs, Runtime, System, Training
 
 
 class CrossEncoderSystem(System):
+    """The system `cross_encoder`: a pretrained encoder, fine-tuned on both sentences at once."""
+
     version = "59d878c50dd42c08"
 
     class Settings(Strict):

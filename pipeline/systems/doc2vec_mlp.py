@@ -30,7 +30,7 @@ _TABLE = "doc2vec"
 
 
 class Doc2VecSettings(Strict):
-    """The defaults are our variant."""
+    """The `doc2vec_mlp` section of params.yaml. The defaults are our variant."""
 
     dim: int = Field(default=300, ge=2)
     doc2vec_epochs: PositiveInt = 20
@@ -43,7 +43,10 @@ class Doc2VecSettings(Strict):
 
 @dataclass(frozen=True)
 class Doc2VecMLP:
-    """To the network a sentence is one token, which it looks up in a table of sentence vectors."""
+    """A doc2vec model, and the MLP that was trained on its vectors.
+
+    To the network a sentence is one token, which it looks up in a table of sentence vectors.
+    """
 
     vectors: "SentenceVectors"
     mlp: Model
@@ -57,6 +60,8 @@ class Doc2VecMLP:
 
 
 class Doc2VecSystem(NetworkSystem):
+    """The system `doc2vec_mlp`: an MLP over the two sentences' doc2vec vectors."""
+
     version = "5eea07b22de8c38b"
 
     class Settings(Strict):

@@ -49,7 +49,7 @@ class Runtime:
 
 
 class Model(Protocol):
-    """What a system's training makes."""
+    """A trained model: it predicts a number for each pair, and saves itself."""
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
         """A score in the target's range for each pair or, for a binary target, a margin that is positive for a yes."""
@@ -65,7 +65,7 @@ class System(ABC):
     version: ClassVar[str] = "1"
 
     class Settings(Strict):
-        """A field, with a default, for each section of params.yaml that the system reads."""
+        """A system's settings: a field, with a default, for each section of params.yaml that it reads."""
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

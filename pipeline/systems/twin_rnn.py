@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class TwinSettings(Strict):
-    """The defaults are our variant."""
+    """The `twin_rnn` section of params.yaml. The defaults are our variant."""
 
     inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
     hidden_units: PositiveInt = 32  # of each recurrent layer: the "Time steps" of the paper's Table 2
@@ -38,6 +38,8 @@ class TwinSettings(Strict):
 
 
 class TwinRNNSystem(NetworkSystem):
+    """The system `twin_rnn`: one recurrent network reads both sentences."""
+
     version = "81be9291e8b0362f"
 
     class Settings(Strict):

@@ -11,6 +11,8 @@ from .location import PORTABLE_SCHEME, Location
 
 
 class Artifacts:
+    """The files of one MLflow run."""
+
     def __init__(self, location: Location, uri: str) -> None:
         self._location, self._uri = location, uri
         # MLflow's client resolves the portable scheme only through a server.

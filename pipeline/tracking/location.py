@@ -15,7 +15,7 @@ PORTABLE_SCHEME = "mlflow-artifacts:/"
 
 @dataclass(frozen=True)
 class Location:
-    """A SQLite `database`, or else the `remote` URI of a tracking server or a database server."""
+    """Where an MLflow store is: a SQLite `database`, or else the `remote` URI of a tracking or database server."""
 
     folder: Path
     database: Path | None = None

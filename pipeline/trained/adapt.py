@@ -17,6 +17,8 @@ _RARE_SHARE = 0.25
 
 
 class Adaptation(NamedTuple):
+    """A setting that was changed to suit the data, with the reason to tell the user."""
+
     key: str
     value: Any
     reason: str

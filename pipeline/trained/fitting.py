@@ -40,7 +40,7 @@ def fit_with_progress(system: System, trial: Trial, task: Task, runtime: Runtime
 
 
 class _Watcher:
-    """A bar on a terminal; in a log, a line for each epoch and for each half minute between them."""
+    """Shows a training's progress: a bar on a terminal, or else a log line for each epoch and half minute."""
 
     def __init__(self, bars: Bars) -> None:
         self._bars = bars

@@ -67,7 +67,7 @@ class TrainingData:
 
 
 class Configuration:
-    """The defaults, then a params file if there is one, then `--set`."""
+    """The settings of one training: the defaults, then a params file if there is one, then `--set`."""
 
     def __init__(self, system: SystemSpec, file: Path | None, assignments: Mapping[str, Any]) -> None:
         sections = system.sections

@@ -18,7 +18,7 @@ _DECIMALS = 6  # metrics come from the rounded scores, so stored predictions giv
 
 @dataclass(frozen=True)
 class CalibratedModel:
-    """Only binary targets have a `calibration`."""
+    """A system's model with its target and, where the kind of task has one, its calibration."""
 
     model: Model
     target: Target

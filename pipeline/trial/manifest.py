@@ -27,6 +27,8 @@ class Entry(Strict):
 
 
 class Range(Strict):
+    """The interval from which a search draws a setting."""
+
     low: float
     high: float
     log: bool = False
@@ -34,8 +36,9 @@ class Range(Strict):
 
 
 class Manifest(Versioned):
-    """`variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
+    """A study's trials, and what the report must know of its design.
 
+    `variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
     `baseline` names the variant that the others are compared with. A study need not have the default one.
     `paper` names one whose tables this study fills, in place of the study that the paper names.
     `results` is a digest of the trials' results, so that DVC renders the report again when they differ.

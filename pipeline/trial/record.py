@@ -7,7 +7,10 @@ from .trial import Trial
 
 
 class Provenance(Strict):
-    """`sources` describes the corpus (key `corpus`) and each embedding table that the trial used."""
+    """Where, on what and with which software a trial ran.
+
+    `sources` describes the corpus (key `corpus`) and each embedding table that the trial used.
+    """
 
     sources: dict[str, str]
     commit: str | None
@@ -17,6 +20,8 @@ class Provenance(Strict):
 
 
 class Record(Versioned):
+    """All that is kept of a trial: what was run, what came of it, and where."""
+
     trial: Trial
     result: TrialResult
     provenance: Provenance

@@ -11,7 +11,10 @@ from mpsim.pipeline.systems.interface import Model, Runtime
 
 
 class Cost(Strict):
-    """`train_seconds` includes the scoring of dev pairs after each epoch. `model_bytes` leaves out the input tables."""
+    """The time and the space that a trial's model takes.
+
+    `train_seconds` includes the scoring of dev pairs after each epoch. `model_bytes` leaves out the input tables.
+    """
 
     train_seconds: float
     scored_pairs_per_second: float
@@ -22,8 +25,9 @@ Outcome = Literal["finished", "pruned", "diverged", "out_of_memory"]
 
 
 class TrialResult(Strict):
-    """`metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`.
+    """How a trial ended, with its learning curve, metrics and predictions.
 
+    `metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`.
     Where the test pairs come in tracks, `metrics` has `test-NAME` for each, and `test` is their mean.
     """
 

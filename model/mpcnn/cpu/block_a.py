@@ -32,6 +32,8 @@ from .tokens import STRIP, BatchTokens
 
 
 class FusedBlockA:
+    """A `BlockA`'s forward and backward passes, as CPU kernels."""
+
     def __init__(self, block: BlockA, buffers: Buffers) -> None:
         self.block, self.buffers = block, buffers
         self._saved: dict[int, Floats] = {}  # for each pooling, the winners or the projections

@@ -16,6 +16,8 @@ from .tokens import BatchTokens
 
 
 class FusedBlockB:
+    """A `BlockB`'s forward and backward passes, as CPU kernels."""
+
     def __init__(self, block: BlockB, buffers: Buffers) -> None:
         self.block, self.buffers = block, buffers
 

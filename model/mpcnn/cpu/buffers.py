@@ -10,7 +10,7 @@ from .simd import LANES
 
 
 class Buffers:
-    """Faulting in fresh pages for each step's large arrays would cost as much as computing them."""
+    """Named arrays that each step reuses. Faulting in fresh pages would cost as much as computing their values."""
 
     def __init__(self) -> None:
         self._memory: dict[str, Floats] = {}

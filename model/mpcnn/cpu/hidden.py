@@ -21,7 +21,7 @@ DEPTH = 160  # features taken at once, so that a panel of their weights fits the
 
 
 class HiddenLayer:
-    """`features @ weight`. The weight's gradient is `features.T @ d_out`, and is kept as those two factors."""
+    """The layer `features @ weight`. Its weight's gradient, `features.T @ d_out`, is kept as those two factors."""
 
     def __init__(self, weight: torch.Tensor, buffers: Buffers) -> None:
         self.weight, self.buffers = weight, buffers
@@ -53,6 +53,8 @@ class HiddenLayer:
 
 
 class HiddenLayerOptimizer(Optimizer):
+    """An optimiser that updates the hidden layer from the two factors of its gradient."""
+
     def __init__(self, weights: Mapping[str, Weight], recipe: Recipe, layer: HiddenLayer) -> None:
         super().__init__(weights, recipe)
         self._layer = layer

@@ -25,7 +25,10 @@ from .tokens import BatchTokens
 
 
 class FusedMPCNN(MPCNN):
-    """Buffers are reused, so a training step (forward, backward, update) must end before the next batch begins."""
+    """MP-CNN, computed by the CPU kernels.
+
+    Buffers are reused, so a training step (forward, backward, update) must end before the next batch begins.
+    """
 
     def __init__(self, architecture: Architecture, dim: int, outputs: int) -> None:
         super().__init__(architecture, dim, outputs)

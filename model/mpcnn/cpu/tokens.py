@@ -23,6 +23,8 @@ class Words(NamedTuple):
 
 
 class BatchTokens:
+    """A batch's tokens end to end, with the distinct words among them."""
+
     def __init__(self, batch: Batch, buffers: Buffers) -> None:
         lengths = batch.lengths.numpy()
         packed = batch.tokens.numpy()[:, np.arange(batch.tokens.shape[2]) < lengths[:, None]]

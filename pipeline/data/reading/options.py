@@ -10,7 +10,10 @@ DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}
 
 
 class ReadOptions(Strict):
-    """None means: work it out from the file. A column is given by its name, or by its number counted from 1."""
+    """How to read a file of pairs: the reading flags of the command line.
+
+    None means: work it out from the file. A column is given by its name, or by its number counted from 1.
+    """
 
     a_column: str | None = None
     b_column: str | None = None

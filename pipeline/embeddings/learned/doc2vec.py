@@ -32,6 +32,8 @@ Words = tuple[str, ...]
 
 
 class _Vocabulary(Versioned):
+    """A doc2vec model's words with their counts, as stored."""
+
     counts: list[tuple[str, int]]
 
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class PublicVectors(NamedTuple):
+    """A well-known vector file, and the addresses that serve it."""
+
     title: str
     checksum: str | None
     urls: tuple[str, ...]

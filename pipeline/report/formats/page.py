@@ -6,17 +6,23 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Heading:
+    """A title. Level 1 is the page's."""
+
     text: str
     level: int = 2
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """A run of plain text."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Caution:
+    """A warning that stands out from the text, and follows the tables below it into their own files."""
+
     text: str
 
 
@@ -66,6 +72,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Gallery:
+    """Pictures side by side, with one caption."""
+
     pictures: Sequence[Picture]
     caption: str
 

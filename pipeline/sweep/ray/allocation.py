@@ -15,6 +15,8 @@ _COPIES_OF_WEIGHTS = 6  # weights, gradients, Adam's two moments, the best epoch
 
 @dataclass(frozen=True)
 class Node:
+    """A machine of the Ray cluster, with its resources."""
+
     id: str
     name: str
     cpus: float
@@ -27,6 +29,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Allocation:
+    """The resources that one trial is given."""
+
     cpus: int
     gpus: float
     memory: int

@@ -39,6 +39,8 @@ _WAIT_FOR_A_NODE_SECONDS = 600.0
 
 @dataclass
 class _RunningTrial:
+    """What the driver knows of a trial that has started."""
+
     job: Job
     provenance: Provenance
     curve: list[dict[str, float]] = field(default_factory=list)
@@ -223,6 +225,8 @@ class _Hook:
 
 
 class _Searcher(_Hook, Searcher):
+    """Gives Tune the schedule's next trial."""
+
     def suggest(self, trial_id: str) -> Any:
         with self._aborting() as runner:
             return runner.suggest(trial_id)
@@ -232,6 +236,8 @@ class _Searcher(_Hook, Searcher):
 
 
 class _Stopper(_Hook, tune.Stopper):
+    """Passes a worker's event to the runner, which says whether the trial has ended."""
+
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         with self._aborting() as runner:
             return runner.on_event(trial_id, result.pop("event"))  # popped, or Tune would hold on to the weights
@@ -243,6 +249,8 @@ class _Stopper(_Hook, tune.Stopper):
 
 
 class _Callback(_Hook, tune.Callback):
+    """Tells the runner of the trials that Tune retries or gives up."""
+
     def on_trial_recover(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
         self._runner.on_retry(trial.trial_id)
 

@@ -52,6 +52,8 @@ class TrialConfig(Strict):
 
 @dataclass(frozen=True)
 class Started:
+    """The event that a trial has started, and where."""
+
     node: str
     gpus: list[str]
     provenance: Provenance
@@ -60,7 +62,7 @@ class Started:
 
 @dataclass(frozen=True)
 class Progressed:
-    """The fraction of the trial that is done, and the scores of an `epoch` that has just ended."""
+    """The event that a fraction of the trial is done, with the scores of an `epoch` that has just ended."""
 
     fraction: float
     seconds: float
@@ -69,13 +71,15 @@ class Progressed:
 
 @dataclass(frozen=True)
 class Completed:
+    """The event that a trial has ended, with its result and any files of weights to keep."""
+
     result: TrialResult
     weights: dict[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Raised:
-    """An exception, sent as an event: raising it would use up the retries that are meant for lost nodes."""
+    """The event that a trial raised an exception. Letting it out would use up the retries meant for lost nodes."""
 
     reason: str
     traceback: str = ""

@@ -24,6 +24,8 @@ HEAD, TRANSFORMER = "head.safetensors", "transformer"
 
 
 class FineTunedModel(NetworkModel):
+    """A pretrained transformer that is trained as a cross-encoder."""
+
     _network: CrossEncoder
 
     def __init__(self, transformer: Transformer, tuning: FineTuning, target: Target, runtime: Runtime) -> None:

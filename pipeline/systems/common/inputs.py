@@ -12,6 +12,8 @@ from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 @dataclass(frozen=True)
 class Inputs:
+    """The embedding tables that a network reads, by their `names`, and how it reads them."""
+
     names: Sequence[str]
     lowercase: bool = True
     updated: bool = False  # whether training changes the vectors

@@ -30,11 +30,15 @@ Measure = Callable[[Pairs[Sentence], Tables], Iterable[float]]  # a similarity f
 
 
 class _Stored(Versioned):
+    """What a measure's model saves: its line alone."""
+
     line: Line
 
 
 @dataclass(frozen=True)
 class MeasureModel:
+    """A fixed measure of similarity, with the line that puts it on the target's scale."""
+
     measure: Measure
     line: Line
     target: Target
@@ -57,7 +61,10 @@ class MeasureModel:
 
 
 class MeasureSystem(System):
-    """A subclass gives a raw similarity for each pair, and gets the fit to the labels' scale, and saving."""
+    """The base of systems that learn nothing but a scale.
+
+    A subclass gives a raw similarity for each pair, and gets the fit to the labels' scale, and saving.
+    """
 
     @abstractmethod
     def similarities(self, pairs: Pairs[Sentence], tables: Tables, runtime: Runtime) -> Iterable[float]:

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class NetworkSystem(System):
-    """A subclass builds its `network`, and gets training by the `train` section, checkpoints, GPUs and saving."""
+    """The base of systems that train a PyTorch network on word vectors.
+
+    A subclass builds its `network`, and gets training by the `train` section, checkpoints, GPUs and saving.
+    """
 
     class Settings(Strict):
         train: Recipe = Recipe()

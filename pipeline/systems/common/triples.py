@@ -17,6 +17,8 @@ Phrase = tuple[int, ...]  # positions of words, in order
 
 
 class Triple(NamedTuple):
+    """A clause as its subject, predicate and object."""
+
     subject: Phrase
     predicate: Phrase
     object: Phrase
@@ -34,6 +36,8 @@ def triples(sentence: Sentence) -> list[Triple]:
 
 
 class _Parse:
+    """A sentence's dependency tree."""
+
     def __init__(self, sentence: Sentence) -> None:
         self._tags, self._heads, self._relations = sentence.tags, sentence.heads, sentence.relations
         self._children: list[list[int]] = [[] for _ in sentence.heads]

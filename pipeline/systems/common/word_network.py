@@ -25,11 +25,15 @@ WEIGHTS, DESCRIPTION = "weights.safetensors", "network.json"
 
 
 class _Stored(Versioned):
+    """What is saved beside a network's weights: its input's size, and the keys of the vectors that it trained."""
+
     dim: int
     trained_keys: list[list[str]]
 
 
 class WordNetworkModel(NetworkModel):
+    """A `NetworkSystem`'s network, with the embedding tables that it reads."""
+
     def __init__(self, system: NetworkSystem, dim: int, target: Target, runtime: Runtime, seed: int = 0) -> None:
         self._inputs, self._dim, self._device = system.inputs(), dim, torch.device(runtime.device)
         with seeded(self._device, seed):
