@@ -9,6 +9,7 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -39,6 +40,10 @@ class Case:
 
     def __init__(self, workspace: Workspace, keys: dict[str, Any]) -> None:
         self.system, self.task = find_system(keys["system"], RELEASE), load_task(workspace, keys["task"])
+        self.task = replace(
+            self.task, train=self.task.train.take([*range(len(self.task.train))] * keys.get("copies", 1))
+        )
+        self.runtime = Runtime(threads=keys.get("threads", 1))
         settings = load_params(workspace.params).settings(self.system, keys["task"], keys.get("set"))
         fold = Fold(index=keys["fold"][0], count=keys["fold"][1]) if "fold" in keys else None
         seed, final = keys.get("seed", 1), keys.get("final", True)
@@ -55,14 +60,14 @@ class Case:
         return self.trial.model_copy(update={"code": self.versions["code"], "inputs": inputs}).id
 
     def run(self) -> dict[str, Any]:
-        result, _ = run_trial(self.system.build(self.trial.settings), self.trial, self.task, Runtime())
+        result, _ = run_trial(self.system.build(self.trial.settings), self.trial, self.task, self.runtime)
         curve = [round(point["train_loss"], 6) for point in result.curve]
         metrics = {name: round(value, 6) for name, value in flatten(result.metrics).items()}
         return {**result.predictions, "curve": curve, "metrics": metrics}
 
     def departures(self, golden: dict[str, Any]) -> Iterator[str]:
         if self.vouched_id != golden["trial_id"]:
-            yield "its id has changed. If a setting is new, list it in ADDED_SETTINGS of pipeline/trial/identity.py"
+            yield "its id has changed. If a setting is new, list it in ADDED_SETTINGS of pipeline/trial/trial.py"
         yield from _differences(self.run(), golden["values"])
         if self.system.name == "mpcnn":
             from mpsim.model.mpcnn import build, plain
@@ -89,7 +94,9 @@ def unpack_release(folder: Path) -> Workspace:
 def vouch(workspace: Workspace) -> str:
     cases = {name: Case(workspace, keys) for name, keys in read_yaml(RELEASE / "cases.yaml").items()}
     golden, listed = json.loads(GOLDEN.read_bytes()), json.loads(VOUCHED.read_bytes())
-    digests = file_digests({file for case in cases.values() for code in case.code.values() for file in code.files})
+    digests = dict(
+        file_digests({file for case in cases.values() for code in case.code.values() for file in code.files})
+    )
     edited = {name for name, digest in digests.items() if listed.get(name) != digest}
     problems, renewed = [], 0
     for name, case in cases.items():

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import threading
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -12,19 +14,35 @@ NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+# Libraries set variables with these prefixes as they are imported or first used.
+_OF_LIBRARIES = ("KMP_", "OMP_", "TORCH", "CUDA_MODULE", "NUMBA_", "HF_", "TOKENIZERS_", "RAY_", "MLFLOW_", "_MLFLOW_")
+
+_lock = threading.Lock()
+_blocks: dict[object, Mapping[str, str]] = {}  # the changes of each open block, oldest first
+_before: dict[str, str] = {}  # the environment when the first of them opened
 
 
 @contextmanager
 def environment(changes: Mapping[str, str]) -> Iterator[None]:
-    """Set these variables for the block. Afterwards every variable is as it was, whatever libraries set meanwhile."""
-    before = dict(os.environ)
-    os.environ.update(changes)
+    """Set these variables for the block, and then undo that and what libraries added. Blocks may overlap in threads."""
+    with _lock:
+        if not _blocks:
+            _before.clear()
+            _before.update(os.environ)
+        _blocks[block := object()] = changes
+        os.environ.update(changes)
     try:
         yield
     finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
+        with _lock:
+            del _blocks[block]
+            wanted = ChainMap(*map(dict, reversed(_blocks.values())), _before)
+            added = [name for name in os.environ if name.startswith(_OF_LIBRARIES) and name not in wanted]
+            for name in [*changes, *([] if _blocks else added)]:
+                if name in wanted:
+                    os.environ[name] = wanted[name]
+                else:
+                    os.environ.pop(name, None)
 
 
 @contextmanager

@@ -89,7 +89,7 @@ class Plan:
         files = [each.origin.path for each in self.systems.values() if isinstance(each.origin, UserFile)]
         watched = self.workspace.studies.resolve()
         return [
-            *(f"params.yaml: {text}" for text in dict.fromkeys(text for texts in found for text in texts)),
+            *(f"params.yaml: {text}" for text in dict.fromkeys(text for texts in found for _, text in texts)),
             *(
                 f"`dvc repro` won't notice an edit to {file}. Move it into {watched}."
                 for file in files

@@ -6,7 +6,7 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.trial.identity import system_code, vector_code
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences
 
-from .plan import Job
+from .plan import Job, Plan
 from .schedule import Schedule
 
 _MOST_FILES = 5
@@ -25,13 +25,11 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
     def cause(job: Job) -> str:
         if record := recorded.get(job.id):
             return f"the last attempt ended {record.result.outcome.replace('_', ' ')}"
-        searched = {f"the setting {key}" for key in plan.space if restarts}
-        found = (
-            [each for each in differences(old, job.trial) if each not in searched]
-            for old in outdated[_place(job.trial)]
-        )
-        nearest = min(found, key=len, default=[])
-        return f"of a change in {', '.join(nearest)}{_edits(job, schedule, nearest)}" if nearest else ""
+        found = (differences(old, job.trial) for old in outdated[_place(job.trial)])
+        searched = plan.space.keys() if restarts else set()
+        nearest = min(([each for each in some if each.key not in searched] for some in found), key=len, default=[])
+        in_code = any(each.field == "code" or each.key == "vector_code" for each in nearest)
+        return f"of a change in {', '.join(map(str, nearest))}{_edits(job, plan) if in_code else ''}" if nearest else ""
 
     if restarts:
         return [f"The search starts again, because {text}." for text in [cause(plan.extreme_jobs[0])] if text]
@@ -45,12 +43,12 @@ def _place(trial: Trial) -> tuple[object, ...]:
     return trial.system, trial.task, trial.seed, trial.fold, trial.final
 
 
-def _edits(job: Job, schedule: Schedule, changes: list[str]) -> str:
-    """If the code has changed, which of mpsim's files differ from those that were vouched for."""
+def _edits(job: Job, plan: Plan) -> str:
+    """Which of mpsim's files differ from those that were vouched for."""
     tables = job.system.build(job.trial.settings).needs().tables
-    vectors = vector_code(job.system, computing_classes(schedule.plan.tasks[job.trial.task], tables))
+    vectors = vector_code(job.system, computing_classes(plan.tasks[job.trial.task], tables))
     files = sorted({*system_code(job.system).edited, *vectors.edited})
-    if not files or not any("the code" in change for change in changes):
+    if not files:
         return ""
     listed = ", ".join(files[:_MOST_FILES]) + ", ..." * (len(files) > _MOST_FILES)
     return f" (edited: {listed}). If no result changes, `make vouch` keeps the recorded trials"

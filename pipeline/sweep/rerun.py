@@ -50,9 +50,9 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult
 
 def replan(system: SystemSpec, old: Trial, task: Task) -> tuple[Trial, list[str]]:
     """The same trial with today's code and inputs, and in words what has changed."""
-    settings = system.build(old.settings, f"trial {old.id}").settings.model_dump(mode="json")
+    settings = system.resolve(old.settings, f"trial {old.id}")
     trial = plan_trial(system, settings, task, seed=old.seed, fold=old.fold, final=old.final)
-    return trial, differences(old, trial)
+    return trial, list(map(str, differences(old, trial)))
 
 
 def _log_epoch(epoch: dict[str, float]) -> None:

@@ -1,7 +1,7 @@
 """Find a system: a built-in one, one that an installed package offers, or one in a user's file."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+from pydantic_core import to_jsonable_python
 from safetensors import SafetensorError
 
 from mpsim.model.tasks.target import Target
@@ -51,6 +52,10 @@ class SystemSpec:
     def build(self, settings: Mapping[str, Any], where: str = "the settings") -> System:
         """The system with these settings, once they are checked."""
         return self.cls(validate(self.cls.Settings, settings, where))
+
+    def resolve(self, settings: Mapping[str, Any], where: str = "the settings") -> dict[str, Any]:
+        """These settings with every default filled in, as JSON holds them, and the same in every process."""
+        return dict(to_jsonable_python(_ordered(self.build(settings, where).settings.model_dump())))
 
 
 def is_file_name(system: str) -> bool:
@@ -95,6 +100,15 @@ def _only_system(module: ModuleType, name: str) -> type[System]:
         raise UserError(f"{name} must define one subclass of a system of mpsim.systems, and it has {found}.")
     system: type[System] = leaves.pop()
     return system
+
+
+def _ordered(value: Any) -> Any:
+    """With its sets sorted. Their own order changes from process to process, and would change a trial's id."""
+    if isinstance(value, dict):
+        return {key: _ordered(inner) for key, inner in value.items()}
+    if isinstance(value, Set):
+        return sorted(map(_ordered, value), key=repr)
+    return list(map(_ordered, value)) if isinstance(value, list | tuple) else value
 
 
 def _is_system(value: object) -> bool:

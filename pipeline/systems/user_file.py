@@ -15,47 +15,42 @@ from typing import Any, Self
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.source_digest import imports_of, is_library
+from mpsim.pipeline.core.imports import imports_of, is_library, locate, module_files
 
 _PREFIX = "mpsim_user_"
 
 
 @dataclass(frozen=True, eq=False)
 class UserFile:
-    """`sources` holds the file at `path`, and the modules beside it that it imports, by their file names.
-
-    `neighbours` is a digest of the folder's other modules, if the file computes what it imports.
-    """
+    """A user's system file and the modules beside it that it imports, held in `sources` by their file names."""
 
     path: Path
     sources: dict[str, bytes]
-    neighbours: str = ""
     _package: str = field(default_factory=lambda: _PREFIX + uuid.uuid4().hex)
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        sources, waiting, dynamic = {}, [path := path.absolute()], False
+        sources, waiting = {}, [path := path.absolute()]
         while waiting:
             if (file := waiting.pop()).name not in sources:
-                sources[file.name] = file.read_bytes()
-                try:
-                    compile(sources[file.name], file, "exec")
-                except (SyntaxError, ValueError) as error:
-                    raise UserError(f"{file} is not valid Python:\n{_formatted(error, None)}") from error
-                imports = imports_of(sources[file.name])
-                beside = (file.with_name(f"{name}.py") for name in imports.names if name.isidentifier())
-                waiting += [
-                    each for each in beside if each.is_file() and each.stem != "mpsim" and not is_library(each.stem)
-                ]
-                dynamic |= imports.dynamic
-        others = [file.read_bytes().hex() for file in sorted(path.parent.glob("*.py")) if dynamic]
-        return cls(path, sources, value_digest(others) if dynamic else "")
+                sources[file.name] = _checked_source(file)
+                names = {name for name in imports_of(sources[file.name]).names - {"mpsim"} if name.isidentifier()}
+                beside = (file.with_name(f"{name}.py") for name in names if not is_library(name))
+                waiting += filter(Path.is_file, beside)
+        return cls(path, sources)
 
-    @property
-    def other_imports(self) -> set[str]:
-        """What the sources import, but for one another."""
-        names = {name for source in self.sources.values() for name in imports_of(source).names}
-        return {name for name in names if not name.startswith(".") and not self._carries(name.partition(".")[0])}
+    def other_files(self) -> list[Path]:
+        """The modules on disk that the sources import, libraries aside."""
+        self.module()  # first, since it may add to sys.path
+        imports = [imports_of(source) for source in self.sources.values()]
+        tops = {name: name.partition(".")[0] for each in imports for name in each.names}
+        others = {name: top for name, top in tops.items() if top and not self._carries(top)}
+        if any(each.changes_path for each in imports) and (lost := [top for top in others.values() if not locate(top)]):
+            raise UserError(
+                f"{self.path} changes sys.path, and its module '{min(lost)}' can't be found once the file has run. "
+                "mpsim could not notice an edit to it. Change the path at the top of the file."
+            )
+        return [file for name in others for file in module_files(name, self.path)]
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -85,6 +80,19 @@ class UserFile:
         if not level and self._carries(name):
             return self.module(f"{name}.py")
         return builtins.__import__(name, globals, locals, fromlist, level)
+
+
+def _checked_source(file: Path) -> bytes:
+    try:
+        compile(source := file.read_bytes(), file, "exec")
+    except (SyntaxError, ValueError) as error:
+        raise UserError(f"{file} is not valid Python:\n{_formatted(error, None)}") from error
+    if imports_of(source).dynamic:
+        raise UserError(
+            f"{file} loads code by a path or by a computed name. mpsim could neither notice an edit to that code nor "
+            "send it to workers. Use import statements instead."
+        )
+    return source
 
 
 def user_traceback(error: BaseException) -> str | None:

@@ -86,8 +86,8 @@ class Configuration:
                 f"--set {key} has no effect: --system {system.name} reads only {' and '.join(sections) or 'its pairs'}."
             )
         if file:
-            for text in load_params(file, None, system).without_effect(system, [ALL_TASKS]):
-                if text.partition(" ")[0] not in flatten(merge(assignments)):
+            for key, text in load_params(file, None, system).without_effect(system, [ALL_TASKS]):
+                if key not in flatten(merge(assignments)):
                     logger.warning(f"{file}: {text}")
         # Given again on top, so that they also beat a named recipe.
         self._overrides = {name: section for name, section in merge(assignments).items() if name in sections}

@@ -7,21 +7,16 @@ a trial reaches is as listed, the version alone enters its id. Any other file ad
 
 import inspect
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.source_digest import (
-    PUBLIC_MODULES,
-    file_digests,
-    imported_files,
-    module_files,
-    package_files,
-    syntax_digest,
-)
+from mpsim.pipeline.core.imports import imported_files, module_files
+from mpsim.pipeline.core.paths import PUBLIC_MODULES
+from mpsim.pipeline.core.source_digest import file_digests, syntax_digest
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import System
 from mpsim.pipeline.systems.mpcnn import MPCNNSystem
@@ -29,21 +24,17 @@ from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.user_file import UserFile
 
 VOUCHED = Path(__file__).with_name("vouched.json")
-# Each setting that a later release added to a system, by dotted key, with the value at which the system computes as
-# before. At that value it stays out of a trial, which thus keeps its id.
-ADDED_SETTINGS: dict[str, Any] = {}
-
 _RUNNER = Path(__file__).with_name("run.py")
 
 
 @dataclass(frozen=True)
 class Code:
-    """A `version`, the `files` that implement it, and the digests of those that are not vouched for."""
+    """The code that a trial runs, as it enters the trial's id. Digests come with their files' names."""
 
     version: str
-    files: frozenset[Path]
-    edited: Mapping[str, str]
-    own: Mapping[str, str] = field(default_factory=dict)  # the digests of a user's system, which has no other version
+    files: frozenset[Path]  # that implement the version
+    edited: Mapping[str, str]  # the digests of those that are not vouched for
+    own: Sequence[tuple[str, str]] = ()  # the digests of a user's system
 
     @property
     def digest(self) -> str:
@@ -57,8 +48,8 @@ def system_code(system: SystemSpec) -> Code:
         return _code(system.cls.version, [Path(inspect.getfile(system.cls)), _RUNNER])
     # What the public interface doesn't reach counts as the user's own, vouched for or not: no version speaks for it.
     interface = _code(f"{System.version}+{MPCNNSystem.version}", [*PUBLIC_MODULES, _RUNNER])
-    files, own = _own_code(system)
-    return replace(interface, own=file_digests(files - interface.files) | own)
+    files, carried = _own_code(system)
+    return replace(interface, own=[*carried, *file_digests(files - interface.files)])
 
 
 @lru_cache(maxsize=64)
@@ -68,21 +59,18 @@ def vector_code(system: SystemSpec, embeddings: frozenset[type[Any]]) -> Code:
     return _code(version, (Path(inspect.getfile(each)) for each in embeddings))
 
 
-def _own_code(system: SystemSpec) -> tuple[set[Path], dict[str, str]]:
+def _own_code(system: SystemSpec) -> tuple[set[Path], list[tuple[str, str]]]:
     """The files on disk that a user's system reaches, and the digests of the sources that it carries along."""
     if isinstance(file := system.origin, UserFile):
-        starts = [each for name in file.other_imports for each in module_files(name, file.path)]
-        digests = {f"./{name}": syntax_digest(source) for name, source in file.sources.items()}
-        if file.neighbours:
-            return imported_files(*starts, *package_files()), digests | {"./*.py": file.neighbours}
-        return imported_files(*starts), digests
+        carried = sorted((name, syntax_digest(source)) for name, source in file.sources.items())
+        return imported_files(*file.other_files()), carried
     modules = {file.partition(":")[0], system.cls.__module__}
     packages = {module.partition(".")[0] for module in modules}
     starts = [each for name in modules for each in module_files(name, _RUNNER, packages)]
-    return imported_files(*starts, packages=packages), {}
+    return imported_files(*starts, packages=packages), []
 
 
 def _code(version: str, starts: Iterable[Path]) -> Code:
     files, vouched = imported_files(*starts), json.loads(VOUCHED.read_bytes())
-    edited = {name: digest for name, digest in file_digests(files).items() if vouched.get(name) != digest}
+    edited = {name: digest for name, digest in file_digests(files) if vouched.get(name) != digest}
     return Code(version, frozenset(files), edited)

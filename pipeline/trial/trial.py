@@ -1,18 +1,21 @@
 """A trial, and its id."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.validation import Strict, flatten, merge
+from mpsim.pipeline.core.validation import Strict, flatten
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.registry import SystemSpec
 
-from .identity import ADDED_SETTINGS, system_code, vector_code
+from .identity import system_code, vector_code
 
+# Each setting that a later release added to a system, by dotted key, with its default, at which the system computes
+# as before. At that value it stays out of a trial's id.
+ADDED_SETTINGS: dict[str, Any] = {}
 _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
@@ -36,7 +39,8 @@ class Trial(Strict):
     @property
     def id(self) -> str:
         # Without defaults, so that a field added with one leaves the ids of stored records as they are.
-        return value_digest(self.model_dump(mode="json", exclude_defaults=True))
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        return value_digest(fields | {"settings": _without_added(fields["settings"])})
 
 
 def plan_trial(
@@ -60,9 +64,7 @@ def plan_trial(
         system=system.name,
         task=task.name,
         target=task.target,
-        settings=merge(
-            {key: value for key, value in flatten(settings).items() if (key, value) not in ADDED_SETTINGS.items()}
-        ),
+        settings=dict(settings),
         seed=seed,
         fold=fold,
         final=final,
@@ -76,13 +78,29 @@ def computing_classes(task: Task, tables: Iterable[str]) -> frozenset[type]:
     return frozenset(type(task.tables[name]) for name in tables) - {EmbeddingTable}
 
 
-def differences(old: Trial, new: Trial) -> list[str]:
-    """In words, what makes `new` another trial than `old`, which has the same task, seed and fold."""
-    before, after = flatten(old.settings), flatten(new.settings)
-    inputs = [key for key in old.inputs | new.inputs if old.inputs.get(key) != new.inputs.get(key)]
-    return [
-        *["the code"] * (old.code != new.code),
-        *(f"the setting {key}" for key in before | after if before.get(key, ...) != after.get(key, ...)),
-        *["the score range"] * (old.target != new.target),
-        *(_INPUTS.get(key, f"the {key} vectors") for key in inputs),
-    ]
+class Difference(NamedTuple):
+    """One way in which two trials differ: in their `code`, `target`, `settings` or `inputs`, and under which key."""
+
+    field: str
+    key: str = ""
+
+    def __str__(self) -> str:
+        words = {"code": "the code", "target": "the score range", "settings": f"the setting {self.key}"}
+        return words.get(self.field) or _INPUTS.get(self.key, f"the {self.key} vectors")
+
+
+def differences(old: Trial, new: Trial) -> list[Difference]:
+    """What makes `new` another trial than `old`, which has the same task, seed and fold."""
+    found = [Difference(field) for field in ("code", "target") if getattr(old, field) != getattr(new, field)]
+    for field in ("settings", "inputs"):
+        before, after = (flatten(_without_added(getattr(trial, field))) for trial in (old, new))
+        found += [Difference(field, key) for key in before | after if before.get(key, ...) != after.get(key, ...)]
+    return found
+
+
+def _without_added(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    return {
+        key: _without_added(value, f"{prefix}{key}.") if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if (prefix + key, value) not in ADDED_SETTINGS.items()
+    }

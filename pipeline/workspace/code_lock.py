@@ -8,13 +8,12 @@ from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.paths import package_files
 from mpsim.pipeline.core.validation import Versioned, read_yaml, validate
 
 logger = logging.getLogger(__name__)
 
 LOCK_FILE = "mpsim.lock"
-SOURCE_FOLDERS = ("model", "pipeline")
 
 
 def check_lock_format(root: Path) -> None:
@@ -43,5 +42,4 @@ def _read(root: Path) -> dict[str, object]:
 @cache
 def _installed_digest() -> str:
     """A digest of the bytes, as DVC would take in a checkout. Parsing the source would slow every command down."""
-    files = sorted(file for folder in SOURCE_FOLDERS for file in (PACKAGE_ROOT / folder).rglob("*.py"))
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()[:16]
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in package_files())).hexdigest()[:16]

@@ -10,10 +10,10 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from mpsim.pipeline.core.files import value_digest, write_text
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.paths import PACKAGE_ROOT, SOURCE_FOLDERS
 from mpsim.pipeline.core.validation import read_yaml
 
-from .code_lock import LOCK_FILE, SOURCE_FOLDERS
+from .code_lock import LOCK_FILE
 
 logger = logging.getLogger(__name__)
 

@@ -26,23 +26,24 @@ class Params(Versioned):
     tasks: dict[str, TaskSettings] = {}
     embeddings: EmbeddingSettings = EmbeddingSettings()
     studies: tuple[str, ...] = ()
+    systems: tuple[str, ...] = ()  # users' own files, whose sections may stand here
     tuned: dict[str, dict[str, dict[str, Any]]] = {}
 
     def settings(
         self, system: SystemSpec, task: str, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
     ) -> dict[str, Any]:
         """Every setting of one trial: the base, then what is tuned for it, the named recipe, and `overrides`."""
-        model = system.cls.Settings
         base = {name: section for name, section in (self.model_extra or {}).items() if name in system.sections}
         layers = [base, *self._tuned(system, task).values(), overrides or {}]
         if flatten(merge(*layers)).get("train.recipe") == "paper":
             layers.insert(-1, {"train": PAPER})
-        return validate(model, merge(*layers), where).model_dump(mode="json")
+        return system.resolve(merge(*layers), where)
 
-    def without_effect(self, system: SystemSpec, tasks: Sequence[str]) -> Iterator[str]:
-        """What the user has set, and trials of these tasks won't get."""
+    def without_effect(self, system: SystemSpec, tasks: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Each key that the user has set and that trials of these tasks won't get, with a sentence that says why."""
         for task in sorted(self.tuned.get(system.name, {}).keys() - {ALL_TASKS, *self.tasks}):
-            yield f"tuned.{system.name}.{task} has no effect, because `tasks` has no '{task}'."
+            key = f"tuned.{system.name}.{task}"
+            yield key, f"{key} has no effect, because `tasks` has no '{task}'."
         defaults = flatten(Params().settings(system, "") | {"train": asdict(Recipe())})
         written = flatten(self.model_extra or {})
         for task in tasks:
@@ -51,7 +52,7 @@ class Params(Versioned):
                 if key in written and written[key] not in (value, defaults[key]):
                     layer = next((name for name in layers if layers[name].get(key) == value), "train.recipe")
                     scope = "" if task == ALL_TASKS else f" for {task}"
-                    yield f"{key} is {written[key]}, but {layer} makes it {value}{scope}."
+                    yield key, f"{key} is {written[key]}, but {layer} makes it {value}{scope}."
 
     def _tuned(self, system: SystemSpec, task: str) -> dict[str, dict[str, Any]]:
         """The layers between the base and a trial, by their place in the file."""
@@ -66,9 +67,13 @@ class Params(Versioned):
 
 def own_defaults(system: SystemSpec) -> dict[str, Any]:
     """Where a system's defaults depart from its sections' own, as the twin networks' do in `train`."""
-    own = system.cls.Settings().model_dump(mode="json")
-    blank: dict[str, Any] = {name: {} for name, section in own.items() if isinstance(section, dict)}
-    common = flatten(system.build(blank).settings.model_dump(mode="json"))
+    own = system.resolve({})
+    blank: dict[str, Any] = {
+        name: {}
+        for name, section in system.cls.Settings()
+        if not isinstance(section, dict) and isinstance(own[name], dict)
+    }
+    common = flatten(system.resolve(blank))
     return merge({key: value for key, value in flatten(own).items() if value != common.get(key)})
 
 
@@ -77,13 +82,16 @@ def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None, *
     where = f"{path} with --set" if path and overrides else str(path or "--set")
     params = validate(Params, merge(read_yaml(path) if path else {}, overrides or {}), where)
     systems, written = [*map(find_system, BUILT_IN), *own], set(params.model_extra or ())
-    if written - _sections(systems):  # only then is it worth importing other packages
-        systems += installed_systems()
+    if written - _sections(systems):  # only then is it worth running other code
+        systems += [
+            *installed_systems(),
+            *(find_system(name, path.parent if path else Path()) for name in params.systems),
+        ]
     for key in written - _sections(systems):
         known = [name for system in systems for name in flatten(Params().settings(system, ""))]
         inner = [name for name in known if name.endswith(f".{key}")]
         nearest = suggestion(key, inner or [*Params.model_fields, *_sections(systems)])
-        hint = " A system in a file takes its own settings from `set` in a study." if path and not own else ""
+        hint = " If it belongs to a system of yours, list that file under `systems`." if path and not own else ""
         raise UserError(f"{where}: unknown key '{key}'. {nearest}{hint}")
     for system in systems:
         params.settings(system, task="", where=where)

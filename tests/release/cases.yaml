@@ -1,5 +1,6 @@
 # Trials on the tasks of workspace.tar.xz, with its params.yaml. golden.json holds what the released code gave for each.
 # Unless a case says otherwise, it is a final run with seed 1. `fold` is [index, count].
+# `copies` repeats the training pairs, to pass the limits that a small task stays under.
 
 # MP-CNN. On msrp it reads glove, pos and paragram, scales the last two, and updates all three.
 mpcnn-graded: {system: mpcnn, task: sick}
@@ -107,6 +108,10 @@ cross-encoder-plain-attention-dropout:
   system: cross_encoder
   task: msrvid
   set: {cross_encoder.attention_across: 1.0, cross_encoder.head_rate: 2.0, cross_encoder.dropout: true}
+
+# Sizes and threads.
+cosine-many-pairs: {system: cosine, task: sick, copies: 25}
+mpcnn-two-threads: {system: mpcnn, task: msrp, threads: 2}
 
 # The public interface, through the files in systems/.
 interface-measure: {system: systems/measure.py, task: sick}

@@ -19,8 +19,7 @@ import ray
 from ray import tune
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.source_digest import package_files
+from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.encoder import Encoder

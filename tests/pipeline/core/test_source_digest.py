@@ -1,7 +1,8 @@
 import pytest
 
+from mpsim.pipeline.core.imports import imported_files
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.source_digest import imported_files, syntax_digest
+from mpsim.pipeline.core.source_digest import syntax_digest
 
 
 @pytest.fixture
@@ -44,6 +45,7 @@ def test_only_code_counts():
         "import os, toy.net.layer as it",
         "from toy.net import layer",
         "from toy.net import *",
+        "from importlib import import_module\nimport_module('toy.net.layer')",
         "def fit():\n    try:\n        from toy.net.layer import *\n    except ImportError:\n        pass",
         "if TYPE_CHECKING:\n    import toy.unused\nelse:\n    import toy.net.layer",
     ],
@@ -57,9 +59,9 @@ def test_an_import_statement_is_followed_through_packages(reach, source):
 @pytest.mark.parametrize(
     "source",
     [
-        "import importlib\nimportlib.import_module('toy_tools')",
+        "import importlib\nimportlib.import_module('toy_tools', __package__)",
         "from importlib import import_module as load\nNAME = 'toy_tools'\nload(NAME)",
-        "__import__('toy_tools')",
+        "import runpy\nrunpy.run_module('toy_tools')",
     ],
 )
 def test_a_dynamic_import_reaches_what_it_names_and_whatever_it_might_compute(reach, source):

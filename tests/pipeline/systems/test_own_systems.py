@@ -125,11 +125,57 @@ def test_an_edit_to_the_file_or_to_what_it_imports_changes_its_code(write, tmp_p
     assert len(set(codes)) == 4
 
 
-def test_with_a_computed_import_every_module_beside_the_file_counts(write):
-    file = write(text=f"{OVERLAP}\ndef part(name):\n    return __import__(name)\n")
-    before = code(file)
-    write("anything.py", text="X = 1\n")
-    assert code(file) != before
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import importlib\ndef part(): return importlib.import_module('helper')",
+        "import sys\nsys.path.append('{}')\nimport helper",
+        "from first import util\nfrom second import util as other",
+    ],
+)
+def test_other_ways_to_a_module_are_followed(write, tmp_path, monkeypatch, line):
+    monkeypatch.syspath_prepend(tmp_path)
+    names = (
+        ["first/util.py", "second/util.py"] if "util" in line else ["lib/helper.py" if "sys" in line else "helper.py"]
+    )
+    for name in names:
+        write(name, text="")
+    file = write(text=f"{OVERLAP}\n{line.format(tmp_path / 'lib')}")
+    codes = [code(file)]
+    for name in names:
+        write(name, text="X = 1")
+        codes.append(code(file))
+    sys.modules.pop("helper", None)
+    assert len(set(codes)) == len(codes)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return __import__(name)", "by a computed name"),
+        ("import runpy; runpy.run_path('lib/helper.py')", "loads code by a path"),
+        ("exec(open('lib/helper.py').read())", "loads code by a path"),
+        ("import sys; sys.path.append('lib'); import helper", "'helper' can't be found"),
+    ],
+)
+def test_code_that_an_edit_could_hide_in_is_refused(write, body, message):
+    with pytest.raises(UserError, match=message):
+        train(ROWS, system=write(text=f"{OVERLAP}\ndef part(name):\n    {body}\n"))
+
+
+def test_sets_and_mappings_among_its_settings_are_resolved_alike_everywhere(write):
+    fields = "stop: frozenset[str] = frozenset('the quick fox')\n    weights: dict[str, float] = {'e.g.': 0.1}"
+    model = train(ROWS, system=write(old="lowercase: bool = True", new=f"lowercase: bool = True\n    {fields}"))
+    assert model.settings["overlap.stop"] == sorted(set("the quick fox"))
+    assert model.settings["overlap.weights.e.g."] == 0.1
+
+
+def test_params_yaml_holds_the_sections_of_a_file_that_it_lists(write):
+    file = write()
+    with pytest.raises(UserError, match="list that file under `systems`"):
+        load_params(write("params.yaml", text="overlap: {prefix: 2}"))
+    params = load_params(write("params.yaml", text="overlap: {prefix: 2}\nsystems: [idea.py]"))
+    assert params.settings(spec(file), "any")["overlap"]["prefix"] == 2
 
 
 def test_the_next_call_in_the_same_process_runs_the_edited_code(write):

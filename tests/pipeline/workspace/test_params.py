@@ -39,7 +39,7 @@ def test_a_systems_own_recipe_lies_over_the_base_and_under_what_is_tuned(params_
     base = "train: {learning_rate: 0.5, swap: false}\n"
     assert params_from(base).settings(find_system("cross_encoder"), "t")["train"]["learning_rate"] == own
     assert f"tuned.cross_encoder.all makes it {own}" in " ".join(
-        params_from(base).without_effect(find_system("cross_encoder"), ["t"])
+        dict(params_from(base).without_effect(find_system("cross_encoder"), ["t"])).values()
     )
     params = params_from(base + "tuned: {cross_encoder: {all: {train.learning_rate: 2}, t: {train.learning_rate: 3}}}")
     assert [
@@ -92,7 +92,7 @@ def test_a_mistake_is_named(params_from, text, message):
     ],
 )
 def test_a_setting_without_effect_gets_a_warning(params_from, text, warning):
-    assert warning in " ".join(params_from(text).without_effect(find_system("mpcnn"), ["t"]))
+    assert warning in " ".join(dict(params_from(text).without_effect(find_system("mpcnn"), ["t"])).values())
 
 
 def test_the_shipped_settings_get_no_warning():
