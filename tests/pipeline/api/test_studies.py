@@ -34,6 +34,8 @@ import asyncio, logging, os, signal, threading
 import mlflow, ray
 from mpsim import UserError, run_study, trials
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # which a shell switches off for a background job
+
 def state():
     loggers = [logging.getLogger(name) for name in ("", "ray", "ray.tune", "mlflow", "optuna", "sqlalchemy.engine")]
     handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
