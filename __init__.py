@@ -10,9 +10,7 @@ import logging
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .pipeline.core.errors import UserError
-
-# Each name's module is imported on first use, which keeps `import mpsim` instant.
+# Each name's module is imported on first use, which keeps `import mpsim` instant, and model/ usable alone.
 _MODULES = {
     "load": "api.models",
     "train": "api.models",
@@ -20,12 +18,14 @@ _MODULES = {
     "run_study": "api.studies",
     "trials": "api.studies",
     "StudyResult": "api.studies",
+    "UserError": "core.errors",
 }
 __all__ = ["StudyResult", "TrainedModel", "UserError", "load", "run_study", "train", "trials"]
 
 if TYPE_CHECKING:
     from .pipeline.api.models import load, train
     from .pipeline.api.studies import StudyResult, run_study, trials
+    from .pipeline.core.errors import UserError
     from .pipeline.trained.model import TrainedModel
 else:
 

@@ -13,6 +13,6 @@ else:
     def __getattr__(name: str) -> object:
         if name != "load":
             raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-        from mpsim import load
+        from .api.models import load
 
         return load

@@ -17,6 +17,8 @@ from tracing import beyond_loopback, calls_in, traced
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 
+pytestmark = pytest.mark.slow
+
 SHIPPED = ("model", "pipeline", "sweeps")
 SHIPPED_FILES = (
     "dvc.yaml",

@@ -6,6 +6,7 @@ It needs torch, numpy and scipy alone. Write a workload with `mpsim bench --save
 
 import argparse
 import json
+import logging
 import resource
 import statistics
 import sys
@@ -168,6 +169,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--scaling", action="store_true")
     options = parser.parse_args()
+    logging.basicConfig(format="Warning: %(message)s")
     setting = Workload.load(options.workload), torch.device(options.device), options.threads
     figures = measure(*setting, options.rounds)
     if options.scaling:

@@ -9,8 +9,6 @@ import numpy as np
 
 from mpsim.pipeline.core.errors import UserError
 
-StrPath = str | os.PathLike[str]
-
 
 def as_yaml_value(value: Any, key: str) -> Any:
     """The value as YAML would give it: without tuples, paths or numpy's types."""

@@ -1,23 +1,21 @@
-"""`train` and `load`."""
+"""`train` and `load`. Each imports what it needs when it is called."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.validation import validate
-from mpsim.pipeline.data.reading import Labels, PairSource, ReadOptions
-from mpsim.pipeline.systems.registry import find_system
-from mpsim.pipeline.trained.model import TrainedModel
-from mpsim.pipeline.trained.runtime import choose_runtime
-from mpsim.pipeline.trained.storage.contents import read_contents, write_contents
-from mpsim.pipeline.trained.storage.folder import check_destination
-from mpsim.pipeline.trained.train import Configuration, TrainingData, train_model
 
-from .arguments import StrPath, as_yaml_value
+if TYPE_CHECKING:
+    from mpsim.pipeline.data.reading import Labels, PairSource
+    from mpsim.pipeline.trained.model import TrainedModel
+
+StrPath = str | os.PathLike[str]
 
 
 @environment(NO_TELEMETRY)
@@ -35,6 +33,10 @@ def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, tr
     Raises:
         UserError: The folder is not a whole model, or the vectors that it names can't be had.
     """
+    from mpsim.pipeline.trained.model import TrainedModel
+    from mpsim.pipeline.trained.runtime import choose_runtime
+    from mpsim.pipeline.trained.storage.contents import read_contents
+
     path = Path(folder).expanduser()
     return TrainedModel(read_contents(path, choose_runtime(device, threads), trust_code=trust_code), path)
 
@@ -85,6 +87,17 @@ def train(
     Raises:
         UserError: The pairs or the settings have a mistake, or the training diverged.
     """
+    from mpsim.pipeline.core.validation import validate
+    from mpsim.pipeline.data.reading import ReadOptions
+    from mpsim.pipeline.systems.registry import find_system
+    from mpsim.pipeline.trained.model import TrainedModel
+    from mpsim.pipeline.trained.runtime import choose_runtime
+    from mpsim.pipeline.trained.storage.contents import write_contents
+    from mpsim.pipeline.trained.storage.folder import check_destination
+    from mpsim.pipeline.trained.train import Configuration, TrainingData, train_model
+
+    from .arguments import as_yaml_value
+
     if not isinstance(system, str | os.PathLike):
         raise UserError("system takes a name or the path of a .py file. Put the system's class in such a file.")
     if not isinstance(set, Mapping | None):

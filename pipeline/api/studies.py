@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .arguments import StrPath, as_yaml_value
+from .arguments import as_yaml_value
 from .child import call_in_child
+from .models import StrPath
 
 if TYPE_CHECKING:
     import pandas as pd

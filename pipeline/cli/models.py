@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mpsim.pipeline.api import models
 from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems import BUILT_IN
@@ -53,11 +54,10 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a model on your own pairs, and save it."""
-    from mpsim.pipeline.api.models import train
     from mpsim.pipeline.trained.storage.card import metric_rows
     from mpsim.pipeline.workspace.params import parse_assignments
 
-    model = train(
+    model = models.train(
         file,
         system=system,
         set=parse_assignments(assignments or []),
@@ -94,12 +94,11 @@ def score(
     threads: Threads = None,
 ) -> None:
     """Print a score for each pair, a line each, in order."""
-    from mpsim.pipeline.api.models import load
     from mpsim.pipeline.trained.score import pairs_named, score_pairs
 
     pairs = pairs_named(inputs or [], read)
     score_pairs(
-        load(model, device=device, threads=threads, trust_code=trust_code),
+        models.load(model, device=device, threads=threads, trust_code=trust_code),
         pairs,
         sys.stdout,
         decide=decide,
@@ -119,10 +118,9 @@ def evaluate(
     threads: Threads = None,
 ) -> None:
     """Measure a saved model on labelled pairs."""
-    from mpsim.pipeline.api.models import load
     from mpsim.pipeline.trained.evaluate import evaluate_file
 
-    metrics = evaluate_file(load(model, device=device, threads=threads, trust_code=trust_code), file, read)
+    metrics = evaluate_file(models.load(model, device=device, threads=threads, trust_code=trust_code), file, read)
     print(json.dumps(metrics) if as_json else table([[name, f"{value:.4f}"] for name, value in metrics.items()]))
 
 
@@ -139,14 +137,13 @@ def compare(
     threads: Threads = None,
 ) -> None:
     """Set saved models side by side on one file, with paired intervals and their largest disagreements."""
-    from mpsim.pipeline.api.models import load
     from mpsim.pipeline.trained.compare import compare
 
     *folders, file = paths
     if len(folders) < 2:
         raise UserError("Name two or more models and then a file: mpsim compare MODEL MODEL FILE")
-    models = [load(folder, device=device, threads=threads, trust_code=trust_code) for folder in folders]
-    print(compare(models, file, read, disagreements))
+    loaded = [models.load(folder, device=device, threads=threads, trust_code=trust_code) for folder in folders]
+    print(compare(loaded, file, read, disagreements))
 
 
 @app.command()

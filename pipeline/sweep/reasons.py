@@ -24,7 +24,7 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
 
     def cause(job: Job) -> str:
         if record := recorded.get(job.id):
-            return f"the last attempt ended {record.result.outcome.replace('_', ' ')}"
+            return f"the last attempt ended {record.result.outcome_in_words}"
         found = (differences(old, job.trial) for old in outdated[_place(job.trial)])
         searched = plan.space.keys() if restarts else set()
         nearest = min(([each for each in some if each.key not in searched] for some in found), key=len, default=[])

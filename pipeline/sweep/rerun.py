@@ -44,7 +44,7 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult
         tracker.record(record, study=_STUDY, variant=_STUDY)
         tracker.flush()
     if result.outcome != "finished":
-        raise UserError(f"Trial {trial.id} ended {result.outcome.replace('_', ' ')}: {result.problem}")
+        raise UserError(f"Trial {trial.id} ended {result.outcome_in_words}: {result.problem}")
     return recorded.result, result
 
 

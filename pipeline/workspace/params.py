@@ -19,6 +19,8 @@ ALL_TASKS = "all"
 
 
 class Params(Versioned):
+    """The content of params.yaml."""
+
     # The extra keys are the systems' sections, which `load_params` checks against the systems.
     model_config = ConfigDict(extra="allow")
 

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 KERNEL = """
 import numpy as np
 from mpsim.model.mpcnn.cpu.jit import Floats1, kernel
@@ -22,7 +24,8 @@ print("loaded" if double.stats.cache_hits else "compiled")
 """
 
 WITHOUT_NUMBA = """
-import sys, torch
+import logging, sys, torch
+logging.basicConfig()
 sys.modules["numba"] = None
 from mpsim.model.mpcnn.architecture import Architecture
 from mpsim.model.mpcnn.build import build

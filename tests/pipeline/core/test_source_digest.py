@@ -73,5 +73,4 @@ def test_libraries_are_left_out_and_so_is_the_api_that_mpsim_loads_on_demand(rea
     assert {file for file in files if not file.endswith("__init__.py")} == {
         "toy/system.py",
         "model/tasks/target.py",
-        "pipeline/core/errors.py",
     }

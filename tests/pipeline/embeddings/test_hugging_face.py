@@ -15,8 +15,8 @@ from tiny_encoder import DIM, MOST_TOKENS, tiny_encoder
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
-from mpsim.pipeline.systems import mpcnn
 from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.systems.mpcnn import MPCNNSystem
 
 pytestmark = pytest.mark.slow  # importing transformers takes seconds
 
@@ -120,9 +120,9 @@ def test_a_pickle_needs_no_file(encoder, folder):
 
 def test_mpcnn_trains_on_the_token_vectors(encoder, toy_task):
     task, curve = toy_task(), []
-    settings = mpcnn.Settings(mpcnn={"inputs": ["encoder"], "per_dimension_filters": 2}, train={"epochs": 3})
-    mpcnn.fit(
-        settings, Training(task.target, task.train, task.dev, {"encoder": encoder}, 0), Runtime(on_epoch=curve.append)
+    settings = MPCNNSystem.Settings(mpcnn={"inputs": ["encoder"], "per_dimension_filters": 2}, train={"epochs": 3})
+    MPCNNSystem(settings).fit(
+        Training(task.target, task.train, task.dev, {"encoder": encoder}, 0), Runtime(on_epoch=curve.append)
     )
     assert curve[-1]["train_loss"] < curve[0]["train_loss"]
 

@@ -164,13 +164,13 @@ def test_a_damaged_export_imports_nothing(workspace, tmp_path, damage, message):
     assert not (tmp_path / "other").exists()
 
 
+@pytest.mark.slow
 def test_dvc_shows_the_metrics_and_plots(workspace):
-    from dvc.repo import Repo
     from ruamel.yaml import YAML
 
     stages = read_yaml(PACKAGE_ROOT / "dvc.yaml")
     YAML().dump({key: stages[key] for key in ("metrics", "plots")}, workspace.root / "dvc.yaml")
-    Repo.init(str(workspace.root), no_scm=True).close()
+    (workspace.root / ".dvc").mkdir()
     (workspace.root / ".dvc" / "config").write_text("[core]\nno_scm = true\nanalytics = false\ncheck_update = false\n")
     metrics, plots = (
         subprocess.run(["dvc", what, "show", "--json"], check=True, capture_output=True, text=True).stdout

@@ -101,6 +101,8 @@ def test_trials_share_every_gpu_outlive_a_node_and_refuse_other_code(lab, cluste
 
     for folder in ("model", "pipeline"):
         shutil.copytree(PACKAGE_ROOT / folder, tmp_path / "older" / "mpsim" / folder)
+    for name in ("__init__.py", "systems.py", "nn.py"):
+        shutil.copy(PACKAGE_ROOT / name, tmp_path / "older" / "mpsim")
     (tmp_path / "older" / "mpsim" / "model" / "retired.py").write_text("VERSION = 0")
     stale = cluster.add_node(gpus=1, PYTHONPATH=str(tmp_path / "older"))
     refused = lab.start(lab.study(**keys, seeds=[99]), **cluster.environment).finish(1)

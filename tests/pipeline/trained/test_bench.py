@@ -4,8 +4,11 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from mpsim.model.mpcnn.benchmark import Workload
+
+pytestmark = pytest.mark.slow
 
 FIGURES = {"train_pairs_per_s", "score_pairs_per_s", "reference_train_pairs_per_s", "sgemm_gflops", "peak_rss_mb"}
 

@@ -40,6 +40,7 @@ def test_it_writes_before_it_has_read_everything(graded):
     assert out.getvalue().count("\n") == 1 + CHUNK + 1
 
 
+@pytest.mark.slow
 def test_standard_input_needs_no_heavy_library_and_a_closed_pipe_is_quiet(graded, tmp_path):
     """More scores than a pipe holds, of which one is read."""
     file = write_pairs(tmp_path / "many.csv", [graded.rows[0]] * 30_000)

@@ -19,7 +19,7 @@ from mpsim.pipeline.workspace.builtin import builtin_task
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
-from mpsim.pipeline.workspace.scaffold import create_workspace
+from mpsim.pipeline.workspace.scaffold import init_workspace
 from mpsim.pipeline.workspace.stages import embed, preprocess
 
 FASTTEXT = {"dims": [4, 6], "tasks": ["sick", "sts2017"], "epochs": 1, "buckets": 100}
@@ -77,6 +77,7 @@ def test_the_whole_table_agrees_with_the_tasks_and_knows_more(workspace, name):
     assert (whole.source and whole.source.model) == (load_tagger(workspace) if name == "glove" else None)
 
 
+@pytest.mark.slow
 def test_another_process_folder_and_cache_give_the_same_bytes(workspace, tmp_path, empty_cache, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", "1")
     code = f"import pathlib, runpy; runpy.run_path({__file__!r})['run_stages'](pathlib.Path({str(tmp_path)!r}))"
@@ -86,7 +87,7 @@ def test_another_process_folder_and_cache_give_the_same_bytes(workspace, tmp_pat
 
 def test_loading_a_task_imports_neither_spacy_nor_torch(workspace):
     code = (
-        "import sys; from mpsim.pipeline.prepared import *; task = load_task(Workspace(Path.cwd()), 'sick');"
+        "import sys; from mpsim.pipeline.workspace.prepared import *; task = load_task(Workspace(Path.cwd()), 'sick');"
         "task.tables['fasttext-4'].lookup(['unheard']); assert 'encoder' in task.tables;"
         "assert not {'spacy', 'torch', 'gensim', 'transformers'} & sys.modules.keys()"
     )
@@ -123,19 +124,21 @@ def test_a_built_in_task_is_the_same_without_a_workspace(workspace):
 @pytest.mark.parametrize(
     ("name", "sizes"), [("sick", (4500, 500, 4927)), ("msrvid", (750, 0, 750)), ("msrp", (4076, 0, 1725))]
 )
+@pytest.mark.slow
 def test_the_real_corpora_have_their_published_sizes(mirror, name, sizes):
     task = builtin_task(name, tables=())
     assert tuple(len(pairs or ()) for pairs in (task.train, task.dev, task.test)) == sizes
     assert "sample" not in task.source
 
 
+@pytest.mark.slow
 def test_dvc_reruns_only_what_an_own_vector_file_touches(tmp_path):
     def repro():
         command = ["dvc", "repro", "embeddings@glove"]
         printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
         return [line for line in printed.splitlines() if line.startswith("> mpsim")]
 
-    workspace = create_workspace(tmp_path)
+    workspace = init_workspace(tmp_path)
     (tmp_path / "own").mkdir()
     (tmp_path / "own" / "pairs.csv").write_text("a,b,label\n" + "".join(f"a cat {n},a dog,{n}\n" for n in range(20)))
     (tmp_path / "mine.txt").write_text("cat 1 2\n")

@@ -35,6 +35,7 @@ def served(uri, folder):
                 os.killpg(server.pid, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_a_logged_model_is_served_with_the_same_scores(model, tmp_path, mpsim):
     expected = load(model).score(PAIRS)
     uri = mpsim("log", model, "--register", "similar", cwd=tmp_path).stdout

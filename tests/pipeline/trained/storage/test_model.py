@@ -61,6 +61,7 @@ def test_a_saved_model_can_be_bundled_later(model, tmp_path, monkeypatch):
     assert load(model).score(PAIRS).tolist() == expected.tolist()
 
 
+@pytest.mark.slow
 def test_a_bundle_with_a_tagger_scores_offline_with_an_empty_home(tmp_path, empty_mirror, empty_cache, mpsim):
     settings = ["download.source=sample", "mpcnn.inputs=[glove, pos, paragram]", "mpcnn.update_embeddings=true"]
     settings += ["mpcnn.holistic_filters=8", "mpcnn.infinite_window=separate", "train.epochs=2"]
