@@ -32,8 +32,8 @@ ui: install ## Browse the recorded trials in MLflow
 test: $(WITH_TRANSFORMERS) ## Run the tests
 	@$(RUN) pytest --numprocesses 2 --dist loadfile
 
-test-quick: $(WITH_TRANSFORMERS) ## Run the tests that need no Ray or DVC, and are quick
-	@$(RUN) pytest --numprocesses 2 --dist loadfile -m 'not slow'
+test-quick: $(WITH_TRANSFORMERS) ## Run the tests that need no Ray, DVC or MLflow store
+	@$(RUN) pytest --numprocesses 2 --dist loadfile -m 'not slow' --hypothesis-profile quick
 
 vouch: $(WITH_TRANSFORMERS) ## After an edit that changes no result: show so, and keep every trial's id
 	@$(RUN) python scripts/vouch.py

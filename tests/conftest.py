@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import subprocess
@@ -22,7 +23,23 @@ for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=15)
 settings.load_profile("seeded")
+
+# These open an MLflow store, start a process, read the real corpora or train for seconds.
+SLOW_FIXTURES = {"prepared_lab", "released", "mpsim", "mirror", "graded", "rare"}
+gc.set_threshold(200_000)  # with torch, MLflow and spaCy loaded, collections would take a fifth of the time
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # or collecting those libraries' objects would hold up the exit for seconds
 
 
 @pytest.fixture(autouse=True)

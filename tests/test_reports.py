@@ -38,6 +38,7 @@ def results():
     return read_exports(REPORTS, PAPERS)
 
 
+@pytest.mark.slow
 def test_the_committed_tables_follow_from_the_committed_exports(results):
     files = render(results).files
     tables = {name: files[name] for name in files if name.endswith((".md", ".csv", ".tex"))}

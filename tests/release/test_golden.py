@@ -27,6 +27,13 @@ def test_a_case_gives_its_golden_predictions(workspace, name):
     assert list(Case(workspace, CASES[name]).departures(EXPECTED[name])) == []
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case["system"] in BUILT_IN])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * ("encoder" in str(case)))
+        for name, case in CASES.items()
+        if case["system"] in BUILT_IN
+    ],
+)
 def test_a_case_has_its_golden_id(workspace, name):
     assert Case(workspace, CASES[name]).trial.id == EXPECTED[name]["trial_id"], "after an edit, run `make vouch`"

@@ -54,6 +54,7 @@ def test_a_repeated_sentence_is_processed_once(plain):
     assert pairs.gold.tolist() == [1, 2]
 
 
+@pytest.mark.slow
 def test_ever_new_words_do_not_pile_up(monkeypatch):
     monkeypatch.setattr("mpsim.pipeline.data.tokeniser._STRING_LIMIT", 1000)
     tokeniser = Tokeniser()

@@ -18,6 +18,8 @@ from mpsim.pipeline.systems.cross_encoder import CrossEncoderSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.registry import load_weights
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [
     ("w1 w2", "w1 w3"),
     ("", ""),

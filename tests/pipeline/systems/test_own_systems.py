@@ -189,6 +189,7 @@ def test_the_next_call_in_the_same_process_runs_the_edited_code(write):
     assert first.evaluate(PAIRS, [row[2] for row in ROWS])["pearson"] > 0.9
 
 
+@pytest.mark.slow
 def test_a_system_travels_to_a_process_that_lacks_its_files(write, tmp_path):
     write("lab/measures.py", text="def dice(a, b):\n    return 0.25\n")
     system = spec(write("lab/idea.py", text=f"{OVERLAP}\nfrom measures import dice\n"))

@@ -14,6 +14,8 @@ from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.systems.twin_rnn import TwinRNNSystem
 
+pytestmark = pytest.mark.slow
+
 TWIN = {"hidden_units": 12, "maxout_units": 12}
 DOC2VEC = {"dim": 32, "doc2vec_epochs": 5, "hidden_layers": [24, 12], "dropout": 0.1}
 CONCATENATED = {"difference_and_product": False}

@@ -16,6 +16,8 @@ from mpsim.pipeline.tracking.client import connect
 from mpsim.pipeline.tracking.location import Location
 from mpsim.pipeline.workspace.paths import Workspace
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def workspace(tmp_path):
@@ -130,7 +132,6 @@ for step, text in zip(["create_run", "log_batch", "set_terminated"], sys.stdin):
 """
 
 
-@pytest.mark.slow
 def test_a_write_that_was_killed_is_completed(tmp_path):
     kept = record()
     command = [sys.executable, "-c", KILLED_WRITER, tmp_path]

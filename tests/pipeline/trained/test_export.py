@@ -21,6 +21,8 @@ from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
 
+pytestmark = pytest.mark.slow
+
 PARAMS = """
 download: {source: sample}
 tasks: {mine: {folder: ., train: train.csv, test: test.csv, positive: 1}}

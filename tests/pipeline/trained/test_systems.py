@@ -13,6 +13,8 @@ from mpsim.pipeline.data.reading import ReadOptions, read_pairs
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.trained import train as training
 
+pytestmark = pytest.mark.slow
+
 ROWS = overlapping(40, seed=0)
 TEST = [*overlapping(10, seed=1), ("Waks wal cat", "kitten walk", 3), ("Zanzibar", "wam", 0)]
 PAIRS = [row[:2] for row in TEST]

@@ -154,6 +154,7 @@ LABELS = [st.floats(-100, 100), st.integers(0, 5), st.booleans(), st.sampled_fro
     order=st.permutations(range(3)),
     index=st.booleans(),
 )
+@pytest.mark.slow
 def test_a_frame_and_the_csv_written_from_it_give_the_same_pairs(tmp_path_factory, data, label, names, order, index):
     whole, gappy = st.tuples(SENTENCE, SENTENCE, label), st.tuples(SENTENCE, SENTENCE | st.none(), label | st.none())
     rows = [data.draw(whole), *data.draw(st.lists(gappy, max_size=6))]

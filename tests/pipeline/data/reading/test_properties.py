@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading import read_pairs, stream_pairs
 
+pytestmark = pytest.mark.slow
+
 
 def sentences(alphabet):
     return st.text(alphabet, max_size=12).map(lambda middle: f"The {middle} end")
