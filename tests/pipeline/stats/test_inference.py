@@ -49,6 +49,7 @@ METRICS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mix", MIXES)
 @pytest.mark.parametrize("metric", METRICS)
 def test_intervals_cover_the_true_change_and_count_each_noise_once(metric, mix):
@@ -72,6 +73,7 @@ def test_intervals_cover_the_true_change_and_count_each_noise_once(metric, mix):
     assert np.mean(variances) == pytest.approx(np.var(means), rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_test_keeps_its_level_far_out_in_the_tail_where_holm_needs_it():
     random, sampling = np.random.default_rng(0), PairVariance(pairs=1000, shared=0.1, total=0.1)
     changes = random.normal(0, np.sqrt(0.1), (2000, 1)) + random.normal(0, np.sqrt(0.9 * SEEDS), (2000, SEEDS))
