@@ -45,12 +45,17 @@ class StudyResult:
     summary: str
 
     def __repr__(self) -> str:
-        changes = self.changes.drop(columns="interval").to_string(index=False, float_format="{:.4f}".format, na_rep="")
+        changes = self._shown_changes.to_string(index=False, float_format="{:.4f}".format, na_rep="")
         return self.summary if self.changes.empty else f"{self.summary}\n\n{changes}"
 
     def _repr_html_(self) -> str:
-        changes = self.changes.drop(columns="interval").to_html(index=False, float_format="{:.4f}".format, na_rep="")
+        changes = self._shown_changes.to_html(index=False, float_format="{:.4f}".format, na_rep="")
         return f"<pre>{escape(self.summary)}</pre>{'' if self.changes.empty else changes}"
+
+    @property
+    def _shown_changes(self) -> "pd.DataFrame":
+        intervals = [f"{ends[0]:.4f} to {ends[1]:.4f}" if ends else "" for ends in self.changes["interval"]]
+        return self.changes.assign(interval=intervals)
 
 
 def run_study(
