@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System, Training
 
@@ -27,6 +28,8 @@ def run_trial(
     curve: list[dict[str, float]] = []
 
     def on_epoch(point: dict[str, float]) -> None:
+        if "epoch" not in point:
+            raise UserError(f"The system must give `on_epoch` a dict with the key 'epoch', and gave {point}.")
         curve.append(point)
         runtime.on_epoch(point)
 
@@ -66,6 +69,8 @@ def training_of(system: System, trial: "Trial", task: Task) -> Training:
 
 def _fit(system: System, task: Task, training: Training, runtime: Runtime) -> CalibratedModel:
     model = system.fit(training, runtime)
+    if not hasattr(model, "predict"):
+        raise UserError(f"The system's `fit` must return a model that has `predict`, not {type(model).__name__}.")
     kind = kind_of(task.target)
     # A fold is never used here: it must judge the model as the test pairs will.
     if (dev := task.dev) is None:

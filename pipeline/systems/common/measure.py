@@ -81,6 +81,8 @@ def word_vectors(words: Sequence[str], tables: Tables, names: Sequence[str]) -> 
     """[words, Dim]: the vectors of each word's lower-case form in the named tables, side by side."""
     keys, columns = [word.lower() for word in words], []
     for name in names:
+        if name not in tables:
+            raise UserError(f"The system looks words up in '{name}', which its `needs()` must name among its tables.")
         if not isinstance(table := tables[name], EmbeddingTable) or table.keyed_by != "word":
             raise UserError(f"The input '{name}' is not a table of word vectors. Name one that is, such as glove.")
         columns.append(table.lookup(keys))

@@ -106,6 +106,7 @@ def test_a_study_runs_in_a_notebook_silently_and_on_loopback(lab, tmp_path):
     assert (change.variant, change.change) == ("small", pytest.approx(means["small"] - means["full"]))
     shown = (lab.root / "shown.txt").read_text()
     assert shown.count("6 finished, 0 to run") == shown.count(change.verdict) == 2
+    assert shown.count("{:.4f} to {:.4f}".format(*change.interval)) == 2
 
 
 @pytest.mark.slow

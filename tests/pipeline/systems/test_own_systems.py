@@ -218,6 +218,13 @@ print(system_code(system).digest, *system.build({}).similarities(Pairs(side, sid
         ("Settings(Section):\n        overlap", "Settings:\n        overlap", "a subclass of mpsim.systems.Section"),
         (" = OverlapSettings()", "", "every setting needs a default: 'overlap' is missing"),
         ("return [dice", "return [0.5] or [dice", "must give a number a pair"),
+        ("    def stems", "    def fit(self, training, runtime): ...\n    def stems", "`fit` must return a model"),
+        ("    def stems", "    def fit(self, _, runtime): runtime.on_epoch({})\n    def stems", "the key 'epoch'"),
+        (
+            "return [dice",
+            "from mpsim.systems import word_vectors; word_vectors([], tables, ['glove']); return [dice",
+            r"'glove', which its `needs\(\)` must name",
+        ),
     ],
 )
 def test_a_mistake_in_the_file_is_named(write, old, new, message):
