@@ -19,7 +19,8 @@ import numpy as np
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.source_digest import file_digests
-from mpsim.pipeline.core.validation import flatten, read_yaml
+from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.task import Fold
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system

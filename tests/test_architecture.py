@@ -9,7 +9,7 @@ import grimp
 import pytest
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT as ROOT
-from mpsim.pipeline.core.validation import read_yaml
+from mpsim.pipeline.core.yaml_reader import read_yaml
 
 
 @pytest.fixture(scope="module")

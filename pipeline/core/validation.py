@@ -1,19 +1,15 @@
-"""Read YAML, and turn settings into typed values or into a message that names the key."""
+"""Turn settings into typed values or into a message that names the key."""
 
 import dataclasses
 import typing
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from mpsim.model.files import check_format
 
-from .decoding import TextFile
 from .errors import UserError, suggestion
 
 
@@ -30,27 +26,6 @@ class Versioned(Strict):
 
 
 StrictT = TypeVar("StrictT", bound=BaseModel)
-
-
-def parse_yaml(text: str, where: str) -> Any:
-    """YAML 1.2, as DVC reads it: `1e-4` is a number, and a repeated key is an error."""
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{where}, line {mark.line + 1}" if mark else where
-        raise UserError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}.") from None
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as stream:
-            content = parse_yaml("".join(f"{line}\n" for _, line in TextFile(stream, str(path))), str(path))
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}.") from None
-    if not isinstance(content, dict):
-        raise UserError(f"{path}: expected lines of the form 'key: value'.")
-    return content
 
 
 def validate(model: type[StrictT], values: Mapping[str, Any], where: str) -> StrictT:

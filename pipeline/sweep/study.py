@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, read_yaml, validate
+from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, validate
+from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 from mpsim.pipeline.workspace.params import Params

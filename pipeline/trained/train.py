@@ -11,7 +11,8 @@ import numpy as np
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.validation import flatten, merge, read_yaml
+from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.preprocess import assemble_task
 from mpsim.pipeline.data.reading import Labels, PairSource, Reading, ReadOptions, read_splits

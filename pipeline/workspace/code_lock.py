@@ -9,7 +9,8 @@ from pathlib import Path
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import package_files
-from mpsim.pipeline.core.validation import Versioned, read_yaml, validate
+from mpsim.pipeline.core.validation import Versioned, validate
+from mpsim.pipeline.core.yaml_reader import read_yaml
 
 logger = logging.getLogger(__name__)
 

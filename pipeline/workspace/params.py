@@ -9,7 +9,8 @@ from pydantic import ConfigDict
 
 from mpsim.model.training.recipe import PAPER, Recipe
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.validation import Versioned, flatten, merge, parse_yaml, read_yaml, validate
+from mpsim.pipeline.core.validation import Versioned, flatten, merge, validate
+from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.systems import BUILT_IN

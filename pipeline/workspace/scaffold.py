@@ -11,7 +11,8 @@ from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.validation import flatten, parse_yaml, read_yaml
+from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 
 from .code_lock import LOCK_FILE, check_lock_format, write_lock
 from .dvc_files import DVC_FILES, dump_yaml, load_yaml, runs_mpsim, shipped_stages, update_dependencies

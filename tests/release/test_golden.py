@@ -5,7 +5,7 @@ import json
 import pytest
 from vouch import GOLDEN, RELEASE, Case, unpack_release
 
-from mpsim.pipeline.core.validation import read_yaml
+from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.systems import BUILT_IN
 
 CASES = read_yaml(RELEASE / "cases.yaml")

@@ -3,7 +3,7 @@ import io
 import pytest
 
 from mpsim.pipeline.core.decoding import EncodingError, TextFile
-from mpsim.pipeline.core.validation import read_yaml
+from mpsim.pipeline.core.yaml_reader import read_yaml
 
 LINES = ["A man cooks rice.", "The café is shut today."] * 40
 ENCODINGS = {

@@ -9,7 +9,7 @@ from mpsim.pipeline.cli import records as commands
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.validation import read_yaml
+from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.task_store import save_splits
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report

@@ -4,7 +4,7 @@ import pytest
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.validation import read_yaml
+from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.space import points
 from mpsim.pipeline.trial.manifest import Range

@@ -2,7 +2,8 @@ import pytest
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.validation import flatten, read_yaml
+from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.workspace.params import load_params, own_defaults, parse_assignments

@@ -10,7 +10,7 @@ import pytest
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.validation import parse_yaml, read_yaml
+from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 from mpsim.pipeline.workspace.dvc_files import DVC_FILES, shipped_stages
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
