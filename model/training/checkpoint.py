@@ -1,10 +1,11 @@
 """The one rolling checkpoint of a training run."""
 
 import logging
-import pickle
 import time
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -31,9 +32,9 @@ class Checkpoint:
         if self._path is None or not self._path.exists():
             return []
         try:
-            saved = torch.load(self._path, map_location="cpu", weights_only=True, mmap=True)
+            saved = _load_checked(self._path)
             usable = saved["format"] == FORMAT and _shapes(saved["state"]) == _shapes(self._state)
-        except (OSError, EOFError, RuntimeError, KeyError, ValueError, pickle.UnpicklingError):
+        except Exception:  # damage to an archive or a pickle can raise nearly anything
             usable = False
         if not usable:
             logger.warning(f"{self._path} is damaged or of another format: training starts again.")
@@ -52,6 +53,14 @@ class Checkpoint:
             # torch's writer reports a full disk as an error of its own, on top of the real one.
             raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
         self._saved_at = time.monotonic()
+
+
+def _load_checked(path: Path) -> Any:
+    """torch writes a zip archive with a CRC of each member, and never checks them."""
+    with zipfile.ZipFile(path) as archive:
+        if damaged := archive.testzip():
+            raise ValueError(f"the checksum of {damaged} is wrong")
+    return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
 
 
 def _shapes(state: Mapping[str, Tensor]) -> dict[str, torch.Size]:
