@@ -28,7 +28,7 @@ def score_pairs(
     while chunk := list(itertools.islice(waiting, CHUNK)):
         scores = model.score(chunk)
         values = (scores > threshold).astype(int).tolist() if decide and threshold is not None else scores.tolist()
-        texts = [[csv_cell(a), csv_cell(b)] if as_csv else [] for a, b in chunk]
+        texts = [[csv_cell(" ".join(text.splitlines())) for text in pair] if as_csv else [] for pair in chunk]
         writer.writerows([*header, *([*text, value] for text, value in zip(texts, values, strict=True))])
         header = []
         out.flush()

@@ -65,6 +65,13 @@ def test_text_in_a_csv_stays_text(graded, tmp_path):
     assert [float(row[2]) for row in rows] == numbers(run("score", graded.model, file).out)
 
 
+def test_line_breaks_in_a_csv_become_spaces(graded):
+    pairs = [("wak\nwal\r\nwam", "wak\rwal\u2028wam"), ("\n=wak", "wak\u200cwal\twam")]
+    score_pairs(load(graded.model), pairs, out := io.StringIO(), decide=False, as_csv=True)
+    rows = [line.split(",")[:2] for line in out.getvalue().splitlines()[1:]]
+    assert rows == [["wak wal wam", "wak wal wam"], ["' =wak", "wak\u200cwal\twam"]]
+
+
 def test_decisions_follow_the_threshold(rare):
     probabilities, threshold = numbers(run("score", rare.model, rare.test).out), load(rare.model).threshold
     decisions = run("score", rare.model, rare.test, "--decide").out.split()
