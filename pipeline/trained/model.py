@@ -17,7 +17,7 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.pairs import Pairs
-from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs
+from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs, warn_of_scale
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
 from .storage.contents import ModelContents, fingerprints, write_contents
@@ -88,6 +88,7 @@ class TrainedModel:
             raise UserError(f"Each label must be {kind.allowed_labels}.")
         if not np.isfinite(gold).all():
             raise UserError("Each label must be a finite number.")
+        warn_of_scale(gold, "The pairs to evaluate", self.target, str(self.folder or "the model"))
         return self.calibrated.evaluate(scores, gold)
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:

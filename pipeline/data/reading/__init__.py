@@ -16,6 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 
@@ -42,6 +45,7 @@ __all__ = [
     "read_pairs",
     "read_splits",
     "stream_pairs",
+    "warn_of_scale",
 ]
 
 logger = logging.getLogger(__name__)
@@ -122,15 +126,22 @@ def _all_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) ->
 def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> None:
     """Warn of labels that seem to be on another scale than `owner`'s. Refuse unknown classes, or all if `strict`."""
     labels, kind = reading.pairs.gold, kind_of(target)
+    if (strict or kind.classes) and not (fits := kind.admits(labels)).all():
+        row = int(fits.argmin())
+        problem = f"the label is {labels[row]:g}, but the labels of {owner} are {kind.allowed_labels}"
+        reading.log.refuse(f"{problem}. Mend it, or train with a range that includes it.", reading.lines[row])
+    warn_of_scale(labels, reading.log.name, target, owner)
+
+
+def warn_of_scale(labels: NDArray[np.float64], name: str, target: Target, owner: str) -> None:
+    """Warn if the labels of the pairs called `name` seem to be on another scale than `owner`'s."""
+    kind = kind_of(target)
     scale = f"the labels of {owner} are {kind.allowed_labels}"
     if not (fits := kind.admits(labels)).all():
-        row = int(fits.argmin())
-        problem = f"the label is {labels[row]:g}, but {scale}"
-        if strict or kind.classes:
-            reading.log.refuse(f"{problem}. Mend it, or train with a range that includes it.", reading.lines[row])
-        logger.warning(f"{reading.log.name}: {problem}, as are its predictions. On another scale, mse means nothing.")
+        problem = f"the label is {labels[fits.argmin()]:g}, but {scale}, as are its predictions"
+        logger.warning(f"{name}: {problem}. On another scale, mse means nothing.")
     elif labels.min() >= 0 and labels.max() <= 1 and target.high >= 2:
-        logger.warning(f"{reading.log.name}: no label is above 1, but {scale}. On another scale, mse means nothing.")
+        logger.warning(f"{name}: no label is above 1, but {scale}. On another scale, mse means nothing.")
 
 
 def read_splits(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from own_pairs import TINY, overlapping, run, train, write_vectors
+from own_pairs import TINY, overlapping, run, train, write_pairs, write_vectors
 
 from mpsim.pipeline import UserError, load
 from mpsim.pipeline.data.corpora.sample_model import SAMPLE
@@ -121,3 +121,15 @@ def test_the_card_tells_the_facts_and_keeps_names_as_text(model, home, tmp_path)
     assert "<i>" not in card
     assert f"{facts['history']['metrics']['dev']['pearson']:.4f}" in card
     assert facts["tables"]["glove"]["checksum"] in card
+
+
+def test_labels_from_0_to_1_get_a_warning_wherever_they_judge_a_model_of_0_to_5(model, tmp_path, caplog):
+    labels = np.linspace(0, 1, len(PAIRS))
+    file = write_pairs(tmp_path / "shares.csv", [(*pair, label) for pair, label in zip(PAIRS, labels, strict=True)])
+    warning = f"no label is above 1, but the labels of {model} are from 0 to 5. On another scale, mse means nothing."
+    load(model).evaluate(PAIRS, 5 * labels)
+    assert not caplog.text
+    load(model).evaluate(PAIRS, labels)
+    assert warning in caplog.text
+    assert warning in run("evaluate", model, file).err
+    assert warning in run("compare", model, model, file).err
