@@ -54,7 +54,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127
 
 
 @app.command("import")
-def import_(folder: Annotated[Path, typer.Argument(help="Another workspace, or its reports folder.")]) -> None:
+def import_(folder: Annotated[Path, typer.Argument(help="A workspace, or its reports or mlartifacts folder.")]) -> None:
     """Merge exported records into this workspace's store, so that their trials need not run here."""
     from mpsim.pipeline.papers import PAPERS
     from mpsim.pipeline.report.merge import import_records

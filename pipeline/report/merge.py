@@ -1,17 +1,21 @@
-"""`mpsim import`: merge another workspace's exported records into this one's store."""
+"""`mpsim import`: merge exported records, or those of a lost database, into a workspace's store."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.tracking.outbox import supersedes
+from mpsim.pipeline.tracking.artifacts import record_files
+from mpsim.pipeline.tracking.outbox import most_complete, supersedes
+from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .exports import read_exports
+from .exports import read_exports, read_manifests
 from .paper import Paper
 
 logger = logging.getLogger(__name__)
@@ -24,16 +28,21 @@ class Imported(NamedTuple):
     known: int
 
 
+class _Membership(NamedTuple):
+    """A record, and its place in one study."""
+
+    record: Record
+    study: str
+    variant: str
+
+
 def import_records(workspace: Workspace, folder: Path, papers: Sequence[Paper] = ()) -> Imported:
-    """Add the records in a workspace or its reports/. Every file is checked before anything is written.
+    """Add the records in a workspace, its reports/ or its mlartifacts/. All are checked before any is written.
 
     A trial that several studies share goes to the MLflow experiment of the first, which is that of the first paper.
     """
-    results = read_exports(folder / "reports" if (folder / "reports").is_dir() else folder, papers)
-    rows = [row for row in results.trials if row.record]
-    records = {row.trial_id: row.record for row in rows}
-    if absent := len(results.trials.ids) - len(records):
-        logger.warning(f"{folder} lists {counted(absent, 'trial')} without a matching record.")
+    rows = _from_artifacts(folder) if any(record_files(folder)) else _from_exports(folder, papers)
+    records = most_complete(row.record for row in rows)
     tracker = Tracker(workspace)
     known = tracker.read(records)
     new = sum(supersedes(record, known.get(trial_id)) for trial_id, record in records.items())
@@ -44,3 +53,26 @@ def import_records(workspace: Workspace, folder: Path, papers: Sequence[Paper] =
             tracker.record(row.record, study=row.study, variant=row.variant)
     tracker.flush()
     return Imported(new, len(records) - new)
+
+
+def _from_exports(folder: Path, papers: Sequence[Paper]) -> list[_Membership]:
+    trials = read_exports(folder / "reports" if (folder / "reports").is_dir() else folder, papers).trials
+    if absent := len(trials.ids) - len(trials.distinct.records):
+        logger.warning(f"{folder} lists {counted(absent, 'trial')} without a matching record.")
+    return [_Membership(row.record, row.study, row.variant) for row in trials if row.record]
+
+
+def _from_artifacts(folder: Path) -> list[_Membership]:
+    """The records whose database is lost. It alone knew their variants, except where a manifest lists them."""
+    owner = Workspace(folder.resolve().parent)
+    listed: dict[str, dict[str, str]] = defaultdict(dict)
+    for manifest in [*read_manifests(owner.reports / "manifests"), *read_manifests(owner.manifests)]:
+        for entry in manifest.entries:
+            listed[entry.trial_id][manifest.study] = entry.variant
+    rows = []
+    # Newest first, since a run that was deleted to be trained again has left its file.
+    for file in sorted(record_files(folder), key=lambda file: -file.stat().st_mtime):
+        record = read_stored(Record, file, "Delete it, and its trial will run again.")
+        studies = listed.get(record.trial.id) or {file.relative_to(folder).parts[0]: "unknown"}
+        rows += [_Membership(record, study, variant) for study, variant in studies.items()]
+    return rows

@@ -1,9 +1,11 @@
 """The lock that allows one sweep in a workspace. It is the operating system's, so it dies with its holder."""
 
+import fcntl
 import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -25,7 +27,7 @@ def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], 
 
     workspace.state.mkdir(exist_ok=True)
     try:
-        held = _lock(workspace).acquire(timeout=_TIMEOUT_SECONDS)
+        held = FileLock(_path(workspace)).acquire(timeout=_TIMEOUT_SECONDS)
     except Timeout:
         raise UserError(
             f"Another command is already running in {workspace.root}: {_holder(workspace)}. "
@@ -37,17 +39,19 @@ def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], 
 
 
 def current_driver(workspace: Workspace) -> str | None:
-    if not workspace.state.is_dir():
-        return None
+    """The command that holds the lock, if any. A FileLock would write, and the workspace may be read-only."""
     try:
-        with _lock(workspace).acquire(timeout=0):
-            return None
-    except Timeout:
+        with _path(workspace).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (FileNotFoundError, PermissionError):
+        return None
+    except OSError:  # held; or there is no flock here, and then the file itself is the lock
         return _holder(workspace)
+    return None
 
 
-def _lock(workspace: Workspace) -> FileLock:
-    return FileLock(workspace.state / "driver.lock")
+def _path(workspace: Workspace) -> Path:
+    return workspace.state / "driver.lock"
 
 
 def _holder(workspace: Workspace) -> str:

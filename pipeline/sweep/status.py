@@ -24,6 +24,7 @@ class Status:
 
 def read_status(workspace: Workspace, study: str | None = None) -> Status:
     """The status of one study, or else of all that `dvc repro` runs or that have run here."""
+    (tracker := Tracker(workspace)).check()
     studies: dict[str, Schedule | UserError] = {}
     if study:
         studies[study] = Schedule(Plan(workspace, find_study(workspace, study)), retry=False)
@@ -35,4 +36,4 @@ def read_status(workspace: Workspace, study: str | None = None) -> Status:
                 studies[name] = Schedule(Plan(workspace, workspace.studies / f"{name}.yaml"), retry=False)
             except UserError as error:
                 studies[name] = error
-    return Status(studies, current_driver(workspace), Tracker(workspace).waiting())
+    return Status(studies, current_driver(workspace), tracker.waiting())

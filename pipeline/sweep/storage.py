@@ -15,20 +15,27 @@ from mpsim.pipeline.workspace.paths import Workspace
 from .plan import Job, Plan
 from .space import Point
 
+_ENDED = "ended-v1.txt"
+
+
+def ended_trials(workspace: Workspace) -> set[str]:
+    """The ids of the trials that this workspace's sweeps have recorded, in whichever store."""
+    path = workspace.state / _ENDED
+    return set(path.read_text("ascii", "replace").split()) if path.exists() else set()
+
 
 class StudyStorage:
     """A study's records. A list of the trials that ended here tells, while MLflow is away, which must not run again."""
 
     def __init__(self, workspace: Workspace, study: str) -> None:
         self.tracker = Tracker(workspace)
-        self._study = study
-        self._ended = workspace.state / "ended-v1.txt"
+        self.tracker.check()
+        self._workspace, self._study = workspace, study
 
     def find_strictly(self, ids: Collection[str]) -> dict[str, Record]:
         """Like `find`, but raises TrackingError rather than let a trial that ended here run again."""
         records = self.find(ids)
-        ended = set(self._ended.read_text("ascii", "replace").split()) if self._ended.exists() else set()
-        if missing := ended.intersection(ids) - records.keys():
+        if missing := ended_trials(self._workspace).intersection(ids) - records.keys():
             records |= self.tracker.read(missing)
         return records
 
@@ -37,7 +44,7 @@ class StudyStorage:
 
     def add(self, job: Job, record: Record) -> None:
         self.tracker.record(record, study=self._study, variant=job.variant)
-        with self._ended.open("a", encoding="ascii") as file:
+        with (self._workspace.state / _ENDED).open("a", encoding="ascii") as file:
             file.write(f"{job.id}\n")
 
     def flush(self, jobs: Collection[Job], records: dict[str, Record]) -> None:

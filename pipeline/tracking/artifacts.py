@@ -1,12 +1,13 @@
 """A run's artifacts, beside a SQLite store or wherever MLflow keeps them."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from mpsim.pipeline.core.files import write_text
 
+from .layout import RECORD_FILE
 from .location import PORTABLE_SCHEME, Location
 
 
@@ -45,3 +46,8 @@ class Artifacts:
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         return get_artifact_repository(self._uri, tracking_uri=self._location.uri)
+
+
+def record_files(folder: Path) -> Iterator[Path]:
+    """The record of every run in an mlartifacts/ folder. Each lies under the name of its first study."""
+    return folder.glob(f"*/*/artifacts/{RECORD_FILE}")

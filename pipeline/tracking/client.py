@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from mpsim.model.files import replacing
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment, logger_level
 from mpsim.pipeline.core.errors import UserError
 
+from .artifacts import record_files
 from .location import Location, without_passwords
 
 if TYPE_CHECKING:
@@ -36,6 +38,17 @@ class TrackingError(UserError):
     """The tracking store does not answer, or refuses."""
 
 
+class DamagedDatabase(TrackingError):
+    """The SQLite store is damaged, which no waiting will mend."""
+
+    def __init__(self, location: Location, reason: str) -> None:
+        database, artifacts = shlex.quote(str(location)), shlex.quote(str(location.artifacts))
+        remedy = f"Move it aside, and mpsim starts a new one:\n  mv {database} {shlex.quote(f'{location}.damaged')}"
+        if any(record_files(location.artifacts)):
+            remedy += f"\nThen take its trials back from their files:\n  mpsim import {artifacts}"
+        super().__init__(f"{location} is damaged ({reason}). {remedy}")
+
+
 @contextmanager
 def connect(location: Location) -> Iterator["MlflowClient"]:
     """Yield a client, with MLflow's settings changed for the block alone. What the user has set stays.
@@ -55,8 +68,26 @@ def connect(location: Location) -> Iterator["MlflowClient"]:
         except UserError:
             raise
         except Exception as error:  # each of MLflow's back ends raises its own kinds
+            check_database(location)
             advice = "Check MLFLOW_TRACKING_URI, and that the server is up." if location.remote else ""
             raise TrackingError(f"MLflow at {location}: {_reason(error)}. {advice}".rstrip()) from error
+
+
+def check_database(location: Location) -> None:
+    """Refuse a damaged SQLite store. MLflow would meet the damage late, or take an emptied file for a new store."""
+    if location.database is None or not location.database.is_file():
+        return
+    try:
+        with closing(sqlite3.connect(location.database)) as database:
+            (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.OperationalError:
+        return  # locked or out of reach, as MLflow will say
+    except sqlite3.DatabaseError as error:
+        raise DamagedDatabase(location, str(error)) from None
+    if finding != "ok":
+        raise DamagedDatabase(location, "it fails SQLite's integrity check")
+    if not location.database.stat().st_size and any(record_files(location.artifacts)):
+        raise DamagedDatabase(location, "it is empty")
 
 
 def _create_database(path: Path) -> None:

@@ -10,6 +10,7 @@ from mpsim.pipeline.trial.result import Outcome
 
 EXPERIMENT_PREFIX = "mpsim/"
 TRIAL_TAG = "trial_id"
+SOURCE_TAG, SOURCE = "mlflow.source.name", "mpsim"
 STUDY_TAG_PREFIX = "study."
 RECORD_FILE = "record.json"
 STATUS: dict[Outcome, str] = {
@@ -44,7 +45,7 @@ def tags(record: Record) -> dict[str, str]:
     known = {
         "outcome": record.result.outcome,
         "mlflow.note.content": record.result.problem or "",
-        "mlflow.source.name": "mpsim",
+        SOURCE_TAG: SOURCE,
         "mlflow.source.git.commit": facts.commit,
         "device": facts.device,
         "digest": {"code": record.trial.code, **record.trial.inputs},

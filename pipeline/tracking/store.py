@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.stored import parse_stored, safe_name
@@ -10,7 +11,7 @@ from mpsim.pipeline.trial.record import Record
 
 from . import layout
 from .artifacts import Artifacts
-from .client import connect
+from .client import check_database, connect
 from .location import Location
 from .outbox import PendingRecord, most_complete, supersedes
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _PAGE = 500  # runs that a busy server still lists within the timeout
 _FEW_IDS = 8  # up to here a search for each id beats listing every run
 _DOWNLOADS = 8
+# Runs are known by their tags, since users rename experiments, and other programs may share the store.
+_OURS = f"tags.`{layout.SOURCE_TAG}` = '{layout.SOURCE}' AND tags.{layout.TRIAL_TAG} LIKE '%'"
 
 
 class Store:
@@ -31,9 +34,10 @@ class Store:
 
     def __init__(self, location: Location) -> None:
         self.location = location
+        self._checked = False
 
     def write(self, pending: PendingRecord) -> None:
-        with connect(self.location) as client:
+        with self._connect() as client:
             run = self._run_of(client, pending)
             if supersedes(pending.record, self._record_of(run)):
                 self._fill(client, run, pending)
@@ -44,31 +48,37 @@ class Store:
     def read(self, ids: Collection[str] | None) -> dict[str, Record]:
         if ids is not None and len(ids) <= _FEW_IDS:
             return self._read([_with_id(trial_id) for trial_id in ids if trial_id.isalnum()])
-        return self._read([_with_id("%", "LIKE")], None if ids is None else set(ids))
+        return self._read([_OURS], None if ids is None else set(ids))
 
     def read_prefix(self, prefix: str) -> dict[str, Record]:
         return self._read([_with_id(f"{prefix}%", "LIKE")] if prefix.isalnum() else [])
 
     def read_study(self, study: str) -> dict[str, Record]:
-        return self._read([f"tags.`{layout.study_tag(study)}` LIKE '%'"])
+        return self._read([f"{_OURS} AND tags.`{layout.study_tag(study)}` LIKE '%'"])
 
     def memberships(self) -> list[tuple[str, str, str]]:
         """A study's safe name, a trial's id and its variant there, for each study of each run, oldest run first."""
         if self.location.is_missing:
             return []
-        with connect(self.location) as client:
+        with self._connect() as client:
             return [
                 (key.removeprefix(layout.STUDY_TAG_PREFIX), run.data.tags[layout.TRIAL_TAG], variant)
-                for run in _search(client, _with_id("%", "LIKE"))
+                for run in _search(client, _OURS)
                 for key, variant in run.data.tags.items()
                 if key.startswith(layout.STUDY_TAG_PREFIX)
             ]
+
+    def _connect(self) -> AbstractContextManager["MlflowClient"]:
+        if not self._checked:
+            check_database(self.location)
+            self._checked = True
+        return connect(self.location)
 
     def _read(self, conditions: list[str], ids: set[str] | None = None) -> dict[str, Record]:
         """The records of the runs that meet any of the conditions, and are among `ids` if that is given."""
         if not conditions or self.location.is_missing:
             return {}
-        with connect(self.location) as client, ThreadPoolExecutor(_DOWNLOADS if self.location.remote else 1) as pool:
+        with self._connect() as client, ThreadPoolExecutor(_DOWNLOADS if self.location.remote else 1) as pool:
             runs = (run for condition in conditions for run in _search(client, condition))
             wanted = (run for run in runs if ids is None or run.data.tags[layout.TRIAL_TAG] in ids)
             # Two workspaces may have raced to record a trial on one server.
@@ -127,9 +137,8 @@ def _with_id(value: str, operator: str = "=") -> str:
 
 
 def _search(client: "MlflowClient", condition: str) -> Iterator["Run"]:
-    """The runs of mpsim's experiments that meet a condition, oldest first."""
-    ours = f"name LIKE '{layout.EXPERIMENT_PREFIX}%'"
-    if experiments := [found.experiment_id for found in _all_pages(client.search_experiments, filter_string=ours)]:
+    """The runs of any experiment that meet a condition, oldest first."""
+    if experiments := [found.experiment_id for found in _all_pages(client.search_experiments)]:
         order = ["attributes.start_time ASC"]
         yield from _all_pages(client.search_runs, experiment_ids=experiments, filter_string=condition, order_by=order)
 

@@ -9,7 +9,7 @@ from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .client import TrackingError
+from .client import DamagedDatabase, TrackingError, check_database
 from .location import Location
 from .outbox import Outbox, PendingRecord, most_complete
 from .store import Store
@@ -27,6 +27,10 @@ class Tracker:
         self._store = Store(Location.of(workspace))
         self._outbox = Outbox(workspace.state / "outbox")
         self._failed_at: float | None = None
+
+    def check(self) -> None:
+        """Refuse a damaged store, before any work is spent. This needs no MLflow."""
+        check_database(self._store.location)
 
     def record(self, record: Record, *, study: str, variant: str) -> None:
         """Keep a record on disk, and pass it on to MLflow if that answers. Only a failing disk raises.
@@ -86,7 +90,7 @@ class Tracker:
             try:
                 return self._deliver()
             except TrackingError as error:
-                if time.monotonic() + _RETRY_SECONDS > deadline:
+                if isinstance(error, DamagedDatabase) or time.monotonic() + _RETRY_SECONDS > deadline:
                     raise TrackingError(
                         f"{error}\nNot recorded yet: {self.waiting()} trial(s), safe in {self._outbox.folder}. "
                         "Run the same command again once MLflow works; they will not be trained again."
@@ -120,5 +124,5 @@ class Tracker:
 
     def _back_off(self, error: TrackingError) -> None:
         if self._failed_at is None:
-            logger.warning(f"{error} Results wait in {self._outbox.folder} meanwhile.")
+            logger.warning(f"{error}\nResults wait in {self._outbox.folder} meanwhile.")
         self._failed_at = time.monotonic()

@@ -25,8 +25,9 @@ def ui_address(workspace: Workspace, port: int) -> str:
     if location.is_server:
         logger.info("MLFLOW_TRACKING_URI names a server, which has its own pages:")
         return str(location)
+    (tracker := Tracker(workspace)).check()
     _require_free(port)
-    Tracker(workspace).flush(seconds=0)
+    tracker.flush(seconds=0)
     if location.is_missing:
         raise UserError(f"{location}: no trial is recorded yet. Run a study first: dvc repro, or mpsim sweep STUDY")
     logger.info("Starting MLflow, which takes a few seconds. Ctrl-C stops it.")

@@ -15,7 +15,7 @@ from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.systems.registry import ENTRY_POINTS
-from mpsim.pipeline.tracking.client import connect
+from mpsim.pipeline.tracking.client import check_database, connect
 from mpsim.pipeline.tracking.location import Location, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -32,7 +32,7 @@ _LOADER = "mpsim.pipeline.saved.mlflow_model"
 def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
     """Returns the model's URI. Outside a workspace, the default store is in the current folder, as MLflow's is."""
     check_trust(folder, description := read_checked(folder), trust_code)
-    location = Location.of(_workspace_or_here())
+    check_database(location := Location.of(_workspace_or_here()))
     with connect(location) as client, redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         uri = _log(folder.resolve(), description, client, location, register)
     serve = f"mlflow models serve -m {shlex.quote(uri)} --env-manager local"

@@ -186,12 +186,25 @@ def test_a_newer_record_is_refused(workspace):
         Tracker(workspace).read()
 
 
-def test_a_damaged_database_is_named_and_loses_no_result(workspace):
+def test_a_damaged_database_is_named_at_once_and_loses_no_result(workspace, capsys):
     workspace.root.mkdir()
     (workspace.root / "mlflow.db").write_text("not a database" * 100)
     keep(workspace, record())
-    with pytest.raises(TrackingError, match=r"(?s)mlflow.db: file is not a database.*1 trial"):
-        Tracker(workspace).flush(seconds=0)
+    with pytest.raises(TrackingError, match=r"(?s)mlflow.db is damaged \(file is not a database.* mv .*1 trial"):
+        Tracker(workspace).flush()
+    assert "Waiting" not in capsys.readouterr().err
+
+
+def test_a_renamed_experiment_keeps_its_trials_and_other_programs_runs_are_none(lab):
+    keep(workspace := lab.workspace, kept := record())
+    (run,), mlflow = runs(workspace), client(workspace)
+    mlflow.rename_experiment(run.info.experiment_id, "Our best results")
+    mlflow.create_run(mlflow.create_experiment("theirs"), tags={"trial_id": "7", "study.name": "theirs"})
+    keep(workspace, kept, study="other")
+    tracker, found = Tracker(workspace), {kept.trial.id: kept}
+    assert tracker.read() == tracker.read(found) == tracker.read_study("tables") == found
+    assert tracker.studies() == {"tables": {kept.trial.id: "full"}, "other": {kept.trial.id: "full"}}
+    assert len(runs(workspace)) == 2
 
 
 def test_a_silent_server_is_asked_once_and_results_wait(workspace, monkeypatch, capsys):
