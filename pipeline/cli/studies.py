@@ -1,6 +1,7 @@
 """Commands that run studies and look after them."""
 
 import logging
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -86,12 +87,20 @@ def rerun(trial_id: Annotated[str, typer.Argument(help="A recorded trial's id, o
 
 @app.command()
 def clean(
-    weights: Annotated[bool, typer.Option("--weights", help="Also the weights that no manifest lists.")] = False,
+    weights: Annotated[bool, typer.Option("--weights", help="Also the weights of trials without a record.")] = False,
+    outdated: Annotated[
+        bool, typer.Option("--outdated", help="Also those, and the weights of trials that their studies have dropped.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be deleted, and delete nothing.")] = False,
 ) -> None:
-    """Delete checkpoints and what killed sweeps left behind. Records stay."""
-    from mpsim.pipeline.sweep.disk import clean
+    """List and delete checkpoints, and what killed sweeps left behind. Records stay."""
+    from mpsim.pipeline.sweep.clean import clean
 
-    print(f"Freed {size(clean(Workspace.find(), weights=weights))}.")
+    def announce(folder: Path, count: int) -> None:
+        print(f"{'Would delete' if dry_run else 'Deleting'} {folder} ({size(count)})", flush=True)
+
+    freed = clean(Workspace.find(), announce, weights=weights, outdated=outdated, dry_run=dry_run)
+    print(f"{'Would free' if dry_run else 'Freed'} {size(freed)}.")
 
 
 def _print(*blocks: str) -> None:

@@ -1,4 +1,4 @@
-"""A sweep's checkpoints and weights on disk: where they go, how much room they take, and how it is freed."""
+"""A sweep's checkpoints and weights on disk: where they go, and how much room they take."""
 
 import errno
 import os
@@ -11,12 +11,8 @@ from mpsim.model.files import replacing
 from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.resources import allowed_cores
-from mpsim.pipeline.core.stored import read_stored
-from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .lock import driver_lock
-from .ray.session import abandoned_folders
 from .schedule import Schedule
 
 _RESERVE_BYTES = 50e6  # a sweep stops while the records that it holds can still be written
@@ -72,24 +68,3 @@ def store_weights(workspace: Workspace, trial_id: str, files: dict[str, bytes]) 
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-
-
-def clean(workspace: Workspace, *, weights: bool) -> int:
-    """Delete what no result depends on, and return how many bytes that was."""
-    with driver_lock(workspace, "mpsim clean"):
-        folders = [checkpoints(workspace), *workspace.weights.glob(".*.partial"), *abandoned_folders()]
-        if weights:
-            folders += _unlisted_weights(workspace)
-        freed = sum(file.lstat().st_size for folder in folders for file in folder.rglob("*") if not file.is_dir())
-        for folder in folders:
-            shutil.rmtree(folder, ignore_errors=True)
-        return freed
-
-
-def _unlisted_weights(workspace: Workspace) -> list[Path]:
-    listed = {
-        entry.trial_id
-        for file in workspace.manifests.glob("*.json")
-        for entry in read_stored(Manifest, file, "Run its study again.").entries
-    }
-    return [folder for folder in workspace.weights.glob("[0-9a-f]" * 16) if folder.name not in listed]

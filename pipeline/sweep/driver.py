@@ -12,6 +12,7 @@ from mpsim.pipeline.workspace.system_copies import keep_copy
 
 from . import disk, summary
 from .lock import driver_lock
+from .names import claim_name
 from .plan import Plan
 from .progress import Progress
 from .ray.allocation import choose_allocation
@@ -101,6 +102,7 @@ def _finish(schedule: Schedule) -> None:
     workspace = schedule.plan.workspace
     disk.drop_checkpoints(workspace, schedule.records)
     schedule.storage.flush(schedule.jobs, schedule.records)
+    claim_name(workspace, schedule.plan.name, schedule.plan.source)
     # Written even if trials failed, so that one bad variant keeps no others out of `mpsim report`.
     manifest = schedule.manifest().model_dump_json(indent=1)
     write_text(workspace.manifests / f"{schedule.plan.name}.json", f"{manifest}\n")

@@ -21,6 +21,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
 
 from . import space as spaces
+from .names import check_name
 from .space import Point, Space
 from .study import InlineStudy, Variant, check_requirements, load_study
 
@@ -65,8 +66,9 @@ class Plan:
     def __init__(self, workspace: Workspace, source: Path | InlineStudy) -> None:
         self.workspace = workspace
         self.name = source.stem if isinstance(source, Path) else source.name
-        self.where = str(source)
+        self.source, self.where = source, str(source)
         self.study = load_study(source)
+        check_name(workspace, self.name, source)
         self._params = load_params(workspace.params)
         check_requirements(self.study.requires, self._params, self.where)
         variants = (self.study.variants or {}).values() or [Variant()]

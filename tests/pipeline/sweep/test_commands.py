@@ -1,15 +1,21 @@
 """What the commands do without Ray."""
 
+import shutil
 import socket
 
+import made_up
 import pytest
 
 from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.sweep import disk
+from mpsim.pipeline.sweep.clean import clean
 from mpsim.pipeline.sweep.driver import run_sweep
+from mpsim.pipeline.sweep.lock import driver_lock
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.ray.session import private_folder
+from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
@@ -40,6 +46,10 @@ def record_full(lab, result=None, **changes):
     return trial.id
 
 
+def schedule_of(lab):
+    return Schedule(Plan(lab.workspace, lab.workspace.studies / "study.yaml"))
+
+
 def test_rerun_says_what_has_changed_and_keeps_the_old_record(lab, toy_task, command):
     old = record_full(lab, code="older")
     before = lab.records()[old]
@@ -62,7 +72,7 @@ def test_dry_run_and_status_write_nothing(lab, command):
     before = sorted(lab.root.rglob("*"))
     assert "up to 9 more to be chosen" in command("sweep", study, "--dry-run").out
     assert command("status", "study") == ("study: 0 finished, 0 to run, up to 9 more to be chosen\n", "")
-    assert [path.name for path in sorted(set(lab.root.rglob("*")) - set(before))] in ([], ["driver.lock"])
+    assert sorted(lab.root.rglob("*")) == before
 
 
 def test_status_lists_every_study_with_its_state_or_its_mistake(lab, command):
@@ -75,15 +85,84 @@ def test_status_lists_every_study_with_its_state_or_its_mistake(lab, command):
     assert state == "study: 1 finished, 0 to run"
 
 
-def test_clean_deletes_unlisted_weights_only_on_request(lab):
-    trial_id = record_full(lab)
-    run_sweep(lab.workspace, lab.workspace.studies / "study.yaml")
-    for name in (trial_id, "0" * 16, "notes"):
-        disk.store_weights(lab.workspace, name, {"weights": b"123"})
-    disk.clean(lab.workspace, weights=False)
-    assert len(list(lab.workspace.weights.iterdir())) == 3
-    disk.clean(lab.workspace, weights=True)
-    assert {folder.name for folder in lab.workspace.weights.iterdir()} == {trial_id, "notes"}
+def test_a_second_file_of_a_studys_name_leaves_its_results(lab, command):
+    record_full(lab, TrialResult(outcome="finished"))
+    (lab.root / "first").mkdir()
+    first = (lab.workspace.studies / "study.yaml").rename(lab.root / "first" / "study.yaml")
+    command("sweep", first)
+    before = lab.manifest()
+    write_text(lab.root / "second" / "study.yaml", first.read_text().replace("full", "other"))
+    for flags in ([], ["--dry-run"]):
+        with pytest.raises(UserError, match=r"^second/study.yaml: .* belongs to \S+first/study.yaml"):
+            command("sweep", "second/study.yaml", *flags)
+    assert lab.manifest() == before
+
+
+def test_status_needs_no_lock_of_its_own(lab, command):
+    record_full(lab, TrialResult(outcome="finished"))
+    with driver_lock(lab.workspace, "mpsim sweep study"):
+        assert "Running now: mpsim sweep study" in command("status").out
+    (lab.workspace.state / "driver.lock").unlink(missing_ok=True)
+    before = {path: path.stat().st_mtime_ns for path in lab.root.rglob("*")}
+    assert command("status", "study").out.startswith("study: 1 finished, 0 to run")
+    assert {path: path.stat().st_mtime_ns for path in lab.root.rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda old: b"", lambda old: old[:50_000], lambda old: old[:8192] + bytes(len(old) - 8192), bytes.swapcase],
+    ids=["emptied", "cut short", "zeroed", "garbled"],
+)
+def test_every_command_names_a_damaged_database(lab, command, damage):
+    trial_id = record_full(lab, TrialResult(outcome="finished"))
+    write_text(lab.workspace.manifests / "study.json", schedule_of(lab).manifest().model_dump_json())
+    disk.store_weights(lab.workspace, "0" * 16, {"weights": b"123"})
+    (database := lab.root / "mlflow.db").write_bytes(damage(database.read_bytes()))
+    commands = "status", "sweep study", "sweep study --dry-run", "report", "ui", "import mlartifacts", "clean --weights"
+    for line in (*commands, f"rerun {trial_id}", f"export {trial_id} --out model"):
+        with pytest.raises(UserError, match=r"(?s)mlflow.db is damaged.*\n  mv .*\n  mpsim import \S+mlartifacts$"):
+            command(*line.split())
+
+
+def test_the_remedy_for_a_damaged_database_brings_back_every_trial(lab, command, prepared_lab):
+    shutil.rmtree(lab.root / "mlartifacts")
+    listed, unlisted = (record_full(lab, TrialResult(outcome="finished"), seed=seed) for seed in (1, 2))
+    command("sweep", "study")
+    before = lab.records()
+    shutil.copy(prepared_lab.root / "mlflow.db", lab.root)  # as good as a new one, which takes seconds
+    assert command("import", "mlartifacts").out == "Imported 2 records; 0 already here.\n"
+    assert lab.records() == before
+    assert Tracker(lab.workspace).studies() == {"study": {listed: "full", unlisted: "unknown"}}
+
+
+def test_clean_lists_what_it_deletes_and_keeps_the_weights_of_recorded_trials(lab, command):
+    current, dropped = (record_full(lab, TrialResult(outcome="finished"), seed=seed) for seed in (1, 2))
+    unknown, weights = "0" * 16, lab.workspace.weights
+    for name in (current, dropped, unknown, "notes"):
+        disk.store_weights(lab.workspace, name, {"weights": bytes(300)})
+
+    def left_by(*flags):
+        printed = command("clean", *flags).out.splitlines()
+        return {folder.name for folder in weights.iterdir()}, [line for line in printed if str(weights) in line]
+
+    kept = {current, dropped, "notes"}
+    assert left_by() == ({*kept, unknown}, [])
+    assert left_by("--weights", "--dry-run") == ({*kept, unknown}, [f"Would delete {weights / unknown} (0.3 kB)"])
+    assert left_by("--weights") == (kept, [f"Deleting {weights / unknown} (0.3 kB)"])
+    assert left_by("--outdated") == (kept, [])  # no manifest, as after an interrupted `dvc repro`
+    command("sweep", "study")
+    assert "--outdated deletes the 1 that" in command("clean", "--weights").err
+    assert left_by("--outdated") == ({current, "notes"}, [f"Deleting {weights / dropped} (0.3 kB)"])
+
+
+def test_clean_keeps_the_weights_of_trials_whose_store_is_gone(lab, command):
+    schedule = Schedule(Plan(lab.workspace, lab.study(variants={"full": {}})))
+    job = schedule.start_next()
+    schedule.complete(job, made_up.record().model_copy(update={"trial": job.trial}))
+    disk.store_weights(lab.workspace, job.id, {"weights": b"123"})
+    (lab.root / "mlflow.db").unlink()
+    command("clean", "--weights", "--outdated")
+    assert (lab.workspace.weights / job.id).exists()
 
 
 def test_clean_spares_other_workspaces_on_a_shared_disk(new_lab, tmp_path, monkeypatch):
@@ -91,15 +170,15 @@ def test_clean_spares_other_workspaces_on_a_shared_disk(new_lab, tmp_path, monke
     mine, theirs = new_lab().workspace, new_lab().workspace
     for workspace in (mine, theirs):
         disk.checkpoints(workspace).mkdir(parents=True)
-    disk.clean(mine, weights=False)
+    clean(mine, print, weights=False, outdated=False, dry_run=False)
     assert list((tmp_path / "shared").iterdir()) == [disk.checkpoints(theirs)]
 
 
-def test_clean_tells_a_dead_sweeps_folder_from_a_live_ones(lab):
+def test_clean_tells_a_dead_sweeps_folder_from_a_live_ones(command):
     with private_folder() as live:
         (dead := live.with_name(f"{live.name}-dead")).mkdir()
         (dead / "locked").touch()
-        disk.clean(lab.workspace, weights=False)
+        command("clean")
         assert (live.exists(), dead.exists()) == (True, False)
     assert not live.exists()
 

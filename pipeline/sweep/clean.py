@@ -1,0 +1,63 @@
+"""`mpsim clean`: free the disk of what no result depends on."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from mpsim.pipeline.core.stored import read_stored, safe_name
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.workspace.paths import Workspace
+
+from .disk import checkpoints
+from .lock import driver_lock
+from .ray.session import abandoned_folders
+from .storage import ended_trials
+
+logger = logging.getLogger(__name__)
+
+
+def clean(
+    workspace: Workspace, announce: Callable[[Path, int], None], *, weights: bool, outdated: bool, dry_run: bool
+) -> int:
+    """Announce each folder with its bytes, then delete them all, and return their sum."""
+    with driver_lock(workspace, "mpsim clean"):
+        folders = [checkpoints(workspace), *workspace.weights.glob(".*.partial"), *abandoned_folders()]
+        if weights or outdated:
+            folders += _unused_weights(workspace, outdated)
+        sizes = {folder: _bytes_in(folder) for folder in folders if folder.is_dir()}
+        for folder, size in sizes.items():
+            announce(folder, size)
+        if not dry_run:
+            for folder in sizes:
+                shutil.rmtree(folder, ignore_errors=True)
+        return sum(sizes.values())
+
+
+def _unused_weights(workspace: Workspace, outdated: bool) -> list[Path]:
+    """The weights that neither a manifest nor a record stands for. Manifests alone won't do: DVC deletes them."""
+    current, exported = _listed(workspace.manifests), _listed(workspace.reports / "manifests")
+    unlisted = {folder.name for folder in workspace.weights.glob("[0-9a-f]" * 16)}
+    if not (unlisted := unlisted.difference(*(exported | current).values())):
+        return []
+    if studies := Tracker(workspace).studies():
+        recorded = unlisted & set().union(*studies.values())
+        superseded = recorded.difference(*(trials for name, trials in studies.items() if name not in current))
+    else:  # their records are in a store that was moved aside, or that MLFLOW_TRACKING_URI no longer names
+        recorded, superseded = unlisted & ended_trials(workspace), set()
+    if kept := recorded - superseded if outdated else recorded:
+        hint = f" --outdated deletes the {len(superseded):,} that their studies dropped." * bool(kept & superseded)
+        logger.info(f"Keeping the weights of {counted(len(kept), 'recorded trial')} that no manifest lists.{hint}")
+    return [workspace.weights / trial_id for trial_id in sorted(unlisted - kept)]
+
+
+def _listed(folder: Path) -> dict[str, set[str]]:
+    """The trials of each manifest in a folder, by the safe name of its study."""
+    manifests = (read_stored(Manifest, file, "Run its study again.") for file in folder.glob("[!.]*.json"))
+    return {safe_name(manifest.study): {entry.trial_id for entry in manifest.entries} for manifest in manifests}
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(file.lstat().st_size for file in folder.rglob("*") if not file.is_dir())
