@@ -8,10 +8,20 @@ from typing import Any
 import numpy as np
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.yaml_reader import check_keys
 
 
 def as_yaml_value(value: Any, key: str) -> Any:
-    """The value as YAML would give it: without tuples, paths or numpy's types."""
+    """The value as YAML would give it, and checked likewise: without tuples, paths or numpy's types."""
+    try:
+        plain = _plain(value, key)
+    except RecursionError:
+        raise UserError(f"{key}: holds itself, or is nested too deeply. Write the settings out.") from None
+    check_keys(plain, key)
+    return plain
+
+
+def _plain(value: Any, key: str) -> Any:
     if isinstance(value, np.floating):
         return float(str(value))  # else a float32 of 0.1 would be another setting than 0.1
     if isinstance(value, np.generic):
@@ -21,7 +31,7 @@ def as_yaml_value(value: Any, key: str) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
-        return {str(name): as_yaml_value(inner, f"{key}.{name}") for name, inner in value.items()}
+        return {str(name): _plain(inner, f"{key}.{name}") for name, inner in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, Set | bytes):
-        return [as_yaml_value(item, key) for item in value]
+        return [_plain(item, key) for item in value]
     raise UserError(f"{key}: expected a number, a text, a path, a list or a mapping, not {value!r}.")

@@ -46,7 +46,7 @@ def _describe(model: type[BaseModel], problem: ErrorDetails) -> str:
     if problem["type"] == "value_error":
         message = str(problem["ctx"]["error"]).rstrip(".")
     else:
-        message = f"{problem['msg']}, not {problem['input']!r}"
+        message = f"{problem['msg']}, not {problem['input']!r:.200}"
     return f"{key}: {message}." if key and not message.startswith(f"{key} ") else f"{message}."
 
 

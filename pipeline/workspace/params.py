@@ -10,7 +10,7 @@ from pydantic import ConfigDict
 from mpsim.model.training.recipe import PAPER, Recipe
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Versioned, flatten, merge, validate
-from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
+from mpsim.pipeline.core.yaml_reader import check_keys, parse_yaml, read_yaml
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.systems import BUILT_IN
@@ -115,5 +115,6 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not (key and equals):
             raise UserError(f"--set {assignment}: expected KEY=VALUE, such as train.epochs=10.")
-        settings[key.strip()] = parse_yaml(value, f"--set {assignment}")
+        settings[key.strip()] = parse_yaml(value, f"--set {assignment:.80}")
+    check_keys(settings, "--set")
     return settings
