@@ -1,7 +1,7 @@
 """`mpsim verify`: a workspace's own test scores against the published ones."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from statistics import median
 
 from mpsim.pipeline.core.errors import UserError
@@ -13,39 +13,17 @@ from mpsim.pipeline.report.formats.markdown import as_terminal_text
 from mpsim.pipeline.report.formats.page import Block, Caution, Heading, Paragraph, Table
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_text, size_text
 from mpsim.pipeline.report.trials import used_the_sample
-from mpsim.pipeline.stats.inference import CONFIDENCE, pooled_limit
+from mpsim.pipeline.stats.inference import CONFIDENCE
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
 from . import PAPERS
+from .check import Check, check_scores
 from .published import FILE_NAME, Summary, fingerprint, published_text, read_published, summarise
 
-_ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much
 _LARGEST_SHOWN = 3
-
-
-@dataclass(frozen=True)
-class Check:
-    """One of our scores against the published one."""
-
-    ours: Summary
-    published: Summary
-    among: int = 1  # how many scores are judged together
-
-    @property
-    def difference(self) -> float:
-        return self.ours.mean - self.published.mean
-
-    @property
-    def limit(self) -> float | None:
-        """The difference that seeds alone stay within. None if neither side has a spread."""
-        sides = [(side.seeds, side.spread or 0.0) for side in (self.ours, self.published)]
-        limit = pooled_limit(sides, self.among)
-        return None if limit is None else max(limit, _ROUNDING)
-
-    @property
-    def outside(self) -> bool:
-        return self.limit is not None and abs(self.difference) > self.limit
+_VARIANTS_SHOWN = 3
+_TITLES = {task: title for paper in PAPERS for task, title in paper.task_titles.items()}
 
 
 def verify(workspace: Workspace) -> str:
@@ -55,24 +33,26 @@ def verify(workspace: Workspace) -> str:
     if not (real := {trial_id for trial_id, one in own_records.items() if not (one and used_the_sample(one))}):
         return "Nothing to compare: these runs are on the bundled sample, and the published ones on the real corpora."
     path = own if (own := workspace.root / FILE_NAME).exists() else PACKAGE_ROOT / FILE_NAME
-    published = {summary.key: summary for summary in read_published(path)}
-    theirs = {run for summary in published.values() for run in summary.runs.split()}
+    published = read_published(path)
+    theirs = {run for summary in published for run in summary.runs.split()}
 
     def made_here(record: Record) -> bool:
         return record.trial.id in real and fingerprint(record) not in theirs
 
     ours = summarise(workspace.reports, made_here)
-    checks = [Check(summary, published[summary.key]) for summary in ours if summary.key in published]
-    judged = sum(check.limit is not None for check in checks)
-    checks = [replace(check, among=judged) for check in checks]
-    copies = sum(fingerprint(record) in theirs for record in own_records.values() if record)
-    left_out = f"Left out: {counted(copies, 'run')} from which {path} was made, since a run can't check itself."
-    blocks = _findings(checks, len(published)) if checks else [Paragraph(f"Nothing to compare with {path}.")]
+    checks = check_scores(ours, published)
+    blocks = _findings(checks, published) if checks else [Paragraph(f"Nothing to compare with {path}.")]
+    if unscored := sum(not one or (one.trial.final and not one.result.metrics) for one in own_records.values()):
+        text = f"Without a score, and so in no mean: {counted(unscored, 'run')} of yours that failed or diverged."
+        blocks.append(Caution(f"{text} `mpsim status` names the studies to sweep again."))
     if unmatched := len(ours) - len(checks):
         blocks.append(
             Paragraph(f"Left out: {counted(unmatched, 'score')} of tasks or variants that {FILE_NAME} lacks.")
         )
-    return as_terminal_text([*blocks, Paragraph(left_out)] if copies else blocks)
+    if copies := sum(fingerprint(record) in theirs for record in own_records.values() if record):
+        text = f"Left out: {counted(copies, 'run')} from which {path} was made, since a run can't check itself."
+        blocks.append(Paragraph(text))
+    return as_terminal_text(blocks)
 
 
 def publish_scores(workspace: Workspace) -> str:
@@ -92,43 +72,62 @@ def _own_records(workspace: Workspace) -> dict[str, Record | None]:
     return {entry.trial_id: records.get(entry.trial_id) for manifest in manifests for entry in manifest.entries}
 
 
-def _findings(checks: Sequence[Check], published: int) -> list[Block]:
-    blocks: list[Block] = [Heading(f"Your test scores against the published ones: {len(checks):,} of {published:,}")]
+def _findings(checks: Sequence[Check], published: Sequence[Summary]) -> list[Block]:
+    heading = f"Your test scores against the published ones: {len(checks):,} of {len(published):,}"
+    blocks: list[Block] = [Heading(heading)]
     if headline := [check for check in checks if check.ours.is_headline]:
         blocks.append(_table(headline))
-    if lone := sorted((check for check in checks if check.limit is None), key=lambda check: -abs(check.difference)):
+    if lone := sorted((check for check in checks if not check.has_verdict), key=lambda check: -abs(check.difference)):
         typical = median(abs(check.difference) for check in lone)
-        text = f"With one seed on each side, and so no spread to judge by: {counted(len(lone), 'score')}."
+        text = f"With too few seeds to judge by: {counted(len(lone), 'score')}."
         blocks += [
             Paragraph(f"{text} The median difference is {typical:.4f}; the largest:"),
             _table(lone[:_LARGEST_SHOWN]),
         ]
-    if judged := [check for check in checks if check.limit is not None]:
+    if judged := [check for check in checks if check.has_verdict]:
         outside = [check for check in judged if check.outside]
         blocks.append(
             Paragraph(
                 f"Within the spread of the seeds: {len(judged) - len(outside):,} of {counted(len(judged), 'score')}. "
-                f"Other seeds stay within all these limits at once {CONFIDENCE:.0%} of the time or more."
+                f"Other seeds stay within all these limits at once about {CONFIDENCE:.0%} of the time."
             )
         )
         if outside:
             advice = "Compare your settings and sources with the published report's, or add seeds."
             blocks += [Caution(f"Further off than seeds explain. {advice}"), _table(outside)]
+        if erratic := sum(check.erratic for check in outside):
+            text = f"In {counted(erratic, 'score')} your seeds disagree far more than the published ones."
+            blocks.append(Caution(f"{text} Look in reports/results.csv for a seed that failed."))
+    checked = {check.published.key for check in checks}
+    if lacking := [summary for summary in published if summary.key not in checked]:
+        text = f"Not checked: {counted(len(lacking), 'published score')} that your runs lack."
+        blocks += [Caution(text), _lacking_table(lacking)]
     return blocks
 
 
+def _lacking_table(lacking: Sequence[Summary]) -> Table:
+    variants = defaultdict(list)
+    for summary in lacking:
+        variants[summary.task].append(summary.variant)
+    rows = []
+    for task, listed in variants.items():
+        names = list(dict.fromkeys(listed))
+        more = f" and {len(names) - _VARIANTS_SHOWN:,} more" if len(names) > _VARIANTS_SHOWN else ""
+        rows.append([_TITLES.get(task, task), ", ".join(names[:_VARIANTS_SHOWN]) + more, f"{len(listed):,}"])
+    return Table(["Task", "Variants", "Scores"], rows, labels=2)
+
+
 def _table(checks: Sequence[Check]) -> Table:
-    titles = {task: title for paper in PAPERS for task, title in paper.task_titles.items()}
     rows = [
         [
-            titles.get(check.ours.task, check.ours.task),
+            _TITLES.get(check.ours.task, check.ours.task),
             check.ours.variant,
             metric_title(check.ours.metric),
             _score(check.published),
             _score(check.ours),
             size_text(check.ours.metric, check.difference, "+z"),
             NO_FIGURE if check.limit is None else f"±{size_text(check.ours.metric, check.limit)}",
-            NO_FIGURE if check.limit is None else "NO" if check.outside else "yes",
+            "NO" if check.outside else "yes" if check.has_verdict else NO_FIGURE,
         ]
         for check in checks
     ]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
-from scipy.special import stdtrit
+from scipy.special import fdtri, stdtrit
 
 from mpsim.model.tasks.metrics import centred
 
@@ -20,6 +20,7 @@ CONFIDENCE = 0.95
 FEWEST_SEEDS = 3
 FEWEST_PAIRS = 30
 _SMALLEST_P = 1e-12
+_SPREAD_LEVEL = 0.001  # strict, since the F test leans on normal tails
 
 
 class Estimate(NamedTuple):
@@ -118,6 +119,14 @@ def pooled_limit(sides: Sequence[tuple[int, float]], among: int) -> float | None
     pooled = sum((seeds - 1) * spread**2 for seeds, spread in sides) / freedom
     error = sqrt(pooled * sum(1 / seeds for seeds, _ in sides))
     return float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / among / 2)) * error
+
+
+def widest_spread(seeds: int, reference: float, freedom: int, among: int) -> float:
+    """The standard deviation that so many seeds stay under, if they vary as those behind `reference` do.
+
+    It is the F test, at Bonferroni's level for `among` spreads. `freedom` is the reference's degrees of freedom.
+    """
+    return reference * sqrt(fdtri(seeds - 1, freedom, 1 - _SPREAD_LEVEL / among))
 
 
 def _margin(level: float, spread: float, seeds: int, sampling: PairVariance) -> float:

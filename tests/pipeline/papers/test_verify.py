@@ -6,10 +6,12 @@ import pytest
 from made_up import record, results_of
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.papers import verify as module
-from mpsim.pipeline.papers.published import Summary
-from mpsim.pipeline.papers.verify import Check, publish_scores, verify
+from mpsim.pipeline.papers.check import Check, check_scores
+from mpsim.pipeline.papers.published import FILE_NAME, Summary, read_published
+from mpsim.pipeline.papers.verify import publish_scores, verify
 from mpsim.pipeline.report.exports import export_files
 from mpsim.pipeline.report.folder import publish
 from mpsim.pipeline.report.formats.data_files import data_files
@@ -85,8 +87,22 @@ def test_exports_that_came_with_the_clone_are_never_compared(clone):
     assert "no study has finished in this workspace" in verify(Workspace(clone))
     others = THEIRS | {"tables": runs("full", 0.5, 0.6), "systems": runs("cosine-glove", 0.7, task="stsb", seconds=9)}
     text = verify(reported(clone, ["systems"], **others))
-    assert "1 of 5" in text
-    assert "SICK" not in text
+    compared, _, lacking = text.partition("Not checked: 4 published scores that your runs lack.")
+    assert "1 of 5" in compared
+    assert "SICK" not in compared
+    assert row(lacking, "SICK") == ["full, ablation-3", "4"]
+
+
+def test_a_seed_that_scored_zero_widens_no_limit_and_one_that_diverged_is_named(clone):
+    tables = runs("full", 0.88, 0.881, 0.0, seconds=9) + runs("ablation-3", 0.87, 0.871, seconds=9)
+    tables.append(("ablation-3", record(seed=2, outcome="diverged")))
+    systems = runs("cosine-glove", 0.7, 0.7, 0.0, task="stsb", seconds=9)
+    text = verify(reported(clone, THEIRS, tables=tables, systems=systems))
+    assert row(text, "SICK", "full", "Pearson's r")[-3:] == ["-0.2930", "±0.0038", "NO"]
+    assert row(text, "STS Benchmark", "cosine-glove")[-2:] == ["–", "NO"]
+    assert "In 4 scores your seeds disagree" in text
+    assert "1 run of yours that failed or diverged" in text
+    assert "Not checked" not in text
 
 
 def test_the_published_runs_do_not_check_themselves_after_an_import(clone):
@@ -125,3 +141,27 @@ def test_seeds_alone_pass_the_limit_once_in_a_hundred_among_five_scores(seeds):
 
     draws = np.random.default_rng(0).normal(0.8, 0.01, (4000, 3 + seeds))
     assert 0.006 < np.mean([Check(summary(draw[3:]), summary(draw[:3]), 5).outside for draw in draws]) < 0.014
+
+
+def with_scores(summary, scores):
+    return summary.model_copy(update={"mean": scores.mean(), "spread": scores.std(ddof=1), "seeds": len(scores)})
+
+
+def test_on_the_published_scores_other_seeds_pass_and_any_seed_of_zero_fails():
+    random, truth = np.random.default_rng(0), read_published(PACKAGE_ROOT / FILE_NAME)
+    truth = [summary for summary in truth if summary.seeds == 3]
+
+    def reproduction():
+        return [with_scores(each, random.normal(each.mean, each.spread, 3)) for each in truth]
+
+    alarms = [any(check.outside for check in check_scores(reproduction(), reproduction())) for _ in range(200)]
+    assert np.mean(alarms) < 0.08
+    for seeds in (2, 3, 20):
+        broken = [with_scores(each, np.array([0, *[each.mean] * (seeds - 1)])) for each in truth]
+        assert all(check.outside for check in check_scores(broken, truth) if check.ours.metric != "mse")
+
+
+def test_a_limit_that_any_score_keeps_to_passes_none():
+    published = Summary(mean=0.8, seeds=1, **dict.fromkeys(["system", "task", "variant", "metric", "runs"], ""))
+    steady, loose = (Check(with_scores(published, np.array([0.8, 0.8, last])), published) for last in (0.79, 0.65))
+    assert [(check.outside, check.has_verdict) for check in (steady, loose)] == [(False, True), (False, False)]
