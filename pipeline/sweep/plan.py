@@ -23,7 +23,7 @@ from mpsim.pipeline.workspace.prepared import load_task
 from . import space as spaces
 from .names import check_name
 from .space import Point, Space
-from .study import InlineStudy, Variant, check_requirements, load_study
+from .study import MOST_TRIALS, InlineStudy, Variant, check_requirements, load_study
 
 logger = logging.getLogger(__name__)
 
@@ -235,12 +235,16 @@ class Plan:
         if study.variants:
             count = len(study.seeds) * self._count_configurations(tasks)
         else:
-            points = spaces.size(self.space) if study.grid else min(spaces.size(self.space), study.budget.trials or 0)
+            # A search by the clock draws at least one point.
+            points = min(spaces.size(self.space), MOST_TRIALS + 1 if study.grid else study.budget.trials or 1)
             count = int(points) * (study.folds or 1) + len(study.seeds)
+        subject = f"{self.where}: this {study.kind if self.space else 'study'}"
+        if count > MOST_TRIALS:
+            raise UserError(f"{subject} has over {MOST_TRIALS:,} trials, the most that any may have. Make it smaller.")
         if count > study.max_trials:
             raise UserError(
-                f"{self.where}: this {study.kind if self.space else 'study'} has {count:,} trials, over the limit of "
-                f"{study.max_trials:,}. Make it smaller, or raise the limit with 'max_trials: {count}'."
+                f"{subject} has {count:,} trials, over the limit of {study.max_trials:,}. "
+                f"Make it smaller, or raise the limit with 'max_trials: {count}'."
             )
 
     def _count_configurations(self, tasks: tuple[str, ...]) -> int:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mpsim.pipeline.core.errors import UserError
@@ -11,6 +11,8 @@ from mpsim.pipeline.trial.manifest import CHANGE, Range
 
 Point = dict[str, Any]
 Space = dict[str, list[Any] | Range]
+
+_MOST_CHOICES = 2_000
 
 
 def read_space(section: Mapping[str, Any], where: str, prefix: str = "") -> Space:
@@ -47,6 +49,11 @@ def settings_at(point: Point) -> dict[str, Any]:
 def _choices(values: list[Any], where: str) -> list[Any]:
     if not values:
         raise UserError(f"{where}: the list is empty. Give one or more values.")
+    if len(values) > _MOST_CHOICES:
+        raise UserError(
+            f"{where}: {len(values):,} values are listed, over the limit of {_MOST_CHOICES:,}. "
+            "List fewer, or search a range such as {low: 1, high: 3}."
+        )
     for position, value in enumerate(values):
         if value in values[:position]:
             raise UserError(f"{where}: {value!r} is listed twice. Remove one.")
@@ -83,21 +90,18 @@ def _admits(values: list[Any] | Range, value: Any) -> bool:
 
 def size(space: Space) -> float:
     """The number of points, which is infinite if a range is continuous."""
-    axes = _axes(space)
-    return math.inf if axes is None else math.prod(map(len, axes))
+    # In floats, since `len` fails on a vast range.
+    return math.prod(
+        float(len(axis)) if isinstance(axis, list) else axis.high - axis.low + 1 if axis.integer else math.inf
+        for axis in space.values()
+    )
 
 
 def points(space: Space) -> Iterator[Point]:
-    """Every point of a finite space, and none of a continuous one."""
-    if (axes := _axes(space)) is not None:
-        for values in itertools.product(*axes):
-            yield dict(zip(space, values, strict=True))
-
-
-def _axes(space: Space) -> list[Sequence[Any]] | None:
-    if any(isinstance(values, Range) and not values.integer for values in space.values()):
-        return None
-    return [axis if isinstance(axis, list) else range(int(axis.low), int(axis.high) + 1) for axis in space.values()]
+    """Every point of a finite space."""
+    axes = [axis if isinstance(axis, list) else range(int(axis.low), int(axis.high) + 1) for axis in space.values()]
+    for values in itertools.product(*axes):
+        yield dict(zip(space, values, strict=True))
 
 
 def describe(point: Point) -> str:

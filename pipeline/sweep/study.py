@@ -1,6 +1,7 @@
 """The study file: its keys, which docs/studies.md describes, and how it is found and read."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 from mpsim.pipeline.workspace.params import Params
 from mpsim.pipeline.workspace.paths import Workspace
 
+MOST_TRIALS = 100_000  # whatever `max_trials` says
+_MOST_LISTED = 10_000
 _TUNING_KEYS = ("folds", "objective", "tuning_seed")
 _SEARCH_KEYS = ("sampler", "budget", "pruning")
 _REPORT_KEYS = ("baseline", "paper")
@@ -26,6 +29,8 @@ _LIMIT_KEYS = {"budget", "resources", "max_trials"}
 
 
 def _listed(value: Any) -> Any:
+    if isinstance(value, list) and len(value) > _MOST_LISTED:
+        raise ValueError(f"{len(value):,} are listed, over the limit of {_MOST_LISTED:,}. List fewer")
     return [value] if isinstance(value, str | int) else value
 
 
@@ -114,8 +119,8 @@ class Study(Versioned):
     @field_validator("tasks", "seeds")
     @classmethod
     def _has_no_repeats(cls, values: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
-        for position, value in enumerate(values or ()):
-            if values and value in values[:position]:
+        for value, count in Counter(values or ()).items():
+            if count > 1:
                 raise ValueError(f"{value} is listed twice. Remove one")
         return values
 

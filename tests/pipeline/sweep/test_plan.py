@@ -7,6 +7,7 @@ from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.space import points
+from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.trial.manifest import Range
 
 GRID = "tasks: [sick]\ngrid: {train.epochs: [1, 2]}\n"
@@ -48,6 +49,9 @@ HUNDRED = list(range(1, 101))
         ("tasks: [sick]\ngrid: {train.epochs: {low: 1, high: 3}}", "a grid takes lists"),
         ("tasks: [sick]\ngrid: {mpcnn.holistic_filters: [5]}", "set infinite_window to 'separate'"),
         (f"tasks: [sick]\ngrid: {{train.epochs: {HUNDRED}, train.batch_size: {HUNDRED}}}", "10,001 trials, over"),
+        (GRID + "folds: 1000000000000\nmax_trials: 9000000000000", "over 100,000 trials, the most"),
+        ("tasks: [sick]\nsearch: {train.l2: [0, 1]}\nbudget: {minutes: 1}\nfolds: 5000", "5,001 trials, over"),
+        ("tasks: [sick]\nsearch: {train.l2: {low: 0, high: 1e30, integer: true}}\nbudget: {trials: 1e9}", "over 100,"),
         ("tasks: [sick]\nsearch: {train.epochs: [1, 2]}", "a search needs a budget"),
         (SEARCH + "{train.l2: {low: 1e-2, high: 1e-4}}", "the range from 0.01 to 0.0001 is empty"),
         (SEARCH + "{train.l2: {low: 0, high: 1, log: true}}", "must start above 0"),
@@ -76,6 +80,21 @@ def test_a_mistake_is_refused_with_its_file_and_remedy(prepared_lab, tmp_path, t
         Plan(prepared_lab.workspace, path).variant_jobs()
     assert str(path) in str(refusal.value)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"variants": {"full": {}}, "seeds": list(range(50_000))}, "seeds: 50,000 are listed, over the limit of 10,0"),
+        ({"variants": dict.fromkeys(map(str, HUNDRED)), "seeds": list(range(5000))}, "over 100,000 trials"),
+        ({"grid": {"train.l2": list(range(50_000))}}, "train.l2: 50,000 values are listed, over the limit of 2,000"),
+        ({"grid": [{"train.l2": value} for value in range(2001)]}, "grid: 2,001 values are listed"),
+        ({"grid": {f"key{number}": [1, 2] for number in range(2000)}}, "over 100,000 trials"),
+    ],
+)
+def test_a_vast_study_is_refused_whatever_its_max_trials(prepared_lab, keys, message):
+    with pytest.raises(UserError, match=message):
+        Plan(prepared_lab.workspace, InlineStudy.of(keys | {"tasks": "sick", "max_trials": 10**9}, prepared_lab.root))
 
 
 def test_ranges_take_their_type_from_the_setting(lab):
