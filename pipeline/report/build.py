@@ -13,7 +13,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BuiltReport:
-    """A written report: its main tables as `text`, its web `page`, and any `problem` of trials that MLflow lacks."""
+    """A written report: its main tables as `text`, its web `page`, and any `problem` of trials without a record."""
 
     text: str
     page: Path
@@ -94,13 +94,22 @@ def _trial_ids(manifests: Sequence[Manifest]) -> set[str]:
 
 
 def _lack(workspace: Workspace, results: ReportData) -> str:
-    lines = [
-        f"MLflow lacks {counted(len(lacking), 'run')} of study '{name}'. "
-        f"To train what is missing: {_sweep_command(workspace, name)}"
-        for name, study in results.studies.items()
-        if (lacking := set(study.trials.ids) - results.records.keys())
-    ]
-    advice = "Then run `mpsim report` again. If they were recorded elsewhere, set MLFLOW_TRACKING_URI."
+    lines, advice = [], "Then run `mpsim report` again."
+    for name, study in results.studies.items():
+        found = {trial_id: results.records[trial_id] for trial_id in study.trials.ids if trial_id in results.records}
+        if not (lacking := len(study.trials.ids) - len(found)):
+            continue
+        command = _sweep_command(workspace, name)
+        if results_digest(found) == study.manifest.results:  # so the sweep itself ended without them
+            lines.append(
+                f"{counted(lacking, 'trial')} of study '{name}' failed in its last sweep. "
+                f"To try again, and see why: {command}"
+            )
+        else:
+            lines.append(
+                f"MLflow lacks {counted(lacking, 'run')} of study '{name}'. To train what is missing: {command}"
+            )
+            advice = "Then run `mpsim report` again. If they were recorded elsewhere, set MLFLOW_TRACKING_URI."
     return "\n".join([*lines, advice])
 
 

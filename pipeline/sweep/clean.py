@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from mpsim.pipeline.core.stored import read_stored, safe_name
@@ -23,7 +24,7 @@ def clean(
     workspace: Workspace, announce: Callable[[Path, int], None], *, weights: bool, outdated: bool, dry_run: bool
 ) -> int:
     """Announce each folder with its bytes, then delete them all, and return their sum."""
-    with driver_lock(workspace, "mpsim clean"):
+    with nullcontext() if dry_run else driver_lock(workspace, "mpsim clean"):
         folders = [checkpoints(workspace), *workspace.weights.glob(".*.partial"), *abandoned_folders()]
         if weights or outdated:
             folders += _unused_weights(workspace, outdated)

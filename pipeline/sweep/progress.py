@@ -49,8 +49,10 @@ class Progress:
             self._running[job] = (fraction, seconds)
 
     def lost(self, job: Job) -> None:
-        self._running.pop(job, None)
-        logger.warning(f"Lost the worker of {job.id} ({job.label}). Trying again.")
+        if self._running.pop(job, None):
+            logger.warning(f"Lost the worker of {job.id} ({job.label}). Trying again.")
+        else:
+            logger.info(f"A worker was lost before {job.id} ({job.label}) began. Taking another.")
 
     def ended(self, job: Job) -> None:
         self._running.pop(job, None)

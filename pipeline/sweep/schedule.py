@@ -5,9 +5,8 @@ from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.stats.ranking import best_first, mean_score
-from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.trial.record import Record
 
 from . import space as spaces
@@ -115,6 +114,9 @@ class Schedule:
         self.running[job.id] = job
         return job
 
+    def requeue(self, job: Job) -> None:
+        self.queue.appendleft(self.running.pop(job.id))
+
     def record_time(self) -> None:
         if self.search:
             self.search.record_time()
@@ -125,6 +127,8 @@ class Schedule:
     def complete(self, job: Job, record: Record) -> None:
         self.storage.add(job, record)
         self.records[job.id] = record
+        if self.search and job.prunable and record.result.outcome == "finished":
+            self.search.check_curve(record.result.curve)
         self._end(job)
 
     def fail(self, job: Job, failure: Failure) -> None:
@@ -148,8 +152,6 @@ class Schedule:
     def manifest(self) -> Manifest:
         """The study's manifest. Its bytes depend on neither the order in which trials ended nor how long they took."""
         plan, jobs = self.plan, self.jobs
-        timings = {"seconds", "cost"}
-        results = {id_: record.result.model_dump(mode="json", exclude=timings) for id_, record in self.records.items()}
         return Manifest(
             study=plan.name,
             description=plan.study.description,
@@ -160,7 +162,7 @@ class Schedule:
             folds=plan.study.folds,
             space=plan.space,
             entries=[job.entry for job in jobs],
-            results=value_digest(results),
+            results=results_digest(self.records),
         )
 
     def _end(self, job: Job) -> None:

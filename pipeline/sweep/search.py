@@ -18,6 +18,9 @@ from . import space as spaces
 from .plan import Plan
 from .space import Point
 from .storage import Draw, Journal
+from .study import MOST_TRIALS
+
+logger = logging.getLogger(__name__)
 
 _TPE_TRIES = 5  # TPE returns to its favourites, so after a few repeats chance takes over
 _TRIES = 50
@@ -35,7 +38,8 @@ class Search:
             )
         self._trials: dict[str, optuna.Trial] = {}
         self._clock: float | None = None
-        self._exhausted = False
+        self._exhausted = self._warned = False
+        self._pruned_by = f"dev_{plan.objective}"
 
         # Draws made with other code, data or settings stay in the journal, in case those come back.
         self._draws: list[Draw] = []
@@ -93,13 +97,24 @@ class Search:
     def should_prune(self, point: Point, epoch: dict[str, float]) -> bool:
         """Note an epoch of a point's first trial, and say whether ASHA would stop it there."""
         trial, step = self._trials[value_digest(point)], int(epoch["epoch"])
-        score = epoch.get(f"dev_{self._plan.objective}")
+        score = epoch.get(self._pruned_by)
         reported: dict[str, Any] = trial.user_attrs
         if score is None or step <= reported.get("epoch", 0):
             return False
         trial.set_user_attr("epoch", step)
         trial.report(score, step)
         return trial.should_prune()
+
+    def check_curve(self, curve: list[dict[str, float]]) -> None:
+        """Warn, once, of a finished trial that gave ASHA nothing to judge."""
+        if self._warned or self._pruned_by in (keys := {key for epoch in curve for key in epoch}):
+            return
+        self._warned = True
+        given = f"only {', '.join(sorted(keys))}" if keys else "nothing"
+        logger.warning(
+            f"{self._plan.where}: pruning has no effect. It needs '{self._pruned_by}' after each epoch, and "
+            f"{self._plan.study.system} gives `on_epoch` {given}. Report the score under that key, or remove 'pruning'."
+        )
 
     def tell(self, point: Point, score: float | None) -> None:
         """A point without a score counts as pruned: TPE ranks those last, where it would forget a failed one."""
@@ -125,8 +140,9 @@ class Search:
             asked = self._optuna.ask(self._distributions)
             drawn = asked.params
             yield {k: v[drawn[k]] if isinstance(v, list) else drawn[k] for k, v in self._plan.space.items()}, asked
-        for point in spaces.points(self._plan.space):
-            yield point, None
+        if spaces.size(self._plan.space) <= MOST_TRIALS:  # chance misses the last untried points of a small space
+            for point in spaces.points(self._plan.space):
+                yield point, None
 
     def _register(self, point: Point, asked: optuna.Trial | None = None) -> None:
         if asked is None:

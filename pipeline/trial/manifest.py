@@ -1,10 +1,14 @@
 """A study's list of trials: what a sweep hands to the report."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import Field
 
+from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
+
+from .record import Record
 
 # A grid that lists its points has this one key. Its values are the settings that each point changes.
 CHANGE = "change"
@@ -55,3 +59,11 @@ class Manifest(Versioned):
     space: dict[str, list[Any] | Range] = {}
     entries: list[Entry]
     results: str
+
+
+def results_digest(records: Mapping[str, Record]) -> str:
+    """A digest of what trials gave, by their ids. It leaves out how long they took."""
+    timings = {"seconds", "cost"}
+    return value_digest(
+        {id_: record.result.model_dump(mode="json", exclude=timings) for id_, record in records.items()}
+    )

@@ -1,8 +1,9 @@
-"""Run a schedule on Ray Tune, which places the trials, reuses their processes and retries those that it loses."""
+"""Run a schedule on Ray Tune, which places the trials and reuses their processes."""
 
 import errno
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -63,9 +64,11 @@ class TrialRunner:
         self._allocation, self._max_concurrent = allocation, max_concurrent
         self._progress, self._interrupts = progress, interrupts
         self._running: dict[str, _RunningTrial] = {}
+        self._losses: Counter[str] = Counter()
+        self._false_starts: Counter[str] = Counter()
         self._warned: set[str] = set()
         self._polled_at = self._had_a_node_at = time.monotonic()
-        self.slots = self._count_slots()
+        self.slots = self._most_slots = self._count_slots()
 
     def run(self, folder: Path) -> None:
         disk.checkpoints(self._workspace).mkdir(parents=True, exist_ok=True)
@@ -82,7 +85,8 @@ class TrialRunner:
                 storage_path=str(folder / "tune"),
                 stop=_Stopper(self),
                 callbacks=[_Callback(self)],
-                failure_config=tune.FailureConfig(max_failures=_RETRIES),
+                # The runner retries. Tune gives a trial up at once if the worker that it reuses is dead.
+                failure_config=tune.FailureConfig(max_failures=0),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
@@ -121,7 +125,7 @@ class TrialRunner:
         match event:
             case Started():
                 # The node has the same code, but perhaps no checkout to name its commit.
-                running.provenance, running.curve = event.provenance.model_copy(update={"commit": commit()}), []
+                running.provenance = event.provenance.model_copy(update={"commit": commit()})
                 running.node = event.node
                 self._warn_once(event.warning)
                 self._progress.started(running.job, " GPU ".join([event.node, *event.gpus]))
@@ -141,13 +145,19 @@ class TrialRunner:
                 self._fail(tune_id, Failure(event.reason, event.traceback))
         return tune_id not in self._running
 
-    def on_retry(self, tune_id: str) -> None:
-        self._progress.lost(self._running[tune_id].job)
-
-    def on_error(self, tune_id: str, error: str) -> None:
-        """End a trial whose retries are used up. The kernel and SLURM kill for memory silently, so assume that."""
+    def on_lost(self, tune_id: str, error: str) -> None:
+        """Queue a trial again whose worker died, or end it once its retries are used up."""
+        running = self._running[tune_id]
+        job = running.job
+        self._false_starts[job.id] += running.node is None
+        # A worker that died while idle is no fault of the next trial, and there is at most one such for each slot.
+        if running.node or self._false_starts[job.id] > self._most_slots:
+            self._losses[job.id] += 1
         lost = f"its worker was lost {_RETRIES + 1} times"
-        if self._running[tune_id].node in {node.name for node in live_nodes()}:
+        if self._losses[job.id] <= _RETRIES:
+            self._progress.lost(job)
+            self._schedule.requeue(self._running.pop(tune_id).job)
+        elif running.node in {node.name for node in live_nodes()}:  # the kernel and SLURM kill for memory silently
             self._stop_early(tune_id, "out_of_memory", f"{lost} on a node that lives, most likely killed for memory")
         else:
             self._fail(tune_id, Failure(f"{lost}. {error.strip().splitlines()[-1]}"))
@@ -162,7 +172,7 @@ class TrialRunner:
         disk.check_free_space(self._workspace)
         if (slots := self._count_slots()) != self.slots:
             logger.info(f"The cluster has changed, and now holds {slots} trial(s) at a time.")
-            self.slots = slots
+            self.slots, self._most_slots = slots, max(slots, self._most_slots)
         if slots:
             self._had_a_node_at = now
         elif now > self._had_a_node_at + _WAIT_FOR_A_NODE_SECONDS:
@@ -249,14 +259,11 @@ class _Stopper(_Hook, tune.Stopper):
 
 
 class _Callback(_Hook, tune.Callback):
-    """Tells the runner of the trials that Tune retries or gives up."""
-
-    def on_trial_recover(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
-        self._runner.on_retry(trial.trial_id)
+    """Tells the runner of the trials whose worker is lost."""
 
     def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
         with self._aborting() as runner:
-            runner.on_error(trial.trial_id, str(trial.get_error()))
+            runner.on_lost(trial.trial_id, str(trial.get_error()))
 
 
 def _folder_name(trial: TuneTrial) -> str:

@@ -9,13 +9,14 @@ import pytest
 from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.sweep import disk
 from mpsim.pipeline.sweep.clean import clean
 from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.sweep.lock import driver_lock
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.ray.session import private_folder
-from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.schedule import Failure, Schedule
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.provenance import provenance
@@ -96,6 +97,16 @@ def test_a_second_file_of_a_studys_name_leaves_its_results(lab, command):
         with pytest.raises(UserError, match=r"^second/study.yaml: .* belongs to \S+first/study.yaml"):
             command("sweep", "second/study.yaml", *flags)
     assert lab.manifest() == before
+
+
+def test_a_report_tells_failed_trials_from_lost_runs(lab):
+    record_full(lab, TrialResult(outcome="finished"))
+    schedule = Schedule(Plan(lab.workspace, lab.study(variants={"full": {}}, seeds=[1, 2])))
+    schedule.fail(schedule.start_next(), Failure("no luck"))
+    write_text(lab.workspace.manifests / "study.json", schedule.manifest().model_dump_json())
+    problem = build_report(lab.workspace, ()).problem
+    assert problem.startswith("1 trial of study 'study' failed in its last sweep. To try again, and see why: mpsim")
+    assert "MLflow" not in problem
 
 
 def test_status_needs_no_lock_of_its_own(lab, command):

@@ -32,6 +32,27 @@ from mpsim.pipeline.sweep import disk
 disk.replacing = lambda path: contextlib.nullcontext(pathlib.Path("{}"))
 cli.main()
 """
+# Kills the worker of the first trial to end, before Tune can hand it the next.
+LOSING_AN_IDLE_WORKER = """
+import os, signal
+from mpsim.pipeline import cli
+from mpsim.pipeline.sweep import driver
+
+def patch_once_ray_is_up(live_nodes=driver.live_nodes):
+    from mpsim.pipeline.sweep.ray import tuner
+
+    def kill_after(stopper, tune_id, result, is_over=tuner._Stopper.__call__):
+        if over := is_over(stopper, tune_id, result):
+            os.kill(result["pid"], signal.SIGKILL)
+            tuner._Stopper.__call__ = is_over
+        return over
+
+    tuner._Stopper.__call__, tuner._RETRIES = kill_after, 0
+    return live_nodes()
+
+driver.live_nodes = patch_once_ray_is_up
+cli.main()
+"""
 
 
 def assert_one_ended_run_each(lab, uri=None):
@@ -54,7 +75,8 @@ def test_a_killed_grid_ends_with_the_results_of_an_unbroken_one(new_lab, mpsim):
     assert preview.count("  to run") == 12 - len(kept)
     assert "Disk: about" in preview
 
-    resumed = lab.start(study, *JOBS).finish()
+    resumed = lab.launch(sys.executable, "-c", LOSING_AN_IDLE_WORKER, "sweep", study, *JOBS).finish()
+    assert "Taking another" in resumed.log
     assert sorted([*kept, *resumed.ended]) == sorted(unbroken.ended)
     assert resumed.output == unbroken.output
     assert len({(each.workspace.manifests / "study.json").read_bytes() for each in (lab, whole)}) == 1

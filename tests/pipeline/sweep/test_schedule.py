@@ -169,6 +169,13 @@ def test_pruning_judges_the_first_fold_and_never_a_grid(lab):
     assert len(work(schedule_of(lab, name="grid", grid=rates, folds=3))) == 3 * pruned
 
 
+@pytest.mark.parametrize(("objective", "warnings"), [("pearson", 0), ("mse", 1)])
+def test_pruning_by_a_score_that_no_epoch_reports_is_warned_of_once(lab, caplog, objective, warnings):
+    work(schedule_of(lab, search=RATES, budget={"trials": 2}, seeds=[], pruning={}, objective=objective))
+    assert caplog.text.count("pruning has no effect") == warnings
+    assert caplog.text.count("'dev_mse' after each epoch, and mpcnn gives `on_epoch` only dev_pearson") == warnings
+
+
 def test_a_budget_of_time_is_spent_once(lab, monkeypatch):
     class Clock:
         now = 0.0
