@@ -1,8 +1,10 @@
+# DVC pastes values into the shell unquoted, so no `cmd` holds one of params.yaml. A command without an argument takes
+# it from the name of its stage, as in sweep@tables.
 stages:
   download:
     foreach: ${download.names}
     do:
-      cmd: mpsim download ${item}
+      cmd: mpsim download
       deps:
         - model/files.py
         - pipeline/core
@@ -17,7 +19,7 @@ stages:
   preprocess:
     foreach: ${tasks}
     do:
-      cmd: mpsim preprocess ${key}
+      cmd: mpsim preprocess
       deps:
         - ${item.folder}
         - data/raw/spacy
@@ -62,7 +64,7 @@ stages:
   sweep:
     foreach: ${studies}
     do:
-      cmd: mpsim sweep sweeps/${item}.yaml
+      cmd: mpsim sweep
       deps:
         - params.yaml
         - sweeps

@@ -6,11 +6,20 @@ from typing import Annotated
 
 import typer
 
+from .dvc_stage import stage_item
+
 app = typer.Typer()
 
 
 @app.command()
-def download(name: Annotated[str, typer.Argument(help="sick, msrvid, msrp, sts, stsb, ppdb or spacy.")]) -> None:
+def download(
+    name: Annotated[
+        str,
+        typer.Argument(
+            default_factory=stage_item, show_default=False, help="sick, msrvid, msrp, sts, stsb, ppdb or spacy."
+        ),
+    ],
+) -> None:
     """Fetch a corpus or the spaCy model (a stage of dvc repro)."""
     from mpsim.pipeline.data.corpora.download import download
     from mpsim.pipeline.workspace.params import load_params
@@ -23,7 +32,9 @@ def download(name: Annotated[str, typer.Argument(help="sick, msrvid, msrp, sts, 
 
 
 @app.command()
-def preprocess(task: Annotated[str, typer.Argument(help="A task of params.yaml.")]) -> None:
+def preprocess(
+    task: Annotated[str, typer.Argument(default_factory=stage_item, show_default=False, help="A task of params.yaml.")],
+) -> None:
     """Read, tokenise, tag and parse a task's pairs (a stage of dvc repro)."""
     from mpsim.pipeline.workspace.params import load_params
     from mpsim.pipeline.workspace.paths import Workspace

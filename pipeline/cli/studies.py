@@ -10,6 +10,8 @@ from mpsim.pipeline.core.display import size, table
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.workspace.paths import Workspace
 
+from .dvc_stage import stage_study
+
 logger = logging.getLogger(__name__)
 
 app = typer.Typer()
@@ -17,7 +19,12 @@ app = typer.Typer()
 
 @app.command()
 def sweep(
-    study: Annotated[str, typer.Argument(help="A study file, or the name of one in sweeps/.")],
+    study: Annotated[
+        str,
+        typer.Argument(
+            default_factory=stage_study, show_default=False, help="A study file, or the name of one in sweeps/."
+        ),
+    ],
     jobs: Annotated[
         int | None, typer.Option(min=1, envvar="MPSIM_JOBS", help="Trials at a time. By default, as many as fit.")
     ] = None,

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from mpsim.pipeline.core.shell import command
+
 logger = logging.getLogger(__name__)
 
 app = typer.Typer()
@@ -22,7 +24,7 @@ def demo(
     logger.info(
         f"\nThat was the whole pipeline, on a small sample. Next:\n"
         f"  the tables and figures   {folder / 'reports' / 'index.html'}\n"
-        f"  every trial, in MLflow   cd {folder} && mpsim ui\n"
+        f"  every trial, in MLflow   {command('cd', folder)} && mpsim ui\n"
         f"  the real corpora         make reproduce   (outside the checkout: mpsim init DIR)\n"
         f"  your own pairs           mpsim train pairs.csv --out my-model"
     )

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.tracking import Tracker
@@ -45,7 +45,7 @@ def build_report(workspace: Workspace, papers: Sequence[Paper], *, from_exports:
     if missing and missing & read_records(workspace.reports).keys():
         raise UserError(
             f"{problem}\n{workspace.reports} still has records of them, and was left as it is. "
-            f"To take those back instead: mpsim import {shlex.quote(str(workspace.reports))}"
+            f"To take those back instead: {command('mpsim', 'import', workspace.reports)}"
         )
     report = render(results)
     with FileLock(workspace.state / "report.lock"):
@@ -115,4 +115,4 @@ def _lack(workspace: Workspace, results: ReportData) -> str:
 
 def _sweep_command(workspace: Workspace, study: str) -> str:
     path = workspace.studies / f"{study}.yaml"
-    return f"mpsim sweep {shlex.quote(os.path.relpath(path) if path.exists() else f'PATH/TO/{path.name}')}"
+    return command("mpsim", "sweep", Path(os.path.relpath(path) if path.exists() else f"PATH/TO/{path.name}"))

@@ -9,6 +9,7 @@ from typing import Any
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import metric_named
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
@@ -182,7 +183,7 @@ class Plan:
             key = next(iter(flatten({section: overrides[section]})), section)
             raise UserError(
                 f"{self.where}: '{key}' belongs to an earlier stage, which a study can't change. "
-                f"Vary it with `dvc exp run -S {key}=VALUE`, or in params.yaml."
+                f"Vary it with `{command('dvc', 'exp', 'run', '-S', f'{key}=VALUE')}`, or in params.yaml."
             )
         return self._params.settings(system, task, overrides, where)
 

@@ -1,4 +1,4 @@
-"""A workspace's dvc.yaml files, whose stages must depend on the mpsim that runs them."""
+"""A workspace's dvc.yaml files, whose stages must suit the mpsim that runs them."""
 
 import io
 import logging
@@ -19,6 +19,12 @@ logger = logging.getLogger(__name__)
 
 DVC_FILES = ("dvc.yaml", "optional/dvc.yaml")
 _STAGE_COMMAND = re.compile(r"\bmpsim (download|preprocess|embed|sweep|report)\b")
+# By a stage's `foreach`, the argument that earlier releases had DVC paste into the shell. A user may have quoted it.
+_PASTED_ARGUMENTS = {
+    "${download.names}": re.compile(r"""(?<=mpsim download) +(['"]?)\$\{item\}\1(?!\S)"""),
+    "${tasks}": re.compile(r"""(?<=mpsim preprocess) +(['"]?)\$\{key\}\1(?!\S)"""),
+    "${studies}": re.compile(r"""(?<=mpsim sweep) +(['"]?)sweeps/\$\{item\}\.yaml\1(?!\S)"""),
+}
 # Source that the stages of earlier releases named. An old clone still has it, but the running mpsim may not.
 _FORMER_SOURCE = {
     "model/target.py",
@@ -42,17 +48,30 @@ def runs_mpsim(root: Path) -> bool:
     return file.is_file() and bool(_STAGE_COMMAND.search(file.read_text("utf-8", "replace")))
 
 
-def update_dependencies(root: Path, name: str) -> None:
-    """Make a clone's stages depend on the running mpsim, and change nothing else. The old file is kept beside it."""
+def update_stages(root: Path, name: str) -> None:
+    """Mend what earlier releases wrote in mpsim's stages, and change nothing else. The old file is kept beside it."""
     if not (file := root / name).exists():
         return
     read_yaml(file)  # for its message about a broken file
     document = load_yaml(file)
-    stages = [stage for stage in _stages(document) if (file.parent / stage.get("wdir", ".")).resolve() == root]
+    before = dump_yaml(document)
+    _update_dependencies(
+        root, [stage for stage in _stages(document) if (file.parent / stage.get("wdir", ".")).resolve() == root]
+    )
+    _drop_pasted_arguments(document, name)
+    if (after := dump_yaml(document)) != before:
+        backup = file.with_name(f"{file.name}.{value_digest(before)[:8]}.bak")
+        backup.write_bytes(file.read_bytes())
+        write_text(file, after)
+        logger.info(f"Updated mpsim's stages in {name}. The old file is {backup.relative_to(root)}.")
+
+
+def _update_dependencies(root: Path, stages: list[Any]) -> None:
+    """Make a clone's stages depend on the running mpsim."""
     # Anywhere but in a clone, a folder named model/ or pipeline/ is the user's.
     if not any(_is_mpsims(stage) and _source_dependencies(stage) for stage in stages):
         return
-    before, in_checkout = dump_yaml(document), root == PACKAGE_ROOT
+    in_checkout = root == PACKAGE_ROOT
     for stage in stages:
         source = _source_dependencies(stage)
         outdated = [path for path in source if not (root / path).exists() and "${" not in path]
@@ -62,11 +81,22 @@ def update_dependencies(root: Path, name: str) -> None:
             outdated = [path for path in outdated if path.endswith(".py")]
         if outdated:
             _replace(stage["deps"], outdated, list(SOURCE_FOLDERS) if in_checkout else [LOCK_FILE])
-    if (after := dump_yaml(document)) != before:
-        backup = file.with_name(f"{file.name}.{value_digest(before)[:8]}.bak")
-        backup.write_bytes(file.read_bytes())
-        write_text(file, after)
-        logger.info(f"Updated the source files that {name} depends on. The old file is {backup.relative_to(root)}.")
+
+
+def _drop_pasted_arguments(document: Any, file: str) -> None:
+    for name, group in (document.get("stages") or {}).items():
+        argument = _PASTED_ARGUMENTS.get(str(group.get("foreach"))) if isinstance(group, dict) else None
+        if not (argument and _is_mpsims(stage := group.get("do", {}))):
+            continue
+        if isinstance(commands := stage["cmd"], list):
+            commands[:] = [argument.sub("", command) for command in commands]
+        else:
+            stage["cmd"] = argument.sub("", commands)
+        if pasted := re.search(r"\$\{(item|key)\}", str(stage["cmd"])):
+            logger.warning(
+                f"{file}: the stage {name} pastes {pasted[0]} into the shell, which would run a name such as $(...). "
+                "Take it out of `cmd`: mpsim's commands need no argument there."
+            )
 
 
 def load_yaml(file: Path) -> Any:

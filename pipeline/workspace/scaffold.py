@@ -15,7 +15,7 @@ from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 
 from .code_lock import LOCK_FILE, check_lock_format, write_lock
-from .dvc_files import DVC_FILES, dump_yaml, load_yaml, runs_mpsim, shipped_stages, update_dependencies
+from .dvc_files import DVC_FILES, dump_yaml, load_yaml, runs_mpsim, shipped_stages, update_stages
 from .paths import Workspace
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def init_workspace(folder: Path, *, demo: bool = False) -> Workspace:
         if not (root / name).exists():
             write_text(root / name, text)
     for name in DVC_FILES:
-        update_dependencies(root, name)
+        update_stages(root, name)
     if root != PACKAGE_ROOT and read_yaml(root / "dvc.yaml") != parse_yaml(files["dvc.yaml"], "dvc.yaml"):
         logger.info(
             "Kept your dvc.yaml, which differs from this mpsim's. To take mpsim's, delete it and run this again."

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Side
 from mpsim.pipeline.data.split import pair_keys
@@ -156,7 +157,7 @@ def _table(folder: Path, description: ModelDescription, name: str) -> TableOrEnc
     except UserError as error:
         raise UserError(
             f"{folder} needs {source.description}. {error}\n"
-            f"Or bundle it on a machine that has them: mpsim export {folder} --bundle --out NEW"
+            f"Or bundle it on a machine that has them: {command('mpsim', 'export', folder)} --bundle --out NEW"
         ) from None
 
 

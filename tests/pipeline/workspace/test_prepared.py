@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -137,7 +138,7 @@ def test_dvc_reruns_only_what_an_own_vector_file_touches(tmp_path):
     def repro():
         command = ["dvc", "repro", "embeddings@glove"]
         printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-        return [line for line in printed.splitlines() if line.startswith("> mpsim")]
+        return re.findall(r"Running stage '(.*)'", printed)
 
     workspace = init_workspace(tmp_path)
     (tmp_path / "own").mkdir()
@@ -147,9 +148,9 @@ def test_dvc_reruns_only_what_an_own_vector_file_touches(tmp_path):
     params["download"]["source"] = "sample"
     params["embeddings"]["glove"]["path"] = "mine.txt"
     workspace.params.write_text(json.dumps(params))
-    assert repro() == ["> mpsim download spacy", "> mpsim preprocess pets", "> mpsim embed glove"]
+    assert repro() == ["download@spacy", "preprocess@pets", "embeddings@glove"]
     (tmp_path / "mine.txt").write_text("cat 3 4 5\n")
-    assert repro() == ["> mpsim embed glove"]
+    assert repro() == ["embeddings@glove"]
     assert load_vectors(workspace, "pets", "glove").table.lookup(["cat"]).tolist() == [[3, 4, 5]]
 
 

@@ -1,5 +1,6 @@
 """`mpsim init` on new folders, and on each kind of workspace that the first release made."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -7,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from mpsim.pipeline.cli.dvc_stage import stage_study
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
-from mpsim.pipeline.workspace.dvc_files import DVC_FILES, shipped_stages
+from mpsim.pipeline.workspace.dvc_files import DVC_FILES, dump_yaml, shipped_stages
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.scaffold import init_workspace
@@ -128,11 +130,53 @@ def test_a_clone_keeps_the_users_edits_and_stages(clone):
     assert [backup.read_text() for backup in clone.glob("dvc.yaml.*.bak")] == [edited]
 
 
-@pytest.mark.slow
-def test_dvc_runs_in_an_updated_copy_of_a_clone(clone):
+def commands(file):
+    return {name: stage.get("do", stage)["cmd"] for name, stage in read_yaml(file)["stages"].items()}
+
+
+def test_no_shipped_command_holds_a_value_of_the_users():
+    pasting = {name for file in DVC_FILES for name, cmd in commands(PACKAGE_ROOT / file).items() if "${" in str(cmd)}
+    assert pasting == {"embeddings"}  # whose keys dvc.yaml itself lists
+    assert commands(PACKAGE_ROOT / "dvc.yaml")["embeddings"] == "mpsim embed ${key}"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("mpsim sweep sweeps/${item}.yaml", "mpsim sweep"),
+        ('nice mpsim sweep "sweeps/${item}.yaml" --jobs 2', "nice mpsim sweep --jobs 2"),
+        (["date", "mpsim sweep sweeps/${item}.yaml"], ["date", "mpsim sweep"]),
+        ("mpsim sweep elsewhere/${item}.yaml", "mpsim sweep elsewhere/${item}.yaml"),
+    ],
+)
+def test_a_workspace_of_the_released_init_stops_pasting_names(clone, capsys, old, new):
+    document = parse_yaml(shipped_stages("dvc.yaml"), "dvc.yaml")
+    for name, cmd in (commands(clone / "dvc.yaml") | {"sweep": old}).items():
+        document["stages"][name].get("do", {})["cmd"] = cmd
+    write_text(clone / "dvc.yaml", dump_yaml(document))
+    write_text(clone / "mpsim.lock", RELEASED_LOCK)
     init_workspace(clone)
-    command = [sys.executable, "-m", "dvc", "repro", "--dry", "download@sick"]
-    assert "> mpsim download sick" in subprocess.run(command, cwd=clone, capture_output=True, text=True).stdout
+    assert commands(clone / "dvc.yaml") == commands(PACKAGE_ROOT / "dvc.yaml") | {"sweep": new}
+    assert ("the stage sweep pastes ${item}" in capsys.readouterr().err) == (old == new)
+
+
+@pytest.mark.slow
+def test_names_pass_dvcs_shell_as_text_in_an_updated_copy_of_a_clone(clone, monkeypatch):
+    names = ["my study", 'it\'s "x"', "$(touch ran)", "`touch ran`", "a; touch ran", "-x", "*"]
+    write_text(clone / "params.yaml", json.dumps(read_yaml(clone / "params.yaml") | {"studies": names}))
+    # A stand-in for mpsim, which would take seconds to start: it keeps what the stage tells it.
+    write_text(clone / "bin/mpsim", '#!/bin/sh\nprintf "%s\\n" "$* $DVC_STAGE" > "manifests/${DVC_STAGE#*@}.json"\n')
+    (clone / "bin/mpsim").chmod(0o755)
+    monkeypatch.setenv("PATH", str(clone / "bin"), prepend=":")
+    for folder in ("data/prepared", "data/embeddings", "manifests"):
+        (clone / folder).mkdir(parents=True)
+    init_workspace(clone)
+    subprocess.run([sys.executable, "-m", "dvc", "repro", "--single-item", "sweep"], cwd=clone, check=True)
+    assert not (clone / "ran").exists()
+    for name in names:
+        command, stage = (clone / "manifests" / f"{name}.json").read_text().rstrip("\n").split(" ", 1)
+        monkeypatch.setenv("DVC_STAGE", stage)
+        assert (command, stage_study()) == ("sweep", f"sweeps/{name}.yaml")
 
 
 @pytest.fixture
