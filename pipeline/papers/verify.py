@@ -41,7 +41,7 @@ def verify(workspace: Workspace) -> str:
 
     ours = summarise(workspace.reports, made_here)
     checks = check_scores(ours, published)
-    blocks = _findings(checks, published) if checks else [Paragraph(f"Nothing to compare with {path}.")]
+    blocks: list[Block] = _findings(checks, published) if checks else [Paragraph(f"Nothing to compare with {path}.")]
     if unscored := sum(not one or (one.trial.final and not one.result.metrics) for one in own_records.values()):
         text = f"Without a score, and so in no mean: {counted(unscored, 'run')} of yours that failed or diverged."
         blocks.append(Caution(f"{text} `mpsim status` names the studies to sweep again."))

@@ -99,16 +99,14 @@ def _lack(workspace: Workspace, results: ReportData) -> str:
         found = {trial_id: results.records[trial_id] for trial_id in study.trials.ids if trial_id in results.records}
         if not (lacking := len(study.trials.ids) - len(found)):
             continue
-        command = _sweep_command(workspace, name)
+        sweep = _sweep_command(workspace, name)
         if results_digest(found) == study.manifest.results:  # so the sweep itself ended without them
             lines.append(
                 f"{counted(lacking, 'trial')} of study '{name}' failed in its last sweep. "
-                f"To try again, and see why: {command}"
+                f"To try again, and see why: {sweep}"
             )
         else:
-            lines.append(
-                f"MLflow lacks {counted(lacking, 'run')} of study '{name}'. To train what is missing: {command}"
-            )
+            lines.append(f"MLflow lacks {counted(lacking, 'run')} of study '{name}'. To train what is missing: {sweep}")
             advice = "Then run `mpsim report` again. If they were recorded elsewhere, set MLFLOW_TRACKING_URI."
     return "\n".join([*lines, advice])
 

@@ -136,19 +136,21 @@ class Plan:
 
     def tuning_jobs(self, point: Point) -> list[Job]:
         """The trials that score a point: one on the dev pairs, or one for each fold."""
-        count = self.study.folds
-        folds = [Fold(index=index, count=count) for index in range(count)] if count else [None]
-        return [self._point_job(point, self.study.tuning_seed, fold, final=False) for fold in folds]
+        return [self._tuning_job(point, index) for index in range(self.study.folds or 1)]
 
     def first_trial(self, point: Point) -> str | None:
         """The id of a point's first trial. None for a point outside the space, or whose settings clash."""
         try:
-            return self.tuning_jobs(point)[0].id if spaces.contains(self.space, point) else None
+            return self._tuning_job(point).id if spaces.contains(self.space, point) else None
         except UserError:
             return None
 
     def winner_jobs(self, point: Point) -> list[Job]:
         return [self._point_job(point, seed, None, final=True) for seed in self.study.seeds]
+
+    def _tuning_job(self, point: Point, index: int = 0) -> Job:
+        fold = Fold(index=index, count=self.study.folds) if self.study.folds else None
+        return self._point_job(point, self.study.tuning_seed, fold, final=False)
 
     def _point_job(self, point: Point, seed: int, fold: Fold | None, *, final: bool) -> Job:
         return self._job(self.task, self.name, Variant(set=spaces.settings_at(point)), point, seed, fold, final)
@@ -191,10 +193,10 @@ class Plan:
         """A trial with this value. It is a mistake only if no other values suit it, since a search skips clashes."""
         for corner in corners:
             try:
-                return self.tuning_jobs(corner | value)[0]
+                return self._tuning_job(corner | value)
             except UserError:
                 continue
-        return self.tuning_jobs(value)[0]
+        return self._tuning_job(value)
 
     def _task_names(self) -> tuple[str, ...]:
         known = self._params.tasks

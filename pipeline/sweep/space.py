@@ -12,7 +12,7 @@ from mpsim.pipeline.trial.manifest import CHANGE, Range
 Point = dict[str, Any]
 Space = dict[str, list[Any] | Range]
 
-_MOST_CHOICES = 2_000
+_MOST_CHOICES = 1_000
 
 
 def read_space(section: Mapping[str, Any], where: str, prefix: str = "") -> Space:

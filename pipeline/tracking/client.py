@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from filelock import FileLock
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment, logger_level
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.shell import command
 
 from .artifacts import record_files
 from .location import Location, without_passwords
@@ -42,10 +42,11 @@ class DamagedDatabase(TrackingError):
     """The SQLite store is damaged, which no waiting will mend."""
 
     def __init__(self, location: Location, reason: str) -> None:
-        database, artifacts = shlex.quote(str(location)), shlex.quote(str(location.artifacts))
-        remedy = f"Move it aside, and mpsim starts a new one:\n  mv {database} {shlex.quote(f'{location}.damaged')}"
+        move = command("mv", Path(str(location)), Path(f"{location}.damaged"))
+        remedy = f"Move it aside, and mpsim starts a new one:\n  {move}"
         if any(record_files(location.artifacts)):
-            remedy += f"\nThen take its trials back from their files:\n  mpsim import {artifacts}"
+            restore = command("mpsim", "import", location.artifacts)
+            remedy += f"\nThen take its trials back from their files:\n  {restore}"
         super().__init__(f"{location} is damaged ({reason}). {remedy}")
 
 

@@ -87,8 +87,8 @@ def test_a_mistake_is_refused_with_its_file_and_remedy(prepared_lab, tmp_path, t
     [
         ({"variants": {"full": {}}, "seeds": list(range(50_000))}, "seeds: 50,000 are listed, over the limit of 10,0"),
         ({"variants": dict.fromkeys(map(str, HUNDRED)), "seeds": list(range(5000))}, "over 100,000 trials"),
-        ({"grid": {"train.l2": list(range(50_000))}}, "train.l2: 50,000 values are listed, over the limit of 2,000"),
-        ({"grid": [{"train.l2": value} for value in range(2001)]}, "grid: 2,001 values are listed"),
+        ({"grid": {"train.l2": list(range(50_000))}}, "train.l2: 50,000 values are listed, over the limit of 1,000"),
+        ({"grid": [{"train.l2": value} for value in range(1001)]}, "grid: 1,001 values are listed"),
         ({"grid": {f"key{number}": [1, 2] for number in range(2000)}}, "over 100,000 trials"),
     ],
 )
