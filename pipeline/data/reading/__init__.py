@@ -1,6 +1,6 @@
 """The one reader of sentence pairs. docs/file-formats.md has the rules.
 
-formats    opens a file and picks its format; delimited, json_lines, binary and companions turn it into rows
+formats    opens a file and picks its format; delimited, json_files, workbook, parquet and companions turn it into rows
 in_memory  turns a data frame, or a program's own pairs, into the same rows
 header     finds where the data starts
 columns    finds the two sentences and the label
@@ -26,7 +26,7 @@ from ..pairs import Pairs
 from .companions import GoldFile, find_gold
 from .formats import STDIN, open_rows
 from .in_memory import Labels, read_in_memory
-from .labels import infer_target, parse_labels
+from .labels import DASHES, infer_target, parse_labels
 from .log import ReadError, ReadLog, excerpt
 from .options import ReadOptions
 from .parsing import RawPair, check_sentence, labelled_pairs, parse_pairs
@@ -89,7 +89,7 @@ def read_pairs(
         raw_pairs = _all_pairs(stream, options, with_labels=True)
         remedy = "Pass them, or the name of their column, as `labels`."
     values = None
-    if any(pair.label for pair in raw_pairs):
+    if any(pair.label and pair.label not in DASHES for pair in raw_pairs):
         raw_pairs = labelled_pairs(raw_pairs, log)
         values = parse_labels([(pair.label_line, pair.label) for pair in raw_pairs], options, label_log, log)
     elif need_labels:

@@ -4,16 +4,19 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
+from typing import NoReturn
 
 from mpsim.pipeline.core.errors import suggestion
 
-from .labels import is_label, is_missing_mark
+from .cells import MISSING, NOT_TEXT, BadCell
+from .labels import is_label, is_missing_mark, is_tally
 from .log import ReadLog, excerpt
 from .names import names_identifier, names_label, rules_out_label, sentence_columns, words
 from .options import ReadOptions
 from .rows import RawRow
 
 _LETTER = re.compile(r"[^\W\d_]")
+_SEPARATORS = ("\n", "\t", "\\n")  # of two sentences in one cell
 _STS_BENCHMARK_YEAR = re.compile(r"20\d\d(train|test)?")
 
 
@@ -23,6 +26,10 @@ def label_like(cells: list[str], positive: str | None = None) -> bool:
     if positive and positive.casefold() in map(str.casefold, filled):
         return len(set(filled)) <= 10
     return sum(map(is_label, filled)) > len(filled) / 2
+
+
+def split_pair(cell: str, separator: str) -> list[str]:
+    return [sentence for part in cell.split(separator) if (sentence := part.strip())]
 
 
 def is_sts_benchmark(body: list[RawRow]) -> bool:
@@ -50,18 +57,25 @@ class Columns:
     def sentences(self, fixed: tuple[int, int] | None) -> tuple[int, int]:
         a, b = self._given(self.options.a_column), self._given(self.options.b_column)
         if a is None or b is None:
-            guess = fixed or self._sentences_by_name() or self._sentences_by_content()
+            guess = fixed or self._sentences_by_name() or self._sentences_in_one_cell() or self._sentences_by_content()
             others = [column for column in guess if column not in (a, b)]
             if (a, b) == (None, None):
                 a, b = guess
             elif len(others) > 1:
                 self.log.refuse("give both --a-column and --b-column.", option="a_column")
-            a, b = others[0] if a is None else a, others[0] if b is None else b
-        if a == b:
+            other = others[0] if others else guess[0]
+            a, b = other if a is None else a, other if b is None else b
+        if a == b and not self.separator(a):
             self.log.refuse(
                 f"both sentences are in {self.describe(a)}. Check --a-column and --b-column.", option="a_column"
             )
         return a, b
+
+    def separator(self, column: int) -> str | None:
+        """What stands between two sentences in most cells of a column, as SemRel and STR-2022 ship them."""
+        cells = self._cells(column)
+        counts = {mark: sum(len(split_pair(cell, mark)) == 2 for cell in cells) for mark in _SEPARATORS}
+        return next((mark for mark, count in counts.items() if count > len(cells) / 2), None)
 
     def label(self, sentences: tuple[int, int], fixed: int | None) -> int | None:
         if (given := self._given(self.options.label_column)) is not None:
@@ -75,9 +89,13 @@ class Columns:
         named = [column for column in others if names_label(self._name(column))]
         found = [column for column in named if column in plausible] or named
         found = found or [column for column in plausible if not self._is_bookkeeping(column, min(sentences))]
+        if not named and all(column < min(sentences) for column in found):  # there, a number may be a topic's id
+            found += [column for column in others if self._is_tally(column)]
         if len(found) > 1:
+            examples = " or ".join(excerpt(self.body[0].text(column)) for column in found[:8])
             self.log.refuse(
-                f"the label could be {self._list(found, 'or')}. Choose with --label-column.", option="label_column"
+                f"the label could be {self._list(found, 'or')}, as in {examples}. Choose with --label-column.",
+                option="label_column",
             )
         if found and not named and (self.names or len(others) > 1 or found[0] < min(sentences)):
             self.log.remark(f"took {self.describe(found[0])} for the label; --label-column chooses another")
@@ -86,6 +104,13 @@ class Columns:
     def describe(self, column: int) -> str:
         name = self._name(column)
         return f"column {column + 1} ({excerpt(name)})" if name else f"column {column + 1}"
+
+    def refuse_cell(self, cell: BadCell, row: RawRow, column: int) -> NoReturn:
+        problem = cell.problem
+        if cell.keys and (name := self._name(column)):
+            choices = " or ".join(excerpt(f"{name}.{key}") for key in cell.keys[:5])
+            problem += f". Name a key of it with --a-column, --b-column or --label-column: {choices}"
+        self.log.refuse(f"{self.describe(column)} {problem}.", row.line)
 
     def _name(self, column: int) -> str:
         return self.names[column] if column < len(self.names) else ""
@@ -127,6 +152,10 @@ class Columns:
             self._refuse_sentences(sorted({column for pair in found for column in pair}))
         return found[0] if found else None
 
+    def _sentences_in_one_cell(self) -> tuple[int, int] | None:
+        prose = [column for column in range(self.width) if self._is_prose(column)]
+        return (prose[0], prose[0]) if len(prose) == 1 and self.separator(prose[0]) else None
+
     def _sentences_by_content(self) -> tuple[int, int]:
         text = [
             column for column in range(self.width) if self._is_text(column) and not names_identifier(self._name(column))
@@ -145,6 +174,9 @@ class Columns:
                 option="a_column",
             )
         first = self.body[0]
+        for column, cell in enumerate(first.cells):
+            if isinstance(cell, BadCell) and cell not in (MISSING, NOT_TEXT):
+                self.refuse_cell(cell, first, column)
         start = excerpt(" | ".join(first.filled), 80)
         self.log.refuse(
             f"expected two columns of sentences, but found {len(candidates)} in {start}. "
@@ -160,6 +192,10 @@ class Columns:
     def _is_prose(self, column: int) -> bool:
         """Sentences have several words, or are in a script without spaces; ids and categories are neither."""
         return self._is_text(column) and fmean(" " in cell or not cell.isascii() for cell in self._cells(column)) >= 0.5
+
+    def _is_tally(self, column: int) -> bool:
+        cells = self._cells(column)
+        return sum(map(is_tally, cells)) > len(cells) / 2 and not rules_out_label(self._name(column))
 
     def _is_bookkeeping(self, column: int, first_sentence: int) -> bool:
         """Whether a column of numbers is ids, years or the like, and so not the label."""

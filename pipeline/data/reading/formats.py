@@ -1,11 +1,10 @@
 """Open a file and tell its format from its content, since extensions mislead and standard input has none."""
 
-import gzip
 import io
+import re
 import shutil
 import sys
 import tempfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -14,16 +13,27 @@ from pathlib import Path
 from typing import IO
 
 from mpsim.pipeline.core.decoding import EncodingError
+from mpsim.pipeline.core.packing import ZIP, unpacked
 
-from .binary import read_parquet, read_workbook
 from .companions import is_semeval_input, read_castor
 from .delimited import read_delimited
-from .json_lines import looks_like_json, read_json_lines
+from .json_files import is_json_array, is_json_lines, read_json_array, read_json_lines
 from .log import ReadError, ReadLog
 from .options import ReadOptions
+from .parquet import read_parquet
 from .rows import RowStream, peek_lines, read_lines
+from .workbook import read_workbook
 
 STDIN = Path("-")
+
+# A sentence may start with a tag, so XML is told by its declaration, or by a tag that is alone on its line.
+_NOT_READ = {
+    r"(?i)\s*<(!doctype html|html[\s>]|table[\s>])": "HTML",
+    r"\s*<(\?xml|!DOCTYPE|!--|[\w:.-]+( [^<>]*)?>\s*[\r\n]\s*<)": "XML",
+    r"\{\\rtf": "rich text (RTF)",
+    r"%PDF-": "PDF",
+    r"\s*```\w*[\r\n]": "text inside a Markdown code fence (```)",
+}
 
 
 @contextmanager
@@ -36,8 +46,6 @@ def open_rows(path: Path, options: ReadOptions) -> Iterator[RowStream]:
                 yield read_castor(path, options, log)
             else:
                 yield _read(_open(path, stack, log), path, options, stack, log)
-        except (gzip.BadGzipFile, zlib.error, EOFError):
-            log.refuse("the gzip data is damaged or cut off. Copy the file again.")
         except EncodingError as error:
             raise ReadError(f"{error} Or name its encoding with --encoding.", "encoding") from None
 
@@ -47,22 +55,27 @@ def _open(path: Path, stack: ExitStack, log: ReadLog) -> io.BufferedReader:
         stream = open(sys.stdin.fileno(), "rb", closefd=False) if path == STDIN else path.open("rb")  # noqa: SIM115
     except OSError as error:
         log.refuse(f"{error.strerror}.")
-    stack.enter_context(stream)
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        return stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=stream)))
-    return stream
+    return unpacked(stack.enter_context(stream), log.name)
 
 
 def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: ExitStack, log: ReadLog) -> RowStream:
-    start = stream.peek(8)
+    start = stream.peek()
     if start.startswith(b"\xd0\xcf\x11\xe0"):
-        log.refuse("an old .xls workbook, or one with a password. Save it as plain .xlsx or as CSV.")
-    if start.startswith(b"PK\x03\x04"):
+        log.refuse("an old .xls or .doc file, or one with a password. Save it as plain .xlsx or as CSV.")
+    # The ASCII among the first bytes is the same in every encoding, and comes before any limit on lines.
+    marks = "" if options.delimiter else start.replace(b"\0", b"").decode("ascii", "ignore")
+    for sign, kind in _NOT_READ.items():
+        if re.match(sign, marks):
+            log.refuse(f"{kind} is not read. Save or convert the pairs as CSV, xlsx or JSON, with a row for each.")
+    if start.startswith(ZIP):
         log.unit, log.facts["format"] = "row", "xlsx"
         table = read_workbook(_seekable(stream, stack), options.sheet, log)
     elif start.startswith(b"PAR1\x15"):
         log.unit, log.facts["format"] = "row", "Parquet"
-        table = read_parquet(_seekable(stream, stack), log)
+        table = read_parquet(_seekable(stream, stack), options, log)
+    elif is_json_array(marks):
+        log.facts["format"] = "JSON array"
+        table = read_json_array(read_lines(stream, options.encoding, log, sys.maxsize - 1), options, log)
     else:
         return _read_text(stream, path, options, log)
     return replace(table, rows=islice(table.rows, options.skip_rows, None))
@@ -72,9 +85,9 @@ def _read_text(stream: io.BufferedReader, path: Path, options: ReadOptions, log:
     log.facts["format"] = "delimited text"
     lines = read_lines(stream, options.encoding, log)
     head, lines = peek_lines(dropwhile(lambda line: line[0] <= options.skip_rows, lines))
-    if not options.delimiter and ({".jsonl", ".ndjson"} & set(path.suffixes) or looks_like_json(head)):
+    if not options.delimiter and ({".jsonl", ".ndjson"} & set(path.suffixes) or is_json_lines(head)):
         log.facts["format"] = "JSON Lines"
-        return read_json_lines(lines, log)
+        return read_json_lines(lines, options, log)
     if not is_semeval_input(path) or options.header or options.delimiter:
         return read_delimited(lines, options, log)
     log.facts["format"] = "SemEval input"

@@ -7,7 +7,7 @@ from statistics import median
 from .columns import label_like
 from .labels import is_label, is_missing_mark
 from .log import ReadLog, excerpt
-from .names import could_be_name, names_label, names_text, sentence_columns
+from .names import could_be_name, names_identifier, names_label, names_text, sentence_columns
 from .options import ReadOptions
 from .rows import RawRow
 
@@ -84,7 +84,7 @@ def _is_header(first: RawRow, rest: list[RawRow], options: ReadOptions, log: Rea
     }
     if above_labels:
         return not any(_is_value(cell, below) for cell, below in above_labels.items())
-    if sum(map(names_text, first.filled)) >= 2:
+    if (texts := sum(map(names_text, first.filled))) >= 2 or (texts and any(map(names_identifier, first.filled))):
         return True
     longest = [max(len(cell.split()) for cell in row.filled or [""]) for row in rest]
     if len(first.filled) < 2 or any(" " in cell for cell in first.filled) or min(longest) < 2 or median(longest) < 3:

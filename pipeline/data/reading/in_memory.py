@@ -10,9 +10,10 @@ import numpy as np
 
 from mpsim.pipeline.core.text import counted
 
+from .cells import LIST, NOT_TEXT, BadCell, Cell, NumberCell, inner_columns, inner_value, object_cell, text_cell
 from .log import ReadLog
 from .options import ReadOptions
-from .rows import NumberCell, RawRow, RowStream, text_cell
+from .rows import RawRow, RowStream
 
 Labels = Iterable[Any] | str | int  # one for each row, or the name of their column
 _Column = tuple[Hashable, list[Any]]  # its name and its values
@@ -33,6 +34,9 @@ def read_in_memory(
     known |= {option: given for option in _COLUMN_OPTIONS if (given := getattr(options, option)) is not None}
     if isinstance(labels, str | int):
         known["label_column"] = str(labels)
+    by_name = {str(name): values for name, values in columns}
+    for name, rest in inner_columns(by_name, options.model_copy(update=known)):
+        columns.append((f"{name}.{rest}", [inner_value(value, rest) for value in by_name[name]]))
     # Elsewhere a number counts columns from 1, but where it is a column's name, that is what a program means by it.
     places = {str(name): str(place) for place, (name, _) in enumerate(columns, 1) if str(name).isdecimal()}
     known = {option: places.get(column, column) for option, column in known.items()}
@@ -117,11 +121,17 @@ def _is_ordered(values: Any) -> bool:
     return np.iterable(values) and not isinstance(values, str | bytes | set | frozenset)
 
 
-def _cell(value: Any) -> str | None:
+def _cell(value: Any) -> Cell:
     if isinstance(value, str):
         return text_cell(value)
     pandas = sys.modules.get("pandas")
     is_nan = isinstance(value, float | np.floating) and math.isnan(value)
     if value is None or is_nan or (pandas and value is pandas.NA):
         return ""
-    return NumberCell(value) if isinstance(value, Number | np.bool_) else None
+    if isinstance(value, Number | np.bool_):
+        return NumberCell(value)
+    if isinstance(value, Mapping):
+        return object_cell(value)
+    if isinstance(value, BadCell):
+        return value
+    return LIST if isinstance(value, list | tuple | np.ndarray) else NOT_TEXT

@@ -21,7 +21,9 @@ _TRUTHS = (
     | dict.fromkeys(_NO, 0.0)
     | {f"{negation}{word}": 0.0 for negation in ("not", "non", "no", "nota") for word in _YES[-5:]}
 )
-_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "tbd"}
+DASHES = {"-", "\N{EN DASH}", "\N{EM DASH}"}  # no label: SNLI has one where its annotators disagreed
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "tbd", *DASHES}
+_VOTES = re.compile(r"[(\[] *([0-9]{1,4}) *, *([0-9]{1,4}) *[)\]]")  # for and against, as in the Twitter corpus PIT
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _LONGEST_LABEL = 40
@@ -29,6 +31,11 @@ _LONGEST_LABEL = 40
 
 def is_label(cell: str) -> bool:
     return len(cell) <= _LONGEST_LABEL and (bool(_NUMBER.fullmatch(_plain(cell))) or _truth(cell) is not None)
+
+
+def is_tally(cell: str) -> bool:
+    """Whether a cell is like `(4, 1)`, `4/5` or `80%`: perhaps a label, though no plain number."""
+    return bool(_VOTES.fullmatch(cell) or re.fullmatch(r"[0-9.,]+ ?(%|/ ?(100|[0-9]{1,2}))", cell))
 
 
 def is_missing_mark(cell: str) -> bool:
@@ -44,15 +51,17 @@ def parse_labels(
     for text, line in spellings.items():
         if is_missing_mark(text):
             file.refuse(f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it.", line)
-    if options.positive is None:
+    if options.positive is not None:
+        values = _classes(spellings, options.positive, file, log)
+    elif _VOTES.fullmatch(cells[0][1]):
+        values = _vote_shares(spellings, file)
+        log.remark(f"the labels are read as votes for and against: {cells[0][1]} is {values[cells[0][1]]:g}")
+    else:
         mark = options.decimal or _decimal_mark(spellings, file)
         values = _numbers(spellings, mark, file)
         if mark == "comma":
             log.facts["decimal mark"] = mark
-        if set(values.values()) == {-1, 1}:
-            log.remark("the labels -1 and 1 are read as scores; for yes and no, pass --positive 1")
-    else:
-        values = _classes(spellings, options.positive, file, log)
+        _remark_on_minus_one(set(values.values()), log)
     return np.array([values[text] for _, text in cells], dtype=np.float64)
 
 
@@ -80,7 +89,13 @@ def infer_target(
 
 
 def _plain(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).strip().casefold().replace("\N{MINUS SIGN}", "-")
+    return (
+        unicodedata.normalize("NFKC", cell)
+        .strip()
+        .casefold()
+        .replace("\N{MINUS SIGN}", "-")
+        .replace("\N{EN DASH}", "-")
+    )
 
 
 def _truth(cell: str) -> float | None:
@@ -138,6 +153,23 @@ def _number(text: str, mark: str | None) -> float | None:
     if _NUMBER.fullmatch(text) and math.isfinite(value := float(text.replace(",", "."))):
         return value
     return None
+
+
+def _remark_on_minus_one(values: set[float], log: ReadLog) -> None:
+    if values == {-1, 1}:
+        log.remark("the labels -1 and 1 are read as scores; for yes and no, pass --positive 1")
+    elif {value for value in values if value < 0} == {-1}:
+        log.remark("the label -1 is read as a score; if it marks pairs without a label, empty those cells")
+
+
+def _vote_shares(spellings: dict[str, int], file: ReadLog) -> dict[str, float]:
+    shares = {}
+    for text, line in spellings.items():
+        yes, no = map(int, votes.groups()) if (votes := _VOTES.fullmatch(text)) else (0, 0)
+        if not yes + no:
+            file.refuse(f"the label {excerpt(text)} holds no votes, as (4, 1) does. Mend it, or leave it empty.", line)
+        shares[text] = yes / (yes + no)
+    return shares
 
 
 def _classes(spellings: dict[str, int], positive: str, file: ReadLog, log: ReadLog) -> dict[str, float]:

@@ -1,6 +1,8 @@
 """How a file was read, what was left out, and why it was refused."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -52,6 +54,16 @@ class ReadLog:
     def refuse(self, problem: str, line: int | None = None, *, option: str | None = None) -> NoReturn:
         place = self.name if line is None else f"{self.name}, {self.unit} {line}"
         raise ReadError(f"{place}: {problem}", option) from None
+
+    @contextmanager
+    def unreadable(self, kind: str) -> Iterator[None]:
+        """Refuse the file if a library fails on it. On a damaged one, they raise errors of any type."""
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:
+            self.refuse(f"can't be read as {kind}. The cause: {error}")
 
 
 def excerpt(text: str, length: int = 40) -> str:

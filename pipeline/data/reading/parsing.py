@@ -1,5 +1,6 @@
 """Turn rows into pairs. Every row becomes a pair, a warning or an error."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +9,17 @@ from typing import NamedTuple
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 
-from .columns import Columns, is_sts_benchmark
+from .cells import BadCell, NumberCell
+from .columns import Columns, is_sts_benchmark, split_pair
 from .header import FirstRows, find_top
+from .labels import DASHES
 from .log import ReadLog, excerpt
 from .options import ReadOptions
-from .rows import NumberCell, RawRow, RowStream, peek_rows
+from .rows import RawRow, RowStream, peek_rows
 
 MAX_SENTENCE = 10_000  # characters, far above any real sentence
+_CURLY_QUOTE = re.compile("[\u201c-\u201e]")
+_RETYPE_QUOTES = "Curly quotes, as a word processor makes them, enclose no field: retype them as straight ones"
 _NO_SENTENCES = ("", "total", "sum", "mean", "average")
 
 
@@ -76,6 +81,8 @@ def labelled_pairs(raw_pairs: list[RawPair], log: ReadLog) -> list[RawPair]:
     for pair in raw_pairs:
         if not pair.label:
             log.tally("pairs skipped because they have no label", pair.line)
+        elif pair.label in DASHES:
+            log.tally(f"pairs skipped because their label is '{pair.label}'", pair.line)
         elif (pair.a + pair.b).casefold().rstrip(":") in _NO_SENTENCES and not (pair.a and pair.b):
             log.tally("rows skipped because they have no sentences, like a total", pair.line)
         else:
@@ -94,6 +101,7 @@ class _Schema:
     columns: Columns
     a: int
     b: int
+    separator: str | None  # between the sentences, if one cell holds both
     label: int | None
     fewest: int  # fields in a row
     most: int | None
@@ -107,6 +115,8 @@ class _Schema:
         if len(row.cells) < self.fewest or (self.most and len(row.cells) > self.most and row.width > self.most):
             self._refuse_width(row)
         a, b = self._sentence(row, self.a), self._sentence(row, self.b)
+        if self.separator and a:
+            a, b = self._split(a, self.separator, row)
         if max(len(a), len(b)) > MAX_SENTENCE:
             check_sentence(max(a, b, key=len), f"{self.log.name}, {self.log.unit} {row.line}")
         if not (a and b):
@@ -115,6 +125,12 @@ class _Schema:
             self.log.tally("pairs with a line break inside quotes", row.line)
         return RawPair(row.line, a, b, "" if self.label is None else self._cell(row, self.label), row.line)
 
+    def _split(self, cell: str, separator: str, row: RawRow) -> list[str]:
+        if len(sentences := split_pair(cell, separator)) != 2:
+            problem = f"holds {counted(len(sentences), 'sentence')}, where others hold two with {separator!r} between"
+            self.log.refuse(f"{self.columns.describe(self.a)} {problem}. Mend it, or delete the row.", row.line)
+        return sentences
+
     def _sentence(self, row: RawRow, column: int) -> str:
         if isinstance(text := self._cell(row, column), NumberCell):
             self.log.refuse(f"{self.columns.describe(column)} holds {text}, but a sentence must be a string.", row.line)
@@ -122,14 +138,15 @@ class _Schema:
 
     def _cell(self, row: RawRow, column: int) -> str:
         text = row.cells[column] if column < len(row.cells) else ""
-        if text is None:
-            problem = "is missing, or holds neither text nor a number. Mend it, or delete the row."
-            self.log.refuse(f"{self.columns.describe(column)} {problem}", row.line)
+        if isinstance(text, BadCell):
+            self.columns.refuse_cell(text, row, column)
         return text
 
     def _refuse_width(self, row: RawRow) -> None:
         count, expected = len(row.cells), self.most or self.fewest
         problem = f"{counted(count, 'field')} where {expected} are expected, in {excerpt(row.filled[0])}"
+        if count > expected and any(map(_CURLY_QUOTE.match, row.filled)):
+            self.log.refuse(f"{problem}. {_RETYPE_QUOTES}.", row.line)
         if count > expected:
             self.log.refuse(f"{problem}. Put double quotes around any field that holds the delimiter.", row.line)
         remedy = "Add what is missing or delete the line; if a quote joined two fields, pass --no-quotes."
@@ -162,9 +179,17 @@ def _schema(stream: RowStream, top: FirstRows, options: ReadOptions, with_labels
     label = columns.label((a, b), label) if wanted else None
     chosen = {"a": a, "b": b, "label": label}
     log.facts |= {role: columns.describe(column) for role, column in chosen.items() if column is not None}
+    if separator := columns.separator(a) if a == b else None:
+        log.remark(f"split {columns.describe(a)} into the two sentences at {separator!r}")
+    classes = stream.classes.get(names[label], []) if stream.classes and label is not None else []
+    if len(classes) > 2 and options.positive is None:
+        listed = ", ".join(f"{number} is {excerpt(name)}" for number, name in enumerate(classes[:10]))
+        log.remark(f"the labels are classes ({listed}), but are read as scores; to tell one apart, pass --positive 0")
 
     fewest, most = 0, None
     if stream.delimited:
+        if all(_CURLY_QUOTE.match(row.text(column)) for row in top.body for column in (a, b)):
+            log.remark(f"every sentence starts with a quote. {_RETYPE_QUOTES}")
         fewest = max(a, b, label or 0) + 1
         if not sentences:
             most = columns.width
@@ -173,4 +198,4 @@ def _schema(stream: RowStream, top: FirstRows, options: ReadOptions, with_labels
             if label is None:
                 # An unread label still guards the row: without its field, a sentence may be what is missing.
                 fewest = max(fewest, min(most, usual, 3))
-    return _Schema(columns, a, b, label, fewest, most, stream.delimited)
+    return _Schema(columns, a, b, separator, label, fewest, most, stream.delimited)

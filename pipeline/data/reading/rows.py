@@ -1,30 +1,26 @@
 """What every format is turned into: numbered lines of text, and then numbered rows of text cells."""
 
 import io
-import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from mpsim.pipeline.core.decoding import MAX_LINE, NumberedLine, TextFile
+from mpsim.pipeline.core.packing import MAX_EMPTY_LINES
 
+from .cells import Cell
 from .log import ReadLog
 
-_HEAD_LENGTH = 1000  # lines or rows
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+HEAD_LENGTH = 1000  # lines or rows
 _Item = TypeVar("_Item")
 
 
-class NumberCell(str):
-    """A cell that a program gave as a number or a truth value. It may be a label, but not a sentence."""
-
-
 class RawRow(NamedTuple):
-    """A row of a file, as stripped cells. One that holds neither text nor a number, such as a list, is None."""
+    """A row of a file, as stripped cells."""
 
     line: int
-    cells: Sequence[str | None]
+    cells: Sequence[Cell]
 
     def text(self, column: int) -> str:
         return (self.cells[column] or "") if column < len(self.cells) else ""
@@ -52,17 +48,26 @@ class RowStream:
     names: list[str] | None = None
     sentences: tuple[int, int] | None = None
     delimited: bool = False  # so a stray delimiter or line break can shift its cells
+    classes: dict[str, list[str]] = field(default_factory=dict)  # the names that the file declares, by column
 
 
-def text_cell(text: str) -> str | None:
-    return None if _HALF_A_CHARACTER.search(text) else text.strip()
-
-
-def read_lines(stream: io.BufferedIOBase, encoding: str | None, log: ReadLog) -> Iterator[NumberedLine]:
-    text = TextFile(stream, log.name, encoding)
+def read_lines(
+    stream: io.BufferedIOBase, encoding: str | None, log: ReadLog, longest: int = MAX_LINE
+) -> Iterator[NumberedLine]:
+    text = TextFile(stream, log.name, encoding, longest)
     log.facts["encoding"] = text.encoding
-    # Files joined by `cat` keep their byte-order marks, and DOS ended files with Ctrl-Z.
-    return ((number, "" if line == "\x1a" else line.lstrip("\ufeff")) for number, line in text)
+
+    def lines() -> Iterator[NumberedLine]:
+        filled = 0
+        for number, line in text:
+            if line.strip(" "):
+                filled = number
+            elif number - filled > MAX_EMPTY_LINES:
+                log.refuse(f"over {MAX_EMPTY_LINES:,} empty lines in a row start here. Remove them.", filled + 1)
+            # Files joined by `cat` keep their byte-order marks, and DOS ended files with Ctrl-Z.
+            yield number, "" if line == "\x1a" else line.lstrip("\ufeff")
+
+    return lines()
 
 
 def peek_lines(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], Iterator[NumberedLine]]:
@@ -81,6 +86,6 @@ def _peek(items: Iterator[_Item], characters: Callable[[_Item], int]) -> tuple[l
     for item in items:
         head.append(item)
         size += characters(item)
-        if len(head) == _HEAD_LENGTH or size > MAX_LINE:
+        if len(head) == HEAD_LENGTH or size > MAX_LINE:
             break
     return head, chain(head, items)

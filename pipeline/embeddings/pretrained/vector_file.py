@@ -1,16 +1,14 @@
-"""Stream a vector file: GloVe, word2vec (text or binary) or fastText's .vec, plain, zipped or gzipped."""
+"""Stream a vector file: GloVe, word2vec (text or binary) or fastText's .vec, plain or packed."""
 
 import codecs
-import gzip
 import io
 import itertools
 import logging
 import re
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -18,15 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.packing import MAX_EMPTY_LINES, PEEK_BYTES, ZIP, unpacked, unzipped
 
 logger = logging.getLogger(__name__)
 
 MAX_LINE_BYTES = 1_000_000
 _MAX_BINARY_KEY_BYTES = 10_000
-_PEEK_BYTES = 2**16
 _LINES_TO_GUESS_FROM = 100
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d{1,12})[ \t]+([1-9]\d{0,4})[ \t]*(?:\r\n?|\n)")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_REST_OF_PHRASE = re.compile(rb"[^\x00-\x1f]{0,200} ")
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -38,9 +37,7 @@ def read_vectors(path: Path, member: str | None = None) -> Iterator[Entry]:
     """Each key with its vector, in the file's order. `member` picks one of several files in a zip archive."""
     count = not_utf8 = 0
     with _open(path, member) as file:
-        start = file.read(_PEEK_BYTES)
-        file.seek(0)
-        for key, vector in _entries(file, start, str(path)):
+        for key, vector in _entries(file, file.peek(), str(path)):
             # Word by word, not by file: word2vec cuts long words inside a character, and the rest are still UTF-8.
             try:
                 word = key.decode()
@@ -61,23 +58,23 @@ def is_fasttext_model(path: Path) -> bool:
 
 
 @contextmanager
-def _open(path: Path, member: str | None) -> Iterator[IO[bytes]]:
+def _open(path: Path, member: str | None) -> Iterator[io.BufferedReader]:
     """The file's content, unpacked. Its first bytes tell how it is packed, whatever its name says."""
-    try:
-        with ExitStack() as stack:
-            file: IO[bytes] = stack.enter_context(path.open("rb"))
-            magic = file.read(4)
-            file.seek(0)
-            if magic == b"PK\x03\x04":
-                archive = stack.enter_context(zipfile.ZipFile(file))
-                file = stack.enter_context(archive.open(_choose_member(archive, member, path)))
-            elif member:
-                raise UserError(f"{path} is not a zip archive, so it has no member '{member}'. Remove that setting.")
-            elif magic.startswith(b"\x1f\x8b"):
-                file = stack.enter_context(gzip.open(file))  # type: ignore[arg-type]
-            yield file
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise UserError(f"{path}: the archive is cut off or damaged ({error}). Fetch it again.") from None
+    file: io.BufferedReader = io.BufferedReader(io.FileIO(path), PEEK_BYTES)
+    with file:
+        if file.peek().startswith(ZIP):
+            try:
+                archive = zipfile.ZipFile(file)
+                content = unzipped(archive, _choose_member(archive, member, path), str(path))
+            except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError) as error:
+                raise UserError(f"{path}: the archive is cut off or damaged ({error}). Fetch it again.") from None
+        elif member:
+            raise UserError(f"{path} is not a zip archive, so it has no member '{member}'. Remove that setting.")
+        else:
+            content = unpacked(file, str(path))
+        if content.peek().startswith(ZIP):
+            raise UserError(f"{path} is packed twice. Unpack it, and name the file that it holds.")
+        yield content
 
 
 def _choose_member(archive: zipfile.ZipFile, member: str | None, path: Path) -> str:
@@ -88,10 +85,6 @@ def _choose_member(archive: zipfile.ZipFile, member: str | None, path: Path) -> 
         member = candidates[0]
     if member is None or member not in names:
         raise UserError(f"{path} holds {', '.join(names) or 'no files'}. Name one of them in the setting `member`.")
-    entry = archive.getinfo(member)
-    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
-    if entry.flag_bits & 1 or entry.compress_type not in methods:
-        raise UserError(f"{path} is encrypted, or packed in a way that Python can't read. Unpack it first.")
     return member
 
 
@@ -132,18 +125,37 @@ def _binary_entries(file: IO[bytes], count: int, dim: int, where: str) -> Iterat
         blank = buffer.find(b" ", position, position + _MAX_BINARY_KEY_BYTES)
         if blank < 0 or blank + 1 + 4 * dim > len(buffer):
             raise UserError(f"{where} is cut off or damaged at vector {number:,} of {count:,}. Fetch it again.")
+        blank = _end_of_key(buffer, blank, dim)
         vector = np.frombuffer(buffer, "<f4", dim, blank + 1)
         if not np.isfinite(vector).all():
             raise UserError(f"{where}, vector {number:,}: not all of its values are finite. Mend or remove it.")
         yield buffer[position:blank].lstrip(b"\n"), vector
         position = blank + 1 + 4 * dim
-    if (buffer[position:] + file.read(_PEEK_BYTES)).strip():
+    if (buffer[position:] + file.read(PEEK_BYTES)).strip():
         raise UserError(f"{where} goes on after the {count:,} vectors that its header announces. Fetch it again.")
+
+
+def _end_of_key(buffer: bytes, first: int, dim: int) -> int:
+    """Which blank ends a key that may be a phrase: the `first`, unless only a later one is followed by a vector.
+
+    Any bytes are floats, so their sizes decide. Text and misaligned floats give ones such as 7e34.
+    """
+
+    def odd_values(blank: int) -> int:
+        sizes = np.abs(np.frombuffer(buffer, "<f4", dim, blank + 1))
+        return dim - int(np.count_nonzero((sizes == 0) | ((sizes > 1e-12) & (sizes < 1e6))))
+
+    rest = _REST_OF_PHRASE.match(buffer, first + 1, len(buffer) - 4 * dim)
+    if not rest or not odd_values(first):
+        return first
+    best = min((at for at in range(first, rest.end()) if buffer[at] == ord(" ")), key=odd_values)
+    return best if odd_values(best) <= dim // 10 else first
 
 
 def _lines(file: IO[bytes], encoding: str, where: str) -> Iterator[tuple[int, bytes]]:
     """The numbered lines that aren't blank. As bytes, they split only at ASCII blanks, and words keep the others."""
     back_to_bytes = "utf-8" if encoding == "utf-16" else encoding
+    filled = 0
     with io.TextIOWrapper(file, encoding, errors="replace") as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
             if len(line) > MAX_LINE_BYTES:
@@ -151,7 +163,10 @@ def _lines(file: IO[bytes], encoding: str, where: str) -> Iterator[tuple[int, by
                     f"{where}, line {number}: over {MAX_LINE_BYTES:,} bytes. Put each word on its own line."
                 )
             if content := line.encode(back_to_bytes).rstrip():
+                filled = number
                 yield number, content
+            elif number - filled > MAX_EMPTY_LINES:
+                raise UserError(f"{where}, line {number}: over {MAX_EMPTY_LINES:,} empty lines in a row. Remove them.")
 
 
 def _text_entries(lines: Iterator[tuple[int, bytes]], where: str) -> Iterator[_RawEntry]:

@@ -1,5 +1,8 @@
+import bz2
 import gzip
 import io
+import lzma
+import tarfile
 import tracemalloc
 import zipfile
 
@@ -22,6 +25,12 @@ def zipped(*members):
         for name, member in members:
             archive.writestr(name, member)
     return content.getvalue()
+
+
+def tarred(member):
+    entry = tarfile.TarInfo("v.txt")
+    entry.size = len(member)
+    return entry.tobuf() + member.ljust(512, b"\0")
 
 
 def as_binary(entries, end=b"\n"):
@@ -52,6 +61,8 @@ FORMS = {
     "word2vec binary": as_binary(EXPECTED),
     "binary without line feeds": as_binary(EXPECTED, b""),
     "gzipped binary": gzip.compress(as_binary(EXPECTED)),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(as_binary(EXPECTED)),
     "zipped with extras": zipped(("README", "Hello"), ("__MACOSX/._v.txt", "x"), ("d/v.txt", CLEAN)),
     "tabs": CLEAN.replace(" ", "\t"),
     "bom and header": "\ufeff3 3\n" + CLEAN,
@@ -108,6 +119,27 @@ def test_any_table_survives_as_binary(read, entries, end, pack):
     assert read(pack(content)) == entries
 
 
+@pytest.mark.parametrize("end", [b"", b"\n"])
+@pytest.mark.parametrize("dim", [6, 50])
+def test_phrases_in_a_binary_file_are_kept(read, dim, end):
+    keys = [
+        "ice cream",
+        "the",
+        "the cat sat",
+        "New York",
+        "route 66",
+        ". . .",
+        "a b",
+        "café au lait",
+        "東京 タワー",
+    ] * 40
+    vectors = np.random.default_rng(0).normal(size=(len(keys), dim)).astype("<f4")
+    vectors[1:9, 0] = np.frombuffer(b"ab ?", "<f4")  # 0.63, which reads as more of the key
+    vectors[9:18] = 0
+    entries = list(zip(keys, vectors.tolist(), strict=True))
+    assert read(as_binary(entries, end)) == entries
+
+
 @given(st.sampled_from(list(FORMS.values())), st.integers(0, 400), st.integers(0, 8), st.binary(max_size=8))
 def test_a_damaged_file_gives_finite_vectors_of_one_size_or_a_message(read, form, at, lost, inserted):
     content = form.encode() if isinstance(form, str) else form
@@ -136,7 +168,16 @@ def test_a_damaged_file_gives_finite_vectors_of_one_size_or_a_message(read, form
         (as_binary(EXPECTED)[:-5], "cut off or damaged at vector 3 of 3"),
         (as_binary(EXPECTED) + b"more", "goes on after"),
         (as_binary([("a", [1, np.inf])]), "vector 1: .*finite"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut off or damaged"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut off"),
+        (bz2.compress(CLEAN.encode())[:-12] + b"x" * 12, "damaged or cut off"),
+        (lzma.compress(CLEAN.encode())[:-12] + b"x" * 12, "damaged or cut off"),
+        (tarred(CLEAN.encode()), "a tar archive. Unpack it"),
+        (gzip.compress(tarred(CLEAN.encode())), "a tar archive. Unpack it"),
+        (b"7z\xbc\xaf\x27\x1c\0\4", "a 7z archive. Unpack it"),
+        (b"\x28\xb5\x2f\xfd\x24\x10", "Zstandard. Unpack it"),
+        (zipped(("v.gz", gzip.compress(CLEAN.encode()))), "packed twice. Unpack it"),
+        (gzip.compress(zipped(("v", CLEAN))), "packed twice. Unpack it"),
+        (gzip.compress(b"a 1 2" + b"\n" * 200_000), "over 100,000 empty lines"),
         (zipped(("v", CLEAN))[:-30], "cut off or damaged"),
         (zipped(("50d.txt", CLEAN), ("100d.txt", CLEAN)), "50d.txt, 100d.txt.*member"),
         (b"\xba\x16\x4f\x2f\x0c\0\0\0", "Unpack it"),

@@ -105,3 +105,28 @@ def test_a_wrong_column_option_is_refused(refusal, options, message):
 
 def test_an_empty_column_of_sentences_is_refused(refusal):
     assert "no row has two sentences" in refusal(table("a,b,score", ",{b},{y}"))
+
+
+@pytest.mark.parametrize("tally", ["({y}, 0)", "{y}/5", "{y}0%"])
+def test_a_topics_id_is_not_taken_for_the_label_beside_votes(refusal, tally):
+    problem = refusal(table(None, "4\tHome\t{a}\t{b}\t" + tally))
+    assert f"the label could be column 1 or column 5, as in '4' or '{tally.format(y=1)}'" in problem
+
+
+@pytest.mark.parametrize("between", ["\n", "\r\n", " \n\n", "\t", "\\n"])
+@pytest.mark.parametrize(("header", "start"), [("PairID,Text,Score", "X-{n},"), (None, "X-{n},"), ("Text,Score", "")])
+def test_one_cell_may_hold_both_sentences(read, header, start, between):
+    pairs, notes = read(table(header, start + '"{a}' + between + '{b}",{y}'))
+    assert pairs == PAIRS
+    assert "into the two sentences" in notes
+
+
+def test_one_cell_without_labels_or_beside_other_prose(read):
+    assert read(table("PairID,Text", 'X-{n},"{a}\n{b}"'))[0] == [(a, b, None) for a, b, _ in PAIRS]
+    assert read(table("Note,Text,Score", 'A note,"{a}\n{b}",{y}'), a_column="Text", b_column="Text")[0] == PAIRS
+
+
+@pytest.mark.parametrize(("cell", "count"), [("Just one.", "1 sentence"), ('"One.\nTwo.\nThree."', "3 sentences")])
+def test_a_cell_that_holds_no_pair_is_refused(refusal, cell, count):
+    content = table("Text,Score", '"{a}\n{b}",{y}') + f"\n{cell},1"
+    assert f"line 8: column 1 ('Text') holds {count}" in refusal(content)

@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+import zipfile
 
 import openpyxl
 import pyarrow
@@ -39,19 +40,108 @@ def test_json_lines(read):
     [
         ('{"a": "x", "b": "y"', "line 2: not valid JSON"),
         ('{"a": "x"}', "line 2: column 2 ('b') is missing"),
-        ('{"a": "x", "b": ["y"]}', "line 2: column 2 ('b') is missing, or holds neither"),
+        ('{"a": "x", "b": ["y"]}', "line 2: column 2 ('b') holds a list"),
+        ("{\u201ca\u201d: \u201cx y\u201d, \u201cb\u201d: \u201cz w\u201d}", "Retype the curly quotes"),
         ('"x"', "line 2: expected an object"),
         ("[" * 100_000, "line 2: nested too deeply"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_broken_json_lines(refusal, second, message):
     assert message in refusal('{"a": "x y", "b": "z w"}\n' + second)
 
 
+OBJECTS = [dict(zip(NAMES, pair, strict=True)) for pair in PAIRS]
+
+
 @pytest.mark.parametrize("indent", [None, 2])
-def test_a_json_array_is_told_from_json_lines(refusal, indent):
-    assert "one JSON array" in refusal(json.dumps([{"a": "x", "b": "y"}], indent=indent))
+@pytest.mark.parametrize("items", [OBJECTS, PAIRS, [(y, a, b) for a, b, y in PAIRS]])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_array(read, items, indent, encoding):
+    assert read(json.dumps(items, indent=indent).encode(encoding))[0] == PAIRS
+
+
+def test_a_json_array_may_be_one_long_line(read):
+    assert read(json.dumps([item | {"note": "x" * 400_000} for item in OBJECTS]))[0] == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("[]", "holds no pairs"),
+        ('[\n{"a": "x", "b": "y"}\n{"a": "x", "b": "y"}]', "line 3: not valid JSON: Expecting ','"),
+        ('[{"a": "x", "b": "y"}, 3]', "item 2: expected an object"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=range(4),
+)
+def test_broken_json_array(refusal, content, message):
+    assert message in refusal(content)
+
+
+@pytest.fixture(params=["JSON Lines", "JSON array", "Parquet"])
+def records(request, save):
+    def write(objects):
+        if request.param == "Parquet":
+            pyarrow.parquet.write_table(pyarrow.Table.from_pylist(objects), path := save(""))
+            return path
+        return save(json.dumps(objects) if request.param == "JSON array" else "\n".join(map(json.dumps, objects)))
+
+    return write
+
+
+def test_a_dotted_name_reaches_into_objects(read, refusal, records):
+    path = records([{"a": a, "b": b, "labels": {"label": y, "raters": [1], "by": {"vote": 1}}} for a, b, y in PAIRS])
+    assert read(path, label_column="labels.label") == (PAIRS, "")
+    assert read(path, label_column="labels.by.vote")[0][0][2] == 1
+    assert "('labels') holds an object. Name a key of it" in refusal(path)
+    assert "'labels.label' or 'labels.raters'" in refusal(path)
+    assert "holds a list" in refusal(path, label_column="labels.raters")
+    assert "label" in refusal(path, label_column="labels.lable").rpartition("lable")[2]
+    path = records([{"text": {"en": a, "de": b}, "score": y} for a, b, y in PAIRS])
+    assert "'text.en' or 'text.de'" in refusal(path)
+    assert read(path, a_column="text.en", b_column="text.de")[0] == PAIRS
+
+
+def test_objects_that_no_option_names_play_no_part(read, records):
+    assert read(records([{"meta": {"score": 1, "text": "A note."}} | item for item in OBJECTS])) == (PAIRS, "")
+
+
+@pytest.mark.parametrize("names", [("sent1", "sent2", "labels"), ("old", "new", "mark")])
+def test_columns_of_lists_are_named(refusal, records, names):
+    columns = dict(zip(names, map(list, zip(*PAIRS, strict=True)), strict=True))
+    assert f"1: column 1 ('{names[0]}') holds a list" in refusal(records([columns]))
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        ("<?xml version='1.0'?>\n<corpus><pair><t>A cat, asleep.</t><h>A dog, awake.</h></pair></corpus>", "XML"),
+        ("<QApairs id='1'>\r\n<question>\r\nWho\tis\tit\r\n".encode("utf-16"), "XML"),
+        ('<html xmlns:x="urn:schemas-microsoft-com:office:excel">', "HTML"),
+        (r"{\rtf1\ansi a,b}", "RTF"),
+        ("%PDF-1.7\n", "PDF"),
+        ("```csv\na,b\nx y,z w\n```\n", "code fence"),
+    ],
+    ids=range(6),
+)
+def test_another_format_is_named(refusal, content, kind):
+    assert kind in (problem := refusal(content))
+    assert "is not read" in problem
+
+
+@pytest.mark.parametrize("first", ["<b>A cat</b> sits.", "<unk> sits.", "[[Cat]] sits.", "[sic] A cat."])
+def test_a_sentence_may_start_like_markup(read, first):
+    assert read(f"{first}\tA dog runs.\t1\n")[0] == [(first, "A dog runs.", 1)]
+
+
+@pytest.mark.parametrize(
+    ("member", "message"), [("word/document.xml", "Word"), ("content.xml", "OpenDocument"), ("p.csv", "Unpack it")]
+)
+def test_a_zip_that_is_no_workbook_is_named(refusal, tmp_path, member, message):
+    with zipfile.ZipFile(tmp_path / "pairs", "w") as archive:
+        archive.writestr(member, "")
+    assert message in refusal(tmp_path / "pairs")
 
 
 def test_workbook(read, tmp_path):
@@ -69,7 +159,8 @@ def test_a_sheet_must_be_chosen_among_several(read, refusal, tmp_path):
 
 
 def test_a_spreadsheet_error_is_not_a_sentence(refusal, tmp_path):
-    assert "row 3: column 1" in refusal(workbook(tmp_path / "p.xlsx", s=[NAMES, PAIRS[0], ("#NAME?", "x y", 1)]))
+    problem = refusal(workbook(tmp_path / "p.xlsx", s=[NAMES, PAIRS[0], ("#NAME?", "x y", 1)]))
+    assert "row 3: column 1 ('sentence1') holds the spreadsheet's error #NAME?" in problem
 
 
 def test_parquet(read, tmp_path):
@@ -77,6 +168,39 @@ def test_parquet(read, tmp_path):
     columns = {"tokens": [[1]] * 3, "b": b, "a": a, "label": pyarrow.array(y, pyarrow.float32())}
     pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "pairs.parquet")
     assert read(tmp_path / "pairs.parquet")[0] == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (pyarrow.string(), {"row_group_size": 2}),
+        (pyarrow.large_string(), {"use_dictionary": False}),
+        (pyarrow.string(), {"use_dictionary": False, "column_encoding": {"a": "DELTA_BYTE_ARRAY"}}),
+        (pyarrow.dictionary(pyarrow.int8(), pyarrow.string()), {}),
+        (pyarrow.binary(), {}),
+    ],
+)
+def test_parquet_in_any_encoding(read, tmp_path, kind, options):
+    a, b, y = zip(*PAIRS, (None, "x y", 1.0), strict=True)
+    table = pyarrow.table([[1] * 4, pyarrow.array(a, kind), b, [2] * 4, y], ["id", "a", "b", "id", "score"])
+    pyarrow.parquet.write_table(table, tmp_path / "pairs.parquet", **options)
+    assert read(tmp_path / "pairs.parquet")[0] == [*PAIRS, ("", "x y", 1)]
+
+
+def test_minus_one_is_no_label_where_parquet_declares_classes(read, tmp_path):
+    def save(labels, names):
+        features = {"label": {"names": names, "_type": "ClassLabel"}, "tokens": [{"_type": "Value"}]}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        table = pyarrow.table({"a": ["x y"] * 3, "b": ["z w"] * 3, "label": labels}, metadata=metadata)
+        pyarrow.parquet.write_table(table, tmp_path / "pairs.parquet")
+        pairs, notes = read(tmp_path / "pairs.parquet")
+        return [label for *_, label in pairs], notes.replace(f"{tmp_path}/pairs.parquet: ", "")
+
+    assert save([0, -1, 1], ["no", "yes"]) == ([0, 1], "pairs skipped because they have no label: 1 (row 2).")
+    assert save([-1] * 3, ["no", "yes"]) == ([None] * 3, "")
+    labels, notes = save([0, -1, 2], ["entailment", "neutral", "contradiction"])
+    assert labels == [0, 2]
+    assert "the labels are classes (0 is 'entailment', 1 is 'neutral', 2 is 'contradiction')" in notes
 
 
 @pytest.mark.parametrize(("start", "kind"), [(b"PK\x03\x04", "an xlsx workbook"), (b"PAR1\x15", "Parquet")])

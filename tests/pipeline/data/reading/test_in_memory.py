@@ -16,6 +16,7 @@ TRIPLES = [("A man cooks.", "Someone cooks.", 4.4), ("It rains.", "A dog runs.",
 PAIRS, SCORES = [row[:2] for row in TRIPLES], [row[2] for row in TRIPLES]
 FRAME = pd.DataFrame(TRIPLES, columns=["sentence1", "sentence2", "score"])
 UNLABELLED = FRAME.drop(columns="score")
+NESTED = UNLABELLED.assign(labels=[{"score": score} for score in SCORES])
 
 
 def triples(source, labels=None, **options):
@@ -48,6 +49,9 @@ FORMS = {
     "named tuples": lambda: triples(FRAME.itertuples()),
     "mappings": lambda: triples(FRAME.to_dict("records")),
     "a mapping of columns": lambda: triples(FRAME.to_dict("list")),
+    "a key of objects": lambda: triples(NESTED, label_column="labels.score"),
+    "labels name a key": lambda: triples(NESTED.to_dict("records"), "labels.score"),
+    "both sentences in one cell": lambda: triples({"text": [f"{a}\r\n{b}" for a, b in PAIRS], "score": SCORES}),
     "rows to skip": lambda: triples([("x", "y"), *PAIRS], [1, *SCORES], skip_rows=1),
 }
 
@@ -78,6 +82,13 @@ def test_a_pair_without_its_label_is_skipped_with_a_warning(labels, caplog):
     assert caplog.messages == ["pairs: pairs skipped because they have no label: 1 (row 2)."]
 
 
+def test_dashes_and_minus_one_are_treated_as_in_a_file(caplog):
+    assert triples(PAIRS, ["ja", "-", "nein"], positive="ja") == [(*PAIRS[0], 1), (*PAIRS[2], 0)]
+    assert "their label is '-': 1 (row 2)" in caplog.text
+    assert triples(UNLABELLED.assign(label=[0, -1, 1]))[1][2] == -1
+    assert "the label -1 is read as a score" in caplog.text
+
+
 def test_a_missing_sentence_is_empty_as_in_a_file(caplog):
     assert triples(FRAME.replace("NA", np.nan))[2] == ("", "007", 2)
     assert caplog.messages == ["pairs: pairs with an empty sentence: 1 (row 3)."]
@@ -89,7 +100,9 @@ def test_a_missing_sentence_is_empty_as_in_a_file(caplog):
         (PAIRS, [1, 0], "3 pairs but 2 labels"),
         ({"a": ["x y", "z"], "b": ["x z"]}, None, "differ in length: 'a' has 2, 'b' has 1"),
         ([*PAIRS, ("x y", 5)], [*SCORES, 1], r"row 4: column 2 \('b'\) holds 5, but a sentence must be a string"),
-        ([*PAIRS, (["x", "y"], "z")], [*SCORES, 1], "row 4: column 1 .* neither text nor a number"),
+        ([*PAIRS, (["x", "y"], "z")], [*SCORES, 1], "row 4: column 1 .* holds a list"),
+        ([*PAIRS, (b"x y", "z")], [*SCORES, 1], "row 4: column 1 .* neither text nor a number"),
+        (NESTED, None, "row 1: column 3 .* holds an object.*'labels.score'"),
         (FRAME.iloc[:0], None, "holds no pairs"),
         (pd.DataFrame(), None, "holds no pairs"),
         ([], [], "holds no pairs"),

@@ -37,6 +37,31 @@ def test_several_classes_that_count_as_no_get_a_note(read):
     assert "'neutral', 'nuetral'" in read(labelled(["entails", "neutral", "nuetral"]), positive="entails")[1]
 
 
+@pytest.mark.parametrize("dash", "-\u2013")
+@pytest.mark.parametrize(("labels", "positive"), [(["entailment", "neutral"], "entailment"), ([1, 0], None)])
+def test_a_dash_is_no_label(read, dash, labels, positive):
+    pairs, notes = read(labelled([dash, *labels]), positive=positive, encoding="utf-8")
+    assert [label for *_, label in pairs] == [1, 0]
+    assert notes.endswith(f"pairs skipped because their label is '{dash}': 1 (line 2).")
+
+
+def test_only_dashes_are_no_labels_at_all(read):
+    assert read(labelled("--"))[0] == [("x y", "z w", None)] * 2
+
+
+@pytest.mark.parametrize(
+    ("labels", "warns"), [([0, -1, 1], True), ([0, 2, "-1.0"], True), ([4.5, -1], True), ([-1, -0.5, 1], False)]
+)
+def test_a_lone_minus_one_gets_a_warning(read, labels, warns):
+    assert ("the label -1 is read as a score" in read(labelled(labels))[1]) == warns
+
+
+def test_votes_give_the_share_in_favour(read):
+    pairs, notes = read(labelled(["(4, 1)", "(0,5)", "[3, 3]"]))
+    assert [label for *_, label in pairs] == [0.8, 0, 0.5]
+    assert "votes for and against: (4, 1) is 0.8" in notes
+
+
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
@@ -46,6 +71,7 @@ def test_several_classes_that_count_as_no_get_a_note(read):
         (["2", "1e999"], {}, "line 3: the label '1e999' is not a number"),
         (["2", "1_0"], {}, "line 3: the label '1_0' is not a number"),
         (["3.5", "yes"], {}, "line 3: the label 'yes' is a yes or no, but line 2"),
+        (["(4, 1)", "(0, 0)"], {}, "line 3: the label '(0, 0)' holds no votes"),
         (["ja", "nein"], {}, "--positive"),
         (["gleich", "anders"], {"positive": "glich"}, "Did you mean 'gleich'?"),
     ],

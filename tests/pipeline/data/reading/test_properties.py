@@ -1,3 +1,4 @@
+import bz2
 import contextlib
 import csv
 import io
@@ -62,6 +63,14 @@ def test_bare_quotes_between_tabs_never_cost_a_row(path, rows):
 def test_json_lines_carry_any_text(path, rows, escaped):
     lines = [json.dumps({"a": a, "b": b, "label": label}, ensure_ascii=escaped) for a, b, label in rows]
     path.write_bytes("\n".join(lines).encode())
+    assert triples(path) == rows
+
+
+@given(
+    tables(sentences(st.characters(codec="utf-8"))), st.sampled_from([None, 1]), st.sampled_from([bytes, bz2.compress])
+)
+def test_json_arrays_carry_any_text(path, rows, indent, pack):
+    path.write_bytes(pack(json.dumps([{"a": a, "b": b, "label": y} for a, b, y in rows], indent=indent).encode()))
     assert triples(path) == rows
 
 

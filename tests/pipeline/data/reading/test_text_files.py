@@ -144,3 +144,12 @@ def test_limits_on_sentences_and_lines(read, refusal):
 
 def test_a_missing_file_is_named(refusal, tmp_path):
     assert "absent.csv: No such file" in refusal(tmp_path / "absent.csv")
+
+
+def test_curly_quotes_around_fields_are_named(read, refusal):
+    content = "a,b,score\n" + "\u201cA man cooks.\u201d,\u201cSomeone cooks.\u201d,\u20131.5\n" * 2
+    pairs, notes = read(content)
+    assert pairs[0] == ("\u201cA man cooks.\u201d", "\u201cSomeone cooks.\u201d", -1.5)
+    assert "Curly quotes" in notes
+    assert "line 5: 4 fields" in (problem := refusal(CLEAN + "\u201cWell, yes\u201d,Fine then,3\n"))
+    assert "Curly quotes" in problem

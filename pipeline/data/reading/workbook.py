@@ -1,23 +1,35 @@
-"""Workbooks and Parquet files."""
+"""Excel's xlsx workbooks."""
 
 import warnings
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count, islice
+from itertools import islice
 from typing import IO, Any
 
-from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.decoding import MAX_LINE
+from mpsim.pipeline.core.errors import suggestion
+from mpsim.pipeline.core.packing import check_ratio
 
+from .cells import TOO_LONG, BadCell, Cell
 from .header import named_header
 from .log import ReadLog
 from .rows import RawRow, RowStream
+
+# Other documents that are zip archives too, by a file that each holds.
+_LOOKALIKES = {
+    "word/document.xml": "a Word document",
+    "content.xml": "an OpenDocument file",
+    "xl/workbook.bin": "a binary .xlsb workbook",
+    "Index/Document.iwa": "a Numbers or Pages document",
+}
 
 
 def read_workbook(file: IO[bytes], sheet: str | None, log: ReadLog) -> RowStream:
     import openpyxl
 
-    with _unreadable("an xlsx workbook. If it is an archive, unpack it", log), warnings.catch_warnings():
+    with log.unreadable("an xlsx workbook"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
+        _check_archive(zipfile.ZipFile(file), log)
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     sheets = {page.title: page for page in book.worksheets}
     if sheet is None:
@@ -28,30 +40,16 @@ def read_workbook(file: IO[bytes], sheet: str | None, log: ReadLog) -> RowStream
     return RowStream(log, _sheet_rows(sheets[sheet], log))
 
 
-def read_parquet(file: IO[bytes], log: ReadLog) -> RowStream:
-    from pyarrow.parquet import ParquetFile
-
-    with _unreadable("Parquet", log):
-        table = ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
-
-    def rows() -> Iterator[RawRow]:
-        numbers = count(1)
-        with _unreadable("Parquet", log):
-            for batch in table.iter_batches(batch_size=4096, use_threads=False):
-                for cells in zip(*map(_column_cells, batch.columns), strict=True):
-                    yield RawRow(next(numbers), cells)
-
-    return RowStream(log, rows(), names=table.schema_arrow.names)
-
-
-@contextmanager
-def _unreadable(kind: str, log: ReadLog) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:  # on a damaged file, both libraries raise errors of any type
-        log.refuse(f"can't be read as {kind}. The cause: {error}")
+def _check_archive(archive: zipfile.ZipFile, log: ReadLog) -> None:
+    """Judge a workbook by its index, since a cell is unpacked whole before its length is known."""
+    names = archive.namelist()
+    for name in _LOOKALIKES.keys() & names:
+        log.refuse(f"{_LOOKALIKES[name]}, which is not read. Save the table as .xlsx or as CSV.")
+    if "[Content_Types].xml" not in names:
+        log.refuse("a zip archive, and no xlsx workbook. Unpack it, and name the file that it holds.")
+    xml = [part for part in archive.infolist() if "/media/" not in part.filename]  # pictures are not read
+    packed, whole = sum(part.compress_size for part in xml), sum(part.file_size for part in xml)
+    check_ratio(packed, whole, log.name, "save it as CSV")
 
 
 def _only_table(sheets: dict[str, Any], log: ReadLog) -> str:
@@ -73,21 +71,16 @@ def _only_table(sheets: dict[str, Any], log: ReadLog) -> str:
 def _sheet_rows(sheet: Any, log: ReadLog) -> Iterator[RawRow]:
     from openpyxl.utils.escape import unescape
 
-    def text(cell: Any) -> str | None:
+    def text(cell: Any) -> Cell:
+        if cell.value is None:
+            return ""
+        if len(value := str(cell.value)) > MAX_LINE:
+            return TOO_LONG
         if cell.data_type == "e":  # such as #NAME?, where the spreadsheet took a sentence for a formula
-            return None
-        return "" if cell.value is None else str(unescape(str(cell.value))).replace("\r\n", "\n").strip()
+            return BadCell(f"holds the spreadsheet's error {value}. Mend it, or delete the row")
+        return str(unescape(value)).replace("\r\n", "\n").strip()
 
     sheet.reset_dimensions()  # some programs record too small a size, which would hide rows
-    with _unreadable("an xlsx workbook", log):
+    with log.unreadable("an xlsx workbook"):
         for number, cells in enumerate(sheet.iter_rows(), start=1):
             yield RawRow(number, [text(cell) for cell in cells])
-
-
-def _column_cells(column: Any) -> list[str | None]:
-    import pyarrow
-
-    try:
-        return [(text or "").strip() for text in column.cast(pyarrow.large_string()).to_pylist()]
-    except pyarrow.ArrowException:
-        return [None] * len(column)

@@ -1,0 +1,66 @@
+"""A cell of a row: its text, or what it holds instead."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from mpsim.pipeline.core.decoding import MAX_LINE
+
+from .options import ReadOptions
+
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+class NumberCell(str):
+    """A cell that a program gave as a number or a truth value. It may be a label, but not a sentence."""
+
+
+@dataclass(frozen=True)
+class BadCell:
+    """A cell that can be neither a sentence nor a label. It does no harm in a column that is not used."""
+
+    problem: str
+    keys: tuple[str, ...] = ()  # of an object
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+
+Cell = str | BadCell
+
+MISSING = BadCell("is missing. Mend it, or delete the row")
+NOT_TEXT = BadCell("holds neither text nor a number. Mend it, or delete the row")
+TOO_LONG = BadCell(f"holds a cell past the limit of {MAX_LINE:,} characters. Shorten it")
+LIST = BadCell("holds a list. Give each pair a row of its own, and each sentence as one string")
+
+
+def text_cell(text: str) -> Cell:
+    return NOT_TEXT if _HALF_A_CHARACTER.search(text) else text.strip()
+
+
+def object_cell(keys: Collection[Any]) -> BadCell:
+    return BadCell("holds an object", tuple(map(str, keys))) if keys else NOT_TEXT
+
+
+def inner_columns(names: Collection[str], options: ReadOptions) -> list[tuple[str, str]]:
+    """The options that reach into a column of objects, as `labels.score` does: each one's column, and the rest."""
+    given = dict.fromkeys((options.a_column, options.b_column, options.label_column))
+    return [
+        (name, dotted.removeprefix(f"{name}."))
+        for dotted in given
+        if dotted and dotted not in names
+        for name in [name for name in names if dotted.startswith(f"{name}.")][:1]
+    ]
+
+
+def inner_value(value: Any, dotted: str) -> Any:
+    """What an object holds under a key such as `gold.score`, or a `BadCell`."""
+    if not isinstance(value, Mapping):
+        return None if value is None else MISSING
+    if dotted in value:
+        return value[dotted]
+    key, dot, rest = dotted.partition(".")
+    if dot and key in value:
+        return inner_value(value[key], rest)
+    return BadCell(f"is missing: the object there has the keys {list(value)!r:.100}. Name one of them")
