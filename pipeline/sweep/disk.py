@@ -11,6 +11,7 @@ from mpsim.model.files import replacing
 from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.resources import allowed_cores
+from mpsim.pipeline.trial.weights import write_checksums
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .schedule import Schedule
@@ -68,3 +69,4 @@ def store_weights(workspace: Workspace, trial_id: str, files: dict[str, bytes]) 
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
+        write_checksums(folder)

@@ -14,6 +14,7 @@ from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import training_of
+from mpsim.pipeline.trial.weights import verify_checksums
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
@@ -78,6 +79,7 @@ def _kept_model(system: System, folder: Path, record: Record, task: Task, runtim
     if record.result.outcome != "finished" or not folder.is_dir():
         return None
     try:
+        verify_checksums(folder)
         calibrated = CalibratedModel(
             load_weights(system, folder, trial.target, runtime), trial.target, record.result.calibration
         )

@@ -9,6 +9,7 @@ from tiny_encoder import tiny_encoder
 from mpsim.pipeline import UserError, load
 from mpsim.pipeline.data.task import Fold
 from mpsim.pipeline.embeddings.settings import STAGES
+from mpsim.pipeline.sweep.disk import store_weights
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.tracking import Tracker
@@ -115,6 +116,18 @@ def test_weights_that_score_otherwise_are_not_trusted(workspace, tmp_path):
     shutil.copytree(workspace.weights / other, workspace.weights / trial_id)
     assert "no longer give the recorded scores" in export(trial_id, tmp_path / "model")
     assert load(tmp_path / "model").score(PAIRS) == pytest.approx(result.predictions["test"], abs=1e-5)
+
+
+def test_kept_weights_with_a_changed_byte_are_not_trusted_though_they_score_alike(workspace, tmp_path):
+    trial_id, _ = recorded(workspace, 8, keep=True)
+    files = {file.name: file.read_bytes() for file in (workspace.weights / trial_id).iterdir()}
+    store_weights(workspace, trial_id, files)
+    assert "Using the weights" in export(trial_id, tmp_path / "whole")
+    altered = bytearray(files["weights.safetensors"])
+    altered[-4] ^= 1  # the last float's lowest bit
+    (workspace.weights / trial_id / "weights.safetensors").write_bytes(altered)
+    assert "weights.safetensors is missing or altered" in export(trial_id, tmp_path / "model")
+    assert (tmp_path / "model/weights/weights.safetensors").read_bytes() == files["weights.safetensors"]
 
 
 def test_after_a_change_of_code_only_kept_weights_are_still_that_trial(workspace, tmp_path, monkeypatch):
