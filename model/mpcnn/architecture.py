@@ -1,8 +1,9 @@
 """MP-CNN's settings, and the sizes that follow from them."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal, get_args
+
+from ..limits import LARGEST_FACTOR, MOST_COUNTED, check_range
 
 Pooling = Literal["max", "min", "mean"]
 
@@ -33,8 +34,8 @@ class Architecture:
     def __post_init__(self) -> None:
         if not self.inputs or len(set(self.inputs)) < len(self.inputs):
             raise ValueError("inputs must name one or more embedding tables, each once")
-        if not (0 < self.pos_scale < math.inf and 0 < self.paragram_scale < math.inf):
-            raise ValueError("pos_scale and paragram_scale must be numbers above 0")
+        check_range(self, "pos_scale", 0, LARGEST_FACTOR, above=True)
+        check_range(self, "paragram_scale", 0, LARGEST_FACTOR, above=True)
         known = set(self.poolings) & set(get_args(Pooling))
         if not known or len(known) < len(self.poolings):
             raise ValueError("poolings must list one or more of max, min and mean, each once")
@@ -42,12 +43,9 @@ class Architecture:
             raise ValueError(f"max_window must lie between 1 and {MAX_WINDOW}")
         if self.infinite_window not in ("joined", "separate", "none"):
             raise ValueError("infinite_window must be joined, separate or none")
-        if self.holistic_filters is not None and self.holistic_filters < 1:
-            raise ValueError("holistic_filters must be at least 1, or null to follow the inputs")
-        if self.per_dimension_filters < 0:
-            raise ValueError("per_dimension_filters must be 0 (no block B) or more")
-        if self.hidden_units < 1:
-            raise ValueError("hidden_units must be at least 1")
+        check_range(self, "holistic_filters", 1, MOST_COUNTED)
+        check_range(self, "per_dimension_filters", 0, MOST_COUNTED)
+        check_range(self, "hidden_units", 1, MOST_COUNTED)
         if not 0 <= self.dropout < 1:
             raise ValueError("dropout must be at least 0 and below 1")
         if not (self.flatten or self.uses_horizontal or self.uses_vertical):

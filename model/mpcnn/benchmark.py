@@ -20,6 +20,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..files import check_format
+from ..limits import MOST_ROUNDS, MOST_THREADS, check_range
 from ..tasks.kinds import kind_of
 from ..tasks.target import Target
 from ..training.batching import Batcher, EncodedPairs
@@ -169,6 +170,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--scaling", action="store_true")
     options = parser.parse_args()
+    try:
+        check_range(options, "threads", 1, MOST_THREADS)
+        check_range(options, "rounds", 1, MOST_ROUNDS)
+    except ValueError as error:
+        parser.error(str(error))
     logging.basicConfig(format="Warning: %(message)s")
     setting = Workload.load(options.workload), torch.device(options.device), options.threads
     figures = measure(*setting, options.rounds)

@@ -1,8 +1,9 @@
 """How a network is trained."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from ..limits import LARGEST_FACTOR, LARGEST_FLOAT, MOST_COUNTED, MOST_EPOCHS, check_range
 
 # Section 6.3 of the paper, with one pair a step as in the authors' code.
 PAPER: dict[str, Any] = {
@@ -37,14 +38,12 @@ class Recipe:
     balance_classes: bool = False  # weigh a binary task's two classes equally in the loss
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size"):
-            if getattr(self, name) < 1:
-                raise ValueError(f"{name} must be at least 1")
-        for name in ("learning_rate", "hidden_rate", "embedding_rate"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be a number above 0")
-        if not 0 <= self.l2 < math.inf:
-            raise ValueError("l2 must be a number, 0 or more")
+        check_range(self, "epochs", 1, MOST_EPOCHS)
+        check_range(self, "batch_size", 1, MOST_COUNTED)
+        check_range(self, "learning_rate", 0, LARGEST_FLOAT, above=True)
+        check_range(self, "hidden_rate", 0, LARGEST_FACTOR, above=True)
+        check_range(self, "embedding_rate", 0, LARGEST_FACTOR, above=True)
+        check_range(self, "l2", 0, LARGEST_FACTOR)
         if not 0 <= self.warmup < 1:
             raise ValueError("warmup must be at least 0 and below 1")
 

@@ -1,7 +1,8 @@
 """How a pretrained transformer becomes a cross-encoder."""
 
-import math
 from dataclasses import dataclass
+
+from ..limits import LARGEST_FACTOR, MOST_COUNTED, check_range
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,6 @@ class FineTuning:
     dropout: bool = False  # whether the transformer's own dropout is on
 
     def __post_init__(self) -> None:
-        if self.trained_layers is not None and self.trained_layers < 1:
-            raise ValueError("trained_layers must be at least 1, or null for all")
-        if not 0 < self.attention_across <= 1:
-            raise ValueError("attention_across must be above 0 and at most 1")
-        if not 0 < self.head_rate < math.inf:
-            raise ValueError("head_rate must be a number above 0")
+        check_range(self, "trained_layers", 1, MOST_COUNTED)
+        check_range(self, "attention_across", 0, 1, above=True)
+        check_range(self, "head_rate", 0, LARGEST_FACTOR, above=True)

@@ -53,7 +53,7 @@ def train(
     test: PairSource | None = None,
     params: StrPath | None = None,
     range: tuple[float, float] | None = None,
-    holdout: float = 0.1,
+    holdout: float | None = None,
     seed: int = 0,
     bundle: bool = False,
     overwrite: bool = False,
@@ -76,7 +76,7 @@ def train(
         test: Labelled pairs to score once, at the end.
         params: A file of settings in the form of params.yaml, which `set` lies over.
         range: The lowest and the highest score of the labels' scale.
-        holdout: The share of the pairs to hold out, if there is no `dev`.
+        holdout: The share of the pairs to hold out, if there is no `dev`. By default, 0.1.
         seed: Seeds the weights and the order of the pairs.
         bundle: Copy all pretrained inputs into `out` too.
         overwrite: Replace the saved model at `out`.

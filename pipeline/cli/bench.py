@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from mpsim.model.limits import MOST_ROUNDS, MOST_THREADS
+
 app = typer.Typer()
 
 _LABELS = {
@@ -24,9 +26,11 @@ _LABELS = {
 @app.command()
 def bench(
     task: Annotated[str, typer.Option(help="sick, msrvid or msrp.")] = "sick",
-    threads: Annotated[int, typer.Option(min=1, help="CPU threads.")] = 1,
+    threads: Annotated[int, typer.Option(min=1, max=MOST_THREADS, help="CPU threads.")] = 1,
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
-    rounds: Annotated[int, typer.Option(min=1, help="Each figure is the median of so many timings.")] = 7,
+    rounds: Annotated[
+        int, typer.Option(min=1, max=MOST_ROUNDS, help="Each figure is the median of so many timings.")
+    ] = 7,
     scaling: Annotated[bool, typer.Option("--scaling", help="Also time 10× the pairs and 10× the length.")] = False,
     sample: Annotated[bool, typer.Option("--sample", help="Use the bundled sample, with no download.")] = False,
     save_workload: Annotated[

@@ -46,7 +46,9 @@ def train(
     score_range: Annotated[
         tuple[float, float] | None, typer.Option("--range", metavar="LOW HIGH", help="The ends of the labels' scale.")
     ] = None,
-    holdout: Annotated[float, typer.Option(metavar="SHARE", help="How much to hold out without --dev.")] = 0.1,
+    holdout: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Held out without --dev; 0.1 if unset.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the weights and the order of the pairs.")] = 0,
     bundle: Bundle = False,
     overwrite: Overwrite = False,

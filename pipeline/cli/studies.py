@@ -45,6 +45,8 @@ def sweep(
     path = find_study(workspace, study)
     if dry_run:
         schedule = Schedule(Plan(workspace, path))
+        for warning in schedule.plan.warnings:
+            logger.warning(warning)
         _print(summary.listing(schedule, schedule.jobs), summary.state(schedule), *rerun_reasons(schedule))
         print(disk.estimate(schedule, jobs))
         return

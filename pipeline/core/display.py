@@ -24,4 +24,4 @@ def duration(seconds: float) -> str:
 def size(count: float) -> str:
     if count < 1e5:
         return f"{count / 1e3:.1f} kB"
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.{int(count < 1e7)}f} MB"
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.{int(count < 1e7)}f} MB"

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic_core import ErrorDetails
 
 from mpsim.model.files import check_format
+from mpsim.model.limits import MOST_COUNTED, MOST_EPOCHS
 
 from .errors import UserError, suggestion
 
@@ -26,6 +27,8 @@ class Versioned(Strict):
 
 
 StrictT = TypeVar("StrictT", bound=BaseModel)
+Count = Annotated[int, Field(gt=0, le=MOST_COUNTED)]
+Epochs = Annotated[int, Field(gt=0, le=MOST_EPOCHS)]
 
 
 def validate(model: type[StrictT], values: Mapping[str, Any], where: str) -> StrictT:

@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path | None) -> Task:
     """The declared task whose files are in `folder`, without tables."""
+    if settings.dev and settings.holdout and "holdout" in settings.model_fields_set:
+        logger.warning(f"tasks.{name}.holdout has no effect: `dev` gives the dev pairs, so none are held out.")
     readings = read_task(name, settings, folder)
     info = corpus_info(folder)
     if not (info and info.source == "sample"):

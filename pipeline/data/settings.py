@@ -12,6 +12,7 @@ from .reading.options import ReadOptions
 DownloadSource = Literal["public", "sample"]
 Split = Literal["train", "dev", "test"]
 PLAIN_NAME = re.compile(r"\w[\w-]*")  # of a task or a track
+HOLDOUT = 0.1  # the share of the training pairs that stands in for a dev file
 
 
 class DownloadSettings(Strict):
@@ -31,7 +32,7 @@ class TaskSettings(ReadOptions):
     train: tuple[str, ...]
     dev: str | None = None
     test: str | dict[str, str] | None = None
-    holdout: float = Field(default=0.1, ge=0, lt=1)
+    holdout: float = Field(default=HOLDOUT, ge=0, lt=1)
     range: tuple[float, float] | None = None
     pairs: dict[Split, int] = Field(default_factory=dict)
 

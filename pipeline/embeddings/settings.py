@@ -6,10 +6,11 @@ source even outside a workspace. Any other value names the user's own file.
 
 from typing import Annotated, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from mpsim.model.limits import LARGEST_FACTOR, MOST_DIMENSIONS, MOST_THREADS
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.core.validation import Count, Epochs, Strict
 
 from .pretrained.public import PUBLIC_VECTORS
 
@@ -17,6 +18,11 @@ TABLES = ("glove", "paragram", "pos", "learned")  # a stage makes each of these 
 FASTTEXT = "fasttext"  # this stage makes a table of each size
 STAGES = (*TABLES, FASTTEXT)
 ENCODER = "encoder"
+
+_MOST_NGRAM_VALUES = 2 * 10**9  # 8 GB. fastText's own models have 2 million buckets of 300.
+_Dim = Annotated[int, Field(ge=2, le=MOST_DIMENSIONS)]
+_Span = Annotated[int, Field(gt=0, le=10_000)]  # in words or letters: no sentence has more
+_Factor = Annotated[float, Field(gt=0, le=LARGEST_FACTOR)]
 
 
 class _VectorSettings(Strict):
@@ -66,12 +72,12 @@ class ParagramSettings(PretrainedSettings):
     """PARAGRAM-style vectors. All from `dim` on is the recipe to train them, and does not apply to a file."""
 
     path: str = Field(default="data/raw/ppdb", min_length=1)
-    dim: int = Field(default=25, ge=2)
-    epochs: PositiveInt = 3
-    batch_size: int = Field(default=100, ge=2)
-    learning_rate: PositiveFloat = 0.1
-    margin: PositiveFloat = 0.6
-    pull: float = Field(default=0.01, ge=0)
+    dim: _Dim = 25
+    epochs: Epochs = 3
+    batch_size: int = Field(default=100, ge=2, le=10_000)  # a step compares each of its words with each
+    learning_rate: _Factor = 0.1
+    margin: _Factor = 0.6
+    pull: float = Field(default=0.01, ge=0, le=LARGEST_FACTOR)
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 
@@ -79,17 +85,17 @@ class Word2VecSettings(_VectorSettings):
     """word2vec's recipe. `path` may name a text file to learn from in place of the training sentences."""
 
     path: str = Field(default="data/prepared", min_length=1)
-    dim: int = Field(default=100, ge=2)
-    window: PositiveInt = 5
-    epochs: PositiveInt = 10
+    dim: _Dim = 100
+    window: _Span = 5
+    epochs: Epochs = 10
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 class PosSettings(Word2VecSettings):
     """The table `pos`: vectors of part-of-speech tags, learnt by word2vec."""
 
-    dim: int = Field(default=200, ge=2)
-    epochs: PositiveInt = 5
+    dim: _Dim = 200
+    epochs: Epochs = 5
 
 
 class FastTextSettings(PretrainedSettings):
@@ -99,16 +105,16 @@ class FastTextSettings(PretrainedSettings):
     """
 
     path: str = Field(default="data/prepared", min_length=1)
-    dims: tuple[Annotated[int, Field(ge=2)], ...] = (20, 50, 100, 200, 300)
+    dims: tuple[_Dim, ...] = Field(default=(20, 50, 100, 200, 300), max_length=100)
     tasks: tuple[str, ...] | None = ("sts2017", "sts-past")
     corpus: str = Field(default="data/prepared", min_length=1)
-    window: PositiveInt = 5
-    epochs: PositiveInt = 5
+    window: _Span = 5
+    epochs: Epochs = 5
     learning_rate: float = Field(default=0.15, gt=0, le=1)
-    min_count: PositiveInt = 1
-    ngrams: tuple[PositiveInt, PositiveInt] = (3, 6)
-    buckets: PositiveInt = 20_000
-    threads: PositiveInt = 1  # with more, the seed no longer decides the result
+    min_count: Count = 1
+    ngrams: tuple[_Span, _Span] = (3, 6)
+    buckets: Count = 20_000
+    threads: int = Field(default=1, gt=0, le=MOST_THREADS)  # with more, the seed no longer decides the result
     seed: int = Field(default=0, ge=0, lt=2**32 - 1)
 
     @property
@@ -129,6 +135,11 @@ class FastTextSettings(PretrainedSettings):
             raise ValueError("set `corpus` to learn vectors, or `path` or `url` to load them, not both")
         if self.ngrams[0] > self.ngrams[1]:
             raise ValueError("`ngrams` takes the shortest length and then the longest, as in [3, 6]")
+        if (values := self.buckets * max(self.dims, default=0)) > _MOST_NGRAM_VALUES:
+            raise ValueError(
+                f"`buckets` times the largest of `dims` may be {_MOST_NGRAM_VALUES:,}, and is {values:,}, "
+                "which takes too much memory. Lower either"
+            )
         return self
 
 
@@ -152,6 +163,11 @@ class EmbeddingSettings(Strict):
     def names(self) -> tuple[str, ...]:
         """All that a system can name as its input."""
         return (*TABLES, *self.fasttext.tables, ENCODER)
+
+    def planned_dim(self, name: str) -> int | None:
+        """The size of a table's vectors. None for pretrained ones, whose file decides it."""
+        own = {"pos": self.pos.dim, "learned": self.learned.dim, **self.fasttext.tables}
+        return self.paragram.dim if name == "paragram" and not self.paragram.names_a_file else own.get(name)
 
     def check_name(self, name: str) -> None:
         if name not in self.names:

@@ -1,6 +1,7 @@
 """Check a study against its workspace, and turn its variants and points into trials."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,9 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
+from mpsim.pipeline.systems.memory import check_size
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
+from mpsim.pipeline.systems.unused import foreign_sections, unused_settings
 from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.manifest import Entry, Range
 from mpsim.pipeline.trial.run import training_of
@@ -92,6 +95,7 @@ class Plan:
         files = [each.origin.path for each in self.systems.values() if isinstance(each.origin, UserFile)]
         watched = self.workspace.studies.resolve()
         return [
+            *(f"{self.where}: {text}" for text in dict.fromkeys(self._unused_settings())),
             *(f"params.yaml: {text}" for text in dict.fromkeys(text for texts in found for _, text in texts)),
             *(
                 f"`dvc repro` won't notice an edit to {file}. Move it into {watched}."
@@ -171,7 +175,8 @@ class Plan:
         try:
             trial = plan_trial(system, settings, task, seed=seed, fold=fold, final=final)
             built = system.build(settings)
-            weights = built.estimated_bytes(training_of(built, trial, task))
+            check_size(built, training := training_of(built, trial, task))
+            weights = built.estimated_bytes(training)
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
         kept = final and (bool(point) or name == self.study.baseline)
@@ -187,7 +192,22 @@ class Plan:
                 f"{self.where}: '{key}' belongs to an earlier stage, which a study can't change. "
                 f"Vary it with `{command('dvc', 'exp', 'run', '-S', f'{key}=VALUE')}`, or in params.yaml."
             )
+        for section, reader in foreign_sections(system).items():
+            # A grid or a search over such a section stays a mistake: all its points would be one trial.
+            if section in overrides and (self.study.variants or section not in merge(changes)):
+                reader.build({section: overrides.pop(section)}, where)
         return self._params.settings(system, task, overrides, where)
+
+    def _unused_settings(self) -> Iterator[str]:
+        if self.space:
+            system, jobs = self.systems[self.study.system], self.extreme_jobs
+            given = merge(self.study.set, *(spaces.settings_at(job.point) for job in jobs))
+            yield from unused_settings(system, given, [job.trial.settings for job in jobs], system.name)
+        for name, variant in (self.study.variants or {}).items():
+            system, given = self.systems[variant.system or self.study.system], merge(self.study.set, variant.set)
+            tasks = [task for task in self.tasks if variant.tasks is None or task in variant.tasks]
+            trials = [self._settings(system, task, variant.set, self.where) for task in tasks]
+            yield from unused_settings(system, given, trials, f"{system.name}, in the variant {name},")
 
     def _some_job_with(self, value: Point, corners: list[Point]) -> Job:
         """A trial with this value. It is a mistake only if no other values suit it, since a search skips clashes."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from mpsim.model.limits import LARGEST_FACTOR
 from mpsim.model.semeval.alignment import Categories, best_match, s_f, theta
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.stored import read_stored, write_stored
@@ -41,7 +42,7 @@ class Aligner(Strict):
     inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
     alignment: Literal["best_match", "cross"] = "best_match"  # cross is the paper's, and ignores the settings below
     floor: float = Field(default=0.2, ge=0, lt=1)  # a cosine up to this is no match
-    common_share: float = Field(default=0.03, gt=0)  # a word in this share of the training sentences weighs half
+    common_share: float = Field(default=0.03, gt=0, le=LARGEST_FACTOR)  # a word this common weighs half
 
 
 class _Words(Versioned):
@@ -77,6 +78,10 @@ class AlignerSystem(System):
 
     def needs(self) -> Needs:
         return Needs(self.settings.aligner.inputs, parse=self.settings.aligner.alignment == "cross")
+
+    def unused_settings(self) -> dict[str, str]:
+        keys = ["aligner.floor", "aligner.common_share"] if self.settings.aligner.alignment == "cross" else []
+        return dict.fromkeys(keys, "reads it only with the alignment best_match")
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         words = _Words(shares=_shares(training.train) if self.settings.aligner.alignment == "best_match" else {})

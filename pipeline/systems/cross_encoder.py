@@ -29,6 +29,9 @@ class CrossEncoderSystem(System):
     def scoring_needs(self) -> Needs:
         return Needs()  # the trained model has its own copy of the encoder
 
+    def unused_settings(self) -> dict[str, str]:
+        return {"train.embedding_rate": "keeps its embeddings frozen", "train.hidden_rate": "has head_rate instead"}
+
     def estimated_bytes(self, training: Training) -> int:
         return 4 * _encoder(training).weight_count
 

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
+from mpsim.model.limits import MOST_DIMENSIONS
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
-from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.core.validation import Count, Epochs, Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 from .common.inputs import Inputs
-from .common.network_system import NetworkSystem
+from .common.network_system import ONE_RATE, NetworkSystem
 from .interface import Model, Needs, Runtime, Training
 
 if TYPE_CHECKING:
@@ -32,9 +33,9 @@ _TABLE = "doc2vec"
 class Doc2VecSettings(Strict):
     """The `doc2vec_mlp` section of params.yaml. The defaults are our variant."""
 
-    dim: int = Field(default=300, ge=2)
-    doc2vec_epochs: PositiveInt = 20
-    hidden_layers: tuple[PositiveInt, ...] = (80,)
+    dim: int = Field(default=300, ge=2, le=MOST_DIMENSIONS)
+    doc2vec_epochs: Epochs = 20
+    hidden_layers: tuple[Count, ...] = Field(default=(80,), max_length=100)
     # Ours: the paper has none of these.
     difference_and_product: bool = True  # in place of concatenation
     expected_score: bool = True  # learn and predict scores between the classes too
@@ -82,10 +83,16 @@ class Doc2VecSystem(NetworkSystem):
         own = self.settings.doc2vec_mlp
         return MLP(dim, target, own.hidden_layers, own.difference_and_product, own.expected_score, own.dropout)
 
+    def unused_settings(self) -> dict[str, str]:
+        return super().unused_settings() | ONE_RATE
+
     def estimated_bytes(self, training: Training) -> int:
         dim, layers = self.settings.doc2vec_mlp.dim, self.settings.doc2vec_mlp.hidden_layers
         words = {word.lower() for sentence in training.train.sentences for word in sentence.words}
         return 4 * ((len(words) + dim) * dim + sum(inputs * units for inputs, units in pairwise([2 * dim, *layers])))
+
+    def widest_layer(self, training: Training) -> int:
+        return max(self.settings.doc2vec_mlp.hidden_layers, default=0)
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors

@@ -78,9 +78,17 @@ class System(ABC):
         """What a saved model reads, which may be less."""
         return self.needs()
 
+    def unused_settings(self) -> dict[str, str]:
+        """Those of its settings that have no effect here, by dotted key, each with a reason that follows its name."""
+        return {}
+
     def estimated_bytes(self, training: Training) -> int:
         """Roughly the size of the weights, to plan disk and memory before anything runs."""
         return 0
+
+    def estimated_memory(self, training: Training) -> int:
+        """Roughly the bytes that training takes, to refuse what can't fit before any are taken."""
+        return self.estimated_bytes(training)
 
     @abstractmethod
     def fit(self, training: Training, runtime: Runtime) -> Model:

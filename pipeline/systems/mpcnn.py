@@ -47,12 +47,22 @@ class MPCNNSystem(NetworkSystem):
 
         return build(self._architecture(dim), dim, kind_of(target).loss().outputs, device, self.parts())
 
+    def unused_settings(self) -> dict[str, str]:
+        own = self.settings.mpcnn
+        unused = {f"mpcnn.{name}_scale": f"has no input {name}" for name in {"pos", "paragram"} - set(own.inputs)}
+        if own.per_dimension_filters and not own.block_b_poolings:
+            unused["mpcnn.per_dimension_filters"] = "needs vertical or flatten, and max or min pooling, for block B"
+        return super().unused_settings() | unused
+
     def estimated_bytes(self, training: Training) -> int:
         dim = self.inputs().dim(training.tables)
         weights = self._architecture(dim).weight_count(dim)
         if self.settings.mpcnn.update_embeddings:
             weights += dim * len({word for sentence in training.train.sentences for word in sentence.words})
         return 4 * weights
+
+    def widest_layer(self, training: Training) -> int:
+        return self.settings.mpcnn.feature_count(self.inputs().dim(training.tables))
 
     def _architecture(self, dim: int) -> Architecture:
         """Dim is known only once the tables are, so this is the one check that the settings can't make."""

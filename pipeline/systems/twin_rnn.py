@@ -4,15 +4,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
-from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.core.validation import Count, Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 
 from .common.inputs import Inputs
-from .common.network_system import NetworkSystem
+from .common.network_system import ONE_RATE, NetworkSystem
 from .interface import Model, Runtime, Training
 
 if TYPE_CHECKING:
@@ -25,12 +25,12 @@ class TwinSettings(Strict):
     """The `twin_rnn` section of params.yaml. The defaults are our variant."""
 
     inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
-    hidden_units: PositiveInt = 32  # of each recurrent layer: the "Time steps" of the paper's Table 2
-    maxout_units: PositiveInt = 100
-    maxout_pieces: PositiveInt = 4
+    hidden_units: Count = 32  # of each recurrent layer: the "Time steps" of the paper's Table 2
+    maxout_units: Count = 100
+    maxout_pieces: Count = 4
     attention: bool = True
-    train_pairs: PositiveInt | None = None  # learn from at most this many, drawn by the seed
-    dev_pairs: PositiveInt | None = None  # and judge the epochs on at most this many
+    train_pairs: Count | None = None  # learn from at most this many, drawn by the seed
+    dev_pairs: Count | None = None  # and judge the epochs on at most this many
     # Ours: the paper has none of these.
     difference_and_product: bool = True  # in place of concatenation
     max_pooling: bool = True  # over time, in place of the last state
@@ -58,6 +58,9 @@ class TwinRNNSystem(NetworkSystem):
         twin = Twin(dim, own.hidden_units, own.attention, own.max_pooling, own.skip_connections)
         return TwinRNN(twin, target, own.maxout_units, own.maxout_pieces, own.difference_and_product)
 
+    def unused_settings(self) -> dict[str, str]:
+        return super().unused_settings() | ONE_RATE
+
     def estimated_bytes(self, training: Training) -> int:
         own = self.settings.twin_rnn
         dim, units = self.inputs().dim(training.tables), own.hidden_units
@@ -65,6 +68,9 @@ class TwinRNNSystem(NetworkSystem):
         width = dim + 2 * lstm_width + 2 * units if own.skip_connections else units
         recurrent = units * (4 * dim + 7 * lstm_width + 13 * units)  # the four layers have 4, 4, 3 and 1 gates
         return 4 * (recurrent + 2 * width * own.maxout_pieces * own.maxout_units)
+
+    def widest_layer(self, training: Training) -> int:
+        return self.settings.twin_rnn.maxout_units * self.settings.twin_rnn.maxout_pieces
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         train = _at_most(self.settings.twin_rnn.train_pairs, training.train, training.seed)

@@ -2,18 +2,19 @@
 
 import re
 
+from mpsim.model.limits import MOST_THREADS
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_cores, allowed_gpus
 from mpsim.pipeline.systems.interface import Runtime
 
-_MOST_THREADS = 16  # batches this small gain nothing from more
+_USEFUL_THREADS = 16  # batches this small gain nothing from more
 
 
 def choose_runtime(device: str, threads: int | None) -> Runtime:
     """The device `auto` is a GPU if there is one."""
-    if threads is not None and threads < 1:
-        raise UserError(f"The number of threads must be at least 1, not {threads}.")
-    return Runtime(_checked_device(device), threads or min(allowed_cores(), _MOST_THREADS))
+    if threads is not None and not 1 <= threads <= MOST_THREADS:
+        raise UserError(f"The number of threads must be at least 1 and at most {MOST_THREADS:,}, not {threads}.")
+    return Runtime(_checked_device(device), threads or min(allowed_cores(), _USEFUL_THREADS))
 
 
 def _checked_device(device: str) -> str:

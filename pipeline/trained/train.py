@@ -1,8 +1,8 @@
 """From a user's pairs and settings to a trained model."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,23 @@ from typing import Any
 import numpy as np
 
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.preprocess import assemble_task
 from mpsim.pipeline.data.reading import Labels, PairSource, Reading, ReadOptions, read_splits
+from mpsim.pipeline.data.settings import HOLDOUT
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import Runtime
-from mpsim.pipeline.systems.registry import SystemSpec, find_system
+from mpsim.pipeline.systems.memory import check_size, without_pairs
+from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.systems.unused import unused_settings
 from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
 
@@ -45,15 +50,17 @@ class TrainingData:
     labels: Labels | None
     read: ReadOptions
     range: tuple[float, float] | None
-    holdout: float
+    holdout: float | None
 
     def __post_init__(self) -> None:
         if (ends := self.range) is not None and not (
             np.shape(ends) == (2,) and np.isfinite(ends).all() and ends[0] < ends[1]
         ):
             raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
-        if not 0 <= self.holdout < 1:
+        if self.holdout is not None and not 0 <= self.holdout < 1:
             raise UserError(f"--holdout is a share, at least 0 and below 1, not {self.holdout:g}.")
+        if self.holdout and "dev" in self.sources:
+            logger.warning("--holdout has no effect: --dev gives the dev pairs, so none are held out.")
 
     def readings(self) -> dict[str, Reading]:
         # A column's name holds for every split in memory.
@@ -81,21 +88,37 @@ class Configuration:
         self.params: Params = load_params(file, assignments, system)
         self.folder = file.parent if file else Path()
         self.given = set(flatten(merge(read_yaml(file) if file else {}, assignments)))
-        every_section = {section for name in BUILT_IN for section in find_system(name).sections}
-        for key in sorted(merge(assignments).keys() & every_section - set(sections)):
-            logger.warning(
-                f"--set {key} has no effect: --system {system.name} reads only {' and '.join(sections) or 'its pairs'}."
-            )
         if file:
             for key, text in load_params(file, None, system).without_effect(system, [ALL_TASKS]):
                 if key not in flatten(merge(assignments)):
                     logger.warning(f"{file}: {text}")
         # Given again on top, so that they also beat a named recipe.
         self._overrides = {name: section for name, section in merge(assignments).items() if name in sections}
+        self._warn_of_unused("--set", merge(assignments))
+        if file:
+            self._warn_of_unused(f"{file}:", self._meant_for_the_system(read_yaml(file)))
 
     def settings(self, *changes: Adaptation) -> dict[str, Any]:
         overrides = merge(self._overrides, {change.key: change.value for change in changes})
         return self.params.settings(self.system, task="", overrides=overrides, where="--set")
+
+    def embedding(self, name: str, train: Pairs[Sentence]) -> FullEmbedding:
+        return build_embedding(name, train, self.params.embeddings, self.params.download.source, self.folder)
+
+    def _warn_of_unused(self, where: str, given: Mapping[str, Any]) -> None:
+        settings, called = self.settings(), f"--system {self.system.name}"
+        for text in unused_settings(self.system, given, [settings], called):
+            logger.warning(f"{where} {text}")
+        read = {name.partition("-")[0] for name in self.system.build(settings).needs().tables}
+        if "paragram" in read and not self.params.embeddings.paragram.names_a_file:
+            read.add("glove")  # they start from it
+        for name in sorted(given.get("embeddings", {}).keys() - read):
+            logger.warning(f"{where} embeddings.{name} has no effect: it is not among the inputs of {called}.")
+
+    def _meant_for_the_system(self, file: Mapping[str, Any]) -> dict[str, Any]:
+        """A params file may serve all systems, so only what it changes in `train` and this one's sections counts."""
+        defaults = flatten(Params().settings(self.system, "") | {"train": asdict(Recipe())})
+        return {key: value for key, value in flatten(merge(file)).items() if defaults.get(key, value) != value}
 
 
 def train_model(data: TrainingData, configuration: Configuration, seed: int, runtime: Runtime) -> ModelContents:
@@ -107,20 +130,19 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
     readings = data.readings()
     for reading in readings.values():
         logger.info(reading.log.summary)
+    pretrained = _sized_up(configuration, needs.tables)
     tagger = obtain_model(params.download.source) if needs_tagger(needs) else None
     file = Path(data.name("train"))
     tagger_folder = model_folder(tagger) if tagger else None
     by_split = {split: [reading] for split, reading in readings.items()}
-    task = assemble_task(file.stem, file.name, by_split, data.range, data.holdout, tagger_folder, parse=needs.parse)
+    holdout = HOLDOUT if data.holdout is None else data.holdout
+    task = assemble_task(file.stem, file.name, by_split, data.range, holdout, tagger_folder, parse=needs.parse)
     changes = list(adaptations(task, flatten(configuration.settings()), configuration.given))
     notes = [*_facts(task, data), *map(str, changes)]
     for note in notes:
         logger.info(note)
 
-    vectors = {
-        name: build_embedding(name, task.train, params.embeddings, params.download.source, configuration.folder)
-        for name in needs.tables
-    }
+    vectors = {name: pretrained.get(name) or configuration.embedding(name, task.train) for name in needs.tables}
     task = _with_tables(task, vectors)
     settings = configuration.settings(*changes)
     trial = plan_trial(system, settings, task, seed=seed, final=task.test is not None)
@@ -132,6 +154,17 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
             notes.append(finding)
     logger.info(f"The model gives {output_of(task.target, calibrated.calibration)}.")
     return trial_contents(system, record, calibrated, task, vectors, tagger, data.read.positive, notes)
+
+
+def _sized_up(configuration: Configuration, names: Sequence[str]) -> dict[str, FullEmbedding]:
+    """Refuse too large a model before anything is tokenised or learnt. Returns the pretrained inputs that it opened."""
+    dims = {name: configuration.params.embeddings.planned_dim(name) for name in names}
+    pretrained = {name: configuration.embedding(name, Pairs([], [])) for name, dim in dims.items() if dim is None}
+    if configuration.system.name in BUILT_IN:
+        blank = {name: EmbeddingTable({}, np.empty((0, dim)), name) for name, dim in dims.items() if dim}
+        tables = {**blank, **{name: each.table for name, each in pretrained.items()}}
+        check_size(configuration.system.build(configuration.settings()), without_pairs(tables))
+    return pretrained
 
 
 def _facts(task: Task, data: TrainingData) -> list[str]:

@@ -12,6 +12,7 @@ from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System, Training
+from mpsim.pipeline.systems.memory import check_memory
 
 from .calibrated import CalibratedModel
 from .result import Meter, Outcome, TrialResult
@@ -38,6 +39,7 @@ def run_trial(
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
     meter = Meter(runtime)
     try:
+        check_memory(system, training, runtime)
         calibrated = _fit(system, task, training, replace(runtime, on_epoch=on_epoch))
         meter.trained()
         scores = {name: calibrated.score(pairs, training.tables) for name, pairs in splits.items()}

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
     from mpsim.model.training.network import Network
 
+ONE_RATE = {"train.hidden_rate": "has no such layer as MP-CNN's hidden one"}
+_BATCH_BYTES = 4 * 256 * 2  # for each value of a layer: float32, the pairs that are scored at once, and one copy
+
 
 class NetworkSystem(System):
     """The base of systems that train a PyTorch network on word vectors.
@@ -36,6 +39,17 @@ class NetworkSystem(System):
 
     def needs(self) -> Needs:
         return Needs(tuple(self.inputs().names))
+
+    def unused_settings(self) -> dict[str, str]:
+        return {} if self.inputs().updated else {"train.embedding_rate": "does not update its word vectors here"}
+
+    def widest_layer(self, training: Training) -> int:
+        """How many values the widest layer holds for one pair."""
+        return 0
+
+    def estimated_memory(self, training: Training) -> int:
+        copies = 4 if self.settings.train.optimizer == "adam" else 2  # the weights, their gradients and Adam's moments
+        return copies * self.estimated_bytes(training) + _BATCH_BYTES * self.widest_layer(training)
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         from .word_network import WordNetworkModel

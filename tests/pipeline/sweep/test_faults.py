@@ -21,6 +21,14 @@ from mpsim.pipeline.trial.run import run_trial
 pytestmark = pytest.mark.slow
 
 JOBS = ("--jobs", "2")
+TOO_LARGE = """
+import torch
+from mpsim.systems import NetworkSystem
+
+class TooLarge(NetworkSystem):
+    def network(self, dim, target, device):
+        return torch.nn.Linear(dim, 10**13)
+"""
 ENDLESS = {"set": {"train.epochs": 10**6}}
 NO_RAY = {"RAY_ADDRESS": "refused if Ray is needed"}
 STOP_SECONDS = 30
@@ -174,10 +182,11 @@ def test_signals_stop_a_sweep_at_once_and_a_second_driver_is_refused(lab, mpsim)
 
 
 def test_bad_final_runs_fail_the_command_and_spare_the_others(lab):
+    (lab.root / "too_large.py").write_text(TOO_LARGE)
     variants = {
         "full": {},
         "diverges": {"set": {"train.learning_rate": 1e30}},
-        "too-large": {"set": {"mpcnn.hidden_units": 10**12}},
+        "too-large": {"system": "too_large.py"},
         "endless": ENDLESS,
     }
     sweep = lab.start(lab.study(variants=variants), *JOBS)

@@ -59,6 +59,12 @@ HUNDRED = list(range(1, 101))
         (SEARCH + "{train.warmpu: {low: 0, high: 1}}", "Did you mean 'warmup'?"),
         (SEARCH + "{train.epochs: {low: 1.5, high: 4}}", "needs whole numbers"),
         (SEARCH + "{train.epochs: {low: 0, high: 4}}", "epochs must be at least 1"),
+        (SEARCH + "{train.epochs: {low: 1, high: 1e19}}", "epochs must be at least 1 and at most 1,000,000"),
+        ("tasks: [sick]\ngrid: {train.epochs: [1, 10000000000000000000]}", "at most 1,000,000"),
+        (SEARCH + "{mpcnn.per_dimension_filters: {low: 1, high: 1e6}}", "GB of memory, and the limit is 32.0 GB"),
+        ("variants: {full: {set: {mpcnn.per_dimension_filters: 1000000}}}", "GB of memory, and the limit is 32.0 GB"),
+        ("variants: {full: {system: cosine, set: {train.epoch: 3}}}", "Did you mean 'epochs'?"),
+        (GRID + "system: cosine", "unknown key 'train'"),
         (SEARCH + "{train.swap: {low: 0, high: 1}}", "takes no numbers"),
         (SEARCH + "{train.optimizer: [adam, sdg]}", "not 'sdg'"),
         ("variants: {full: {mpcnn.flatten: true}}", "unknown key 'variants.full.mpcnn.flatten'"),
@@ -95,6 +101,21 @@ def test_a_mistake_is_refused_with_its_file_and_remedy(prepared_lab, tmp_path, t
 def test_a_vast_study_is_refused_whatever_its_max_trials(prepared_lab, keys, message):
     with pytest.raises(UserError, match=message):
         Plan(prepared_lab.workspace, InlineStudy.of(keys | {"tasks": "sick", "max_trials": 10**9}, prepared_lab.root))
+
+
+def test_a_setting_that_a_system_ignores_gets_a_warning_and_makes_no_other_trial(lab):
+    variants = {"full": {}, "simple": {"system": "cosine"}}
+    plain = Plan(lab.workspace, lab.study(variants=variants)).variant_jobs()
+    plan = Plan(lab.workspace, study := lab.study(variants=variants, set={"train.epochs": 3}))
+    assert plan.warnings == [
+        f"{study}: train has no effect: cosine, in the variant simple, reads only cosine, and ignores train.epochs."
+    ]
+    assert [old.id == new.id for old, new in zip(plain, plan.variant_jobs(), strict=True)] == [False, True]
+    rates = {"train.embedding_rate": [1, 2]}
+    assert Plan(lab.workspace, lab.study(grid=rates)).warnings == [
+        f"{study}: train.embedding_rate has no effect: mpcnn does not update its word vectors here."
+    ]
+    assert not Plan(lab.workspace, lab.study(grid=rates | {"mpcnn.update_embeddings": [False, True]})).warnings
 
 
 def test_ranges_take_their_type_from_the_setting(lab):

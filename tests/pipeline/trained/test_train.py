@@ -5,6 +5,9 @@ import pytest
 from own_pairs import TINY, overlapping, run, train, write_pairs
 
 from mpsim.pipeline import UserError, load
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trained.train import Configuration
 
 
 def description(model):
@@ -74,6 +77,43 @@ def test_settings_that_the_system_does_not_read_get_a_warning(file, vectors, tmp
     assert "--set train has no effect: --system cosine reads only cosine" in output.err
 
 
+@pytest.mark.parametrize(
+    ("system", "settings", "warning"),
+    [
+        (
+            "cosine",
+            {"train.epochs": 3},
+            "train has no effect: --system cosine reads only cosine, and ignores",
+        ),
+        ("aligner", {"aligner": {"alignment": "cross", "floor": 0.1}}, "aligner.floor has no effect"),
+        ("twin_rnn", {"train.hidden_rate": 2}, "train.hidden_rate has no effect"),
+        ("mpcnn", {"mpcnn.pos_scale": 2}, "mpcnn.pos_scale has no effect: --system mpcnn has no input pos."),
+        ("mpcnn", {"embeddings.fasttext.epochs": 2}, "embeddings.fasttext has no effect"),
+        ("mpcnn", {"mpcnn": {"inputs": ["paragram"], "paragram_scale": 2}, "embeddings.glove.path": "mine.txt"}, None),
+        ("mpcnn", {"mpcnn.update_embeddings": True, "train.embedding_rate": 2}, None),
+    ],
+)
+def test_each_ignored_setting_gets_one_warning(system, settings, warning, caplog):
+    Configuration(find_system(system), None, settings)
+    assert [message.startswith(f"--set {warning}") for message in caplog.messages] == [True] * bool(warning)
+
+
+def test_a_params_file_gets_a_warning_only_for_what_it_changes_in_vain(tmp_path, caplog):
+    Configuration(find_system("cosine"), PACKAGE_ROOT / "params.yaml", {})
+    (file := tmp_path / "mine.yaml").write_text("train: {epochs: 3, swap: true}\nmpcnn: {hidden_units: 9}")
+    Configuration(find_system("cosine"), file, {})
+    assert caplog.messages == [
+        f"{file}: train has no effect: --system cosine reads only cosine, and ignores train.epochs."
+    ]
+
+
+def test_a_holdout_beside_dev_pairs_gets_a_warning(file, vectors, tmp_path):
+    options = ["--system", "cosine", "--dev", file, "--overwrite"]
+    assert "--holdout" not in train(file, tmp_path / "model", *options, vectors=vectors).err
+    output = train(file, tmp_path / "model", *options, "--holdout", 0.1, vectors=vectors)
+    assert "Warning: --holdout has no effect: --dev gives the dev pairs" in output.err
+
+
 def test_a_model_remembers_which_label_meant_yes(rare, vectors, tmp_path):
     file = write_pairs(tmp_path / "pairs.csv", [(a, b, int(same > 2)) for a, b, same in overlapping(200, seed=1)])
     train(file, tmp_path / "model", "--positive", "0", "--set", "train.epochs=6", vectors=vectors)
@@ -105,6 +145,14 @@ def test_constant_predictions_get_a_warning(vectors, tmp_path):
         (["--set", "mpcnn.inputs=[glov]"], "Did you mean 'glove'"),
         (["--set", "tasks.mine.holdout=0.2"], "for a workspace"),
         (["--set", "tuned.mpcnn.mine.train.epochs=2"], "for a workspace"),
+        (["--set", "train.epochs=10000000000000000000"], "epochs must be at least 1 and at most 1,000,000"),
+        (["--set", "mpcnn.per_dimension_filters=1000000"], "GB of memory, and the limit is 32.0 GB"),
+        (["--set", "mpcnn={holistic_filters: 1000000, infinite_window: none}"], "GB of memory, and the limit"),
+        (["--set", "mpcnn={inputs: [learned], max_window: 16}", "--set", "embeddings.learned.dim=9999"], "GB of mem"),
+        (["--system", "twin_rnn", "--set", "twin_rnn.hidden_units=1000000"], "GB of memory, and the limit"),
+        (["--system", "doc2vec_mlp", "--set", "doc2vec_mlp.hidden_layers=[99999, 99999]"], "GB of memory"),
+        (["--set", "embeddings.fasttext.buckets=100000000"], "`buckets` times the largest of `dims`"),
+        (["--threads", "1000000"], "at most 1,024"),
         (["--system", "mpcn"], "Did you mean 'mpcnn'"),
         (["--range", "5", "0"], "--range takes the lowest score"),
         (["--range", "0", "3"], "outside the range 0 to 3"),

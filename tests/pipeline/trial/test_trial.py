@@ -88,7 +88,16 @@ def test_divergence_is_an_outcome(toy_task):
     assert (result.outcome, result.metrics, fitted) == ("diverged", {}, None)
 
 
+def test_memory_that_runs_out_despite_the_estimate_is_an_outcome(toy_task, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.systems.memory.allowed_memory", lambda: 10**18)
+    task = toy_task()
+    result, _ = run(plan(task, {"mpcnn.hidden_units": 10**9, "mpcnn.per_dimension_filters": 10**4}), task)
+    assert result.outcome == "out_of_memory"
+    assert "allocate" in result.problem
+
+
 def test_a_lack_of_memory_is_an_outcome(toy_task):
     task = toy_task()
-    result, _ = run(plan(task, {"mpcnn.hidden_units": 10**12}), task)
+    result, _ = run(plan(task, {"mpcnn.hidden_units": 10**9}), task)
     assert result.outcome == "out_of_memory"
+    assert result.problem.startswith("it would take about")
