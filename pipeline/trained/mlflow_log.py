@@ -21,6 +21,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from .storage.description import ModelDescription
 from .storage.folder import check_trust, read_checked
+from .storage.seal import check_values
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ _LOADER = "mpsim.pipeline.saved.mlflow_model"
 def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
     """Returns the model's URI. Outside a workspace, the default store is in the current folder, as MLflow's is."""
     check_trust(folder, description := read_checked(folder), trust_code)
+    check_values(folder, description)
     check_database(location := Location.of(_workspace_or_here()))
     with connect(location) as client, redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         uri = _log(folder.resolve(), description, client, location, register)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
+from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.shell import command
@@ -22,7 +23,9 @@ from mpsim.pipeline.embeddings.pretrained.sources import open_source
 from mpsim.pipeline.embeddings.store import load_table, save_table
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, reopen_encoder
-from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems.interface import Runtime, System
+from mpsim.pipeline.systems.memory import without_pairs
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
 from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.calibrated import CalibratedModel
@@ -32,6 +35,7 @@ from .card import model_card
 from .description import (
     CARD,
     DESCRIPTION,
+    REMEDY,
     SEEN,
     SYSTEM,
     TAGGER,
@@ -41,7 +45,8 @@ from .description import (
     needs_tagger,
     table_folder,
 )
-from .folder import REMEDY, check_trust, checksums, creating, read_checked
+from .folder import check_trust, checksums, creating, read_checked
+from .seal import check_values, misfit, write_seal
 
 logger = logging.getLogger(__name__)
 
@@ -119,6 +124,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
                 table.save(table_folder(folder, name))
         if bundle and description.tagger:
             copy_model(description.tagger, folder / TAGGER)
+        write_seal(folder, description)
         description = description.model_copy(update={"files": checksums(folder)})
         write_text(folder / CARD, model_card(description))
         write_text(folder / DESCRIPTION, description.model_dump_json(indent=2) + "\n")
@@ -133,7 +139,10 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelC
     needs = system.scoring_needs()
     if set(needs.tables) != set(description.tables) or needs.parse != description.parse:
         raise UserError(f"{folder / DESCRIPTION}: the settings and the inputs disagree. {REMEDY}")
+    check_values(folder, description)
     tables = {name: _table(folder, description, name) for name in description.tables}
+    if spec.name in BUILT_IN and needs == system.needs():
+        _check_weight_size(folder, system, tables)
     model = load_weights(system, folder / WEIGHTS, description.target, runtime)
     calibrated = CalibratedModel(model, description.target, description.calibration)
     seen = load_file(folder / SEEN)["pairs"] if (folder / SEEN).exists() else np.empty(0, np.uint64)
@@ -144,6 +153,13 @@ def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
     """A hash of each pair. A model keeps those of its training pairs, so that judging it on them gets a warning."""
     digests = (hashlib.blake2b("\n".join(sorted(key)).encode(), digest_size=8).digest() for key in pair_keys(pairs))
     return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _check_weight_size(folder: Path, system: System, tables: Mapping[str, TableOrEncoder]) -> None:
+    """A network is built before its weights are read, so settings far beyond those would exhaust the memory first."""
+    saved = sum(file.stat().st_size for file in (folder / WEIGHTS).rglob("*"))
+    if (needed := system.estimated_bytes(without_pairs(tables))) > 2 * saved + 10**8:
+        raise misfit(folder, f"the settings take {size(needed)} of weights, and the files hold {size(saved)}")
 
 
 def _table(folder: Path, description: ModelDescription, name: str) -> TableOrEncoder:

@@ -16,7 +16,8 @@ from mpsim.pipeline.trial.record import Provenance
 from mpsim.pipeline.trial.result import Cost
 
 DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
-SEEN, SYSTEM = "seen.safetensors", "system"
+SEEN, SEAL, SYSTEM = "seen.safetensors", "seal.json", "system"
+REMEDY = "Copy the model's whole folder again."
 
 # No part starts with a dot, so no path leaves the model's folder.
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
@@ -60,6 +61,10 @@ class ModelDescription(Versioned):
     def _calibrates_binary_targets(self) -> Self:
         if (kind_of(self.target).default_calibration is None) != (self.calibration is None):
             raise ValueError("binary targets, and only they, have a calibration")
+        if self.calibration and not (self.calibration.slope > 0 and 0 <= self.calibration.threshold <= 1):
+            raise ValueError("calibration.slope must be above 0, and calibration.threshold from 0 to 1")
+        if self.calibration and (self.target.low, self.target.high) != (0, 1):
+            raise ValueError("a binary target runs from 0 to 1")
         return self
 
     def holds(self, table: str) -> bool:

@@ -1,5 +1,6 @@
 """A model's folder appears whole or not at all, and is checked before it is used."""
 
+import itertools
 import os
 import secrets
 import shutil
@@ -13,14 +14,14 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.systems.registry import is_file_name
 
-from .description import CARD, DESCRIPTION, SEEN, SYSTEM, TABLES, TAGGER, WEIGHTS, ModelDescription
+from .description import CARD, DESCRIPTION, REMEDY, SYSTEM, WEIGHTS, ModelDescription
+from .seal import card_is_edited
 
-_OWN_ENTRIES = {DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER, SEEN, SYSTEM}
-REMEDY = "Copy the model's whole folder again."
+_MOST_LISTED = 10
 
 
 def check_destination(out: Path, overwrite: bool) -> None:
-    """Refuse a place that can't take a model. Even `overwrite` replaces nothing but a saved model."""
+    """Refuse a place that can't take a model. Even `overwrite` replaces nothing but what mpsim wrote."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file, and a model is a folder. Choose another --out.")
     if out.is_dir() and (entries := {entry.name for entry in out.iterdir()}):
@@ -28,8 +29,8 @@ def check_destination(out: Path, overwrite: bool) -> None:
             raise UserError(f"{out} is not empty, and is not a saved model. Choose another --out.")
         if not overwrite:
             raise UserError(f"{out} already holds a model. Choose another --out, or add --overwrite.")
-        if foreign := sorted(entries - _OWN_ENTRIES - {".DS_Store"}):
-            raise UserError(f"{out / foreign[0]} is not part of the model. Move it away, or choose another --out.")
+        if work := "".join(f"\n  {each}" for each in itertools.islice(_users_work(out), _MOST_LISTED)):
+            raise UserError(f"--overwrite would delete your work:{work}\nMove it away, or choose another --out.")
     place = out.resolve()
     if place == Path.cwd() or place.is_mount():
         raise UserError(f"{out} is the current folder or a mount point. Choose a new folder inside it as --out.")
@@ -79,6 +80,26 @@ def check_trust(folder: Path, description: ModelDescription, trust_code: bool) -
             f"{folder} holds Python code, in {folder / SYSTEM}, and using the model runs it. "
             "If you trust that code, add --trust-code or, in Python, trust_code=True."
         )
+
+
+def _users_work(folder: Path) -> Iterator[str]:
+    """A sentence on each thing in a model's folder that someone has added or edited since it was saved."""
+    remedy = "Without it, your files can't be told from the model's. Delete the folder, or choose another --out."
+    description = read_stored(ModelDescription, folder / DESCRIPTION, remedy)
+    own = {Path(DESCRIPTION), Path(CARD), Path(WEIGHTS), *map(Path, description.files)}
+    own |= {parent for name in own for parent in name.parents}
+    for path in sorted(folder.rglob("*")):
+        if (name := path.relative_to(folder)) not in own:
+            if name.parent in own and path.name != ".DS_Store":
+                yield f"{path} is not part of the model."
+        elif card_is_edited(folder, description) if name == Path(CARD) else _is_edited(folder, name, description):
+            yield f"{path} has been edited."
+
+
+def _is_edited(folder: Path, name: Path, description: ModelDescription) -> bool:
+    """Nobody edits tensors in place: those that differ are damaged, which is a reason to overwrite."""
+    saved = description.files.get(name.as_posix())
+    return saved is not None and name.suffix != ".safetensors" and checksum(folder / name) != saved
 
 
 def _settle(folder: Path) -> None:

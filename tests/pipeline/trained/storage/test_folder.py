@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import pytest
 from own_pairs import run
@@ -46,6 +48,36 @@ def test_an_edited_description_gets_a_clear_error(model, change, message):
         load(model)
 
 
+def edit(model, change):
+    facts = json.loads((model / "model.json").read_text())
+    (model / "model.json").write_text(json.dumps(merge(facts, change) | {"files": facts["files"]}))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"target.high": 1e9},
+        {"target.low": 0.000001},
+        {"settings.mpcnn.lowercase": False},
+        {"settings.mpcnn.poolings": ["min", "max", "mean"]},
+        {"tables.glove.checksum": "sha256:0"},
+        {"positive": "0"},
+    ],
+)
+def test_values_that_the_weights_were_not_saved_with_are_refused(model, change):
+    edit(model, change)
+    (model / "README.md").unlink()
+    for command in (["score", model, "wak", "wal"], ["log", model], ["export", model, "--out", model.with_name("b")]):
+        with pytest.raises(UserError, match=rf"model\.json: {next(iter(change))} is .* in seal\.json\. Undo the edit"):
+            run(*command)
+
+
+def test_the_history_and_the_place_of_the_vectors_are_the_users_to_edit(model):
+    expected = load(model).score([("wak", "wal")])
+    edit(model, {"history.notes": ["Mine."], "tables.glove.path": "moved.txt"})
+    assert load(model).score([("wak", "wal")]) == expected
+
+
 def test_what_is_no_model_is_refused(model):
     for path, message in [("absent", "not a folder"), ("model.json", "not a folder"), ("weights", "not a saved model")]:
         with pytest.raises(UserError, match=message):
@@ -74,6 +106,45 @@ def test_only_a_saved_model_is_ever_replaced_and_only_on_request(model, tmp_path
     ]:
         with pytest.raises(UserError, match=message):
             check_destination(out, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["README.md", "weights/network.json", "weights/notes.txt", "weights/.mine/a.txt"])
+def test_overwriting_never_deletes_the_users_work(model, home, name):
+    loaded = load(model)
+    (model / name).parent.mkdir(exist_ok=True)
+    with (model / name).open("a") as file:
+        file.write("Mine.")
+    before = contents(model.parent)
+    for overwrite in (
+        lambda: run("train", home / "pairs.csv", "--out", model, "--overwrite"),
+        lambda: run("export", home / "model", "--out", model, "--overwrite"),
+        lambda: loaded.save(model, overwrite=True),
+    ):
+        with pytest.raises(UserError, match=rf"delete your work:\n.*{re.escape(name.removesuffix('/a.txt'))} "):
+            overwrite()
+    assert contents(model.parent) == before
+    shutil.move(model / name.removesuffix("/a.txt"), model.with_name("mine"))
+    loaded.save(model, overwrite=True)
+    assert "Mine." not in (model / "README.md").read_text()
+
+
+def test_damaged_weights_may_be_overwritten_but_no_folder_whose_files_are_unknown(model):
+    DAMAGES["cut off"](model / "weights/weights.safetensors")
+    check_destination(model, overwrite=True)
+    DAMAGES["cut off"](model / "model.json")
+    with pytest.raises(UserError, match="your files can't be told from the model's"):
+        check_destination(model, overwrite=True)
+
+
+def test_an_edit_during_the_training_is_kept_and_so_is_the_new_model(model):
+    def save():
+        with creating(model, overwrite=True) as folder:
+            (folder / "model.json").write_text("new")
+            (model / "README.md").write_text("mine")
+
+    with pytest.raises(UserError, match="The new model is in"):
+        save()
+    assert {b"new", b"mine"} <= set(contents(model.parent).values())
 
 
 def test_an_interrupted_save_leaves_the_old_model_and_nothing_else(model, tmp_path, monkeypatch):
