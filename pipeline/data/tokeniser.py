@@ -1,7 +1,7 @@
 """Turn texts into words and, with a spaCy model, Penn tags and a dependency parse."""
 
+import re
 import sys
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from mpsim.pipeline.core.errors import UserError
 
 from .corpora.spacy_model import UNUSED_COMPONENTS
+from .normalisation import as_typed, plain_text
 from .pairs import Pairs, Sentence
 
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 
 # spaCy remembers every word that it meets. Starting afresh after this many new strings bounds its memory.
 _STRING_LIMIT = 300_000
-_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+# Its work on a run without blanks grows with the square of the run's length, so a longer one than this is cut.
+_LONGEST_RUN = 1000
 
 
 class Tokeniser:
@@ -36,7 +38,7 @@ class Tokeniser:
         distinct = list(dict.fromkeys(texts))
         if len(self._pipeline.vocab.strings) > self._crowded_at:
             self._start_afresh()
-        documents = map(self._pipeline.tokenizer, map(_as_typed, distinct))
+        documents = (self._pipeline.tokenizer(_cut(as_typed(text))) for text in distinct)
         tagged = self._pipeline.pipe(documents, batch_size=64) if self._tagger else documents
         sentences = {text: self._sentence(text, document) for text, document in zip(distinct, tagged, strict=True)}
         return [sentences[text] for text in texts]
@@ -49,7 +51,7 @@ class Tokeniser:
         tokens = list(document)
         tagged, parsed = tokens if self._tagger else [], tokens if self._has_parser else []
         return Sentence(
-            text,
+            plain_text(text),
             words=tuple([sys.intern(token.text) for token in tokens]),
             tags=tuple([sys.intern(token.tag_) for token in tagged]),
             heads=tuple([token.head.i for token in parsed]),
@@ -62,18 +64,19 @@ class Tokeniser:
         self._crowded_at = len(self._pipeline.vocab.strings) + _STRING_LIMIT
 
 
-def _as_typed(text: str) -> str:
-    """Undo what editors do to text. spaCy would also make a token of any white space but a single blank."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES).split())
+def _cut(text: str) -> str:
+    return " ".join(re.findall(rf"\S{{1,{_LONGEST_RUN}}}", text))
 
 
 def _load(tagger: Path | None, parse: bool) -> "Language":
     import spacy
 
+    from .word_rules import CONFIG
+
     if tagger is None:
-        return spacy.blank("en")
+        return spacy.blank("en", config=CONFIG)
     unwanted = ["tokenizer"] if parse else ["tokenizer", "parser"]
     try:
-        return spacy.load(tagger, exclude=[*UNUSED_COMPONENTS, *unwanted])
+        return spacy.load(tagger, exclude=[*UNUSED_COMPONENTS, *unwanted], config=CONFIG)
     except (OSError, ValueError, EOFError) as error:
         raise UserError(f"{tagger}: not a whole spaCy model ({error}). Copy or install it again.") from None

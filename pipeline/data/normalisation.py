@@ -1,0 +1,33 @@
+"""Give one spelling to text that looks the same, whichever program or keyboard wrote it."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+# In the Arabic and Indic scripts, the zero-width joiner and non-joiner are part of a word's spelling.
+_NOT_ASCII = re.compile(r"(?![\u200c\u200d](?<=[\u0600-\u0dff].))[^\x00-\x7f]")
+# Written out, these would run into what is before them: 2½ as 21/2, 10² as 102, and Kindle™ as KindleTM.
+_SET_APART = re.compile(r"(?<=\d)(?=[²³¹⁰-₉¼-¾⅐-⅞])|(?<=\w)(?=[™℠])")
+_KEYBOARD = str.maketrans("\u2018\u2019\u201c\u201d\u00b4\u2010\u2044", "''\"\"'-/")
+
+
+def plain_text(text: str) -> str:
+    """Without invisible characters, and with ligatures and other compatibility forms written out, as NFKC has them."""
+    if text.isascii():
+        return text
+    return _NOT_ASCII.sub(lambda found: _plain(found[0]), _SET_APART.sub(" ", text))
+
+
+def as_typed(text: str) -> str:
+    """Plain text with composed accents, a keyboard's quotes, and single blanks."""
+    return " ".join(unicodedata.normalize("NFC", plain_text(text)).translate(_KEYBOARD).split())
+
+
+@lru_cache(maxsize=4096)
+def _plain(character: str) -> str:
+    name, written_out = unicodedata.name(character, ""), unicodedata.normalize("NFKC", character)
+    if unicodedata.category(character) == "Cf" or "VARIATION SELECTOR" in name or name == "COMBINING GRAPHEME JOINER":
+        return ""
+    # Blanks stay, and so do lone accents, which NFKC puts on a blank.
+    stays = written_out.startswith(" ") or written_out == unicodedata.normalize("NFC", character)
+    return character if stays else written_out
