@@ -6,7 +6,6 @@
 `mpsim.systems` and `mpsim.nn` hold what a system of your own is written with.
 """
 
-import logging
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -39,6 +38,3 @@ else:
 
     def __dir__() -> list[str]:
         return __all__
-
-
-logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,7 +1,7 @@
 """Show that edited source computes what it did before, and then list it in vouched.json: trials keep their ids.
 
 Each case of tests/release/cases.yaml whose code reaches an edited file runs again, and must give its golden id and
-predictions. A case whose system has declared a new version gets new ones instead.
+predictions. A case whose system has declared a new version, or a correction, gets new ones instead.
 """
 
 import json
@@ -53,6 +53,8 @@ class Case:
         if computed := computing_classes(self.task, self.system.build(settings).needs().tables):
             self.code["vector_code"] = vector_code(self.system, computed)
         self.versions = {part: code.version for part, code in self.code.items()}
+        if corrections := self.trial.inputs.get("corrections"):
+            self.versions["corrections"] = corrections
 
     @property
     def vouched_id(self) -> str:

@@ -22,7 +22,8 @@ def theta(x: Array, y: Array) -> Array:
 
 def d_c(a: Categories, b: Categories) -> float:
     """Equation 1a: the mean similarity of a's verbs with b's nouns. With the two swapped, it is 1b."""
-    return float(theta(a.verbs, b.nouns).mean())
+    # The mean of theta's matrix, which would take gigabytes for two long texts.
+    return float(_directions(a.verbs).mean(axis=0) @ _directions(b.nouns).mean(axis=0))
 
 
 def s_f(a: Categories, b: Categories) -> float:

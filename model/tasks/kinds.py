@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import metrics
 from .calibration import Calibration, calibrate
-from .line import Line, least_squares_in_range
+from .line import Line, least_squares_curve, least_squares_in_range
 from .target import Target
 
 if TYPE_CHECKING:
@@ -95,6 +95,10 @@ class TaskKind(ABC):
         """What these training labels are, for a sentence."""
         return str(self)
 
+    def fit_curve(self, cosines: Floats, labels: Floats) -> Line:
+        """As `fit_line`, for similarities that are 1 for identical sentences, and crowd below that."""
+        return self.fit_line(cosines, labels)
+
     def bounded(self, outputs: Floats) -> Floats:
         """The outputs, with none beyond what the kind allows."""
         return outputs
@@ -110,12 +114,6 @@ class TaskKind(ABC):
     def resample(self, pairs: int, random: np.random.Generator) -> NDArray[np.int64]:
         """The rows of one bootstrap sample. The unit that is drawn is the pair."""
         return random.integers(pairs, size=pairs)
-
-    def fold(self, labels: Floats, index: int, count: int) -> NDArray[np.bool_]:
-        """Which pairs lie in fold `index` of `count`. Folds are stratified, and the same for every trial."""
-        # RandomState's stream is frozen, so the folds outlive numpy's upgrades.
-        by_label = np.lexsort((np.random.RandomState(0).permutation(len(labels)), labels))
-        return np.isin(np.arange(len(labels)), by_label[index::count])
 
 
 class Graded(TaskKind):
@@ -148,6 +146,9 @@ class Graded(TaskKind):
     def fit_line(self, similarities: Floats, labels: Floats) -> Line:
         whole_range = Line((self.high - self.low) / 2, (self.high + self.low) / 2)
         return Line.fit(similarities, lambda x: least_squares_in_range(x, labels, self.low, self.high)) or whole_range
+
+    def fit_curve(self, cosines: Floats, labels: Floats) -> Line:
+        return least_squares_curve(cosines, labels, self.low, self.high) or self.fit_line(cosines, labels)
 
     def bounded(self, outputs: Floats) -> Floats:
         return outputs.clip(self.low, self.high)

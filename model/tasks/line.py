@@ -1,4 +1,4 @@
-"""From a raw similarity to a target's scale, along a rising line, which leaves every correlation as it is."""
+"""From a raw similarity to a target's scale, along a rising line. A straight one leaves every correlation as it is."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,14 +12,17 @@ from .calibration import Calibration
 _ROUNDING = 1e-5  # similarities that spread less than this differ by float32's noise
 _ROOM = 0.05  # the share of the range that is left to either side of the mean score, whatever the labels
 _FLATTEST = 0.05  # as a share of the steepest slope that stays in range
+_BENDS = np.geomspace(1 / 16, 2, 11)  # times the mean distance from 1
+_ENDS = ((0.0, 0.8), (0.85, 1.0))  # where in the range a curve may put the lowest cosine, and a cosine of 1
 
 
 @dataclass(frozen=True)
 class Line:
-    """A straight line from raw similarities to a model's outputs."""
+    """A line from raw similarities to a model's outputs. With a `bend`, it grows steeper toward a similarity of 1."""
 
     slope: float
     intercept: float
+    bend: float = 0.0
 
     @classmethod
     def fit(
@@ -33,7 +36,8 @@ class Line:
         return cls(float(line.slope / spread), float(line.intercept - line.slope * centre / spread))
 
     def __call__(self, similarities: NDArray[np.float64]) -> NDArray[np.float64]:
-        return self.slope * similarities + self.intercept
+        bent = np.exp(self.bend * (similarities - 1)) if self.bend else similarities
+        return self.slope * bent + self.intercept
 
 
 def least_squares_in_range(standard: NDArray[np.float64], labels: NDArray[np.float64], low: float, high: float) -> Line:
@@ -42,3 +46,23 @@ def least_squares_in_range(standard: NDArray[np.float64], labels: NDArray[np.flo
     mean = np.clip(labels.mean(), low + room, high - room)
     steepest = min((high - mean) / standard.max(), (low - mean) / standard.min())
     return Line(np.clip(np.mean(standard * labels), _FLATTEST * steepest, steepest), mean)
+
+
+def least_squares_curve(
+    cosines: NDArray[np.float64], labels: NDArray[np.float64], low: float, high: float
+) -> Line | None:
+    """The best bent line that takes a cosine of 1 to the top of the range. None if the cosines hardly differ from 1."""
+    from scipy.optimize import lsq_linear
+
+    if (distance := 1 - cosines.mean()) < _ROUNDING:
+        return None
+    bounds = tuple(low + (high - low) * np.transpose(_ENDS))
+
+    def fitted(bend: float) -> Line:
+        bent = np.exp(bend * (cosines - 1))
+        height = (bent - bent.min()) / (1 - bent.min())
+        bottom, top = lsq_linear(np.stack([1 - height, height], axis=1), labels, bounds, method="bvls").x
+        slope = (top - bottom) / (1 - bent.min())
+        return Line(float(slope), float(top - slope), bend)
+
+    return min(map(fitted, (_BENDS / distance).tolist()), key=lambda line: np.sum((line(cosines) - labels) ** 2))

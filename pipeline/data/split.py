@@ -1,60 +1,82 @@
-"""Hold out dev data, and count what two sets of pairs share."""
+"""Split pairs so that no copy of a pair lies on both sides: into training and dev data, or into folds."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mpsim.model.tasks.folds import deal, shuffled
 from mpsim.pipeline.core.errors import UserError
 
+from .normalisation import as_typed
 from .pairs import Pairs, Sentence, Side
 
+_PairKey = frozenset[str]
+
 _STRATA = 5
+_UNEVEN = 0.5  # by what share a fold may be larger or smaller than an even one
 
 
 def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Side], Pairs[Side]]:
     """Split into (kept, held out), both in the original order and neither empty.
 
     Each class, or each fifth of the scores, gives its share. Pairs linked by a shared sentence go together as
-    long as that fills the quotas; the rest is made up by splitting such groups.
+    long as that fills the quotas; the rest is made up by splitting such groups, but never a pair's copies.
     """
-    if len(pairs) < 2:
-        raise UserError("Too few pairs to hold some out as dev data: at least two are needed.")
+    keys = list(_pair_keys(pairs))
+    if len(set(keys)) < 2:
+        raise UserError("Too few pairs to hold some out as dev data: at least two different ones are needed.")
     strata = _strata(pairs.gold)
-    room = _quotas(np.bincount(strata), share)
-    groups = _linked_groups(pairs)
-    held = np.zeros(len(pairs), dtype=bool)
-    left_over = []
+    room, held = _quotas(np.bincount(strata), share), list[int]()
+
+    def hold(rows: list[int]) -> None:
+        held.extend(rows)
+        room.subtract(strata[row] for row in rows)
+
+    groups, left_over = _linked(keys, most=len(pairs)), []
     for number in np.random.default_rng(seed).permutation(len(groups)):
-        group = groups[number]
-        needs = Counter(strata[row] for row in group)
+        needs = Counter(strata[row] for row in groups[number])
         if all(count <= room[stratum] for stratum, count in needs.items()):
-            held[group] = True
-            for stratum, count in needs.items():
-                room[stratum] -= count
+            hold(groups[number])
         else:
-            left_over.append(group)
-    for row in _copies_together(pairs, left_over, seed):
-        if room[strata[row]]:
-            held[row] = True
-            room[strata[row]] -= 1
-    return pairs.take(np.flatnonzero(~held).tolist()), pairs.take(np.flatnonzero(held).tolist())
+            left_over.append(groups[number])
+    random = np.random.default_rng(seed)
+    for group in left_over:
+        for copies in _grouped((keys[row], row) for row in random.permutation(group).tolist()):
+            if any(room[strata[row]] > 0 for row in copies) and len(held) + len(copies) < len(pairs):
+                hold(copies)
+    return pairs.take(sorted(set(range(len(pairs))).difference(held))), pairs.take(sorted(held))
+
+
+def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
+    """The fold of each pair. Copies share one, and so do pairs linked by a sentence, as far as the folds stay even."""
+    keys = list(_pair_keys(pairs))
+    even = len(pairs) / count
+    for most in (len(pairs), *(int(even) >> halvings for halvings in range(int(even).bit_length()))):
+        folds = deal(pairs.gold, _linked(keys, most), count)
+        sizes = np.bincount(folds, minlength=count)
+        if sizes.min() >= 2 and np.abs(sizes - even).max() <= _UNEVEN * even:
+            break
+    if sizes.min() < 2:
+        raise UserError(f"{len(set(keys)):,} different pairs are too few for {count:,} folds. Use fewer.")
+    return folds
 
 
 def count_shared(first: Pairs[Side], second: Pairs[Side]) -> int:
-    """How many pairs of `second` also occur in `first`, in either order, whatever their case and spacing."""
-    known = set(pair_keys(first))
-    return sum(key in known for key in pair_keys(second))
+    """How many pairs of `second` are copies of one in `first`."""
+    known = set(_pair_keys(first))
+    return sum(key in known for key in _pair_keys(second))
+
+
+def _pair_keys(pairs: Pairs[Side]) -> Iterator[_PairKey]:
+    """Copies of a pair get the same key: they have its sentences in either order, whatever their case and spacing."""
+    return (frozenset((_key(a), _key(b))) for a, b in zip(pairs.a, pairs.b, strict=True))
 
 
 def _key(sentence: str | Sentence) -> str:
-    text = sentence if isinstance(sentence, str) else sentence.text
-    return " ".join(text.casefold().split())
-
-
-def pair_keys(pairs: Pairs[Side]) -> Iterator[frozenset[str]]:
-    return (frozenset((_key(a), _key(b))) for a, b in zip(pairs.a, pairs.b, strict=True))
+    text = as_typed(sentence if isinstance(sentence, str) else sentence.text)
+    return as_typed(text.upper().casefold())  # by way of capitals, which a few small letters share
 
 
 def _strata(labels: NDArray[np.float64]) -> list[int]:
@@ -64,36 +86,35 @@ def _strata(labels: NDArray[np.float64]) -> list[int]:
     return list(np.searchsorted(edges, labels).tolist())
 
 
-def _quotas(sizes: NDArray[np.intp], share: float) -> list[int]:
+def _quotas(sizes: NDArray[np.intp], share: float) -> Counter[int]:
     """Pairs to hold out per stratum. Even a rare class gives one, unless that is its only one."""
     quotas = np.minimum(np.maximum(np.rint(sizes * share), 1), np.maximum(sizes - 1, 0)).astype(int)
     if not quotas.any():
         quotas[sizes.argmax()] = 1
-    return list(quotas.tolist())
+    return Counter(dict(enumerate(quotas.tolist())))
 
 
-def _linked_groups(pairs: Pairs[Side]) -> list[list[int]]:
-    """The rows of each connected part of the graph whose nodes are sentences and whose edges are pairs."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+def _linked(keys: list[_PairKey], most: int) -> list[list[int]]:
+    """The rows in groups, linked by shared sentences. Only a pair's copies make a group larger than `most`."""
+    from scipy.cluster.hierarchy import DisjointSet
 
-    nodes: dict[str, int] = {}
-    a, b = ([nodes.setdefault(_key(sentence), len(nodes)) for sentence in side] for side in (pairs.a, pairs.b))
-    graph = coo_array((np.ones(len(a)), (a, b)), shape=(len(nodes), len(nodes)))
-    count, part_of = connected_components(graph, directed=False)
-    groups: list[list[int]] = [[] for _ in range(count)]
-    for row, part in enumerate(part_of[a].tolist()):
-        groups[part].append(row)
-    return groups
+    groups = DisjointSet(range(len(keys)))
+    # Shuffled, so that a group that must be cut is not cut along the file's order, which may be that of the labels.
+    copies = _grouped((keys[row], row) for row in shuffled(len(keys)).tolist())
+    for first, *others in copies:
+        for row in others:
+            groups.merge(first, row)
+    last_row: dict[str, int] = {}
+    for row, *_ in copies:
+        for sentence in sorted(keys[row]):
+            other, last_row[sentence] = last_row.get(sentence, row), row
+            if groups.subset_size(row) + groups.subset_size(other) <= most:
+                groups.merge(row, other)
+    return _grouped((groups[row], row) for row in range(len(keys)))
 
 
-def _copies_together(pairs: Pairs[Side], groups: list[list[int]], seed: int) -> Iterator[int]:
-    """The rows of these groups, a group at a time, shuffled within it but with copies of a pair side by side."""
-    random = np.random.default_rng(seed)
-    for group in groups:
-        rows = random.permutation(group).tolist()
-        copies: dict[frozenset[str], list[int]] = {}
-        for row, key in zip(rows, pair_keys(pairs.take(rows)), strict=True):
-            copies.setdefault(key, []).append(row)
-        for same in copies.values():
-            yield from same
+def _grouped(keyed_rows: Iterable[tuple[Hashable, int]]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for key, row in keyed_rows:
+        groups[key].append(row)
+    return list(groups.values())

@@ -6,13 +6,14 @@ from itertools import accumulate
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict
 
 from .pairs import Pairs, Sentence
+from .split import fold_numbers
 
 
 class Embedding(Protocol):
@@ -54,6 +55,7 @@ class Task:
     tables: Tables
     tracks: Mapping[str, int] = field(default_factory=dict)  # the sizes of the parts of `test` that are scored apart
     _digests: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
+    _folds: dict[int, NDArray[np.int64]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def splits(self) -> dict[str, Pairs[Sentence]]:
@@ -85,8 +87,14 @@ class Task:
         """The pairs to learn from and the held-out pairs."""
         if fold is None:
             return self.train, self.dev
-        held_out = kind_of(self.target).fold(self.train.gold, fold.index, fold.count)
+        held_out = self.held_out(fold)
         return self.train.take(np.flatnonzero(~held_out)), self.train.take(np.flatnonzero(held_out))
+
+    def held_out(self, fold: Fold) -> NDArray[np.bool_]:
+        """Which of the training pairs lie in the fold. Folds are the same for every trial."""
+        if fold.count not in self._folds:
+            self._folds[fold.count] = fold_numbers(self.train, fold.count)
+        return np.asarray(self._folds[fold.count] == fold.index)
 
     def _read(self, with_test: bool) -> dict[str, Pairs[Sentence]]:
         return {name: pairs for name, pairs in self.splits.items() if with_test or name != "test"}

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Sentence
 
+from .coverage import known_share
+
 KeyedBy = Literal["word", "tag"]
 _UNKNOWN_SCALE = 0.6  # the spread of GloVe's own values
 
@@ -35,6 +37,9 @@ class EmbeddingTable:
 
     def count_known(self, keys: Iterable[str]) -> int:
         return sum(self.row(key) is not None for key in keys)
+
+    def known_share(self, sentence: Sentence) -> float | None:
+        return known_share(sentence.words, lambda word: self.row(word) is not None) if self.keyed_by == "word" else None
 
     def lookup(self, keys: Sequence[str]) -> NDArray[np.float32]:
         found = np.empty((len(keys), self.dim), np.float32)

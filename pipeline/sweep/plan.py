@@ -13,6 +13,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
+from mpsim.pipeline.embeddings.coverage import training_warnings
 from mpsim.pipeline.systems.memory import check_size
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.systems.unused import foreign_sections, unused_settings
@@ -85,6 +86,7 @@ class Plan:
         names = self._task_names()
         self.space = self._space(names[0])
         self._check_size(names)
+        self._inputs: dict[str, set[str]] = {name: set() for name in names}  # that each task's planned trials read
         self.tasks = {name: load_task(workspace, name) for name in names}
         if self.space:
             self._check_tuning()
@@ -96,6 +98,11 @@ class Plan:
         watched = self.workspace.studies.resolve()
         return [
             *(f"{self.where}: {text}" for text in dict.fromkeys(self._unused_settings())),
+            *(
+                f"{name}: {text}"
+                for name, task in self.tasks.items()
+                for text in training_warnings(task.train, {key: task.tables[key] for key in sorted(self._inputs[name])})
+            ),
             *(f"params.yaml: {text}" for text in dict.fromkeys(text for texts in found for _, text in texts)),
             *(
                 f"`dvc repro` won't notice an edit to {file}. Move it into {watched}."
@@ -179,9 +186,12 @@ class Plan:
             weights = built.estimated_bytes(training)
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
+        self._inputs[task.name].update(built.needs().tables)
         kept = final and (bool(point) or name == self.study.baseline)
         # Only the first fold is pruned: judging every fold would prune a good point sooner or later.
         prunable = self.study.pruning is not None and not final and (fold is None or fold.index == 0)
+        if fold and built.selects_on_dev() and "train.keep" in self.space:
+            prunable = False  # its curve is on the dev pairs, and those of its rivals are on the fold
         return Job(system, trial, name, point, weights, kept, prunable)
 
     def _settings(self, system: SystemSpec, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:

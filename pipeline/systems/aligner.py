@@ -1,7 +1,8 @@
 """The cross word aligner of Arroyo-Fernández and Meza (2017), and our best-match variant, as a `System`."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from .interface import Model, Needs, Runtime, System, Training
 
 _FILE = "words.json"
 _NOUN_TAGS = {"NN", "NNS", "NNP", "NNPS", "PRP"}
+_EMOJI = re.compile(r"[\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]|[:;=]['-]?[()]")  # or emoticon
 # A list does nearly as well as tags, and spares our variant the tagger. Negations and numbers count as content.
 _FUNCTION_WORDS = {
     *("a", "an", "the", "this", "that", "these", "those", "some", "there", "who", "which", "and", "or"),
@@ -82,6 +84,10 @@ class AlignerSystem(System):
     def unused_settings(self) -> dict[str, str]:
         keys = ["aligner.floor", "aligner.common_share"] if self.settings.aligner.alignment == "cross" else []
         return dict.fromkeys(keys, "reads it only with the alignment best_match")
+
+    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
+        words = {word for sentence in sentences for word in sentence.words}
+        return ["emoji"] if any(_EMOJI.match(word) and not _is_spelt(word) for word in words) else []
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         words = _Words(shares=_shares(training.train) if self.settings.aligner.alignment == "best_match" else {})
@@ -151,4 +157,8 @@ def _content_words(sentence: Sentence) -> list[str]:
 
 def _words(sentence: Sentence) -> list[str]:
     """Without punctuation, unless there is nothing else."""
-    return [word for word in sentence.words if any(map(str.isalnum, word))] or list(sentence.words)
+    return [word for word in sentence.words if _is_spelt(word) or _EMOJI.match(word)] or list(sentence.words)
+
+
+def _is_spelt(word: str) -> bool:
+    return any(map(str.isalnum, word))

@@ -1,16 +1,21 @@
 """The usual baseline: the cosine between two sentences' mean vectors, of their words or of an encoder's tokens."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
 from .common.inputs import Inputs
-from .common.measure import MeasureSystem, word_vectors
-from .interface import Needs, Runtime
+from .common.measure import MeasureModel, MeasureSystem, word_vectors
+from .interface import Model, Needs, Runtime, Training
 
 
 class Cosine(Strict):
@@ -31,6 +36,12 @@ class CosineSystem(MeasureSystem):
 
     def needs(self) -> Needs:
         return Needs(self.settings.cosine.inputs)
+
+    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
+        return [] if kind_of(target).classes else ["scale"]
+
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        return MeasureModel.fit(partial(self.similarities, runtime=runtime), training, runtime, curved=True)
 
     def similarities(self, pairs: Pairs[Sentence], tables: Tables, runtime: Runtime) -> list[float]:
         inputs, sentences = self.settings.cosine.inputs, pairs.sentences

@@ -32,6 +32,9 @@ class CrossEncoderSystem(System):
     def unused_settings(self) -> dict[str, str]:
         return {"train.embedding_rate": "keeps its embeddings frozen", "train.hidden_rate": "has head_rate instead"}
 
+    def selects_on_dev(self) -> bool:
+        return self.settings.train.keep == "best"
+
     def estimated_bytes(self, training: Training) -> int:
         return 4 * _encoder(training).weight_count
 

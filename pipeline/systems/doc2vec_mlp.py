@@ -15,6 +15,7 @@ from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.validation import Count, Epochs, Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.coverage import known_share
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 from .common.inputs import Inputs
@@ -54,6 +55,9 @@ class Doc2VecMLP:
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
         return self.mlp.predict(_as_tokens(pairs), _tables(self.vectors, pairs))
+
+    def known_share(self, sentence: Sentence) -> float:
+        return known_share(sentence.words, lambda word: word.lower() in self.vectors.doc2vec.wv)
 
     def save(self, folder: Path) -> None:
         self.vectors.save(folder)

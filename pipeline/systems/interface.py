@@ -1,7 +1,7 @@
 """The interface of a system: all that sweeps, reports and saved models know of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -81,6 +81,14 @@ class System(ABC):
     def unused_settings(self) -> dict[str, str]:
         """Those of its settings that have no effect here, by dotted key, each with a reason that follows its name."""
         return {}
+
+    def selects_on_dev(self) -> bool:
+        """Whether `fit` chooses something by the dev pairs, as early stopping does. They are then never a fold."""
+        return False
+
+    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
+        """Of the changes that alter only some tasks' results, the names of those that alter this one's, for its ids."""
+        return []
 
     def estimated_bytes(self, training: Training) -> int:
         """Roughly the size of the weights, to plan disk and memory before anything runs."""

@@ -1,6 +1,7 @@
 """A trained model, ready to score."""
 
 import itertools
+import logging
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,12 +17,15 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten
-from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs, warn_of_scale
 from mpsim.pipeline.data.tokeniser import Tokeniser
+from mpsim.pipeline.embeddings.coverage import unreadable
 
 from .storage.contents import ModelContents, fingerprints, write_contents
 from .storage.folder import check_destination
+
+logger = logging.getLogger(__name__)
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
 _UNDECODED = re.compile("[\ud800-\udfff]")
@@ -71,7 +75,20 @@ class TrainedModel:
 
         `pairs` is an iterable of two strings each, a data frame or a file's path.
         """
-        return np.concatenate([np.empty(0), *map(self._score_chunk, _chunks(_rows(pairs)))])
+        return np.concatenate([np.empty(0), *(scores for _, scores in self.score_in_chunks(pairs))])
+
+    def score_in_chunks(self, pairs: PairSource) -> Iterator[tuple[Pairs[str], NDArray[np.float64]]]:
+        """Some pairs at a time, with their scores. The first chunk with text unknown to the model gets a warning."""
+        parts, unknown = [*self._contents.tables.values(), self.calibrated.model], None
+        for chunk in _chunks(_rows(pairs)):
+            with self._tokenising:
+                sentences = self._tokeniser.pairs(chunk)
+            if not unknown and (unknown := unreadable(sentences.sentences, parts)):
+                logger.warning(
+                    f"The model can't read {unknown}: most of their words are unknown to its vectors or encoder, so "
+                    "their scores mean little. For text in another language, train with vectors or an encoder for it."
+                )
+            yield chunk, self._score(sentences)
 
     def evaluate(self, pairs: PairSource, labels: ArrayLike) -> dict[str, float]:
         """Metrics by name. Labels are numbers, 0 and 1 for a binary model."""
@@ -105,9 +122,7 @@ class TrainedModel:
     def _tokeniser(self) -> Tokeniser:
         return Tokeniser(self._contents.tagger, self._description.parse)
 
-    def _score_chunk(self, pairs: Pairs[str]) -> NDArray[np.float64]:
-        with self._tokenising:
-            sentences = self._tokeniser.pairs(pairs)
+    def _score(self, sentences: Pairs[Sentence]) -> NDArray[np.float64]:
         try:
             return self.calibrated.score(sentences, self._contents.tables)
         except FloatingPointError as error:

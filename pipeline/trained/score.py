@@ -1,7 +1,6 @@
 """`mpsim score`: a line out for each pair in, in constant memory."""
 
 import csv
-import itertools
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import csv_cell
 from mpsim.pipeline.data.reading import STDIN, ReadOptions, stream_pairs
 
-from .model import CHUNK, TrainedModel
+from .model import TrainedModel
 
 
 def score_pairs(
@@ -24,12 +23,10 @@ def score_pairs(
         raise UserError(f"{model.folder} gives graded scores, so it has no yes or no. Leave out --decide.")
     writer = csv.writer(out, lineterminator="\n")
     header = [["a", "b", "decision" if decide else "score"]] if as_csv else []
-    waiting = iter(pairs)
-    while chunk := list(itertools.islice(waiting, CHUNK)):
-        scores = model.score(chunk)
+    for chunk, scores in model.score_in_chunks(pairs):
         values = (scores > threshold).astype(int).tolist() if decide and threshold is not None else scores.tolist()
-        texts = [[csv_cell(" ".join(text.splitlines())) for text in pair] if as_csv else [] for pair in chunk]
-        writer.writerows([*header, *([*text, value] for text, value in zip(texts, values, strict=True))])
+        sides = [[csv_cell(" ".join(text.splitlines())) for text in side] for side in (chunk.a, chunk.b) if as_csv]
+        writer.writerows([*header, *zip(*sides, values, strict=True)])
         header = []
         out.flush()
 

@@ -21,6 +21,7 @@ from mpsim.pipeline.data.reading import Labels, PairSource, Reading, ReadOptions
 from mpsim.pipeline.data.settings import HOLDOUT
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
+from mpsim.pipeline.embeddings.coverage import training_warnings
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import Runtime
@@ -38,7 +39,6 @@ from .storage.description import needs_tagger
 
 logger = logging.getLogger(__name__)
 
-_POOR_COVERAGE = 0.5
 _WORKSPACE_ONLY = {"tasks", "tuned", "studies"}
 
 
@@ -186,6 +186,6 @@ def _with_tables(task: Task, vectors: Mapping[str, FullEmbedding]) -> Task:
         keys = whole.keys_of(task.sentences())
         known = whole.count_known(keys)
         logger.info(f"Vectors '{name}' know {known:,} of the {len(keys):,} {whole.keyed_by}s: {whole.source}.")
-        if vectors[name].source and known < _POOR_COVERAGE * len(keys):
-            logger.warning(f"Most words have no '{name}' vector. For text in another language, name vectors for it.")
+    for warning in training_warnings(task.train, tables):
+        logger.warning(warning)
     return task.with_tables(tables)

@@ -35,7 +35,7 @@ def run_trial(
         runtime.on_epoch(point)
 
     training = training_of(system, trial, task)
-    scored = {"dev": training.dev, "test": task.test if trial.final else None}
+    scored = {"dev": task.split(trial.fold)[1], "test": task.test if trial.final else None}
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
     meter = Meter(runtime)
     try:
@@ -66,7 +66,8 @@ def run_trial(
 def training_of(system: System, trial: "Trial", task: Task) -> Training:
     train, held_out = task.split(trial.fold)
     tables = {name: task.tables[name] for name in system.needs().tables}
-    return Training(task.target, train, held_out, tables, trial.seed)
+    # A fold that chose the epoch would flatter the trial that it then scores.
+    return Training(task.target, train, task.dev if system.selects_on_dev() else held_out, tables, trial.seed)
 
 
 def _fit(system: System, task: Task, training: Training, runtime: Runtime) -> CalibratedModel:

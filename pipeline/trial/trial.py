@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from mpsim.model.tasks.folds import shuffled
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, flatten
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.systems.interface import System
 from mpsim.pipeline.systems.registry import SystemSpec
 
 from .identity import system_code, vector_code
@@ -20,6 +24,7 @@ _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
     "vector_code": "the code that computes vectors",
+    "corrections": "mpsim, which corrects this result",
 }
 
 
@@ -53,13 +58,20 @@ def plan_trial(
     final: bool = False,
 ) -> Trial:
     """The trial of these resolved settings (see `Params.settings`) on this task, with today's code."""
-    needs = system.build(settings).needs()
+    needs = (built := system.build(settings)).needs()
+    if built.selects_on_dev() and task.dev is None:
+        raise UserError(
+            f"train.keep: 'best', like any early stopping, needs dev pairs, and {task.name} has none. Folds can't "
+            "stand in, since they score the trials. Give it dev pairs or a holdout, or set train.keep to 'last'."
+        )
     for name in needs.tables:
         if name not in task.tables:
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
     inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
     if computed := computing_classes(task, needs.tables):
         inputs["vector_code"] = vector_code(system, computed).digest
+    if corrected := corrections(built, task, fold, final):
+        inputs["corrections"] = " ".join(corrected)
     return Trial(
         system=system.name,
         task=task.name,
@@ -71,6 +83,18 @@ def plan_trial(
         inputs=inputs,
         code=system_code(system).digest,
     )
+
+
+def corrections(system: System, task: Task, fold: Fold | None, final: bool) -> list[str]:
+    """What later releases mended that changes this trial's result. Any other trial keeps the id that it had."""
+    found = system.corrections(task.target, task.sentences(with_test=final))
+    if fold is None:
+        return found
+    # The first release dealt each pair on its own.
+    one_by_one = np.lexsort((shuffled(len(task.train)), task.train.gold))[fold.index :: fold.count]
+    if not np.array_equal(np.flatnonzero(task.held_out(fold)), np.sort(one_by_one)):
+        found = [*found, "folds"]
+    return [*found, "early-stopping"] if system.selects_on_dev() else found
 
 
 def computing_classes(task: Task, tables: Iterable[str]) -> frozenset[type]:

@@ -15,7 +15,7 @@ from mpsim.pipeline.data.tokeniser import Tokeniser
 
 logger = logging.getLogger(__name__)
 
-_CACHE = "corpora/1"  # count up when a change to the tokens makes old results wrong
+_CACHE = "corpora/2"  # count up when a change to the tokens makes old results wrong
 _WORDS = "words.txt"
 _CHARACTERS_AT_ONCE = 2_000_000
 _MAX_LINE_LENGTH = 100_000

@@ -53,6 +53,9 @@ class PretrainedEncoder:
         """Special tokens have vectors too. A text too long for the model is read in parts, and loses no token."""
         return self._frozen.token_vectors(texts, device, threads)
 
+    def known_share(self, sentence: Sentence) -> float:
+        return self._frozen.known_share(sentence.text)
+
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in self._files.items():

@@ -46,6 +46,13 @@ class Transformer:
         sides = [SPECIAL if side is None else side for side in encoding.sequence_ids]
         return Tokens(*np.array([encoding.ids, encoding.type_ids, sides], np.int64))
 
+    def known_share(self, text: str) -> float:
+        """The share of the text's characters that don't become the token for anything unknown."""
+        encoding = self._tokenizer.backend_tokenizer.encode(text, add_special_tokens=False)
+        lengths = np.array([end - start for start, end in encoding.offsets])
+        unknown = np.array(encoding.ids) == self._tokenizer.unk_token_id
+        return float(1 - lengths[unknown].sum() / max(1, lengths.sum()))
+
     @torch.no_grad()
     def token_vectors(self, texts: Sequence[str], device: str, threads: int) -> list[NDArray[np.float32]]:
         tokenised = [self.tokens(text) for text in texts]

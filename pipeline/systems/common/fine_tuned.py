@@ -35,6 +35,9 @@ class FineTunedModel(NetworkModel):
     def fit(self, recipe: Recipe, training: Training) -> None:
         self._train(self._batches(training.train, training.tables), recipe, training)
 
+    def known_share(self, sentence: Sentence) -> float:
+        return self._transformer.known_share(sentence.text)
+
     def save(self, folder: Path) -> None:
         self._transformer.save(folder / TRANSFORMER)
         save_file(self._network.head.state_dict(), folder / HEAD, metadata={"format": str(FORMAT)})

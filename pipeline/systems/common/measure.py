@@ -44,10 +44,11 @@ class MeasureModel:
     target: Target
 
     @classmethod
-    def fit(cls, measure: Measure, training: Training, runtime: Runtime) -> Self:
+    def fit(cls, measure: Measure, training: Training, runtime: Runtime, *, curved: bool = False) -> Self:
         sample = _across_the_labels(training.train)
         similarities = _in_chunks(measure, sample, training.tables, runtime.on_progress)
-        return cls(measure, kind_of(training.target).fit_line(similarities, sample.gold), training.target)
+        kind = kind_of(training.target)
+        return cls(measure, (kind.fit_curve if curved else kind.fit_line)(similarities, sample.gold), training.target)
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
         return kind_of(self.target).bounded(self.line(_in_chunks(self.measure, pairs, tables)))

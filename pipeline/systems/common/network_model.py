@@ -12,7 +12,6 @@ from mpsim.model.training.batching import Batches
 from mpsim.model.training.loop import Trainer, predict, train
 from mpsim.model.training.network import Network
 from mpsim.model.training.recipe import Recipe
-from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
@@ -36,8 +35,6 @@ class NetworkModel(ABC):
 
     def _train(self, batches: Batches, recipe: Recipe, training: Training) -> None:
         dev, runtime = training.dev, self._runtime
-        if recipe.keep == "best" and not dev:
-            raise UserError("train.keep: 'best' needs dev pairs to choose an epoch by. Add some, or set it to 'last'.")
 
         def dev_metrics() -> dict[str, float]:
             assert dev is not None

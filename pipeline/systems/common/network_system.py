@@ -51,6 +51,9 @@ class NetworkSystem(System):
         copies = 4 if self.settings.train.optimizer == "adam" else 2  # the weights, their gradients and Adam's moments
         return copies * self.estimated_bytes(training) + _BATCH_BYTES * self.widest_layer(training)
 
+    def selects_on_dev(self) -> bool:
+        return bool(self.settings.train.keep == "best")
+
     def fit(self, training: Training, runtime: Runtime) -> Model:
         from .word_network import WordNetworkModel
 

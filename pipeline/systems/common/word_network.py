@@ -15,6 +15,7 @@ from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.coverage import known_share
 
 from ..interface import Runtime, Training
 from .encoding import Vocabulary, encode
@@ -50,6 +51,13 @@ class WordNetworkModel(NetworkModel):
             model._trained = [(each.rows, table.detach()) for each, table in zip(vocabularies, tables, strict=True)]
         model._train(Batcher(encoded, tables, model._network.shortest), system.settings.train, training)
         return model
+
+    def known_share(self, sentence: Sentence) -> float | None:
+        """By the vectors that it trained, which its tables may lack."""
+        if not self._trained:
+            return None
+        rows, _ = self._trained[0]
+        return known_share(sentence.words, lambda word: word in rows or word.lower() in rows)
 
     def save(self, folder: Path) -> None:
         tables = {f"table{number}": vectors for number, (_, vectors) in enumerate(self._trained)}

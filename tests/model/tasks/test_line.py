@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.line import least_squares_curve
 from mpsim.model.tasks.metrics import pearson
 from mpsim.model.tasks.target import Target
 
@@ -57,3 +58,18 @@ def test_the_boundary_lies_between_the_classes_however_narrow_the_spread(centre,
 def test_rounding_noise_is_not_stretched_over_the_range():
     line = kind_of(GRADED).fit_line(np.array([1.0, 1 - 1e-7]), np.array([5.0, 4.0]))
     assert kind_of(GRADED).bounded(line(np.array([-1.0, 0.0, 0.6]))) == pytest.approx([0, 2.5, 4])
+
+
+@given(st.lists(st.tuples(st.floats(-1, 1), st.floats(1, 5)), min_size=1, max_size=30))
+def test_a_curve_rises_within_the_range_to_its_top_fifth_whatever_the_labels(rows):
+    cosines, labels = np.array([*rows, (0.9, 3)]).T
+    scores = least_squares_curve(cosines, labels, 1, 5)(np.append(np.sort(cosines), 1))
+    assert np.diff(scores).min() >= 0
+    assert 1 - 1e-9 <= scores[0] < scores[-1] <= 5 + 1e-9
+    assert scores[-1] > 4.2
+
+
+def test_a_curve_finds_the_bend_that_made_the_labels():
+    cosines = 1 - np.random.default_rng(0).exponential(0.1, 500)
+    labels = 5 * np.exp((cosines - 1) / (1 - cosines.mean()))
+    assert least_squares_curve(cosines, labels, 0, 5)(cosines) == pytest.approx(labels, abs=0.02)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.split import count_shared, hold_out
+from mpsim.pipeline.data.split import count_shared, fold_numbers, hold_out
 
 
 def make(labels, first=str):
@@ -48,7 +48,7 @@ def test_the_seed_decides():
 
 
 def test_one_pair_cannot_be_split():
-    with pytest.raises(UserError, match="at least two"):
+    with pytest.raises(UserError, match="at least two different"):
         hold_out(make([1]), 0.1)
 
 
@@ -57,3 +57,64 @@ def test_shared_pairs_are_counted_in_either_order():
     assert count_shared(train, test) == 1
     tokenised = Pairs(*([Sentence(text, ()) for text in side] for side in (train.a, train.b)))
     assert count_shared(tokenised, tokenised) == 2
+
+
+SPELLINGS = st.sampled_from([str, str.upper, str.lower, str.swapcase, str.title, " {}\u200b ".format])
+
+
+@st.composite
+def with_copies(draw):
+    """Pairs that repeat in any order, case and label, and for each the number of the pair that it is a copy of."""
+    stems = draw(st.lists(st.text(st.characters(categories=["L"]), max_size=3), min_size=3, max_size=30))
+    sentences = st.sampled_from(range(len(stems)))
+    distinct = draw(st.lists(st.frozensets(sentences, min_size=1, max_size=2), min_size=2, max_size=30, unique=True))
+    originals = draw(st.permutations([*range(len(distinct)), *draw(st.lists(st.integers(0, len(distinct) - 1)))]))
+    sides = [draw(st.permutations([min(distinct[number]), max(distinct[number])])) for number in originals]
+    a, b = ([draw(SPELLINGS)(f"{stems[pair[side]]} {pair[side]}") for pair in sides] for side in (0, 1))
+    return Pairs(a, b, np.array([draw(st.integers(0, 5)) for _ in originals], float)), np.array(originals)
+
+
+@given(with_copies(), st.integers(2, 5))
+def test_no_pair_lies_on_both_sides_of_a_fold_in_either_order_or_letter_case(drawn, count):
+    pairs, originals = drawn
+    assume(len(set(originals)) >= 2 * count)
+    folds = fold_numbers(pairs, count)
+    assert set(folds) == set(range(count))
+    for fold in range(count):
+        assert not set(originals[folds == fold]) & set(originals[folds != fold])
+
+
+@given(with_copies(), st.floats(0.01, 0.99))
+def test_no_pair_lies_in_both_training_and_dev_data(drawn, share):
+    pairs, originals = drawn
+    original_of = dict(zip(zip(pairs.a, pairs.b, strict=True), originals, strict=True))
+    kept, held = ({original_of[pair] for pair in zip(part.a, part.b, strict=True)} for part in hold_out(pairs, share))
+    assert kept
+    assert held
+    assert not kept & held
+
+
+def test_pairs_that_share_a_sentence_share_a_fold_and_the_folds_are_even():
+    pairs = make([0, 1] * 150, lambda row: row if row > 200 else row // 7)
+    folds = fold_numbers(pairs, 3)
+    assert len(set(zip(pairs.a, folds, strict=True))) == len(set(pairs.a))
+    assert np.bincount(folds).tolist() == [100] * 3
+    assert np.abs(np.bincount(folds, pairs.gold) - 50).max() <= 2
+
+
+def test_a_sentence_that_every_pair_has_is_shared_by_folds_with_both_classes():
+    pairs = make([0] * 100 + [1] * 100, lambda row: 0)
+    folds = fold_numbers(pairs, 4)
+    assert np.bincount(folds).tolist() == [50] * 4
+    assert np.bincount(folds, pairs.gold).min() > 15
+
+
+@given(st.lists(st.integers(0, 5), min_size=10, max_size=60), st.integers(2, 5))
+def test_unlinked_pairs_keep_the_folds_of_the_first_release(labels, count):
+    by_label = np.lexsort((np.random.RandomState(0).permutation(len(labels)), labels))
+    assert fold_numbers(make(labels), count)[by_label].tolist() == [row % count for row in range(len(labels))]
+
+
+def test_copies_of_too_few_pairs_make_no_folds():
+    with pytest.raises(UserError, match="2 different pairs are too few for 3 folds"):
+        fold_numbers(make([0, 1]).take([0, 1] * 10), 3)

@@ -1,5 +1,3 @@
-import unicodedata
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +6,7 @@ from hypothesis import strategies as st
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.corpora.sample_model import SAMPLE
 from mpsim.pipeline.data.corpora.spacy_model import copy_model, model_folder, obtain_model
+from mpsim.pipeline.data.normalisation import as_typed, plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.reading import read_pairs
 from mpsim.pipeline.data.tokeniser import Tokeniser
@@ -33,14 +32,68 @@ def test_curly_quotes_and_loose_accents_give_the_same_words(plain):
     assert edited.words == typed.words
 
 
-@given(st.lists(st.text(st.characters(codec="utf-8", exclude_categories=["Pi", "Pf"]), max_size=40), max_size=4))
+@given(st.lists(st.text(st.characters(codec="utf-8"), max_size=40), max_size=4))
 def test_any_text_loses_only_its_white_space_and_splits_alike_with_a_tagger(plain, tagging, texts):
     for text, bare, tagged in zip(texts, plain(texts), tagging(texts), strict=True):
-        assert "".join(bare.words) == "".join(unicodedata.normalize("NFC", text).split())
+        assert "".join(bare.words) == "".join(as_typed(text).split())
         assert all(bare.words)
         assert tagged.words == bare.words
         assert len(tagged.tags) == len(tagged.words)
         assert all(tagged.tags)
+
+
+@pytest.mark.parametrize(
+    ("saved", "typed"),
+    [
+        ("\ufeffThe gar\xadden\u200ber wa\u2060ters \u200ethe ro\u200dses", "The gardener waters the roses"),
+        ("The \ufb01rst \ufb02ight was di\ufb03cult\u2026", "The first flight was difficult..."),
+        ("\uff37ide and \U0001d41b\U0001d428\U0001d425\U0001d41d\uff01", "Wide and bold!"),
+        ("5 \xb5m\xb2 on my Kindle\u2122", "5 \u03bcm2 on my Kindle TM"),
+        ("10\xb2 is not 102", "10 2 is not 102"),
+        ("I \u2764\ufe0f it", "I \u2764 it"),
+    ],
+)
+def test_invisible_characters_and_compatibility_forms_give_the_typed_sentence(plain, saved, typed):
+    assert plain([saved]) == plain([typed])
+    assert plain([saved])[0].text == typed
+
+
+def test_fractions_accents_and_hyphens_give_the_words_of_a_keyboard(plain):
+    assert plain(["I\xb4m 2\xbd, well\u2011off"])[0].words == ("I", "'m", "2", "1/2", ",", "well", "-", "off")
+
+
+def test_a_joiner_that_spells_a_persian_word_stays():
+    word = "\u0645\u06cc\u200c\u0631\u0648\u0645"
+    assert plain_text(f"{word} a\u200cb") == f"{word} ab"
+
+
+@given(st.text(st.characters(max_codepoint=0x24F, exclude_characters="\xb2\xb3\xb9\xbc\xbd\xbe")), st.data())
+def test_an_invisible_character_anywhere_changes_nothing(text, data):
+    at, invisible = data.draw(st.integers(0, len(text))), data.draw(st.sampled_from("\xad\u200b\u200c\u200d\ufeff"))
+    assert plain_text(text[:at] + invisible + text[at:]) == plain_text(text)
+
+
+@pytest.mark.parametrize("recase", [str.upper, str.lower, str.title])
+def test_words_end_at_the_same_places_in_any_letter_case(plain, recase):
+    text = "I can't, we're gonna see Mr. Lee's U.S. band at 5pm. You cannot run 5km and/or it won't. The 1980s."
+    words = "i ca n't , we 're gon na see mr. lee 's u.s. band at 5 pm . you can not run 5 km and/or it wo n't ."
+    for each in plain([text, recase(text)]):
+        assert " ".join(each.words).lower() == f"{words} the 1980s ."
+
+
+def test_case_still_tells_an_abbreviation_from_a_word(plain):
+    assert plain(["Her ID is in Mass. and she is ill."])[0].words == (
+        *("Her", "ID", "is", "in", "Mass.", "and", "she", "is", "ill", "."),
+    )
+
+
+def test_a_long_run_of_marks_reaches_spacy_in_pieces_and_each_search_sees_only_its_end():
+    tokeniser, searched = Tokeniser(), []
+    search = tokeniser._pipeline.tokenizer.suffix_search
+    assert search("." * 1000).span() == (936, 1000)
+    tokeniser._pipeline.tokenizer.suffix_search = lambda text: searched.append(len(text)) or search(text)
+    assert tokeniser(["!" * 2500])[0].words == ("!",) * 2500
+    assert max(searched) <= 1000
 
 
 def test_the_sample_tagger_knows_its_own_words(tagging):

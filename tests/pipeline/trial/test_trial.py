@@ -73,6 +73,32 @@ def test_folds_part_the_training_pairs_and_share_their_labels(toy_task):
     assert np.ptp([held_out.gold.sum() for _, held_out in splits]) <= 1
 
 
+def test_a_folds_trial_gets_a_new_id_only_if_it_holds_out_other_pairs(toy_task):
+    task, fold = toy_task(), Fold(index=0, count=3)
+    twice = replace(task, train=Pairs(task.train.sentences, task.train.b + task.train.a, np.tile(task.train.gold, 2)))
+    assert "corrections" not in plan(task, fold=fold).inputs
+    assert "corrections" not in plan(twice).inputs
+    assert plan(twice, fold=fold).inputs["corrections"] == "folds"
+
+
+def test_the_best_epoch_is_chosen_on_dev_pairs_and_never_on_the_fold_that_scores_it(toy_task):
+    task, fold = toy_task(), Fold(index=0, count=3)
+    trial = plan(task, {"train.keep": "best", "train.epochs": 4}, fold=fold)
+    result, fitted = run(trial, task)
+    _, held_out = task.split(fold)
+    on_dev = fitted.evaluate(fitted.score(task.dev, task.tables), task.dev.gold)["pearson"]
+    assert on_dev == pytest.approx(max(point["dev_pearson"] for point in result.curve), abs=1e-5)
+    assert result.predictions["dev"] == fitted.score(held_out, task.tables).tolist()
+    assert trial.inputs["corrections"] == "early-stopping"
+    assert "corrections" not in plan(task, {"train.keep": "best"}).inputs
+
+
+@pytest.mark.parametrize("fold", [None, Fold(index=0, count=3)])
+def test_keeping_the_best_epoch_without_dev_pairs_is_refused_as_the_trial_is_planned(toy_task, fold):
+    with pytest.raises(UserError, match=r"train\.keep: 'best'.* needs dev pairs, and toy has none"):
+        plan(toy_task(dev=False), {"train.keep": "best"}, fold=fold)
+
+
 def test_only_a_final_trial_sees_the_test_pairs_and_they_change_nothing(toy_task):
     task = toy_task()
     tuning, _ = run(plan(task), task)

@@ -1,0 +1,55 @@
+"""Notice text that a model can't read, because its vectors or its encoder don't know the words."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, runtime_checkable
+
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+
+_SHOWN = 40  # characters
+_SAMPLE = 500  # pairs
+_TOLERATED = 0.02  # the share of sentences that names and misspellings may make unreadable in English
+
+
+@runtime_checkable
+class Reader(Protocol):
+    """An embedding or a model with a vocabulary of its own."""
+
+    def known_share(self, sentence: Sentence) -> float | None:
+        """How much of the sentence it knows, from 0 to 1. None, if it reads no text after all."""
+
+
+def known_share(words: Sequence[str], knows: Callable[[str], bool]) -> float:
+    """By letters, since a clause of Chinese or Thai is one word here. Numbers and marks don't count."""
+    letters = [sum(map(str.isalpha, word)) for word in words]
+    known = sum(count for count, word in zip(letters, words, strict=True) if knows(word))
+    return known / sum(letters) if any(letters) else 1.0
+
+
+def unreadable(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | None:
+    """In words, the sentences of which no `Reader` among the parts knows half. None, if there are hardly any."""
+    readers, distinct = [part for part in parts if isinstance(part, Reader)], dict.fromkeys(sentences)
+
+    def is_unknown(sentence: Sentence) -> bool:
+        shares = (reader.known_share(sentence) for reader in readers)
+        return max((share for share in shares if share is not None), default=1.0) < 0.5
+
+    unknown = list(filter(is_unknown, distinct))
+    in_other_scripts = [sentence for sentence in unknown if known_share(sentence.text, str.isascii) < 0.5]
+    if len(unknown) <= _TOLERATED * len(distinct) and not in_other_scripts:
+        return None
+    return (
+        f"{len(unknown):,} of {len(distinct):,} sentences, such as {(in_other_scripts or unknown)[0].text[:_SHOWN]!r}"
+    )
+
+
+def training_warnings(train: Pairs[Sentence], tables: Tables) -> Iterator[str]:
+    """One for each input that can't read a good part of the training pairs, going by a sample of them."""
+    sample = train.take(range(0, len(train), math.ceil(len(train) / _SAMPLE))).sentences
+    for name, table in tables.items():
+        if found := unreadable(sample, [table]):
+            yield (
+                f"The input '{name}' can't read {found}: most of their words are unknown to it. "
+                "For text in another language, name vectors or an encoder for it."
+            )

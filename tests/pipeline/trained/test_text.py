@@ -1,0 +1,105 @@
+"""Text that looks alike scores alike, and text that a model can't read gets a warning."""
+
+import csv
+import subprocess
+import sys
+
+import pytest
+from own_pairs import WORDS, overlapping, run, write_pairs
+from tiny_encoder import tiny_encoder
+
+import mpsim
+
+ROWS = overlapping(60, 0)
+THAI, RUSSIAN, CHINESE = "เด็กกินข้าวที่บ้าน", "Мальчик читает книгу", "孩子在家吃饭"
+ENGLISH = " ".join(WORDS[:4])
+ENCODER = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def train(vectors, tmp_path_factory):
+    def train(system, rows=ROWS, **settings):
+        settings = {"embeddings.glove.path": str(vectors)} | settings
+        if "encoder" in f"{system} {settings}":
+            settings["embeddings.encoder.model"] = str(tiny_encoder(tmp_path_factory.mktemp("encoder")))
+        if system not in ("aligner", "cosine"):
+            settings["train.epochs"] = 1
+        return mpsim.train([row[:2] for row in rows], [row[2] for row in rows], system=system, set=settings, threads=1)
+
+    return train
+
+
+@pytest.mark.parametrize(
+    ("system", "settings"),
+    [
+        ("aligner", {}),
+        ("mpcnn", {"mpcnn.hidden_units": 8}),
+        ("doc2vec_mlp", {"doc2vec_mlp.dim": 8}),
+        pytest.param("cosine", {"cosine.inputs": ["encoder"]}, marks=ENCODER),
+        pytest.param("cross_encoder", {}, marks=ENCODER),
+    ],
+)
+def test_text_that_looks_alike_scores_alike_and_other_scripts_get_a_warning(train, capsys, system, settings):
+    model = train(system, **settings)
+    typed = f"{ENGLISH} can't fit"
+    saved = [typed, typed.replace("wa", "w\xada\u200b"), typed.replace("fi", "\ufb01"), typed.upper()]
+    scores = model.score([(text, ENGLISH) for text in saved])
+    assert scores == pytest.approx([scores[0]] * 4, abs=1e-5)
+    assert "can't read" not in capsys.readouterr().err
+    model.score([(ENGLISH, ENGLISH), (THAI, RUSSIAN), (CHINESE, "42")])
+    assert f"The model can't read 3 of 5 sentences, such as '{THAI}'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("settings", [{}, pytest.param({"cosine.inputs": ["encoder"]}, marks=ENCODER)])
+def test_training_on_text_that_the_input_cannot_read_gets_a_warning(train, capsys, settings):
+    train("cosine", [(f"{THAI} {number}", RUSSIAN, number) for number in range(6)], **settings)
+    name = "encoder" if settings else "glove"
+    assert f"Warning: The input '{name}' can't read" in capsys.readouterr().err
+
+
+def test_words_whose_vectors_were_trained_are_known(train, capsys):
+    rows = [(f"{RUSSIAN} {a}", RUSSIAN, label) for a, _, label in ROWS]
+    model = train("mpcnn", rows, **{"mpcnn.update_embeddings": True, "mpcnn.hidden_units": 8})
+    capsys.readouterr()
+    model.score([(RUSSIAN, RUSSIAN)])
+    assert not capsys.readouterr().err
+
+
+def test_a_long_file_gets_one_warning_and_a_rare_misspelling_none(train, tmp_path, monkeypatch):
+    train("cosine").save(tmp_path / "model")
+    monkeypatch.setattr("mpsim.pipeline.trained.model.CHUNK", 100)
+    known = [row[:2] for row in overlapping(99, 1)]
+    for odd, warnings in (("zzyzx qwerty", 0), (CHINESE, 1)):
+        file = write_pairs(tmp_path / "pairs.csv", [*known, (odd, ENGLISH)] * 3, header=("a", "b"))
+        assert run("score", tmp_path / "model", file).err.count("can't read") == warnings
+
+
+def test_a_program_that_sets_up_no_logging_still_sees_warnings():
+    code = "import logging, mpsim; log = logging.getLogger('mpsim.any'); log.info('news'); log.warning('doubt')"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == "doubt\n"
+
+
+@pytest.mark.parametrize("faces", [("\U0001f973", "\U0001f62d"), (":)", ":-(")], ids=["emoji", "emoticons"])
+def test_the_aligner_scores_opposite_emoji_below_equal_ones(train, faces):
+    happy, sad = (f"{ENGLISH} {emoji}" for emoji in faces)
+    same, opposite = train("aligner").score([(happy, happy), (happy, sad)])
+    assert opposite < same - 0.1
+
+
+def test_only_a_task_with_emoji_gives_the_aligner_new_ids(train):
+    from mpsim.pipeline.data.pairs import Sentence
+    from mpsim.pipeline.systems.aligner import AlignerSystem
+
+    system, target = AlignerSystem(AlignerSystem.Settings()), train("aligner").target
+    assert system.corrections(target, [Sentence("", ("a", ":", ")", "$", "\xa9"))]) == []
+    assert system.corrections(target, [Sentence("", ("a", "\U0001f973"))]) == ["emoji"]
+
+
+def test_cosine_puts_identical_sentences_in_the_top_fifth_of_the_sts_benchmarks_scale(mirror, monkeypatch):
+    monkeypatch.delenv("MPSIM_CACHE")  # the real vectors are unpacked once
+    with (mirror / "stsb" / "sts-train.csv").open(encoding="utf-8") as file:
+        rows = list(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))[::10]
+    model = mpsim.train([row[5:7] for row in rows], [float(row[4]) for row in rows], system="cosine")
+    same, other = model.score([("The tram stops here.", text) for text in ("The tram stops here.", "A cat sleeps.")])
+    assert same > 4
+    assert other < 2
