@@ -24,9 +24,11 @@ def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Sid
     Each class, or each fifth of the scores, gives its share. Pairs linked by a shared sentence go together as
     long as that fills the quotas; the rest is made up by splitting such groups, but never a pair's copies.
     """
+    if len(pairs) < 2:
+        raise UserError("Too few pairs to hold some out as dev data: at least two are needed.")
     keys = list(_pair_keys(pairs))
-    if len(set(keys)) < 2:
-        raise UserError("Too few pairs to hold some out as dev data: at least two different ones are needed.")
+    if len(set(keys)) == 1:  # only here must copies be parted
+        keys = [frozenset({str(row)}) for row in range(len(pairs))]
     strata = _strata(pairs.gold)
     room, held = _quotas(np.bincount(strata), share), list[int]()
 

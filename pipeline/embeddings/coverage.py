@@ -21,10 +21,10 @@ class Reader(Protocol):
 
 
 def known_share(words: Sequence[str], knows: Callable[[str], bool]) -> float:
-    """By letters, since a clause of Chinese or Thai is one word here. Numbers and marks don't count."""
-    letters = [sum(map(str.isalpha, word)) for word in words]
-    known = sum(count for count, word in zip(letters, words, strict=True) if knows(word))
-    return known / sum(letters) if any(letters) else 1.0
+    """Numbers and marks don't count. Beyond ASCII each letter does, since a clause of Chinese is one word here."""
+    weights = [any(map(str.isalpha, word)) if word.isascii() else sum(map(str.isalpha, word)) for word in words]
+    known = sum(weight for weight, word in zip(weights, words, strict=True) if knows(word))
+    return known / sum(weights) if any(weights) else 1.0
 
 
 def unreadable(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | None:
@@ -39,9 +39,8 @@ def unreadable(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | 
     in_other_scripts = [sentence for sentence in unknown if known_share(sentence.text, str.isascii) < 0.5]
     if len(unknown) <= _TOLERATED * len(distinct) and not in_other_scripts:
         return None
-    return (
-        f"{len(unknown):,} of {len(distinct):,} sentences, such as {(in_other_scripts or unknown)[0].text[:_SHOWN]!r}"
-    )
+    example = (in_other_scripts or unknown)[0].text[:_SHOWN]
+    return f"{len(unknown):,} of {len(distinct):,} sentences, such as {example!r}"
 
 
 def training_warnings(train: Pairs[Sentence], tables: Tables) -> Iterator[str]:

@@ -48,7 +48,7 @@ def test_the_seed_decides():
 
 
 def test_one_pair_cannot_be_split():
-    with pytest.raises(UserError, match="at least two different"):
+    with pytest.raises(UserError, match="at least two"):
         hold_out(make([1]), 0.1)
 
 

@@ -172,8 +172,6 @@ def test_mistakes_get_a_remedy(toy_task):
     task = with_tags(toy_task())
     with pytest.raises(UserError, match="set infinite_window to 'separate'"):
         scores(task, settings(holistic_filters=5))
-    with pytest.raises(UserError, match="needs dev pairs"):
-        scores(replace(task, dev=None), settings({"keep": "best"}))
     model = MPCNNSystem(settings(inputs=["glove", "pos"])).fit(training(task), Runtime())
     with pytest.raises(UserError, match="no tagger ran"):
         model.predict(pairs(("w1", "w2")), task.tables)
