@@ -54,7 +54,7 @@ def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Sid
 def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
     """The fold of each pair. Copies share one, and so do pairs linked by a sentence, as far as the folds stay even."""
     keys = list(_pair_keys(pairs))
-    even = len(pairs) / count
+    even: float = len(pairs) / count
     for most in (len(pairs), *(int(even) >> halvings for halvings in range(int(even).bit_length()))):
         folds = deal(pairs.gold, _linked(keys, most), count)
         sizes = np.bincount(folds, minlength=count)
