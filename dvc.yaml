@@ -7,6 +7,7 @@ stages:
       cmd: mpsim download
       deps:
         - model/files.py
+        - model/limits.py
         - pipeline/core
         - pipeline/data
         - pipeline/sample/corpora
@@ -24,6 +25,7 @@ stages:
         - ${item.folder}
         - data/raw/spacy
         - model/files.py
+        - model/limits.py
         - model/tasks
         - pipeline/core
         - pipeline/data
@@ -48,6 +50,7 @@ stages:
         - ${item.path}
         - ${item.also}
         - model/files.py
+        - model/limits.py
         - model/tasks
         - model/training
         - model/transformer
