@@ -13,6 +13,8 @@ from mpsim.model.limits import MOST_COUNTED, MOST_EPOCHS
 
 from .errors import UserError, suggestion
 
+_PROBLEMS_SHOWN = 20
+
 
 class Strict(BaseModel):
     """Settings that refuse unknown keys. Plain dataclasses nested in them do too."""
@@ -35,7 +37,9 @@ def validate(model: type[StrictT], values: Mapping[str, Any], where: str) -> Str
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        problems = dict.fromkeys(_describe(model, problem) for problem in error.errors())
+        problems = list(dict.fromkeys(_describe(model, problem) for problem in error.errors()[:_PROBLEMS_SHOWN]))
+        if error.error_count() > _PROBLEMS_SHOWN:
+            problems.append(f"and {error.error_count() - _PROBLEMS_SHOWN:,} more problems.")
         raise UserError("\n".join(f"{where}: {problem}" for problem in problems)) from None
 
 

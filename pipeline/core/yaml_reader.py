@@ -23,7 +23,7 @@ from .errors import UserError
 
 logger = logging.getLogger(__name__)
 
-MAX_VALUES = 20_000  # keys too, and with aliases written out
+MAX_VALUES = 12_000  # keys too, and with aliases written out; parsing so many takes a second
 MAX_CHARACTERS = 500_000
 MAX_DEPTH = 50
 _MAX_DIGITS = 100
@@ -34,7 +34,8 @@ _DASH = "[\u2010-\u2015\u2212\u2022]"
 _CURLY = "[\u2018-\u201f]"
 _RETYPE = {_ODD_SPACE: "a plain space, or delete it", _DASH: "a hyphen", _CURLY: "a straight quote"}
 # What word processors and web pages put in the place of YAML's marks: in the layout of a line, and in a value.
-_IN_LAYOUT = re.compile(rf"(?:-|[^\s:]+:)?({_ODD_SPACE})|({_DASH})(?:\s|$)")
+# A no-break space comes after Â where its file was taken for Windows-1252.
+_IN_LAYOUT = re.compile(rf"(?:-|[^\s:]+:)?Â?({_ODD_SPACE})|({_DASH})(?:\s|$)")
 _IN_VALUE = re.compile(
     rf"(?:^|[ \n:])({_ODD_SPACE})|({_ODD_SPACE})(?:[ #]|$)"
     rf"|^({_CURLY})(?:(?!{_CURLY}).)*{_CURLY}?$|^(?:[\d.]+[eE])?({_DASH})[\d.]+$"
@@ -143,7 +144,8 @@ class _TypographyScanner(Scanner):
         starts_entry = self.allow_simple_key
         super().fetch_plain()
         start, end = self.tokens[-1].start_mark.index, self.tokens[-1].end_mark.index
-        written = self.loader.text[start:end]
+        if (written := self.loader.text[start:end]).isascii():
+            return
         in_layout = starts_entry and _IN_LAYOUT.match(written)
         if found := in_layout or _IN_VALUE.search(written):
             index = start + found.start(found.lastindex or 0)

@@ -31,6 +31,7 @@ _NOT_READ = {
     r"(?i)\s*<(!doctype html|html[\s>]|table[\s>])": "HTML",
     r"\s*<(\?xml|!DOCTYPE|!--|[\w:.-]+( [^<>]*)?>\s*[\r\n]\s*<)": "XML",
     r"\{\\rtf": "rich text (RTF)",
+    r"\s*//.*\n\s*[\[{]": "JSON with comments (//)",
     r"%PDF-": "PDF",
     r"\s*```\w*[\r\n]": "text inside a Markdown code fence (```)",
 }

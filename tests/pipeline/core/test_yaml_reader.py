@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from mpsim.pipeline.api.arguments import as_yaml_value
 from mpsim.pipeline.core import yaml_reader
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.validation import merge
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.validation import Versioned, merge, validate
 from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 from mpsim.pipeline.workspace.params import load_params, parse_assignments
 
@@ -34,7 +35,7 @@ def test_ordinary_aliases_stay(read):
 
 
 REFUSED = {
-    "aliases": (doubling("[x]", "[@, @]"), "line 13: k12: the aliases expand past the limit of 20,000 keys and values"),
+    "aliases": (doubling("[x]", "[@, @]"), "line 12: k11: the aliases expand past the limit of 12,000 keys and values"),
     "merges": (doubling("{x: 1}", "{<<: [@, @]}"), "the aliases expand past"),
     "long aliases": (doubling("x" * 2000, "[@, @]"), "the aliases expand past the limit of 500,000 characters"),
     "own alias": ("a: 1\nb: &b [*b]", r"line 2: b: the alias \*b is inside"),
@@ -72,6 +73,16 @@ def test_a_refusal_names_the_place_and_the_cause(read, case):
     with pytest.raises(UserError, match=message) as caught:
         read(text)
     assert len(str(caught.value).partition("s.yaml")[2]) < 200
+
+
+def test_a_no_break_space_is_named_in_the_shipped_params(read):
+    with pytest.raises(UserError, match=r"line 2: .*no-break space"):
+        read((PACKAGE_ROOT / "params.yaml").read_text("utf-8").replace("format: ", "format:\xa0 "))
+
+
+def test_only_the_first_of_many_mistakes_are_listed():
+    with pytest.raises(UserError, match=r"'key19'.*\ns.yaml: and 80 more problems.$"):
+        validate(Versioned, {f"key{number}": 1 for number in range(100)}, "s.yaml")
 
 
 def test_a_long_list_is_refused_by_its_key(read, monkeypatch):

@@ -121,9 +121,10 @@ def test_columns_of_lists_are_named(refusal, records, names):
         ('<html xmlns:x="urn:schemas-microsoft-com:office:excel">', "HTML"),
         (r"{\rtf1\ansi a,b}", "RTF"),
         ("%PDF-1.7\n", "PDF"),
+        ('// Exported\n[{"a": "x", "b": "y"}]', "JSON with comments"),
         ("```csv\na,b\nx y,z w\n```\n", "code fence"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_another_format_is_named(refusal, content, kind):
     assert kind in (problem := refusal(content))
