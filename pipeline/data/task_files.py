@@ -7,6 +7,7 @@ from pathlib import Path
 from mpsim.pipeline.core.errors import UserError
 
 from .reading import ReadError, Reading, read_splits
+from .reading.companions import find_gold, sentence_files
 from .settings import TaskSettings
 
 Readings = Mapping[str, Sequence[Reading]]  # of each split's files, in order
@@ -24,6 +25,30 @@ def read_task(name: str, settings: TaskSettings, folder: Path) -> Readings:
     return {split: [by_file[str(file)] for file in each] for split, each in files.items()}
 
 
+def source_files(settings: TaskSettings, folder: Path) -> dict[str, Path]:
+    """Each file that `read_task` reads, by a name that holds no more of its path than the settings do.
+
+    Files that are absent are listed too, and a pattern that matches none stands for itself.
+    """
+    scored = [folder / name for names in _scored_names(settings).values() for name in names]
+    reserved = {file.resolve() for file in scored}
+    train = [
+        file
+        for name in settings.train
+        for file in [each for each in _matches(name, folder) if each.resolve() not in reserved] or [folder / name]
+    ]
+
+    def name_of(file: Path) -> str:
+        return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
+
+    files = {}
+    for path in [*train, *scored]:
+        files |= {name_of(file): file for file in sentence_files(path)}
+        if gold := find_gold(path, settings):
+            files[f"the gold file of {name_of(path)}"] = gold
+    return files
+
+
 def check_counts(name: str, settings: TaskSettings, readings: Readings) -> None:
     for split, expected in settings.pairs.items():
         counts = [len(reading.pairs) for reading in readings.get(split, ())]
@@ -36,28 +61,44 @@ def check_counts(name: str, settings: TaskSettings, readings: Readings) -> None:
 
 
 def _find(key: str, settings: TaskSettings, folder: Path) -> dict[str, list[Path]]:
-    tests = list(settings.test.values()) if isinstance(settings.test, dict) else [settings.test]
     scored = {
-        split: [_existing(folder / name, f"{key}.{split}") for name in names if name is not None]
-        for split, names in {"dev": [settings.dev], "test": tests}.items()
+        split: [_existing(folder / name, f"{key}.{split}") for name in names]
+        for split, names in _scored_names(settings).items()
     }
     reserved = {file.resolve() for files in scored.values() for file in files}
     train = {
-        file.resolve(): file for name in settings.train for file in _matches(name, folder, reserved, f"{key}.train")
+        file.resolve(): file for name in settings.train for file in _training(name, folder, reserved, f"{key}.train")
     }
     return {"train": list(train.values())} | {split: files for split, files in scored.items() if files}
 
 
-def _matches(name: str, folder: Path, reserved: set[Path], key: str) -> list[Path]:
+def _scored_names(settings: TaskSettings) -> dict[str, list[str]]:
+    tests = list(settings.test.values()) if isinstance(settings.test, dict) else [settings.test]
+    return {
+        split: [n for n in names if n is not None] for split, names in {"dev": [settings.dev], "test": tests}.items()
+    }
+
+
+def _training(name: str, folder: Path, reserved: set[Path], key: str) -> list[Path]:
     """The file of that name or, for a pattern, the files that fit it and are not `reserved` for scoring."""
-    if (folder / name).exists() or glob.escape(name) == name:
+    if not _is_pattern(name, folder):
         return [_existing(folder / name, key)]
-    # Unlike Path.glob, this passes over hidden files, such as the ._ twins that macOS leaves.
-    fitting = [folder / match for match in sorted(glob.glob(name, root_dir=folder, recursive=True))]  # noqa: PTH207
+    fitting = _matches(name, folder)
     if not (files := [file for file in fitting if file.resolve() not in reserved]):
         problem = "only dev and test files" if fitting else "no file"
         raise UserError(f"{folder / name} matches {problem}. Run `dvc repro`, or correct {key} in params.yaml.")
     return files
+
+
+def _is_pattern(name: str, folder: Path) -> bool:
+    return not (folder / name).exists() and glob.escape(name) != name
+
+
+def _matches(name: str, folder: Path) -> list[Path]:
+    if not _is_pattern(name, folder):
+        return [folder / name]
+    # Unlike Path.glob, this passes over hidden files, such as the ._ twins that macOS leaves.
+    return [folder / match for match in sorted(glob.glob(name, root_dir=folder, recursive=True))]  # noqa: PTH207
 
 
 def _existing(file: Path, key: str) -> Path:

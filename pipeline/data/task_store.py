@@ -31,18 +31,22 @@ class _Task(Versioned):
     tracks: dict[str, int] = {}
 
 
+def task_file(folder: Path) -> Path:
+    return folder / _FILE
+
+
 def save_splits(task: Task, folder: Path) -> None:
     splits = {
         name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist())
         for name, pairs in task.splits.items()
     }
     stored = _Task(source=task.source, target=task.target, splits=splits, tracks=dict(task.tracks))
-    write_stored(stored, folder / _FILE)
+    write_stored(stored, task_file(folder))
 
 
 def load_splits(folder: Path) -> Task:
     """The task that is named after the folder, without its tables."""
-    stored = read_stored(_Task, folder / _FILE)
+    stored = read_stored(_Task, task_file(folder))
     splits = {name: Pairs(pairs.a, pairs.b, np.array(pairs.labels)) for name, pairs in stored.splits.items()}
     train, dev, test = splits["train"], splits.get("dev"), splits.get("test")
     return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks)

@@ -15,6 +15,7 @@ from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
+from mpsim.pipeline.workspace.staleness import warn_of_stale
 from mpsim.pipeline.workspace.system_copies import system_of
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult
     tracker = Tracker(workspace)
     recorded = tracker.find(trial_id)
     old = recorded.trial
+    warn_of_stale(workspace, {old.task: old.inputs})
     task = load_task(workspace, old.task)
     trial, changes = replan(spec := system_of(workspace, old), old, task)
     if changes:

@@ -18,6 +18,7 @@ from mpsim.pipeline.trial.weights import verify_checksums
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
+from mpsim.pipeline.workspace.staleness import warn_of_stale
 from mpsim.pipeline.workspace.system_copies import system_of
 
 from .fitting import fit_with_progress
@@ -49,6 +50,7 @@ def export(
 
 def _recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> ModelContents:
     trial = record.trial
+    warn_of_stale(workspace, {trial.task: trial.inputs})
     task, spec = load_task(workspace, trial.task), system_of(workspace, trial)
     today, changes = replan(spec, trial, task)
     system = spec.build(trial.settings)

@@ -39,6 +39,10 @@ class Workspace:
         warn_if_stale(root)
         return cls(root)
 
+    def resolve(self, path: str) -> Path:
+        """Where a path of params.yaml leads."""
+        return self.root / Path(path).expanduser()
+
     @property
     def params(self) -> Path:
         return self.root / "params.yaml"

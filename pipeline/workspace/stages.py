@@ -4,10 +4,12 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from mpsim.model.files import replacing
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.stored import read_stored, write_stored
-from mpsim.pipeline.data.corpora.download import downloaded_model
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
+from mpsim.pipeline.data.corpora.download import corpus_info, downloaded_model
 from mpsim.pipeline.data.corpora.spacy_model import model_folder
 from mpsim.pipeline.data.preprocess import prepare_task
 from mpsim.pipeline.data.settings import PLAIN_NAME, DownloadSource, TaskSettings
@@ -19,6 +21,7 @@ from mpsim.pipeline.embeddings.settings import FASTTEXT, STAGES, EmbeddingSettin
 from mpsim.pipeline.embeddings.store import load_table, save_table
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
+from .inputs import table_inputs, task_inputs
 from .paths import Workspace
 
 logger = logging.getLogger(__name__)
@@ -31,9 +34,14 @@ def preprocess(workspace: Workspace, name: str, tasks: Mapping[str, TaskSettings
         raise UserError(f"{workspace.params} declares no task '{name}'. {suggestion(name, tasks)}")
     if not PLAIN_NAME.fullmatch(name):
         raise UserError(f"{workspace.params}: rename the task '{name}', using only letters, digits, - and _.")
-    folder = workspace.root / Path(tasks[name].folder).expanduser()
-    task = prepare_task(name, tasks[name], folder, model_folder(downloaded_model(workspace.raw)))
-    save_splits(task, workspace.prepared / name)
+    folder, tagger = workspace.resolve(tasks[name].folder), downloaded_model(workspace.raw)
+    corpus = corpus_info(folder) if folder.parent == workspace.raw and folder.name in CORPORA else None
+    downloads = ({folder.name: corpus.source} if corpus else {}) | {"spacy": tagger.source}
+    record = task_inputs(workspace, name, tasks[name]).record(downloads)
+    task = prepare_task(name, tasks[name], folder, model_folder(tagger))
+    with replacing(workspace.prepared / name) as scratch:
+        save_splits(task, scratch)
+        record.write(scratch)
     sizes = ", ".join(f"{len(pairs):,} {split}" for split, pairs in task.splits.items())
     tracks = f", in the tracks {', '.join(task.tracks)}" if task.tracks else ""
     logger.info(f"{name}: {sizes} pairs{tracks}; {kind_of(task.target)}. From {task.source}.")
@@ -51,11 +59,18 @@ def embed(workspace: Workspace, stage: str, settings: EmbeddingSettings, source:
         names = list(filter(settings.fasttext.serves, names))
         tables = list(settings.fasttext.tables) if names else []
     (workspace.embeddings / stage).mkdir(parents=True, exist_ok=True)  # DVC wants its output, even with no table in it
+    records = {name: table_inputs(workspace, stage, name, settings, source).record() for name in names}
     tasks = [load_splits(workspace.prepared / name) for name in names]
     for table in tables:
         build = embedding_builder(table, settings, source, workspace.root)
         for task in tasks:
-            _store(table, build(task.train), task, staged_folder(workspace, table, task.name))
+            with replacing(staged_folder(workspace, table, task.name)) as scratch:
+                _store(table, build(task.train), task, scratch)
+                records[task.name].write(scratch)
+
+
+def stage_of(table: str) -> str:
+    return table.partition("-")[0]
 
 
 def staged_folder(workspace: Workspace, table: str, task: str) -> Path:
@@ -82,6 +97,5 @@ def _store(name: str, vectors: FullEmbedding, task: Task, folder: Path) -> None:
         write_stored(vectors.source, folder / _SOURCE)
     else:
         save_table(table, folder)
-        (folder / _SOURCE).unlink(missing_ok=True)
     known = table.count_known(keys)
     logger.info(f"{name} for {task.name}: {known:,} of {len(keys):,} {table.keyed_by}s, {table.dim}-d. {table.source}")

@@ -37,6 +37,11 @@ def find_gold(path: Path, options: ReadOptions) -> Path | None:
     return next((place for place in places if place.is_file()), None)
 
 
+def sentence_files(path: Path) -> list[Path]:
+    """The files that hold the sentences of `path`: itself, or those of Castor's folder."""
+    return [path / name for name in _CASTOR_SENTENCES] if path.is_dir() else [path]
+
+
 def read_castor(folder: Path, options: ReadOptions, log: ReadLog) -> RowStream:
     if missing := [name for name in _CASTOR_SENTENCES if not (folder / name).is_file()]:
         log.refuse(f"a folder without {missing[0]}. Name a file of pairs, or a folder of a.toks, b.toks and sim.txt.")

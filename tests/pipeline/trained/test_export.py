@@ -111,6 +111,15 @@ def test_a_folds_model_says_so_and_has_no_test_results(workspace, tmp_path):
     assert "fold 2 of 3" in (tmp_path / "model" / "README.md").read_text()
 
 
+def test_a_trial_is_exported_from_stale_data_with_a_warning(workspace, tmp_path, monkeypatch):
+    trial_id, _ = recorded(workspace, 0, keep=True)
+    monkeypatch.chdir(copy := shutil.copytree(workspace.root, tmp_path / "copy"))
+    write_pairs(copy / "test.csv", TEST[1:])
+    told = export(trial_id, tmp_path / "model")
+    assert "test.csv has changed" in told
+    assert "mpsim preprocess mine && mpsim embed glove && mpsim embed pos\n" in told
+
+
 def test_weights_that_score_otherwise_are_not_trusted(workspace, tmp_path):
     (trial_id, result), (other, _) = recorded(workspace, 3), recorded(workspace, 4, keep=True)
     shutil.copytree(workspace.weights / other, workspace.weights / trial_id)

@@ -30,7 +30,11 @@ FASTTEXT = {"dims": [4, 6], "tasks": ["sick", "sts2017"], "epochs": 1, "buckets"
 def run_stages(root):
     workspace = Workspace(root)
     workspace.params.write_text(
-        json.dumps(merge(read_yaml(PACKAGE_ROOT / "params.yaml"), {"embeddings.fasttext": FASTTEXT}))
+        json.dumps(
+            merge(
+                read_yaml(PACKAGE_ROOT / "params.yaml"), {"embeddings.fasttext": FASTTEXT, "download.source": "sample"}
+            )
+        )
     )
     params = load_params(workspace.params)
     sampled = [name for name, corpus in CORPORA.items() if corpus.sample_title]
