@@ -14,6 +14,7 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
+from mpsim.pipeline.workspace.experiment import Experiment
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -47,7 +48,7 @@ def build_report(workspace: Workspace, papers: Sequence[Paper], *, from_exports:
             f"{problem}\n{workspace.reports} still has records of them, and was left as it is. "
             f"To take those back instead: {command('mpsim', 'import', workspace.reports)}"
         )
-    report = render(results)
+    report = render(replace(results, mislabelled=_mislabelled(workspace, results)))
     with FileLock(workspace.state / "report.lock"):
         publish(workspace.reports, report.files)
     logger.debug(f"{workspace.reports} has {len(report.files)} files, from the studies {', '.join(results.studies)}.")
@@ -76,6 +77,16 @@ def _recorded_results(workspace: Workspace, papers: Sequence[Paper]) -> ReportDa
     results = ReportData([*manifests, *kept], records, papers, read_derived(workspace.reports))
     tasks = {name: load_splits(workspace.prepared / name) for name in prepared_tasks(workspace.prepared)}
     return replace(results, derived=derive(results, tasks))
+
+
+def _mislabelled(workspace: Workspace, results: ReportData) -> frozenset[str]:
+    """A sweep checks the experiment's own studies. That leaves their variants and winners, and studies run earlier."""
+    if not (experiment := Experiment.running(workspace)):
+        return frozenset()
+    trials = {trial_id: record.trial for trial_id, record in results.records.items()}
+    return frozenset(
+        key for key, one in trials.items() if experiment.contradicted([one.system], one.task, one.settings)
+    )
 
 
 def _check_claims(results: ReportData) -> None:

@@ -17,12 +17,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ReportData:
-    """The studies of one report, with their `records` by trial id. The first of the `papers` leads the report."""
+    """The studies of one report, with their `records` by trial id. The first of the `papers` leads the report.
+
+    `mislabelled` holds the ids of the trials that lack a setting which the running DVC experiment will show.
+    """
 
     manifests: Sequence[Manifest]
     records: Mapping[str, Record]
     papers: Sequence["Paper"] = ()
     derived: DerivedStatistics = field(default_factory=DerivedStatistics)
+    mislabelled: frozenset[str] = frozenset()
 
     @cached_property
     def studies(self) -> dict[str, "ReportedStudy"]:

@@ -11,6 +11,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import keep_copy
 
 from . import disk, summary
+from .experiment import check_experiment
 from .lock import driver_lock
 from .names import claim_name
 from .plan import Plan
@@ -45,7 +46,8 @@ def run_sweep(workspace: Workspace, source: Path | InlineStudy, max_concurrent: 
             ray_environment(),
             driver_lock(workspace, f"mpsim sweep {source}") as set_status,
         ):
-            schedule = Schedule(Plan(workspace, source))
+            check_experiment(plan := Plan(workspace, source))
+            schedule = Schedule(plan)
             for system in schedule.plan.systems.values():
                 keep_copy(workspace, system)
             for warning in schedule.plan.warnings:

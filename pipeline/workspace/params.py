@@ -50,22 +50,30 @@ class Params(Versioned):
         defaults = flatten(Params().settings(system, "") | {"train": asdict(Recipe())})
         written = flatten(self.model_extra or {})
         for task in tasks:
-            layers = {name: flatten(layer) for name, layer in reversed(self._tuned(system, task).items())}
             for key, value in flatten(self.settings(system, task)).items():
                 if key in written and written[key] not in (value, defaults[key]):
-                    layer = next((name for name in layers if layers[name].get(key) == value), "train.recipe")
+                    layer = self.tuning_layer(system, task, key, value) or "train.recipe"
                     scope = "" if task == ALL_TASKS else f" for {task}"
                     yield key, f"{key} is {written[key]}, but {layer} makes it {value}{scope}."
+
+    def tuning_layer(self, system: SystemSpec, task: str, key: str, value: object) -> str | None:
+        """The place under `tuned`, if any, from which a setting gets this value."""
+        layers = reversed(self._tuned(system, task).items())
+        return next((name for name, layer in layers if flatten(layer).get(key, ...) == value), None)
 
     def _tuned(self, system: SystemSpec, task: str) -> dict[str, dict[str, Any]]:
         """The layers between the base and a trial, by their place in the file."""
         layers = {
             f"tuned.{name}.{scope}": merge(self.tuned.get(name, {}).get(scope, {}))
-            for name in system.lineage
-            for scope in (ALL_TASKS, task)
+            for name, scope in tuned_scopes(system.lineage, task)
         }
         own = f"tuned.{system.name}.{ALL_TASKS}"
         return layers | {own: merge(own_defaults(system), layers[own])}
+
+
+def tuned_scopes(lineage: Sequence[str], task: str) -> list[tuple[str, str]]:
+    """Each system and scope under `tuned` that applies to a trial, the last on top."""
+    return [(system, scope) for system in lineage for scope in (ALL_TASKS, task)]
 
 
 def own_defaults(system: SystemSpec) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The files for programs: results.csv, the test predictions, and what DVC shows as metrics and plots."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import fmean
@@ -13,6 +14,8 @@ from ..ranking import Ranking
 from ..results import ReportData, ReportedStudy
 from ..tables.cells import shown_metrics
 from ..trials import Trials, mean_curve
+
+logger = logging.getLogger(__name__)
 
 _COLUMNS = ("system", "task", "variant", "seed", "split", "metric", "value", "trial_id", "study")
 
@@ -32,6 +35,9 @@ def data_files(results: ReportData) -> Iterator[tuple[str, str]]:
     for study in results.studies.values():
         for task in study.tasks:
             trials = _leading_trials(study, task)
+            if results.mislabelled.intersection(trials.ids):
+                logger.warning(f"metrics.json leaves out {study.name} on {task}: it lacks this experiment's settings.")
+                continue
             means = {metric: fmean(trials.scores(trials.split, metric)) for metric in shown_metrics(trials)}
             summary.setdefault(study.name, {})[task] = {f"{trials.split}_{key}": round(means[key], 6) for key in means}
             yield from _curves(f"{safe_name(study.name)}.{safe_name(task)}", trials)

@@ -57,6 +57,15 @@ def test_a_study_that_has_not_run_here_keeps_its_exports(workspace, reported):
     assert contents(workspace.reports) == contents(reported.reports)
 
 
+@pytest.mark.parametrize(("epochs", "shown"), [(3, {"tables", "extra"}), (2, set())])
+def test_an_experiments_metrics_lack_results_of_other_settings(workspace, monkeypatch, capsys, epochs, shown):
+    workspace.params.write_text(f"studies: [tables]\ntrain: {{epochs: {epochs}}}")
+    monkeypatch.setenv("DVC_EXP_BASELINE_REV", "HEAD")
+    build_report(workspace, PAPERS)
+    assert read_yaml(workspace.reports / "metrics.json").keys() == shown
+    assert ("metrics.json leaves out tables on sick" in capsys.readouterr().err) == (not shown)
+
+
 def test_what_was_derived_from_gold_labels_outlives_them_and_its_lack_shows(workspace, reported):
     page = workspace.reports / "studies" / "extra" / "README.md"
     shutil.rmtree(workspace.prepared)

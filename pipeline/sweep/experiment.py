@@ -1,0 +1,96 @@
+"""Refuse a `dvc exp run` that would label its results with a setting that its trials don't use."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from mpsim.model.training.recipe import PAPER
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.workspace.experiment import Experiment
+
+from .design import Configuration, Design
+
+_RECIPE = "train.recipe"
+
+
+class _Override(NamedTuple):
+    """A changed `key` that trials lack, and why. The remedy is to set the key `tuned` too, or to leave out `study`."""
+
+    key: str
+    reason: str
+    tuned: str | None = None
+    study: str | None = None
+
+
+def check_experiment(design: Design) -> None:
+    """Check all the studies of `dvc repro` with this one, so that the first stage says all, before any training."""
+    if not (experiment := Experiment.running(design.workspace)):
+        return
+    others = (design.workspace.studies / f"{name}.yaml" for name in design.params.studies if name != design.name)
+    designs = [design, *(Design(design.workspace, file) for file in others)]
+    if overrides := list(dict.fromkeys(found for each in designs for found in _overrides(experiment, each))):
+        raise UserError(_refusal(experiment, overrides, design.params.studies))
+    if unused := sorted(experiment.changed.keys() - {key for each in designs for key in _used(experiment, each)}):
+        raise UserError(
+            f"This experiment would show {_assignments(experiment, unused)}, which no trial of "
+            f"{', '.join(each.name for each in designs)} uses. Take that out of params.yaml and the command, "
+            "or add a study that uses it to `studies`."
+        )
+
+
+def _used(experiment: Experiment, design: Design) -> Iterator[str]:
+    for each in design.configurations:
+        for setting, value in flatten(each.settings).items():
+            keys = experiment.labels(each.system.lineage, each.task, setting)
+            yield from (key for key in keys if experiment.changed[key] == value)
+
+
+def _overrides(experiment: Experiment, design: Design) -> Iterator[_Override]:
+    """A variant or a point may depart from the experiment: that is what it is for, and its name says so."""
+    for each in design.configurations:
+        varied = _keys_set_by(each.changes)
+        for setting, key in experiment.contradicted(each.system.lineage, each.task, each.settings).items():
+            if setting not in varied:
+                yield _override(design, each, setting, key)
+
+
+def _override(design: Design, configuration: Configuration, setting: str, key: str) -> _Override:
+    settings = flatten(configuration.settings)
+    effect = f"makes {setting} {json.dumps(settings[setting])}"
+    if setting in _keys_set_by(design.study.set):
+        return _Override(key, f"the `set` of the study {design.name} {effect}", study=design.name)
+    if setting in _keys_set_by({_RECIPE: settings.get(_RECIPE)}) - {_RECIPE}:
+        return _Override(key, f"{_RECIPE}, which is paper, {effect}. Vary it in a study")
+    if layer := design.params.tuning_layer(configuration.system, configuration.task, setting, settings[setting]):
+        return _Override(key, f"{layer} {effect}", tuned=f"{layer}.{setting}")
+    return _Override(key, f"{configuration.system.name} {effect}. Write it so")
+
+
+def _keys_set_by(changes: dict[str, Any]) -> set[str]:
+    flat = flatten(merge(changes))
+    return flat.keys() | (flatten({"train": PAPER}) if flat.get(_RECIPE) == "paper" else ())
+
+
+def _refusal(experiment: Experiment, overrides: list[_Override], studies: tuple[str, ...]) -> str:
+    shown = _assignments(experiment, list(dict.fromkeys(each.key for each in overrides)))
+    reasons = "".join(f"\n  {reason}." for reason in dict.fromkeys(each.reason for each in overrides))
+    # With ++, DVC sets a key whether or not params.yaml has it.
+    changes = {f"++{each.tuned}": experiment.changed[each.key] for each in overrides if each.tuned}
+    if left_out := {each.study for each in overrides}.intersection(studies):
+        changes["studies"] = [name for name in studies if name not in left_out]
+    words = [word for key, value in changes.items() for word in ("-S", _assignment(key, value))]
+    remedy = f"\nTo change it for every trial, add to `dvc exp run`:\n  {command(*words)}" if words else ""
+    return (
+        f"This experiment would show {shown}, which some of its trials would not use:{reasons}{remedy}\n"
+        "To change a setting on one task alone, restore params.yaml and use -S ++tuned.SYSTEM.TASK.KEY=VALUE."
+    )
+
+
+def _assignments(experiment: Experiment, keys: list[str]) -> str:
+    return " and ".join(_assignment(key, experiment.changed[key]) for key in keys)
+
+
+def _assignment(key: str, value: object) -> str:
+    return f"{key}={json.dumps(value, ensure_ascii=False, separators=(',', ':'))}"
