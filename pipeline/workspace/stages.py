@@ -7,6 +7,7 @@ from pathlib import Path
 from mpsim.model.files import replacing
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.files import file_digest
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.corpora.download import corpus_info, downloaded_model
@@ -14,7 +15,7 @@ from mpsim.pipeline.data.corpora.spacy_model import model_folder
 from mpsim.pipeline.data.preprocess import prepare_task
 from mpsim.pipeline.data.settings import PLAIN_NAME, DownloadSource, TaskSettings
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.data.task_store import load_splits, prepared_tasks, save_splits
+from mpsim.pipeline.data.task_store import load_splits, prepared_tasks, save_splits, task_file
 from mpsim.pipeline.embeddings.build import FullEmbedding, embedding_builder
 from mpsim.pipeline.embeddings.pretrained.sources import VectorSource, open_source
 from mpsim.pipeline.embeddings.settings import FASTTEXT, STAGES, EmbeddingSettings
@@ -39,9 +40,12 @@ def preprocess(workspace: Workspace, name: str, tasks: Mapping[str, TaskSettings
     downloads = ({folder.name: corpus.source} if corpus else {}) | {"spacy": tagger.source}
     record = task_inputs(workspace, name, tasks[name]).record(downloads)
     task = prepare_task(name, tasks[name], folder, model_folder(tagger))
-    with replacing(workspace.prepared / name) as scratch:
+    with replacing(out := workspace.prepared / name) as scratch:
         save_splits(task, scratch)
         record.write(scratch)
+        # Said here too, since tables that an earlier release made can't tell.
+        if task_file(out).exists() and file_digest(task_file(out)) != file_digest(task_file(scratch)):
+            logger.warning(f"{name} has changed, so its vectors are out of date. Run `mpsim embed` or `dvc repro`.")
     sizes = ", ".join(f"{len(pairs):,} {split}" for split, pairs in task.splits.items())
     tracks = f", in the tracks {', '.join(task.tracks)}" if task.tracks else ""
     logger.info(f"{name}: {sizes} pairs{tracks}; {kind_of(task.target)}. From {task.source}.")

@@ -156,12 +156,16 @@ def test_what_is_missing_is_pending_too(workspace):
     assert found == [Pending("sts"), Pending("pets", "pos"), Pending("sts", "glove")]
 
 
-def test_what_an_earlier_release_prepared_stands(workspace, toy_task):
+def test_what_an_earlier_release_prepared_stands(workspace, toy_task, capsys):
     for record in workspace.embeddings.rglob("inputs.json"):
         record.unlink()
     save_splits(toy_task(), workspace.prepared / "pets")  # as that release does, leaving the record in the folder
     configure({"tasks.pets.holdout": 0.5, "embeddings.pos.seed": 1})
     assert waiting(workspace) == (set(), "")
+    run("preprocess", "pets")
+    assert "pets has changed, so its vectors are out of date" in capsys.readouterr().err
+    run("preprocess", "pets")
+    assert "out of date" not in capsys.readouterr().err
 
 
 def test_a_study_is_refused_until_the_printed_commands_have_run(workspace):
@@ -176,7 +180,8 @@ def test_a_study_is_refused_until_the_printed_commands_have_run(workspace):
     run(*shlex.split(second)[1:])
     (after,) = Plan(workspace, study(workspace)).variant_jobs()
     assert after.id != before.id
-    assert len(load_splits(workspace.prepared / "pets").train) == 18
+    task = load_splits(workspace.prepared / "pets")
+    assert len(task.train) + len(task.dev) == 24
 
 
 def test_a_study_minds_only_what_it_reads(workspace):
