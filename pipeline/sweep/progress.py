@@ -48,11 +48,12 @@ class Progress:
         if job in self._running:
             self._running[job] = (fraction, seconds)
 
-    def lost(self, job: Job) -> None:
-        if self._running.pop(job, None):
-            logger.warning(f"Lost the worker of {job.id} ({job.label}). Trying again.")
-        else:
+    def lost(self, job: Job, *, excused: bool) -> None:
+        self._running.pop(job, None)
+        if excused:
             logger.info(f"A worker was lost before {job.id} ({job.label}) began. Taking another.")
+        else:
+            logger.warning(f"Lost the worker of {job.id} ({job.label}). Trying again.")
 
     def ended(self, job: Job) -> None:
         self._running.pop(job, None)

@@ -3,7 +3,7 @@
 import errno
 import logging
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -49,6 +49,15 @@ class _RunningTrial:
     node: str | None = None
 
 
+@dataclass
+class _Losses:
+    """The workers that a trial has lost, and the node on which it last began."""
+
+    counted: int = 0
+    excused: int = 0
+    node: str | None = None
+
+
 class TrialRunner:
     """Hands the schedule's trials to Tune, and the workers' events back to the schedule."""
 
@@ -64,8 +73,7 @@ class TrialRunner:
         self._allocation, self._max_concurrent = allocation, max_concurrent
         self._progress, self._interrupts = progress, interrupts
         self._running: dict[str, _RunningTrial] = {}
-        self._losses: Counter[str] = Counter()
-        self._false_starts: Counter[str] = Counter()
+        self._losses: dict[str, _Losses] = defaultdict(_Losses)
         self._warned: set[str] = set()
         self._polled_at = self._had_a_node_at = time.monotonic()
         self.slots = self._most_slots = self._count_slots()
@@ -145,22 +153,23 @@ class TrialRunner:
                 self._fail(tune_id, Failure(event.reason, event.traceback))
         return tune_id not in self._running
 
-    def on_lost(self, tune_id: str, error: str) -> None:
+    def on_lost(self, tune_id: str, error: Exception | None) -> None:
         """Queue a trial again whose worker died, or end it once its retries are used up."""
-        running = self._running[tune_id]
-        job = running.job
-        self._false_starts[job.id] += running.node is None
+        job, node = self._running[tune_id].job, self._running[tune_id].node
+        losses = self._losses[job.id]
         # A worker that died while idle is no fault of the next trial, and there is at most one such for each slot.
-        if running.node or self._false_starts[job.id] > self._most_slots:
-            self._losses[job.id] += 1
-        lost = f"its worker was lost {_RETRIES + 1} times"
-        if self._losses[job.id] <= _RETRIES:
-            self._progress.lost(job)
+        if excused := node is None and losses.excused < self._most_slots:
+            losses.excused += 1
+        else:
+            losses.counted, losses.node = losses.counted + 1, node or losses.node
+        lost = f"its worker was lost {losses.counted} times"
+        if losses.counted <= _RETRIES:
+            self._progress.lost(job, excused=excused)
             self._schedule.requeue(self._running.pop(tune_id).job)
-        elif running.node in {node.name for node in live_nodes()}:  # the kernel and SLURM kill for memory silently
+        elif losses.node in {each.name for each in live_nodes()}:  # the kernel and SLURM kill for memory silently
             self._stop_early(tune_id, "out_of_memory", f"{lost} on a node that lives, most likely killed for memory")
         else:
-            self._fail(tune_id, Failure(f"{lost}. {error.strip().splitlines()[-1]}"))
+            self._fail(tune_id, Failure(f"{lost}. {str(error).strip().splitlines()[-1]}" if error else lost))
 
     def poll(self) -> None:
         """Check for signals, a full disk and a changed cluster. Tune calls this at each turn of its loop."""
@@ -263,7 +272,7 @@ class _Callback(_Hook, tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
         with self._aborting() as runner:
-            runner.on_lost(trial.trial_id, str(trial.get_error()))
+            runner.on_lost(trial.trial_id, trial.get_error())
 
 
 def _folder_name(trial: TuneTrial) -> str:
