@@ -41,7 +41,7 @@ def source_files(settings: TaskSettings, folder: Path) -> dict[str, Path]:
     def name_of(file: Path) -> str:
         return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
 
-    files = {}
+    files: dict[str, Path] = {}
     for path in [*train, *scored]:
         files |= {name_of(file): file for file in sentence_files(path)}
         if gold := find_gold(path, settings):

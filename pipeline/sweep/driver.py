@@ -46,8 +46,8 @@ def run_sweep(workspace: Workspace, source: Path | InlineStudy, max_concurrent: 
             ray_environment(),
             driver_lock(workspace, f"mpsim sweep {source}") as set_status,
         ):
-            check_experiment(plan := Plan(workspace, source))
-            schedule = Schedule(plan)
+            check_experiment(workspace, source)
+            schedule = Schedule(Plan(workspace, source))
             for system in schedule.plan.systems.values():
                 keep_copy(workspace, system)
             for warning in schedule.plan.warnings:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mpsim.model.training.recipe import PAPER
@@ -9,8 +10,10 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.workspace.experiment import Experiment
+from mpsim.pipeline.workspace.paths import Workspace
 
 from .design import Configuration, Design
+from .study import InlineStudy
 
 _RECIPE = "train.recipe"
 
@@ -24,12 +27,13 @@ class _Override(NamedTuple):
     study: str | None = None
 
 
-def check_experiment(design: Design) -> None:
+def check_experiment(workspace: Workspace, source: Path | InlineStudy) -> None:
     """Check all the studies of `dvc repro` with this one, so that the first stage says all, before any training."""
-    if not (experiment := Experiment.running(design.workspace)):
+    if not (experiment := Experiment.running(workspace)):
         return
-    others = (design.workspace.studies / f"{name}.yaml" for name in design.params.studies if name != design.name)
-    designs = [design, *(Design(design.workspace, file) for file in others)]
+    design = Design(workspace, source)
+    others = (workspace.studies / f"{name}.yaml" for name in design.params.studies if name != design.name)
+    designs = [design, *(Design(workspace, file) for file in others)]
     if overrides := list(dict.fromkeys(found for each in designs for found in _overrides(experiment, each))):
         raise UserError(_refusal(experiment, overrides, design.params.studies))
     if unused := sorted(experiment.changed.keys() - {key for each in designs for key in _used(experiment, each)}):

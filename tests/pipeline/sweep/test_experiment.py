@@ -8,7 +8,6 @@ from lab import Lab
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import merge
-from mpsim.pipeline.sweep.design import Design
 from mpsim.pipeline.sweep.experiment import check_experiment
 
 PARAMS = {
@@ -32,7 +31,7 @@ def check(tmp_path, monkeypatch):
     def check(changes, **second):
         lab.workspace.params.write_text(json.dumps(merge(PARAMS, changes)))
         lab.study("second", **(second or FULL | {"tasks": ["msrvid"]}))
-        check_experiment(Design(lab.workspace, lab.study("first", **FULL)))
+        check_experiment(lab.workspace, lab.study("first", **FULL))
 
     return check
 
