@@ -80,7 +80,7 @@ def test_importing_mpsim_imports_no_library_and_the_released_names_remain():
 
 
 @pytest.mark.slow
-def test_training_prints_nothing_and_leaves_the_process_as_it_was(cosine, tmp_path):
+def test_training_shows_only_its_warnings_and_leaves_the_process_as_it_was(cosine, tmp_path):
     settings = {"embeddings.glove.path": str(tmp_path / "vectors.txt"), "mpcnn.inputs": ["glove", "learned"]}
     code = f"""
 import os, signal, mpsim
@@ -89,10 +89,11 @@ before, rows = state(), {json.dumps(ROWS[:40])}
 for _ in range(2):  # test pairs that are training pairs get a warning
     model = mpsim.train(rows, test=rows, set={settings} | {{"train.epochs": 1, "mpcnn.per_dimension_filters": 1}})
     model.save("model", overwrite=True)
-    mpsim.load("model").score([("a", "b")])
+    mpsim.load("model").score([rows[0][:2]])
 assert state() == before, set(state()[0].items()) ^ set(before[0].items())
 """
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env={"MPSIM_CACHE": "cache"} | PATHS, capture_output=True
     )
-    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert (done.returncode, done.stdout) == (0, b"")
+    assert [b"also occur in the training data" in line for line in done.stderr.splitlines()] == [True, True]

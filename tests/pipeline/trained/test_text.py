@@ -1,14 +1,14 @@
 """Text that looks alike scores alike, and text that a model can't read gets a warning."""
 
 import csv
-import subprocess
-import sys
 
 import pytest
 from own_pairs import WORDS, overlapping, run, write_pairs
 from tiny_encoder import tiny_encoder
 
 import mpsim
+from mpsim.pipeline.data.pairs import Sentence
+from mpsim.pipeline.systems.aligner import AlignerSystem
 
 ROWS = overlapping(60, 0)
 THAI, RUSSIAN, CHINESE = "เด็กกินข้าวที่บ้าน", "Мальчик читает книгу", "孩子在家吃饭"
@@ -74,11 +74,6 @@ def test_a_long_file_gets_one_warning_and_a_rare_misspelling_none(train, tmp_pat
         assert run("score", tmp_path / "model", file).err.count("can't read") == warnings
 
 
-def test_a_program_that_sets_up_no_logging_still_sees_warnings():
-    code = "import logging, mpsim; log = logging.getLogger('mpsim.any'); log.info('news'); log.warning('doubt')"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == "doubt\n"
-
-
 @pytest.mark.parametrize("faces", [("\U0001f973", "\U0001f62d"), (":)", ":-(")], ids=["emoji", "emoticons"])
 def test_the_aligner_scores_opposite_emoji_below_equal_ones(train, faces):
     happy, sad = (f"{ENGLISH} {emoji}" for emoji in faces)
@@ -87,9 +82,6 @@ def test_the_aligner_scores_opposite_emoji_below_equal_ones(train, faces):
 
 
 def test_only_a_task_with_emoji_gives_the_aligner_new_ids(train):
-    from mpsim.pipeline.data.pairs import Sentence
-    from mpsim.pipeline.systems.aligner import AlignerSystem
-
     system, target = AlignerSystem(AlignerSystem.Settings()), train("aligner").target
     assert system.corrections(target, [Sentence("", ("a", ":", ")", "$", "\xa9"))]) == []
     assert system.corrections(target, [Sentence("", ("a", "\U0001f973"))]) == ["emoji"]
