@@ -31,7 +31,7 @@ from .vector_file import is_fasttext_model, read_vectors
 logger = logging.getLogger(__name__)
 
 # Count one up when a change to its conversion makes old results wrong.
-_FILE_CACHE, _MODEL_CACHE = "vectors/2", "vectors/1"
+_CACHE, _BINARY_CACHE = "vectors/1", "vectors/2"
 _PROGRESS_EVERY = 250_000  # vectors
 
 
@@ -86,14 +86,16 @@ def sized_source(source: VectorSource, dim: int, folder: Path) -> VectorSource:
 
 def open_source(source: VectorSource, folder: Path = Path()) -> EmbeddingTable:
     """All of the source's vectors. The first use converts or indexes them in the user's cache."""
+    is_binary = any(".bin" in name for name in (source.member or "", source.path, *source.urls))
+    cache = _BINARY_CACHE if is_binary else _CACHE
     if source.model:
         table = _open_model(source.model)
     elif dim := source.dim:
         whole = source.model_copy(update={"dim": None})
-        name = f"{_FILE_CACHE}/{value_digest([source.checksum, source.member, dim])}"
+        name = f"{cache}/{value_digest([source.checksum, source.member, dim])}"
         table = load_table(cached_folder(name, lambda out: save_table(_reduced(open_source(whole, folder), dim), out)))
     else:
-        name = f"{_FILE_CACHE}/{value_digest([source.checksum, source.member])}"
+        name = f"{cache}/{value_digest([source.checksum, source.member])}"
         table = load_table(cached_folder(name, lambda out: _convert(_find(source, folder), source.member, out)))
     return replace(table, source=source.description)
 
@@ -160,7 +162,7 @@ def _convert(file: Path, member: str | None, out: Path) -> None:
 def _open_model(model: SpacyModel) -> EmbeddingTable:
     """spaCy's matrix is mapped where it lies, so only its index is cached, and spaCy is needed only to make that."""
     folder = model_folder(model)
-    index = cached_folder(f"{_MODEL_CACHE}/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
+    index = cached_folder(f"{_CACHE}/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
     return load_table(index, np.load(folder / VECTORS, mmap_mode="r"))
 
 
