@@ -16,5 +16,5 @@ class FineTuning:
 
     def __post_init__(self) -> None:
         check_range(self, "trained_layers", 1, MOST_COUNTED)
-        check_range(self, "attention_across", 0, 1, above=True)
+        check_range(self, "attention_across", 1e-300, 1)  # its logarithm is taken
         check_range(self, "head_rate", 0, LARGEST_FACTOR, above=True)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.pipeline.core.validation import Strict
 
 from .reading.options import ReadOptions
@@ -60,6 +61,6 @@ class TaskSettings(ReadOptions):
     @field_validator("range")
     @classmethod
     def _rises(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
-        if ends and not ends[0] < ends[1]:
+        if ends and not -LARGEST_FLOAT < ends[0] < ends[1] < LARGEST_FLOAT:
             raise ValueError("expected the lowest score and then the highest, as in [0, 5]")
         return ends

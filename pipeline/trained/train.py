@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.errors import UserError
@@ -54,7 +55,7 @@ class TrainingData:
 
     def __post_init__(self) -> None:
         if (ends := self.range) is not None and not (
-            np.shape(ends) == (2,) and np.isfinite(ends).all() and ends[0] < ends[1]
+            np.shape(ends) == (2,) and -LARGEST_FLOAT < ends[0] < ends[1] < LARGEST_FLOAT
         ):
             raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
         if self.holdout is not None and not 0 <= self.holdout < 1:

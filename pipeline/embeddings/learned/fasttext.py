@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.resources import allowed_memory
 
 from ..linalg import GLOVE_RMS
 from ..settings import FastTextSettings
@@ -23,6 +25,11 @@ _SIZES = struct.Struct("=8x i 28x i 24x i")  # in a .bin file's header: the dime
 
 def train_fasttext(texts: Iterable[Sequence[str]], dim: int, settings: FastTextSettings, corpus: str) -> EmbeddingTable:
     """`texts` are in lower case, and are read once for the vocabulary and once for each epoch."""
+    if (needed := 4 * settings.buckets * dim) > (free := allowed_memory()):
+        raise UserError(
+            f"fastText's n-grams would take {size(needed)} of memory, and {size(free)} is free. "
+            "Lower embeddings.fasttext.buckets."
+        )
     from gensim.models import FastText
 
     model = FastText(

@@ -155,6 +155,8 @@ def test_constant_predictions_get_a_warning(vectors, tmp_path):
         (["--threads", "1000000"], "at most 1,024"),
         (["--system", "mpcn"], "Did you mean 'mpcnn'"),
         (["--range", "5", "0"], "--range takes the lowest score"),
+        (["--range", "0", "1e300"], "--range takes the lowest score"),
+        (["--set", "cross_encoder.attention_across=1e-320"], "attention_across must be at least"),
         (["--range", "0", "3"], "outside the range 0 to 3"),
         (["--holdout", "1"], "--holdout is a share"),
         (["--device", "cuda:99"], "no device cuda:99"),
@@ -167,6 +169,19 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(file, vectors, tmp_path, ar
     with pytest.raises(UserError, match=message):
         train(file, tmp_path / "model", *arguments, vectors=vectors)
     assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.parametrize(
+    ("module", "inputs", "message"),
+    [
+        ("systems.memory", "glove", "ran out of memory: it would take"),
+        ("embeddings.learned.fasttext", "fasttext-20", "1.6 MB"),
+    ],
+)
+def test_what_this_machine_has_no_memory_for_is_refused(file, vectors, tmp_path, monkeypatch, module, inputs, message):
+    monkeypatch.setattr(f"mpsim.pipeline.{module}.allowed_memory", lambda: 10**6)
+    with pytest.raises(UserError, match=message):
+        train(file, tmp_path / "model", "--set", f"mpcnn.inputs=[{inputs}]", vectors=vectors)
 
 
 def test_a_bad_destination_is_refused_before_anything_is_read(graded, vectors):
