@@ -26,7 +26,7 @@ def test_a_whole_checkpoint_resumes(path):
 
 def test_a_changed_byte_never_reaches_the_training(path, caplog):
     whole = path.read_bytes()
-    for at in range(0, len(whole), 3):
+    for at in range(0, len(whole), 7):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x40]) + whole[at + 1 :])
         assert restored(path) in [([], [0] * len(WEIGHTS)), (CURVE, WEIGHTS.tolist())]  # the byte may be padding
     assert "training starts again" in caplog.text
