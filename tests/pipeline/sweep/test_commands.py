@@ -158,12 +158,12 @@ def test_clean_lists_what_it_deletes_and_keeps_the_weights_of_recorded_trials(la
 
     kept = {current, dropped, "notes"}
     assert left_by() == ({*kept, unknown}, [])
-    assert left_by("--weights", "--dry-run") == ({*kept, unknown}, [f"Would delete {weights / unknown} (0.3 kB)"])
-    assert left_by("--weights") == (kept, [f"Deleting {weights / unknown} (0.3 kB)"])
+    assert left_by("--weights", "--dry-run") == ({*kept, unknown}, [f"Would delete {weights / unknown} (0.4 kB)"])
+    assert left_by("--weights") == (kept, [f"Deleting {weights / unknown} (0.4 kB)"])
     assert left_by("--outdated") == (kept, [])  # no manifest, as after an interrupted `dvc repro`
     command("sweep", "study")
     assert "--outdated deletes the 1 that" in command("clean", "--weights").err
-    assert left_by("--outdated") == ({current, "notes"}, [f"Deleting {weights / dropped} (0.3 kB)"])
+    assert left_by("--outdated") == ({current, "notes"}, [f"Deleting {weights / dropped} (0.4 kB)"])
 
 
 def test_clean_keeps_the_weights_of_trials_whose_store_is_gone(lab, command):
