@@ -9,12 +9,20 @@ import pytest
 from scipy.stats import pearsonr, spearmanr
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.data.corpora.download import download
+from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
+from mpsim.pipeline.data.preprocess import assemble_task
+from mpsim.pipeline.data.task_files import read_task
+from mpsim.pipeline.embeddings.build import build_embedding
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.papers.mpcnn import headline_table
 from mpsim.pipeline.papers.published import published_text, summarise
 from mpsim.pipeline.report.exports import read_exports
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.render import render
+from mpsim.pipeline.sweep.rerun import replan
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.workspace.params import load_params
 
 REPORTS = PACKAGE_ROOT / "reports"
 # Each test file, the lines before its pairs, and the column of its labels.
@@ -75,3 +83,18 @@ def test_the_headline_figures_follow_from_the_predictions_and_the_gold_labels(re
     for _, metric, _, ours, _ in rows:
         mean = fmean(METRICS[metric](seed, gold) for seed in seeds)
         assert ours.split()[0] == (f"{mean:.2%}" if task == "msrp" else f"{mean:.4f}")
+
+
+@pytest.mark.parametrize("name", ["sick", "msrvid"])
+def test_the_committed_trials_of_the_tables_keep_their_ids(results, mirror, tmp_path, name):
+    params = load_params(PACKAGE_ROOT / "params.yaml")
+    download(name, "public", tmp_path)
+    readings, declared = read_task(name, params.tasks[name], tmp_path / name), params.tasks[name]
+    task = assemble_task(
+        name, "", readings, declared.range, declared.holdout, model_folder(obtain_model()), parse=False
+    )
+    task = task.with_tables({"glove": build_embedding("glove", task.train, params.embeddings).table})
+    (manifest,) = (each for each in results.manifests if each.study == "tables")
+    trials = [results.records[entry.trial_id].trial for entry in manifest.entries if entry.task == name]
+    assert len(trials) == 24
+    assert [replan(find_system("mpcnn"), trial, task)[0].id for trial in trials] == [trial.id for trial in trials]

@@ -4,8 +4,10 @@ import re
 import unicodedata
 from functools import lru_cache
 
-# In the Arabic and Indic scripts, the zero-width joiner and non-joiner are part of a word's spelling.
-_NOT_ASCII = re.compile(r"(?![\u200c\u200d](?<=[\u0600-\u0dff].))[^\x00-\x7f]")
+# What people type as their language's own spelling stays, since its vectors have it so: the letters of the scripts from
+# Armenian to Tibetan, Hangul's, the ordinal signs, and the zero-width joiner and non-joiner in Arabic and Indic words.
+_SPELLING = r"[ªº\u0531-\u061b\u061d-\u0fff\u3131-\u318e]|(?<=[\u0600-\u0dff])[\u200c\u200d]"
+_REPLACEABLE = re.compile(rf"(?!{_SPELLING})[^\x00-\x7f]")
 # Written out, these would run into what is before them: 2½ as 21/2, 10² as 102, and Kindle™ as KindleTM.
 _SET_APART = re.compile(r"(?<=\d)(?=[²³¹⁰-₉¼-¾⅐-⅞])|(?<=\w)(?=[™℠])")
 _KEYBOARD = str.maketrans("\u2018\u2019\u201c\u201d\u00b4\u2010\u2044", "''\"\"'-/")
@@ -15,7 +17,7 @@ def plain_text(text: str) -> str:
     """Without invisible characters, and with ligatures and other compatibility forms written out, as NFKC has them."""
     if text.isascii():
         return text
-    return _NOT_ASCII.sub(lambda found: _plain(found[0]), _SET_APART.sub(" ", text))
+    return _REPLACEABLE.sub(lambda found: _plain(found[0]), _SET_APART.sub(" ", text))
 
 
 def as_typed(text: str) -> str:

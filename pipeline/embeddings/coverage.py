@@ -27,7 +27,7 @@ def known_share(words: Sequence[str], knows: Callable[[str], bool]) -> float:
     return known / sum(weights) if any(weights) else 1.0
 
 
-def unreadable(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | None:
+def describe_unknown(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | None:
     """In words, the sentences of which no `Reader` among the parts knows half. None, if there are hardly any."""
     readers, distinct = [part for part in parts if isinstance(part, Reader)], dict.fromkeys(sentences)
 
@@ -47,7 +47,7 @@ def training_warnings(train: Pairs[Sentence], tables: Tables) -> Iterator[str]:
     """One for each input that can't read a good part of the training pairs, going by a sample of them."""
     sample = train.take(range(0, len(train), math.ceil(len(train) / _SAMPLE))).sentences
     for name, table in tables.items():
-        if found := unreadable(sample, [table]):
+        if found := describe_unknown(sample, [table]):
             yield (
                 f"The input '{name}' can't read {found}: most of their words are unknown to it. "
                 "For text in another language, name vectors or an encoder for it."

@@ -14,7 +14,7 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
-from mpsim.pipeline.workspace.experiment import Experiment
+from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -81,7 +81,7 @@ def _recorded_results(workspace: Workspace, papers: Sequence[Paper]) -> ReportDa
 
 def _mislabelled(workspace: Workspace, results: ReportData) -> frozenset[str]:
     """A sweep checks the experiment's own studies. That leaves their variants and winners, and studies run earlier."""
-    if not (experiment := Experiment.running(workspace)):
+    if not (experiment := DvcExperiment.running(workspace)):
         return frozenset()
     trials = {trial_id: record.trial for trial_id, record in results.records.items()}
     return frozenset(

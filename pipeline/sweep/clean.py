@@ -43,11 +43,11 @@ def _unused_weights(workspace: Workspace, outdated: bool) -> list[Path]:
     unlisted = {folder.name for folder in workspace.weights.glob("[0-9a-f]" * 16)}
     if not (unlisted := unlisted.difference(*(exported | current).values())):
         return []
-    if studies := Tracker(workspace).studies():
-        recorded = unlisted & set().union(*studies.values())
-        superseded = recorded.difference(*(trials for name, trials in studies.items() if name not in current))
-    else:  # their records are in a store that was moved aside, or that MLFLOW_TRACKING_URI no longer names
-        recorded, superseded = unlisted & ended_trials(workspace), set()
+    studies = (tracker := Tracker(workspace)).studies()
+    stored = unlisted & set().union(*studies.values())
+    superseded = stored.difference(*(trials for name, trials in studies.items() if name not in current))
+    # Other records are in a store that was moved aside, or that MLFLOW_TRACKING_URI no longer names.
+    recorded = stored | (unlisted & (ended_trials(workspace) - tracker.deleted()))
     if kept := recorded - superseded if outdated else recorded:
         hint = f" --outdated deletes the {len(superseded):,} that their studies dropped." * bool(kept & superseded)
         logger.info(f"Keeping the weights of {counted(len(kept), 'recorded trial')} that no manifest lists.{hint}")

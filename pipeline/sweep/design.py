@@ -28,7 +28,7 @@ _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
 
 
 @dataclass(frozen=True)
-class Configuration:
+class ResolvedVariant:
     """A system on a task, with the `changes` of a variant or a point, and all the `settings` that result."""
 
     system: SystemSpec
@@ -60,7 +60,7 @@ class Design:
         self._check_size(self.task_names)
 
     @cached_property
-    def configurations(self) -> list[Configuration]:
+    def resolved_variants(self) -> list[ResolvedVariant]:
         """Each variant on each of its tasks, or the extremes of the space. Those with a mistake are left to `Plan`."""
         choices = [[variant] for variant in (self.study.variants or {}).values()]
         choices += [[Variant(set=spaces.settings_at(point)) for point in points] for points in self._extreme_points()]
@@ -71,16 +71,16 @@ class Design:
     def reads(self) -> dict[str, set[str]]:
         """Each task that the study reads, with the tables that its trials there read."""
         reads: dict[str, set[str]] = {task: set() for task in self.task_names}
-        for each in self.configurations:
+        for each in self.resolved_variants:
             reads[each.task].update(each.system.build(each.settings).needs().tables)
         return reads
 
-    def _first_that_suits(self, variants: list[Variant], task: str) -> Configuration | None:
+    def _first_that_suits(self, variants: list[Variant], task: str) -> ResolvedVariant | None:
         for variant in variants:
             if variant.tasks is None or task in variant.tasks:
                 system = self.systems[variant.system or self.study.system]
                 with suppress(UserError):
-                    return Configuration(
+                    return ResolvedVariant(
                         system, task, variant.set, self._settings(system, task, variant.set, self.where)
                     )
         return None

@@ -11,7 +11,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import keep_copy
 
 from . import disk, summary
-from .experiment import check_experiment
+from .dvc_experiment import check_experiment
 from .lock import driver_lock
 from .names import claim_name
 from .plan import Plan

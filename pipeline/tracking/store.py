@@ -68,10 +68,20 @@ class Store:
                 if key.startswith(layout.STUDY_TAG_PREFIX)
             ]
 
-    def _connect(self) -> AbstractContextManager["MlflowClient"]:
+    def deleted(self) -> set[str]:
+        """The ids of the trials whose runs someone has deleted."""
+        if self.location.is_missing:
+            return set()
+        with self._connect() as client:
+            return {run.data.tags[layout.TRIAL_TAG] for run in _search(client, _OURS, deleted=True)}
+
+    def check(self) -> None:
         if not self._checked:
             check_database(self.location)
             self._checked = True
+
+    def _connect(self) -> AbstractContextManager["MlflowClient"]:
+        self.check()
         return connect(self.location)
 
     def _read(self, conditions: list[str], ids: set[str] | None = None) -> dict[str, Record]:
@@ -136,11 +146,19 @@ def _with_id(value: str, operator: str = "=") -> str:
     return f"tags.{layout.TRIAL_TAG} {operator} '{value}'"
 
 
-def _search(client: "MlflowClient", condition: str) -> Iterator["Run"]:
+def _search(client: "MlflowClient", condition: str, *, deleted: bool = False) -> Iterator["Run"]:
     """The runs of any experiment that meet a condition, oldest first."""
-    if experiments := [found.experiment_id for found in _all_pages(client.search_experiments)]:
-        order = ["attributes.start_time ASC"]
-        yield from _all_pages(client.search_runs, experiment_ids=experiments, filter_string=condition, order_by=order)
+    from mlflow.entities import ViewType
+
+    found = _all_pages(client.search_experiments, view_type=ViewType.ALL if deleted else ViewType.ACTIVE_ONLY)
+    if experiments := [each.experiment_id for each in found]:
+        yield from _all_pages(
+            client.search_runs,
+            experiment_ids=experiments,
+            filter_string=condition,
+            run_view_type=ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY,
+            order_by=["attributes.start_time ASC"],
+        )
 
 
 def _all_pages(search: Callable[..., Any], **query: Any) -> Iterator[Any]:

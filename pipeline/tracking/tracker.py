@@ -9,7 +9,7 @@ from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .client import DamagedDatabase, TrackingError, check_database
+from .client import DamagedDatabase, TrackingError
 from .location import Location
 from .outbox import Outbox, PendingRecord, most_complete
 from .store import Store
@@ -30,7 +30,7 @@ class Tracker:
 
     def check(self) -> None:
         """Refuse a damaged store, before any work is spent. This needs no MLflow."""
-        check_database(self._store.location)
+        self._store.check()
 
     def record(self, record: Record, *, study: str, variant: str) -> None:
         """Keep a record on disk, and pass it on to MLflow if that answers. Only a failing disk raises.
@@ -68,6 +68,10 @@ class Tracker:
         for study, trial_id, variant in [*self._store.memberships(), *waiting]:
             studies.setdefault(study, {}).setdefault(trial_id, variant)
         return studies
+
+    def deleted(self) -> set[str]:
+        """The ids of the trials whose runs someone has deleted in MLflow."""
+        return self._store.deleted()
 
     def find(self, prefix: str) -> Record:
         """The record of the trial whose id is `prefix`, or starts with it."""

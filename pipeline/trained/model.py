@@ -17,10 +17,11 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs, warn_of_scale
 from mpsim.pipeline.data.tokeniser import Tokeniser
-from mpsim.pipeline.embeddings.coverage import unreadable
+from mpsim.pipeline.embeddings.coverage import describe_unknown
 
 from .storage.contents import ModelContents, fingerprints, write_contents
 from .storage.folder import check_destination
@@ -83,7 +84,7 @@ class TrainedModel:
         for chunk in _chunks(_rows(pairs)):
             with self._tokenising:
                 sentences = self._tokeniser.pairs(chunk)
-            if not unknown and (unknown := unreadable(sentences.sentences, parts)):
+            if not unknown and (unknown := describe_unknown(sentences.sentences, parts)):
                 logger.warning(
                     f"The model can't read {unknown}: most of their words are unknown to its vectors or encoder, so "
                     "their scores mean little. For text in another language, train with vectors or an encoder for it."
@@ -116,7 +117,9 @@ class TrainedModel:
 
     def count_seen(self, pairs: Pairs[str]) -> int:
         """How many of these pairs the model learnt from."""
-        return int(np.isin(fingerprints(pairs), self._contents.seen).sum())
+        # A model keeps the fingerprints of plain text or, if the first release saved it, of the text as it came.
+        plain = Pairs(list(map(plain_text, pairs.a)), list(map(plain_text, pairs.b)))
+        return int(np.isin([fingerprints(plain), fingerprints(pairs)], self._contents.seen).any(axis=0).sum())
 
     @cached_property
     def _tokeniser(self) -> Tokeniser:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ import numpy as np
 
 from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
@@ -30,7 +29,8 @@ from mpsim.pipeline.systems.memory import check_size, without_pairs
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.unused import unused_settings
 from mpsim.pipeline.trial.trial import plan_trial
-from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
+from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params, section_defaults
+from mpsim.pipeline.workspace.stages import stage_of
 
 from .adapt import Adaptation, adaptations
 from .fitting import fit_with_progress
@@ -110,7 +110,7 @@ class Configuration:
         settings, called = self.settings(), f"--system {self.system.name}"
         for text in unused_settings(self.system, given, [settings], called):
             logger.warning(f"{where} {text}")
-        read = {name.partition("-")[0] for name in self.system.build(settings).needs().tables}
+        read = set(map(stage_of, self.system.build(settings).needs().tables))
         if "paragram" in read and not self.params.embeddings.paragram.names_a_file:
             read.add("glove")  # they start from it
         for name in sorted(given.get("embeddings", {}).keys() - read):
@@ -118,7 +118,7 @@ class Configuration:
 
     def _meant_for_the_system(self, file: Mapping[str, Any]) -> dict[str, Any]:
         """A params file may serve all systems, so only what it changes in `train` and this one's sections counts."""
-        defaults = flatten(Params().settings(self.system, "") | {"train": asdict(Recipe())})
+        defaults = section_defaults(self.system)
         return {key: value for key, value in flatten(merge(file)).items() if defaults.get(key, value) != value}
 
 

@@ -59,7 +59,7 @@ class InputRecord(Versioned):
 
 
 @dataclass(frozen=True)
-class Inputs:
+class StageInputs:
     """The settings that are not at their defaults, by dotted key, and the files, by names that outlast a move."""
 
     settings: dict[str, Any]
@@ -86,31 +86,35 @@ class Inputs:
         if len(present) == len(self.files):
             yield from (f"{name} is no longer among its files" for name in record.files if name not in present)
 
-    def __or__(self, other: "Inputs") -> "Inputs":
-        return Inputs(self.settings | other.settings, self.files | other.files)
+    def __or__(self, other: "StageInputs") -> "StageInputs":
+        return StageInputs(self.settings | other.settings, self.files | other.files)
 
 
-def task_inputs(workspace: Workspace, name: str, settings: TaskSettings) -> Inputs:
-    return Inputs(_departures(f"tasks.{name}", settings), source_files(settings, workspace.resolve(settings.folder)))
+def task_inputs(workspace: Workspace, name: str, settings: TaskSettings) -> StageInputs:
+    return StageInputs(
+        _departures(f"tasks.{name}", settings), source_files(settings, workspace.resolve(settings.folder))
+    )
 
 
 def table_inputs(
     workspace: Workspace, stage: str, task: str, settings: EmbeddingSettings, source: DownloadSource
-) -> Inputs:
+) -> StageInputs:
     """A table is cut to its task's words, or learnt from them, so the prepared task is among its files."""
-    return _vector_inputs(workspace, stage, settings, source) | Inputs(
+    return _vector_inputs(workspace, stage, settings, source) | StageInputs(
         {}, {"the task": task_file(workspace.prepared / task)}
     )
 
 
-def _vector_inputs(workspace: Workspace, stage: str, settings: EmbeddingSettings, source: DownloadSource) -> Inputs:
+def _vector_inputs(
+    workspace: Workspace, stage: str, settings: EmbeddingSettings, source: DownloadSource
+) -> StageInputs:
     own = getattr(settings, stage)
     paths = filter(None, [own.own_file, getattr(own, "own_corpus", None)])
-    inputs = Inputs(
+    inputs = StageInputs(
         _departures(f"embeddings.{stage}", own, "dims", "tasks"),  # these two say which tables there are, not how
         {path: workspace.resolve(path) for path in paths},
     )
-    downloaded = Inputs({"download.source": source})
+    downloaded = StageInputs({"download.source": source})
     match stage:
         case "glove" if not own.names_a_file:
             return inputs | downloaded

@@ -47,7 +47,7 @@ class Params(Versioned):
         for task in sorted(self.tuned.get(system.name, {}).keys() - {ALL_TASKS, *self.tasks}):
             key = f"tuned.{system.name}.{task}"
             yield key, f"{key} has no effect, because `tasks` has no '{task}'."
-        defaults = flatten(Params().settings(system, "") | {"train": asdict(Recipe())})
+        defaults = section_defaults(system)
         written = flatten(self.model_extra or {})
         for task in tasks:
             for key, value in flatten(self.settings(system, task)).items():
@@ -74,6 +74,11 @@ class Params(Versioned):
 def tuned_scopes(lineage: Sequence[str], task: str) -> list[tuple[str, str]]:
     """Each system and scope under `tuned` that applies to a trial, the last on top."""
     return [(system, scope) for system in lineage for scope in (ALL_TASKS, task)]
+
+
+def section_defaults(system: SystemSpec) -> dict[str, Any]:
+    """What the system's sections hold in an unedited params.yaml, by dotted key. Its `train` is common to all."""
+    return flatten(Params().settings(system, "") | {"train": asdict(Recipe())})
 
 
 def own_defaults(system: SystemSpec) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.data.task_store import task_file
 from mpsim.pipeline.embeddings.settings import TABLES
 
-from .inputs import InputRecord, Inputs, table_inputs, task_inputs
+from .inputs import InputRecord, StageInputs, table_inputs, task_inputs
 from .params import Params, load_params
 from .paths import Workspace
 from .stages import stage_of, staged_folder
@@ -76,7 +76,7 @@ def _pending_tables(workspace: Workspace, params: Params, reads: Reads, waiting:
                 yield Pending(task, table, changes)
 
 
-def _changes(folder: Path, inputs: Inputs) -> tuple[str, ...]:
+def _changes(folder: Path, inputs: StageInputs) -> tuple[str, ...]:
     record = InputRecord.read(folder)
     return changes if record and (changes := tuple(inputs.changes_since(record))) and record.describes(folder) else ()
 

@@ -1,6 +1,7 @@
 """Find the two sentences and the label among the columns: from options, else names, else content."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
@@ -9,7 +10,7 @@ from typing import NoReturn
 from mpsim.pipeline.core.errors import suggestion
 
 from .cells import MISSING, NOT_TEXT, BadCell
-from .labels import is_label, is_missing_mark, is_tally
+from .labels import is_label, is_missing_mark, is_tally, is_votes
 from .log import ReadLog, excerpt
 from .names import names_identifier, names_label, rules_out_label, sentence_columns, words
 from .options import ReadOptions
@@ -89,8 +90,10 @@ class Columns:
         named = [column for column in others if names_label(self._name(column))]
         found = [column for column in named if column in plausible] or named
         found = found or [column for column in plausible if not self._is_bookkeeping(column, min(sentences))]
-        if not named and all(column < min(sentences) for column in found):  # there, a number may be a topic's id
-            found += [column for column in others if self._is_tally(column)]
+        # Before the sentences, a whole number may be a topic's id.
+        may_be_ids = all(column < min(sentences) and "".join(self._cells(column)).isdigit() for column in found)
+        if not named and may_be_ids:
+            found += [column for column in others if self._holds(is_tally if found else is_votes, column)]
         if len(found) > 1:
             examples = " or ".join(excerpt(self.body[0].text(column)) for column in found[:8])
             self.log.refuse(
@@ -193,9 +196,9 @@ class Columns:
         """Sentences have several words, or are in a script without spaces; ids and categories are neither."""
         return self._is_text(column) and fmean(" " in cell or not cell.isascii() for cell in self._cells(column)) >= 0.5
 
-    def _is_tally(self, column: int) -> bool:
+    def _holds(self, kind: Callable[[str], bool], column: int) -> bool:
         cells = self._cells(column)
-        return sum(map(is_tally, cells)) > len(cells) / 2 and not rules_out_label(self._name(column))
+        return sum(map(kind, cells)) > len(cells) / 2 and not rules_out_label(self._name(column))
 
     def _is_bookkeeping(self, column: int, first_sentence: int) -> bool:
         """Whether a column of numbers is ids, years or the like, and so not the label."""

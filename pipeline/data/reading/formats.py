@@ -64,9 +64,9 @@ def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: Ex
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         log.refuse("an old .xls or .doc file, or one with a password. Save it as plain .xlsx or as CSV.")
     # The ASCII among the first bytes is the same in every encoding, and comes before any limit on lines.
-    marks = "" if options.delimiter else start.replace(b"\0", b"").decode("ascii", "ignore")
+    marks = "" if options.delimiter else start.replace(b"\0", b"").decode("ascii", "replace").lstrip("\ufffd")
     for sign, kind in _NOT_READ.items():
-        if re.match(sign, marks):
+        if re.match(sign, marks) and not options.skip_rows:
             log.refuse(f"{kind} is not read. Save or convert the pairs as CSV, xlsx or JSON, with a row for each.")
     if start.startswith(ZIP):
         log.unit, log.facts["format"] = "row", "xlsx"

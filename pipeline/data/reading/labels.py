@@ -33,9 +33,13 @@ def is_label(cell: str) -> bool:
     return len(cell) <= _LONGEST_LABEL and (bool(_NUMBER.fullmatch(_plain(cell))) or _truth(cell) is not None)
 
 
+def is_votes(cell: str) -> bool:
+    return bool(_VOTES.fullmatch(cell))
+
+
 def is_tally(cell: str) -> bool:
     """Whether a cell is like `(4, 1)`, `4/5` or `80%`: perhaps a label, though no plain number."""
-    return bool(_VOTES.fullmatch(cell) or re.fullmatch(r"[0-9.,]+ ?(%|/ ?(100|[0-9]{1,2}))", cell))
+    return is_votes(cell) or bool(re.fullmatch(r"[0-9.,]+ ?(%|/ ?(100|[0-9]{1,2}))", cell))
 
 
 def is_missing_mark(cell: str) -> bool:

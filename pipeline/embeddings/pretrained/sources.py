@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from mpsim.pipeline.core.cache import cached_folder, checksum, has_checksum
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.paths import user_cache
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.corpora.fetch import RemoteFile, fetch, mirror
 from mpsim.pipeline.data.corpora.spacy_model import VECTOR_KEYS, VECTORS, SpacyModel, model_folder
@@ -30,8 +31,8 @@ from .vector_file import is_fasttext_model, read_vectors
 
 logger = logging.getLogger(__name__)
 
-# Count one up when a change to its conversion makes old results wrong.
-_CACHE, _BINARY_CACHE = "vectors/1", "vectors/2"
+_CACHE = "vectors/2"  # count up when a change to the conversion makes old results wrong
+_FIRST_CACHE = "vectors/1"  # right, but for keys with spaces in binary files
 _PROGRESS_EVERY = 250_000  # vectors
 
 
@@ -86,18 +87,23 @@ def sized_source(source: VectorSource, dim: int, folder: Path) -> VectorSource:
 
 def open_source(source: VectorSource, folder: Path = Path()) -> EmbeddingTable:
     """All of the source's vectors. The first use converts or indexes them in the user's cache."""
-    is_binary = any(".bin" in name for name in (source.member or "", source.path, *source.urls))
-    cache = _BINARY_CACHE if is_binary else _CACHE
     if source.model:
         table = _open_model(source.model)
     elif dim := source.dim:
         whole = source.model_copy(update={"dim": None})
-        name = f"{cache}/{value_digest([source.checksum, source.member, dim])}"
+        name = _cache_name(source, folder)
         table = load_table(cached_folder(name, lambda out: save_table(_reduced(open_source(whole, folder), dim), out)))
     else:
-        name = f"{cache}/{value_digest([source.checksum, source.member])}"
+        name = _cache_name(source, folder)
         table = load_table(cached_folder(name, lambda out: _convert(_find(source, folder), source.member, out)))
     return replace(table, source=source.description)
+
+
+def _cache_name(source: VectorSource, folder: Path) -> str:
+    """An earlier conversion serves where the file is not at hand to make a new one: it may be all that is left."""
+    key = value_digest([source.checksum, source.member, *filter(None, [source.dim])])
+    versions = [] if (folder / Path(source.path).expanduser()).is_file() else [_CACHE, _FIRST_CACHE]
+    return f"{next((each for each in versions if (user_cache() / each / key).is_dir()), _CACHE)}/{key}"
 
 
 def _reduced(table: EmbeddingTable, dim: int) -> EmbeddingTable:
@@ -162,7 +168,7 @@ def _convert(file: Path, member: str | None, out: Path) -> None:
 def _open_model(model: SpacyModel) -> EmbeddingTable:
     """spaCy's matrix is mapped where it lies, so only its index is cached, and spaCy is needed only to make that."""
     folder = model_folder(model)
-    index = cached_folder(f"{_CACHE}/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
+    index = cached_folder(f"{_FIRST_CACHE}/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
     return load_table(index, np.load(folder / VECTORS, mmap_mode="r"))
 
 

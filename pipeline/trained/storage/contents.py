@@ -15,7 +15,6 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
-from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Side
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, TableOrEncoder
@@ -151,7 +150,7 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelC
 
 def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
     """A hash of each pair. A model keeps those of its training pairs, so that judging it on them gets a warning."""
-    texts = (plain_text(each if isinstance(each, str) else each.text) for each in pairs.sentences)
+    texts = (each if isinstance(each, str) else each.text for each in pairs.sentences)
     keys = [" ".join(text.casefold().split()) for text in texts]  # part of the stored format
     joined = ("\n".join(sorted({a, b})) for a, b in zip(keys[: len(pairs)], keys[len(pairs) :], strict=True))
     digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in joined)

@@ -15,7 +15,7 @@ from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.systems.registry import is_file_name
 
 from .description import CARD, DESCRIPTION, REMEDY, SYSTEM, WEIGHTS, ModelDescription
-from .seal import card_is_edited
+from .seal import card_is_edited, description_is_edited
 
 _MOST_LISTED = 10
 
@@ -92,12 +92,16 @@ def _users_work(folder: Path) -> Iterator[str]:
         if (name := path.relative_to(folder)) not in own:
             if name.parent in own and path.name != ".DS_Store":
                 yield f"{path} is not part of the model."
-        elif card_is_edited(folder, description) if name == Path(CARD) else _is_edited(folder, name, description):
+        elif _is_edited(folder, name, description):
             yield f"{path} has been edited."
 
 
 def _is_edited(folder: Path, name: Path, description: ModelDescription) -> bool:
-    """Nobody edits tensors in place: those that differ are damaged, which is a reason to overwrite."""
+    if name == Path(CARD):
+        return card_is_edited(folder, description)
+    if name == Path(DESCRIPTION):
+        return description_is_edited(folder, description)
+    # Nobody edits tensors in place: those that differ are damaged, which is a reason to overwrite.
     saved = description.files.get(name.as_posix())
     return saved is not None and name.suffix != ".safetensors" and checksum(folder / name) != saved
 

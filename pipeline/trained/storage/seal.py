@@ -24,14 +24,22 @@ _FINEST_ERROR = 1e-6  # of the score range: no network comes this close in every
 
 
 class Seal(Versioned):
-    """The content of seal.json: the `values` of model.json that the weights go with, and a digest of the `card`."""
+    """seal.json: the `values` of model.json that the weights go with, and digests of that file and of the card."""
 
     values: dict[str, Any]
+    description: str
     card: str
 
 
 def write_seal(folder: Path, description: ModelDescription) -> None:
-    write_stored(Seal(values=_values(description), card=value_digest(model_card(description))), folder / SEAL)
+    seal = Seal(
+        values=_values(description), description=_digest(description), card=value_digest(model_card(description))
+    )
+    write_stored(seal, folder / SEAL)
+
+
+def description_is_edited(folder: Path, description: ModelDescription) -> bool:
+    return (seal := _seal(folder)) is not None and seal.description != _digest(description)
 
 
 def card_is_edited(folder: Path, description: ModelDescription) -> bool:
@@ -68,6 +76,10 @@ def misfit(folder: Path, problem: str) -> UserError:
 def _values(description: ModelDescription) -> dict[str, Any]:
     flat = flatten(description.model_dump(mode="json"))
     return {key: value for key, value in flat.items() if not _FREE.fullmatch(key)}
+
+
+def _digest(description: ModelDescription) -> str:
+    return value_digest(description.model_dump(mode="json", exclude={"files"}, exclude_defaults=True))
 
 
 def _seal(folder: Path) -> Seal | None:

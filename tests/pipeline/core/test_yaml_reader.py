@@ -80,6 +80,13 @@ def test_a_no_break_space_is_named_in_the_shipped_params(read):
         read((PACKAGE_ROOT / "params.yaml").read_text("utf-8").replace("format: ", "format:\xa0 "))
 
 
+@pytest.mark.parametrize("name", ["params.yaml", "sweeps/semeval.yaml"])
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")])
+def test_a_shipped_file_reads_the_same_however_it_is_saved_again(tmp_path, name, encoding, line_end):
+    (tmp_path / "saved.yaml").write_text((PACKAGE_ROOT / name).read_text("utf-8"), encoding, newline=line_end)
+    assert read_yaml(tmp_path / "saved.yaml") == read_yaml(PACKAGE_ROOT / name)
+
+
 def test_only_the_first_of_many_mistakes_are_listed():
     with pytest.raises(UserError, match=r"'key19'.*\ns.yaml: and 80 more problems.$"):
         validate(Versioned, {f"key{number}": 1 for number in range(100)}, "s.yaml")

@@ -62,6 +62,11 @@ def test_fractions_accents_and_hyphens_give_the_words_of_a_keyboard(plain):
     assert plain(["I\xb4m 2\xbd, well\u2011off"])[0].words == ("I", "'m", "2", "1/2", ",", "well", "-", "off")
 
 
+@pytest.mark.parametrize("word", ["\u0e19\u0e49\u0e33", "\u314b\u314b", "\u0587", "n\xba"])
+def test_a_languages_own_spelling_stays(word):
+    assert as_typed(word) == word
+
+
 def test_a_joiner_that_spells_a_persian_word_stays():
     word = "\u0645\u06cc\u200c\u0631\u0648\u0645"
     assert plain_text(f"{word} a\u200cb") == f"{word} ab"

@@ -5,6 +5,7 @@ import socket
 
 import made_up
 import pytest
+from mlflow import MlflowClient
 
 from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.errors import UserError
@@ -166,14 +167,24 @@ def test_clean_lists_what_it_deletes_and_keeps_the_weights_of_recorded_trials(la
     assert left_by("--outdated") == ({current, "notes"}, [f"Deleting {weights / dropped} (0.4 kB)"])
 
 
-def test_clean_keeps_the_weights_of_trials_whose_store_is_gone(lab, command):
+def test_clean_keeps_weights_whose_store_is_elsewhere_until_their_runs_are_deleted(lab, new_lab, command, monkeypatch):
     schedule = Schedule(Plan(lab.workspace, lab.study(variants={"full": {}})))
     job = schedule.start_next()
     schedule.complete(job, made_up.record().model_copy(update={"trial": job.trial}))
     disk.store_weights(lab.workspace, job.id, {"weights": b"123"})
-    (lab.root / "mlflow.db").unlink()
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{(other := new_lab()).root}/mlflow.db")
+        record_full(other, TrialResult(outcome="finished"), seed=2)
+        command("clean", "--weights", "--outdated")
+    (lab.root / "mlflow.db").rename(lab.root / "aside.db")
     command("clean", "--weights", "--outdated")
     assert (lab.workspace.weights / job.id).exists()
+
+    (lab.root / "aside.db").rename(lab.root / "mlflow.db")
+    client = MlflowClient(f"sqlite:///{lab.root}/mlflow.db")
+    client.delete_experiment(client.get_experiment_by_name("mpsim/study").experiment_id)
+    command("clean", "--weights")
+    assert not (lab.workspace.weights / job.id).exists()
 
 
 def test_clean_spares_other_workspaces_on_a_shared_disk(new_lab, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from own_pairs import WORDS, overlapping, run, write_pairs
 from tiny_encoder import tiny_encoder
 
 import mpsim
-from mpsim.pipeline.data.pairs import Sentence
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.systems.aligner import AlignerSystem
 
 ROWS = overlapping(60, 0)
@@ -95,3 +95,12 @@ def test_cosine_puts_identical_sentences_in_the_top_fifth_of_the_sts_benchmarks_
     same, other = model.score([("The tram stops here.", text) for text in ("The tram stops here.", "A cat sleeps.")])
     assert same > 4
     assert other < 2
+
+
+def test_a_training_pair_is_recognised_however_it_is_spelt(train):
+    model = train("cosine", [(f"\ufb01ne {a}", b, label) for a, b, label in ROWS])
+    firsts, seconds = [row[0] for row in ROWS], [row[1] for row in ROWS]
+    assert [model.count_seen(Pairs([f"{word} {a}" for a in firsts], seconds)) for word in ("\ufb01ne", "Fine")] == [
+        54,
+        54,
+    ]

@@ -130,3 +130,8 @@ def test_one_cell_without_labels_or_beside_other_prose(read):
 def test_a_cell_that_holds_no_pair_is_refused(refusal, cell, count):
     content = table("Text,Score", '"{a}\n{b}",{y}') + f"\n{cell},1"
     assert f"line 8: column 1 ('Text') holds {count}" in refusal(content)
+
+
+def test_dates_and_shares_beside_the_pairs_are_no_rivals_of_a_label(read):
+    assert read("sentence1,sentence2,seen\nA cat sits.,A dog runs.,3/14\n")[0] == [("A cat sits.", "A dog runs.", None)]
+    assert read("4.5\tA cat sits.\tA dog runs.\t80%\n" * 3)[0] == [("A cat sits.", "A dog runs.", 4.5)] * 3

@@ -290,3 +290,14 @@ def test_a_stream_keeps_nothing(save, monkeypatch):
         return size
 
     assert peak(20_000) < peak(2_000) + 100_000
+
+
+def test_a_first_line_that_looks_like_another_format_can_be_skipped(read):
+    pairs = [("A cat sits.", "A dog runs.", 1.0)]
+    assert read('// exported\n{"a": "A cat sits.", "b": "A dog runs.", "label": 1}\n', skip_rows=1)[0] == pairs
+    assert read("<!-- exported -->\na,b,label\nA cat sits.,A dog runs.,1\n", skip_rows=1)[0] == pairs
+
+
+def test_a_bracket_before_words_of_another_script_starts_no_json(read):
+    first = "[" + " ".join(["\u0434\u043e\u043c"] * 10) + "]"
+    assert read(f"{first}\tA dog runs.\t1\n" * 2, encoding="utf-8")[0] == [(first, "A dog runs.", 1.0)] * 2

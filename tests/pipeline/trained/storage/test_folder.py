@@ -76,6 +76,8 @@ def test_the_history_and_the_place_of_the_vectors_are_the_users_to_edit(model):
     expected = load(model).score([("wak", "wal")])
     edit(model, {"history.notes": ["Mine."], "tables.glove.path": "moved.txt"})
     assert load(model).score([("wak", "wal")]) == expected
+    with pytest.raises(UserError, match=r"model\.json has been edited"):
+        check_destination(model, overwrite=True)
 
 
 def test_what_is_no_model_is_refused(model):

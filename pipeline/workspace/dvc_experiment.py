@@ -15,7 +15,7 @@ from .paths import Workspace
 
 
 @dataclass(frozen=True)
-class Experiment:
+class DvcExperiment:
     """The systems' settings, `tuned` ones too, in which params.yaml has `changed` since the experiment's commit."""
 
     changed: dict[str, Any]

@@ -9,10 +9,10 @@ from mpsim.model.training.recipe import PAPER
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
-from mpsim.pipeline.workspace.experiment import Experiment
+from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .design import Configuration, Design
+from .design import Design, ResolvedVariant
 from .study import InlineStudy
 
 _RECIPE = "train.recipe"
@@ -29,7 +29,7 @@ class _Override(NamedTuple):
 
 def check_experiment(workspace: Workspace, source: Path | InlineStudy) -> None:
     """Check all the studies of `dvc repro` with this one, so that the first stage says all, before any training."""
-    if not (experiment := Experiment.running(workspace)):
+    if not (experiment := DvcExperiment.running(workspace)):
         return
     design = Design(workspace, source)
     others = (workspace.studies / f"{name}.yaml" for name in design.params.studies if name != design.name)
@@ -44,32 +44,32 @@ def check_experiment(workspace: Workspace, source: Path | InlineStudy) -> None:
         )
 
 
-def _used(experiment: Experiment, design: Design) -> Iterator[str]:
-    for each in design.configurations:
+def _used(experiment: DvcExperiment, design: Design) -> Iterator[str]:
+    for each in design.resolved_variants:
         for setting, value in flatten(each.settings).items():
             keys = experiment.labels(each.system.lineage, each.task, setting)
             yield from (key for key in keys if experiment.changed[key] == value)
 
 
-def _overrides(experiment: Experiment, design: Design) -> Iterator[_Override]:
+def _overrides(experiment: DvcExperiment, design: Design) -> Iterator[_Override]:
     """A variant or a point may depart from the experiment: that is what it is for, and its name says so."""
-    for each in design.configurations:
+    for each in design.resolved_variants:
         varied = _keys_set_by(each.changes)
         for setting, key in experiment.contradicted(each.system.lineage, each.task, each.settings).items():
             if setting not in varied:
                 yield _override(design, each, setting, key)
 
 
-def _override(design: Design, configuration: Configuration, setting: str, key: str) -> _Override:
-    settings = flatten(configuration.settings)
+def _override(design: Design, variant: ResolvedVariant, setting: str, key: str) -> _Override:
+    settings = flatten(variant.settings)
     effect = f"makes {setting} {json.dumps(settings[setting])}"
     if setting in _keys_set_by(design.study.set):
         return _Override(key, f"the `set` of the study {design.name} {effect}", study=design.name)
     if setting in _keys_set_by({_RECIPE: settings.get(_RECIPE)}) - {_RECIPE}:
         return _Override(key, f"{_RECIPE}, which is paper, {effect}. Vary it in a study")
-    if layer := design.params.tuning_layer(configuration.system, configuration.task, setting, settings[setting]):
+    if layer := design.params.tuning_layer(variant.system, variant.task, setting, settings[setting]):
         return _Override(key, f"{layer} {effect}", tuned=f"{layer}.{setting}")
-    return _Override(key, f"{configuration.system.name} {effect}. Write it so")
+    return _Override(key, f"{variant.system.name} {effect}. Write it so")
 
 
 def _keys_set_by(changes: dict[str, Any]) -> set[str]:
@@ -77,7 +77,7 @@ def _keys_set_by(changes: dict[str, Any]) -> set[str]:
     return flat.keys() | (flatten({"train": PAPER}) if flat.get(_RECIPE) == "paper" else ())
 
 
-def _refusal(experiment: Experiment, overrides: list[_Override], studies: tuple[str, ...]) -> str:
+def _refusal(experiment: DvcExperiment, overrides: list[_Override], studies: tuple[str, ...]) -> str:
     shown = _assignments(experiment, list(dict.fromkeys(each.key for each in overrides)))
     reasons = "".join(f"\n  {reason}." for reason in dict.fromkeys(each.reason for each in overrides))
     # With ++, DVC sets a key whether or not params.yaml has it.
@@ -92,7 +92,7 @@ def _refusal(experiment: Experiment, overrides: list[_Override], studies: tuple[
     )
 
 
-def _assignments(experiment: Experiment, keys: list[str]) -> str:
+def _assignments(experiment: DvcExperiment, keys: list[str]) -> str:
     return " and ".join(_assignment(key, experiment.changed[key]) for key in keys)
 
 

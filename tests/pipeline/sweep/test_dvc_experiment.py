@@ -8,7 +8,7 @@ from lab import Lab
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import merge
-from mpsim.pipeline.sweep.experiment import check_experiment
+from mpsim.pipeline.sweep.dvc_experiment import check_experiment
 
 PARAMS = {
     "tasks": {name: {"folder": "unused", "train": "unused"} for name in ("sick", "msrvid")},
