@@ -155,6 +155,7 @@ aligner:
 
 cosine:
   inputs: [glove]              # tables of word vectors, or [encoder]
+  scale: null                  # line or curve; null: the line in a study, and the curve in `mpsim train`
 
 cross_encoder:
   trained_layers: null         # counted from the top; null: all. The embeddings stay frozen

@@ -1,6 +1,7 @@
 """mpsim as a user gets it: from a wheel, in a folder with a model.py of its own, through DVC, Ray and MLflow."""
 
 import csv
+import importlib
 import json
 import os
 import shutil
@@ -52,6 +53,17 @@ def pip(*arguments, python=sys.executable):
     subprocess.run([python, "-m", "pip", *arguments, *options], check=True)
 
 
+def lend_kernels(installed):
+    """Spare the installed copy a minute of compiling. numba trusts a cache whose source has the same time and size."""
+    importlib.import_module("mpsim.model.mpcnn.cpu.network")
+    ours, theirs = (root / "model" / "mpcnn" / "cpu" for root in (PACKAGE_ROOT, installed))
+    shutil.copytree(
+        ours / "__pycache__", theirs / "__pycache__", ignore=shutil.ignore_patterns("*.pyc"), dirs_exist_ok=True
+    )
+    for source in ours.glob("*.py"):
+        shutil.copystat(source, theirs / source.name)
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("home")
@@ -67,6 +79,7 @@ def run(wheel, home, tmp_path_factory):
     libraries = Path(sysconfig.get_path("purelib", "venv", {"base": prefix}))
     (libraries / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     pip("install", "--ignore-installed", wheel, python=prefix / "bin" / "python")
+    lend_kernels(libraries / "mpsim")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(HINTS)}
     environment |= {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}", "MPSIM_CACHE": str(home / "cache")}
 

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 
 _SMALLEST_SLOPE = 1e-2  # a positive slope keeps the model's ranking
 
@@ -19,6 +17,8 @@ class Calibration:
     threshold: float = 0.5
 
     def probabilities(self, margins: ArrayLike) -> NDArray[np.float64]:
+        from scipy.special import expit
+
         return np.asarray(expit(self.slope * np.asarray(margins, np.float64) + self.intercept))
 
 
@@ -52,6 +52,7 @@ def _platt_scaling(margins: NDArray[np.float64], positive: NDArray[np.bool_]) ->
 
 def _best_threshold(probabilities: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:
     """The cut with the best mean F1 of the two classes. Accuracy would ignore a rare class."""
+
     values = np.unique(probabilities)
     if len(values) == 1:
         return Calibration.threshold

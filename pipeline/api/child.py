@@ -22,7 +22,7 @@ from typing import Any
 
 import psutil
 
-from mpsim.pipeline.core.environment import NO_TELEMETRY
+from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
@@ -109,6 +109,7 @@ def _end_with(parent: int) -> None:
 
 
 def _serve(descriptor: int, parent_id: int) -> None:
+    collect_garbage_seldom()
     threading.Thread(target=_end_with, args=[parent_id], daemon=True).start()
     os.set_inheritable(descriptor, False)
     parent = Connection(descriptor)

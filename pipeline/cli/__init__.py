@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from mpsim.pipeline.core.environment import NO_TELEMETRY
+from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
@@ -28,6 +28,7 @@ for group in (workspaces, models, inspect, studies, records, stages, bench):
 
 def main() -> None:
     os.environ.update(NO_TELEMETRY)
+    collect_garbage_seldom()
     try:
         with blaming_user_code():
             app()

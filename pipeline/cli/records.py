@@ -1,6 +1,5 @@
 """The commands on recorded trials: report, verify, ui and import."""
 
-import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -23,8 +22,6 @@ def report(
     from mpsim.pipeline.papers import PAPERS
     from mpsim.pipeline.report.build import build_report
 
-    # MLflow makes hundreds of objects for each run: at the default, collecting them is half of the reading time.
-    gc.set_threshold(200_000)
     built = build_report(Workspace.find(), PAPERS, from_exports=from_exports)
     print(printable(f"{built.text}\n\nEverything, in a browser: {built.page}\nEvery trial: mpsim ui"))
     if built.problem:

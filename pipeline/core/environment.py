@@ -1,5 +1,7 @@
 """Telemetry opt-outs, and changes to the environment or to a library's log that last for one block."""
 
+import atexit
+import gc
 import logging
 import os
 import threading
@@ -55,3 +57,9 @@ def logger_level(name: str, level: int) -> Iterator[None]:
         yield
     finally:
         logger.setLevel(before)
+
+
+def collect_garbage_seldom() -> None:
+    """For a process of mpsim's own. Importing torch or reading MLflow's runs makes a million objects that all stay."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -1,14 +1,12 @@
 """The usual baseline: the cosine between two sentences' mean vectors, of their words or of an encoder's tokens."""
 
-from collections.abc import Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
@@ -22,6 +20,7 @@ class Cosine(Strict):
     """The `cosine` section of params.yaml."""
 
     inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
+    scale: Literal["line", "curve"] | None = None  # without one, a study takes the line and `mpsim train` the curve
 
 
 class CosineSystem(MeasureSystem):
@@ -37,11 +36,9 @@ class CosineSystem(MeasureSystem):
     def needs(self) -> Needs:
         return Needs(self.settings.cosine.inputs)
 
-    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
-        return [] if kind_of(target).classes else ["scale"]
-
     def fit(self, training: Training, runtime: Runtime) -> Model:
-        return MeasureModel.fit(partial(self.similarities, runtime=runtime), training, runtime, curved=True)
+        measure = partial(self.similarities, runtime=runtime)
+        return MeasureModel.fit(measure, training, runtime, curved=self.settings.cosine.scale == "curve")
 
     def similarities(self, pairs: Pairs[Sentence], tables: Tables, runtime: Runtime) -> list[float]:
         inputs, sentences = self.settings.cosine.inputs, pairs.sentences

@@ -1,4 +1,4 @@
-"""Fit the default recipe to a user's data: to a small file, and to a rare class."""
+"""Fit the defaults to a user's model: to a small file, to a rare class, and to scores that will be read."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -30,8 +30,10 @@ class Adaptation(NamedTuple):
 def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Iterator[Adaptation]:
     """Changes to these flat settings. The keys that the user has `given` stay, and so does the paper's recipe.
 
-    A system that takes no gradient steps has no recipe, and gets no change.
+    A system that takes no gradient steps has no recipe to change.
     """
+    if settings.get("cosine.scale", "") is None and not kind_of(task.target).classes:
+        yield Adaptation("cosine.scale", "curve", "a line would give identical sentences a middling score")
     if settings.get("train.recipe") != "fast":
         return
     count = len(task.train)

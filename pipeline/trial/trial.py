@@ -19,7 +19,7 @@ from .identity import system_code, vector_code
 
 # Each setting that a later release added to a system, by dotted key, with its default, at which the system computes
 # as before. At that value it stays out of a trial's id.
-ADDED_SETTINGS: dict[str, Any] = {}
+ADDED_SETTINGS: dict[str, Any] = {"cosine.scale": None}
 _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},

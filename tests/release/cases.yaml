@@ -97,6 +97,7 @@ aligner-paper-binary: {system: aligner, task: msrp-parsed, set: {aligner.alignme
 aligner-paper-unparsed: {system: aligner, task: msrvid, set: {aligner.alignment: cross}}
 
 cosine-tracks: {system: cosine, task: tracks}
+cosine-curve: {system: cosine, task: sick, set: {cosine.scale: curve}}
 cosine-binary: {system: cosine, task: msrp-dev, set: {cosine.inputs: [glove, paragram]}}
 cosine-fasttext: {system: cosine, task: sick, set: {cosine.inputs: [fasttext-8]}}
 cosine-encoder: {system: cosine, task: msrvid, set: {cosine.inputs: [encoder]}}

@@ -18,6 +18,7 @@ from typing import Any
 import ray
 from ray import tune
 
+from mpsim.pipeline.core.environment import collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.validation import Strict
@@ -100,6 +101,7 @@ class Worker(tune.Trainable):
 
     def setup(self, config: dict[str, Any], tasks: dict[str, Task], systems: dict[str, SystemSpec]) -> None:  # type: ignore[override]
         """`tasks` are by name, and `systems` by the digest of their code."""
+        collect_garbage_seldom()
         self._tasks, self._systems = tasks, systems
         self._thread = ThreadPoolExecutor(1)
         self._run = _Run(config["json"], tasks, systems)

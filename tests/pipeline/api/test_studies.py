@@ -141,6 +141,8 @@ def test_a_study_runs_on_the_callers_ray_and_a_failure_shows_its_traceback(lab, 
     def double(number):
         return 2 * number
 
+    import logging
+    logging.getLogger("mpsim").setLevel("ERROR")  # a failed trial is also logged as a warning
     study = {"tasks": ["sick"], "system": "cosine", "variants": {"full": {}, "other": {"system": "aligner"}}}
     try:
         run_study(study, name="mine")

@@ -160,9 +160,8 @@ def test_a_model_trained_on_a_gpu_scores_alike_on_the_cpu(encoder, toy_task, tmp
     np.testing.assert_allclose(load(tmp_path).predict(AWKWARD, {}), model.predict(AWKWARD, {}), atol=1e-2)
 
 
-def test_the_best_epoch_needs_dev_pairs(encoder, toy_task):
-    with pytest.raises(UserError, match="needs dev pairs"):
-        fit(encoder, toy_task(dev=False), settings({"keep": "best"}))
+def test_the_best_epoch_is_chosen_on_dev_pairs():
+    assert [CrossEncoderSystem(settings({"keep": keep})).selects_on_dev() for keep in ("best", "last")] == [True, False]
 
 
 @pytest.mark.parametrize("wrong", [{"trained_layers": 0}, {"attention_across": 0}, {"head_rate": -1}])

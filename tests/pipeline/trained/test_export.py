@@ -112,7 +112,7 @@ def test_a_folds_model_says_so_and_has_no_test_results(workspace, tmp_path):
 
 
 def test_a_trial_is_exported_from_stale_data_with_a_warning(workspace, tmp_path, monkeypatch):
-    trial_id, _ = recorded(workspace, 0, keep=True)
+    trial_id, _ = recorded(workspace, 9, keep=True)
     monkeypatch.chdir(copy := shutil.copytree(workspace.root, tmp_path / "copy"))
     write_pairs(copy / "test.csv", TEST[1:])
     told = export(trial_id, tmp_path / "model")
