@@ -37,6 +37,9 @@ def calibrate(margins: ArrayLike, labels: ArrayLike) -> Calibration:
 
 
 def _platt_scaling(margins: NDArray[np.float64], positive: NDArray[np.bool_]) -> Calibration:
+    from scipy.optimize import minimize  # late, since it would add a second to every command
+    from scipy.special import expit
+
     # Softened targets keep the slope finite when the classes separate.
     targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
 
