@@ -26,7 +26,7 @@ from .interface import Model, Needs, Runtime, System, Training
 
 _FILE = "words.json"
 _NOUN_TAGS = {"NN", "NNS", "NNP", "NNPS", "PRP"}
-_EMOJI = re.compile(r"[\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]|[:;=]['-]?[()]")  # or emoticon
+_EMOJI = re.compile(r"[\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]|:-?[()]")  # or :) or :(
 # A list does nearly as well as tags, and spares our variant the tagger. Negations and numbers count as content.
 _FUNCTION_WORDS = {
     *("a", "an", "the", "this", "that", "these", "those", "some", "there", "who", "which", "and", "or"),

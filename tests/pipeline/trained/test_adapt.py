@@ -10,7 +10,12 @@ def changes(task, system, overrides=None):
 
 
 def test_a_system_without_a_recipe_is_left_alone(toy_task):
-    assert changes(toy_task(), "cosine") == {}
+    assert changes(toy_task(), "aligner") == {}
+
+
+def test_cosine_takes_the_curve_for_graded_labels(toy_task):
+    assert changes(toy_task(), "cosine") == {"cosine.scale": "curve"}
+    assert changes(toy_task(binary=True), "cosine") == {}
 
 
 def test_a_batch_that_is_small_already_does_not_grow(toy_task):
