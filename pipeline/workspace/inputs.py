@@ -72,7 +72,9 @@ class StageInputs:
 
     def changes_since(self, record: InputRecord) -> Iterator[str]:
         """Each difference, in words. A file that is absent from this machine is none."""
-        for key in sorted(record.settings.keys() | self.settings.keys()):
+        # The source of downloads counts only while a table comes from them, so it has no default to be compared with.
+        one_sided = (record.settings.keys() ^ self.settings.keys()) & {"download.source"}
+        for key in sorted((record.settings.keys() | self.settings.keys()) - one_sided):
             # Compared as text, since the order of a task's tracks counts.
             old, new = (_shown(settings, key) for settings in (record.settings, self.settings))
             if old != new:
@@ -80,7 +82,7 @@ class StageInputs:
         present = {name: path for name, path in self.files.items() if path.is_file()}
         for name, path in present.items():
             if name not in record.files:
-                yield f"{path} was not read"
+                yield f"{path} is new among its files"
             elif not record.files[name].fits(path):
                 yield f"{path} has changed"
         if len(present) == len(self.files):

@@ -42,13 +42,13 @@ def pending(workspace: Workspace, params: Params, reads: Reads) -> list[Pending]
 
 
 def refuse_stale(workspace: Workspace, params: Params, reads: Reads) -> None:
-    if problem := _problem(pending(workspace, params, reads)):
+    if problem := _problem(workspace, pending(workspace, params, reads)):
         raise UserError(problem)
 
 
 def warn_of_stale(workspace: Workspace, reads: Reads) -> None:
     """For going back to a recorded trial, which needs the data as it was."""
-    if problem := _problem(pending(workspace, load_params(workspace.params), reads)):
+    if problem := _problem(workspace, pending(workspace, load_params(workspace.params), reads)):
         logger.warning(f"{problem}\nThis command reads it as it stands.")
 
 
@@ -81,7 +81,7 @@ def _changes(folder: Path, inputs: StageInputs) -> tuple[str, ...]:
     return changes if record and (changes := tuple(inputs.changes_since(record))) and record.describes(folder) else ()
 
 
-def _problem(found: list[Pending]) -> str:
+def _problem(workspace: Workspace, found: list[Pending]) -> str:
     """What has changed, and the commands that mend it. Empty unless something is stale."""
     subjects: dict[str, list[str]] = {}
     for each in found:
@@ -96,4 +96,10 @@ def _problem(found: list[Pending]) -> str:
     steps += [("embed", stage_of(each.table)) if each.table else ("preprocess", each.task) for each in found]
     commands = " && ".join(command("mpsim", *step) for step in dict.fromkeys(steps))
     listed = "".join(f"\n  {line}" for line in lines)
-    return f"The prepared data is out of date:{listed}\nTo prepare it again, run `dvc repro`, or just:\n  {commands}"
+    remedy = "To prepare it again, run `dvc repro`, or just"
+    if any(change.startswith(str(workspace.raw)) for change in subjects):
+        remedy = (
+            "`dvc repro` would undo your edit, since data/raw holds downloads: copy the files to a folder of your own, "
+            "and name that in params.yaml. To prepare them as they stand"
+        )
+    return f"The prepared data is out of date:{listed}\n{remedy}:\n  {commands}"

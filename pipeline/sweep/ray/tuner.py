@@ -29,7 +29,7 @@ from ..schedule import Failure, Schedule
 from ..signals import Interrupts
 from .allocation import Allocation
 from .cluster import live_nodes
-from .worker import Completed, Event, Progressed, Raised, Started, TrialConfig, Worker
+from .worker import Completed, Event, Progressed, Raised, Started, TrialConfig, Warned, Worker
 
 logger = logging.getLogger(__name__)
 
@@ -135,8 +135,9 @@ class TrialRunner:
                 # The node has the same code, but perhaps no checkout to name its commit.
                 running.provenance = event.provenance.model_copy(update={"commit": commit()})
                 running.node = event.node
-                self._warn_once(event.warning)
                 self._progress.started(running.job, " GPU ".join([event.node, *event.gpus]))
+            case Warned():
+                self._warn_once(event.message)
             case Progressed():
                 running.seconds = event.seconds
                 self._progress.progressed(running.job, event.fraction, event.seconds)
@@ -212,7 +213,7 @@ class TrialRunner:
         self._schedule.fail(job, failure)
         self._progress.ended(job)
 
-    def _warn_once(self, message: str | None) -> None:
+    def _warn_once(self, message: str) -> None:
         if message and message not in self._warned:
             self._warned.add(message)
             logger.warning(message)

@@ -1,6 +1,7 @@
 """A trial inside a Ray worker. All that it needs arrives through Ray, and all that it makes leaves that way."""
 
 import gc
+import logging
 import queue
 import socket
 import tempfile
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
+from logging.handlers import QueueHandler
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,8 @@ from mpsim.pipeline.trial.trial import Trial
 
 from .cluster import node_name
 
+logger = logging.getLogger(__name__)
+
 _HEARTBEAT_SECONDS = 1.0
 
 
@@ -57,7 +61,13 @@ class Started:
     node: str
     gpus: list[str]
     provenance: Provenance
-    warning: str | None
+
+
+@dataclass(frozen=True)
+class Warned:
+    """The event that a trial has logged a warning, as of a damaged checkpoint."""
+
+    message: str
 
 
 @dataclass(frozen=True)
@@ -86,11 +96,18 @@ class Raised:
     errno: int | None = None
 
 
-Event = Started | Progressed | Completed | Raised
+Event = Started | Warned | Progressed | Completed | Raised
 
 
 class _Cancelled(BaseException):
     """Unwinds a trial that was pruned."""
+
+
+class _Warnings(QueueHandler):
+    """Puts the log's warnings among a trial's events, since nobody reads a worker's own output."""
+
+    def prepare(self, record: logging.LogRecord) -> Warned:
+        return Warned(record.getMessage())
 
 
 class Worker(tune.Trainable):
@@ -132,6 +149,8 @@ class _Run:
         self._fraction, self._started = 0.0, time.monotonic()
 
     def __call__(self) -> None:
+        (warnings := _Warnings(self._events)).setLevel(logging.WARNING)
+        logging.getLogger("mpsim").addHandler(warnings)
         try:
             self._events.put(self._train(TrialConfig.model_validate_json(self._config)))
         except _Cancelled:
@@ -143,6 +162,8 @@ class _Run:
             self._events.put(
                 Raised(reason, user_traceback(error) or traceback.format_exc(), getattr(error, "errno", None))
             )
+        finally:
+            logging.getLogger("mpsim").removeHandler(warnings)
 
     def next_event(self) -> Event:
         try:
@@ -158,33 +179,33 @@ class _Run:
         if (code := system_code(spec := self._systems[trial.code])).digest != trial.code:
             raise UserError(f"the code on {self._node} is not what the sweep started with")
         system = spec.build(trial.settings)
-        device, warning = self._claim_device(config.gpu_fraction)
         runtime = Runtime(
-            device=device,
+            device=self._claim_device(config.gpu_fraction),
             threads=config.threads,
             checkpoint=config.checkpoints / trial.id if config.checkpoints.is_dir() else None,
             on_progress=self._on_progress,
             on_epoch=lambda epoch: self._events.put(self._progressed(epoch)),
         )
-        self._events.put(Started(self._node, self._gpus, provenance(system, task, runtime), warning))
+        self._events.put(Started(self._node, self._gpus, provenance(system, task, runtime)))
         _warm_up(system, code.files if spec.name in BUILT_IN else set(), task, runtime)
         self._started = time.monotonic()
         result, calibrated = run_trial(system, trial, task, runtime)
         return Completed(result, _files_of(calibrated.model) if calibrated and config.send_weights else {})
 
-    def _claim_device(self, fraction: float) -> tuple[str, str | None]:
-        """The device, and perhaps a warning. A trial without a GPU may see them all: only Ray's assignment counts."""
+    def _claim_device(self, fraction: float) -> str:
+        """A trial without a GPU may see them all: only Ray's assignment counts."""
         if not self._gpus:
-            return "cpu", None
+            return "cpu"
         import torch
 
         if not torch.cuda.is_available():
-            return "cpu", f"Ray lists a GPU on {self._node} that torch can't use, so trials there train on the CPU."
+            logger.warning(f"Ray lists a GPU on {self._node} that torch can't use, so trials there train on the CPU.")
+            return "cpu"
         gc.collect()
         torch.cuda.empty_cache()
         # Ray's fractions cap nothing. With a cap, a greedy trial runs out of memory and its neighbours don't.
         torch.cuda.set_per_process_memory_fraction(float(fraction))
-        return "cuda", None
+        return "cuda"
 
     def _on_progress(self, fraction: float) -> None:
         if self._cancelled.is_set():

@@ -246,4 +246,11 @@ def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab
     (waiting := lab.workspace.state / "outbox" / "note").touch()
     assert "Freed" in mpsim("clean", cwd=lab.root).stdout
     assert (checkpoint.exists(), waiting.exists(), len(list(lab.workspace.weights.iterdir()))) == (False, True, 1)
-    assert lab.start(study).finish().ended == [small.id]
+    leave_checkpoint(plan, small, checkpoint := checkpoint.with_name(small.id), monkeypatch)
+    content = bytearray(checkpoint.read_bytes())
+    content[len(content) // 2] ^= 1
+    checkpoint.write_bytes(content)
+    again = lab.start(study).finish()
+    assert again.ended == [small.id]
+    assert f"{small.id} is damaged" in again.log
+    assert lab.records()[small.id].result.curve[0]["train_loss"] > 0

@@ -18,7 +18,7 @@ from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.staleness import Pending, pending
+from mpsim.pipeline.workspace.staleness import Pending, pending, refuse_stale
 
 PAIRS = "a,b,label\n" + "".join(f"a cat sat {n},a dog ran,{n % 6}\n" for n in range(12))
 FILES = {
@@ -102,7 +102,7 @@ def test_a_moved_workspace_is_up_to_date_and_its_records_hold_no_path(workspace,
     [
         ("own/train-1.csv", PAIRS.replace(",5", ",4"), PETS, "train-1.csv has changed"),
         ("own/y.csv", PAIRS + "a,b,1\n", PETS, "y.csv has changed"),
-        ("own/train-2.csv", PAIRS, PETS, "train-2.csv was not read"),
+        ("own/train-2.csv", PAIRS, PETS, "train-2.csv is new among its files"),
         ("own/notes.txt", "not read", set(), ""),
         ("sts/STS.gs.x.txt", "5\n1\n2\n3\n4\n0\n", STS, "STS.gs.x.txt has changed"),
         (
@@ -171,7 +171,7 @@ def test_what_an_earlier_release_prepared_stands(workspace, toy_task, capsys):
 def test_a_study_is_refused_until_the_printed_commands_have_run(workspace):
     (before,) = Plan(workspace, study(workspace)).variant_jobs()
     write_text(workspace.root / "own/train-2.csv", PAIRS)
-    with pytest.raises(UserError, match=r"pets: .*train-2.csv was not read") as refusal:
+    with pytest.raises(UserError, match=r"pets: .*train-2.csv is new among its files") as refusal:
         Plan(workspace, study(workspace))
     first, second = str(refusal.value).splitlines()[-1].split(" && ")
     run(*shlex.split(first)[1:])
@@ -198,3 +198,12 @@ def test_a_requirement_is_not_met_by_params_alone(workspace):
     keys = {"requires": {"embeddings.paragram": "file"}, "set": {"cosine.inputs": ["paragram"]}}
     with pytest.raises(UserError, match=r"(?s)embeddings.paragram.path has changed.*mpsim embed paragram"):
         Plan(workspace, study(workspace, **keys))
+
+
+def test_an_edit_among_the_downloads_is_not_sent_to_dvc_to_be_undone(workspace):
+    shutil.copytree(workspace.root / "own", workspace.raw / "own")
+    configure({"tasks.pets.folder": "data/raw/own"})
+    run("preprocess", "pets")
+    write_text(workspace.raw / "own" / "x.csv", PAIRS + "a cat,a dog,1\n")
+    with pytest.raises(UserError, match=r"`dvc repro` would undo your edit.*\n  mpsim preprocess pets$"):
+        refuse_stale(workspace, load_params(workspace.params), {"pets": ()})
