@@ -25,6 +25,7 @@ def cosine(tmp_path, monkeypatch):
     return {"system": "cosine", "set": {"embeddings.glove.path": write_vectors(tmp_path / "vectors.txt")}}
 
 
+@pytest.mark.slow
 def test_every_form_of_pairs_gives_the_commands_model(cosine, tmp_path):
     file, vectors = write_pairs(tmp_path / "pairs.csv", ROWS), f"embeddings.glove.path={tmp_path / 'vectors.txt'}"
     run("train", file, "--system", "cosine", "--set", vectors, "--out", tmp_path / "model")
@@ -36,7 +37,11 @@ def test_every_form_of_pairs_gives_the_commands_model(cosine, tmp_path):
 
 def test_a_model_lives_in_memory_until_it_is_saved(cosine, tmp_path):
     model = train(FRAME[:80], dev=FRAME[80:100], test=ROWS[100:], **cosine)
-    assert (model.folder, model.system, model.settings) == (None, "cosine", {"cosine.inputs": ["glove"]})
+    assert (model.folder, model.system, model.settings) == (
+        None,
+        "cosine",
+        {"cosine.inputs": ["glove"], "cosine.scale": "curve"},
+    )
     assert model.metrics["test"] == model.evaluate(PAIRS[100:], LABELS[100:])
     model.save(tmp_path / "model")
     file = write_pairs(tmp_path / "pairs.csv", ROWS)

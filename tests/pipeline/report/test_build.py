@@ -116,8 +116,7 @@ def test_stale_files_go_and_the_users_own_stay(workspace):
     assert not (workspace.reports / "studies").exists()
 
 
-def test_a_run_that_mlflow_lacks_shows_as_missing_and_fails_with_the_remedy(workspace, capsys, monkeypatch):
-    monkeypatch.setattr(commands.gc, "set_threshold", lambda _: None)
+def test_a_run_that_mlflow_lacks_shows_as_missing_and_fails_with_the_remedy(workspace, capsys):
     list_in_manifest(workspace, "tables", [*RECORDS["tables"], record(seed=2)])
     with pytest.raises(UserError, match=r"lacks 1 run of study 'tables'.*mpsim sweep sweeps/tables.yaml"):
         commands.report()

@@ -64,6 +64,7 @@ def test_an_example_is_short(example):
 
 
 @pytest.mark.parametrize("name", ["idea.py", "cosine.py", "pydantic.py", "mpsim.py", "2nd try (ü).v2.py"])
+@pytest.mark.slow
 def test_a_file_of_any_name_is_trained_saved_and_loaded_without_the_original(write, name):
     model = train(ROWS, system=(file := write(name)), set={"overlap.prefix": None}, out="model")
     assert (model.system, model.settings["overlap.prefix"]) == (name, None)
@@ -72,6 +73,7 @@ def test_a_file_of_any_name_is_trained_saved_and_loaded_without_the_original(wri
     assert load("model", trust_code=True).score(PAIRS).tolist() == model.score(PAIRS).tolist()
 
 
+@pytest.mark.slow
 def test_a_saved_models_code_runs_only_when_it_is_trusted(write, tmp_path):
     train(ROWS, system=write(text=f"{OVERLAP}\nopen('ran', 'w').close()"), out="model")
     (tmp_path / "ran").unlink()
@@ -264,6 +266,7 @@ def test_attention_starts_as_the_papers_model_and_then_learns(toy_task):
     assert result_of(attentive, task, SMALL | {"mpcnn.poolings": ["max"]}).outcome == "finished"
 
 
+@pytest.mark.slow
 def test_an_altered_mpcnn_is_saved_and_loaded(tmp_path):
     settings = SMALL | {"embeddings.glove.path": write_vectors(tmp_path / "vectors.txt")}
     model = train(ROWS, system=PACKAGE_ROOT / "tests/release/systems/parts.py", set=settings, out="model")

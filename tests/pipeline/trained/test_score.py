@@ -92,6 +92,7 @@ def test_arguments_that_make_no_sense_are_refused(graded):
 
 
 @pytest.mark.parametrize("task", ["graded", "rare"])
+@pytest.mark.slow
 def test_evaluate_gives_the_metrics_that_training_reported(task, request):
     task = request.getfixturevalue(task)
     recorded = json.loads((task.model / "model.json").read_text())["history"]["metrics"]["test"]

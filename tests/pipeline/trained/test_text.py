@@ -13,7 +13,6 @@ from mpsim.pipeline.systems.aligner import AlignerSystem
 ROWS = overlapping(60, 0)
 THAI, RUSSIAN, CHINESE = "เด็กกินข้าวที่บ้าน", "Мальчик читает книгу", "孩子在家吃饭"
 ENGLISH = " ".join(WORDS[:4])
-ENCODER = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +34,11 @@ def train(vectors, tmp_path_factory):
         ("aligner", {}),
         ("mpcnn", {"mpcnn.hidden_units": 8}),
         ("doc2vec_mlp", {"doc2vec_mlp.dim": 8}),
-        pytest.param("cosine", {"cosine.inputs": ["encoder"]}, marks=ENCODER),
-        pytest.param("cross_encoder", {}, marks=ENCODER),
+        ("cosine", {"cosine.inputs": ["encoder"]}),
+        ("cross_encoder", {}),
     ],
 )
+@pytest.mark.slow
 def test_text_that_looks_alike_scores_alike_and_other_scripts_get_a_warning(train, capsys, system, settings):
     model = train(system, **settings)
     typed = f"{ENGLISH} can't fit"
@@ -50,7 +50,8 @@ def test_text_that_looks_alike_scores_alike_and_other_scripts_get_a_warning(trai
     assert f"The model can't read 3 of 5 sentences, such as '{THAI}'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("settings", [{}, pytest.param({"cosine.inputs": ["encoder"]}, marks=ENCODER)])
+@pytest.mark.parametrize("settings", [{}, {"cosine.inputs": ["encoder"]}])
+@pytest.mark.slow
 def test_training_on_text_that_the_input_cannot_read_gets_a_warning(train, capsys, settings):
     train("cosine", [(f"{THAI} {number}", RUSSIAN, number) for number in range(6)], **settings)
     name = "encoder" if settings else "glove"

@@ -130,6 +130,7 @@ def test_the_card_tells_the_facts_and_keeps_names_as_text(model, home, tmp_path)
     assert facts["tables"]["glove"]["checksum"] in card
 
 
+@pytest.mark.slow
 def test_labels_from_0_to_1_get_a_warning_wherever_they_judge_a_model_of_0_to_5(model, tmp_path, caplog):
     labels = np.linspace(0, 1, len(PAIRS))
     file = write_pairs(tmp_path / "shares.csv", [(*pair, label) for pair, label in zip(PAIRS, labels, strict=True)])
