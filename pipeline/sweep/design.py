@@ -19,6 +19,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from . import space as spaces
 from .names import check_name
+from .part import WHOLE, Part
 from .space import Point, Space
 from .study import MOST_TRIALS, InlineStudy, Variant, check_requirements, load_study
 
@@ -40,13 +41,14 @@ class ResolvedVariant:
 class Design:
     """A checked study: its systems, its tasks' names and its space. A mistake in the study raises UserError."""
 
-    def __init__(self, workspace: Workspace, source: Path | InlineStudy) -> None:
-        self.workspace = workspace
-        self.name = source.stem if isinstance(source, Path) else source.name
+    def __init__(self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE) -> None:
+        self.workspace, self.part = workspace, part
+        self.name = part.name(source.stem if isinstance(source, Path) else source.name)
         self.source, self.where = source, str(source)
-        self.study = load_study(source)
+        self.whole = load_study(source)
         check_name(workspace, self.name, source)
         self.params = load_params(workspace.params)
+        self.study = part.of(self.whole, self.params, self.where)
         check_requirements(self.study.requires, self.params, self.where)
         variants = (self.study.variants or {}).values() or [Variant()]
         systems = dict.fromkeys(each.system or self.study.system for each in variants)

@@ -14,6 +14,7 @@ from . import disk, summary
 from .dvc_experiment import check_experiment
 from .lock import driver_lock
 from .names import claim_name
+from .part import WHOLE, Part
 from .plan import Plan
 from .progress import Progress
 from .ray.allocation import choose_allocation
@@ -22,6 +23,7 @@ from .ray.session import cluster_address, private_folder, ray_environment, ray_s
 from .reasons import rerun_reasons
 from .schedule import Schedule
 from .signals import Interrupts
+from .steering import Steering
 from .study import InlineStudy
 
 logger = logging.getLogger(__name__)
@@ -38,7 +40,14 @@ class IncompleteStudy(UserError):
         self.tracebacks = [failure.traceback for failure in schedule.failures.values() if failure.traceback]
 
 
-def run_sweep(workspace: Workspace, source: Path | InlineStudy, max_concurrent: int | None = None) -> Schedule:
+def run_sweep(
+    workspace: Workspace,
+    source: Path | InlineStudy,
+    max_concurrent: int | None = None,
+    *,
+    part: Part = WHOLE,
+    steering: Steering | None = None,
+) -> Schedule:
     """Run a study to its end. Raises unless every trial has ended and MLflow has it."""
     try:
         with (
@@ -47,7 +56,7 @@ def run_sweep(workspace: Workspace, source: Path | InlineStudy, max_concurrent: 
             driver_lock(workspace, f"mpsim sweep {source}") as set_status,
         ):
             check_experiment(workspace, source)
-            schedule = Schedule(Plan(workspace, source))
+            schedule = Schedule(Plan(workspace, source, part), steering=steering)
             for system in schedule.plan.systems.values():
                 keep_copy(workspace, system)
             for warning in schedule.plan.warnings:

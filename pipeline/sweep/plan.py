@@ -26,6 +26,7 @@ from mpsim.pipeline.workspace.staleness import refuse_stale
 
 from . import space as spaces
 from .design import Design
+from .part import WHOLE, Part
 from .space import Point
 from .study import InlineStudy, Variant
 
@@ -65,8 +66,8 @@ class Job:
 class Plan(Design):
     """A checked study with its tasks loaded, which makes the trials. Prepared data that is stale raises UserError."""
 
-    def __init__(self, workspace: Workspace, source: Path | InlineStudy) -> None:
-        super().__init__(workspace, source)
+    def __init__(self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE) -> None:
+        super().__init__(workspace, source, part)
         refuse_stale(workspace, self.params, self.reads)
         first, *others = self.task_names
         self.tasks = {first: load_task(workspace, first)}

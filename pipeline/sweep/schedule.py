@@ -13,6 +13,7 @@ from . import space as spaces
 from .plan import Job, Plan
 from .search import Search
 from .space import Point
+from .steering import Steering
 from .storage import Journal, StudyStorage
 
 _MAX_FAILURES = 3  # failed trials, with no more recorded than that, end a search's sampling
@@ -42,8 +43,8 @@ class Schedule:
     With `retry`, points that ran out of memory are queued again, since there may be more memory now.
     """
 
-    def __init__(self, plan: Plan, *, retry: bool = True) -> None:
-        self.plan, self._retry = plan, retry
+    def __init__(self, plan: Plan, *, retry: bool = True, steering: Steering | None = None) -> None:
+        self.plan, self._retry, self._steering = plan, retry, steering
         self.storage = StudyStorage(plan.workspace, plan.name)
         self.queue: deque[Job] = deque()
         self.running: dict[str, Job] = {}
@@ -108,6 +109,10 @@ class Schedule:
         if not self.queue:
             self._advance()
         return bool(self.queue)
+
+    def check_time(self) -> bool:
+        """Whether the steering has ended the search. What had not ended is then left for a later command."""
+        return self._steering is not None and self._steering.is_over(self)
 
     def start_next(self) -> Job:
         job = self.queue.popleft()

@@ -45,15 +45,17 @@ class Manifest(Versioned):
     `variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
     `baseline` names the variant that the others are compared with. A study need not have the default one.
     `paper` names one whose tables this study fills, in place of the study that the paper names.
+    `part` says that only some of the study's trials were asked for.
     `results` is a digest of the trials' results, so that DVC renders the report again when they differ.
     """
 
     study: str
     description: str = ""
     kind: Literal["variants", "grid", "search"]
-    # These two are not written at their defaults, so that the manifests of earlier releases keep their bytes.
+    # These three are not written at their defaults, so that the manifests of earlier releases keep their bytes.
     baseline: str = Field(default=DEFAULT_BASELINE, exclude_if=lambda name: name == DEFAULT_BASELINE)
     paper: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    part: bool = Field(default=False, exclude_if=lambda part: not part)
     objective: str | None = None
     folds: int | None = None
     space: dict[str, list[Any] | Range] = {}

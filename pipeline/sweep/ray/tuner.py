@@ -188,6 +188,9 @@ class TrialRunner:
         elif now > self._had_a_node_at + _WAIT_FOR_A_NODE_SECONDS:
             raise UserError("No node that fits a trial has come back. Start one; the same command resumes.")
 
+    def is_over(self) -> bool:
+        return self._schedule.check_time()
+
     def _count_slots(self) -> int:
         slots = sum(map(self._allocation.slots, live_nodes()))
         return min(slots, self._max_concurrent or slots)
@@ -265,7 +268,7 @@ class _Stopper(_Hook, tune.Stopper):
     def stop_all(self) -> bool:
         with self._aborting() as runner:
             runner.poll()
-        return False
+            return runner.is_over()
 
 
 class _Callback(_Hook, tune.Callback):
