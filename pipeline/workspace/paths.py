@@ -76,6 +76,11 @@ class Workspace:
         return self.root / "reports"
 
     @property
+    def optuna_db(self) -> Path:
+        """Each search as a named study, for `optuna.load_study` and optuna-dashboard."""
+        return self.root / "optuna.db"
+
+    @property
     def state(self) -> Path:
         """Locks, checkpoints, and records that wait for the tracking server."""
         return self.root / ".mpsim"

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _SAMPLE = PACKAGE_ROOT / "pipeline" / "sample"
 _IGNORED = (
     *("/data/raw/", "/data/prepared/", "/data/embeddings/", "/data/transformers.json", "/manifests/", "/weights/"),
-    *("/.mpsim/", "/mlflow.db*", "/mlartifacts/", "/dvc_plots/"),
+    *("/.mpsim/", "/mlflow.db*", "/mlartifacts/", "/optuna.db*", "/dvc_plots/"),
 )
 
 
