@@ -1,7 +1,7 @@
 """Check a study against params.yaml, and say what it will read. None of this needs prepared data."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.systems.unused import foreign_sections
-from mpsim.pipeline.trial.manifest import Range
+from mpsim.pipeline.trial.manifest import SYSTEM, Range
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -39,7 +39,11 @@ class ResolvedVariant:
 
 
 class Design:
-    """A checked study: its systems, its tasks' names and its space. A mistake in the study raises UserError."""
+    """A checked study: its systems, its tasks' names and its space. A mistake in the study raises UserError.
+
+    A grid or a search has `branches`: the space of each of its systems. Where it spans systems, each branch has the key
+    `system` with one name, and `space` has that key alone, with all the names. Otherwise `space` is the one branch.
+    """
 
     def __init__(self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE) -> None:
         self.workspace, self.part = workspace, part
@@ -50,22 +54,22 @@ class Design:
         self.params = load_params(workspace.params)
         self.study = part.of(self.whole, self.params, self.where)
         check_requirements(self.study.requires, self.params, self.where)
+        varied = self.study.search or self.study.grid or {}
+        spanned = spaces.read_systems(varied, self.where) if isinstance(varied, dict) else {}
         variants = (self.study.variants or {}).values() or [Variant()]
-        systems = dict.fromkeys(each.system or self.study.system for each in variants)
-        folders = (source.parent, workspace.root) if isinstance(source, Path) else (workspace.root, Path())
-        try:
-            self.systems = {name: find_system(name, *folders) for name in systems}
-        except UserError as error:
-            raise UserError(f"{source}: system: {error}") from None
+        names = [*spanned] or [each.system or self.study.system for each in variants]
+        self.systems = self._find_systems([*names, *(str(each[SYSTEM]) for each in self.study.start if SYSTEM in each)])
         self.task_names = self._task_names()
-        self.space = self._space(self.task_names[0])
+        self.branches = self._branches(varied, spanned)
+        self.space: Space = {SYSTEM: [self.systems[name].name for name in spanned]} if spanned else self.branches[0]
+        self.starts = self._starts()
         self._check_size(self.task_names)
 
     @cached_property
     def resolved_variants(self) -> list[ResolvedVariant]:
         """Each variant on each of its tasks, or the extremes of the space. Those with a mistake are left to `Plan`."""
         choices = [[variant] for variant in (self.study.variants or {}).values()]
-        choices += [[Variant(set=spaces.settings_at(point)) for point in points] for points in self._extreme_points()]
+        choices += [list(map(self._variant_at, points)) for points in self._extreme_points()]
         found = (self._first_that_suits(variants, task) for task in self.task_names for variants in choices)
         return [each for each in found if each]
 
@@ -77,10 +81,60 @@ class Design:
             reads[each.task].update(each.system.build(each.settings).needs().tables)
         return reads
 
+    @cached_property
+    def varied_keys(self) -> list[str]:
+        """Every key that some point has, in the study's order."""
+        return list(dict.fromkeys(key for keys in (*self.branches, *self.starts) for key in keys))
+
+    @cached_property
+    def point_count(self) -> float:
+        """At most how many points there are. Infinite if a range is continuous."""
+        return sum(map(spaces.size, self.branches)) + sum(not self._in_space(point) for point in self.starts)
+
+    def has_point(self, point: Point) -> bool:
+        return point in self.starts or self._in_space(point)
+
+    def as_written(self, point: Point) -> Point:
+        """One of the study's points, with its keys in the study's order."""
+        keys = next((branch for branch in self.branches if spaces.contains(branch, point)), point)
+        return {key: point[key] for key in keys}
+
+    def system_at(self, point: Point) -> SystemSpec:
+        return self._system(point.get(SYSTEM))
+
+    def values_at(self, point: Point) -> Point:
+        """A point with every setting that it leaves at its default, by dotted key."""
+        changes = spaces.settings_at(point)
+        return flatten(self._settings(self.system_at(point), self.task_names[0], changes, self.where)) | point
+
+    def _in_space(self, point: Point) -> bool:
+        return any(spaces.contains(branch, point) for branch in self.branches)
+
+    def _variant_at(self, point: Point) -> Variant:
+        return Variant(system=point.get(SYSTEM), set=spaces.settings_at(point))
+
+    def _system(self, name: str | None) -> SystemSpec:
+        """By the name that the study gives it or, as in a point, by its own, which has no folder."""
+        found = self.systems.get(name or self.study.system)
+        return found or next(system for system in self.systems.values() if system.name == name)
+
+    def _find_systems(self, names: Iterable[str]) -> dict[str, SystemSpec]:
+        root = self.workspace.root
+        folders = (self.source.parent, root) if isinstance(self.source, Path) else (root, Path())
+        try:
+            systems = {name: find_system(name, *folders) for name in dict.fromkeys(names)}
+        except UserError as error:
+            raise UserError(f"{self.where}: system: {error}") from None
+        written: dict[str, str] = {}
+        for name, system in systems.items():
+            if not self.study.variants and written.setdefault(system.name, name) != name:
+                raise UserError(f"{self.where}: system: {written[system.name]} and {name} have one name. Rename one.")
+        return systems
+
     def _first_that_suits(self, variants: list[Variant], task: str) -> ResolvedVariant | None:
         for variant in variants:
             if variant.tasks is None or task in variant.tasks:
-                system = self.systems[variant.system or self.study.system]
+                system = self._system(variant.system)
                 with suppress(UserError):
                     return ResolvedVariant(
                         system, task, variant.set, self._settings(system, task, variant.set, self.where)
@@ -88,10 +142,15 @@ class Design:
         return None
 
     def _extreme_points(self) -> Iterator[list[Point]]:
-        """For each choice and each end of a range, some points that have it: at two corners of the space, and alone."""
-        values = {key: spaces.extremes(axis) for key, axis in self.space.items()}
-        corners = [{key: axis[end] for key, axis in values.items()} for end in (-1, 0)]
-        return ([corner | {key: value} for corner in (*corners, {})] for key, axis in values.items() for value in axis)
+        """For each choice and each end of a range, some points that have it: at two corners of the space, and alone.
+
+        Then each starting point.
+        """
+        for branch in self.branches:
+            bases = [*spaces.corners(branch), {SYSTEM: spaces.extremes(branch[SYSTEM])[0]} if SYSTEM in branch else {}]
+            for key, axis in branch.items():
+                yield from ([base | {key: value} for base in bases] for value in spaces.extremes(axis))
+        yield from ([point] for point in self.starts)
 
     def _settings(self, system: SystemSpec, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
         overrides = merge(self.study.set, changes)
@@ -101,7 +160,9 @@ class Design:
                 f"{self.where}: '{key}' belongs to an earlier stage, which a study can't change. "
                 f"Vary it with `{command('dvc', 'exp', 'run', '-S', f'{key}=VALUE')}`, or in params.yaml."
             )
-        for section, reader in foreign_sections(system).items():
+        rivals = [] if self.study.variants else self.systems.values()
+        theirs = {section: other for other in rivals for section in other.sections if section not in system.sections}
+        for section, reader in (foreign_sections(system) | theirs).items():
             # A grid or a search over such a section stays a mistake: all its points would be one trial.
             if section in overrides and (self.study.variants or section not in merge(changes)):
                 reader.build({section: overrides.pop(section)}, where)
@@ -121,20 +182,70 @@ class Design:
             raise UserError(f"{self.where}: a {self.study.kind} tunes one task. Name it, as in 'tasks: [{names[0]}]'.")
         return names
 
-    def _space(self, task: str) -> Space:
-        if isinstance(self.study.grid, list):
-            return spaces.read_changes(self.study.grid, self.where)
-        space = spaces.read_space(self.study.grid or self.study.search or {}, self.where)
+    def _branches(self, varied: dict[str, Any] | list[Any], spanned: dict[str, Space]) -> list[Space]:
+        if isinstance(varied, list):
+            return [spaces.read_changes(varied, self.where)]
+        shared = spaces.read_space({key: axis for key, axis in varied.items() if key != SYSTEM}, self.where)
+        if not spanned:
+            return [self._typed(self._system(None), shared) if shared else {}]
+        systems = [self.systems[name] for name in spanned]
+        readers = {key: self._readers(systems, [key]) for key in shared}
+        branches: list[Space] = []
+        for system, own in zip(systems, spanned.values(), strict=True):
+            axes = {key: axis for key, axis in shared.items() if system in readers[key]} | own
+            branches.append({SYSTEM: [system.name]} | self._typed(system, axes))
+        return branches
+
+    def _starts(self) -> list[Point]:
+        """Where a search spans systems, a starting point that names none is one for each system that has its keys."""
+        spanned = [self._system(name) for name in spaces.extremes(self.space.get(SYSTEM, []))]
+        starts: list[Point] = []
+        for written in self.study.start:
+            settings = flatten(merge({key: value for key, value in written.items() if key != SYSTEM}))
+            if SYSTEM in written:
+                systems = [self.systems[str(written[SYSTEM])]]
+            else:
+                systems = self._readers(spanned, settings) if spanned else [self._system(None)]
+            for system in systems:
+                point = ({SYSTEM: system.name} if spanned or system is not self._system(None) else {}) | settings
+                where = f"{self.where}, start at {spaces.describe(point)}"
+                self._settings(system, self.task_names[0], settings, where)
+                if point in starts:
+                    raise UserError(f"{where}: it is listed twice. Remove one.")
+                starts.append(point)
+        if len(starts) > (trials := self.study.budget.trials or len(starts)):
+            raise UserError(
+                f"{self.where}: start: {len(starts)} points are over the budget of {trials}. "
+                f"List fewer, or raise it with 'budget: {{trials: {len(starts)}}}'."
+            )
+        return starts
+
+    def _readers(self, systems: list[SystemSpec], keys: Iterable[str]) -> list[SystemSpec]:
+        """Those of the systems that have all these settings. That none has is a mistake."""
+        known = {system: self.values_at({SYSTEM: system.name}).keys() - {SYSTEM} for system in systems}
+        for key in keys:
+            having = [each for each in systems if any(_overlap(key, other) for other in known[each])]
+            if not having:
+                names = ", ".join(each.name for each in systems)
+                settings = {other for each in systems for other in known[each]}
+                raise UserError(f"{self.where}: none of {names} has a setting '{key}'. {suggestion(key, settings)}")
+            systems = having
+        return systems
+
+    def _typed(self, system: SystemSpec, space: Space) -> Space:
+        """With the ranges of whole-number settings marked as such."""
         for key, axis in space.items():
-            if isinstance(axis, Range) and self.study.grid:
-                raise UserError(f"{self.where}: {key}: a grid takes lists. List the values, or use 'search'.")
-            if isinstance(axis, Range) and self._is_integer(task, key, axis):
+            if isinstance(axis, Range) and self.study.grid and axis.step is None:
+                raise UserError(
+                    f"{self.where}: {key}: a grid takes lists. List the values, give the range a step, or use 'search'."
+                )
+            if isinstance(axis, Range) and self._is_integer(system, key, axis):
                 space |= spaces.read_space({key: axis.model_dump() | {"integer": True}}, self.where)
         return space
 
-    def _is_integer(self, task: str, key: str, span: Range) -> bool:
+    def _is_integer(self, system: SystemSpec, key: str, span: Range) -> bool:
         """Whether a setting is a whole number. One that is null shows its type only once it has a value."""
-        system = self.systems[self.study.system]
+        task = self.task_names[0]
         current = flatten(self._settings(system, task, {}, f"{self.where}, set")).get(key)
         if current is None:
             current = flatten(self._settings(system, task, {key: span.high}, self.where)).get(key)
@@ -148,8 +259,9 @@ class Design:
             count = len(study.seeds) * self._count_configurations(tasks)
         else:
             # A search by the clock draws at least one point.
-            points = min(spaces.size(self.space), MOST_TRIALS + 1 if study.grid else study.budget.trials or 1)
-            count = int(points) * (study.folds or 1) + len(study.seeds)
+            drawn = study.budget.trials or len(self.starts) or 1
+            points = min(self.point_count, MOST_TRIALS + 1 if study.grid else drawn)
+            count = int(points) * study.trials_per_point + len(study.seeds)
         subject = f"{self.where}: this {study.kind if self.space else 'study'}"
         if count > MOST_TRIALS:
             raise UserError(f"{subject} has over {MOST_TRIALS:,} trials, the most that any may have. Make it smaller.")
@@ -169,3 +281,8 @@ class Design:
         if not count:
             raise UserError(f"{self.where}: no variant applies to the tasks {', '.join(tasks)}. Check their 'tasks'.")
         return count
+
+
+def _overlap(key: str, other: str) -> bool:
+    """Whether two dotted keys are the same, or one lies within the other."""
+    return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.metrics import metric_named
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.embeddings.coverage import training_warnings
+from mpsim.pipeline.stats.ranking import COSTS
 from mpsim.pipeline.systems.memory import check_size
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.unused import unused_settings
@@ -35,7 +35,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A trial as a study runs it: with its variant or point, and what becomes of its weights."""
+    """A trial as a study runs it: with its variant or point, and what becomes of its weights.
+
+    ASHA is shown the curve of a trial that is `judged`, and may stop one that is also `prunable`.
+    """
 
     system: SystemSpec
     trial: Trial
@@ -44,6 +47,9 @@ class Job:
     weight_bytes: int
     keeps_weights: bool
     prunable: bool
+    judged: bool = False
+    wins: bool = False
+    one_of_seeds: bool = False
 
     @cached_property
     def id(self) -> str:
@@ -53,9 +59,9 @@ class Job:
     def label(self) -> str:
         trial = self.trial
         if trial.final:
-            return f"{trial.task} {'winner' if self.point else self.variant} seed {trial.seed}"
+            return f"{trial.task} {'winner' if self.wins else self.variant} seed {trial.seed}"
         fold = f" fold {trial.fold.index + 1}/{trial.fold.count}" if trial.fold else ""
-        return f"{trial.task} {spaces.describe(self.point)}{fold}"
+        return f"{trial.task} {spaces.describe(self.point)}{fold}{f' seed {trial.seed}' * self.one_of_seeds}"
 
     @property
     def entry(self) -> Entry:
@@ -106,8 +112,9 @@ class Plan(Design):
         return self.study.objective or kind_of(self.task.target).headline
 
     @property
-    def minimises(self) -> bool:
-        return metric_named(self.objective).lower_is_better
+    def objectives(self) -> list[str]:
+        """The objective that picks the winner, and the second one if there is one."""
+        return [self.objective, *filter(None, [self.study.second_objective])]
 
     @cached_property
     def words(self) -> dict[str, int]:
@@ -116,7 +123,7 @@ class Plan(Design):
 
     @cached_property
     def extreme_jobs(self) -> list[Job]:
-        """For each choice and each end of a range, a trial that has it: the extremes of the space."""
+        """For each choice and each end of a range, a trial that has it: the extremes of the space, and the starts."""
         return [self._some_job_among(points) for points in self._extreme_points()]
 
     def variant_jobs(self) -> list[Job]:
@@ -132,13 +139,13 @@ class Plan(Design):
         ]
 
     def tuning_jobs(self, point: Point) -> list[Job]:
-        """The trials that score a point: one on the dev pairs, or one for each fold."""
-        return [self._tuning_job(point, index) for index in range(self.study.folds or 1)]
+        """The trials that score a point: for each seed, one on the dev pairs or one for each fold."""
+        return [self._tuning_job(point, index) for index in range(self.study.trials_per_point)]
 
     def first_trial(self, point: Point) -> str | None:
-        """The id of a point's first trial. None for a point outside the space, or whose settings clash."""
+        """The id of a point's first trial. None for a point that the study lacks, or whose settings clash."""
         try:
-            return self._tuning_job(point).id if spaces.contains(self.space, point) else None
+            return self._tuning_job(point).id if self.has_point(point) else None
         except UserError:
             return None
 
@@ -146,11 +153,12 @@ class Plan(Design):
         return [self._point_job(point, seed, None, final=True) for seed in self.study.seeds]
 
     def _tuning_job(self, point: Point, index: int = 0) -> Job:
-        fold = Fold(index=index, count=self.study.folds) if self.study.folds else None
-        return self._point_job(point, self.study.tuning_seed, fold, final=False)
+        seed, part = divmod(index, self.study.folds or 1)
+        fold = Fold(index=part, count=self.study.folds) if self.study.folds else None
+        return self._point_job(point, self.study.ranked_seeds[seed], fold, final=False)
 
     def _point_job(self, point: Point, seed: int, fold: Fold | None, *, final: bool) -> Job:
-        return self._job(self.task, self.name, Variant(set=spaces.settings_at(point)), point, seed, fold, final)
+        return self._job(self.task, self.name, self._variant_at(point), point, seed, fold, final)
 
     def _job(
         self,
@@ -162,8 +170,8 @@ class Plan(Design):
         fold: Fold | None = None,
         final: bool = True,
     ) -> Job:
-        where = f"{self.where}, " + (f"at {spaces.describe(point)}" if point else f"variant {name} on {task.name}")
-        system = self.systems[variant.system or self.study.system]
+        where = f"{self.where}, " + (f"at {spaces.describe(point)}" if self.space else f"variant {name} on {task.name}")
+        system = self._system(variant.system)
         settings = self._settings(system, task.name, variant.set, where)
         try:
             trial = plan_trial(system, settings, task, seed=seed, fold=fold, final=final)
@@ -172,18 +180,23 @@ class Plan(Design):
             weights = built.estimated_bytes(training)
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
-        kept = final and (bool(point) or name == self.study.baseline)
-        # Only the first fold is pruned: judging every fold would prune a good point sooner or later.
-        prunable = self.study.pruning is not None and not final and (fold is None or fold.index == 0)
-        if fold and built.selects_on_dev() and "train.keep" in self.space:
-            prunable = False  # its curve is on the dev pairs, and those of its rivals are on the fold
-        return Job(system, trial, name, point, weights, kept, prunable)
+        wins = final and bool(self.space)
+        kept = wins or (final and name == self.study.baseline)
+        # Only a point's first trial is pruned: judging every fold and seed would prune a good point sooner or later.
+        is_first = seed == self.study.ranked_seeds[0] and (fold is None or fold.index == 0)
+        judged = self.study.pruning is not None and not final and is_first
+        if fold and built.selects_on_dev() and "train.keep" in self.varied_keys:
+            judged = False  # its curve is on the dev pairs, and those of its rivals are on the fold
+        prunable, one_of_seeds = judged and point not in self.starts, len(self.study.ranked_seeds) > 1
+        return Job(system, trial, name, point, weights, kept, prunable, judged, wins, one_of_seeds)
 
     def _unused_settings(self) -> Iterator[str]:
-        if self.space:
-            system, jobs = self.systems[self.study.system], self.extreme_jobs
+        for system in self.systems.values() if self.space else ():
+            jobs = [job for job in self.extreme_jobs if job.system is system]
             given = merge(self.study.set, *(spaces.settings_at(job.point) for job in jobs))
-            yield from unused_settings(system, given, [job.trial.settings for job in jobs], system.name)
+            theirs = {section for other in self.systems.values() for section in other.sections} - {*system.sections}
+            own = {section: values for section, values in given.items() if section not in theirs}
+            yield from unused_settings(system, own, [job.trial.settings for job in jobs], system.name)
         for name, variant in (self.study.variants or {}).items():
             system, given = self.systems[variant.system or self.study.system], merge(self.study.set, variant.set)
             tasks = [task for task in self.tasks if variant.tasks is None or task in variant.tasks]
@@ -204,6 +217,12 @@ class Plan(Design):
             raise UserError(
                 f"{self.where}: objective: {task.name} has no metric '{self.objective}'. "
                 f"{suggestion(self.objective, metrics)}"
+            )
+        others = [name for name in (*COSTS, *metrics) if name != self.objective]
+        if (second := self.study.second_objective) is not None and second not in others:
+            raise UserError(
+                f"{self.where}: second_objective: '{second}' is no cost, and no metric of {task.name} besides the "
+                f"objective. Use one of {', '.join(others)}."
             )
         if folds is None and task.dev is None:
             raise UserError(f"{self.where}: {task.name} has no dev pairs to rank by. Add 'folds: 5'.")

@@ -3,30 +3,37 @@
 import math
 from collections import deque
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from mpsim.pipeline.stats.ranking import best_first, mean_score
-from mpsim.pipeline.trial.manifest import Manifest, results_digest
+from mpsim.pipeline.stats.ranking import best_first, mean_score, pareto_front
+from mpsim.pipeline.trial.manifest import SYSTEM, Manifest, results_digest
 from mpsim.pipeline.trial.record import Record
 
 from . import space as spaces
 from .plan import Job, Plan
-from .search import Search
+from .search.draws import Search
+from .search.journal import Journal
 from .space import Point
 from .steering import Steering
-from .storage import Journal, StudyStorage
+from .storage import StudyStorage
 
 _MAX_FAILURES = 3  # failed trials, with no more recorded than that, end a search's sampling
 
 
 @dataclass(eq=False)
 class Candidate:
-    """A point of a grid or a search, with its trials. `later_folds` run only if the first survives pruning."""
+    """A point of a grid or a search, with its trials.
+
+    `later_folds`, which are its other folds and seeds, run only if the first survives pruning.
+    `score` and `second_score` are means over all of them, in the study's objective and in its second.
+    """
 
     point: Point
     jobs: list[Job]
     later_folds: list[Job]
     score: float | None = None
+    second_score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Schedule:
     """The state of a study: each trial is in `queue`, `running`, `records` or `failures`. Making one writes nothing.
 
     With `retry`, points that ran out of memory are queued again, since there may be more memory now.
+    Once a `steering` has ended the search, the trials that were queued or running are in none of them.
     """
 
     def __init__(self, plan: Plan, *, retry: bool = True, steering: Steering | None = None) -> None:
@@ -56,12 +64,14 @@ class Schedule:
         self._known: set[str] = set()
         self._read: Callable[[Collection[str]], dict[str, Record]] = self.storage.find_strictly
         self._unscored: list[Candidate] = []
+        self._over = self._out_of_points = False
 
         if plan.study.search:
             self.search = Search(plan, Journal(plan, self.storage.tracker))
-            self._add_points(self.search.points)
+            self.search.postponed = self._unfinished(self.search.points) if steering else []
+            self._add_points([point for point in self.search.points if point not in self.search.postponed])
         elif plan.study.grid:
-            self._add_points(list(spaces.points(plan.space)))
+            self._add_points([point for branch in plan.branches for point in spaces.points(branch)])
         else:
             self.finals = plan.variant_jobs()
             self._enqueue(self.finals)
@@ -70,7 +80,8 @@ class Schedule:
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for candidate in self.candidates for job in candidate.jobs] + self.finals
+        jobs = [job for candidate in self.candidates for job in candidate.jobs] + self.finals
+        return list(filter(self._ended, jobs)) if self._over else jobs
 
     @property
     def ranking(self) -> list[Candidate]:
@@ -78,17 +89,28 @@ class Schedule:
         return best_first(self.candidates, lambda one: one.score, self.plan.objective) if self.candidates else []
 
     @property
+    def front(self) -> list[Candidate]:
+        """The ranked points that no other beats in both objectives, best first. Empty without a second objective."""
+        objectives = self.plan.objectives if self.plan.study.second_objective else None
+        return pareto_front(self.ranking, lambda one: (one.score, one.second_score), objectives) if objectives else []
+
+    @property
     def sampling(self) -> bool:
         hopeless = len(self.failures) >= max(_MAX_FAILURES, len(self.records))
-        return self.search is not None and self.search.open and not hopeless
+        if self.search is None or hopeless or self._over or self._out_of_points:
+            return False
+        return self.search.open or bool(self.search.postponed)
 
     @property
     def unplanned(self) -> float:
         """At most how many trials are still to be decided on. Infinite while only time limits a search."""
-        study = self.plan.study
-        undrawn = self.search.points_left * (study.folds or 1) if self.search and self.sampling else 0
+        if self._over:
+            return 0
+        study, search = self.plan.study, self.search
+        points = search.points_left + len(search.postponed) if search and self.sampling else 0
         later_folds = sum(len(candidate.later_folds) for candidate in self._unscored)
-        return undrawn + later_folds + (len(study.seeds) if self._unscored or self.sampling else 0)
+        finals = len(study.seeds) if self._unscored or self.sampling else 0
+        return points * study.trials_per_point + later_folds + finals
 
     @property
     def sampling_seconds(self) -> float:
@@ -102,9 +124,11 @@ class Schedule:
 
     def has_next(self) -> bool:
         """Whether a trial can start now. A search draws a point if it must."""
-        while not self.queue and self.search and self.sampling:
-            if (point := self.search.ask()) is not None:
-                self._add_points([point])
+        while not self.check_time() and not self.queue and self.search and self.sampling:
+            if (point := self._ask(self.search)) is None:
+                self._out_of_points = not self.running  # a result that is yet to come may change the steering's mind
+                break
+            self._add_points([point])
             self._advance()
         if not self.queue:
             self._advance()
@@ -112,7 +136,11 @@ class Schedule:
 
     def check_time(self) -> bool:
         """Whether the steering has ended the search. What had not ended is then left for a later command."""
-        return self._steering is not None and self._steering.is_over(self)
+        if not self._over and self._steering is not None and self._steering.is_over(self):
+            self._over = True
+            self.queue.clear()
+            self.running.clear()
+        return self._over
 
     def start_next(self) -> Job:
         job = self.queue.popleft()
@@ -120,25 +148,29 @@ class Schedule:
         return job
 
     def requeue(self, job: Job) -> None:
-        self.queue.appendleft(self.running.pop(job.id))
+        if not self._over:
+            self.queue.appendleft(self.running.pop(job.id))
 
     def record_time(self) -> None:
         if self.search:
             self.search.record_time()
 
     def should_prune(self, job: Job, epoch: dict[str, float]) -> bool:
-        return self.search is not None and job.prunable and self.search.should_prune(job.point, epoch)
+        if self.search is None or self._over or not job.judged:
+            return False
+        return self.search.should_prune(job, epoch) and job.prunable
 
     def complete(self, job: Job, record: Record) -> None:
         self.storage.add(job, record)
         self.records[job.id] = record
         if self.search and job.prunable and record.result.outcome == "finished":
-            self.search.check_curve(record.result.curve)
+            self.search.check_curve(job, record.result.curve)
         self._end(job)
 
     def fail(self, job: Job, failure: Failure) -> None:
-        self.failures[job.id] = failure
-        self._end(job)
+        if not self._over:  # being stopped is no failure
+            self.failures[job.id] = failure
+            self._end(job)
 
     def problems(self) -> list[str]:
         """Why the study is not complete, once nothing is left to run."""
@@ -148,9 +180,10 @@ class Schedule:
                 problems.append(f"{job.label} ({job.id}) failed: {self.failures[job.id].reason}")
             elif job.trial.final and (result := self.records[job.id].result).outcome != "finished":
                 problems.append(f"{job.label} ({job.id}) ended {result.outcome_in_words}: {result.problem}")
-        if self.failures and self.plan.study.seeds and not self.finals:
+        lacks_winner = self.plan.study.seeds and not self.finals and not self._over
+        if self.failures and lacks_winner:
             problems.append("no winner is picked while a point fails. If one always does, take it out of the space")
-        if not problems and self.plan.study.seeds and not self.finals:
+        if not problems and lacks_winner:
             problems.append("no point finished, so there is no winner to retrain. Try milder settings")
         return problems
 
@@ -164,21 +197,41 @@ class Schedule:
             baseline=plan.study.baseline,
             paper=plan.study.paper,
             objective=plan.objective if plan.space else None,
+            second_objective=plan.study.second_objective,
             folds=plan.study.folds,
+            tuning_seeds=len(plan.study.ranked_seeds),
             space=plan.space,
+            branches=plan.branches if SYSTEM in plan.space else [],
             entries=[job.entry for job in jobs],
             results=results_digest(self.records),
         )
 
+    def _ask(self, search: Search) -> Point | None:
+        if (steering := self._steering) is None:
+            return search.ask()
+        return search.ask_within(partial(steering.focus, self), partial(steering.admits, self))
+
+    def _unfinished(self, points: list[Point]) -> list[Point]:
+        """Those of the points that have a trial to run."""
+        trials = [self.plan.tuning_jobs(point) for point in points]
+        found = self._read([job.id for jobs in trials for job in jobs])
+
+        def is_done(jobs: list[Job]) -> bool:
+            first = found.get(jobs[0].id)
+            needed = jobs[:1] if first and jobs[0].prunable and first.result.outcome != "finished" else jobs
+            return all(job.id in found and self._is_reusable(found[job.id], job) for job in needed)
+
+        return [point for point, jobs in zip(points, trials, strict=True) if not is_done(jobs)]
+
     def _end(self, job: Job) -> None:
-        del self.running[job.id]
+        self.running.pop(job.id, None)  # one that was dropped may have ended all the same
         self.record_time()
         self._advance()
 
     def _add_points(self, points: list[Point]) -> None:
         added = []
         for point in points:
-            jobs = self.plan.tuning_jobs(point)
+            jobs = [replace(job, keeps_weights=self._steering is not None) for job in self.plan.tuning_jobs(point)]
             at_once = 1 if jobs[0].prunable else len(jobs)
             added.append(Candidate(point, jobs[:at_once], jobs[at_once:]))
         self.candidates += added
@@ -195,7 +248,7 @@ class Schedule:
         self._known |= new.keys()
         found = self._read(new.keys())
         self.records |= {id_: record for id_, record in found.items() if self._is_reusable(record, new[id_])}
-        open_jobs = [job for job in new.values() if job.id not in self.records]
+        open_jobs = [job for job in new.values() if job.id not in self.records and not self._over]
         self.queue += sorted(open_jobs, key=lambda job: (-self.plan.words[job.trial.task], -job.weight_bytes))
 
     def _advance(self) -> None:
@@ -205,20 +258,26 @@ class Schedule:
         for candidate in survivors:
             candidate.jobs, candidate.later_folds = candidate.jobs + candidate.later_folds, []
         for candidate in list(self._unscored):
-            if all(job.id in self.records or job.id in self.failures for job in candidate.jobs):
+            if all(map(self._ended, candidate.jobs)):
                 self._unscored.remove(candidate)
                 self._score(candidate)
         # A failed trial might have won, and the test pairs must not see two winners.
-        if not (self.finals or self._unscored or self.sampling or self.failures) and (ranking := self.ranking):
+        undecided = self._unscored or self.sampling or self.failures or self._over
+        if not (self.finals or undecided) and (ranking := self.ranking):
             self.finals = self.plan.winner_jobs(ranking[0].point)
             self._enqueue(self.finals)
 
     def _score(self, candidate: Candidate) -> None:
-        if all(map(self._finished, candidate.jobs)):
-            scores = [self.records[job.id].result.metrics["dev"].get(self.plan.objective) for job in candidate.jobs]
-            candidate.score = mean_score(scores)  # None if a fold of one class has no ROC curve
+        results = [self.records[job.id].result for job in candidate.jobs if self._finished(job)]
+        # None also if a fold of one class has no ROC curve.
+        values = ([result.value(name) for result in results] for name in self.plan.objectives)
+        scores = [mean_score(each, planned=len(candidate.jobs)) for each in values]
+        candidate.score, candidate.second_score, *_ = *scores, None
         if self.search:
-            self.search.tell(candidate.point, candidate.score)
+            self.search.tell(candidate.point, None if None in scores else [score or 0.0 for score in scores])
+
+    def _ended(self, job: Job) -> bool:
+        return job.id in self.records or job.id in self.failures
 
     def _finished(self, job: Job) -> bool:
         return job.id in self.records and self.records[job.id].result.outcome == "finished"

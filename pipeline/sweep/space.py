@@ -3,16 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge, validate
-from mpsim.pipeline.trial.manifest import CHANGE, Range
+from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM, Range
 
 Point = dict[str, Any]
 Space = dict[str, list[Any] | Range]
 
 _MOST_CHOICES = 1_000
+_RANGE_KEYS = {"low", "high", "log", "integer"}  # not `step`, which may be the name of a setting
 
 
 def read_space(section: Mapping[str, Any], where: str, prefix: str = "") -> Space:
@@ -22,7 +24,7 @@ def read_space(section: Mapping[str, Any], where: str, prefix: str = "") -> Spac
         key = f"{prefix}{name}"
         if isinstance(values, list):
             space[key] = _choices(values, f"{where}: {key}")
-        elif isinstance(values, Mapping) and values.keys() & Range.model_fields.keys():
+        elif isinstance(values, Mapping) and values.keys() & _RANGE_KEYS:
             space[key] = _range(values, f"{where}: {key}")
         elif isinstance(values, Mapping) and values:
             space |= read_space(values, where, f"{key}.")
@@ -42,8 +44,29 @@ def read_changes(changes: list[Any], where: str) -> Space:
     return {CHANGE: _choices([flatten(merge(change)) for change in changes], f"{where}: grid")}
 
 
+def read_systems(varied: Mapping[str, Any], where: str) -> dict[str, Space]:
+    """The systems that a grid or a search spans, each with the settings that it alone varies."""
+    if SYSTEM not in varied:
+        return {}
+    section, where = varied[SYSTEM], f"{where}: {SYSTEM}"
+    if isinstance(section, list) and all(isinstance(name, str) for name in section):
+        section = dict.fromkeys(_choices(section, where))
+    if not (section and isinstance(section, Mapping) and all(isinstance(name, str) for name in section)):
+        raise UserError(
+            f"{where}: expected a list such as [mpcnn, cosine], or each system with its settings, as in "
+            f"{{mpcnn: {{train.epochs: [2, 4]}}, cosine: {{}}}}, not {section!r:.200}."
+        )
+    for name, own in section.items():
+        if not isinstance(own, Mapping | None) or SYSTEM in (own or {}):
+            raise UserError(
+                f"{where}: {name}: expected settings such as {{train.epochs: [2, 4]}}, or {{}}, not {own!r}."
+            )
+    return {name: read_space(own or {}, f"{where}: {name}") for name, own in section.items()}
+
+
 def settings_at(point: Point) -> dict[str, Any]:
-    return dict(point.get(CHANGE, point))
+    """The settings that a point changes. Its system is none of them."""
+    return dict(point.get(CHANGE, {key: value for key, value in point.items() if key != SYSTEM}))
 
 
 def _choices(values: list[Any], where: str) -> list[Any]:
@@ -68,7 +91,39 @@ def _range(values: Mapping[str, Any], where: str) -> Range:
         raise UserError(f"{where}: a log range must start above 0, not at {span.low:g}.")
     if span.integer and not (span.low.is_integer() and span.high.is_integer()):
         raise UserError(f"{where}: an integer range needs whole numbers, not {span.low:g} and {span.high:g}.")
+    if span.step is None:
+        return span
+    if span.log:
+        raise UserError(f"{where}: a log range takes no step. Remove one of them, or list the values.")
+    if span.integer and not span.step.is_integer():
+        raise UserError(f"{where}: an integer range needs a whole step, not {span.step:g}.")
+    if span.step > span.high - span.low + 1e-9 * span.step or not _on_step(span, span.high):
+        raise UserError(
+            f"{where}: steps of {span.step:g} from {span.low:g} don't end at {span.high:g}. Change high or step."
+        )
     return span
+
+
+def _steps(span: Range, value: float) -> float:
+    return (value - span.low) / (span.step or 1)
+
+
+def _on_step(span: Range, value: float) -> bool:
+    return span.step is None or (math.isfinite(steps := _steps(span, value)) and abs(math.remainder(steps, 1)) < 1e-8)
+
+
+def rounded(span: Range, value: float) -> float:
+    """A value of a range as a user would write it: 0.3 for three steps of 0.1, so that both are the same trial."""
+    if span.integer:
+        return int(value)
+    if span.step is None:
+        return value
+    return min(span.high, float(Decimal(str(span.low)) + round(_steps(span, value)) * Decimal(str(span.step))))
+
+
+def corners(space: Space) -> Iterator[Point]:
+    """The point of every setting's last value, and that of its first."""
+    return ({key: extremes(axis)[end] for key, axis in space.items()} for end in (-1, 0))
 
 
 def extremes(values: list[Any] | Range) -> list[Any]:
@@ -79,34 +134,50 @@ def extremes(values: list[Any] | Range) -> list[Any]:
 
 
 def contains(space: Space, point: Point) -> bool:
-    return space.keys() == point.keys() and all(_admits(values, point[key]) for key, values in space.items())
+    return space.keys() == point.keys() and all(on_axis(axis, point[key]) for key, axis in space.items())
 
 
-def _admits(values: list[Any] | Range, value: Any) -> bool:
-    if isinstance(values, list):
-        return value in values
-    return isinstance(value, int if values.integer else int | float) and values.low <= value <= values.high
+def on_axis(axis: list[Any] | Range, value: Any) -> bool:
+    if isinstance(axis, list):
+        return value in axis
+    is_number = isinstance(value, int if axis.integer else int | float)
+    return is_number and axis.low <= value <= axis.high and _on_step(axis, value)
+
+
+def narrowed(space: Space, partial: Point) -> Space | None:
+    """The part of a space whose points have these values, if any have."""
+    if all(key in space and on_axis(space[key], value) for key, value in partial.items()):
+        return space | {key: [value] for key, value in partial.items()}
+    return None
 
 
 def size(space: Space) -> float:
     """The number of points, which is infinite if a range is continuous."""
-    # In floats, since `len` fails on a vast range.
-    return math.prod(
-        float(len(axis)) if isinstance(axis, list) else axis.high - axis.low + 1 if axis.integer else math.inf
-        for axis in space.values()
-    )
+    return math.prod(map(_count, space.values()))
+
+
+def _count(axis: list[Any] | Range) -> float:
+    """A float, since `len` fails on a vast range."""
+    if isinstance(axis, list):
+        return float(len(axis))
+    return round(_steps(axis, axis.high), 0) + 1 if axis.integer or axis.step else math.inf
 
 
 def points(space: Space) -> Iterator[Point]:
     """Every point of a finite space."""
-    axes = [axis if isinstance(axis, list) else range(int(axis.low), int(axis.high) + 1) for axis in space.values()]
-    for values in itertools.product(*axes):
+    for values in itertools.product(*map(_values, space.values())):
         yield dict(zip(space, values, strict=True))
 
 
+def _values(axis: list[Any] | Range) -> list[Any]:
+    if isinstance(axis, list):
+        return axis
+    return [rounded(axis, axis.low + steps * (axis.step or 1)) for steps in range(int(_count(axis)))]
+
+
 def describe(point: Point) -> str:
-    settings = settings_at(point).items()
-    return " ".join(f"{key.rpartition('.')[2]}={show(value)}" for key, value in settings) or "no change"
+    words = [f"{key.rpartition('.')[2]}={show(value)}" for key, value in settings_at(point).items()]
+    return " ".join([str(point[SYSTEM]), *words] if SYSTEM in point else words) or "no change"
 
 
 def show(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""The study file: its keys, which docs/studies.md describes, and how it is found and read."""
+"""The study file: its keys, which docs/studies.md and docs/searches.md describe, and how it is found and read."""
 
 import json
 from collections import Counter
@@ -15,14 +15,14 @@ from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, validate
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.systems.registry import is_file_name
-from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
+from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM
 from mpsim.pipeline.workspace.params import Params
 from mpsim.pipeline.workspace.paths import Workspace
 
 MOST_TRIALS = 100_000  # whatever `max_trials` says
 _MOST_LISTED = 10_000
-_TUNING_KEYS = ("folds", "objective", "tuning_seed")
-_SEARCH_KEYS = ("sampler", "budget", "pruning")
+_TUNING_KEYS = ("folds", "objective", "second_objective", "tuning_seed", "tuning_seeds")
+_SEARCH_KEYS = ("start", "sampler", "budget", "pruning")
 _REPORT_KEYS = ("baseline", "paper")
 _FOREIGN_KEYS = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": _REPORT_KEYS + _SEARCH_KEYS, "search": _REPORT_KEYS}
 _LIMIT_KEYS = {"budget", "resources", "max_trials"}
@@ -40,6 +40,7 @@ def _empty_if_blank(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
+Seeds = Annotated[tuple[Seed, ...], BeforeValidator(_listed)]
 Settings = Annotated[dict[str, Any], BeforeValidator(_empty_if_blank)]
 
 
@@ -93,7 +94,7 @@ class Study(Versioned):
     system: str = "mpcnn"
     tasks: Names | None = None
     skip_tasks: Names = ()
-    seeds: Annotated[tuple[Seed, ...], BeforeValidator(_listed)] = (1,)
+    seeds: Seeds = (1,)
     set: Settings = Field(default_factory=dict)
     requires: Settings = Field(default_factory=dict)
     resources: Resources = Resources()
@@ -106,8 +107,11 @@ class Study(Versioned):
     baseline: str = DEFAULT_BASELINE
     paper: str | None = None
     objective: str | None = None
+    second_objective: str | None = None
     folds: int | None = Field(default=None, ge=2)
     tuning_seed: Seed = 1
+    tuning_seeds: Seeds | None = None
+    start: Annotated[list[Settings], BeforeValidator(_listed)] = []
     sampler: Literal["tpe", "random"] = "tpe"
     budget: Budget = Budget()
     pruning: Pruning | None = None
@@ -116,7 +120,16 @@ class Study(Versioned):
     def kind(self) -> Literal["variants", "grid", "search"]:
         return "grid" if self.grid else "search" if self.search else "variants"
 
-    @field_validator("tasks", "seeds")
+    @property
+    def ranked_seeds(self) -> tuple[int, ...]:
+        """The seeds of the trials that score a point."""
+        return self.tuning_seeds or (self.tuning_seed,)
+
+    @property
+    def trials_per_point(self) -> int:
+        return len(self.ranked_seeds) * (self.folds or 1)
+
+    @field_validator("tasks", "seeds", "tuning_seeds")
     @classmethod
     def _has_no_repeats(cls, values: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
         for value, count in Counter(values or ()).items():
@@ -129,7 +142,7 @@ class Study(Versioned):
         kinds = [kind for kind in ("variants", "grid", "search") if getattr(self, kind) is not None]
         if len(kinds) != 1:
             raise ValueError(f"a study needs one of 'variants', 'grid' and 'search', and this has {len(kinds)}")
-        for key in (*kinds, "tasks", *(["seeds"] if self.variants else [])):
+        for key in (*kinds, "tasks", "tuning_seeds", *(["seeds"] if self.variants else [])):
             if getattr(self, key) in ({}, (), []):
                 raise ValueError(f"'{key}' is empty. Give one or more")
         for key in _FOREIGN_KEYS[self.kind]:
@@ -139,6 +152,8 @@ class Study(Versioned):
             raise ValueError(f"baseline: no variant '{self.baseline}'. {suggestion(self.baseline, self.variants)}")
         if self.search and self.budget == Budget():
             raise ValueError("a search needs a budget, such as 'budget: {trials: 20}' or 'budget: {minutes: 30}'")
+        if SYSTEM in (self.search or self.grid or {}) and SYSTEM in self.model_fields_set:
+            raise ValueError(f"'system' is given both at the top and under '{self.kind}'. Remove one")
         return self
 
 
@@ -197,11 +212,21 @@ def _read(source: Path | InlineStudy, heirs: tuple[Path, ...]) -> dict[str, Any]
 
 def _anchor_system_files(keys: dict[str, Any], folder: Path) -> None:
     """A system's file is first looked for beside the study file that names it."""
+
+    def anchored(name: Any) -> Any:
+        is_beside = isinstance(name, str) and is_file_name(name) and (folder / name).is_file()
+        return str((folder / name).absolute()) if is_beside else name
+
     variants = keys["variants"].values() if isinstance(keys.get("variants"), dict) else []
-    for section in (keys, *variants):
-        name = section.get("system") if isinstance(section, dict) else None
-        if isinstance(name, str) and is_file_name(name) and (folder / name).is_file():
-            section["system"] = str((folder / name).absolute())
+    starts = keys["start"] if isinstance(keys.get("start"), list) else []
+    for section in (keys, keys.get("grid"), keys.get("search"), *variants, *starts):
+        match section:
+            case {"system": dict(spaces)}:
+                section[SYSTEM] = {anchored(name): space for name, space in spaces.items()}
+            case {"system": list(names)}:
+                section[SYSTEM] = list(map(anchored, names))
+            case {"system": name}:
+                section[SYSTEM] = anchored(name)
 
 
 def check_requirements(required: Mapping[str, Any], params: Params, where: str) -> None:

@@ -12,6 +12,8 @@ from .record import Record
 
 # A grid that lists its points has this one key. Its values are the settings that each point changes.
 CHANGE = "change"
+# The key under which a point names its system, if its grid or search spans several.
+SYSTEM = "system"
 DEFAULT_BASELINE = "full"
 
 
@@ -31,12 +33,13 @@ class Entry(Strict):
 
 
 class Range(Strict):
-    """The interval from which a search draws a setting."""
+    """The interval from which a search draws a setting: any value, or one of those that are `step` apart."""
 
     low: float
     high: float
     log: bool = False
     integer: bool = False
+    step: float | None = Field(default=None, gt=0, exclude_if=lambda step: step is None)
 
 
 class Manifest(Versioned):
@@ -45,6 +48,8 @@ class Manifest(Versioned):
     `variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
     `baseline` names the variant that the others are compared with. A study need not have the default one.
     `paper` names one whose tables this study fills, in place of the study that the paper names.
+    `tuning_seeds` counts the seeds over which a point is scored.
+    `branches` has each system's space, if a grid or a search spans several. `space` then has only their names.
     `part` says that only some of the study's trials were asked for.
     `results` is a digest of the trials' results, so that DVC renders the report again when they differ.
     """
@@ -52,15 +57,22 @@ class Manifest(Versioned):
     study: str
     description: str = ""
     kind: Literal["variants", "grid", "search"]
-    # These three are not written at their defaults, so that the manifests of earlier releases keep their bytes.
+    # Later fields are not written at their defaults, so that the manifests of earlier releases keep their bytes.
     baseline: str = Field(default=DEFAULT_BASELINE, exclude_if=lambda name: name == DEFAULT_BASELINE)
     paper: str | None = Field(default=None, exclude_if=lambda name: name is None)
     part: bool = Field(default=False, exclude_if=lambda part: not part)
     objective: str | None = None
+    second_objective: str | None = Field(default=None, exclude_if=lambda name: name is None)
     folds: int | None = None
+    tuning_seeds: int = Field(default=1, exclude_if=lambda count: count == 1)
     space: dict[str, list[Any] | Range] = {}
+    branches: list[dict[str, list[Any] | Range]] = Field(default=[], exclude_if=lambda branches: not branches)
     entries: list[Entry]
     results: str
+
+    @property
+    def trials_per_point(self) -> int:
+        return self.tuning_seeds * (self.folds or 1)
 
 
 def results_digest(records: Mapping[str, Record]) -> str:

@@ -44,6 +44,12 @@ class TrialResult(Strict):
     def outcome_in_words(self) -> str:
         return self.outcome.replace("_", " ")
 
+    def value(self, objective: str) -> float | None:
+        """A cost, by its name in `Cost`, or a metric on the held-out pairs. None if it was not measured."""
+        if objective in Cost.model_fields:
+            return None if self.cost is None else float(getattr(self.cost, objective))
+        return self.metrics.get("dev", {}).get(objective)
+
 
 class Meter:
     """Measures a `Cost`. On a CPU it counts this process's time on all its cores, which other work hardly changes."""

@@ -1,0 +1,1 @@
+"""A search: which point it tries next, and its journal. All that touches Optuna is here."""
