@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from mpsim.pipeline.core.text import setting_text
-from mpsim.pipeline.trial.manifest import Range
+from mpsim.pipeline.trial.manifest import Range, is_number
 
 from .ranking import RankedPoint, Ranking
 from .trials import mean_curve
@@ -17,7 +17,7 @@ from .trials import mean_curve
 Dimension = list[Any] | Range
 
 _BANDS = 4  # that a range is cut into
-_MOST_INTEGERS = 6  # up to here a range of integers is shown value by value
+_MOST_VALUES = 6  # up to here a range of integers, or one with a step, is shown value by value
 _EDGE = 0.05  # the share of a range that counts as its edge
 
 
@@ -43,7 +43,7 @@ class Axis:
         value = point.get(self.name)
         if isinstance(levels := self._levels, list):
             return levels.index(value) if self.name in point and value in levels else None
-        if value is None or not levels.low <= value <= levels.high:
+        if value is None or not is_number(value) or not levels.low <= value <= levels.high:
             return None
         return min(int(round(_share(levels, value) * _BANDS, 9)), _BANDS - 1)
 
@@ -51,9 +51,9 @@ class Axis:
     def _levels(self) -> Dimension:
         span = self.dimension
         if isinstance(span, list):
-            return sorted(span) if all(map(_is_number, span)) else span
-        if span.integer and span.high - span.low < _MOST_INTEGERS:
-            return list(range(round(span.low), round(span.high) + 1))
+            return sorted(span) if all(map(is_number, span)) else span
+        if span.count <= _MOST_VALUES:
+            return span.values
         return span if span.low < span.high else [span.low]
 
 
@@ -107,7 +107,7 @@ def edges(space: Mapping[str, Dimension], point: Mapping[str, Any]) -> list[str]
     for name, dimension in space.items():
         span = dimension if isinstance(dimension, Range) else _span_of(dimension)
         value = point.get(name, "")
-        if span is None or span.low == span.high or not _is_number(value) or not span.low <= value <= span.high:
+        if span is None or span.low == span.high or not is_number(value) or not span.low <= value <= span.high:
             continue
         margin = _EDGE if isinstance(dimension, Range) else 0.0
         if (share := _share(span, value)) >= 1 - margin:
@@ -118,12 +118,8 @@ def edges(space: Mapping[str, Dimension], point: Mapping[str, Any]) -> list[str]
 
 
 def _span_of(choices: list[Any]) -> Range | None:
-    numbers = list(filter(_is_number, choices))
+    numbers = list(filter(is_number, choices))
     return Range(low=min(numbers), high=max(numbers)) if numbers else None
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _share(span: Range, value: float) -> float:

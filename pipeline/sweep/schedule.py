@@ -1,5 +1,6 @@
 """What a study has done and what it runs next, worked out from its records alone. No Ray."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Callable, Collection
@@ -18,6 +19,8 @@ from .space import Point
 from .steering import Steering
 from .storage import StudyStorage
 
+logger = logging.getLogger(__name__)
+
 _MAX_FAILURES = 3  # failed trials, with no more recorded than that, end a search's sampling
 
 
@@ -34,6 +37,7 @@ class Candidate:
     later_folds: list[Job]
     score: float | None = None
     second_score: float | None = None
+    ended: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,12 @@ class Schedule:
         self.candidates: list[Candidate] = []
         self.finals: list[Job] = []
         self.search: Search | None = None
+        # Told of a point when one of its trials starts, with each epoch of its first, and when it has ended.
+        self.on_change: Callable[[Candidate, dict[str, float] | None], None] = lambda candidate, epoch: None
         self._known: set[str] = set()
         self._read: Callable[[Collection[str]], dict[str, Record]] = self.storage.find_strictly
         self._unscored: list[Candidate] = []
-        self._over = self._out_of_points = False
+        self._over = self._out_of_points = self._warned = False
 
         if plan.study.search:
             self.search = Search(plan, Journal(plan, self.storage.tracker))
@@ -145,6 +151,7 @@ class Schedule:
     def start_next(self) -> Job:
         job = self.queue.popleft()
         self.running[job.id] = job
+        self._changed(job)
         return job
 
     def requeue(self, job: Job) -> None:
@@ -156,9 +163,11 @@ class Schedule:
             self.search.record_time()
 
     def should_prune(self, job: Job, epoch: dict[str, float]) -> bool:
-        if self.search is None or self._over or not job.judged:
+        """Note an epoch of a running trial, and say whether to stop the trial there."""
+        if self.search is None or self._over:
             return False
-        return self.search.should_prune(job, epoch) and job.prunable
+        self._changed(job, epoch)
+        return job.judged and self.search.should_prune(job, epoch) and job.prunable
 
     def complete(self, job: Job, record: Record) -> None:
         self.storage.add(job, record)
@@ -238,9 +247,9 @@ class Schedule:
         self._unscored += added
         self._enqueue([job for candidate in added for job in candidate.jobs])
         for candidate in added:
-            if record := self.records.get(candidate.jobs[0].id):
-                for epoch in record.result.curve:
-                    self.should_prune(candidate.jobs[0], epoch)  # ASHA's rungs, as they were
+            if self.search and (first := candidate.jobs[0]).judged and first.id in self.records:
+                for epoch in self.records[first.id].result.curve:
+                    self.search.should_prune(first, epoch)  # ASHA's rungs, as they were
 
     def _enqueue(self, jobs: list[Job]) -> None:
         """Queue the trials that have no reusable record, longest first so that no long one runs alone at the end."""
@@ -273,8 +282,21 @@ class Schedule:
         values = ([result.value(name) for result in results] for name in self.plan.objectives)
         scores = [mean_score(each, planned=len(candidate.jobs)) for each in values]
         candidate.score, candidate.second_score, *_ = *scores, None
+        candidate.ended = True
+        if candidate.score is not None and None in scores and not self._warned:
+            self._warned = True
+            logger.warning(
+                f"{self.plan.where}: some points have earlier records without {self.plan.objectives[1]}. They are "
+                "ranked, but left out of the Pareto front. To measure them all, rank with another 'tuning_seed'."
+            )
         if self.search:
-            self.search.tell(candidate.point, None if None in scores else [score or 0.0 for score in scores])
+            self.search.tell(candidate.point, scores)
+        self.on_change(candidate, None)
+
+    def _changed(self, job: Job, epoch: dict[str, float] | None = None) -> None:
+        for candidate in self._unscored:
+            if candidate.point is job.point and (epoch is None or job is candidate.jobs[0]):
+                self.on_change(candidate, epoch)
 
     def _ended(self, job: Job) -> bool:
         return job.id in self.records or job.id in self.failures

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
 from typing import Any
 
 from mpsim.pipeline.core.errors import UserError
@@ -97,28 +96,11 @@ def _range(values: Mapping[str, Any], where: str) -> Range:
         raise UserError(f"{where}: a log range takes no step. Remove one of them, or list the values.")
     if span.integer and not span.step.is_integer():
         raise UserError(f"{where}: an integer range needs a whole step, not {span.step:g}.")
-    if span.step > span.high - span.low + 1e-9 * span.step or not _on_step(span, span.high):
+    if span.count < 2 or not span.holds(extremes(span)[-1]):
         raise UserError(
             f"{where}: steps of {span.step:g} from {span.low:g} don't end at {span.high:g}. Change high or step."
         )
     return span
-
-
-def _steps(span: Range, value: float) -> float:
-    return (value - span.low) / (span.step or 1)
-
-
-def _on_step(span: Range, value: float) -> bool:
-    return span.step is None or (math.isfinite(steps := _steps(span, value)) and abs(math.remainder(steps, 1)) < 1e-8)
-
-
-def rounded(span: Range, value: float) -> float:
-    """A value of a range as a user would write it: 0.3 for three steps of 0.1, so that both are the same trial."""
-    if span.integer:
-        return int(value)
-    if span.step is None:
-        return value
-    return min(span.high, float(Decimal(str(span.low)) + round(_steps(span, value)) * Decimal(str(span.step))))
 
 
 def corners(space: Space) -> Iterator[Point]:
@@ -138,10 +120,7 @@ def contains(space: Space, point: Point) -> bool:
 
 
 def on_axis(axis: list[Any] | Range, value: Any) -> bool:
-    if isinstance(axis, list):
-        return value in axis
-    is_number = isinstance(value, int if axis.integer else int | float)
-    return is_number and axis.low <= value <= axis.high and _on_step(axis, value)
+    return value in axis if isinstance(axis, list) else axis.holds(value)
 
 
 def narrowed(space: Space, partial: Point) -> Space | None:
@@ -153,26 +132,13 @@ def narrowed(space: Space, partial: Point) -> Space | None:
 
 def size(space: Space) -> float:
     """The number of points, which is infinite if a range is continuous."""
-    return math.prod(map(_count, space.values()))
-
-
-def _count(axis: list[Any] | Range) -> float:
-    """A float, since `len` fails on a vast range."""
-    if isinstance(axis, list):
-        return float(len(axis))
-    return round(_steps(axis, axis.high), 0) + 1 if axis.integer or axis.step else math.inf
+    return math.prod(float(len(axis)) if isinstance(axis, list) else axis.count for axis in space.values())
 
 
 def points(space: Space) -> Iterator[Point]:
     """Every point of a finite space."""
-    for values in itertools.product(*map(_values, space.values())):
+    for values in itertools.product(*(axis if isinstance(axis, list) else axis.values for axis in space.values())):
         yield dict(zip(space, values, strict=True))
-
-
-def _values(axis: list[Any] | Range) -> list[Any]:
-    if isinstance(axis, list):
-        return axis
-    return [rounded(axis, axis.low + steps * (axis.step or 1)) for steps in range(int(_count(axis)))]
 
 
 def describe(point: Point) -> str:

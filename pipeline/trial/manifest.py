@@ -1,6 +1,8 @@
 """A study's list of trials: what a sweep hands to the report."""
 
+import math
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import Field
@@ -41,6 +43,34 @@ class Range(Strict):
     integer: bool = False
     step: float | None = Field(default=None, gt=0, exclude_if=lambda step: step is None)
 
+    @property
+    def count(self) -> float:
+        """How many values it has, which is infinite if it is continuous. A float, since `len` fails on a vast range."""
+        return round(self._steps(self.high), 0) + 1 if self.integer or self.step else math.inf
+
+    @property
+    def values(self) -> list[Any]:
+        """Every value of a range that is not continuous."""
+        return [self.rounded(self.low + steps * (self.step or 1)) for steps in range(int(self.count))]
+
+    def holds(self, value: Any) -> bool:
+        if not (isinstance(value, int if self.integer else int | float) and self.low <= value <= self.high):
+            return False
+        return self.step is None or (math.isfinite(steps := self._steps(value)) and abs(steps - round(steps)) < 1e-8)
+
+    def rounded(self, value: float) -> float:
+        """A value as a user would write it: 0.3 for three steps of 0.1, so that both are the same trial."""
+        if self.integer or self.step is None:
+            return int(value) if self.integer else value
+        return min(self.high, float(Decimal(str(self.low)) + round(self._steps(value)) * Decimal(str(self.step))))
+
+    def _steps(self, value: float) -> float:
+        return (value - self.low) / (self.step or 1)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
 
 class Manifest(Versioned):
     """A study's trials, and what the report must know of its design.
@@ -73,6 +103,21 @@ class Manifest(Versioned):
     @property
     def trials_per_point(self) -> int:
         return self.tuning_seeds * (self.folds or 1)
+
+    @property
+    def objectives(self) -> list[str]:
+        return [name for name in (self.objective, self.second_objective) if name]
+
+    def space_of(self, system: str | None) -> dict[str, list[Any] | Range]:
+        """The space of a point that names this system, or none. A starting point's system may have none."""
+        if not self.branches:
+            return self.space if system is None else {}
+        return next((branch for branch in self.branches if branch[SYSTEM] == [system]), {})
+
+    def filled(self, point: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+        """A point with a value for each key of its space. A starting point's come from its trial's flat `settings`."""
+        known = {**settings, **point}
+        return {key: known[key] for key in (*self.space_of(point.get(SYSTEM)), *point) if key in known}
 
 
 def results_digest(records: Mapping[str, Record]) -> str:

@@ -47,7 +47,9 @@ def run_trial(
         if (outcome := _outcome_of(error)) is None:
             raise
         return TrialResult(outcome=outcome, curve=curve, seconds=time.monotonic() - started, problem=str(error)), None
-    cost = meter.scored(sum(map(len, splits.values())), calibrated.model) if "test" in splits else None
+    # A tuning trial's cost is always measured, since a later study may share its record and rank by that.
+    is_compared = "test" in splits or ("dev" in splits and not trial.final)
+    cost = meter.scored(sum(map(len, splits.values())), calibrated.model) if is_compared else None
     metrics = {name: calibrated.evaluate(scores[name], pairs.gold) for name, pairs in splits.items()}
     if task.tracks and "test" in splits:
         metrics |= _by_track(calibrated, task, scores["test"], splits["test"].gold)

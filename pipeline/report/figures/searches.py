@@ -1,7 +1,9 @@
 """The figures of a grid or a search."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,22 @@ from matplotlib.ticker import PercentFormatter
 
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.stats.ranking import direction
+from mpsim.pipeline.trial.manifest import SYSTEM
 
 from ..formats.page import Block, Gallery, Heading, Picture
 from ..ranking import RankedPoint, Ranking
 from ..space import Axis, Effect, axes, comparable_scores, effects
 from ..tables.cells import metric_title, score_text
+from ..tables.searches import in_unit, second_title
 from . import drawing
-from .drawing import BLUE, GREEN, GREY, INK, ORANGE, Draw, PlottedCurve, legend, named_rows, shortened
+from .drawing import BLUE, GREEN, GREY, INK, ORANGE, SLATE, Draw, PlottedCurve, legend, named_rows, shortened
 
 _PODIUM = ((ORANGE, "1st"), (BLUE, "2nd"), (GREEN, "3rd"))
 _MOST_DRAWN = 100
 _RANKS_NAMED = 5
 _HEAT_MAP_AXES = 3
+_MARKERS = "osD^vP*X"
+_LOG_SPREAD = 20  # costs this many times apart get a log scale
 
 
 def search_figures(ranking: Ranking) -> list[Block]:
@@ -29,13 +35,16 @@ def search_figures(ranking: Ranking) -> list[Block]:
     return [Heading(f"Figures for {ranking.title}"), *galleries] if galleries else []
 
 
-def _galleries(ranking: Ranking) -> Iterator[Gallery]:
-    """The figures that there is something to draw in."""
+def _picture(ranking: Ranking, name: str, title: str, draw: Draw) -> Picture:
+    system = [ranking.system] if ranking.system else []
+    file = "-".join([*map(safe_name, [ranking.task, *system]), name])
+    return drawing.picture(file, f"{title}: {ranking.system or ranking.title}", ranking.trials, draw)
 
-    def drawn(name: str, title: str, draw: Draw) -> Picture:
-        return drawing.picture(f"{safe_name(ranking.task)}-{name}", f"{title}: {ranking.title}", ranking.trials, draw)
 
-    varied = [] if ranking.listed_changes else axes(ranking.manifest.space)
+def _setting_galleries(ranking: Ranking) -> Iterator[Gallery]:
+    """How the scores depend on the settings of one system."""
+    drawn = partial(_picture, ranking)
+    varied = [] if ranking.listed_changes else axes(ranking.space)
     mapped = varied[:_HEAT_MAP_AXES]
     if len(mapped) > 1 and any(all(axis.level(one.point) is not None for axis in mapped) for one in ranking.scores):
         maps = (partial(_heat_map, ranking=ranking, rows=mapped[0], columns=axis) for axis in mapped[1:])
@@ -51,6 +60,22 @@ def _galleries(ranking: Ranking) -> Iterator[Gallery]:
             f"How much of the variance in {len(scores):,} points' scores{when} each setting explains alone. "
             "A bar that ends near its mark shows nothing but chance.",
         )
+
+
+def _galleries(ranking: Ranking) -> Iterator[Gallery]:
+    """The figures that there is something to draw in."""
+    drawn = partial(_picture, ranking)
+    if ranking.front and (second := ranking.manifest.second_objective):
+        yield Gallery(
+            [drawn("pareto-front", "Pareto front", partial(_pareto_front, ranking=ranking, second=second))],
+            "The finished points. The line joins those that no other beats in both objectives, shown with their ranks.",
+        )
+    if ranking.by_system and ranking.scores:
+        yield Gallery(
+            [drawn("systems", "Scores by system", partial(_systems, ranking=ranking))], "The finished points."
+        )
+    for each in ranking.by_system or [ranking]:
+        yield from _setting_galleries(each)
     curves = [
         PlottedCurve(candidate.curve, _look(place, candidate)) for place, candidate in _thinned(ranking.candidates)
     ]
@@ -125,6 +150,52 @@ def _score_against_cost(figure: Figure, ranking: Ranking) -> None:
     panel.locator_params(nbins=5)
     panel.grid()
     legend(figure)
+
+
+def _systems(figure: Figure, ranking: Ranking) -> None:
+    figure.set_figheight(1.3 + 0.35 * len(ranking.by_system))
+    panel = figure.subplots()
+    for row, each in enumerate(ranking.by_system):
+        scores = [each.scores[one] for _, one in _thinned(list(each.scores))]
+        panel.scatter(scores, [row] * len(scores), 20, BLUE, alpha=0.6, label="finished")
+        if (winner := ranking.winner) and winner.score is not None and winner.point[SYSTEM] == each.system:
+            panel.scatter(winner.score, row, 45, ORANGE, label="winner", zorder=3)
+    named_rows(panel, [str(each.system) for each in ranking.by_system])
+    panel.set_xlabel(_score_label(ranking))
+    panel.locator_params("x", nbins=5)
+    panel.grid(axis="x")
+    legend(figure)
+
+
+def _pareto_front(figure: Figure, ranking: Ranking, second: str) -> None:
+    panel = figure.subplots()
+    places = {
+        one: (in_unit(second, one.second_score), score)
+        for one, score in ranking.scores.items()
+        if one.second_score is not None
+    }
+    ranks = {one: rank for rank, one in enumerate(ranking.scores, 1)}
+    groups = defaultdict(list)
+    for one in dict.fromkeys([*(one for _, one in _thinned(list(places))), *ranking.front]):
+        groups[one.point[SYSTEM] if ranking.by_system else "finished"].append(places[one])
+    for (label, group), colour, marker in zip(groups.items(), cycle((BLUE, GREEN, SLATE)), cycle(_MARKERS)):
+        panel.scatter(*np.transpose(group), s=20, c=colour, marker=marker, label=shortened(label, 18))
+    front = np.transpose([places[one] for one in ranking.front])
+    panel.step(*front, where="pre", color=GREY, zorder=0.9, label="Pareto front")
+    for one in ranking.front[:: -(-len(ranking.front) // (2 * _RANKS_NAMED))]:
+        panel.annotate(str(ranks[one]), places[one], (5, 5), textcoords="offset points", fontsize=8)
+    if ranking.winner in places:
+        panel.scatter(*places[ranking.winner], s=90, c="none", edgecolors=ORANGE, linewidths=1.5, label="winner")
+    panel.set(xlabel=second_title(second), ylabel=_score_label(ranking))
+    panel.locator_params(nbins=5)
+    across = [x for x, _ in places.values()]
+    if 0 < _LOG_SPREAD * min(across) < max(across):
+        panel.set_xscale("log")
+        panel.xaxis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
+        panel.minorticks_off()
+    panel.margins(0.1)
+    panel.grid()
+    legend(figure, columns=4)
 
 
 def _score_label(ranking: Ranking) -> str:

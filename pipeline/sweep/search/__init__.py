@@ -1,1 +1,1 @@
-"""A search: which point it tries next, and its journal. All that touches Optuna is here."""
+"""A search: which point it tries next, its journal, and its view in optuna.db. All that touches Optuna is here."""

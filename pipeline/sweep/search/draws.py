@@ -110,7 +110,7 @@ class Search:
             f"{job.system.name} gives `on_epoch` {given}. Report the score under that key, or remove 'pruning'."
         )
 
-    def tell(self, point: Point, scores: Sequence[float] | None) -> None:
+    def tell(self, point: Point, scores: Sequence[float | None]) -> None:
         for sampler in (self._chooser, self._samplers[self._plan.system_at(point).name]):
             sampler.tell(value_digest(point), scores)
         self._suggested.clear()

@@ -12,7 +12,7 @@ from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.stats.ranking import direction
 from mpsim.pipeline.trial.manifest import Range
 
-from ..space import Point, Space, on_axis, rounded
+from ..space import Point, Space, on_axis
 from ..study import Pruning
 
 
@@ -21,7 +21,7 @@ class Sampler:
 
     def __init__(self, space: Space, objectives: Sequence[str], pruning: Pruning | None = None) -> None:
         self._space = space
-        self._distributions = {key: distribution(axis) for key, axis in space.items()}
+        self._distributions = {key: _distribution(axis) for key, axis in space.items()}
         pruner: optuna.pruners.BasePruner = optuna.pruners.NopPruner()
         if pruning:
             pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=pruning.after, reduction_factor=pruning.factor)
@@ -44,7 +44,7 @@ class Sampler:
         self._study.tell(asked, state=TrialState.FAIL)  # which samplers ignore: only `add` makes a point count
         drawn = asked.params
         return {
-            key: axis[drawn[key]] if isinstance(axis, list) else rounded(axis, drawn[key])
+            key: axis[drawn[key]] if isinstance(axis, list) else axis.rounded(drawn[key])
             for key, axis in self._space.items()
         }
 
@@ -62,9 +62,12 @@ class Sampler:
         trial.report(score, epoch)
         return trial.should_prune()
 
-    def tell(self, name: str, scores: Sequence[float] | None) -> None:
-        """A point without scores counts as pruned: TPE ranks those last, where it would forget a failed one."""
-        self._study.tell(self._trials[name], scores, TrialState.PRUNED if scores is None else TrialState.COMPLETE)
+    def tell(self, name: str, scores: Sequence[float | None]) -> None:
+        """TPE ranks a point without a score last, as pruned. It forgets one that lacks only the second, as failed."""
+        if len(known := [score for score in scores if score is not None]) == len(scores):
+            self._study.tell(self._trials[name], known)
+        else:
+            self._study.tell(self._trials[name], state=TrialState.PRUNED if scores[0] is None else TrialState.FAIL)
 
     def _params(self, values: Point) -> dict[str, Any]:
         inside = {key: axis for key, axis in self._space.items() if key in values and on_axis(axis, values[key])}
@@ -76,7 +79,7 @@ def directions(objectives: Sequence[str]) -> list[optuna.study.StudyDirection]:
     return [ways.MAXIMIZE if direction(objective) > 0 else ways.MINIMIZE for objective in objectives]
 
 
-def distribution(axis: list[Any] | Range) -> BaseDistribution:
+def _distribution(axis: list[Any] | Range) -> BaseDistribution:
     if isinstance(axis, list):
         return CategoricalDistribution(range(len(axis)))  # by position, since a choice may be a list
     if axis.integer:

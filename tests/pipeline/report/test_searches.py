@@ -13,6 +13,7 @@ from mpsim.pipeline.report.render import render
 from mpsim.pipeline.report.results import ReportData
 from mpsim.pipeline.report.space import Axis, axes, comparable_scores, edges, effects
 from mpsim.pipeline.trial.manifest import Range
+from mpsim.pipeline.trial.result import Cost
 
 SPACE = {"net.window": [1, 2, 3], "net.filters": [10, 20]}
 
@@ -138,3 +139,30 @@ def test_a_single_point_with_odd_names_is_drawn():
     point = {"a.$\\x$": "名", "b": [1, 2]}
     hunt = study((point, record(final=False, epochs=1)), space={"a.$\\x$": ["名", "$"], "b": [[1], [1, 2]]})
     assert ">a.$\\x$</text>" in render(hunt.results).files["studies/hunt/figures/sick-heat-map-1.svg"]
+
+
+def test_a_search_over_systems_shows_each_ones_settings_and_the_pareto_front():
+    def run(score, megabytes, system, **settings):
+        made = record(score, system=system, settings={"window": 2} | settings, final=False)
+        cost = megabytes and Cost(train_seconds=1, scored_pairs_per_second=1, model_bytes=megabytes * 10**6)
+        point = {"system": system} | {f"model.{key}": value for key, value in settings.items()}
+        return point, made.model_copy(update={"result": made.result.model_copy(update={"cost": cost})})
+
+    runs = [run(0.8, 30, "net"), run(0.9, 90, "net", window=3), run(0.7, 50, "net", window=1), run(0.6, 1, "<b>")]
+    branches = [{"system": ["net"], "model.window": [1, 2, 3]}, {"system": ["<b>"]}]
+    keys = {"space": {"system": ["net", "<b>"]}, "branches": branches, "second_objective": "model_bytes"}
+    files = render(study(*runs, run(0.85, None, "net", window=9), **keys).results).files
+    page = files["studies/hunt/README.md"]
+    front = page.partition("Pareto front on SICK")[2].partition("Figures")[0].replace("**", "")
+    assert re.findall(r"^\| (\d) .*\| (model.window = \d|the defaults) .*\| +(\d+) \|", front, re.MULTILINE) == [
+        ("1", "model.window = 3", "90"),
+        ("3", "model.window = 2", "30"),
+        ("5", "the defaults", "1"),
+    ]
+    assert "1 point with earlier records" in front
+    assert "range: model.window = 3 (top)" in page
+    assert re.findall(r"figures/sick-(.*).svg", page)[:3] == ["pareto-front", "systems", "net-importance"]
+    assert ">&lt;b&gt;</text>" in files["studies/hunt/figures/sick-pareto-front.svg"]
+    header, best, *_ = files["studies/hunt/sick-ranking.csv"].splitlines()
+    assert header.startswith("rank,system,model.window,outcome,dev_pearson,model_bytes,pareto_front,")
+    assert best.startswith("1,net,3,finished,0.9,90000000.0,True,")

@@ -38,6 +38,7 @@ def test_no_other_outcome_stands_in_for_a_final_run(lab, outcome):
 
 
 @pytest.mark.parametrize(("objective", "winner"), [("pearson", 1e-3), ("mse", 1e-4)])
+@pytest.mark.usefixtures("outbox_only")
 def test_the_winner_is_chosen_by_the_mean_of_its_folds_and_only_then_tested(lab, objective, winner):
     scores = {1e-4: [0.9, 0.1], 1e-3: [0.6, 0.6], 1e-2: [1.0, None]}
 
@@ -57,6 +58,7 @@ def test_the_winner_is_chosen_by_the_mean_of_its_folds_and_only_then_tested(lab,
     assert [job.point["train.learning_rate"] for job in schedule_of(lab, **keys).queue] == [1e-2]
 
 
+@pytest.mark.usefixtures("outbox_only")
 def test_a_failed_trial_holds_back_the_winner(lab):
     schedule = schedule_of(lab, grid={"train.epochs": [1, 2]})
     schedule.fail(schedule.start_next(), Failure("no luck"))
@@ -65,6 +67,7 @@ def test_a_failed_trial_holds_back_the_winner(lab):
     assert "take it out of the space" in schedule.problems()[1]
 
 
+@pytest.mark.usefixtures("outbox_only")
 def test_no_winner_is_a_problem_only_if_one_was_to_be_retrained(lab):
     work(schedule := schedule_of(lab, grid={"train.epochs": [1]}), outcome=lambda job: "diverged")
     assert "no winner" in schedule.problems()[0]
@@ -72,6 +75,7 @@ def test_no_winner_is_a_problem_only_if_one_was_to_be_retrained(lab):
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random"])
+@pytest.mark.usefixtures("outbox_only")
 def test_a_resumed_search_goes_on_as_an_unbroken_one(new_lab, sampler):
     whole, broken = new_lab(), new_lab()
     keys = {"search": RATES, "budget": {"trials": 10}, "sampler": sampler, "pruning": {"factor": 2}}
@@ -100,6 +104,7 @@ def test_a_search_without_its_journal_goes_on_from_its_records(lab):
     assert sum(not job.trial.final for job in work(schedule_of(lab, **keys | {"budget": {"trials": 6}}))) == 2
 
 
+@pytest.mark.usefixtures("outbox_only")
 def test_tpe_learns_from_the_records(lab):
     keys = {"search": RATES, "seeds": [], "sampler": "random", "budget": {"trials": 15}}
     blind = work(schedule_of(lab, **keys))
@@ -108,6 +113,7 @@ def test_tpe_learns_from_the_records(lab):
     assert sum(map(peaked, informed)) / 8 > sum(map(peaked, blind)) / 15 + 0.1
 
 
+@pytest.mark.usefixtures("outbox_only")
 def test_a_search_keeps_its_points_through_a_change_of_range_or_settings(lab):
     keys = {"search": {"train.epochs": {"low": 1, "high": 4}}, "budget": {"trials": 9}, "seeds": []}
     assert sorted(job.point["train.epochs"] for job in work(schedule_of(lab, **keys))) == [1, 2, 3, 4]
@@ -118,6 +124,7 @@ def test_a_search_keeps_its_points_through_a_change_of_range_or_settings(lab):
     assert len(schedule_of(lab, **keys).candidates) == 4
 
 
+@pytest.mark.usefixtures("outbox_only")
 def test_a_search_skips_combinations_that_clash(lab):
     search = {"mpcnn.horizontal": [False, True], "mpcnn.vertical": [False, True]}
     ran = work(schedule_of(lab, search=search, budget={"trials": 4}))
@@ -126,6 +133,7 @@ def test_a_search_skips_combinations_that_clash(lab):
     assert not schedule_of(lab, search=search, budget={"trials": 4}).has_next()
 
 
+@pytest.mark.usefixtures("outbox_only")
 def test_pruning_judges_the_first_fold_and_never_a_grid(lab):
     rates = {"train.learning_rate": [1e-5, 1e-4, 1e-3, 1e-2, 0.5]}
     work(schedule := schedule_of(lab, search=rates, budget={"trials": 5}, folds=3, pruning={}))
@@ -136,12 +144,14 @@ def test_pruning_judges_the_first_fold_and_never_a_grid(lab):
 
 
 @pytest.mark.parametrize(("objective", "warnings"), [("pearson", 0), ("mse", 1)])
+@pytest.mark.usefixtures("outbox_only")
 def test_pruning_by_a_score_that_no_epoch_reports_is_warned_of_once(lab, caplog, objective, warnings):
     work(schedule_of(lab, search=RATES, budget={"trials": 2}, seeds=[], pruning={}, objective=objective))
     assert caplog.text.count("pruning has no effect") == warnings
     assert caplog.text.count("'dev_mse' after each epoch, and mpcnn gives `on_epoch` only dev_pearson") == warnings
 
 
+@pytest.mark.usefixtures("outbox_only")
 def test_a_budget_of_time_is_spent_once(lab, monkeypatch):
     class Clock:
         now = 0.0
