@@ -73,6 +73,15 @@ class Lab:
         runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
         return sorted((run.data.tags["trial_id"], run.info.status) for run in runs)
 
+    def losses(self, trial_id, status):
+        """The training losses that MLflow shows for a trial, in its runs of this status."""
+        from mlflow import MlflowClient
+
+        client = MlflowClient(f"sqlite:///{self.root}/mlflow.db")
+        experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+        runs = client.search_runs(experiments, f"tags.trial_id = '{trial_id}' AND attributes.status = '{status}'")
+        return [each.value for run in runs for each in client.get_metric_history(run.info.run_id, "curve/train_loss")]
+
 
 class Sweep:
     def __init__(self, folder, command, environment):

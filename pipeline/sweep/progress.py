@@ -18,8 +18,14 @@ from .summary import outcome
 logger = logging.getLogger(__name__)
 
 _REDRAW_SECONDS = 0.5
-_LOG_SECONDS = 60.0
+_LOG_SECONDS = 30.0
 _RELIABLE_FRACTION = 0.05  # until a trial is this far, its start-up says more than its pace
+
+
+def _describe(epoch: dict[str, float]) -> str:
+    """A user's system may report neither number."""
+    formats = {"epoch": "epoch {:.0f}", "train_loss": "loss {:.4g}"}
+    return ", ".join(text.format(epoch[key]) for key, text in formats.items() if key in epoch)
 
 
 class Progress:
@@ -28,6 +34,7 @@ class Progress:
     def __init__(self, schedule: Schedule, set_status: Callable[[str], None], *, show_nodes: bool) -> None:
         self._schedule, self._set_status, self._show_nodes = schedule, set_status, show_nodes
         self._running: dict[Job, tuple[float, float]] = {}  # the fraction done, and the seconds that it took
+        self._epochs: dict[Job, str] = {}  # the last one, in words
         self._bars = Bars()
         self._slots = 1
         self._drawn_at = self._logged_at = time.monotonic()
@@ -40,13 +47,15 @@ class Progress:
         self._bars.__exit__()
 
     def started(self, job: Job, place: str) -> None:
-        self._running[job] = (0.0, 0.0)
+        self._running[job], self._epochs[job] = (0.0, 0.0), ""
         if self._show_nodes:
             logger.info(f"Started {job.id} on {place}: {job.label}")
 
-    def progressed(self, job: Job, fraction: float, seconds: float) -> None:
+    def progressed(self, job: Job, fraction: float, seconds: float, epoch: dict[str, float] | None = None) -> None:
         if job in self._running:
             self._running[job] = (fraction, seconds)
+            if epoch:
+                self._epochs[job] = _describe(epoch)
 
     def lost(self, job: Job, *, excused: bool) -> None:
         self._running.pop(job, None)
@@ -68,12 +77,18 @@ class Progress:
             return
         self._drawn_at = now
         self._set_status(headline := self._headline())
+        fractions = {job: fraction for job, (fraction, _) in self._running.items()}
         if self._bars.visible:
-            self._bars.show([(job.label, fraction) for job, (fraction, _) in self._running.items()], headline)
+            # The epoch comes first, since a narrow terminal cuts the end off.
+            width = max((len(self._epochs[job]) for job in fractions), default=0)
+            bars = [(f"{self._epochs[job]:{width}}  {job.label}", fraction) for job, fraction in fractions.items()]
+            self._bars.show(bars, headline)
         elif now > self._logged_at + _LOG_SECONDS:
             self._logged_at = now
-            fractions = ", ".join(f"{fraction:.0%}" for fraction, _ in self._running.values())
-            logger.info(f"[{headline}] " + (f"running: {fractions}" if fractions else "waiting for a free worker"))
+            running = "; ".join(
+                f"{job.label} {done:.0%} {self._epochs[job]}".strip() for job, done in fractions.items()
+            )
+            logger.info(f"[{headline}] " + (f"running: {running}" if running else "waiting for a free worker"))
 
     def _headline(self) -> str:
         schedule = self._schedule

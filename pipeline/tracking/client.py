@@ -5,7 +5,8 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,12 @@ _DEFAULTS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
 }
+PREFIX_VARIABLE = "MPSIM_EXPERIMENT_PREFIX"
+_REMEDIES: dict[int | None, str] = {
+    401: "It wants a login (401): set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN.",
+    403: f"You may not write there (403). Take experiments of your own, as with `export {PREFIX_VARIABLE}=NAME/`, "
+    "or ask their owner for the permission to edit.",
+}
 _ONE_THREAD = threading.RLock()  # or two threads would each restore the other's environment
 
 
@@ -38,8 +45,12 @@ class TrackingError(UserError):
     """The tracking store does not answer, or refuses."""
 
 
-class DamagedDatabase(TrackingError):
-    """The SQLite store is damaged, which no waiting will mend."""
+class Refused(TrackingError):
+    """A refusal that no waiting will mend."""
+
+
+class DamagedDatabase(Refused):
+    """The SQLite store is damaged."""
 
     def __init__(self, location: Location, reason: str) -> None:
         move = command("mv", Path(str(location)), Path(f"{location}.damaged"))
@@ -56,7 +67,10 @@ def connect(location: Location) -> Iterator["MlflowClient"]:
 
     A missing SQLite store is created, and whatever MLflow raises becomes a TrackingError.
     """
-    with _ONE_THREAD, environment(_DEFAULTS | dict(os.environ) | NO_TELEMETRY):
+    with (
+        _ONE_THREAD,
+        environment({name: os.environ.get(name, value) for name, value in _DEFAULTS.items()} | NO_TELEMETRY),
+    ):
         from mlflow import MlflowClient
 
         # MLflow logs each migration, and a traceback for errors that it also raises.
@@ -70,8 +84,26 @@ def connect(location: Location) -> Iterator["MlflowClient"]:
             raise
         except Exception as error:  # each of MLflow's back ends raises its own kinds
             check_database(location)
+            if remedy := _REMEDIES.get(_http_status(error)):
+                raise Refused(f"MLflow at {location}: {_reason(error)}. {remedy}") from error
             advice = "Check MLFLOW_TRACKING_URI, and that the server is up." if location.remote else ""
             raise TrackingError(f"MLflow at {location}: {_reason(error)}. {advice}".rstrip()) from error
+
+
+def uploading(seconds: int) -> AbstractContextManager[None]:
+    """Inside `connect`, give a server that has just answered at least this long to take each file."""
+    seconds = max(seconds, int(os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"]))
+    return environment({"MLFLOW_HTTP_REQUEST_TIMEOUT": str(seconds)})
+
+
+@contextmanager
+def unless_forbidden() -> Iterator[None]:
+    """Leave the block if the server answers that this user lacks the permission."""
+    try:
+        yield
+    except Exception as error:
+        if _http_status(error) != 403:
+            raise
 
 
 def check_database(location: Location) -> None:
@@ -92,16 +124,29 @@ def check_database(location: Location) -> None:
 
 
 def _create_database(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            with replacing(path) as scratch, closing(sqlite3.connect(scratch)) as file:
+                _empty_database().backup(file)
+
+
+@cache
+def _empty_database() -> sqlite3.Connection:
     """Run MLflow's migrations in memory: on disk each waits for the drive, and a kill between two ruins the file."""
     from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import create_engine
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"), closing(sqlite3.connect(":memory:")) as memory:
-        if not path.exists():
-            _initialize_tables(create_engine("sqlite://", creator=lambda: memory))
-            with replacing(path) as scratch, closing(sqlite3.connect(scratch)) as file:
-                memory.backup(file)
+    memory = sqlite3.connect(":memory:", check_same_thread=False)
+    _initialize_tables(create_engine("sqlite://", creator=lambda: memory))
+    return memory
+
+
+def _http_status(error: Exception) -> int | None:
+    """MLflow raises its own errors for runs, and those of requests for files."""
+    if hasattr(error, "get_http_status_code"):
+        return int(error.get_http_status_code())
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def _reason(error: BaseException) -> str:

@@ -6,11 +6,13 @@ from typing import Any
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.result import Outcome
+from mpsim.pipeline.trial.result import Outcome, TrialResult
+from mpsim.pipeline.trial.trial import Trial
 
-EXPERIMENT_PREFIX = "mpsim/"
 TRIAL_TAG = "trial_id"
 SOURCE_TAG, SOURCE = "mlflow.source.name", "mpsim"
+SWEEP_TAG = "sweep_id"  # of the sweep that showed the trial while it ran
+NOTE_TAG = "mlflow.note.content"
 STUDY_TAG_PREFIX = "study."
 RECORD_FILE = "record.json"
 STATUS: dict[Outcome, str] = {
@@ -19,7 +21,7 @@ STATUS: dict[Outcome, str] = {
     "diverged": "FAILED",
     "out_of_memory": "FAILED",
 }
-_LONGEST_VALUE = 5000  # MLflow refuses or cuts more; the record's file has it all
+LONGEST_VALUE = 5000  # MLflow refuses or cuts more; the record's file has it all
 
 
 def study_tag(study: str) -> str:
@@ -27,24 +29,26 @@ def study_tag(study: str) -> str:
     return STUDY_TAG_PREFIX + safe_name(study)
 
 
-def run_name(record: Record, variant: str) -> str:
-    trial = record.trial
+def run_name(trial: Trial, variant: str) -> str:
     fold = f" fold {trial.fold.index + 1}/{trial.fold.count}" if trial.fold else ""
     return f"{trial.task[:80]} {variant[:80]} seed {trial.seed}{fold} {trial.id[:6]}"
 
 
-def params(record: Record) -> dict[str, str]:
-    trial = record.trial
+def named_settings(trial: Trial) -> dict[str, Any]:
     fold = {"fold": f"{trial.fold.index + 1}/{trial.fold.count}"} if trial.fold else {}
     identity = {"system": trial.system, "task": trial.task, "seed": trial.seed, "final": trial.final}
-    return _as_text(identity | fold | flatten(trial.settings))
+    return identity | fold | flatten(trial.settings)
+
+
+def params(trial: Trial) -> dict[str, str]:
+    return _as_text(named_settings(trial))
 
 
 def tags(record: Record) -> dict[str, str]:
     facts = record.provenance
     known = {
         "outcome": record.result.outcome,
-        "mlflow.note.content": record.result.problem or "",
+        NOTE_TAG: record.result.problem or "",
         SOURCE_TAG: SOURCE,
         "mlflow.source.git.commit": facts.commit,
         "device": facts.device,
@@ -55,18 +59,19 @@ def tags(record: Record) -> dict[str, str]:
     return _as_text({key: value for key, value in flatten(known).items() if value is not None})
 
 
-def metrics(record: Record) -> list[tuple[str, float, int]]:
+def curve_metrics(curve: list[dict[str, float]], skip: int = 0) -> list[tuple[str, float, int]]:
     """Key, value and step. Curves have keys of their own, since MLflow sums a metric up by its last value."""
-    result = record.result
-    curves = [
+    return [
         (f"curve/{safe_name(name)}", value, int(point.get("epoch", number)))
-        for number, point in enumerate(result.curve, 1)
+        for number, point in enumerate(curve[skip:], skip + 1)
         for name, value in point.items()
         if name != "epoch"
     ]
-    finals = [(safe_name(key.replace(".", "_")), value, 0) for key, value in flatten(result.metrics).items()]
-    costs = [(name, value, 0) for name, value in result.cost or ()]
-    return [*curves, *finals, *costs, ("seconds", result.seconds, 0)]
+
+
+def final_metrics(result: TrialResult) -> dict[str, float]:
+    scores = {safe_name(key.replace(".", "_")): value for key, value in flatten(result.metrics).items()}
+    return scores | dict(result.cost or ()) | {"seconds": result.seconds}
 
 
 def files(record: Record) -> dict[str, str]:
@@ -81,6 +86,6 @@ def files(record: Record) -> dict[str, str]:
 
 def _as_text(values: dict[str, Any]) -> dict[str, str]:
     return {
-        safe_name(key): (value if isinstance(value, str) else json.dumps(value))[:_LONGEST_VALUE]
+        safe_name(key): (value if isinstance(value, str) else json.dumps(value))[:LONGEST_VALUE]
         for key, value in values.items()
     }

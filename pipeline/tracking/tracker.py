@@ -1,15 +1,19 @@
 """Record trials and read them back, whether MLflow has them yet or they wait in the outbox."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .client import DamagedDatabase, TrackingError
+from .client import Refused, TrackingError
+from .experiments import prefixes
+from .leases import Leases
 from .location import Location
 from .outbox import Outbox, PendingRecord, most_complete
 from .store import Store
@@ -26,10 +30,13 @@ class Tracker:
     def __init__(self, workspace: Workspace) -> None:
         self._store = Store(Location.of(workspace))
         self._outbox = Outbox(workspace.state / "outbox")
+        self._leases = Leases(workspace.state / "live", self._store.location)
         self._failed_at: float | None = None
+        self._writing = threading.Lock()  # a sweep's running trials are shown from a thread
 
     def check(self) -> None:
-        """Refuse a damaged store, before any work is spent. This needs no MLflow."""
+        """Refuse a damaged store or a bad prefix, before any work is spent. This needs no MLflow."""
+        prefixes(self._store.location)
         self._store.check()
 
     def record(self, record: Record, *, study: str, variant: str) -> None:
@@ -38,11 +45,46 @@ class Tracker:
         A trial has one run. Recording it again adds it to `study`, and replaces its result only by a fuller one.
         """
         self._outbox.put(PendingRecord(record=record, studies={study: variant}, time=time.time()))
-        if not self._backing_off:
+        self.attempt(lambda _: self._deliver())
+
+    def attempt(self, write: Callable[[Store], None]) -> None:
+        """Write to the store, unless it has failed of late. A failure is only a warning."""
+        if self._backing_off:
+            return
+        with self._writing:
+            if self._backing_off:
+                return
+            if self._failed_at is not None:
+                self._failed_at = time.monotonic()  # so that no other thread waits for this try
             try:
-                self._deliver()
+                write(self._store)
+                self._failed_at = None
             except TrackingError as error:
                 self._back_off(error)
+
+    def patience(self, seconds: float) -> float | None:
+        """How long to wait for a write: up to `seconds` for a server, and not at all for a store that is away."""
+        if self._store.location.remote:
+            return seconds if self._failed_at is None else 0
+        return None
+
+    @contextmanager
+    def sweeping(self) -> Iterator[None]:
+        """The runs that are opened in the block are this process's. After it, they count as abandoned."""
+        with self._leases.hold() as self._store.sweep:
+            try:
+                yield
+            finally:
+                self._store.sweep = None
+
+    def close_abandoned(self) -> None:
+        """Mark as killed the runs that this workspace's ended sweeps left open."""
+        for sweep in self._leases.abandoned():
+            self._store.close_runs(sweep, "KILLED", "The sweep was stopped before this trial ended.")
+            self._leases.forget(sweep)
+
+    def latest_experiment(self) -> str | None:
+        return self._store.latest_experiment()
 
     def read(self, ids: Collection[str] | None = None, *, strict: bool = True) -> dict[str, Record]:
         """Whole records by trial id, waiting ones included: those of `ids` that exist, or all.
@@ -88,13 +130,15 @@ class Tracker:
         return len(self._outbox.ids())
 
     def flush(self, seconds: float = 60.0) -> None:
-        """Pass on every waiting record. Raises TrackingError if the store is still away after `seconds`."""
+        """Pass on waiting records and close abandoned runs. Raises TrackingError if that fails for `seconds`."""
         deadline, announced = time.monotonic() + seconds, False
         while True:
             try:
-                return self._deliver()
+                self._deliver()
+                self._failed_at = None
+                return
             except TrackingError as error:
-                if isinstance(error, DamagedDatabase) or time.monotonic() + _RETRY_SECONDS > deadline:
+                if isinstance(error, Refused) or time.monotonic() + _RETRY_SECONDS > deadline:
                     raise TrackingError(
                         f"{error}\nNot recorded yet: {self.waiting()} trial(s), safe in {self._outbox.folder}. "
                         "Run the same command again once MLflow works; they will not be trained again."
@@ -105,9 +149,9 @@ class Tracker:
             time.sleep(_RETRY_SECONDS)
 
     def _deliver(self) -> None:
+        self.close_abandoned()
         for trial_id in self._outbox.ids():
             self._outbox.deliver(trial_id, self._store.write)
-        self._failed_at = None
 
     def _merged(
         self, waiting: list[PendingRecord], stored: Callable[[], dict[str, Record]], strict: bool

@@ -1,24 +1,23 @@
 """`mpsim log`: put a saved model in MLflow, from where `mlflow models serve` serves it."""
 
-import json
 import logging
 import shlex
 import sys
+import tempfile
 import warnings
 from contextlib import redirect_stdout
-from importlib.metadata import Distribution, distribution, entry_points
 from pathlib import Path
 from typing import Any
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
-from mpsim.pipeline.embeddings.settings import ENCODER
-from mpsim.pipeline.systems.registry import ENTRY_POINTS
-from mpsim.pipeline.tracking.client import check_database, connect
+from mpsim.pipeline.tracking import experiments
+from mpsim.pipeline.tracking.client import check_database, connect, uploading
 from mpsim.pipeline.tracking.location import Location, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
+from .portable import copy_package, requirements
 from .storage.description import ModelDescription
 from .storage.folder import check_trust, read_checked
 from .storage.seal import check_values
@@ -27,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 COLUMNS = ["a", "b"]
 _EXPERIMENT = "mpsim-models"
+_UPLOAD_SECONDS = 3600  # a server may pass gigabytes on to its own storage before it answers
 _LOADER = "mpsim.pipeline.saved.mlflow_model"
 
 
@@ -49,10 +49,14 @@ def _log(folder: Path, description: ModelDescription, client: Any, location: Loc
 
     mlflow.set_tracking_uri(location.uri)
     mlflow.set_registry_uri(location.uri)
-    if client.get_experiment_by_name(_EXPERIMENT) is None:
-        client.create_experiment(_EXPERIMENT, None if location.is_server else (location.artifacts / "models").as_uri())
-    experiment = mlflow.set_experiment(_EXPERIMENT)
-    with mlflow.start_run(experiment_id=experiment.experiment_id, run_name=folder.name):
+    names = [
+        _EXPERIMENT if prefix == experiments.DEFAULT_PREFIX else prefix + _EXPERIMENT
+        for prefix in experiments.prefixes(location)
+    ]
+    files = None if location.is_server else (location.artifacts / "models").as_uri()
+    run = experiments.create_run(client, names, files, folder.name)
+    mlflow.set_experiment(experiment_id=run.info.experiment_id)
+    with mlflow.start_run(run.info.run_id), uploading(_UPLOAD_SECONDS), tempfile.TemporaryDirectory() as scratch:
         logged = mlflow.pyfunc.log_model(
             name=safe_name(description.system.replace(".", "_")),
             loader_module=_LOADER,
@@ -60,7 +64,8 @@ def _log(folder: Path, description: ModelDescription, client: Any, location: Loc
             signature=ModelSignature(
                 Schema([ColSpec("string", name) for name in COLUMNS]), Schema([ColSpec("double")])
             ),
-            pip_requirements=_requirements(description),
+            code_paths=[str(copy_package(Path(scratch)))],
+            pip_requirements=requirements(description),
             params=flatten(description.settings),
             tags={"exported_trial": description.history.trial_id},
             registered_model_name=register,
@@ -75,21 +80,3 @@ def _workspace_or_here() -> Workspace:
         return Workspace.find()
     except UserError:
         return Workspace(Path.cwd())
-
-
-def _requirements(description: ModelDescription) -> list[str]:
-    """mpsim, and the package that offers the system, if one does."""
-    extra = "[transformers]" if ENCODER in description.history.provenance.sources else ""
-    offering = entry_points(group=ENTRY_POINTS, name=description.system)
-    return [_as_installed(distribution("mpsim"), extra), *(_as_installed(each.dist) for each in offering if each.dist)]
-
-
-def _as_installed(installed: Distribution, extra: str = "") -> str:
-    """A requirement by which an environment built for the model gets the package from the same place."""
-    name = installed.name + extra
-    if not (text := installed.read_text("direct_url.json")):
-        return f"{name}=={installed.version}"
-    origin = json.loads(text)
-    if control := origin.get("vcs_info"):
-        return f"{name} @ {control['vcs']}+{origin['url']}@{control['commit_id']}"
-    return f"{name} @ {origin['url']}"

@@ -1,20 +1,24 @@
-"""Ends a killed driver's Ray at once. Left alone, Ray's agents outlive it by over a minute.
+"""Cleans up after a killed driver. Left alone, Ray's agents outlive it by over a minute, and its runs stay RUNNING.
 
 It runs as a script, so it imports nothing of mpsim.
 """
 
+import os
 import subprocess
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import psutil
 
 
 @contextmanager
-def watching(processes: Collection[psutil.Process]) -> Iterator[None]:
-    """Should this process die inside the block, a pipe closes, and the script at its other end kills `processes`."""
-    command = [sys.executable, "-P", __file__, *(str(process.pid) for process in processes)]
+def watching(processes: Collection[psutil.Process] = (), then: Sequence[str] = ()) -> Iterator[None]:
+    """Should this process die inside the block, a script kills `processes`, and `then` runs that command.
+
+    The script notices by the closing of a pipe.
+    """
+    command = [sys.executable, "-P", __file__, ",".join(str(process.pid) for process in processes), *then]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as script:
         try:
             yield
@@ -30,6 +34,8 @@ def kill(processes: Collection[psutil.Process]) -> None:
 
 
 if __name__ == "__main__":
-    watched = [process for process in psutil.process_iter() if str(process.pid) in sys.argv[1:]]
+    watched = [process for process in psutil.process_iter() if str(process.pid) in sys.argv[1].split(",")]
     sys.stdin.read()
     kill(watched)
+    if then := sys.argv[2:]:
+        os.execv(then[0], then)

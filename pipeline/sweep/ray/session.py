@@ -9,9 +9,10 @@ import socket
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 from filelock import FileLock, Timeout
@@ -35,6 +36,8 @@ _QUIET = NO_TELEMETRY | {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # a sweep resumes from its records, never from Tune's state
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the sweep suggests no more trials than fit
 }
+# The autoscaler, the dashboard's server, and the forwarder of workers' output.
+_UNUSED_SERVICES = ("start_monitor", "start_api_server", "start_log_monitor")
 _OBJECT_STORE_BYTES = 2 * 10**9  # more than this spills to disk
 _CONNECT_SECONDS = 10
 _FOLDER_PREFIX = "mpsim-ray-"
@@ -46,8 +49,20 @@ def cluster_address() -> str | None:
     return None if address in ("", "local") else address
 
 
+def tune_folder() -> Path | None:
+    """Where the user wants Tune's own logs kept, if anywhere."""
+    if not (name := os.environ.get("MPSIM_TUNE_LOGS", "").strip()):
+        return None
+    folder = Path(name).expanduser().absolute()
+    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UserError(f"MPSIM_TUNE_LOGS is '{name}', but {nearest} is no folder that you can write to. Name another.")
+    return folder
+
+
 def ray_environment() -> AbstractContextManager[None]:
     """The variables that Ray reads once, as it is imported. Set them first: a user's system may import it."""
+    tune_folder()  # a bad one is refused before anything starts
     return environment(_QUIET | ({} if cluster_address() else _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
 
 
@@ -115,9 +130,12 @@ def _start(folder: Path, least_cores: int) -> None:
         "PYTHONUSERBASE": site.getuserbase(),
         "HOME": str(home),
         "RAY_worker_niceness": "0",  # by default, trials would yield to everything else on the machine
+        # Ray would start an idle process for each core, none of which Tune can use.
+        "RAY_prestart_worker_first_driver": "0",
+        "RAY_enable_worker_prestart": "0",
     }
     memory, gpus = allowed_memory(), allowed_gpus()
-    with environment(moved_home):
+    with environment(moved_home), _without_unused_services():
         _init(
             address="local",
             include_dashboard=False,
@@ -126,6 +144,17 @@ def _start(folder: Path, least_cores: int) -> None:
             object_store_memory=max(10**8, min(_OBJECT_STORE_BYTES, memory // 8, _shared_memory())),
             _memory=int(0.9 * memory),
         )
+
+
+@contextmanager
+def _without_unused_services() -> Iterator[None]:
+    """`ray.init` has no switch for these, and each is a Python process that imports Ray for nothing."""
+    from ray._private.node import Node
+
+    with ExitStack() as patches:
+        for name in filter(vars(Node).__contains__, _UNUSED_SERVICES):  # one that a later Ray renames just starts
+            patches.enter_context(patch.object(Node, name))
+        yield
 
 
 def _shared_memory() -> int:

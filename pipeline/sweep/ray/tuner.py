@@ -4,8 +4,6 @@ import errno
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from ray.tune.search import Searcher
 from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.tracking.live import LiveRuns, closing_command
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.provenance import commit, provenance
 from mpsim.pipeline.trial.record import Provenance, Record
@@ -27,6 +26,7 @@ from ..plan import Job
 from ..progress import Progress
 from ..schedule import Failure, Schedule
 from ..signals import Interrupts
+from . import hooks, reaper, tune_view
 from .allocation import Allocation
 from .cluster import live_nodes
 from .worker import Completed, Event, Progressed, Raised, Started, TrialConfig, Warned, Worker
@@ -47,6 +47,7 @@ class _RunningTrial:
     curve: list[dict[str, float]] = field(default_factory=list)
     seconds: float = 0.0
     node: str | None = None
+    result: TrialResult | None = None
 
 
 @dataclass
@@ -74,6 +75,8 @@ class TrialRunner:
         self._progress, self._interrupts = progress, interrupts
         self._running: dict[str, _RunningTrial] = {}
         self._losses: dict[str, _Losses] = defaultdict(_Losses)
+        self._live = LiveRuns(schedule.storage.tracker, schedule.plan.name)
+        self._table = tune_view.TrialTable()
         self._warned: set[str] = set()
         self._polled_at = self._had_a_node_at = time.monotonic()
         self.slots = self._most_slots = self._count_slots()
@@ -86,30 +89,37 @@ class TrialRunner:
         tuner = tune.Tuner(
             tune.with_resources(worker, tune.PlacementGroupFactory([{k: v for k, v in wanted.items() if v}])),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(self), num_samples=-1, reuse_actors=True, trial_dirname_creator=_folder_name
+                search_alg=hooks.Searcher(self),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_name_creator=_trial_name,
+                trial_dirname_creator=_folder_name,
             ),
             run_config=tune.RunConfig(
-                name=folder.name,
-                storage_path=str(folder / "tune"),
-                stop=_Stopper(self),
-                callbacks=[_Callback(self)],
+                **tune_view.run_options(self._schedule.plan.name, folder, self._table, hooks.Callback(self)),
+                stop=hooks.Stopper(self),
                 # The runner retries. Tune gives a trial up at once if the worker that it reuses is dead.
                 failure_config=tune.FailureConfig(max_failures=0),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                verbose=0,
             ),
         )
         self._schedule.record_time()
         try:
-            with logger_level("ray.tune", logging.CRITICAL):
+            with (
+                reaper.watching(then=closing_command(self._workspace)),
+                self._live,
+                logger_level("ray.tune", logging.CRITICAL),
+            ):
                 tuner.fit()
-        except _Abort as abort:
+        except hooks.Abort as abort:
             raise abort.error from None
         self._schedule.record_time()
 
     def suggest(self, tune_id: str) -> dict[str, Any] | str | None:
         """The next trial, None for not yet, or the end. A search draws late, so that it knows the most."""
         schedule = self._schedule
+        if self.is_over():
+            return Searcher.FINISHED
         if len(schedule.running) >= max(self.slots, 1):
             return None
         if not schedule.has_next():
@@ -125,22 +135,34 @@ class TrialRunner:
             checkpoints=disk.checkpoints(self._workspace),
             send_weights=job.keeps_weights,
         )
-        return {"json": config.model_dump_json()}
+        self._table.include(job)
+        return tune_view.config(job, config)
 
-    def on_event(self, tune_id: str, event: Event) -> bool:
-        """Act on a worker's event, and say whether its trial is over."""
+    def on_result(self, tune_id: str, result: dict[str, Any]) -> bool:
+        """Act on the worker's event in a result, put the metrics in its place, and say whether the trial is over."""
+        event = result.pop("event")  # or Tune would hold on to the weights
+        running = self._running[tune_id]
+        epochs = len(running.curve)
+        if not (dropped := self._is_dropped(tune_id)):
+            self._on_event(tune_id, event)
+        heartbeat = len(running.curve) == epochs and not running.result
+        result |= tune_view.result(running.curve, running.result, heartbeat=heartbeat)
+        return dropped or tune_id not in self._running
+
+    def _on_event(self, tune_id: str, event: Event) -> None:
         running = self._running[tune_id]
         match event:
             case Started():
                 # The node has the same code, but perhaps no checkout to name its commit.
                 running.provenance = event.provenance.model_copy(update={"commit": commit()})
                 running.node = event.node
+                self._live.start(running.job.trial, running.job.variant, running.curve)
                 self._progress.started(running.job, " GPU ".join([event.node, *event.gpus]))
             case Warned():
                 self._warn_once(event.message)
             case Progressed():
                 running.seconds = event.seconds
-                self._progress.progressed(running.job, event.fraction, event.seconds)
+                self._progress.progressed(running.job, event.fraction, event.seconds, event.epoch)
                 if event.epoch:
                     running.curve.append(event.epoch)
                     if self._schedule.should_prune(running.job, event.epoch) and event.fraction < 1:
@@ -152,10 +174,11 @@ class TrialRunner:
             case Raised():
                 self._warn_once(event.traceback)
                 self._fail(tune_id, Failure(event.reason, event.traceback))
-        return tune_id not in self._running
 
     def on_lost(self, tune_id: str, error: Exception | None) -> None:
         """Queue a trial again whose worker died, or end it once its retries are used up."""
+        if self._is_dropped(tune_id):
+            return
         job, node = self._running[tune_id].job, self._running[tune_id].node
         losses = self._losses[job.id]
         # A worker that died while idle is no fault of the next trial, and there is at most one such for each slot.
@@ -165,6 +188,7 @@ class TrialRunner:
             losses.counted, losses.node = losses.counted + 1, node or losses.node
         lost = f"its worker was lost {losses.counted} times"
         if losses.counted <= _RETRIES:
+            self._live.abort(job.id, "KILLED", "Its worker was lost.")
             self._progress.lost(job, excused=excused)
             self._schedule.requeue(self._running.pop(tune_id).job)
         elif losses.node in {each.name for each in live_nodes()}:  # the kernel and SLURM kill for memory silently
@@ -191,6 +215,10 @@ class TrialRunner:
     def is_over(self) -> bool:
         return self._schedule.check_time()
 
+    def _is_dropped(self, tune_id: str) -> bool:
+        """Whether the schedule has given the trial up, as its time ran out."""
+        return tune_id not in self._running or self._running[tune_id].job.id not in self._schedule.running
+
     def _count_slots(self) -> int:
         slots = sum(map(self._allocation.slots, live_nodes()))
         return min(slots, self._max_concurrent or slots)
@@ -202,7 +230,8 @@ class TrialRunner:
 
     def _complete(self, tune_id: str, result: TrialResult, weights: dict[str, bytes]) -> None:
         running = self._running.pop(tune_id)
-        job = running.job
+        job, running.result = running.job, result
+        self._live.finish(job.id)
         try:
             if weights:
                 disk.store_weights(self._workspace, job.id, weights)
@@ -213,6 +242,7 @@ class TrialRunner:
 
     def _fail(self, tune_id: str, failure: Failure) -> None:
         job = self._running.pop(tune_id).job
+        self._live.abort(job.id, "FAILED", failure.reason)
         self._schedule.fail(job, failure)
         self._progress.ended(job)
 
@@ -222,62 +252,9 @@ class TrialRunner:
             logger.warning(message)
 
 
-class _Abort(BaseException):
-    """Carries an error out of Tune, which would wrap an Exception in its traceback and wait for the trials."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-
-class _Hook:
-    """The base of the searcher, the stopper and the callback through which Tune calls the runner."""
-
-    def __init__(self, runner: TrialRunner) -> None:
-        super().__init__()
-        self._runner = runner
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}  # Tune pickles its hooks, for a kind of resuming that is not used here
-
-    @contextmanager
-    def _aborting(self) -> Iterator[TrialRunner]:
-        try:
-            yield self._runner
-        except (OSError, UserError) as error:
-            raise _Abort(error) from None
-
-
-class _Searcher(_Hook, Searcher):
-    """Gives Tune the schedule's next trial."""
-
-    def suggest(self, trial_id: str) -> Any:
-        with self._aborting() as runner:
-            return runner.suggest(trial_id)
-
-    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        pass
-
-
-class _Stopper(_Hook, tune.Stopper):
-    """Passes a worker's event to the runner, which says whether the trial has ended."""
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        with self._aborting() as runner:
-            return runner.on_event(trial_id, result.pop("event"))  # popped, or Tune would hold on to the weights
-
-    def stop_all(self) -> bool:
-        with self._aborting() as runner:
-            runner.poll()
-            return runner.is_over()
-
-
-class _Callback(_Hook, tune.Callback):
-    """Tells the runner of the trials whose worker is lost."""
-
-    def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
-        with self._aborting() as runner:
-            runner.on_lost(trial.trial_id, trial.get_error())
+def _trial_name(trial: TuneTrial) -> str:
+    return str(trial.config["id"])
 
 
 def _folder_name(trial: TuneTrial) -> str:
-    return str(trial.trial_id)
+    return f"{_trial_name(trial)}_{trial.trial_id}"  # a trial whose worker was lost has several

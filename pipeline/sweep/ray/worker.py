@@ -41,6 +41,7 @@ from .cluster import node_name
 
 logger = logging.getLogger(__name__)
 
+REQUEST_KEY = "_mpsim"  # where Tune's config holds the TrialConfig
 _HEARTBEAT_SECONDS = 1.0
 
 
@@ -121,7 +122,7 @@ class Worker(tune.Trainable):
         collect_garbage_seldom()
         self._tasks, self._systems = tasks, systems
         self._thread = ThreadPoolExecutor(1)
-        self._run = _Run(config["json"], tasks, systems)
+        self._run = _Run(config[REQUEST_KEY], tasks, systems)
         self._thread.submit(self._run)
 
     def step(self) -> dict[str, Any]:
@@ -129,7 +130,7 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._run.cancel()
-        self._run = _Run(new_config["json"], self._tasks, self._systems)
+        self._run = _Run(new_config[REQUEST_KEY], self._tasks, self._systems)
         self._thread.submit(self._run)
         return True
 

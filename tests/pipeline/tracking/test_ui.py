@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
+import requests
 from made_up import record
 
 from mpsim.pipeline.core.errors import UserError
@@ -25,7 +26,8 @@ def ui(folder):
     command = ["mpsim", "ui", "--port", str(free_port())]
     with psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         try:
-            address = server.stdout.readline().strip()
+            address, _, page = server.stdout.readline().strip().partition("/#")
+            assert page == "/experiments/1/runs?workflowType=machine_learning"
             for _ in range(900):
                 assert server.poll() is None
                 with suppress(OSError), urllib.request.urlopen(address) as page:
@@ -54,10 +56,18 @@ def test_the_ui_of_a_moved_workspace_is_a_real_tracking_server(tmp_path, monkeyp
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "60")
         remote = Tracker(Workspace(tmp_path / "elsewhere"))
         assert remote.read() == {local.trial.id: local}
+        timeouts, send = set(), requests.Session.send
+
+        def noting_the_timeout(session, request, **options):
+            timeouts.add((request.method, options["timeout"]))
+            return send(session, request, **options)
+
+        monkeypatch.setattr(requests.Session, "send", noting_the_timeout)
         for one in (pruned, finished, finished):
             remote.record(one, study="afar", variant="full")
         assert (remote.waiting(), remote.read()) == (0, everything)
         assert remote.read_study("afar") == {finished.trial.id: finished}
+        assert {(method, seconds) for method, seconds in timeouts if method != "GET"} == {("POST", 60), ("PUT", 120)}
 
         (file,) = moved.glob("mlartifacts/tables/*/artifacts/record.json")
         file.unlink()

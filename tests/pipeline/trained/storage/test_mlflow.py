@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import socket
@@ -41,6 +42,11 @@ def test_a_logged_model_is_served_with_the_same_scores(model, tmp_path, mpsim):
     uri = mpsim("log", model, "--register", "similar", cwd=tmp_path).stdout
     assert uri == "models:/similar/1\n"
     assert not list(tmp_path.rglob("*.pkl"))
+    (listed,) = tmp_path.rglob("requirements.txt")
+    requirements = listed.read_text().split()
+    assert all(re.fullmatch(r"[\w.-]+==[\w.]+", each) for each in requirements)  # no path, and no local version
+    assert {"torch", "mlflow", "mpsim"} & {each.partition("=")[0] for each in requirements} == {"torch", "mlflow"}
+    assert (listed.parent / "code/mpsim/pipeline/saved/mlflow_model.py").exists()
     shutil.rmtree(model)
     with served(uri.strip(), tmp_path) as post:
         answer = post([{"b": b, "a": a} for a, b in PAIRS])

@@ -1,0 +1,81 @@
+"""What Tune shows of the trials: their config and results under their own names, its table, and its log files."""
+
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.logger import JsonLoggerCallback, LoggerCallback, TBXLoggerCallback
+
+from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.tracking import layout
+from mpsim.pipeline.trial.result import TrialResult
+
+from ..plan import Job
+from .session import tune_folder
+from .worker import REQUEST_KEY, TrialConfig
+
+logger = logging.getLogger(__name__)
+
+_TABLE_SECONDS = 30
+
+
+def config(job: Job, request: TrialConfig) -> dict[str, Any]:
+    """A trial's config: the same names as its parameters in MLflow, and what the worker needs."""
+    named = {"id": job.id, "variant": job.variant} | layout.named_settings(job.trial)
+    return named | {REQUEST_KEY: request.model_dump_json()}
+
+
+def result(curve: list[dict[str, float]], ended: TrialResult | None, *, heartbeat: bool) -> dict[str, Any]:
+    """A trial's latest metrics. A `heartbeat` repeats the last ones, since a worker answers each second."""
+    latest = {**(curve[-1] if curve else {}), "training_iteration": len(curve), "heartbeat": heartbeat}
+    return latest | ({"outcome": ended.outcome} | layout.final_metrics(ended) if ended else {})
+
+
+def run_options(study: str, scratch: Path, table: "TrialTable", *callbacks: tune.Callback) -> dict[str, Any]:
+    """The arguments of a RunConfig that decide what Tune prints and keeps."""
+    kept = tune_folder()
+    return {
+        "name": f"{safe_name(study)}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}",
+        "storage_path": str(kept or scratch / "tune"),
+        "callbacks": [*callbacks, *([_JsonLogger(), _TensorBoardLogger()] if kept else [])],
+        "progress_reporter": table,
+        "verbose": 3 if logger.isEnabledFor(logging.DEBUG) else 0,
+    }
+
+
+class TrialTable(tune.CLIReporter):
+    """Tune's table of trials, in the verbose log. Its columns are the settings that the study varies."""
+
+    def __init__(self) -> None:
+        super().__init__(max_column_length=40, max_report_frequency=_TABLE_SECONDS)
+        self._settings = ["task", "variant", "seed"]
+
+    def include(self, job: Job) -> None:
+        self._settings = list(dict.fromkeys([*self._settings, *job.point, *["fold"] * bool(job.trial.fold)]))
+
+    def report(self, trials: list[TuneTrial], done: bool, *sys_info: Any) -> None:
+        scores = dict.fromkeys(key for trial in trials for key in trial.last_result if key.startswith("dev_"))
+        self._parameter_columns, self._metric_columns = self._settings, ["epoch", "train_loss", *scores, "outcome"]
+        logger.debug(self._progress_str(trials, done, *sys_info))
+
+
+class _WithoutHeartbeats(LoggerCallback):
+    """Logs a row for each epoch, and one for the end."""
+
+    def on_trial_result(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: dict[str, Any], **info: Any
+    ) -> None:
+        if not result["heartbeat"]:
+            super().on_trial_result(iteration, trials, trial, result, **info)
+
+
+class _JsonLogger(_WithoutHeartbeats, JsonLoggerCallback):
+    """Writes params.json and result.json."""
+
+
+class _TensorBoardLogger(_WithoutHeartbeats, TBXLoggerCallback):
+    """Writes TensorBoard's events."""
