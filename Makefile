@@ -7,7 +7,7 @@ INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt --edit
 # DVC's stages call whichever `mpsim` is on the path.
 RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
 
-.PHONY: help install demo reproduce transformers ui test test-quick lint vouch
+.PHONY: help install demo tables reproduce transformers ui test test-quick lint vouch
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -18,7 +18,11 @@ demo: install ## Run the whole pipeline on the bundled sample, in demo/
 	@$(RUN) mpsim demo demo
 	@echo "For the mpsim command: source $(VENV)/bin/activate" >&2
 
-reproduce: install ## Run it on the real corpora, and render reports/
+tables: install ## Train for the paper's Tables 1-4 with one seed, on the real corpora
+	@$(RUN) mpsim sweep tables --seeds 1
+	@$(RUN) mpsim report
+
+reproduce: install ## Run the whole pipeline on the real corpora, and render reports/
 	@$(RUN) dvc repro
 	@$(RUN) mpsim verify
 

@@ -7,10 +7,11 @@ import pandas as pd
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.report.changes import changes_frame
-from mpsim.pipeline.report.exports import read_manifests
+from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.sweep import summary
 from mpsim.pipeline.sweep.best import best_trial
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
+from mpsim.pipeline.sweep.part import Part
 from mpsim.pipeline.sweep.study import InlineStudy, find_study
 from mpsim.pipeline.tracking.frame import read_frame, recorded_frame
 from mpsim.pipeline.workspace.paths import Workspace
@@ -18,9 +19,11 @@ from mpsim.pipeline.workspace.paths import Workspace
 from .studies import StudyResult
 
 
-def study_result(workspace: Workspace, study: str | dict[str, Any], name: str | None, jobs: int | None) -> StudyResult:
+def study_result(
+    workspace: Workspace, study: str | dict[str, Any], name: str | None, jobs: int | None, part: tuple[Any, ...]
+) -> StudyResult:
     try:
-        schedule = run_sweep(workspace, _source(workspace, study, name), jobs)
+        schedule = run_sweep(workspace, _source(workspace, study, name), jobs, part=Part(*part))
     except IncompleteStudy as error:
         raise UserError("\n\n".join([str(error), *dict.fromkeys(error.tracebacks)])) from None
     plan, manifest = schedule.plan, schedule.manifest()
@@ -37,7 +40,7 @@ def study_result(workspace: Workspace, study: str | dict[str, Any], name: str | 
 
 
 def recorded_trials(workspace: Workspace, study: str | None) -> pd.DataFrame:
-    return read_frame(workspace, read_manifests(workspace.manifests), study)
+    return read_frame(workspace, local_manifests(workspace).main, study)
 
 
 def _source(workspace: Workspace, study: str | dict[str, Any], name: str | None) -> Path | InlineStudy:

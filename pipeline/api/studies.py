@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
 from numbers import Integral
@@ -59,9 +59,17 @@ class StudyResult:
 
 
 def run_study(
-    study: StrPath | Mapping[str, Any], *, workspace: StrPath = ".", jobs: int | None = None, name: str | None = None
+    study: StrPath | Mapping[str, Any],
+    *,
+    workspace: StrPath = ".",
+    tasks: str | Iterable[str] | None = None,
+    variants: str | Iterable[str] | None = None,
+    seeds: int | Iterable[int] | None = None,
+    set: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    name: str | None = None,
 ) -> StudyResult:
-    """Run the trials that a study lacks, and return its results. The same call resumes after Ctrl-C.
+    """Prepare and run the trials that a study lacks, and return its results. The same call resumes after Ctrl-C.
 
     >>> result = run_study({"tasks": ["sick"], "grid": {"mpcnn.max_window": [1, 2, 3]}}, workspace="demo")
     >>> result.best_settings
@@ -70,7 +78,11 @@ def run_study(
     Args:
         study: The name of a file in the workspace's sweeps/, a study file's path, or a mapping with such a file's keys.
             Relative paths in a mapping start at the workspace.
-        workspace: A folder with a params.yaml and prepared tasks.
+        workspace: A folder with a params.yaml. What the trials read and it lacks is downloaded and prepared.
+        tasks: Only these of the study's tasks.
+        variants: Only these of its variants.
+        seeds: These seeds, in place of the study's.
+        set: Settings for every trial, by dotted key. Their results are kept under another name than the study's.
         jobs: How many trials run at a time. By default, as many as fit. They run on the Ray that this process has
             started or joined, else on the one that RAY_ADDRESS names, else on a private one.
         name: The study's name. By default that of its file, or one made from a mapping's content.
@@ -82,7 +94,11 @@ def run_study(
         raise UserError(f"jobs must be a whole number from 1, not {jobs!r}.")
     if not isinstance(study, str | os.PathLike | Mapping):
         raise UserError(f"study must be a name, a path or a mapping, not {type(study).__name__}.")
-    arguments = Workspace.at(workspace), as_yaml_value(study, "study"), name, jobs and int(jobs)
+    if not isinstance(set, Mapping | None):
+        raise UserError(f"set must be a mapping, such as {{'train.epochs': 3}}, not {type(set).__name__}.")
+    chosen = _listed(tasks, "tasks", str), _listed(variants, "variants", str), _listed(seeds, "seeds", int)
+    part = *chosen, as_yaml_value(set or {}, "set")
+    arguments = Workspace.at(workspace), as_yaml_value(study, "study"), name, jobs and int(jobs), part
     result: StudyResult = call_in_child(f"{__package__}.results:study_result", *arguments, variables=_callers_ray())
     return result
 
@@ -106,6 +122,15 @@ def trials(workspace: StrPath = ".", study: str | None = None) -> "pd.DataFrame"
     return call_in_child(
         f"{__package__}.results:recorded_trials", Workspace.at(workspace), as_yaml_value(study, "study")
     )
+
+
+def _listed(given: object, key: str, kind: type) -> tuple[Any, ...]:
+    if given is None:
+        return ()
+    values = value if isinstance(value := as_yaml_value(given, key), list) else [value]
+    if not values or any(type(each) is not kind for each in values):
+        raise UserError(f"{key} must be one or more {'names' if kind is str else 'whole numbers'}, not {given!r}.")
+    return tuple(values)
 
 
 def _callers_ray() -> dict[str, str]:

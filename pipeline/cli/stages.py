@@ -1,7 +1,5 @@
 """The commands behind the first three stages of dvc.yaml."""
 
-import importlib
-import sys
 from typing import Annotated
 
 import typer
@@ -24,9 +22,10 @@ def download(
     from mpsim.pipeline.data.corpora.download import download
     from mpsim.pipeline.workspace.params import load_params
     from mpsim.pipeline.workspace.paths import Workspace
+    from mpsim.pipeline.workspace.stages import keep_torch_from_spacy
 
     if name == "spacy":
-        _keep_torch_from_spacy()
+        keep_torch_from_spacy()
     workspace = Workspace.find()
     download(name, load_params(workspace.params).download.source, workspace.raw)
 
@@ -38,9 +37,9 @@ def preprocess(
     """Read, tokenise, tag and parse a task's pairs (a stage of dvc repro)."""
     from mpsim.pipeline.workspace.params import load_params
     from mpsim.pipeline.workspace.paths import Workspace
-    from mpsim.pipeline.workspace.stages import preprocess
+    from mpsim.pipeline.workspace.stages import keep_torch_from_spacy, preprocess
 
-    _keep_torch_from_spacy()
+    keep_torch_from_spacy()
     workspace = Workspace.find()
     preprocess(workspace, task, load_params(workspace.params).tasks)
 
@@ -50,19 +49,9 @@ def embed(table: Annotated[str, typer.Argument(help="glove, paragram, pos, learn
     """Make one kind of vectors for the prepared tasks (a stage of dvc repro)."""
     from mpsim.pipeline.workspace.params import load_params
     from mpsim.pipeline.workspace.paths import Workspace
-    from mpsim.pipeline.workspace.stages import embed
+    from mpsim.pipeline.workspace.stages import embed, keep_torch_from_spacy
 
-    _keep_torch_from_spacy()
+    keep_torch_from_spacy()
     workspace = Workspace.find()
     params = load_params(workspace.params)
     embed(workspace, table, params.embeddings, params.download.source)
-
-
-def _keep_torch_from_spacy() -> None:
-    """spaCy's thinc imports torch if it can, which triples its start-up time. These stages have no use for it."""
-    if "torch" not in sys.modules:
-        sys.modules["torch"] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("thinc")
-        finally:
-            del sys.modules["torch"]

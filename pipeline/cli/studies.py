@@ -25,33 +25,45 @@ def sweep(
             default_factory=stage_study, show_default=False, help="A study file, or the name of one in sweeps/."
         ),
     ],
+    tasks: Annotated[
+        list[str] | None, typer.Option("--task", metavar="NAME", help="Only this task. May be repeated.")
+    ] = None,
+    variants: Annotated[
+        list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this variant. May be repeated.")
+    ] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="1,2", help="These seeds, in place of the study's.")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting for every trial. Its results are kept apart."),
+    ] = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, envvar="MPSIM_JOBS", help="Trials at a time. By default, as many as fit.")
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List what would run, what is done, and the disk that it needs.")
+        bool, typer.Option("--dry-run", help="List what would be prepared and run, and estimate the time.")
     ] = False,
 ) -> None:
-    """Run the trials that a study still lacks. The same command resumes."""
-    from mpsim.pipeline.sweep import disk, summary
+    """Prepare and run the trials that a study, or part of it, still lacks. The same command resumes."""
+    from mpsim.pipeline.sweep import summary
     from mpsim.pipeline.sweep.driver import RESUME, run_sweep
-    from mpsim.pipeline.sweep.plan import Plan
-    from mpsim.pipeline.sweep.reasons import rerun_reasons
-    from mpsim.pipeline.sweep.schedule import Schedule
+    from mpsim.pipeline.sweep.part import Part, parse_seeds
+    from mpsim.pipeline.sweep.preview import Preview
     from mpsim.pipeline.sweep.signals import Interrupted
     from mpsim.pipeline.sweep.study import find_study
+    from mpsim.pipeline.workspace.params import parse_assignments
 
     workspace = Workspace.find()
     path = find_study(workspace, study)
+    chosen = () if seeds is None else parse_seeds(seeds)
+    part = Part(tuple(tasks or ()), tuple(variants or ()), chosen, parse_assignments(assignments or ()))
     if dry_run:
-        schedule = Schedule(Plan(workspace, path))
-        for warning in schedule.plan.warnings:
+        preview = Preview(workspace, path, part)
+        for warning in preview.warnings:
             logger.warning(warning)
-        _print(summary.listing(schedule, schedule.jobs), summary.state(schedule), *rerun_reasons(schedule))
-        print(disk.estimate(schedule, jobs))
+        print(preview.text(jobs))
         return
     try:
-        print(summary.results(run_sweep(workspace, path, jobs)))
+        print(summary.results(run_sweep(workspace, path, jobs, part=part)))
     except Interrupted as interrupt:
         logger.info(f"Interrupted. {RESUME}")
         raise SystemExit(128 + interrupt.number) from None
@@ -64,11 +76,11 @@ def status(study: Annotated[str | None, typer.Argument(help="One study, shown wi
     from mpsim.pipeline.sweep.status import read_status
 
     found = read_status(Workspace.find(), study)
-    for name, schedule in found.studies.items():
-        if isinstance(schedule, UserError):
-            print(f"{name}: {schedule}")
+    for name, preview in found.studies.items():
+        if isinstance(preview, UserError):
+            print(f"{name}: {preview}")
         else:
-            _print(summary.state(schedule), summary.results(schedule) if study else "")
+            _print(preview.state, *map(summary.results, preview.schedules if study else ()))
     if found.driver:
         print(f"Running now: {found.driver}")
     if found.waiting:

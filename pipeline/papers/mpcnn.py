@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.report.changes import Change, changes_of
-from mpsim.pipeline.report.formats.page import Block, Cell, Paragraph, Table
+from mpsim.pipeline.report.changes import NO_SHARED_SEED, Change, changes_of
+from mpsim.pipeline.report.formats.page import Block, Cell, Paragraph, Table, Unplanned
 from mpsim.pipeline.report.paper import Ablation, Paper
 from mpsim.pipeline.report.results import ReportData, ReportedStudy
 from mpsim.pipeline.report.tables.cells import change_cell, change_title, ensemble_cell, metric_title, score_cell
@@ -43,17 +43,19 @@ class MPCNNPaper(Paper):
         ]
 
     def tables(self, study: ReportedStudy) -> list[Block]:
-        """Its own study shows all four, whatever it lacks. Any other shows those that it has trials for."""
+        """Its own study shows all four, whatever it lacks. Any other, or a part, shows those that it has trials for."""
         tasks = _repeated_tasks(study)
-        if whole := bool(tasks) and study.name == study.results.study_of(self):
+        own = bool(tasks) and study.name == study.results.study_of(self)
+        if whole := own and not study.manifest.part:
             tasks = list(RESULTS)
-        blocks = [block for task in tasks for block in _results(study, task, with_departures=whole)]
-        if whole or study.trials.where(task=tasks, variant=list(ABLATIONS)):
-            blocks += _table_4(study, [task for task in ABLATED_TASKS if task in tasks])
+        blocks = [block for task in tasks for block in _results(study, task, with_departures=own)]
+        ablated = [task for task in ABLATED_TASKS if task in tasks and _ablations_shown(study, task)]
+        if whole or study.trials.where(task=ablated, variant=list(ABLATIONS)):
+            blocks += _table_4(study, ablated)
         return blocks
 
     def shown(self, study: ReportedStudy, task: str) -> Collection[str]:
-        return {study.manifest.baseline, *ABLATIONS} if task in _repeated_tasks(study) else ()
+        return {study.manifest.baseline, *_ablations_shown(study, task)} if task in _repeated_tasks(study) else ()
 
     def ablations(self, study: ReportedStudy, task: str) -> Mapping[str, Ablation]:
         if not _varies_the_model(study, task):
@@ -67,17 +69,19 @@ class MPCNNPaper(Paper):
 
 def headline_table(study: ReportedStudy) -> Table:
     rows: list[list[str | Cell]] = []
-    for task in _HEADLINE_TASKS:
+    tasks = [task for task in _HEADLINE_TASKS if not study.manifest.part or task in _repeated_tasks(study)]
+    used = study.trials.where(task=tasks, variant=study.manifest.baseline)
+    ensembles = not study.manifest.part or used.seed_count > 1
+    for task in tasks:
         table, full = RESULTS[task], study.select(task, study.manifest.baseline)
         for metric, quoted in zip(table.metrics, table.rows[-1][1:], strict=True):
-            ours = [score_cell(full, "test", metric), ensemble_cell(study.results.derived, full, metric)]
+            ours = [score_cell(full, "test", metric), *[ensemble_cell(study.results.derived, full, metric)] * ensembles]
             rows.append([table.title, metric_title(metric), quoted, *ours])
-    used = study.trials.where(task=list(_HEADLINE_TASKS), variant=study.manifest.baseline)
     notes = [
         origin_note("MP-CNN on the test splits.", used, CITATION),
-        "Ensemble: the mean of the seeds' predictions. Lower is better for MSE only.",
+        "Ensemble: the mean of the seeds' predictions. " * ensembles + "Lower is better for MSE only.",
     ]
-    header = ["Task", "Metric", "Paper, quoted", "Ours", "Our ensemble"]
+    header = ["Task", "Metric", "Paper, quoted", "Ours", *["Our ensemble"] * ensembles]
     return with_sources(Table(header, rows, notes, labels=2, name="headline"), used)
 
 
@@ -90,6 +94,13 @@ def _varies_the_model(study: ReportedStudy, task: str) -> bool:
 def _repeated_tasks(study: ReportedStudy) -> list[str]:
     """The paper's tasks on which the study varies the model and scores the test pairs, as the paper does."""
     return [task for task in RESULTS if _varies_the_model(study, task) and study.tasks[task].split == "test"]
+
+
+def _ablations_shown(study: ReportedStudy, task: str) -> Collection[str]:
+    """Those that Table 4 has on a task. In a part, they are the ones that ran on a seed of the baseline's."""
+    if not study.manifest.part:
+        return ABLATIONS.keys()
+    return ABLATIONS.keys() & {one.variant for one in changes_of(study, task) if one.verdict != NO_SHARED_SEED}
 
 
 def _results(study: ReportedStudy, task: str, *, with_departures: bool) -> list[Block]:
@@ -109,7 +120,8 @@ def _results(study: ReportedStudy, task: str, *, with_departures: bool) -> list[
     rows += [ours(model, trials) for model, trials in departures.items()]
     header = ["Model", "Source", *map(metric_title, metrics), "Seeds"]
     notes = [origin_note("On the test split.", full, CITATION)]
-    table = Table(header, rows, notes, labels=2, name=f"table-{quoted.number}-{task}", strong=len(quoted.rows))
+    name, caption = f"table-{quoted.number}-{task}", f"Results on {quoted.title}"
+    table = Table(header, rows, notes, labels=2, name=name, strong=len(quoted.rows), caption=caption)
     return section(f"Table {quoted.number}: {quoted.title}", table, Trials.join([full, *departures.values()]))
 
 
@@ -130,9 +142,10 @@ def _table_4(study: ReportedStudy, tasks: list[str]) -> list[Block]:
         for task in tasks:
             cells += [
                 row.changes.get(task, "NA"),
-                ours.get((task, variant), "missing" if task in row.changes else "NA"),
+                ours.get((task, variant), Unplanned() if task in row.changes else "NA"),
             ]
-        rows.append(cells)
+        if not study.manifest.part or any((task, variant) in ours for task in tasks):
+            rows.append(cells)
     header = ["Gp", "ID", "Removed", *(f"{RESULTS[task].title} {by}" for task in tasks for by in ("quoted", "ours"))]
     used = study.trials.where(task=tasks, variant=[study.manifest.baseline, *ABLATIONS])
     measures = "; ".join(f"{RESULTS[task].title}: {change_title(RESULTS[task].metrics[0])}" for task in tasks)
@@ -140,7 +153,8 @@ def _table_4(study: ReportedStudy, tasks: list[str]) -> list[Block]:
         f"Change from the full model on the test split ({measures}). NA: does not apply.",
         origin_note("", used, CITATION),
     ]
-    return section("Table 4: ablations", Table(header, rows, notes, labels=3, name="table-4-ablations"), used)
+    table = Table(header, rows, notes, labels=3, name="table-4-ablations", caption="Ablations of MP-CNN")
+    return section("Table 4: ablations", table, used)
 
 
 def _which_matter(ablations: Sequence[Change]) -> list[str]:

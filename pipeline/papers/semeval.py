@@ -163,5 +163,6 @@ def _on_track_5(labels: list[str], trials: Trials, quoted_r: str, quoted_mse: st
 
 
 def _section(number: int, title: str, table: Table, used: Trials) -> list[Block]:
-    table = replace(table, notes=[*table.notes, origin_note("", used, CITATION)], name=f"semeval-table-{number}")
+    notes = [*table.notes, origin_note("", used, CITATION)]
+    table = replace(table, notes=notes, name=f"semeval-table-{number}", caption=f"SemEval-2017: {title}")
     return section(f"SemEval-2017, Table {number}: {title}", table, used)

@@ -11,6 +11,7 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.report.exports import read_manifests, read_records
 from mpsim.pipeline.report.formats.markdown import as_terminal_text
 from mpsim.pipeline.report.formats.page import Block, Caution, Heading, Paragraph, Table
+from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_text, size_text
 from mpsim.pipeline.report.trials import used_the_sample
 from mpsim.pipeline.stats.inference import CONFIDENCE
@@ -64,7 +65,7 @@ def publish_scores(workspace: Workspace) -> str:
 
 def _own_records(workspace: Workspace) -> dict[str, Record | None]:
     """By trial id, for the studies that ran here. Those have a manifest here, since manifests are not committed."""
-    manifests, exported = read_manifests(workspace.manifests), read_manifests(workspace.reports / "manifests")
+    manifests, exported = local_manifests(workspace).main, read_manifests(workspace.reports / "manifests")
     for manifest in manifests:
         if manifest not in exported:
             raise UserError(f"{workspace.reports} lacks your latest run of '{manifest.study}'. Run `mpsim report`.")

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
+from mpsim.pipeline.sweep.part import covers
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
@@ -20,8 +21,9 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from .derived import derive
 from .exports import read_derived, read_exports, read_manifests, read_records
-from .folder import publish
+from .folder import publish, withdraw
 from .paper import Paper
+from .parts import exported_parts, local_manifests, part_folder
 from .render import render
 from .results import ReportData
 
@@ -38,45 +40,78 @@ class BuiltReport:
 
 
 def build_report(workspace: Workspace, papers: Sequence[Paper], *, from_exports: bool = False) -> BuiltReport:
-    """Write reports/. Trials that MLflow lacks show as missing."""
-    results = read_exports(workspace.reports, papers) if from_exports else _recorded_results(workspace, papers)
-    _check_claims(results)
-    missing = set() if from_exports else set(results.trials.ids) - results.records.keys()
+    """Write reports/, and the report of each part that stands apart. Trials that MLflow lacks show as missing."""
+    if from_exports:
+        folders = [workspace.reports, *exported_parts(workspace)]
+        built = [_write(workspace, folder, read_exports(folder, papers), None) for folder in folders]
+    else:
+        main, apart = local_manifests(workspace)
+        if not (main or apart):
+            raise UserError(
+                f"{workspace.manifests} holds no manifest: no study has finished here. Run `dvc repro` or "
+                "`mpsim sweep STUDY.yaml`. To render exported results again: mpsim report --from-exports"
+            )
+        reports = {workspace.reports: main} | {part_folder(workspace, part.study): [part] for part in apart}
+        built = [_report(workspace, folder, manifests, papers) for folder, manifests in reports.items() if manifests]
+        _drop_covered_parts(workspace, main, keep=reports)
+    problems = "\n".join(one.problem for one in built if one.problem)
+    return BuiltReport("\n\n".join(one.text for one in built), built[-1].page, problems or None)
+
+
+def _report(workspace: Workspace, folder: Path, manifests: list[Manifest], papers: Sequence[Paper]) -> BuiltReport:
+    results = _recorded_results(workspace, folder, manifests, papers)
+    missing = set(results.trials.ids) - results.records.keys()
     problem = _lack(workspace, results) if missing else None
-    if missing and missing & read_records(workspace.reports).keys():
+    if missing and missing & read_records(folder).keys():
         raise UserError(
-            f"{problem}\n{workspace.reports} still has records of them, and was left as it is. "
-            f"To take those back instead: {command('mpsim', 'import', workspace.reports)}"
+            f"{problem}\n{folder} still has records of them, and was left as it is. "
+            f"To take those back instead: {command('mpsim', 'import', folder)}"
         )
+    return _write(workspace, folder, results, problem)
+
+
+def _write(workspace: Workspace, folder: Path, results: ReportData, problem: str | None) -> BuiltReport:
+    _check_claims(results)
     report = render(replace(results, mislabelled=_mislabelled(workspace, results)))
     with FileLock(workspace.state / "report.lock"):
-        publish(workspace.reports, report.files)
-    logger.debug(f"{workspace.reports} has {len(report.files)} files, from the studies {', '.join(results.studies)}.")
-    return BuiltReport(report.text, workspace.reports / "index.html", problem)
+        publish(folder, report.files)
+    logger.debug(f"{folder} has {len(report.files)} files, from the studies {', '.join(results.studies)}.")
+    text = report.text
+    if folder != workspace.reports:
+        text += f"\n\nThis part is in {folder}, since {workspace.reports} keeps the results of the whole study."
+    return BuiltReport(text, folder / "index.html", problem)
 
 
-def _recorded_results(workspace: Workspace, papers: Sequence[Paper]) -> ReportData:
-    if not (manifests := read_manifests(workspace.manifests)):
-        raise UserError(
-            f"{workspace.manifests} holds no manifest: no study has finished here. Run `dvc repro` or "
-            "`mpsim sweep STUDY.yaml`. To render exported results again: mpsim report --from-exports"
-        )
-    finished = {manifest.study for manifest in manifests}
+def _drop_covered_parts(workspace: Workspace, manifests: list[Manifest], keep: Collection[Path]) -> None:
+    """Delete the reports of the parts whose place a whole run in this workspace has taken."""
+    wholes = {manifest.study: manifest for manifest in manifests if not manifest.part}
+    for folder in exported_parts(workspace):
+        parts = read_manifests(folder / "manifests")
+        if folder not in keep and all(part.study in wholes and covers(wholes[part.study], part) for part in parts):
+            withdraw(folder)
+
+
+def _recorded_results(
+    workspace: Workspace, folder: Path, manifests: list[Manifest], papers: Sequence[Paper]
+) -> ReportData:
+    finished, parts = {manifest.study for manifest in manifests}, [one for one in manifests if one.part]
     # A fresh clone has exports of studies that have not run there, and must not lose them.
-    kept = [manifest for manifest in read_manifests(workspace.reports / "manifests") if manifest.study not in finished]
+    kept = [manifest for manifest in read_manifests(folder / "manifests") if manifest.study not in finished]
     for manifest in kept:
-        logger.info(f"Study '{manifest.study}' has not run here, and keeps the results in {workspace.reports}.")
-    for name in load_params(workspace.params).studies:
+        logger.info(f"Study '{manifest.study}' has not run here, and keeps the results in {folder}.")
+    for name in load_params(workspace.params).studies if parts != manifests else ():
         if name not in finished | {manifest.study for manifest in kept}:
             logger.warning(
                 f"study '{name}' has not finished, and is left out. To run it: {_sweep_command(workspace, name)}"
             )
-    exported = read_records(workspace.reports) if kept else {}
-    records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept) & exported.keys()}
+    exported = read_records(folder) if kept or parts else {}  # a part adds to those that were exported
+    records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept + parts) & exported.keys()}
     records |= Tracker(workspace).read(_trial_ids(manifests))
-    results = ReportData([*manifests, *kept], records, papers, read_derived(workspace.reports))
-    tasks = {name: load_splits(workspace.prepared / name) for name in prepared_tasks(workspace.prepared)}
-    return replace(results, derived=derive(results, tasks))
+    results = ReportData([*manifests, *kept], records, papers, read_derived(folder))
+    reported = set(results.trials.values("task")).intersection(prepared_tasks(workspace.prepared))
+    return replace(
+        results, derived=derive(results, {name: load_splits(workspace.prepared / name) for name in reported})
+    )
 
 
 def _mislabelled(workspace: Workspace, results: ReportData) -> frozenset[str]:
@@ -110,7 +145,7 @@ def _lack(workspace: Workspace, results: ReportData) -> str:
         found = {trial_id: results.records[trial_id] for trial_id in study.trials.ids if trial_id in results.records}
         if not (lacking := len(study.trials.ids) - len(found)):
             continue
-        sweep = _sweep_command(workspace, name)
+        sweep = "the same `mpsim sweep` of that part" if study.manifest.part else _sweep_command(workspace, name)
         if results_digest(found) == study.manifest.results:  # so the sweep itself ended without them
             lines.append(
                 f"{counted(lacking, 'trial')} of study '{name}' failed in its last sweep. "

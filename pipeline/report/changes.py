@@ -17,6 +17,7 @@ from .results import ReportData, ReportedStudy
 from .trials import Trials
 
 TOO_FEW_SEEDS = "too few seeds"
+NO_SHARED_SEED = "no shared seed"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ def _uncorrected(study: ReportedStudy, task: str, variant: str) -> Change:
     ablation = next(filter(None, (paper.ablations(study, task).get(variant) for paper in study.results.papers)), None)
     change = Change(task, variant, ablation, metric, trials, (after + before).ids, by_seed)
     if not by_seed:
-        return replace(change, verdict=trials.absence)
+        unpaired = study.manifest.part and trials.finished and study.baseline(task).finished
+        return replace(change, verdict=NO_SHARED_SEED if unpaired else trials.absence)
     if len(by_seed) < inference.FEWEST_SEEDS:
         return replace(change, verdict=TOO_FEW_SEEDS)
     if not (contrast := study.results.derived.contrast(after, before)):

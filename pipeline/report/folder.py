@@ -33,6 +33,15 @@ def publish(folder: Path, files: Mapping[str, str]) -> None:
     _write_inventory(folder, files)
 
 
+def withdraw(folder: Path) -> None:
+    """Delete what mpsim wrote in a folder, and the folder if that was all."""
+    publish(folder, {})
+    (folder / _INVENTORY).unlink()
+    with suppress(OSError):
+        folder.rmdir()
+        folder.parent.rmdir()
+
+
 def _inventory(folder: Path) -> Inventory:
     path = folder / _INVENTORY
     return read_stored(Inventory, path, "Delete it.") if path.exists() else Inventory()

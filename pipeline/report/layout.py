@@ -11,6 +11,7 @@ from .formats.markdown import as_terminal_text
 from .formats.page import Block, Heading, Link, Paragraph
 from .ranking import Ranking
 from .results import ReportData, ReportedStudy
+from .tables.parts import part_caution, without_unplanned
 from .tables.searches import outcome, ranking_file, search_tables
 from .tables.trial_time import trial_time
 from .tables.variants import unshown_variants, variant_tables
@@ -50,14 +51,19 @@ class StudyPage:
 
     @property
     def for_terminal(self) -> list[Block]:
-        shown = [Heading(self.title), *(self.outcome or map(self._nested, self.blocks))]
-        if as_terminal_text(shown).count("\n") > _LINES_A_STUDY:
+        opening = self._opening(2) if self.study.manifest.part else [Heading(self.title)]
+        shown = [*opening, *(self.outcome or map(self._nested, self.blocks))]
+        if not self.study.manifest.part and as_terminal_text(shown).count("\n") > _LINES_A_STUDY:
             return [Paragraph(f"{self.title}: see reports/{self.folder}README.md")]
         return shown
 
     def _opening(self, level: int) -> list[Block]:
         description = self.study.manifest.description.strip()
-        return [Heading(self.title, level), *([Paragraph(description)] if description else [])]
+        return [
+            Heading(self.title, level),
+            *([Paragraph(description)] if description else []),
+            *part_caution(self.study),
+        ]
 
     def _nested(self, block: Block) -> Block:
         match block:
@@ -83,7 +89,9 @@ def lay_out(results: ReportData) -> Outline:
     """Put the papers' studies on the front page, and every other on a page of its own."""
     papers = results.papers
     findings = [block for paper in papers for block in paper.findings(results)]
-    opening, body, terminal = [*findings], list[Block](), list[Block]()
+    leading = [study for study in results.studies_of_variants if study.name in map(results.study_of, papers)]
+    cautions = [block for study in leading for block in part_caution(study)]
+    opening, body, terminal = [*cautions, *findings], list[Block](), [*cautions]
     pages, illustrated = [], set[tuple[str, str]]()
     for study in results.studies_of_variants:
         # Several studies may run the same baseline on a task, and the first shows it.
@@ -93,13 +101,15 @@ def lay_out(results: ReportData) -> Outline:
         ]
         illustrated.update((task, baseline) for task in tasks)
         quoting = [block for paper in papers for block in paper.tables(study)]
+        quoting = without_unplanned(quoting) if study.manifest.part else quoting
         tables, figures = quoting + variant_tables(study), baseline_figures(study, tasks)
         if study.name == results.main_study:
             opening += forest_plot(study)
             body += [*tables, *figures]
             terminal += tables if any(unshown_variants(study, task) for task in study.tasks) else quoting
-        elif study.name in map(results.study_of, papers):
+        elif study in leading:
             body += tables
+            terminal += tables if study.manifest.part else []
         else:
             pages.append(StudyPage(study, [*tables, *forest_plot(study), *figures]))
     pages += [_search_page(study) for study in results.studies.values() if study.manifest.kind != "variants"]

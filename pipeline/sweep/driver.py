@@ -1,4 +1,4 @@
-"""Run the trials that a study lacks, then write its manifest. The driver takes over its process's signals."""
+"""Prepare and run the trials that a study lacks, then write its manifest. This takes over the process's signals."""
 
 import errno
 import logging
@@ -6,16 +6,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import keep_copy
 
 from . import disk, summary
 from .dvc_experiment import check_experiment
 from .lock import driver_lock
+from .manifests import write_manifest
 from .names import claim_name
 from .part import WHOLE, Part
 from .plan import Plan
+from .preflight import Preflight
 from .progress import Progress
 from .ray.allocation import choose_allocation
 from .ray.cluster import check_installations, live_nodes
@@ -56,12 +57,15 @@ def run_sweep(
             driver_lock(workspace, f"mpsim sweep {source}") as set_status,
         ):
             check_experiment(workspace, source)
+            Preflight(workspace, source, part).preparation.run()
             schedule = Schedule(Plan(workspace, source, part), steering=steering)
             for system in schedule.plan.systems.values():
                 keep_copy(workspace, system)
             for warning in schedule.plan.warnings:
                 logger.warning(warning)
             logger.info(summary.state(schedule))
+            if part.set:
+                logger.info(f"With these settings it is the study {schedule.plan.name}.")
             for reason in rerun_reasons(schedule):
                 logger.info(reason)
             if schedule.has_next():
@@ -115,5 +119,4 @@ def _finish(schedule: Schedule) -> None:
     schedule.storage.flush(schedule.jobs, schedule.records)
     claim_name(workspace, schedule.plan.name, schedule.plan.source)
     # Written even if trials failed, so that one bad variant keeps no others out of `mpsim report`.
-    manifest = schedule.manifest().model_dump_json(indent=1)
-    write_text(workspace.manifests / f"{schedule.plan.name}.json", f"{manifest}\n")
+    write_manifest(schedule)

@@ -8,8 +8,7 @@ from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .lock import current_driver
-from .plan import Plan
-from .schedule import Schedule
+from .preview import Preview
 from .study import find_study
 
 
@@ -17,7 +16,7 @@ from .study import find_study
 class Status:
     """Each study's state or what is wrong with it, the running sweep, and how many records wait for MLflow."""
 
-    studies: dict[str, Schedule | UserError]
+    studies: dict[str, Preview | UserError]
     driver: str | None
     waiting: int
 
@@ -25,15 +24,15 @@ class Status:
 def read_status(workspace: Workspace, study: str | None = None) -> Status:
     """The status of one study, or else of all that `dvc repro` runs or that have run here."""
     (tracker := Tracker(workspace)).check()
-    studies: dict[str, Schedule | UserError] = {}
+    studies: dict[str, Preview | UserError] = {}
     if study:
-        studies[study] = Schedule(Plan(workspace, find_study(workspace, study)), retry=False)
+        studies[study] = Preview(workspace, find_study(workspace, study), retry=False)
     else:
-        begun = [*workspace.manifests.glob("*.json"), *workspace.journals.glob("*.json")]
+        begun = [*workspace.manifests.rglob("*.json"), *workspace.journals.glob("*.json")]
         others = sorted(file.stem for file in begun if (workspace.studies / f"{file.stem}.yaml").exists())
         for name in dict.fromkeys([*load_params(workspace.params).studies, *others]):
             try:
-                studies[name] = Schedule(Plan(workspace, workspace.studies / f"{name}.yaml"), retry=False)
+                studies[name] = Preview(workspace, workspace.studies / f"{name}.yaml", retry=False)
             except UserError as error:
                 studies[name] = error
     return Status(studies, current_driver(workspace), tracker.waiting())

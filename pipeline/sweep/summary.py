@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.display import duration, table
 
 from . import space as spaces
+from .design import Design
 from .plan import Job
 from .schedule import Schedule
 
@@ -33,14 +35,19 @@ def outcome(schedule: Schedule, job: Job) -> str:
 
 def state(schedule: Schedule) -> str:
     """One line: what is done, and what is not."""
-    counts = Counter(record.result.outcome_in_words for record in schedule.records.values())
-    parts = [f"{counts.pop('finished', 0)} finished", *(f"{count} {name}" for name, count in sorted(counts.items()))]
-    parts.append(f"{len(schedule.queue)} to run")
-    if math.isinf(schedule.unplanned):
-        parts.append(f"then {duration(schedule.sampling_seconds)} of searching")
-    elif schedule.unplanned:
-        parts.append(f"up to {schedule.unplanned:.0f} more to be chosen")
-    return f"{schedule.plan.name}: {', '.join(parts)}"
+    outcomes = Counter(record.result.outcome_in_words for record in schedule.records.values())
+    return state_line(schedule.plan, outcomes, len(schedule.queue), schedule.unplanned, schedule.sampling_seconds)
+
+
+def state_line(design: Design, outcomes: Counter[str], queued: int, unplanned: float, search_seconds: float) -> str:
+    """Scripts read this line, so it has the name that they gave, even where `--set` keeps results under another."""
+    others = (f"{count} {name}" for name, count in sorted(outcomes.items()) if name != "finished")
+    parts = [f"{outcomes['finished']} finished", *others, f"{queued} to run"]
+    if math.isinf(unplanned):
+        parts.append(f"then {duration(search_seconds)} of searching")
+    elif unplanned:
+        parts.append(f"up to {unplanned:.0f} more to be chosen")
+    return f"{design.source.stem if isinstance(design.source, Path) else design.source.name}: {', '.join(parts)}"
 
 
 def results(schedule: Schedule) -> str:
@@ -54,9 +61,9 @@ def results(schedule: Schedule) -> str:
         ]
         blocks.append(table([["rank", f"{judged} {plan.objective}", *plan.space, "trial"], *rows]))
     if schedule.finals:
-        blocks.append(listing(schedule, schedule.finals))
+        blocks.append(table(trial_rows(schedule, schedule.finals)))
     return "\n\n".join(blocks)
 
 
-def listing(schedule: Schedule, jobs: Sequence[Job]) -> str:
-    return table([[job.id, job.label, outcome(schedule, job)] for job in jobs])
+def trial_rows(schedule: Schedule, jobs: Sequence[Job]) -> list[list[str]]:
+    return [[job.id, job.label, outcome(schedule, job)] for job in jobs]

@@ -15,6 +15,7 @@ from mpsim.pipeline.embeddings.store import LazyTables, load_table
 
 from .params import load_params
 from .paths import Workspace
+from .preparation import check_table
 from .stages import reopen, staged_folder
 
 _shared_encoder = lru_cache(maxsize=1)(build_encoder)  # all tasks get the same one, so it reaches a worker once
@@ -53,11 +54,7 @@ def _settings(workspace: Workspace) -> EmbeddingSettings:
 
 
 def _table_folder(workspace: Workspace, task: str, table: str, settings: EmbeddingSettings) -> Path:
-    if table in settings.fasttext.tables and not settings.fasttext.serves(task):
-        raise UserError(
-            f"Task '{task}' has no {table} vectors. Add it to embeddings.fasttext.tasks in {workspace.params}, "
-            "and run `dvc repro`."
-        )
+    check_table(workspace, task, table, settings)
     folder = staged_folder(workspace, table, task)
     if not folder.is_dir():
         raise UserError(f"Task '{task}' has no {table} vectors yet ({folder}). Run `dvc repro` to make them.")

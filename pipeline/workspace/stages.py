@@ -1,7 +1,9 @@
 """The preprocess and embeddings stages, which fill data/prepared/TASK and data/embeddings/STAGE/TASK."""
 
+import importlib
 import logging
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mpsim.model.files import replacing
@@ -63,14 +65,31 @@ def embed(workspace: Workspace, stage: str, settings: EmbeddingSettings, source:
         names = list(filter(settings.fasttext.serves, names))
         tables = list(settings.fasttext.tables) if names else []
     (workspace.embeddings / stage).mkdir(parents=True, exist_ok=True)  # DVC wants its output, even with no table in it
-    records = {name: table_inputs(workspace, stage, name, settings, source).record() for name in names}
-    tasks = [load_splits(workspace.prepared / name) for name in names]
     for table in tables:
-        build = embedding_builder(table, settings, source, workspace.root)
-        for task in tasks:
-            with replacing(staged_folder(workspace, table, task.name)) as scratch:
-                _store(table, build(task.train), task, scratch)
-                records[task.name].write(scratch)
+        embed_table(workspace, table, names, settings, source)
+
+
+def embed_table(
+    workspace: Workspace, table: str, tasks: Sequence[str], settings: EmbeddingSettings, source: DownloadSource
+) -> None:
+    """Make one table for these prepared tasks."""
+    records = {name: table_inputs(workspace, stage_of(table), name, settings, source).record() for name in tasks}
+    build = embedding_builder(table, settings, source, workspace.root)
+    for name in tasks:
+        task = load_splits(workspace.prepared / name)
+        with replacing(staged_folder(workspace, table, name)) as scratch:
+            _store(table, build(task.train), task, scratch)
+            records[name].write(scratch)
+
+
+def keep_torch_from_spacy() -> None:
+    """spaCy's thinc imports torch if it can, which triples its start-up time. These stages have no use for it."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("thinc")
+        finally:
+            del sys.modules["torch"]
 
 
 def stage_of(table: str) -> str:

@@ -63,7 +63,9 @@ def as_latex(titled: TitledTable, label: str) -> str:
     lines = [rf"% Needs \usepackage{{{_PACKAGES}}}"]
     for number, part in enumerate(parts, 1):
         rows = (_row(table.rows[at], strong=at == table.strong) for at in part)
-        caption = latex_text(titled.title + (f" ({number} of {len(parts)})" if len(parts) > 1 else ""))
+        caption = latex_text(
+            (table.caption or titled.title) + (f" ({number} of {len(parts)})" if len(parts) > 1 else "")
+        )
         notes = [rf"\textbf{{{latex_text(caution)}}}" for caution in titled.cautions]
         notes += map(latex_text, [*table.notes, *table.sources] if number == len(parts) else [])
         lines += [
@@ -87,7 +89,7 @@ def latex_document(sections: Mapping[str, Sequence[str]]) -> str:
         r"\documentclass[a4paper]{article}",
         r"\usepackage[margin=2cm]{geometry}",
         rf"\usepackage{{{_PACKAGES},float}}",
-        r"\usepackage[labelformat=empty,font=bf,skip=6pt]{caption}",
+        r"\usepackage[font=bf,skip=6pt]{caption}",
         r"\floatplacement{table}{H}",
         r"\raggedbottom",
         r"\begin{document}",

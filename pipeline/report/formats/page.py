@@ -38,6 +38,13 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Unplanned(Cell):
+    """The place of a figure for which the study has no trial."""
+
+    text: str = "missing"
+
+
+@dataclass(frozen=True)
 class Table:
     """Rows whose first `labels` columns are text, and the rest figures. Its title is the heading above it.
 
@@ -51,6 +58,7 @@ class Table:
     name: str = ""
     sources: Sequence[str] = ()
     strong: int | None = None  # the number of a row in bold
+    caption: str = ""  # for LaTeX, which numbers tables itself, if the title has a number
 
     def path(self, suffix: str) -> str:
         return f"tables/{self.name}.{suffix}"

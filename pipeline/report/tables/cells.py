@@ -7,7 +7,7 @@ from mpsim.model.tasks.metrics import MAJORITY, METRICS, metric_named
 
 from ..changes import TOO_FEW_SEEDS, Change
 from ..derived import NOT_DERIVED, DerivedStatistics
-from ..formats.page import Cell
+from ..formats.page import Cell, Unplanned
 from ..trials import Trials
 
 NO_FIGURE = "–"
@@ -38,7 +38,7 @@ def size_text(metric: str, value: float, sign: str = "") -> str:
 
 def score_cell(trials: Trials, split: str, metric: str) -> Cell:
     if not (scores := trials.scores(split, metric)):
-        return Cell(trials.absence)
+        return Cell(trials.absence) if trials else Unplanned()
     return Cell(score_text(metric, fmean(scores)) + _over_seeds(metric, scores, trials), trials.finished.ids)
 
 

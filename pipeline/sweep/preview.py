@@ -1,0 +1,134 @@
+"""What a sweep would prepare and run, and for how long. This works before anything is prepared, and writes nothing."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+from mpsim.pipeline.core.display import duration, table
+from mpsim.pipeline.core.environment import logger_level
+from mpsim.pipeline.core.resources import allowed_cores
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.data.task_files import read_task
+from mpsim.pipeline.data.task_store import load_splits
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.workspace.paths import Workspace
+
+from . import disk, summary
+from . import space as spaces
+from .design import Design, ResolvedVariant
+from .estimate import CostModel
+from .part import WHOLE, Part
+from .plan import Plan
+from .preflight import Preflight
+from .reasons import rerun_reasons
+from .schedule import Schedule
+from .study import InlineStudy
+
+_RAY_SECONDS, _STEP_SECONDS, _TAGGING_SECONDS = 20, 8, 8e-3  # to start; for a step of preparation; for a training pair
+_USUAL_PAIRS = 5000
+
+
+class Preview:
+    """A study's `schedules`, as far as its data is prepared. The other trials have no id yet, and count as to run."""
+
+    def __init__(
+        self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE, *, retry: bool = True
+    ) -> None:
+        self.design = design = Preflight(workspace, source, part)
+        self.schedules: list[Schedule] = []
+        self._unprepared: list[tuple[str, ResolvedVariant]] = []  # each trial's label
+        if not design.preparation:
+            self.schedules.append(Schedule(Plan(workspace, source, part), retry=retry))
+            return
+        for task in design.task_names:
+            ready = []
+            for name, each in design.variants_on(task).items():
+                if design.preparation.lacks(task, each.system.build(each.settings).needs().tables):
+                    self._unprepared += [(f"{task} {name} seed {seed}", each) for seed in design.study.seeds]
+                else:
+                    ready.append(name)
+            if ready:
+                with logger_level(Design.__module__, logging.WARNING):
+                    plan = Plan(workspace, source, replace(part, tasks=(task,), variants=tuple(ready)))
+                self.schedules.append(Schedule(plan, retry=retry))
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(text for schedule in self.schedules for text in schedule.plan.warnings))
+
+    @property
+    def state(self) -> str:
+        if not self.design.preparation:
+            return summary.state(self.schedules[0])
+        outcomes = Counter(one.result.outcome_in_words for each in self.schedules for one in each.records.values())
+        queued = len(self._unprepared) + sum(len(schedule.queue) for schedule in self.schedules)
+        grid = int(self._tuning_trials) if self.design.study.grid else 0
+        return summary.state_line(self.design, outcomes, queued + grid, self._unplanned - grid, self._search_seconds)
+
+    def text(self, max_concurrent: int | None) -> str:
+        """What `mpsim sweep --dry-run` prints."""
+        preparation = self.design.preparation
+        preparation.check()
+        rows = [row for schedule in self.schedules for row in summary.trial_rows(schedule, schedule.jobs)]
+        rows += [["(not prepared)", label, "to run"] for label, _ in self._unprepared]
+        reasons = [reason for schedule in self.schedules for reason in rerun_reasons(schedule)]
+        needs = f"To prepare first: {preparation}." if preparation else disk.estimate(self.schedules[0], max_concurrent)
+        return "\n".join(filter(None, [table(rows), self.state, *reasons, str(needs), self._time(max_concurrent)]))
+
+    @property
+    def _tuning_trials(self) -> float:
+        study = self.design.study
+        return min(spaces.size(self.design.space), study.budget.trials or math.inf) * (study.folds or 1)
+
+    @property
+    def _unplanned(self) -> float:
+        if not self.design.space:
+            return 0
+        return self.schedules[0].unplanned if self.schedules else self._tuning_trials + len(self.design.study.seeds)
+
+    @property
+    def _search_seconds(self) -> float:
+        if self.schedules:
+            return self.schedules[0].sampling_seconds
+        return 60 * (self.design.study.budget.minutes or math.inf)
+
+    def _time(self, max_concurrent: int | None) -> str:
+        design, study = self.design, self.design.study
+        queued = [(job.system.name, job.trial.task, job.trial.settings) for one in self.schedules for job in one.queue]
+        queued += [(each.system.name, each.task, each.settings) for _, each in self._unprepared]
+        drawn = [(each.system.name, each.task, each.settings) for each in design.resolved_variants if self._unplanned]
+        if not (queued or drawn):
+            return ""
+        pairs = dict(self._training_pairs())
+        costs = CostModel(pairs, Tracker(design.workspace).read(strict=False).values())
+        slots = max_concurrent or max(1, allowed_cores() // study.resources.cpus)
+        times = [costs.seconds(*trial) for trial in queued]
+        seconds = _RAY_SECONDS + max([sum(times) / slots, *times])
+        if drawn:
+            usual = fmean(costs.seconds(*trial) for trial in drawn)
+            seconds += max(usual, min(self._unplanned * usual / slots, self._search_seconds + 2 * usual))
+        timed = all(costs.has_timed(system) for system, *_ in [*queued, *drawn])
+        basis = "from this workspace's records" if timed else "a rough guess for a CPU, which may be 3 times off"
+        text = f"Time: about {duration(seconds)} with {counted(slots, 'trial')} at a time ({basis})"
+        if preparation := design.preparation:
+            steps = len(preparation.tasks) + len(preparation.tables)
+            preparing = _STEP_SECONDS * steps + _TAGGING_SECONDS * sum(pairs[task] for task in preparation.tasks)
+            text += f", after about {duration(preparing)} of preparing, and any downloads"
+        return f"{text}."
+
+    def _training_pairs(self) -> Iterator[tuple[str, int]]:
+        workspace, preparation = self.design.workspace, self.design.preparation
+        loaded = {name: task for schedule in self.schedules for name, task in schedule.plan.tasks.items()}
+        for name in self.design.task_names:
+            declared = self.design.params.tasks[name]
+            if name not in preparation.tasks:
+                yield name, len((loaded.get(name) or load_splits(workspace.prepared / name)).train)
+            elif preparation.corpus_to_download(name):
+                yield name, declared.pairs.get("train", _USUAL_PAIRS)
+            else:
+                readings = read_task(name, declared, workspace.resolve(declared.folder))
+                yield name, sum(len(reading.pairs) for reading in readings["train"])
