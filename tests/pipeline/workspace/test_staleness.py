@@ -15,6 +15,7 @@ from mpsim.pipeline.data.task_store import load_splits, save_splits
 from mpsim.pipeline.embeddings.settings import STAGES
 from mpsim.pipeline.sweep.design import Design
 from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.sweep.preflight import Preflight
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
@@ -207,3 +208,15 @@ def test_an_edit_among_the_downloads_is_not_sent_to_dvc_to_be_undone(workspace):
     write_text(workspace.raw / "own" / "x.csv", PAIRS + "a cat,a dog,1\n")
     with pytest.raises(UserError, match=r"`dvc repro` would undo your edit.*\n  mpsim preprocess pets$"):
         refuse_stale(workspace, load_params(workspace.params), {"pets": ()})
+
+
+def test_a_sweep_prepares_just_what_it_reads_as_the_stages_do(workspace, prepared):
+    shutil.rmtree(workspace.root / "data")
+    keys = study(workspace, set={"cosine.inputs": ["glove", "learned", "fasttext-2"]})
+    Preflight(workspace, keys).preparation.run()
+    made = {file.relative_to(workspace.root): file.read_bytes() for file in workspace.root.glob("data/**/*.*")}
+    assert made == {file: (prepared / file).read_bytes() for file in made}
+    assert waiting(workspace)[0] == STS | {("pets", "paragram"), ("pets", "pos")}
+    write_text(workspace.root / "own/train-2.csv", PAIRS)
+    with pytest.raises(UserError, match="out of date"):
+        Preflight(workspace, keys)

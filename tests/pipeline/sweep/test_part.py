@@ -1,0 +1,163 @@
+"""Part of a study, from its flags to its report. The trials are recorded beforehand, so no Ray starts."""
+
+import json
+import shutil
+
+import made_up
+import pytest
+
+from mpsim.pipeline.cli import app
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.papers import PAPERS
+from mpsim.pipeline.report.build import build_report
+from mpsim.pipeline.report.parts import local_manifests
+from mpsim.pipeline.sweep.driver import run_sweep
+from mpsim.pipeline.sweep.estimate import CostModel
+from mpsim.pipeline.sweep.part import WHOLE, Part
+from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.sweep.preview import Preview
+from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.workspace.paths import Workspace
+
+TABLES = {"tasks": ["sick", "msrvid"], "variants": {"full": {}, "ablation-5": {"set": {"mpcnn.max_window": 1}}}}
+TABLE_3 = Part(("msrvid",), ("full",))
+
+
+@pytest.fixture
+def new(tmp_path, monkeypatch):
+    """A workspace as `mpsim init` leaves it."""
+    shutil.copytree(PACKAGE_ROOT / "sweeps", tmp_path / "sweeps")
+    shutil.copy(PACKAGE_ROOT / "params.yaml", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mpsim.pipeline.workspace.preparation.download", lambda *_: pytest.fail("a download"))
+    return Workspace(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("tables --task msrvd", "--task: .* no task 'msrvd'. Did you mean 'msrvid'"),
+        ("tables --task stsb", "runs no task 'stsb'"),
+        ("tables --variant ful", "Did you mean 'full'"),
+        ("tables --task sick --variant ablation-1", "ablation-1 runs only on msrp"),
+        ("tables --task sick --task msrp --variant ablation-1", "none of ablation-1 runs on sick"),
+        ("sick-search --variant full", "is a search, which has no variants"),
+        ("tables --seeds 1,,x", "expected whole numbers"),
+        ("tables --seeds 1,1", "--seeds: .*1 is listed twice"),
+        ("tables --seeds -1", "--seeds: .*greater than or equal to 0"),
+        ("tables --set train.epoch=1", "with --set, variant full on sick: .*Did you mean 'epochs'"),
+        ("sick-grid --set train.epochs=0", "epochs must be at least 1"),
+        ("tables --variant full --set mpcnn.inputs=[glov]", "Did you mean 'glove'"),
+        ("tables --variant full --set mpcnn.inputs=[fasttext-20]", "Add it to embeddings.fasttext.tasks"),
+        ("tables --set embeddings.pos.dim=5", "belongs to an earlier stage"),
+        ("tables --set mpcnn.max_window=2", "variant ablation-5 .* sets that itself"),
+        ("sick-grid --set mpcnn.max_window=2", "the grid .* sets that itself"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_download(new, line, message):
+    with pytest.raises(UserError, match=message):
+        app(["sweep", *line.split()], standalone_mode=False)
+
+
+@pytest.mark.parametrize(
+    ("old", "edited", "message"),
+    [("folder: data/raw/sick", "folder: own", "own/SICK_trial.txt"), ("path: data/raw/spacy", "path: x.vec", "x.vec")],
+)
+def test_so_is_an_absent_file_of_the_users(new, old, edited, message):
+    new.params.write_text(new.params.read_text().replace(old, edited))
+    with pytest.raises(UserError, match=f"{message} is missing"):
+        run_sweep(new, new.studies / "tables.yaml")
+
+
+@pytest.mark.parametrize(
+    ("line", "state", "needs"),
+    [
+        (
+            "tables --variant ablation-1 --seeds 1,4",
+            "2 to run\n",
+            "msrp; embed glove for msrp; embed paragram for msrp.",
+        ),
+        ("tables --task msrvid --variant full --set train.l2=0", "3 to run\n", "download msrvid, spacy; preprocess"),
+        ("sick-grid", "12 to run\n", "download sick, spacy; preprocess sick; embed glove for sick."),
+        ("sick-search --seeds 5", "0 to run, up to", "download sick, spacy;"),
+    ],
+)
+def test_a_dry_run_needs_and_makes_no_data(new, capsys, line, state, needs):
+    before = sorted(new.root.rglob("*"))
+    app(["sweep", *line.split(), "--dry-run"], standalone_mode=False)
+    printed = capsys.readouterr().out
+    for words in (f"{line.split()[0]}: 0 finished, {state}", needs, "Time: about", "a rough guess"):
+        assert words in printed
+    assert sorted(new.root.rglob("*")) == before
+
+
+def test_an_estimate_follows_the_records_and_grows_with_the_epochs():
+    costs = CostModel({"sick": 5000, "other": 500}, [record := made_up.record(seconds=600)])
+    assert costs.seconds("mpcnn", "sick", record.trial.settings) == pytest.approx(600)
+    assert costs.seconds("mpcnn", "sick", {"train": {"epochs": 6}}) == pytest.approx(1200, rel=0.05)
+    assert costs.seconds("mpcnn", "other", record.trial.settings) == pytest.approx(60, rel=0.05)
+    assert (costs.has_timed("mpcnn"), costs.has_timed("cosine")) == (True, False)
+
+
+def sweep(lab, part=WHOLE, score=0.8, **keys):
+    """Record what the part lacks with this score, then run it. Returns how many trials it lacked."""
+    study = lab.study("tables", **(keys or TABLES))
+    schedule, count = Schedule(Plan(lab.workspace, study, part)), 0
+    while schedule.has_next():
+        job, count = schedule.start_next(), count + 1
+        made = made_up.record(score, pairs=32, final=job.trial.final)
+        schedule.complete(job, made.model_copy(update={"trial": job.trial}))
+    run_sweep(lab.workspace, study, part=part)
+    return count
+
+
+def listed(lab):
+    manifests = [one for some in local_manifests(lab.workspace) for one in some]
+    return [[(entry.task, entry.variant, entry.seed) for entry in one.entries if entry.final] for one in manifests]
+
+
+def test_parts_add_up_while_their_settings_hold_and_the_whole_reuses_them(lab):
+    assert sweep(lab, TABLE_3) + sweep(lab, Part(("sick",), ("full",))) + sweep(lab, Part(("msrvid",))) == 3
+    assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 1), ("msrvid", "ablation-5", 1)]]
+    shutil.rmtree(lab.workspace.prepared / "sick")
+    assert Preview(lab.workspace, lab.study("tables", **TABLES)).state == "tables: 2 finished, 2 to run"
+
+    sweep(lab, Part(("msrvid",), ("full",), (2,)), **TABLES, set={"train.l2": 0})
+    assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 2)]]
+    assert sweep(lab, tasks=["msrvid"], variants=TABLES["variants"]) == 0
+
+
+def test_the_seeds_of_a_winner_add_up(lab):
+    assert [sweep(lab, Part(seeds=(seed,)), grid={"train.l2": [0]}) for seed in (2, 3)] == [2, 1]
+    assert sorted(*listed(lab)) == [("sick", "tables", 2), ("sick", "tables", 3)]
+
+
+def test_other_settings_make_another_study(lab):
+    sweep(lab, Part(("msrvid",), ("full",), set={"train.l2": 0}), **TABLES, paper="mpcnn")
+    (manifest,), _ = local_manifests(lab.workspace)
+    assert (manifest.study[:17], manifest.description, manifest.paper) == (
+        "tables-train-l2-0",
+        "With train.l2=0.",
+        None,
+    )
+
+
+def test_a_part_leaves_the_report_that_came_with_a_clone_until_the_whole_has_run(lab, new_lab, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.report.figures.drawing._svg", lambda *_: "")  # most of a report's time
+    sweep(theirs := new_lab(), score=0.7)
+    build_report(theirs.workspace, PAPERS)
+    reports = shutil.copytree(theirs.workspace.reports, lab.workspace.reports)
+    before = {file: file.read_bytes() for file in reports.rglob("*.*")}
+
+    sweep(lab, TABLE_3, score=0.9)
+    built = build_report(lab.workspace, PAPERS)
+    assert built.page == reports / "parts" / "tables" / "index.html"
+    assert ("0.9000" in built.text, "0.7000" in built.text) == (True, False)
+    assert {file: file.read_bytes() for file in before} == before
+
+    sweep(lab, score=0.9)
+    sweep(lab, TABLE_3)
+    assert build_report(lab.workspace, PAPERS).page == reports / "index.html"
+    assert "part" not in json.loads((reports / "manifests" / "tables.json").read_bytes())
+    assert not (reports / "parts").exists()
