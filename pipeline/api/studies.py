@@ -32,7 +32,7 @@ class StudyResult:
         best: The row of the best trial, or None if no trial has dev pairs or folds. Test scores never choose it.
             Of a grid or a search, it is the first trial of the winning point. Of variants, it is the best seed of the
             variant with the best mean dev score.
-        best_settings: What the winning point or variant sets, by dotted key.
+        best_settings: What the winning point or variant sets, by dotted key. A point may name its `system`.
         changes: Each variant against the baseline, with an interval and a verdict. Empty for a grid or a search.
         summary: The results as `mpsim sweep` prints them.
     """

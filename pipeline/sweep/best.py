@@ -7,6 +7,7 @@ from typing import Any
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.stats.ranking import direction
+from mpsim.pipeline.trial.manifest import SYSTEM
 
 from .plan import Job
 from .schedule import Schedule
@@ -14,9 +15,10 @@ from .space import settings_at
 
 
 def best_trial(schedule: Schedule) -> tuple[Job, dict[str, Any]] | tuple[None, None]:
-    """The best trial, and what its point or variant sets."""
+    """The best trial, and what its point or variant sets, with the `system` that a point names."""
     if ranking := schedule.ranking:
-        return ranking[0].jobs[0], settings_at(ranking[0].point)
+        point = ranking[0].point
+        return ranking[0].jobs[0], ({SYSTEM: point[SYSTEM]} if SYSTEM in point else {}) | settings_at(point)
     if (variants := schedule.plan.study.variants) and (job := _best_of_variants(schedule)):
         return job, flatten(merge(variants[job.variant].set))
     return None, None

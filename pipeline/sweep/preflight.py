@@ -40,12 +40,12 @@ class Preflight(Design):
         found, last = super()._first_that_suits(variants, task), variants[-1]
         if not found and (last.tasks is None or task in last.tasks):
             where = f"{self.where}, {self._called(last.set)} on {task}"
-            self._settings(self.systems[last.system or self.study.system], task, last.set, where)
+            self._settings(self._system(last.system), task, last.set, where)
         return found
 
     def _check_overrides(self, variant: ResolvedVariant) -> None:
         if keys := sorted(self.part.settings.keys() & flatten(merge(variant.changes)).keys()):
-            remedy = "Choose other variants with --variant" if self.study.variants else "Take it out of the space"
+            remedy = "Choose other variants with --variant" if self.study.variants else "Take it out of the study"
             raise UserError(
                 f"--set {keys[0]}: {self._called(variant.changes)} of {self.source} sets that itself, so the value "
                 f"would have no effect there. {remedy}, or leave the setting out."

@@ -18,7 +18,6 @@ from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 
 from . import disk, summary
-from . import space as spaces
 from .design import Design, ResolvedVariant
 from .estimate import CostModel
 from .part import WHOLE, Part
@@ -82,7 +81,7 @@ class Preview:
     @property
     def _tuning_trials(self) -> float:
         study = self.design.study
-        return min(spaces.size(self.design.space), study.budget.trials or math.inf) * (study.folds or 1)
+        return min(self.design.point_count, study.budget.trials or math.inf) * study.trials_per_point
 
     @property
     def _unplanned(self) -> float:

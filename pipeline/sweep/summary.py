@@ -52,17 +52,27 @@ def state_line(design: Design, outcomes: Counter[str], queued: int, unplanned: f
 
 def results(schedule: Schedule) -> str:
     """The best points, and the final runs."""
-    plan, blocks = schedule.plan, []
-    if ranking := schedule.ranking[:_TOP]:
-        judged = f"{plan.study.folds}-fold" if plan.study.folds else "dev"
-        rows = [
-            [str(rank), f"{best.score:.4f}", *map(spaces.show, best.point.values()), best.jobs[0].id]
-            for rank, best in enumerate(ranking, 1)
-        ]
-        blocks.append(table([["rank", f"{judged} {plan.objective}", *plan.space, "trial"], *rows]))
-    if schedule.finals:
-        blocks.append(table(trial_rows(schedule, schedule.finals)))
-    return "\n\n".join(blocks)
+    tables = [_ranking_rows(schedule) if schedule.ranking else [], trial_rows(schedule, schedule.finals)]
+    return "\n\n".join(table(rows) for rows in tables if rows)
+
+
+def _ranking_rows(schedule: Schedule) -> list[list[str]]:
+    """The best points and, with a second objective, all that are on the Pareto front."""
+    plan, front, second = schedule.plan, schedule.front, schedule.plan.study.second_objective
+    shown = {rank: one for rank, one in enumerate(schedule.ranking, 1) if rank <= _TOP or one in front}
+    keys = [key for key in plan.varied_keys if any(key in one.point for one in shown.values())]
+    judged, seeds = f"{plan.study.folds}-fold" if plan.study.folds else "dev", len(plan.study.ranked_seeds)
+    objective = f"{judged} {plan.objective}" + f" ({seeds} seeds)" * (seeds > 1)
+    rows = [["rank", objective, *([second, "Pareto front"] if second else []), *keys, "trial"]]
+    for rank, one in shown.items():
+        trade = [_figure(one.second_score), "yes" if one in front else ""] if second else []
+        values = [spaces.show(one.point[key]) if key in one.point else "-" for key in keys]
+        rows.append([str(rank), f"{one.score:.4f}", *trade, *values, one.jobs[0].id])
+    return rows
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.4f}"
 
 
 def trial_rows(schedule: Schedule, jobs: Sequence[Job]) -> list[list[str]]:
