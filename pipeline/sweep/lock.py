@@ -1,6 +1,11 @@
-"""The lock that allows one sweep in a workspace. It is the operating system's, so it dies with its holder."""
+"""The lock that allows one sweep in a workspace. It is the operating system's, so it dies with its holder.
+
+DVC's queued experiments hold the lock of the workspace that they were copied from. A sweep fills the machine, so little
+is lost by taking turns, and each finds the trials that the others have trained.
+"""
 
 import fcntl
+import logging
 import os
 import socket
 from collections.abc import Callable, Iterator
@@ -11,14 +16,20 @@ from filelock import FileLock, Timeout
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.workspace.dvc_experiment import inherit_journals
 from mpsim.pipeline.workspace.paths import Workspace
 
+logger = logging.getLogger(__name__)
+
 _TIMEOUT_SECONDS = 1  # `mpsim status` holds the lock for an instant
+_EXPERIMENT = "DVC experiment"
 
 
 @contextmanager
 def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], None]]:
     """Hold the lock, and yield a function that sets the status that `current_driver` reports."""
+    if workspace.experiment:
+        command = f"{_EXPERIMENT} {workspace.experiment}, {command}"
 
     def set_status(status: str) -> None:
         holder = f"{command} (process {os.getpid()} on {socket.gethostname()})"
@@ -29,12 +40,17 @@ def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], 
     try:
         held = FileLock(_path(workspace)).acquire(timeout=_TIMEOUT_SECONDS)
     except Timeout:
-        raise UserError(
-            f"Another command is already running in {workspace.root}: {_holder(workspace)}. "
-            "Wait for it or stop it; `mpsim status` shows how far it is."
-        ) from None
+        holder = _holder(workspace)
+        if not (workspace.experiment or holder.startswith(_EXPERIMENT)):
+            raise UserError(
+                f"Another command is already running in {workspace.root}: {holder}. "
+                "Wait for it or stop it; `mpsim status` shows how far it is."
+            ) from None
+        logger.info(f"Waiting for {holder}.")
+        held = FileLock(_path(workspace)).acquire()
     with held:
         set_status("")
+        inherit_journals(workspace)
         yield set_status
 
 

@@ -25,8 +25,9 @@ class Location:
     def of(cls, workspace: Workspace) -> Self:
         uri = os.environ.get("MLFLOW_TRACKING_URI", "").strip()
         if uri and not uri.startswith(_SQLITE):
-            return cls(workspace.root.absolute(), remote=uri)
-        database = (Path(uri.removeprefix(_SQLITE)) if uri else workspace.root / "mlflow.db").absolute()
+            return cls(workspace.original.absolute(), remote=uri)
+        start = Path() if uri and not workspace.experiment else workspace.original
+        database = (start / (uri.removeprefix(_SQLITE) or "mlflow.db")).absolute()
         return cls(database.parent, database)
 
     @property

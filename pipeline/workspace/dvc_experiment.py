@@ -1,6 +1,7 @@
-"""The settings with which `dvc exp run` labels its results, and whether a trial has them."""
+"""An experiment of `dvc exp run`: what it starts from, and the settings with which DVC labels its results."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,14 @@ class DvcExperiment:
             for setting, value in flatten(settings).items()
             if (keys := self.labels(lineage, task, setting)) and self.changed[keys[-1]] != value
         }
+
+
+def inherit_journals(workspace: Workspace) -> None:
+    """Start the searches of an experiment's copy where the workspace's stand, so that they draw no point anew."""
+    if workspace.experiment and not workspace.journals.exists():
+        workspace.journals.mkdir(parents=True)
+        for file in Workspace(workspace.original).journals.glob("*.json"):
+            shutil.copy(file, workspace.journals)
 
 
 def _committed_params(workspace: Workspace, commit: str) -> Any:

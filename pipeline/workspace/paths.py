@@ -1,11 +1,14 @@
 """Where a workspace keeps what."""
 
+import os
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 from mpsim.pipeline.core.errors import UserError
+
+_EXPERIMENT_COPIES = (".dvc", "tmp", "exps")
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,34 @@ class Workspace:
         return self.root / Path(path).expanduser()
 
     @property
+    def original(self) -> Path:
+        """The root, or if this is the copy that `dvc exp run --queue` or `--temp` will delete, the one it was made of.
+
+        Records and weights go there, so that experiments and the workspace share their trials.
+        """
+        if (self.root / ".dvc").is_dir():
+            for folder in self.root.parents:
+                if folder.parts[-3:] == _EXPERIMENT_COPIES:
+                    return folder.parents[2]
+        return self.root
+
+    @property
+    def experiment(self) -> str | None:
+        """The name of the DVC experiment, if this is its copy of a workspace."""
+        return None if self.original == self.root else os.environ.get("DVC_EXP_NAME") or self.root.name
+
+    @property
     def params(self) -> Path:
         return self.root / "params.yaml"
 
     @property
     def studies(self) -> Path:
         return self.root / "sweeps"
+
+    @property
+    def needs(self) -> Path:
+        """A file for each stage that may go unused, under the stage's name."""
+        return self.root / "data" / "needs"
 
     @property
     def raw(self) -> Path:
@@ -69,7 +94,7 @@ class Workspace:
 
     @property
     def weights(self) -> Path:
-        return self.root / "weights"
+        return self.original / "weights"
 
     @property
     def reports(self) -> Path:
@@ -78,13 +103,18 @@ class Workspace:
     @property
     def optuna_db(self) -> Path:
         """Each search as a named study, for `optuna.load_study` and optuna-dashboard."""
-        return self.root / "optuna.db"
+        return (self.own_state if self.experiment else self.root) / "optuna.db"
 
     @property
     def state(self) -> Path:
         """Locks, checkpoints, and records that wait for the tracking server."""
-        return self.root / ".mpsim"
+        return self.original / ".mpsim"
+
+    @property
+    def own_state(self) -> Path:
+        """Where searches go: an experiment's have the names of the workspace's, and must not replace them."""
+        return self.state / "experiments" / name if (name := self.experiment) else self.state
 
     @property
     def journals(self) -> Path:
-        return self.state / "searches"
+        return self.own_state / "searches"
