@@ -1,11 +1,23 @@
 # DVC pastes values into the shell unquoted, so no `cmd` holds one of params.yaml. A command without an argument takes
 # it from the name of its stage, as in sweep@tables.
 stages:
+  # Which of the stages below the tasks and studies use. The others do nothing.
+  needs:
+    cmd: mpsim needs
+    deps:
+      - params.yaml
+      - sweeps
+      - model
+      - pipeline
+    outs:
+      - data/needs
+
   download:
     foreach: ${download.names}
     do:
       cmd: mpsim download
       deps:
+        - data/needs/download@${item}
         - model/files.py
         - model/limits.py
         - pipeline/core
@@ -46,6 +58,7 @@ stages:
     do:
       cmd: mpsim embed ${key}
       deps:
+        - data/needs/embeddings@${key}
         - data/prepared
         - ${item.path}
         - ${item.also}
@@ -61,7 +74,8 @@ stages:
       params:
         - embeddings.${key}
       outs:
-        - data/embeddings/${key}
+        - data/embeddings/${key}:
+            persist: true  # it may hold tables that `mpsim sweep` made for other studies
 
   # Cheap to run again: a sweep trains only the trials that have no record.
   sweep:
@@ -69,6 +83,7 @@ stages:
     do:
       cmd: mpsim sweep
       deps:
+        - data/needs/sweep@${item}
         - params.yaml
         - sweeps
         - data/prepared

@@ -14,4 +14,5 @@ stages:
       - pipeline
     outs:
       - data/transformers.json:
+          cache: false  # else `dvc pull` fails wherever this stage has not run
           persist: true  # else DVC might restore an older copy, and leave the manifest as it is

@@ -49,6 +49,7 @@ def test_a_report_is_rendered_without_torch_or_ray(tmp_path):
 
 
 ENTRY_POINTS = {
+    "needs": ["sweep.needs"],
     "download": ["data.corpora.download"],
     "preprocess": ["data.preprocess", "data.task_store"],
     "embeddings": ["workspace.stages"],

@@ -16,7 +16,12 @@ import pytest
 from ruamel.yaml import YAML
 from tracing import beyond_loopback, calls_in, traced
 
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.report.build import build_report
+from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.workspace.dvc_files import shipped_stages
+from mpsim.pipeline.workspace.paths import Workspace
 
 pytestmark = pytest.mark.slow
 
@@ -139,8 +144,28 @@ def test_the_trace_would_show_a_listener_beyond_loopback(tmp_path):
     assert beyond_loopback(calls_in(tmp_path / "trace")) == {("bind", "0.0.0.0")}
 
 
-def test_a_second_repro_runs_nothing(run, demo):
-    assert "Running stage" not in run("dvc", "repro", cwd=demo).stdout
+def in_git(run, demo, folder):
+    """A moved copy of the demo, committed to a new repository."""
+    shutil.copytree(demo, folder)
+    run("sh", "-ec", "git init; git config user.name a; git config user.email a@b.c; mpsim init .", cwd=folder)
+    run("sh", "-ec", "dvc remote add --default store ../store; git add .; git commit -m demo", cwd=folder)
+    return folder
+
+
+def test_a_fresh_clone_pulls_what_was_pushed_and_has_nothing_to_run(run, demo, tmp_path):
+    origin, clone = in_git(run, demo, tmp_path / "origin"), tmp_path / "clone"
+    run("dvc", "push", cwd=origin)
+    run("git", "clone", origin, clone)
+    (clone / "optional").mkdir()  # a stage that has never run
+    (clone / "optional" / "dvc.yaml").write_text(shipped_stages("optional/dvc.yaml"))
+    assert not (clone / "data").exists()
+
+    run("dvc", "pull", cwd=clone)
+
+    assert "Running stage" not in run("dvc", "repro", cwd=clone).stdout
+    assert (clone / "manifests/tables.json").read_bytes() == (demo / "manifests/tables.json").read_bytes()
+    with pytest.raises(UserError, match=r"(?s)MLflow lacks 26 runs.*was left as it is.*mpsim import"):
+        build_report(Workspace(clone), ())
 
 
 def test_dvc_shows_metrics_and_plots(run, demo):
@@ -149,21 +174,32 @@ def test_dvc_shows_metrics_and_plots(run, demo):
     assert "train_loss" in (demo / "dvc_plots" / "index.html").read_text()
 
 
-def test_a_moved_workspace_trains_only_what_a_setting_or_a_new_task_touches(run, demo, tmp_path):
-    moved = shutil.copytree(demo, tmp_path / "moved")
+def test_a_queued_experiment_trains_only_what_a_setting_or_a_new_task_touches_and_keeps_it(run, demo, tmp_path):
+    moved = in_git(run, demo, tmp_path / "moved")
     (moved / "own").mkdir()
     shutil.copy(SAMPLE / "SICK_train.txt", moved / "own" / "pairs.tsv")
+    (moved / "sweeps" / "tables.yaml").write_text("variants: {full: {}}")
     params = YAML().load(moved / "params.yaml")
-    params["tuned"]["mpcnn"]["msrvid"]["train"]["epochs"] = 1
     params["tasks"]["own"] = {"folder": "own", "train": "pairs.tsv"}
+    del params["tasks"]["msrp"]
     YAML().dump(params, moved / "params.yaml")
+    run("git", "add", ".", cwd=moved)
 
-    progress = run("dvc", "repro", cwd=moved).stderr
+    run("dvc", "exp", "run", "--queue", "--name", "short", "-S", "tuned.mpcnn.msrvid.train.epochs=1", cwd=moved)
+    try:
+        log = run("dvc", "exp", "run", "--run-all", cwd=moved).stdout
+    finally:
+        run("dvc", "queue", "stop", "--kill", cwd=moved)
 
-    assert "tables: 18 finished, 16 to run" in progress
-    assert "sick-grid: 12 finished, 0 to run" in progress
-    changed = results(moved).items() - results(demo).items()
-    assert sorted(task for (task, _), _ in changed) == ["msrvid"] * 8 + ["own"] * 8
+    assert "tables: 1 finished, 2 to run" in log
+    assert "sick-grid: 12 finished, 0 to run" in log
+    assert all(f"reads {name}." in log for name in ("msrp", "ppdb", "paragram", "pos"))
+    table = run("dvc", "exp", "show", "--csv", cwd=moved).stdout
+    shown = {row["Experiment"]: row for row in csv.DictReader(table.splitlines())}
+    new = {each.name for each in (moved / "weights").iterdir()} - set(results(demo).values())
+    assert sorted(record.trial.task for record in Tracker(Workspace(moved)).read(new).values()) == ["msrvid", "own"]
+    assert float(shown["short"]["tables.msrvid.test_pearson"]) != float(shown[""]["tables.msrvid.test_pearson"])
+    assert (moved / "manifests/tables.json").read_bytes() == (demo / "manifests/tables.json").read_bytes()
 
 
 EXAMPLES_STUDY = """
@@ -173,10 +209,12 @@ study = {"tasks": ["sick"], "seeds": [1, 2, 3], "variants": variants}
 first = mpsim.run_study(study, name="ideas", workspace="lab")
 with open("a/my idea (2).py", "a") as file:
     file.write("dice = lambda a, b: len(a & b) / max(len(a | b), 1)")
-second = mpsim.run_study(study, name="ideas", workspace="lab")
-new = second.trials[~second.trials.trial_id.isin(first.trials.trial_id)]
+from mpsim.pipeline.sweep.plan import InlineStudy, Plan, Workspace
+lab = Workspace.at("lab")
+jobs = Plan(lab, InlineStudy.of(study, lab.root, "ideas")).variant_jobs()
+new = [job.variant for job in jobs if job.id not in set(first.trials.trial_id)]
 verdicts = dict(zip(first.changes.variant, first.changes.verdict.fillna("")))
-print(json.dumps([verdicts, list(new.variant), first.trials.query("variant == 'overlap'").trial_id.iloc[0]]))
+print(json.dumps([verdicts, new, first.trials.query("variant == 'overlap'").trial_id.iloc[0]]))
 """
 
 
@@ -188,9 +226,9 @@ def test_each_example_is_swept_beside_mpcnn_from_python_and_an_edit_reruns_it_al
 
     done = run("python", "-c", EXAMPLES_STUDY, cwd=tmp_path)
 
-    verdicts, ran_again, first_version = json.loads(done.stdout)
+    verdicts, to_run, first_version = json.loads(done.stdout)
     assert {verdicts["overlap"], verdicts["attentive"]} <= {"better", "worse", "not distinguishable"}
-    assert (ran_again, done.stderr) == (["overlap"] * 3, "")
+    assert (to_run, done.stderr) == (["overlap"] * 3, "")
     run("mpsim", "report", cwd=lab)
     assert verdicts["attentive"] in (lab / "reports/studies/ideas/tables/changes-sick.csv").read_text()
     run("mpsim", "export", first_version, "--out", "model", cwd=lab)

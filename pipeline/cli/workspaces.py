@@ -1,4 +1,4 @@
-"""`mpsim demo`."""
+"""`mpsim demo` and `mpsim init`."""
 
 import logging
 from pathlib import Path
@@ -28,3 +28,14 @@ def demo(
         f"  the real corpora         make reproduce   (outside the checkout: mpsim init DIR)\n"
         f"  your own pairs           mpsim train pairs.csv --out my-model"
     )
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or a workspace to update.")],
+) -> None:
+    """Make a workspace for `dvc repro`. Run it again after upgrading mpsim."""
+    from mpsim.pipeline.workspace.scaffold import init_workspace
+
+    init_workspace(folder)
+    logger.info(f"The workspace is ready. Its settings are in {folder / 'params.yaml'}. Next, run `dvc repro` there.")

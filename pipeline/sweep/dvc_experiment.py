@@ -13,6 +13,7 @@ from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .design import Design, ResolvedVariant
+from .needs import runnable_studies
 from .study import InlineStudy
 
 _RECIPE = "train.recipe"
@@ -32,7 +33,7 @@ def check_experiment(workspace: Workspace, source: Path | InlineStudy) -> None:
     if not (experiment := DvcExperiment.running(workspace)):
         return
     design = Design(workspace, source)
-    others = (workspace.studies / f"{name}.yaml" for name in design.params.studies if name != design.name)
+    others = (file for name, file in runnable_studies(workspace, design.params).items() if name != design.name)
     designs = [design, *(Design(workspace, file) for file in others)]
     if overrides := list(dict.fromkeys(found for each in designs for found in _overrides(experiment, each))):
         raise UserError(_refusal(experiment, overrides, design.params.studies))

@@ -18,13 +18,15 @@ from .code_lock import LOCK_FILE
 logger = logging.getLogger(__name__)
 
 DVC_FILES = ("dvc.yaml", "optional/dvc.yaml")
-_STAGE_COMMAND = re.compile(r"\bmpsim (download|preprocess|embed|sweep|report)\b")
+_STAGE_COMMAND = re.compile(r"\bmpsim (needs|download|preprocess|embed|sweep|report)\b")
 # By a stage's `foreach`, the argument that earlier releases had DVC paste into the shell. A user may have quoted it.
 _PASTED_ARGUMENTS = {
     "${download.names}": re.compile(r"""(?<=mpsim download) +(['"]?)\$\{item\}\1(?!\S)"""),
     "${tasks}": re.compile(r"""(?<=mpsim preprocess) +(['"]?)\$\{key\}\1(?!\S)"""),
     "${studies}": re.compile(r"""(?<=mpsim sweep) +(['"]?)sweeps/\$\{item\}\.yaml\1(?!\S)"""),
 }
+# The groups whose stages may go unused, and what names a stage of each.
+_SKIPPABLE = {"download": "${item}", "embeddings": "${key}", "sweep": "${item}"}
 # Source that the stages of earlier releases named. An old clone still has it, but the running mpsim may not.
 _FORMER_SOURCE = {
     "model/target.py",
@@ -48,6 +50,12 @@ def runs_mpsim(root: Path) -> bool:
     return file.is_file() and bool(_STAGE_COMMAND.search(file.read_text("utf-8", "replace")))
 
 
+def own_dependencies(root: Path) -> list[str]:
+    """The paths that the user's own stages depend on."""
+    stages = _stages(read_yaml(root / "dvc.yaml"))
+    return [str(path) for stage in stages if not _is_mpsims(stage) for path in stage.get("deps") or ()]
+
+
 def update_stages(root: Path, name: str) -> None:
     """Mend what earlier releases wrote in mpsim's stages, and change nothing else. The old file is kept beside it."""
     if not (file := root / name).exists():
@@ -59,6 +67,9 @@ def update_stages(root: Path, name: str) -> None:
         root, [stage for stage in _stages(document) if (file.parent / stage.get("wdir", ".")).resolve() == root]
     )
     _drop_pasted_arguments(document, name)
+    _add_needs(document, root)
+    _add_output_option(document, "data/embeddings/${key}", "persist", True)
+    _add_output_option(document, "data/transformers.json", "cache", False)
     if (after := dump_yaml(document)) != before:
         backup = file.with_name(f"{file.name}.{value_digest(before)[:8]}.bak")
         backup.write_bytes(file.read_bytes())
@@ -97,6 +108,27 @@ def _drop_pasted_arguments(document: Any, file: str) -> None:
                 f"{file}: the stage {name} pastes {pasted[0]} into the shell, which would run a name such as $(...). "
                 "Take it out of `cmd`: mpsim's commands need no argument there."
             )
+
+
+def _add_needs(document: Any, root: Path) -> None:
+    stages = document.get("stages") or {}
+    groups = {name: stages[name].get("do", {}) for name in _SKIPPABLE if isinstance(stages.get(name), dict)}
+    groups = {name: stage for name, stage in groups.items() if _is_mpsims(stage)}
+    if "needs" in stages or not groups:
+        return
+    code = SOURCE_FOLDERS if root == PACKAGE_ROOT else [LOCK_FILE]
+    stages.insert(0, "needs", {"cmd": "mpsim needs", "deps": ["params.yaml", "sweeps", *code], "outs": ["data/needs"]})
+    for name, stage in groups.items():
+        stage.setdefault("deps", []).insert(0, f"data/needs/{name}@{_SKIPPABLE[name]}")
+
+
+def _add_output_option(document: Any, path: str, option: str, value: bool) -> None:
+    for outputs in (stage.get("outs") or [] for stage in _stages(document) if _is_mpsims(stage)):
+        for index, output in enumerate(outputs):
+            if output == path:
+                outputs[index] = {path: {option: value}}
+            elif isinstance(output, dict) and isinstance(output.get(path), dict):
+                output[path].setdefault(option, value)
 
 
 def load_yaml(file: Path) -> Any:

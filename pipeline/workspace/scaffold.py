@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 
 _SAMPLE = PACKAGE_ROOT / "pipeline" / "sample"
 _IGNORED = (
-    *("/data/raw/", "/data/prepared/", "/data/embeddings/", "/data/transformers.json", "/manifests/", "/weights/"),
-    *("/.mpsim/", "/mlflow.db*", "/mlartifacts/", "/optuna.db*", "/dvc_plots/"),
+    *("/data/needs/", "/data/raw/", "/data/prepared/", "/data/embeddings/", "/data/transformers.json"),
+    *("/manifests/", "/weights/", "/.mpsim/", "/mlflow.db*", "/mlartifacts/", "/optuna.db*", "/dvc_plots/"),
 )
 
 
@@ -47,7 +47,7 @@ def init_workspace(folder: Path, *, demo: bool = False) -> Workspace:
         logger.info(
             "Kept your dvc.yaml, which differs from this mpsim's. To take mpsim's, delete it and run this again."
         )
-    if not sample and root != PACKAGE_ROOT:
+    if root != PACKAGE_ROOT:
         _ignore_outputs(root / ".gitignore")
     _start_dvc(workspace)
     return workspace
@@ -123,7 +123,10 @@ def _start_dvc(workspace: Workspace) -> None:
     if not any((folder / ".git").exists() for folder in (root, *root.parents)):
         wanted["no_scm"] = True  # a copy of a clone has DVC's folder without git's
     config = Config(str(root / ".dvc"))
-    if not wanted.items() <= config.validate(config.load_one("repo"))["core"].items():
+    current = config.validate(config.load_one("repo"))["core"]
+    if current.get("no_scm") and (root / ".git").exists():
+        wanted["no_scm"] = False  # `git init` came after `mpsim init`
+    if not wanted.items() <= current.items():
         with config.edit() as settings:
             settings["core"].update(wanted)
 

@@ -170,6 +170,8 @@ def test_names_pass_dvcs_shell_as_text_in_an_updated_copy_of_a_clone(clone, monk
     monkeypatch.setenv("PATH", str(clone / "bin"), prepend=":")
     for folder in ("data/prepared", "data/embeddings", "manifests"):
         (clone / folder).mkdir(parents=True)
+    for name in names:
+        write_text(clone / "data" / "needs" / f"sweep@{name}", "used\n")
     init_workspace(clone)
     subprocess.run([sys.executable, "-m", "dvc", "repro", "--single-item", "sweep"], cwd=clone, check=True)
     assert not (clone / "ran").exists()
