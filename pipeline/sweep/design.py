@@ -13,11 +13,12 @@ from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.systems.unused import foreign_sections
-from mpsim.pipeline.trial.manifest import SYSTEM, Range
+from mpsim.pipeline.trial.manifest import SYSTEM
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
 from . import space as spaces
+from .branches import SpaceReader
 from .names import check_name
 from .part import WHOLE, Part
 from .space import Point, Space
@@ -60,9 +61,9 @@ class Design:
         names = [*spanned] or [each.system or self.study.system for each in variants]
         self.systems = self._find_systems([*names, *(str(each[SYSTEM]) for each in self.study.start if SYSTEM in each)])
         self.task_names = self._task_names()
-        self.branches = self._branches(varied, spanned)
+        reader = SpaceReader(self.study, self.where, self.systems, spanned, self._tuning_settings)
+        self.branches, self.starts = reader.branches(), reader.starts()
         self.space: Space = {SYSTEM: [self.systems[name].name for name in spanned]} if spanned else self.branches[0]
-        self.starts = self._starts()
         self._check_size(self.task_names)
 
     @cached_property
@@ -104,8 +105,7 @@ class Design:
 
     def values_at(self, point: Point) -> Point:
         """A point with every setting that it leaves at its default, by dotted key."""
-        changes = spaces.settings_at(point)
-        return flatten(self._settings(self.system_at(point), self.task_names[0], changes, self.where)) | point
+        return flatten(self._tuning_settings(self.system_at(point), spaces.settings_at(point), self.where)) | point
 
     def _in_space(self, point: Point) -> bool:
         return any(spaces.contains(branch, point) for branch in self.branches)
@@ -152,6 +152,9 @@ class Design:
                 yield from ([base | {key: value} for base in bases] for value in spaces.extremes(axis))
         yield from ([point] for point in self.starts)
 
+    def _tuning_settings(self, system: SystemSpec, changes: dict[str, Any], where: str) -> dict[str, Any]:
+        return self._settings(system, self.task_names[0], changes, where)
+
     def _settings(self, system: SystemSpec, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
         overrides = merge(self.study.set, changes)
         for section in _EARLIER_STAGES.intersection(overrides):
@@ -182,77 +185,6 @@ class Design:
             raise UserError(f"{self.where}: a {self.study.kind} tunes one task. Name it, as in 'tasks: [{names[0]}]'.")
         return names
 
-    def _branches(self, varied: dict[str, Any] | list[Any], spanned: dict[str, Space]) -> list[Space]:
-        if isinstance(varied, list):
-            return [spaces.read_changes(varied, self.where)]
-        shared = spaces.read_space({key: axis for key, axis in varied.items() if key != SYSTEM}, self.where)
-        if not spanned:
-            return [self._typed(self._system(None), shared) if shared else {}]
-        systems = [self.systems[name] for name in spanned]
-        readers = {key: self._readers(systems, [key]) for key in shared}
-        branches: list[Space] = []
-        for system, own in zip(systems, spanned.values(), strict=True):
-            axes = {key: axis for key, axis in shared.items() if system in readers[key]} | own
-            branches.append({SYSTEM: [system.name]} | self._typed(system, axes))
-        return branches
-
-    def _starts(self) -> list[Point]:
-        """Where a search spans systems, a starting point that names none is one for each system that has its keys."""
-        spanned = [self._system(name) for name in spaces.extremes(self.space.get(SYSTEM, []))]
-        starts: list[Point] = []
-        for written in self.study.start:
-            settings = flatten(merge({key: value for key, value in written.items() if key != SYSTEM}))
-            if SYSTEM in written:
-                systems = [self.systems[str(written[SYSTEM])]]
-            else:
-                systems = self._readers(spanned, settings) if spanned else [self._system(None)]
-            for system in systems:
-                point = ({SYSTEM: system.name} if spanned or system is not self._system(None) else {}) | settings
-                where = f"{self.where}, start at {spaces.describe(point)}"
-                self._settings(system, self.task_names[0], settings, where)
-                if point in starts:
-                    raise UserError(f"{where}: it is listed twice. Remove one.")
-                starts.append(point)
-        if len(starts) > (trials := self.study.budget.trials or len(starts)):
-            raise UserError(
-                f"{self.where}: start: {len(starts)} points are over the budget of {trials}. "
-                f"List fewer, or raise it with 'budget: {{trials: {len(starts)}}}'."
-            )
-        return starts
-
-    def _readers(self, systems: list[SystemSpec], keys: Iterable[str]) -> list[SystemSpec]:
-        """Those of the systems that have all these settings. That none has is a mistake."""
-        known = {system: self.values_at({SYSTEM: system.name}).keys() - {SYSTEM} for system in systems}
-        for key in keys:
-            having = [each for each in systems if any(_overlap(key, other) for other in known[each])]
-            if not having:
-                names = ", ".join(each.name for each in systems)
-                settings = {other for each in systems for other in known[each]}
-                raise UserError(f"{self.where}: none of {names} has a setting '{key}'. {suggestion(key, settings)}")
-            systems = having
-        return systems
-
-    def _typed(self, system: SystemSpec, space: Space) -> Space:
-        """With the ranges of whole-number settings marked as such."""
-        for key, axis in space.items():
-            if isinstance(axis, Range) and self.study.grid and axis.step is None:
-                raise UserError(
-                    f"{self.where}: {key}: a grid takes lists. List the values, give the range a step, or use 'search'."
-                )
-            if isinstance(axis, Range) and self._is_integer(system, key, axis):
-                space |= spaces.read_space({key: axis.model_dump() | {"integer": True}}, self.where)
-        return space
-
-    def _is_integer(self, system: SystemSpec, key: str, span: Range) -> bool:
-        """Whether a setting is a whole number. One that is null shows its type only once it has a value."""
-        task = self.task_names[0]
-        current = flatten(self._settings(system, task, {}, f"{self.where}, set")).get(key)
-        if current is None:
-            current = flatten(self._settings(system, task, {key: span.high}, self.where)).get(key)
-        if type(current) not in (int, float):
-            raise UserError(f"{self.where}: {key} takes no numbers, so it has no range. List its values.")
-        return isinstance(current, int)
-
     def _check_size(self, tasks: tuple[str, ...]) -> None:
         study = self.study
         if study.variants:
@@ -281,8 +213,3 @@ class Design:
         if not count:
             raise UserError(f"{self.where}: no variant applies to the tasks {', '.join(tasks)}. Check their 'tasks'.")
         return count
-
-
-def _overlap(key: str, other: str) -> bool:
-    """Whether two dotted keys are the same, or one lies within the other."""
-    return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")

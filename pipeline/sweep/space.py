@@ -65,7 +65,8 @@ def read_systems(varied: Mapping[str, Any], where: str) -> dict[str, Space]:
 
 def settings_at(point: Point) -> dict[str, Any]:
     """The settings that a point changes. Its system is none of them."""
-    return dict(point.get(CHANGE, {key: value for key, value in point.items() if key != SYSTEM}))
+    listed = point.get(CHANGE)
+    return dict(listed) if isinstance(listed, dict) else {key: point[key] for key in point if key != SYSTEM}
 
 
 def _choices(values: list[Any], where: str) -> list[Any]:

@@ -220,13 +220,14 @@ def _anchor_system_files(keys: dict[str, Any], folder: Path) -> None:
     variants = keys["variants"].values() if isinstance(keys.get("variants"), dict) else []
     starts = keys["start"] if isinstance(keys.get("start"), list) else []
     for section in (keys, keys.get("grid"), keys.get("search"), *variants, *starts):
-        match section:
-            case {"system": dict(spaces)}:
-                section[SYSTEM] = {anchored(name): space for name, space in spaces.items()}
-            case {"system": list(names)}:
-                section[SYSTEM] = list(map(anchored, names))
-            case {"system": name}:
-                section[SYSTEM] = anchored(name)
+        if isinstance(section, dict) and SYSTEM in section:
+            match section[SYSTEM]:
+                case dict(spaces):
+                    section[SYSTEM] = {anchored(name): space for name, space in spaces.items()}
+                case list(names):
+                    section[SYSTEM] = list(map(anchored, names))
+                case name:
+                    section[SYSTEM] = anchored(name)
 
 
 def check_requirements(required: Mapping[str, Any], params: Params, where: str) -> None:

@@ -179,7 +179,7 @@ def _pareto_front(figure: Figure, ranking: Ranking, second: str) -> None:
     for one in dict.fromkeys([*(one for _, one in _thinned(list(places))), *ranking.front]):
         groups[one.point[SYSTEM] if ranking.by_system else "finished"].append(places[one])
     for (label, group), colour, marker in zip(groups.items(), cycle((BLUE, GREEN, SLATE)), cycle(_MARKERS)):
-        panel.scatter(*np.transpose(group), s=20, c=colour, marker=marker, label=shortened(label, 18))
+        panel.plot(*np.transpose(group), marker, markersize=4.5, color=colour, label=shortened(label, 18))
     front = np.transpose([places[one] for one in ranking.front])
     panel.step(*front, where="pre", color=GREY, zorder=0.9, label="Pareto front")
     for one in ranking.front[:: -(-len(ranking.front) // (2 * _RANKS_NAMED))]:

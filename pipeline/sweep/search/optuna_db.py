@@ -20,14 +20,12 @@ from optuna.trial import FrozenTrial, TrialState
 from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored
-from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.workspace.paths import Workspace
 
 from ..lock import current_driver
-from ..schedule import Candidate, Schedule
-from .optuna_trials import STOPPED, OptunaTrials, TriedPoint, tried_points
+from .optuna_trials import STOPPED, OptunaTrials, tried_points
 from .sampler import directions
 
 logger = logging.getLogger(__name__)
@@ -36,32 +34,18 @@ _OURS = "mpsim_view"  # the attribute that marks a study as one of ours, with th
 _LOCKED_SECONDS = 2.0
 
 
-@contextmanager
-def shown_in_optuna(schedule: Schedule) -> Iterator[None]:
-    """Keep optuna.db up to date while a sweep runs. The caller holds the workspace's lock."""
-    workspace = schedule.plan.workspace
-    if schedule.search is None:
-        if workspace.optuna_db.exists():
-            with _harmless(workspace), closing(_Database(workspace)) as database:
-                database.stop_running()
-        yield
-        return
-    with closing(_LiveSearch(schedule)) as live:
-        schedule.on_change = live.update
-        yield
-
-
 def update_optuna_db(workspace: Workspace, *folders: Path) -> None:
     """Show the recorded searches whose manifests are in the workspace or, as after an import, in these folders."""
-    with _harmless(workspace), closing(_Database(workspace)) as database:
-        manifests = _manifests(workspace, folders)
+    with harmless(workspace), closing(Database(workspace)) as database:
+        manifests = search_manifests(workspace, folders)
         if workspace.optuna_db.exists() and not current_driver(workspace):
             database.stop_running()
         database.show_recorded(manifests)
 
 
 @contextmanager
-def _harmless(workspace: Workspace) -> Iterator[None]:
+def harmless(workspace: Workspace) -> Iterator[None]:
+    """Turn any trouble with the file into a warning."""
     try:
         with logger_level("optuna", logging.WARNING):  # it announces each new study
             yield
@@ -72,7 +56,7 @@ def _harmless(workspace: Workspace) -> Iterator[None]:
         )
 
 
-def _manifests(workspace: Workspace, others: Iterable[Path] = ()) -> list[Manifest]:
+def search_manifests(workspace: Workspace, others: Iterable[Path] = ()) -> list[Manifest]:
     """The searches' manifests. Of several with one name, the workspace's own counts."""
     found: dict[str, Manifest] = {}
     for folder in (workspace.manifests, *others, workspace.reports / "manifests"):
@@ -83,7 +67,7 @@ def _manifests(workspace: Workspace, others: Iterable[Path] = ()) -> list[Manife
     return [manifest for manifest in found.values() if manifest.kind == "search"]
 
 
-class _Database:
+class Database:
     """The file, which is opened at its first use. A damaged one is then moved aside."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -179,70 +163,3 @@ def _content(trial: FrozenTrial) -> str:
     """All that a trial shows but its number and its times."""
     parts = trial.params, trial.distributions, trial.intermediate_values, trial.user_attrs
     return repr((trial.state, trial.values, *(sorted(part.items()) for part in parts)))
-
-
-class _LiveSearch:
-    """The study of a running search. After any trouble it rests, and is renewed when the sweep ends."""
-
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._workspace = schedule, schedule.plan.workspace
-        self._manifest = manifest = schedule.manifest()
-        starts = [manifest.filled(point, schedule.plan.values_at(point)) for point in schedule.plan.starts]
-        self._trials = OptunaTrials(manifest, starts)
-        self._database = _Database(self._workspace)
-        self._running: dict[Candidate, int] = {}
-        self._renew()
-
-    def update(self, candidate: Candidate, epoch: dict[str, float] | None) -> None:
-        """Show that a point has started or ended, or an epoch of its first trial."""
-        if self._works and not self._workspace.optuna_db.exists():
-            self._renew()
-            if candidate.ended:
-                return
-        if self._works:
-            self._works = False
-            with _harmless(self._workspace):
-                self._write(candidate, epoch)
-                self._works = True
-
-    def close(self) -> None:
-        if not (self._works and self._workspace.optuna_db.exists()):
-            self._renew()
-        if self._works:
-            with _harmless(self._workspace):
-                self._database.stop_running()
-        self._database.close()
-
-    def _renew(self) -> None:
-        self._database.close()
-        self._database, self._running, self._works = _Database(self._workspace), {}, False
-        schedule, database = self._schedule, self._database
-        with _harmless(self._workspace):
-            database.stop_running()
-            ended = (self._point(candidate) for candidate in schedule.candidates if candidate.ended)
-            database.show(self._manifest, [self._trials.ended(point, schedule.records) for point in ended])
-            self._works = True
-            if database.is_new:
-                database.show_recorded(each for each in _manifests(self._workspace) if each.study != schedule.plan.name)
-
-    def _write(self, candidate: Candidate, epoch: dict[str, float] | None) -> None:
-        storage, point = self._database.storage, self._point(candidate)
-        ended = self._trials.ended(point, self._schedule.records) if candidate.ended else None
-        if candidate not in self._running:
-            study_id, trial = storage.get_study_id_from_name(self._manifest.study), ended or self._trials.running(point)
-            if ended:  # by another study's records
-                ended.datetime_start = datetime.now() - timedelta(seconds=ended.user_attrs["seconds"])
-            self._running[candidate] = storage.create_new_trial(study_id, trial)
-        elif ended:
-            for step, score in ended.intermediate_values.items():
-                storage.set_trial_intermediate_value(self._running[candidate], step, score)
-            for key, value in ended.user_attrs.items():
-                storage.set_trial_user_attr(self._running[candidate], key, value)
-            storage.set_trial_state_values(self._running[candidate], ended.state, ended.values)
-        if epoch and (score := epoch.get(self._trials.curve_key)) is not None:
-            storage.set_trial_intermediate_value(self._running[candidate], int(epoch["epoch"]), score)
-
-    def _point(self, candidate: Candidate) -> TriedPoint:
-        values = self._manifest.filled(candidate.point, flatten(candidate.jobs[0].trial.settings))
-        failed = any(job.id in self._schedule.failures for job in candidate.jobs)
-        return TriedPoint(values, [job.id for job in candidate.jobs], "failed" if failed else STOPPED)

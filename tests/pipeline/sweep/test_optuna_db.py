@@ -6,7 +6,8 @@ from scheduling import RATES, peaked, schedule_of, work
 
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.sweep.schedule import Failure
-from mpsim.pipeline.sweep.search.optuna_db import shown_in_optuna, update_optuna_db
+from mpsim.pipeline.sweep.search.optuna_db import update_optuna_db
+from mpsim.pipeline.sweep.search.optuna_live import shown_in_optuna
 
 pytestmark = pytest.mark.usefixtures("outbox_only")
 
