@@ -57,7 +57,8 @@ def _unused_weights(workspace: Workspace, outdated: bool) -> list[Path]:
 def _listed(folder: Path) -> dict[str, set[str]]:
     """The trials of each manifest in a folder, by the safe name of its study."""
     manifests = (read_stored(Manifest, file, "Run its study again.") for file in folder.glob("[!.]*.json"))
-    return {safe_name(manifest.study): {entry.trial_id for entry in manifest.entries} for manifest in manifests}
+    listed = {safe_name(manifest.study): {entry.trial_id for entry in manifest.entries} for manifest in manifests}
+    return {study: trials for study, trials in listed.items() if trials}  # an unused stage's is empty, and drops none
 
 
 def _bytes_in(folder: Path) -> int:
