@@ -20,7 +20,7 @@ from .studies import StudyResult
 
 
 def study_result(
-    workspace: Workspace, study: str | dict[str, Any], name: str | None, jobs: int | None, part: tuple[Any, ...]
+    workspace: Workspace, study: str | dict[str, Any], name: str | None, jobs: int | None, part: tuple[Any, ...] = ()
 ) -> StudyResult:
     try:
         schedule = run_sweep(workspace, _source(workspace, study, name), jobs, part=Part(*part))

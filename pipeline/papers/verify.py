@@ -30,6 +30,8 @@ _TITLES = {task: title for paper in PAPERS for task, title in paper.task_titles.
 def verify(workspace: Workspace) -> str:
     """Compare with the workspace's published.csv or, if it has none, the one that came with mpsim."""
     if not (own_records := _own_records(workspace)):
+        if local_manifests(workspace).apart:
+            return "Nothing to compare: only a part has run here, and it is reported apart. Run `make reproduce`."
         return "Nothing to compare: no study has finished in this workspace. Run `make reproduce` or `dvc repro`."
     if not (real := {trial_id for trial_id, one in own_records.items() if not (one and used_the_sample(one))}):
         return "Nothing to compare: these runs are on the bundled sample, and the published ones on the real corpora."

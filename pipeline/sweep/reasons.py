@@ -1,7 +1,10 @@
 """Why trials that a study has recorded before must run again."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.trial.identity import system_code, vector_code
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences
@@ -18,14 +21,15 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
     if not (schedule.queue or restarts):
         return []
     recorded, planned = schedule.storage.tracker.read_study(plan.name, strict=False), {job.id for job in schedule.jobs}
-    outdated = defaultdict(list)
+    outdated, owners = defaultdict(list), _variants(schedule) if recorded.keys() - planned else {}
     for trial_id in sorted(recorded.keys() - planned):
         outdated[_place(recorded[trial_id].trial)].append(recorded[trial_id].trial)
 
     def cause(job: Job) -> str:
         if record := recorded.get(job.id):
             return f"the last attempt ended {record.result.outcome_in_words}"
-        found = (differences(old, job.trial) for old in outdated[_place(job.trial)])
+        earlier = (old for old in outdated[_place(job.trial)] if owners.get(old.id, job.variant) == job.variant)
+        found = (differences(old, job.trial) for old in earlier)
         searched = plan.space.keys() if restarts else set()
         nearest = min(([each for each in some if each.key not in searched] for some in found), key=len, default=[])
         in_code = any(each.field == "code" or each.key == "vector_code" for each in nearest)
@@ -37,6 +41,14 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
     return [
         f"{counted(count, 'trial')} of {name} must run again, because {text}." for (name, text), count in causes.items()
     ]
+
+
+def _variants(schedule: Schedule) -> dict[str, str]:
+    """The variant of each recorded trial, since one variant's trial is no earlier version of another's."""
+    with suppress(UserError):  # MLflow is away
+        recorded = schedule.storage.tracker.studies().get(safe_name(schedule.plan.name), {})
+        return {trial_id: name for trial_id, name in recorded.items() if name in (schedule.plan.whole.variants or ())}
+    return {}
 
 
 def _place(trial: Trial) -> tuple[object, ...]:

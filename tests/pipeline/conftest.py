@@ -45,6 +45,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
+def blank_figures(monkeypatch):
+    """Drawing takes most of a report's time."""
+    monkeypatch.setattr("mpsim.pipeline.report.figures.drawing._svg", lambda *_: "")
+
+
+@pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MPSIM_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"

@@ -250,9 +250,16 @@ def test_a_workspace_without_records_has_no_trials_and_gets_no_store(tmp_path):
     [
         ({"workspace": "data"}, "data is no workspace"),
         ({"jobs": 0}, "jobs must be a whole number from 1, not 0"),
+        ({"seeds": "1,2"}, "seeds must be one or more whole numbers, not '1,2'"),
+        ({"tasks": []}, "tasks must be one or more names"),
+        ({"set": ["train.epochs=1"]}, "set must be a mapping"),
         ({"study": 3}, "a name, a path or a mapping, not int"),
         ({"study": {"grid": {"train.l2": {0, 1}}}}, "study.grid.train.l2: expected a number"),
-        pytest.param({"study": RATES | {"seed": 1}}, "unknown key 'seed'. Did you mean", marks=pytest.mark.slow),
+        pytest.param(
+            {"tasks": "sick", "seeds": range(2), "set": {"train.l3": 1}},
+            "unknown key 'train.l3'",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_mistake_is_a_user_error(lab, monkeypatch, arguments, message):

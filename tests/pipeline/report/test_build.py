@@ -58,6 +58,7 @@ def test_a_study_that_has_not_run_here_keeps_its_exports(workspace, reported):
 
 
 @pytest.mark.parametrize(("epochs", "shown"), [(3, {"tables", "extra"}), (2, set())])
+@pytest.mark.usefixtures("blank_figures")
 def test_an_experiments_metrics_lack_results_of_other_settings(workspace, monkeypatch, capsys, epochs, shown):
     workspace.params.write_text(f"studies: [tables]\ntrain: {{epochs: {epochs}}}")
     monkeypatch.setenv("DVC_EXP_BASELINE_REV", "HEAD")
@@ -106,6 +107,7 @@ def test_the_exports_alone_give_everything_else_without_mlflow_or_torch(workspac
     assert contents(workspace.reports) == contents(reported.reports)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_stale_files_go_and_the_users_own_stay(workspace):
     own = workspace.reports / "predictions" / "notes.csv"
     own.write_text("mine")
@@ -116,6 +118,7 @@ def test_stale_files_go_and_the_users_own_stay(workspace):
     assert not (workspace.reports / "studies").exists()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_run_that_mlflow_lacks_shows_as_missing_and_fails_with_the_remedy(workspace, capsys):
     list_in_manifest(workspace, "tables", [*RECORDS["tables"], record(seed=2)])
     with pytest.raises(UserError, match=r"lacks 1 run of study 'tables'.*mpsim sweep sweeps/tables.yaml"):
@@ -141,6 +144,7 @@ def test_a_fresh_clone_keeps_its_reports(workspace, reported):
     assert contents(workspace.reports) == contents(reported.reports)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_listed_study_that_has_not_run_is_named(workspace, capsys, caplog):
     workspace.params.write_text("studies: [tables, later]")
     build_report(workspace, PAPERS)

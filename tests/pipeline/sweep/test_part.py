@@ -118,7 +118,10 @@ def listed(lab):
 
 
 def test_parts_add_up_while_their_settings_hold_and_the_whole_reuses_them(lab):
-    assert sweep(lab, TABLE_3) + sweep(lab, Part(("sick",), ("full",))) + sweep(lab, Part(("msrvid",))) == 3
+    assert sweep(lab, TABLE_3) + sweep(lab, Part(("sick",), ("full",))) == 2
+    preview = Preview(lab.workspace, lab.study("tables", **TABLES), Part(variants=("ablation-5",))).text(None)
+    assert ("must run again" in preview, "from this workspace's records" in preview) == (False, True)
+    assert sweep(lab, Part(("msrvid",))) == 1
     assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 1), ("msrvid", "ablation-5", 1)]]
     shutil.rmtree(lab.workspace.prepared / "sick")
     assert Preview(lab.workspace, lab.study("tables", **TABLES)).state == "tables: 2 finished, 2 to run"
@@ -143,8 +146,7 @@ def test_other_settings_make_another_study(lab):
     )
 
 
-def test_a_part_leaves_the_report_that_came_with_a_clone_until_the_whole_has_run(lab, new_lab, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.report.figures.drawing._svg", lambda *_: "")  # most of a report's time
+def test_a_part_leaves_the_report_that_came_with_a_clone_until_the_whole_has_run(lab, new_lab, blank_figures):
     sweep(theirs := new_lab(), score=0.7)
     build_report(theirs.workspace, PAPERS)
     reports = shutil.copytree(theirs.workspace.reports, lab.workspace.reports)
