@@ -67,10 +67,7 @@ def connect(location: Location) -> Iterator["MlflowClient"]:
 
     A missing SQLite store is created, and whatever MLflow raises becomes a TrackingError.
     """
-    with (
-        _ONE_THREAD,
-        environment({name: os.environ.get(name, value) for name, value in _DEFAULTS.items()} | NO_TELEMETRY),
-    ):
+    with _ONE_THREAD, client_environment():
         from mlflow import MlflowClient
 
         # MLflow logs each migration, and a traceback for errors that it also raises.
@@ -88,6 +85,10 @@ def connect(location: Location) -> Iterator["MlflowClient"]:
                 raise Refused(f"MLflow at {location}: {_reason(error)}. {remedy}") from error
             advice = "Check MLFLOW_TRACKING_URI, and that the server is up." if location.remote else ""
             raise TrackingError(f"MLflow at {location}: {_reason(error)}. {advice}".rstrip()) from error
+
+
+def client_environment() -> AbstractContextManager[None]:
+    return environment({name: os.environ.get(name, value) for name, value in _DEFAULTS.items()} | NO_TELEMETRY)
 
 
 def uploading(seconds: int) -> AbstractContextManager[None]:

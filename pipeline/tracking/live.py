@@ -18,6 +18,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.paths import Workspace
 
+from .client import client_environment
 from .store import Store
 from .tracker import Tracker
 
@@ -57,14 +58,19 @@ class LiveRuns:
         self._leaving = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._held = ExitStack()
+        self._environment = client_environment()
 
     def __enter__(self) -> Self:
+        self._environment.__enter__()  # or the thread would add and remove variables while others list them
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._leaving.set()
-        self._thread.join(self._tracker.patience(_CLOSE_SECONDS))
+        try:
+            self._thread.join(self._tracker.patience(_CLOSE_SECONDS))
+        finally:
+            self._environment.__exit__(None, None, None)
 
     def start(self, trial: Trial, variant: str, curve: list[dict[str, float]]) -> None:
         """Show a trial. The caller goes on appending its epochs to `curve`."""

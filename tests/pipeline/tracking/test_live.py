@@ -95,6 +95,19 @@ def test_only_the_runs_of_this_workspaces_dead_sweeps_are_closed(lab, tmp_path, 
     assert (done.returncode, done.stderr, dict(lab.runs())[trials["alive"].id]) == (9, b"", "KILLED")
 
 
+@pytest.mark.slow
+def test_a_server_that_is_away_is_one_warning_and_no_error(tmp_path, monkeypatch, caplog):
+    with socket.create_server(("127.0.0.1", 0)) as gone:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{gone.getsockname()[1]}")
+    tracker, one = Tracker(Workspace(tmp_path)), record()
+    with LiveRuns(tracker, "study") as live:
+        live.start(one.trial, "full", one.result.curve)
+        wait_until(lambda: "Results wait" in caplog.text, "a warning", 60)
+        live.finish(one.trial.id)
+        tracker.record(one, study="study", variant="full")
+    assert (tracker.waiting(), caplog.text.count("Results wait")) == (1, 1)
+
+
 def test_a_copied_workspace_leaves_the_originals_runs_on_a_server_alone(tmp_path):
     server = Location(tmp_path, remote="http://127.0.0.1:1")
     with (original := Leases(tmp_path / "original", server)).hold() as sweep:
