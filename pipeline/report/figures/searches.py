@@ -27,6 +27,7 @@ _MOST_DRAWN = 100
 _RANKS_NAMED = 5
 _HEAT_MAP_AXES = 3
 _MARKERS = "osD^vP*X"
+_LABEL_PIXELS = 16
 _LOG_SPREAD = 20  # costs this many times apart get a log scale
 
 
@@ -182,8 +183,6 @@ def _pareto_front(figure: Figure, ranking: Ranking, second: str) -> None:
         panel.plot(*np.transpose(group), marker, markersize=4.5, color=colour, label=shortened(label, 18))
     front = np.transpose([places[one] for one in ranking.front])
     panel.step(*front, where="pre", color=GREY, zorder=0.9, label="Pareto front")
-    for one in ranking.front[:: -(-len(ranking.front) // (2 * _RANKS_NAMED))]:
-        panel.annotate(str(ranks[one]), places[one], (5, 5), textcoords="offset points", fontsize=8)
     if ranking.winner in places:
         panel.scatter(*places[ranking.winner], s=90, c="none", edgecolors=ORANGE, linewidths=1.5, label="winner")
     panel.set(xlabel=second_title(second), ylabel=_score_label(ranking))
@@ -194,6 +193,13 @@ def _pareto_front(figure: Figure, ranking: Ranking, second: str) -> None:
         panel.xaxis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
         panel.minorticks_off()
     panel.margins(0.1)
+    panel.autoscale_view()
+    labelled = np.array([np.inf, np.inf])
+    for one in ranking.front:
+        pixels = panel.transData.transform(places[one])
+        if np.abs(pixels - labelled).max() > _LABEL_PIXELS:  # else the ranks would cover one another
+            panel.annotate(str(ranks[one]), places[one], (5, 5), textcoords="offset points", fontsize=8)
+            labelled = pixels
     panel.grid()
     legend(figure, columns=4)
 

@@ -55,7 +55,7 @@ def test_a_search_is_shown_as_it_runs_and_again_after_a_kill_a_loss_and_an_impor
     assert not caplog.text
 
     shown = contents(study)
-    write_text(tmp_path / "imported" / "study.json", schedule.manifest().model_dump_json())
+    write_text(tmp_path / "imported" / "manifests" / "study.json", schedule.manifest().model_dump_json())
     lab.workspace.optuna_db.write_text("not a database, but long enough to be read as one " * 9)
     update_optuna_db(lab.workspace, tmp_path / "imported")
     assert "was damaged" in caplog.text

@@ -167,3 +167,6 @@ def test_a_search_that_is_over_drops_its_trials_until_they_are_admitted_again(la
     assert not refusing.has_next()
     assert [candidate.point for candidate in refusing.ranking] == [ran[0].point]
     assert [job.id for job in work(steered(lab, Steering(), **keys))][::2] == [dropped.id]
+
+    schedule.complete(dropped, made_up.record().model_copy(update={"trial": dropped.trial}))
+    assert (schedule.has_next(), schedule.jobs[-1], len(schedule.ranking)) == (False, dropped, 1)
