@@ -105,6 +105,7 @@ def test_only_a_final_trial_sees_the_test_pairs_and_they_change_nothing(toy_task
     final, _ = run(plan(task, final=True), task)
     assert (set(tuning.metrics), set(final.metrics)) == ({"dev"}, {"dev", "test"})
     assert final.predictions["dev"] == tuning.predictions["dev"]
+    assert tuning.value("model_bytes") == final.cost.model_bytes > 0
     assert [point["epoch"] for point in final.curve] == [1, 2]
 
 
