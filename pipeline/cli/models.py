@@ -77,7 +77,7 @@ def train(
         **read.model_dump(exclude_unset=True),
     )
     if metrics := model.metrics:
-        print(table(metric_rows(metrics)))
+        print(table(metric_rows(metrics, model.baseline)))
 
 
 @app.command()

@@ -44,11 +44,12 @@ def export(
         record = Tracker(workspace := Workspace.find()).find(origin)
         # The thread count changes rounding, so only the recorded one gives the recorded scores.
         runtime = choose_runtime(device, threads or record.provenance.threads)
-        contents = _recorded_model(workspace, record, runtime)
+        contents = recorded_model(workspace, record, runtime)
     write_contents(contents, out, bundle=bundle, overwrite=overwrite)
 
 
-def _recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> ModelContents:
+def recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> ModelContents:
+    """A trial's model, from the weights that the sweep kept or else trained again."""
     trial = record.trial
     warn_of_stale(workspace, {trial.task: trial.inputs})
     task, spec = load_task(workspace, trial.task), system_of(workspace, trial)

@@ -58,6 +58,11 @@ class TrainedModel:
         return self._description.history.metrics
 
     @property
+    def baseline(self) -> dict[str, dict[str, float]]:
+        """The same metrics of a trivial baseline: the share of words that the two sentences have in common."""
+        return self._description.history.baseline
+
+    @property
     def target(self) -> Target:
         return self._description.target
 

@@ -34,9 +34,9 @@ from mpsim.pipeline.workspace.stages import stage_of
 
 from .adapt import Adaptation, adaptations
 from .fitting import fit_with_progress
-from .storage.card import output_of
+from .storage.card import BASELINE_NOTE, output_of
 from .storage.contents import ModelContents, trial_contents
-from .storage.description import needs_tagger
+from .storage.description import History, needs_tagger
 
 logger = logging.getLogger(__name__)
 
@@ -154,7 +154,21 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
             logger.warning(finding)
             notes.append(finding)
     logger.info(f"The model gives {output_of(task.target, calibrated.calibration)}.")
-    return trial_contents(system, record, calibrated, task, vectors, tagger, data.read.positive, notes)
+    contents = trial_contents(system, record, calibrated, task, vectors, tagger, data.read.positive, notes)
+    _judge_by_baseline(contents.description.history, kind_of(task.target).validation_metrics)
+    return contents
+
+
+def _judge_by_baseline(history: History, metrics: Sequence[str]) -> None:
+    if not history.baseline:
+        return
+    logger.info(f"{BASELINE_NOTE} `mpsim tune` compares the other systems too.")
+    own, trivial = history.metrics.get("dev", {}), history.baseline.get("dev", {})
+    if (metric := next(filter(own.__contains__, metrics), None)) and own[metric] < trivial[metric]:
+        logger.warning(
+            f"On the dev pairs, the model's {metric} of {own[metric]:.3f} is below the {trivial[metric]:.3f} of "
+            "counting shared words. `mpsim tune` may find a better one."
+        )
 
 
 def _sized_up(configuration: Configuration, names: Sequence[str]) -> dict[str, FullEmbedding]:

@@ -15,6 +15,10 @@ from mpsim.pipeline.trial.result import Cost
 
 from .description import SYSTEM, ModelDescription
 
+Metrics = Mapping[str, Mapping[str, float]]  # by split and name
+
+BASELINE_NOTE = "The baseline needs no model: it is the share of words that the two sentences have in common."
+_OF_THE_BASELINE = ("pearson", "accuracy", "roc_auc")
 _HERE = "in this folder"
 _ENCODER_NOTE = (
     "The model needs the extra mpsim[transformers]. Its pretrained encoder may have seen public sentence pairs, "
@@ -85,19 +89,28 @@ def output_of(target: Target, calibration: Calibration | None) -> str:
     return f"the probability of a yes, and says yes above {calibration.threshold:.4g} (both fitted on the dev pairs)"
 
 
-def metric_rows(metrics: Mapping[str, Mapping[str, float]]) -> list[list[str]]:
-    """A header, then a row for each metric with a column for each split or model."""
+def metric_rows(own: Metrics, baseline: Metrics) -> list[list[str]]:
+    """A header, then a row for each metric with a column for each split. The baseline's rows come last."""
+    metrics = {
+        split: {**values, **{f"baseline_{name}": value for name, value in _leading(baseline.get(split, {})).items()}}
+        for split, values in own.items()
+    }
     names = dict.fromkeys(name for values in metrics.values() for name in values)
     rows = [[name, *(f"{each[name]:.4f}" if name in each else "-" for each in metrics.values())] for name in names]
     return [["metric", *metrics], *rows]
 
 
+def _leading(metrics: Mapping[str, float]) -> dict[str, float]:
+    return {name: value for name, value in metrics.items() if name in _OF_THE_BASELINE}
+
+
 def _results(description: ModelDescription) -> Block:
     if not description.history.metrics:
         return Paragraph("No pairs were held out, so the model has not been measured.")
-    header, *rows = metric_rows(description.history.metrics)
+    header, *rows = metric_rows(description.history.metrics, description.history.baseline)
     has_tracks = any(split.startswith("test-") for split in header)
-    return Table(header, rows, ["The test column is the mean of its tracks."] if has_tracks else [])
+    notes = ["The test column is the mean of its tracks."] * has_tracks
+    return Table(header, rows, notes + [BASELINE_NOTE] * bool(description.history.baseline))
 
 
 def _cost(cost: Cost | None) -> list[Block]:

@@ -30,6 +30,7 @@ from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 
+from ..baseline import fit_baseline, measure_baseline
 from .card import model_card
 from .description import (
     CARD,
@@ -79,14 +80,19 @@ def trial_contents(
     """The model of a finished trial. Of the `vectors` and the `tagger`, only what scoring needs is kept."""
     trial, result = record.trial, record.result
     needs, (train, held_out) = system.build(trial.settings).scoring_needs(), task.split(trial.fold)
-    splits = {"train": train, "dev": held_out, "test": task.test if trial.final else None}
+    given = {"train": train, "dev": held_out, "test": task.test if trial.final else None}
+    splits = {name: pairs for name, pairs in given.items() if pairs is not None}
+    baseline = fit_baseline(task.target, train)
+    # The test score of a task with tracks is a mean over them, which no score of all its pairs may stand beside.
+    judged = [name for name in splits if name in result.metrics and not (name == "test" and task.tracks)]
     history = History(
         trial_id=trial.id,
         task=trial.task,
         seed=trial.seed,
-        pairs={name: len(pairs) for name, pairs in splits.items() if pairs is not None},
+        pairs={name: len(pairs) for name, pairs in splits.items()},
         curve=result.curve,
         metrics=result.metrics,
+        baseline={name: measure_baseline(baseline, splits[name]) for name in judged},
         cost=result.cost,
         provenance=record.provenance,
         notes=notes,

@@ -33,6 +33,7 @@ class History(Strict):
     pairs: dict[str, int]
     curve: list[dict[str, float]]
     metrics: dict[str, dict[str, float]]
+    baseline: dict[str, dict[str, float]] = {}  # the same metrics of the word overlap
     cost: Cost | None = None
     provenance: Provenance
     notes: list[str]
