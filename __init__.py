@@ -14,16 +14,19 @@ _MODULES = {
     "load": "api.models",
     "train": "api.models",
     "TrainedModel": "trained.model",
+    "tune": "api.tuning",
+    "TuneResult": "api.tuning",
     "run_study": "api.studies",
     "trials": "api.studies",
     "StudyResult": "api.studies",
     "UserError": "core.errors",
 }
-__all__ = ["StudyResult", "TrainedModel", "UserError", "load", "run_study", "train", "trials"]
+__all__ = ["StudyResult", "TrainedModel", "TuneResult", "UserError", "load", "run_study", "train", "trials", "tune"]
 
 if TYPE_CHECKING:
     from .pipeline.api.models import load, train
     from .pipeline.api.studies import StudyResult, run_study, trials
+    from .pipeline.api.tuning import TuneResult, tune
     from .pipeline.core.errors import UserError
     from .pipeline.trained.model import TrainedModel
 else:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Set
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,19 @@ def as_yaml_value(value: Any, key: str) -> Any:
         raise UserError(f"{key}: holds itself, or is nested too deeply. Write the settings out.") from None
     check_keys(plain, key)
     return plain
+
+
+def settings_of(given: object) -> dict[str, Any]:
+    """The argument `set`."""
+    if not isinstance(given, Mapping | None):
+        raise UserError(f"set takes a mapping, such as {{'train.epochs': 10}}, not {given!r}.")
+    return dict(as_yaml_value(given or {}, "set"))
+
+
+def whole_number(value: object, name: str, least: int) -> int:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise UserError(f"{name} must be a whole number from {least}, not {value!r}.")
+    return int(value)
 
 
 def _plain(value: Any, key: str) -> Any:

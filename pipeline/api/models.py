@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from mpsim.pipeline.core.errors import UserError
 if TYPE_CHECKING:
     from mpsim.pipeline.data.reading import Labels, PairSource
     from mpsim.pipeline.trained.model import TrainedModel
+    from mpsim.pipeline.trained.train import TrainingData
 
 StrPath = str | os.PathLike[str]
 
@@ -87,32 +87,45 @@ def train(
     Raises:
         UserError: The pairs or the settings have a mistake, or the training diverged.
     """
-    from mpsim.pipeline.core.validation import validate
-    from mpsim.pipeline.data.reading import ReadOptions
     from mpsim.pipeline.systems.registry import find_system
     from mpsim.pipeline.trained.model import TrainedModel
     from mpsim.pipeline.trained.runtime import choose_runtime
     from mpsim.pipeline.trained.storage.contents import write_contents
     from mpsim.pipeline.trained.storage.folder import check_destination
-    from mpsim.pipeline.trained.train import Configuration, TrainingData, train_model
+    from mpsim.pipeline.trained.train import Configuration, train_model
 
-    from .arguments import as_yaml_value
+    from .arguments import settings_of, whole_number
 
     if not isinstance(system, str | os.PathLike):
         raise UserError("system takes a name or the path of a .py file. Put the system's class in such a file.")
-    if not isinstance(set, Mapping | None):
-        raise UserError(f"set takes a mapping, such as {{'train.epochs': 10}}, not {set!r}.")
-    if not (isinstance(seed, Integral) and seed >= 0):
-        raise UserError(f"seed must be a whole number from 0, not {seed!r}.")
+    settings, seed = settings_of(set), whole_number(seed, "seed", 0)
     if folder := out and Path(out).expanduser():
         check_destination(folder, overwrite)
-    sources = {split: each for split, each in {"train": pairs, "dev": dev, "test": test}.items() if each is not None}
-    data = TrainingData(
-        sources, labels, validate(ReadOptions, as_yaml_value(reading, "train"), "train"), range, holdout
-    )
+    data = training_data(pairs, labels, dev, test, range, holdout, reading)
     file = Path(params).expanduser() if params else None
-    configuration = Configuration(find_system(os.fspath(system), Path()), file, as_yaml_value(set or {}, "set"))
-    contents = train_model(data, configuration, int(seed), choose_runtime(device, threads))
+    configuration = Configuration(find_system(os.fspath(system), Path()), file, settings)
+    contents = train_model(data, configuration, seed, choose_runtime(device, threads))
     if folder:
         write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
     return TrainedModel(contents, folder or None)
+
+
+def training_data(
+    pairs: PairSource,
+    labels: Labels | None,
+    dev: PairSource | None,
+    test: PairSource | None,
+    range: tuple[float, float] | None,
+    holdout: float | None,
+    reading: Mapping[str, Any],
+) -> TrainingData:
+    """The arguments that `train` and `tune` share."""
+    from mpsim.pipeline.core.validation import validate
+    from mpsim.pipeline.data.reading import ReadOptions
+    from mpsim.pipeline.trained.train import TrainingData
+
+    from .arguments import as_yaml_value
+
+    sources = {split: each for split, each in {"train": pairs, "dev": dev, "test": test}.items() if each is not None}
+    options = validate(ReadOptions, as_yaml_value(reading, "the arguments"), "the arguments")
+    return TrainingData(sources, labels, options, range, holdout)

@@ -21,6 +21,12 @@ app = typer.Typer()
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The new model's folder.")]
+Train = Annotated[Path, typer.Argument(metavar="TRAIN", help="Labelled pairs of sentences.")]
+Dev = Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")]
+Test = Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")]
+ScoreRange = Annotated[
+    tuple[float, float] | None, typer.Option("--range", metavar="LOW HIGH", help="The ends of the labels' scale.")
+]
 Bundle = Annotated[bool, typer.Option("--bundle", help="Copy in all pretrained inputs too, to work offline anywhere.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the saved model at --out.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if there is one.")]
@@ -31,11 +37,11 @@ TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a model run t
 @app.command()
 @with_read_flags
 def train(
-    file: Annotated[Path, typer.Argument(metavar="TRAIN", help="Labelled pairs of sentences.")],
+    file: Train,
     out: Out,
     read: "ReadOptions",
-    dev: Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")] = None,
-    test: Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")] = None,
+    dev: Dev = None,
+    test: Test = None,
     system: Annotated[
         str, typer.Option(metavar="NAME", help=f"{', '.join(BUILT_IN)}, or a .py file of yours.")
     ] = "mpcnn",
@@ -43,9 +49,7 @@ def train(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, such as train.epochs.")
     ] = None,
     params: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in the form of params.yaml.")] = None,
-    score_range: Annotated[
-        tuple[float, float] | None, typer.Option("--range", metavar="LOW HIGH", help="The ends of the labels' scale.")
-    ] = None,
+    score_range: ScoreRange = None,
     holdout: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Held out without --dev; 0.1 if unset.")
     ] = None,

@@ -9,7 +9,7 @@ import numpy as np
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.data.task import Task
 
-_FEW_PAIRS = 2000
+FEW_PAIRS = 2000
 _SMALL_BATCH = 32
 _ENOUGH_STEPS = 300  # about what the recipe for MSRVID's 750 pairs takes
 _MOST_EPOCHS = 30
@@ -37,7 +37,7 @@ def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Ite
     if settings.get("train.recipe") != "fast":
         return
     count = len(task.train)
-    if count < _FEW_PAIRS:
+    if count < FEW_PAIRS:
         reason = f"{count:,} pairs make few training steps"
         batch_size = settings["train.batch_size"]
         if "train.batch_size" not in given and batch_size > _SMALL_BATCH:

@@ -55,8 +55,6 @@ def recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> Mo
     task, spec = load_task(workspace, trial.task), system_of(workspace, trial)
     today, changes = replan(spec, trial, task)
     system = spec.build(trial.settings)
-    needs = system.scoring_needs()
-    vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
     # Kept weights outlive a change of code if they can show that they still give the recorded scores.
     usable = not changes or (today.inputs == trial.inputs and bool(record.result.predictions))
     calibrated = _kept_model(system, workspace.weights / trial.id, record, task, runtime) if usable else None
@@ -68,6 +66,14 @@ def recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> Mo
                 f"Undo that{commit}, or run `mpsim rerun {trial.id}` and export the new trial."
             )
         record, calibrated = _train_again(system, record, task, runtime)
+    return workspace_contents(workspace, task, record, calibrated)
+
+
+def workspace_contents(workspace: Workspace, task: Task, record: Record, calibrated: CalibratedModel) -> ModelContents:
+    """A trial's model, with the whole vectors and the tagger that the workspace gave it."""
+    spec = system_of(workspace, trial := record.trial)
+    needs = spec.build(trial.settings).scoring_needs()
+    vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
     declared = load_params(workspace.params).tasks.get(task.name)
     tagger = load_tagger(workspace) if needs_tagger(needs) else None
     notes = [f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else []

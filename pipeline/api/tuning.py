@@ -1,0 +1,125 @@
+"""`tune`. Its search runs in a child process."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from html import escape
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
+from mpsim.pipeline.core.errors import UserError
+
+from .models import StrPath, load, training_data
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mpsim.pipeline.data.reading import Labels, PairSource
+    from mpsim.pipeline.trained.model import TrainedModel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TuneResult:
+    """What `tune` found.
+
+    Attributes:
+        model: The winner, ready to score.
+        leaderboard: The best point of each system, and a trivial baseline, each against the winner.
+        trials: A row for each trial, with the columns that `trials` gives.
+        summary: The results as `mpsim tune` prints them.
+    """
+
+    model: TrainedModel
+    leaderboard: pd.DataFrame
+    trials: pd.DataFrame
+    summary: str
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self.summary)}</pre>"
+
+
+@environment(NO_TELEMETRY)
+def tune(
+    pairs: PairSource,
+    labels: Labels | None = None,
+    *,
+    minutes: float,
+    out: StrPath | None = None,
+    dev: PairSource | None = None,
+    test: PairSource | None = None,
+    system: str | Sequence[str] = (),
+    objective: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    range: tuple[float, float] | None = None,
+    holdout: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    bundle: bool = False,
+    overwrite: bool = False,
+    **reading: Any,
+) -> TuneResult:
+    """Find the best model for labelled pairs that the time allows. Each keyword is a flag of `mpsim tune`.
+
+    >>> result = tune("pairs.csv", minutes=10, out="my-model")
+    >>> result.model.score([("A cat sleeps.", "A kitten is napping.")])
+
+    Args:
+        pairs: A file's path, a data frame, or an iterable of `(a, b)` or of `(a, b, label)`.
+        labels: One for each pair, or the name of their column, if they are not to be found in `pairs`.
+        minutes: The time for all of it, counted over every call with this `out`.
+        out: The model's folder, which always holds the best so far. A call with more minutes goes on from it.
+            Without one, the model lives in memory, and Ctrl-C keeps nothing.
+        dev: The pairs that rank the models. By default, folds of a small set, or a tenth of a large one.
+        test: Labelled pairs to score once, at the end.
+        system: The names of the systems to try. By default, all that are worth the time.
+        objective: The metric that ranks the models. By default `pearson`, or `roc_auc` for yes and no.
+        set: Other vectors or another encoder, as in `{"embeddings.glove.path": "vectors.txt"}`.
+        range: The lowest and the highest score of the labels' scale.
+        holdout: The share of the pairs to hold out, if there is no `dev`. With 0, folds rank the models.
+        seed: Seeds the trainings and the search.
+        jobs: How many trials run at a time. By default, as many as fit.
+        bundle: Copy all pretrained inputs into `out` too.
+        overwrite: Replace a saved model at `out` that is not of this tuning.
+        **reading: How to read the pairs, such as `a_column`, `label_column` or `positive`.
+
+    Raises:
+        UserError: The pairs or the arguments have a mistake, or no model could be trained.
+    """
+    started = time.time()
+    from mpsim.pipeline.tuning.request import Options
+
+    from .arguments import as_yaml_value, settings_of, whole_number
+    from .child import call_in_child
+    from .studies import callers_ray
+
+    if not isinstance(minutes, Real) or isinstance(minutes, bool):
+        raise UserError(f"minutes must be a number, not {minutes!r}.")
+    names = as_yaml_value(system, "system")
+    with ExitStack() as stack:
+        options = Options(
+            minutes=float(minutes),
+            out=Path(out).expanduser() if out else Path(stack.enter_context(tempfile.TemporaryDirectory()), "model"),
+            systems=tuple(map(str, names if isinstance(names, list) else [names])),
+            vectors=settings_of(set),
+            objective=objective,
+            seed=whole_number(seed, "seed", 0),
+            jobs=None if jobs is None else whole_number(jobs, "jobs", 1),
+            bundle=bundle,
+            overwrite=overwrite,
+        )
+        request = options.request(training_data(pairs, labels, dev, test, range, holdout, reading), started)
+        outcome = call_in_child("mpsim.pipeline.tuning.run:run_tuning", request, variables=callers_ray())
+        if outcome.signal:
+            raise KeyboardInterrupt
+        model = load(options.out)
+    model.folder = options.out if out else None
+    return TuneResult(model, outcome.leaderboard, outcome.trials, outcome.summary)

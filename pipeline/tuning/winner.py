@@ -1,0 +1,161 @@
+"""Keep the leader in OUT while the search runs. At its end, retrain the winner and score the test pairs."""
+
+import logging
+import shutil
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables, Task
+from mpsim.pipeline.sweep.space import describe
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline
+from mpsim.pipeline.trained.export import recorded_model, workspace_contents
+from mpsim.pipeline.trained.fitting import fit_with_progress
+from mpsim.pipeline.trained.runtime import choose_runtime
+from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents
+from mpsim.pipeline.trial.calibrated import CalibratedModel
+from mpsim.pipeline.trial.trial import Trial, plan_trial
+from mpsim.pipeline.workspace.prepared import load_task
+
+from .folder import TuningFolder
+from .problem import Problem
+from .standings import Entrant, Standing, held_out
+
+logger = logging.getLogger(__name__)
+
+_SURE = 1e-6  # a stored probability has six decimals
+
+
+@dataclass(frozen=True)
+class _KeptWeights:
+    """A model that can only be saved. Loading it would hold up the search, which the same process drives."""
+
+    folder: Path
+
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+    def save(self, folder: Path) -> None:
+        shutil.copytree(self.folder, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+
+
+class Winner:
+    """The model in OUT."""
+
+    def __init__(self, problem: Problem, folder: TuningFolder) -> None:
+        self._problem, self._folder = problem, folder
+
+    @property
+    def gains_by_retraining(self) -> bool:
+        """Whether there are pairs left to learn from. A calibration keeps the held-out pairs that it is fitted on."""
+        problem = self._problem
+        return bool(problem.folds) or (problem.spare and kind_of(problem.task.target).default_calibration is None)
+
+    def keep(self, leader: Entrant) -> None:
+        """Save the leader's trial, unless OUT has a better model: its own, or one that learnt from every fold."""
+        saved, record = self._folder.saved, leader.records[0]
+        weights = self._folder.workspace.weights / leader.id
+        if self._holds(leader.id) or self._is_retrained(leader) or not weights.is_dir():
+            return
+        if saved and self._problem.folds and "dev" not in saved.history.pairs:
+            return
+        calibrated = CalibratedModel(_KeptWeights(weights), record.trial.target, record.result.calibration)
+        contents = workspace_contents(self._folder.workspace, self._task, record, calibrated)
+        self._folder.save(_with(contents, notes=[*contents.description.history.notes, self._choice(leader)]))
+
+    def finish(self, leader: Entrant, baseline: Standing, *, retrain: bool, bundle: bool) -> None:
+        runtime = choose_runtime("auto", None)
+        if self._is_retrained(leader) or (self._holds(leader.id) and not retrain):
+            contents = read_contents(self._folder.out, runtime, trust_code=False)
+        elif retrain:
+            contents = self._retrained(leader, baseline, runtime)
+        else:
+            contents = recorded_model(self._folder.workspace, leader.records[0], runtime)
+        self._folder.save(self._tested(contents), bundle=bundle)
+
+    @cached_property
+    def _task(self) -> Task:
+        return load_task(self._folder.workspace, self._problem.task.name)
+
+    @cached_property
+    def _whole(self) -> Task:
+        """The task with every pair of the training file to learn from."""
+        train, dev = self._task.train, self._task.dev
+        if dev is not None:
+            train = Pairs([*train.a, *dev.a], [*train.b, *dev.b], np.concatenate([train.gold, dev.gold]))
+        return replace(self._task, train=train, dev=None)
+
+    def _holds(self, trial_id: str) -> bool:
+        return (saved := self._folder.saved) is not None and saved.history.trial_id == trial_id
+
+    def _is_retrained(self, leader: Entrant) -> bool:
+        return self.gains_by_retraining and self._holds(self._retraining(leader).id)
+
+    def _retraining(self, leader: Entrant) -> Trial:
+        job = leader.candidate.jobs[0]
+        return plan_trial(job.system, job.trial.settings, self._whole, seed=job.trial.seed)
+
+    def _retrained(self, leader: Entrant, baseline: Standing, runtime: Runtime) -> ModelContents:
+        logger.info(f"Retraining the winner on all {len(self._whole.train):,} pairs.")
+        trial, system = self._retraining(leader), leader.candidate.jobs[0].system
+        record, calibrated = fit_with_progress(system.build(trial.settings), trial, self._whole, runtime)
+        calibration = self._calibration(leader)
+        record = record.model_copy(update={"result": record.result.model_copy(update={"calibration": calibration})})
+        contents = workspace_contents(
+            self._folder.workspace, self._whole, record, replace(calibrated, calibration=calibration)
+        )
+        note = "It was then retrained on all the pairs. The dev figures are from before that."
+        dev = {"metrics": {"dev": leader.standing.metrics}, "baseline": {"dev": baseline.metrics}}
+        return _with(contents, notes=[self._choice(leader), note], **dev)
+
+    def _calibration(self, leader: Entrant) -> Calibration | None:
+        """From the folds' held-out scores. Those are uncalibrated: the logistic function of the model's outputs."""
+        scores = np.concatenate([record.result.predictions["dev"] for record in leader.records])
+        labels = np.concatenate([held_out(self._task, record.trial.fold).gold for record in leader.records])
+        return kind_of(self._task.target).calibrate(lambda: logit(scores.clip(_SURE, 1 - _SURE)), labels)
+
+    def _tested(self, contents: ModelContents) -> ModelContents:
+        """With its scores on the test pairs. A model is scored on them once, however many commands ask."""
+        if (test := self._problem.test) is None:
+            return contents
+        history, tested = contents.description.history, self._folder.state.tested
+        digest = value_digest([[each.text for each in test.sentences], test.gold.tolist()])
+        if history.trial_id not in (earlier := tested.get(digest, {})):
+            if earlier:
+                logger.warning(
+                    f"These test pairs have now scored {len(earlier) + 1} winners of this tuning. They chose none, "
+                    "but if you stop once their figure is good, it is too high."
+                )
+            logger.info(f"Scoring the {len(test):,} test pairs.")
+            metrics = contents.calibrated.evaluate(contents.calibrated.score(test, contents.tables), test.gold)
+            self._folder.update(tested=tested | {digest: earlier | {history.trial_id: metrics}})
+        trivial = measure_baseline(fit_baseline(self._task.target, self._task.train), test)
+        return _with(
+            contents,
+            metrics=history.metrics | {"test": self._folder.state.tested[digest][history.trial_id]},
+            baseline=history.baseline | {"test": trivial},
+            pairs=history.pairs | {"test": len(test)},
+        )
+
+    def _choice(self, leader: Entrant) -> str:
+        problem = self._problem
+        return (
+            f"mpsim tune chose this model ({describe(leader.candidate.point)}) by its {problem.objective} on "
+            f"{problem.ranked_on}, so its dev figures lean high."
+        )
+
+
+def _with(contents: ModelContents, **history: Any) -> ModelContents:
+    description = contents.description
+    changed = description.model_copy(update={"history": description.history.model_copy(update=history)})
+    return replace(contents, description=changed)
