@@ -80,7 +80,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Request:
-    """A tuning: its options, the pairs as they were read from the file `name`, and the time at which it was asked for."""
+    """A tuning: its options, the pairs as they were read from the file `name`, and when it was asked for."""
 
     options: Options
     name: str
