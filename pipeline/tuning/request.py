@@ -44,7 +44,9 @@ class Options:
             raise UserError(f"--minutes must be above 0 and at most {MOST_MINUTES:,}, not {self.minutes:g}.")
         if self.objective not in (None, *(known := [name for name in METRICS if name != MAJORITY])):
             raise UserError(f"--objective: there is no metric '{self.objective}'. {suggestion(self.objective, known)}")
-        load_params(None, self.settings)
+        vectors = load_params(None, self.settings).embeddings.glove.own_file
+        if vectors and not Path(vectors).exists():
+            raise UserError(f"--set embeddings.glove.path: there is no file {vectors}.")
         for key in self.settings:
             if not key.startswith(_SETTABLE):
                 raise UserError(

@@ -1,0 +1,163 @@
+import re
+import signal
+from importlib.util import find_spec
+
+import numpy as np
+import optuna
+import pandas as pd
+import pytest
+from lab import Lab
+from own_pairs import overlapping, run, write_pairs
+from tiny_encoder import tiny_encoder
+
+import mpsim
+from mpsim import UserError
+
+CHEAP = ("--system", "cosine", "--system", "aligner")
+
+
+def rows(output):
+    """The leaderboard's cells, by model."""
+    lines = output.partition("\n\n")[0].splitlines()[2:]
+    return {cells[0]: cells[1:] for cells in (re.split(r"  +", line) for line in lines) if len(cells) > 1}
+
+
+def test_a_small_file_is_ranked_by_folds_and_its_winner_learns_from_all_pairs(tune):
+    file, test = tune.pairs("my pairs.csv", 60), tune.pairs("test.csv", 40, seed=1)
+    done = tune(file, 10, *CHEAP, "--test", test)
+
+    board, model = rows(done.out), mpsim.load(tune.out)
+    assert done.out.startswith("Ranked by pearson on 5 folds of the 60 pairs:")
+    assert board.keys() == {"cosine", "aligner", "baseline: word overlap"}
+    assert [job.trial.system for job in tune.ran[:10]] == ["cosine"] * 5 + ["aligner"] * 5
+    assert not any(job.trial.final or "test" in job.trial.inputs for job in tune.ran)
+    assert board[model.system][:2] == [f"{model.metrics['dev']['pearson']:.4f}", "the winner"]
+    assert "60 train, 40 test" in (tune.out / "README.md").read_text()
+    frame = pd.read_csv(test)
+    assert model.metrics["test"] == pytest.approx(model.evaluate(test, frame["label"]))
+    # These labels count the shared words, so nothing beats the baseline.
+    assert "The winner is not clearly better than counting" in done.out
+    assert f"baseline_pearson  {board['baseline: word overlap'][0]}" in done.out
+    assert len(list((tune.folder / "model.tuning" / "weights").iterdir())) == 2
+
+    again = tune(file, 10, *CHEAP, "--test", test)
+    assert not tune.ran
+    assert again.out == done.out
+    assert "Scoring the 40 test pairs" in done.err
+    assert "Scoring" not in again.err
+    assert "Retraining" not in again.err
+
+
+def test_the_time_is_kept_and_more_of_it_goes_on_from_the_default_of_train(tune):
+    file, dev = tune.pairs("pairs.csv", 64), tune.pairs("dev.csv", 40, seed=1)
+    flags = ("--dev", dev, "--system", "cosine", "--system", "mpcnn")
+    short = tune(file, 1, *flags)
+    assert tune.elapsed <= 60
+    assert [job.trial.system for job in tune.ran] == ["cosine"]
+    assert "more minutes may allow: mpcnn." in short.out
+
+    longer = tune(file, 7, *flags)
+    assert 200 <= tune.elapsed <= 6 * 60
+    assert {job.trial.system for job in tune.ran} == {"mpcnn"}
+    default = mpsim.train(file, dev=dev, set={"embeddings.glove.path": tune.vectors}, threads=1)
+    assert f"Trial {tune.ran[0].id}," in card_of(default, tune.folder / "default")
+    assert float(rows(longer.out)["mpcnn"][0]) >= round(default.metrics["dev"]["pearson"], 4)
+    assert "Retraining" not in longer.err  # the winner has learnt from the whole training file
+
+
+def card_of(model, folder):
+    model.save(folder)
+    return (folder / "README.md").read_text()
+
+
+def test_a_stop_keeps_the_leader_and_leaves_the_test_pairs_alone(tune):
+    file, test = tune.pairs("pairs.csv", 200), tune.pairs("test.csv", 40, seed=1)
+    flags = (*CHEAP, "--holdout", 0.25, "--test", test)
+    tune.stop_after = 1
+    with pytest.raises(SystemExit) as stopped:
+        tune(file, 10, *flags)
+    assert stopped.value.code == 128 + signal.SIGINT
+    kept = mpsim.load(tune.out)
+    assert (kept.system, list(kept.metrics)) == ("cosine", ["dev"])
+
+    tune.stop_after = None
+    done = tune(file, 10, *flags)
+    assert {job.trial.system for job in tune.ran} == {"aligner"}
+    assert "Retraining the winner on all 200 pairs" in done.err
+    assert "test" in mpsim.load(tune.out).metrics
+
+    other = tune.pairs("pairs.csv", 200, seed=2)
+    with pytest.raises(UserError, match="was tuned on other pairs"):
+        tune(other, 10, *flags)
+    (tune.out / "README.md").write_text("My notes")
+    with pytest.raises(UserError, match=r"README\.md has been edited"):
+        tune(other, 10, *flags, "--overwrite")
+
+
+def test_yes_and_no_are_ranked_by_roc_auc_and_calibrated_on_the_folds(tune):
+    random = np.random.default_rng(0)
+    file = tune.pairs("pairs.csv", 100, label=lambda same: "dup" if same + random.normal() > 3.5 else "new")
+    done = tune(file, 10, "--system", "cosine", "--positive", "dup")
+    model = mpsim.load(tune.out)
+    assert done.out.startswith("Ranked by roc_auc on 5 folds")
+    assert "Always giving the commoner answer" in done.out
+    assert model.positive == "dup"
+    assert model.threshold != 0.5
+    assert model.score(file).mean() == pytest.approx((pd.read_csv(file)["label"] == "dup").mean(), abs=0.03)
+
+
+def test_with_the_extra_the_encoder_is_tried_too(tune, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.tuning.request.find_spec", find_spec)
+    monkeypatch.chdir(tiny_encoder(tune.folder / "encoder").parent)
+    flags = ("--holdout", 0.3, "--system", "cosine", "--system", "cross_encoder")
+    done = tune(tune.pairs("pairs.csv", 40), 2, *flags, "--set", "embeddings.encoder.model=encoder")
+    assert rows(done.out).keys() == {"cosine", "cosine on an encoder", "cross_encoder", "baseline: word overlap"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--minutes", "0"], "--minutes must be above 0"),
+        (["--minutes", "nan"], "--minutes must be above 0"),
+        (["--system", "mpcn"], "no system 'mpcn'.*mpcnn"),
+        (["--objective", "pearsons"], "no metric 'pearsons'.*pearson"),
+        (["--objective", "f1"], "these labels give no 'f1'"),
+        (["--set", "train.epochs=3"], "chooses the systems' settings itself"),
+        (["--set", "embeddings.glove.pth=x"], "unknown key"),
+        (["--set", "embeddings.glove.path=absent.txt"], r"absent\.txt"),
+        (["--seed", str(2**32)], "--seed must be below"),
+        (["--test", "absent.csv"], r"absent\.csv"),
+        (["--dev", "same.csv"], "are all 3"),
+        (["--out", "taken"], "taken.tuning is in the way"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(flags, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_pairs(tmp_path / "pairs.csv", overlapping(40, 0))
+    write_pairs(tmp_path / "same.csv", [(a, b, 3) for a, b, _ in overlapping(40, 1)])
+    (tmp_path / "taken.tuning").write_text("mine")
+    before = sorted(tmp_path.iterdir())
+    with pytest.raises(UserError, match=message):
+        run("tune", "pairs.csv", "--minutes", 1, "--out", "model", *flags)
+    assert sorted(tmp_path.iterdir()) == before
+
+
+@pytest.mark.slow
+def test_on_ray_a_killed_call_leaves_a_model_and_the_next_goes_on_with_it(tmp_path, vectors):
+    frame = pd.DataFrame(overlapping(60, 0), columns=["first", "second", "score"])
+    setting = {"embeddings.glove.path": str(vectors)}
+    call = f"mpsim.tune({frame.to_dict('list')}, minutes=60, out='model', system='aligner', set={setting})"
+    first = Lab(tmp_path).launch("python", "-c", f"import mpsim; {call}")
+    try:
+        first.wait_until((tmp_path / "model" / "model.json").exists, "a model")
+        first.kill()
+    finally:
+        first.close()
+    assert mpsim.load(tmp_path / "model").system == "aligner"
+
+    result = mpsim.tune(frame, minutes=60, out=tmp_path / "model", system="aligner", set=setting)
+    assert result.model.metrics["dev"]["pearson"] == result.leaderboard.set_index("model")["pearson"]["aligner"]
+    assert len(result.trials) == 8 * 5
+    assert repr(result).startswith("Ranked by pearson")
+    study = optuna.load_study(study_name="tune", storage=f"sqlite:///{tmp_path}/model.tuning/optuna.db")
+    assert study.best_value == pytest.approx(result.model.metrics["dev"]["pearson"])
