@@ -6,13 +6,12 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .arguments import as_yaml_value
+from .arguments import as_yaml_value, settings_of, whole_number
 from .child import call_in_child
 from .models import StrPath
 
@@ -90,16 +89,13 @@ def run_study(
     Raises:
         UserError: The study has a mistake, or a trial failed. The message then holds the trial's traceback.
     """
-    if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
-        raise UserError(f"jobs must be a whole number from 1, not {jobs!r}.")
+    jobs = None if jobs is None else whole_number(jobs, "jobs", 1)
     if not isinstance(study, str | os.PathLike | Mapping):
         raise UserError(f"study must be a name, a path or a mapping, not {type(study).__name__}.")
-    if not isinstance(set, Mapping | None):
-        raise UserError(f"set must be a mapping, such as {{'train.epochs': 3}}, not {type(set).__name__}.")
     chosen = _listed(tasks, "tasks", str), _listed(variants, "variants", str), _listed(seeds, "seeds", int)
-    part = *chosen, as_yaml_value(set or {}, "set")
-    arguments = Workspace.at(workspace), as_yaml_value(study, "study"), name, jobs and int(jobs), part
-    result: StudyResult = call_in_child(f"{__package__}.results:study_result", *arguments, variables=_callers_ray())
+    part = *chosen, settings_of(set)
+    arguments = Workspace.at(workspace), as_yaml_value(study, "study"), name, jobs, part
+    result: StudyResult = call_in_child(f"{__package__}.results:study_result", *arguments, variables=callers_ray())
     return result
 
 
@@ -133,7 +129,7 @@ def _listed(given: object, key: str, kind: type) -> tuple[Any, ...]:
     return tuple(values)
 
 
-def _callers_ray() -> dict[str, str]:
+def callers_ray() -> dict[str, str]:
     """The variables that make a child join the Ray that this process is connected to, if there is one."""
     if not ((ray := sys.modules.get("ray")) and ray.is_initialized()):
         return {}

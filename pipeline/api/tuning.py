@@ -99,7 +99,7 @@ def tune(
 
     from .arguments import as_yaml_value, settings_of, whole_number
     from .child import call_in_child
-    from .studies import _callers_ray as callers_ray
+    from .studies import callers_ray
 
     if not isinstance(minutes, Real) or isinstance(minutes, bool):
         raise UserError(f"minutes must be a number, not {minutes!r}.")

@@ -10,7 +10,7 @@ from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
-from . import bench, dvc_stage, inspect, models, records, stages, studies, workspaces
+from . import bench, dvc_stage, inspect, models, records, stages, studies, tune, workspaces
 from .console import WithVerbosity, verbosity
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (workspaces, models, inspect, studies, records, dvc_stage, stages, bench):
+for group in (workspaces, models, tune, inspect, studies, records, dvc_stage, stages, bench):
     app.add_typer(group.app)
 
 

@@ -55,6 +55,8 @@ def import_(folder: Annotated[Path, typer.Argument(help="A workspace, or its rep
     """Merge exported records into this workspace's store, so that their trials need not run here."""
     from mpsim.pipeline.papers import PAPERS
     from mpsim.pipeline.report.merge import import_records
+    from mpsim.pipeline.sweep.search.optuna_db import update_optuna_db
 
-    imported = import_records(Workspace.find(), folder, PAPERS)
+    imported = import_records(workspace := Workspace.find(), folder, PAPERS)
+    update_optuna_db(workspace, folder)
     print(f"Imported {counted(imported.new, 'record')}; {imported.known:,} already here.")

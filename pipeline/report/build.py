@@ -18,6 +18,7 @@ from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.unused_stages import why_unused
 
 from .derived import derive
 from .exports import read_derived, read_exports, read_manifests, read_records
@@ -100,7 +101,7 @@ def _recorded_results(
     for manifest in kept:
         logger.info(f"Study '{manifest.study}' has not run here, and keeps the results in {folder}.")
     for name in load_params(workspace.params).studies if parts != manifests else ():
-        if name not in finished | {manifest.study for manifest in kept}:
+        if name not in finished | {manifest.study for manifest in kept} and not why_unused(workspace, "sweep", name):
             logger.warning(
                 f"study '{name}' has not finished, and is left out. To run it: {_sweep_command(workspace, name)}"
             )

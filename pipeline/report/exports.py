@@ -23,7 +23,7 @@ def read_manifests(folder: Path) -> list[Manifest]:
         if manifest.study in found:
             raise UserError(f"{found[manifest.study][0]} and {path} both hold study '{manifest.study}'. Delete one.")
         found[manifest.study] = path, manifest
-    return [manifest for _, manifest in found.values()]
+    return [manifest for _, manifest in found.values() if manifest.entries]  # an unused stage leaves an empty one
 
 
 def read_records(reports: Path) -> dict[str, Record]:

@@ -14,6 +14,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from .disk import checkpoints
 from .lock import driver_lock
+from .part import PARTS
 from .ray.session import abandoned_folders
 from .storage import ended_trials
 
@@ -41,7 +42,8 @@ def _unused_weights(workspace: Workspace, outdated: bool) -> list[Path]:
     """The weights that neither a manifest nor a record stands for. Manifests alone won't do: DVC deletes them."""
     current, exported = _listed(workspace.manifests), _listed(workspace.reports / "manifests")
     unlisted = {folder.name for folder in workspace.weights.glob("[0-9a-f]" * 16)}
-    if not (unlisted := unlisted.difference(*(exported | current).values())):
+    parts = _listed(workspace.manifests / PARTS)
+    if not (unlisted := unlisted.difference(*(exported | current).values(), *parts.values())):
         return []
     studies = (tracker := Tracker(workspace)).studies()
     stored = unlisted & set().union(*studies.values())

@@ -49,7 +49,7 @@ def estimate(schedule: Schedule, max_concurrent: int | None) -> DiskEstimate:
 def checkpoints(workspace: Workspace) -> Path:
     """The folder for checkpoints. On a shared disk too, each workspace has its own."""
     if shared := os.environ.get("MPSIM_CHECKPOINTS"):
-        return Path(shared).expanduser().absolute() / f"mpsim-{value_digest(str(workspace.root.resolve()))}"
+        return Path(shared).expanduser().absolute() / f"mpsim-{value_digest(str(workspace.original.resolve()))}"
     return workspace.state.absolute() / "checkpoints"
 
 

@@ -23,6 +23,7 @@ from .ray.cluster import check_installations, live_nodes
 from .ray.session import cluster_address, private_folder, ray_environment, ray_session
 from .reasons import rerun_reasons
 from .schedule import Schedule
+from .search.optuna_live import shown_in_optuna
 from .signals import Interrupts
 from .steering import Steering
 from .study import InlineStudy
@@ -68,9 +69,10 @@ def run_sweep(
                 logger.info(f"With these settings it is the study {schedule.plan.name}.")
             for reason in rerun_reasons(schedule):
                 logger.info(reason)
-            if schedule.has_next():
-                _check_disk(schedule, max_concurrent)
-                _run_trials(schedule, max_concurrent, set_status, interrupts)
+            with shown_in_optuna(schedule):
+                if schedule.has_next():
+                    _check_disk(schedule, max_concurrent)
+                    _run_trials(schedule, max_concurrent, set_status, interrupts)
             _finish(schedule)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):

@@ -1,49 +1,93 @@
-"""Roughly how long trials take: by a simple model of their cost, corrected by those that a workspace has recorded."""
+"""Roughly how long trials take: by a simple model of their cost, corrected by those that have been recorded."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.trial.record import Record
 
-# Seconds on one core, from the trials in reports/: for a pair in one epoch with one table, and for a step.
-_PER_PAIR = {"mpcnn": 1.8e-3, "twin_rnn": 1.1e-3, "doc2vec_mlp": 3e-4, "aligner": 5e-4, "cosine": 2e-4}
-_PER_PAIR |= {"cross_encoder": 2e-2}
-_PER_STEP = {"mpcnn": 0.022}
-_OTHER_SYSTEM, _ENCODING, _PER_TRIAL = 1e-3, 1e-2, 1.0
+# Seconds on one core, from the trials in reports/.
+_PER_TRIAL, _PER_WORD = 1.0, 5e-5
+_ENCODING, _BACK_THROUGH_A_LAYER = 3e-4, 1.7e-4  # for a word
+_MPCNN_STEP, _MPCNN_PAIR, _MPCNN_WORD = 0.022, 9e-4, 6e-5
+_LAYERS = 6  # of the default encoder
+_MEASURED_PAIRS = 2500  # a measure fits its scale on a sample, and scores the dev pairs
+_TELLING_SECONDS = 5.0  # a shorter trial says little of the machine's speed
+
+
+class Size(NamedTuple):
+    """How much text there is: the number of pairs, and of the words in both their sentences."""
+
+    pairs: float
+    words: float
+
+    @classmethod
+    def of(cls, pairs: Pairs[Sentence]) -> Self:
+        return cls(len(pairs), sum(len(sentence.words) for sentence in pairs.sentences))
+
+    @classmethod
+    def guessed(cls, pairs: int) -> Self:
+        return cls(pairs, 25 * pairs)
 
 
 class CostModel:
-    """Seconds of trials on some tasks, given each task's number of training `pairs`."""
+    """Seconds of trials on some tasks, given the size of each one's training pairs."""
 
-    def __init__(self, pairs: Mapping[str, int], records: Iterable[Record]) -> None:
-        self._pairs = pairs
-        self._ratios: dict[tuple[str, str | None], list[float]] = defaultdict(list)
+    def __init__(self, sizes: Mapping[str, Size], records: Iterable[Record]) -> None:
+        self._sizes = sizes
+        self._ratios: dict[tuple[object, ...], list[float]] = defaultdict(list)
         for record in records:
             trial = record.trial
-            if trial.task in pairs and record.result.outcome == "finished" and record.result.seconds:
-                ratio = record.result.seconds / self._modelled(trial.system, trial.task, trial.settings)
-                for task in (trial.task, None):
-                    self._ratios[trial.system, task].append(ratio)
+            if trial.task in sizes and record.result.outcome == "finished" and record.result.seconds:
+                share = 1 - 1 / trial.fold.count if trial.fold else 1
+                expected = _modelled(trial.system, flat := flatten(trial.settings), sizes[trial.task], share)
+                for key in _kin(trial.system, trial.task, flat):
+                    if key or expected > _TELLING_SECONDS:
+                        self._ratios[key].append(record.result.seconds / expected)
 
     def has_timed(self, system: str) -> bool:
-        return (system, None) in self._ratios
+        return any(key[:1] == (system,) for key in self._ratios)
 
-    def seconds(self, system: str, task: str, settings: Mapping[str, Any]) -> float:
-        ratios = self._ratios.get((system, task)) or self._ratios.get((system, None)) or [1.0]
-        return median(ratios) * self._modelled(system, task, settings)
-
-    def _modelled(self, system: str, task: str, settings: Mapping[str, Any]) -> float:
+    def seconds(self, system: str, task: str, settings: Mapping[str, Any], share: float = 1) -> float:
+        """To train on a `share` of the task's training pairs."""
         flat = flatten(settings)
-        epochs, batch = (_count(flat.get(f"train.{key}")) for key in ("epochs", "batch_size"))
-        inputs = given if isinstance(given := flat.get(f"{system}.inputs"), list | tuple) else ()
-        each = _PER_PAIR.get(system, _OTHER_SYSTEM) * max(len(inputs), 1) + _PER_STEP.get(system, 0) / batch
-        return _PER_TRIAL + self._pairs[task] * (epochs * each + _ENCODING * (ENCODER in inputs))
+        ratios = next(filter(None, map(self._ratios.get, _kin(system, task, flat))), [1.0])
+        return median(ratios) * _modelled(system, flat, self._sizes[task], share)
 
 
-def _count(setting: object) -> int:
+def scoring_seconds(size: Size, *, by_encoder: bool) -> float:
+    return size.words * (_ENCODING if by_encoder else _PER_WORD)
+
+
+def _kin(system: str, task: str, settings: Mapping[str, Any]) -> list[tuple[object, ...]]:
+    """The groups of trials whose times tell of this one's, the nearest first. The last is all of them."""
+    encoded = ENCODER in _inputs(system, settings)
+    return [(system, encoded, task), (system, encoded), ()]
+
+
+def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float) -> float:
+    pairs, words, inputs = share * size.pairs, share * size.words, _inputs(system, settings)
+    epochs, batch = (_count(settings.get(f"train.{key}"), 1) for key in ("epochs", "batch_size"))
+    if system == "mpcnn":
+        width = 1.5 if ENCODER in inputs else 1 + 0.4 * (len(inputs) - 1)
+        epoch = width * (pairs * (_MPCNN_STEP / batch + _MPCNN_PAIR) + words * _MPCNN_WORD)
+    elif system == "cross_encoder":
+        epoch = words * (_ENCODING + _BACK_THROUGH_A_LAYER * _count(settings["cross_encoder.trained_layers"], _LAYERS))
+    elif system in ("cosine", "aligner"):
+        words, epoch = words * min(1, _MEASURED_PAIRS / pairs), 0
+    else:
+        epoch = words * _PER_WORD
+    return _PER_TRIAL + epochs * epoch + words * _ENCODING * (ENCODER in inputs)
+
+
+def _inputs(system: str, settings: Mapping[str, Any]) -> list[Any]:
+    return list(given) if isinstance(given := settings.get(f"{system}.inputs"), list | tuple) else []
+
+
+def _count(setting: object, otherwise: int) -> int:
     """A user's system may have no such setting, or mean something else by it."""
-    return setting if isinstance(setting, int) and setting > 0 else 1
+    return setting if isinstance(setting, int) and setting > 0 else otherwise

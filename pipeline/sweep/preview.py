@@ -19,7 +19,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from . import disk, summary
 from .design import Design, ResolvedVariant
-from .estimate import CostModel
+from .estimate import CostModel, Size
 from .part import WHOLE, Part
 from .plan import Plan
 from .preflight import Preflight
@@ -102,8 +102,8 @@ class Preview:
         drawn = [(each.system.name, each.task, each.settings) for each in design.resolved_variants if self._unplanned]
         if not (queued or drawn):
             return ""
-        pairs = dict(self._training_pairs())
-        costs = CostModel(pairs, Tracker(design.workspace).read(strict=False).values())
+        sizes = dict(self._sizes())
+        costs = CostModel(sizes, Tracker(design.workspace).read(strict=False).values())
         slots = max_concurrent or max(1, allowed_cores() // study.resources.cpus)
         times = [costs.seconds(*trial) for trial in queued]
         seconds = _RAY_SECONDS + max([sum(times) / slots, *times])
@@ -115,19 +115,19 @@ class Preview:
         text = f"Time: about {duration(seconds)} with {counted(slots, 'trial')} at a time ({basis})"
         if preparation := design.preparation:
             steps = len(preparation.tasks) + len(preparation.tables)
-            preparing = _STEP_SECONDS * steps + _TAGGING_SECONDS * sum(pairs[task] for task in preparation.tasks)
+            preparing = _STEP_SECONDS * steps + _TAGGING_SECONDS * sum(sizes[task].pairs for task in preparation.tasks)
             text += f", after about {duration(preparing)} of preparing, and any downloads"
         return f"{text}."
 
-    def _training_pairs(self) -> Iterator[tuple[str, int]]:
+    def _sizes(self) -> Iterator[tuple[str, Size]]:
         workspace, preparation = self.design.workspace, self.design.preparation
         loaded = {name: task for schedule in self.schedules for name, task in schedule.plan.tasks.items()}
         for name in self.design.task_names:
             declared = self.design.params.tasks[name]
             if name not in preparation.tasks:
-                yield name, len((loaded.get(name) or load_splits(workspace.prepared / name)).train)
+                yield name, Size.of((loaded.get(name) or load_splits(workspace.prepared / name)).train)
             elif preparation.corpus_to_download(name):
-                yield name, declared.pairs.get("train", _USUAL_PAIRS)
+                yield name, Size.guessed(declared.pairs.get("train", _USUAL_PAIRS))
             else:
                 readings = read_task(name, declared, workspace.resolve(declared.folder))
-                yield name, sum(len(reading.pairs) for reading in readings["train"])
+                yield name, Size.guessed(sum(len(reading.pairs) for reading in readings["train"]))

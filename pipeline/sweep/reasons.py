@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.core.stored import read_stored, safe_name
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.trial.identity import system_code, vector_code
+from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences
 
 from .plan import Job, Plan
@@ -21,6 +23,8 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
     if not (schedule.queue or restarts):
         return []
     recorded, planned = schedule.storage.tracker.read_study(plan.name, strict=False), {job.id for job in schedule.jobs}
+    if not recorded:
+        return _exported(schedule)
     outdated, owners = defaultdict(list), _variants(schedule) if recorded.keys() - planned else {}
     for trial_id in sorted(recorded.keys() - planned):
         outdated[_place(recorded[trial_id].trial)].append(recorded[trial_id].trial)
@@ -30,7 +34,7 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
             return f"the last attempt ended {record.result.outcome_in_words}"
         earlier = (old for old in outdated[_place(job.trial)] if owners.get(old.id, job.variant) == job.variant)
         found = (differences(old, job.trial) for old in earlier)
-        searched = plan.space.keys() if restarts else set()
+        searched = plan.varied_keys if restarts else []
         nearest = min(([each for each in some if each.key not in searched] for some in found), key=len, default=[])
         in_code = any(each.field == "code" or each.key == "vector_code" for each in nearest)
         return f"of a change in {', '.join(map(str, nearest))}{_edits(job, plan) if in_code else ''}" if nearest else ""
@@ -41,6 +45,17 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
     return [
         f"{counted(count, 'trial')} of {name} must run again, because {text}." for (name, text), count in causes.items()
     ]
+
+
+def _exported(schedule: Schedule) -> list[str]:
+    """A clone has no store, but may have the records in reports/."""
+    reports = schedule.plan.workspace.reports
+    if not (file := reports / "manifests" / f"{safe_name(schedule.plan.name)}.json").exists():
+        return []
+    listed = {entry.trial_id for entry in read_stored(Manifest, file, "Delete it.").entries}
+    if not (count := sum(job.id in listed for job in schedule.queue)):
+        return []
+    return [f"{reports} has {count:,} of these. To take them and train less: {command('mpsim', 'import', reports)}"]
 
 
 def _variants(schedule: Schedule) -> dict[str, str]:

@@ -6,6 +6,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.unused_stages import why_unused
 
 from .lock import current_driver
 from .preview import Preview
@@ -34,5 +35,6 @@ def read_status(workspace: Workspace, study: str | None = None) -> Status:
             try:
                 studies[name] = Preview(workspace, workspace.studies / f"{name}.yaml", retry=False)
             except UserError as error:
-                studies[name] = error
+                if not why_unused(workspace, "sweep", name):
+                    studies[name] = error
     return Status(studies, current_driver(workspace), tracker.waiting())

@@ -235,7 +235,7 @@ def check_requirements(required: Mapping[str, Any], params: Params, where: str) 
     if unmet := "".join(f"\n  {gap}" for gap in _unmet(required, params, where)):
         raise UserError(
             f"{where} requires other settings in params.yaml:{unmet}\n"
-            "Change them (see docs/data.md), run `dvc repro embeddings`, and run this again."
+            "Change them (see docs/data.md), and run this again."
         )
 
 

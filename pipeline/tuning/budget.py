@@ -4,12 +4,14 @@ import math
 import time
 from collections import Counter
 
+from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.resources import allowed_cores
+from mpsim.pipeline.sweep.estimate import CostModel, Size, scoring_seconds
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.space import Point
+from mpsim.pipeline.trial.trial import Trial
 
 from .contenders import Contender, contender_of
-from .costs import Costs
 from .folder import TuningFolder
 from .problem import Problem
 from .request import Request
@@ -34,7 +36,9 @@ class Budget:
         self._origin = request.started - folder.state.seconds
         self._deadline = self._origin + 60 * request.options.minutes
         self._slots = request.options.jobs or allowed_cores()
-        self._costs = Costs(problem)
+        self._sizes = {problem.task.name: Size.of(problem.task.train)}
+        self._test_size = Size.of(problem.test) if problem.test else Size(0, 0)
+        self._trials: dict[str, Trial] = {}  # by point: an idle slot asks about the same ones again and again
         self._records_seen = -1
 
     def has_leader(self) -> bool:
@@ -64,8 +68,9 @@ class Budget:
             return False
         finalists = [point, *(each.point for each in schedule.ranking[:1])]
         reserve = max(self._reserve(each, searching=point not in starts) for each in finalists)
-        rounds = math.ceil((self._problem.folds or 1) / self._slots)
-        return rounds * self._costs.trial(schedule, point) + reserve <= self._left
+        folds = self._problem.folds
+        rounds, share = (math.ceil(folds / self._slots), 1 - 1 / folds) if folds else (1, 1.0)
+        return rounds * self._training(point, share) + reserve <= self._left
 
     def is_over(self, schedule: Schedule) -> bool:
         self._keep_up(schedule)
@@ -84,7 +89,7 @@ class Budget:
         if len(schedule.records) == self._records_seen:
             return
         self._records_seen = len(schedule.records)
-        self._costs.learn(schedule)
+        self._costs = CostModel(self._sizes, schedule.records.values())
         if entrants := self.standings.entrants:
             self._winner.keep(entrants[0])
             ranked = {job.id for candidate in schedule.ranking for job in candidate.jobs}
@@ -104,7 +109,14 @@ class Budget:
         return closing + (retraining if is_due else 0)
 
     def _closing(self, point: Point) -> float:
-        return _CLOSING_SECONDS + self._costs.test(point)
+        return _CLOSING_SECONDS + scoring_seconds(self._test_size, by_encoder=contender_of(point).reads_encoder)
 
     def _retraining(self, point: Point) -> float:
-        return self._costs.retraining(self.standings.schedule, point) if self._winner.gains_by_retraining else 0.0
+        task = self._problem.task
+        return self._training(point, 1 + len(task.dev or ()) / len(task.train)) * self._winner.gains_by_retraining
+
+    def _training(self, point: Point, share: float) -> float:
+        if (key := value_digest(point)) not in self._trials:
+            self._trials[key] = self.standings.schedule.plan.tuning_jobs(point)[0].trial
+        trial = self._trials[key]
+        return self._costs.seconds(trial.system, trial.task, trial.settings, share)

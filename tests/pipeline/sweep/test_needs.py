@@ -12,6 +12,7 @@ from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
+from mpsim.pipeline.report.exports import read_manifests
 from mpsim.pipeline.sweep.needs import write_needs
 from mpsim.pipeline.workspace.inputs import table_inputs
 
@@ -56,6 +57,7 @@ def test_with_only_the_users_task_the_other_stages_leave_empty_outputs(lab, used
     assert used(SHIPPED | {"tasks": OWN}) == {"download@spacy", "embeddings@glove", "sweep@tables", "sweep@systems"}
     assert [*(lab.workspace.raw / "sick").iterdir(), *(lab.workspace.embeddings / "pos").iterdir()] == []
     assert lab.manifest("semeval").entries == []
+    assert read_manifests(lab.workspace.manifests) == []
     assert skips("../dvc.yaml:download@sick")
     assert not any(map(skips, ["preprocess@own", "report", "mine@sick"]))
 

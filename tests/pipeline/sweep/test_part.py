@@ -13,7 +13,7 @@ from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.sweep.driver import run_sweep
-from mpsim.pipeline.sweep.estimate import CostModel
+from mpsim.pipeline.sweep.estimate import CostModel, Size
 from mpsim.pipeline.sweep.part import WHOLE, Part
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.preview import Preview
@@ -93,11 +93,15 @@ def test_a_dry_run_needs_and_makes_no_data(new, capsys, line, state, needs):
 
 
 def test_an_estimate_follows_the_records_and_grows_with_the_epochs():
-    costs = CostModel({"sick": 5000, "other": 500}, [record := made_up.record(seconds=600)])
+    costs = CostModel({"sick": Size.guessed(5000), "other": Size.guessed(500)}, [record := made_up.record(seconds=600)])
     assert costs.seconds("mpcnn", "sick", record.trial.settings) == pytest.approx(600)
     assert costs.seconds("mpcnn", "sick", {"train": {"epochs": 6}}) == pytest.approx(1200, rel=0.05)
     assert costs.seconds("mpcnn", "other", record.trial.settings) == pytest.approx(60, rel=0.05)
     assert (costs.has_timed("mpcnn"), costs.has_timed("cosine")) == (True, False)
+    # This machine is slow, then, for systems that it hasn't timed too.
+    assert costs.seconds("twin_rnn", "sick", {}) > 5 * CostModel({"sick": Size.guessed(5000)}, []).seconds(
+        "twin_rnn", "sick", {}
+    )
 
 
 def sweep(lab, part=WHOLE, score=0.8, **keys):
