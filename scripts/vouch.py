@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from mpsim.model.tasks.metrics import ranks
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.source_digest import file_digests
@@ -34,6 +35,7 @@ from mpsim.pipeline.workspace.prepared import load_task
 RELEASE = PACKAGE_ROOT / "tests" / "release"
 GOLDEN = RELEASE / "golden.json"
 TOLERANCE = 1e-4  # other CPUs and kernels round differently, by under a tenth of this
+_OF_THE_ORDER = (".spearman", ".roc_auc", ".pr_auc")
 
 
 class Case:
@@ -81,11 +83,19 @@ class Case:
 
 def _differences(values: dict[str, Any], golden: dict[str, Any]) -> Iterator[str]:
     now = flatten(values)
+    # Rounding may swap two predictions that are all but equal, and a metric of their order then jumps.
+    reordered = [split for split in ("dev", "test") if _order(now.get(split, [])) != _order(golden.get(split, []))]
     for name, expected in flatten(golden).items():
+        if name.endswith(_OF_THE_ORDER) and name.startswith(tuple(f"metrics.{split}" for split in reordered)):
+            continue
         if name not in now or np.shape(now[name]) != np.shape(expected):
             yield f"{name} is missing, or has another length"
         elif not (gap := np.abs(np.subtract(now[name], expected)).max(initial=0)) <= TOLERANCE:
             yield f"{name} differs by {gap:.2g}"
+
+
+def _order(predictions: list[float]) -> list[float]:
+    return list(ranks(np.array(predictions)))
 
 
 def unpack_release(folder: Path) -> Workspace:

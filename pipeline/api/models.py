@@ -99,7 +99,7 @@ def train(
     if not isinstance(system, str | os.PathLike):
         raise UserError("system takes a name or the path of a .py file. Put the system's class in such a file.")
     settings, seed = settings_of(set), whole_number(seed, "seed", 0)
-    if folder := out and Path(out).expanduser():
+    if folder := Path(out).expanduser() if out else None:
         check_destination(folder, overwrite)
     data = training_data(pairs, labels, dev, test, range, holdout, reading)
     file = Path(params).expanduser() if params else None
@@ -107,7 +107,7 @@ def train(
     contents = train_model(data, configuration, seed, choose_runtime(device, threads))
     if folder:
         write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
-    return TrainedModel(contents, folder or None)
+    return TrainedModel(contents, folder)
 
 
 def training_data(

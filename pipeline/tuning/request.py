@@ -42,7 +42,7 @@ class Options:
     def __post_init__(self) -> None:
         if not (math.isfinite(self.minutes) and 0 < self.minutes <= MOST_MINUTES):
             raise UserError(f"--minutes must be above 0 and at most {MOST_MINUTES:,}, not {self.minutes:g}.")
-        if self.objective not in (None, *(known := [name for name in METRICS if name != MAJORITY])):
+        if self.objective is not None and self.objective not in (known := [n for n in METRICS if n != MAJORITY]):
             raise UserError(f"--objective: there is no metric '{self.objective}'. {suggestion(self.objective, known)}")
         vectors = load_params(None, self.settings).embeddings.glove.own_file
         if vectors and not Path(vectors).exists():

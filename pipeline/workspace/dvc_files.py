@@ -111,7 +111,7 @@ def _drop_pasted_arguments(document: Any, file: str) -> None:
 
 
 def _add_needs(document: Any, root: Path) -> None:
-    stages = document.get("stages") or {}
+    stages: Any = document.get("stages") or {}
     groups = {name: stages[name].get("do", {}) for name in _SKIPPABLE if isinstance(stages.get(name), dict)}
     groups = {name: stage for name, stage in groups.items() if _is_mpsims(stage)}
     if "needs" in stages or not groups:

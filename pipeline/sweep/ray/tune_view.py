@@ -51,7 +51,7 @@ class TrialTable(tune.CLIReporter):
     """Tune's table of trials, in the verbose log. Its columns are the settings that the study varies."""
 
     def __init__(self) -> None:
-        super().__init__(max_column_length=40, max_report_frequency=_TABLE_SECONDS)
+        super().__init__(metric_columns=["epoch"], max_column_length=40, max_report_frequency=_TABLE_SECONDS)
         self._settings = ["task", "variant", "seed"]
 
     def include(self, job: Job) -> None:

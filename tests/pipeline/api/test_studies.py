@@ -252,7 +252,7 @@ def test_a_workspace_without_records_has_no_trials_and_gets_no_store(tmp_path):
         ({"jobs": 0}, "jobs must be a whole number from 1, not 0"),
         ({"seeds": "1,2"}, "seeds must be one or more whole numbers, not '1,2'"),
         ({"tasks": []}, "tasks must be one or more names"),
-        ({"set": ["train.epochs=1"]}, "set must be a mapping"),
+        ({"set": ["train.epochs=1"]}, "set takes a mapping"),
         ({"study": 3}, "a name, a path or a mapping, not int"),
         ({"study": {"grid": {"train.l2": {0, 1}}}}, "study.grid.train.l2: expected a number"),
         pytest.param(
