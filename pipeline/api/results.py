@@ -11,7 +11,7 @@ from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.sweep import summary
 from mpsim.pipeline.sweep.best import best_trial
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
-from mpsim.pipeline.sweep.part import Part
+from mpsim.pipeline.sweep.part import WHOLE, Part
 from mpsim.pipeline.sweep.study import InlineStudy, find_study
 from mpsim.pipeline.tracking.frame import read_frame, recorded_frame
 from mpsim.pipeline.workspace.paths import Workspace
@@ -20,10 +20,10 @@ from .studies import StudyResult
 
 
 def study_result(
-    workspace: Workspace, study: str | dict[str, Any], name: str | None, jobs: int | None, part: tuple[Any, ...] = ()
+    workspace: Workspace, study: str | dict[str, Any], name: str | None, jobs: int | None, part: Part = WHOLE
 ) -> StudyResult:
     try:
-        schedule = run_sweep(workspace, _source(workspace, study, name), jobs, part=Part(*part))
+        schedule = run_sweep(workspace, _source(workspace, study, name), jobs, part=part)
     except IncompleteStudy as error:
         raise UserError("\n\n".join([str(error), *dict.fromkeys(error.tracebacks)])) from None
     plan, manifest = schedule.plan, schedule.manifest()

@@ -9,6 +9,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.sweep.part import Part
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .arguments import as_yaml_value, settings_of, whole_number
@@ -93,7 +94,7 @@ def run_study(
     if not isinstance(study, str | os.PathLike | Mapping):
         raise UserError(f"study must be a name, a path or a mapping, not {type(study).__name__}.")
     chosen = _listed(tasks, "tasks", str), _listed(variants, "variants", str), _listed(seeds, "seeds", int)
-    part = *chosen, settings_of(set)
+    part = Part(*chosen, settings_of(set))
     arguments = Workspace.at(workspace), as_yaml_value(study, "study"), name, jobs, part
     result: StudyResult = call_in_child(f"{__package__}.results:study_result", *arguments, variables=callers_ray())
     return result

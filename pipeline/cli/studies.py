@@ -58,6 +58,8 @@ def sweep(
     part = Part(tuple(tasks or ()), tuple(variants or ()), chosen, parse_assignments(assignments or ()))
     if dry_run:
         preview = Preview(workspace, path, part)
+        for line in preview.design.skipped:
+            logger.info(line)
         for warning in preview.warnings:
             logger.warning(warning)
         print(preview.text(jobs))

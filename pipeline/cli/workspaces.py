@@ -38,4 +38,8 @@ def init(
     from mpsim.pipeline.workspace.scaffold import init_workspace
 
     init_workspace(folder)
-    logger.info(f"The workspace is ready. Its settings are in {folder / 'params.yaml'}. Next, run `dvc repro` there.")
+    logger.info(
+        f"The workspace is ready. Its settings are in {folder / 'params.yaml'}. Next, run there:\n"
+        "  one score, in minutes   mpsim sweep tables --task msrvid --variant full --seeds 1\n"
+        "  every listed study      dvc repro"
+    )

@@ -86,7 +86,7 @@ def _training(name: str, folder: Path, reserved: set[Path], key: str) -> list[Pa
     fitting = _matches(name, folder)
     if not (files := [file for file in fitting if file.resolve() not in reserved]):
         problem = "only dev and test files" if fitting else "no file"
-        raise UserError(f"{folder / name} matches {problem}. Run `dvc repro`, or correct {key} in params.yaml.")
+        raise UserError(f"{folder / name} matches {problem}. {_remedy(key)}")
     return files
 
 
@@ -103,5 +103,9 @@ def _matches(name: str, folder: Path) -> list[Path]:
 
 def _existing(file: Path, key: str) -> Path:
     if not file.exists():
-        raise UserError(f"{file} is missing. Run `dvc repro`, or correct {key} in params.yaml.")
+        raise UserError(f"{file} is missing. {_remedy(key)}")
     return file
+
+
+def _remedy(key: str) -> str:
+    return f"Correct {key} in params.yaml or, if a stage makes the task's files, run `dvc repro`."

@@ -12,6 +12,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
+from mpsim.pipeline.sweep.manifest_files import all_reports, part_report
 from mpsim.pipeline.sweep.part import covers
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
@@ -24,7 +25,7 @@ from .derived import derive
 from .exports import read_derived, read_exports, read_manifests, read_records
 from .folder import publish, withdraw
 from .paper import Paper
-from .parts import exported_parts, local_manifests, part_folder
+from .parts import local_manifests
 from .render import render
 from .results import ReportData
 
@@ -43,7 +44,7 @@ class BuiltReport:
 def build_report(workspace: Workspace, papers: Sequence[Paper], *, from_exports: bool = False) -> BuiltReport:
     """Write reports/, and the report of each part that stands apart. Trials that MLflow lacks show as missing."""
     if from_exports:
-        folders = [workspace.reports, *exported_parts(workspace)]
+        folders = all_reports(workspace.reports)
         built = [_write(workspace, folder, read_exports(folder, papers), None) for folder in folders]
     else:
         main, apart = local_manifests(workspace)
@@ -52,7 +53,7 @@ def build_report(workspace: Workspace, papers: Sequence[Paper], *, from_exports:
                 f"{workspace.manifests} holds no manifest: no study has finished here. Run `dvc repro` or "
                 "`mpsim sweep STUDY.yaml`. To render exported results again: mpsim report --from-exports"
             )
-        reports = {workspace.reports: main} | {part_folder(workspace, part.study): [part] for part in apart}
+        reports = {workspace.reports: main} | {part_report(workspace, part.study): [part] for part in apart}
         built = [_report(workspace, folder, manifests, papers) for folder, manifests in reports.items() if manifests]
         _drop_covered_parts(workspace, main, keep=reports)
     problems = "\n".join(one.problem for one in built if one.problem)
@@ -86,7 +87,7 @@ def _write(workspace: Workspace, folder: Path, results: ReportData, problem: str
 def _drop_covered_parts(workspace: Workspace, manifests: list[Manifest], keep: Collection[Path]) -> None:
     """Delete the reports of the parts whose place a whole run in this workspace has taken."""
     wholes = {manifest.study: manifest for manifest in manifests if not manifest.part}
-    for folder in exported_parts(workspace):
+    for folder in all_reports(workspace.reports)[1:]:
         parts = read_manifests(folder / "manifests")
         if folder not in keep and all(part.study in wholes and covers(wholes[part.study], part) for part in parts):
             withdraw(folder)

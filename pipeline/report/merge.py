@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.sweep.manifest_files import all_reports, manifest_folders
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.tracking.artifacts import record_files
 from mpsim.pipeline.tracking.outbox import most_complete, supersedes
@@ -17,6 +18,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from .exports import read_exports, read_manifests
 from .paper import Paper
+from .trials import Trials
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +58,8 @@ def import_records(workspace: Workspace, folder: Path, papers: Sequence[Paper] =
 
 
 def _from_exports(folder: Path, papers: Sequence[Paper]) -> list[_Membership]:
-    trials = read_exports(folder / "reports" if (folder / "reports").is_dir() else folder, papers).trials
+    reports = all_reports(folder / "reports" if (folder / "reports").is_dir() else folder)
+    trials = Trials.join(read_exports(report, papers).trials for report in reports)
     if absent := len(trials.ids) - len(trials.distinct.records):
         logger.warning(f"{folder} lists {counted(absent, 'trial')} without a matching record.")
     return [_Membership(row.record, row.study, row.variant) for row in trials if row.record]
@@ -66,7 +69,7 @@ def _from_artifacts(folder: Path) -> list[_Membership]:
     """The records whose database is lost. It alone knew their variants, except where a manifest lists them."""
     owner = Workspace(folder.resolve().parent)
     listed: dict[str, dict[str, str]] = defaultdict(dict)
-    for manifest in [*read_manifests(owner.reports / "manifests"), *read_manifests(owner.manifests)]:
+    for manifest in (one for each in reversed(manifest_folders(owner)) for one in read_manifests(each)):
         for entry in manifest.entries:
             listed[entry.trial_id][manifest.study] = entry.variant
     rows = []

@@ -1,10 +1,8 @@
 """Where the results of part of a study are reported: in the study's place or, where that is taken, apart."""
 
-from pathlib import Path
 from typing import NamedTuple
 
-from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.sweep.part import PARTS
+from mpsim.pipeline.sweep.manifest_files import manifest_folders
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -23,19 +21,11 @@ def local_manifests(workspace: Workspace) -> LocalManifests:
 
     Both may hold a run of the same trial, and one report has room for only one of those.
     """
-    wholes = read_manifests(workspace.manifests)
-    if not (parts := read_manifests(workspace.manifests / PARTS)):
+    of_wholes, of_parts, exported, *_ = manifest_folders(workspace)
+    wholes = read_manifests(of_wholes)
+    if not (parts := read_manifests(of_parts)):
         return LocalManifests(wholes, [])
-    taken = {one.study for one in [*wholes, *read_manifests(workspace.reports / "manifests")] if not one.part}
+    taken = {one.study for one in [*wholes, *read_manifests(exported)] if not one.part}
     return LocalManifests(
         wholes + [part for part in parts if part.study not in taken], [part for part in parts if part.study in taken]
     )
-
-
-def part_folder(workspace: Workspace, study: str) -> Path:
-    return workspace.reports / PARTS / safe_name(study)
-
-
-def exported_parts(workspace: Workspace) -> list[Path]:
-    """The folders of the parts that have been reported apart."""
-    return sorted(folder.parent for folder in (workspace.reports / PARTS).glob("*/manifests"))

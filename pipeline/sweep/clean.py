@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections import ChainMap
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,7 +15,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from .disk import checkpoints
 from .lock import driver_lock
-from .part import PARTS
+from .manifest_files import manifest_folders
 from .ray.session import abandoned_folders
 from .storage import ended_trials
 
@@ -40,10 +41,9 @@ def clean(
 
 def _unused_weights(workspace: Workspace, outdated: bool) -> list[Path]:
     """The weights that neither a manifest nor a record stands for. Manifests alone won't do: DVC deletes them."""
-    current, exported = _listed(workspace.manifests), _listed(workspace.reports / "manifests")
+    current, parts, exported, *apart = map(_listed, manifest_folders(workspace))
     unlisted = {folder.name for folder in workspace.weights.glob("[0-9a-f]" * 16)}
-    parts = _listed(workspace.manifests / PARTS)
-    if not (unlisted := unlisted.difference(*(exported | current).values(), *parts.values())):
+    if not (unlisted := unlisted.difference(*ChainMap(current, exported).values(), *ChainMap(parts, *apart).values())):
         return []
     studies = (tracker := Tracker(workspace)).studies()
     stored = unlisted & set().union(*studies.values())

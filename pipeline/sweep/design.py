@@ -1,6 +1,5 @@
 """Check a study against params.yaml, and say what it will read. None of this needs prepared data."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mpsim.model.tasks.metrics import METRICS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.stats.ranking import COSTS
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.systems.unused import foreign_sections
 from mpsim.pipeline.trial.manifest import SYSTEM
@@ -23,8 +24,6 @@ from .names import check_name
 from .part import WHOLE, Part
 from .space import Point, Space
 from .study import MOST_TRIALS, InlineStudy, Variant, check_requirements, load_study
-
-logger = logging.getLogger(__name__)
 
 _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
 
@@ -61,6 +60,7 @@ class Design:
         names = [*spanned] or [each.system or self.study.system for each in variants]
         self.systems = self._find_systems([*names, *(str(each[SYSTEM]) for each in self.study.start if SYSTEM in each)])
         self.task_names = self._task_names()
+        self._check_objective_names()
         reader = SpaceReader(self.study, self.where, self.systems, spanned, self._tuning_settings)
         self.branches, self.starts = reader.branches(), reader.starts()
         self.space: Space = {SYSTEM: [self.systems[name].name for name in spanned]} if spanned else self.branches[0]
@@ -91,6 +91,15 @@ class Design:
     def point_count(self) -> float:
         """At most how many points there are. Infinite if a range is continuous."""
         return sum(map(spaces.size, self.branches)) + sum(not self._in_space(point) for point in self.starts)
+
+    @property
+    def skipped(self) -> list[str]:
+        """A line for each variant on an absent task. No error: tables.yaml must run without the paper's tasks."""
+        return [
+            f"Skipping {name} on '{task}', which is no task of params.yaml."
+            for name, variant in (self.study.variants or {}).items()
+            for task in sorted(set(variant.tasks or ()) - self.params.tasks.keys())
+        ]
 
     def has_point(self, point: Point) -> bool:
         return point in self.starts or self._in_space(point)
@@ -185,6 +194,20 @@ class Design:
             raise UserError(f"{self.where}: a {self.study.kind} tunes one task. Name it, as in 'tasks: [{names[0]}]'.")
         return names
 
+    def _check_objective_names(self) -> None:
+        """Which of the metrics a task has, only its labels tell."""
+        study, second_names = self.study, [*COSTS, *METRICS]
+        if study.objective and study.objective not in METRICS:
+            hint = suggestion(study.objective, METRICS)
+            raise UserError(f"{self.where}: objective: there is no metric '{study.objective}'. {hint}")
+        if (second := study.second_objective) is not None and second not in second_names:
+            hint = suggestion(second, second_names)
+            raise UserError(f"{self.where}: second_objective: there is no cost or metric '{second}'. {hint}")
+
+    def _check_held_out(self, *, has_dev: bool) -> None:
+        if self.study.folds is None and not has_dev:
+            raise UserError(f"{self.where}: {self.task_names[0]} has no dev pairs to rank by. Add 'folds: 5'.")
+
     def _check_size(self, tasks: tuple[str, ...]) -> None:
         study = self.study
         if study.variants:
@@ -204,12 +227,8 @@ class Design:
             )
 
     def _count_configurations(self, tasks: tuple[str, ...]) -> int:
-        count = 0
-        for name, variant in (self.study.variants or {}).items():
-            count += sum(variant.tasks is None or task in variant.tasks for task in tasks)
-            # No error: tables.yaml must also run in a workspace that has dropped one of the paper's tasks.
-            for task in sorted(set(variant.tasks or ()) - self.params.tasks.keys()):
-                logger.info(f"Skipping {name} on '{task}', which is no task of params.yaml.")
+        variants = (self.study.variants or {}).values()
+        count = sum(variant.tasks is None or task in variant.tasks for variant in variants for task in tasks)
         if not count:
             raise UserError(f"{self.where}: no variant applies to the tasks {', '.join(tasks)}. Check their 'tasks'.")
         return count

@@ -10,7 +10,6 @@ from pathlib import Path
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.trial.weights import write_checksums
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -41,7 +40,7 @@ def estimate(schedule: Schedule, max_concurrent: int | None) -> DiskEstimate:
     unplanned = int(min(schedule.unplanned, study.max_trials))
     kept = sum(job.weight_bytes for job in queue if job.keeps_weights) + _RECORD_BYTES * (len(queue) + unplanned)
     kept += len(study.seeds) * largest if unplanned else 0
-    at_once = min(max_concurrent or max(1, allowed_cores() // study.resources.cpus), len(queue) + unplanned)
+    at_once = min(study.resources.local_slots(max_concurrent), len(queue) + unplanned)
     free = shutil.disk_usage(schedule.plan.workspace.root).free
     return DiskEstimate(kept, at_once * largest * _CHECKPOINT_COPIES, free)
 

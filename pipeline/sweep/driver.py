@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import keep_copy
 
@@ -20,7 +21,7 @@ from .preflight import Preflight
 from .progress import Progress
 from .ray.allocation import choose_allocation
 from .ray.cluster import check_installations, live_nodes
-from .ray.session import cluster_address, private_folder, ray_environment, ray_session
+from .ray.session import check_cluster, cluster_address, private_folder, ray_environment, ray_session
 from .reasons import rerun_reasons
 from .schedule import Schedule
 from .search.optuna_live import shown_in_optuna
@@ -57,8 +58,9 @@ def run_sweep(
             ray_environment(),
             driver_lock(workspace, f"mpsim sweep {source}") as set_status,
         ):
-            check_experiment(workspace, source)
-            Preflight(workspace, source, part).preparation.run()
+            if steering is None:  # a steered search has a workspace of its own, which no experiment labels
+                check_experiment(workspace, source)
+            _prepare(Preflight(workspace, source, part))
             schedule = Schedule(Plan(workspace, source, part), steering=steering)
             for system in schedule.plan.systems.values():
                 keep_copy(workspace, system)
@@ -82,6 +84,15 @@ def run_sweep(
     if schedule.problems():
         raise IncompleteStudy(schedule)
     return schedule
+
+
+def _prepare(design: Preflight) -> None:
+    if design.preparation:  # else these come soon enough, and a study that is done needs no cluster
+        Tracker(design.workspace).check()
+        check_cluster()
+    for line in design.skipped:
+        logger.info(line)
+    design.preparation.run()
 
 
 def _check_disk(schedule: Schedule, max_concurrent: int | None) -> None:

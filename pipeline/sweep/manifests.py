@@ -1,21 +1,18 @@
 """Write a sweep's manifest. The parts of a study add up in one of their own, and leave the whole's alone."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.stored import read_stored, safe_name
+from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.trial.manifest import Entry, Manifest, results_digest
 
-from .design import Design
-from .part import PARTS, covers, part_file, place
+from .manifest_files import manifest_files
+from .part import covers, place
 from .plan import Plan
 from .schedule import Schedule
 
@@ -24,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 def write_manifest(schedule: Schedule) -> None:
     plan, manifest = schedule.plan, schedule.manifest()
-    whole_file, parts = plan.workspace.manifests / f"{plan.name}.json", part_file(plan.workspace, plan.name)
+    whole_file, parts, *_ = manifest_files(plan.workspace, plan.name)
     if plan.study is plan.whole:
         _write(manifest, whole_file)
         needless = (part := _read(parts)) and covers(manifest, part)
@@ -54,30 +51,35 @@ def _with_earlier_parts(manifest: Manifest, schedule: Schedule) -> Manifest:
 
 def _earlier_entries(plan: Plan) -> list[Entry]:
     """Those of the parts that ran here or else, as in a clone, of those that were exported."""
-    reports, name = plan.workspace.reports, safe_name(plan.name)
-    exports = (folder / "manifests" / f"{name}.json" for folder in (reports / PARTS / name, reports))
-    found = map(_read, [part_file(plan.workspace, plan.name), *exports])
+    files = manifest_files(plan.workspace, plan.name)
+    found = map(_read, [files.parts, files.apart, files.exported])
     return next((manifest.entries for manifest in found if manifest and manifest.part), [])
 
 
 def _still_current(earlier: list[Entry], schedule: Schedule) -> Iterator[Entry]:
     """The earlier trials that may stand beside these: on one task, all must have today's settings, code and data."""
-    plan = schedule.plan
-    groups = defaultdict(list)
-    for entry in earlier:
-        groups[entry.task, entry.variant].append(entry)
-    for (task, variant), entries in groups.items():
-        if task not in plan.tasks:
-            if task in plan.params.tasks and variant in (plan.whole.variants or ()):
-                yield from entries
-            continue
-        seeds = tuple({entry.seed for entry in entries})
-        with suppress(UserError), logger_level(Design.__module__, logging.WARNING):
-            part = replace(plan.part, tasks=(task,), variants=() if plan.space else (variant,), seeds=seeds)
-            own = Plan(plan.workspace, plan.source, part)
-            winners = (job for final in schedule.finals[:1] for job in own.winner_jobs(final.point))
-            planned = [job.entry for job in (winners if plan.space else own.variant_jobs())]
-            yield from (entry for entry in entries if entry in planned)
+    plan, known = schedule.plan, schedule.plan.whole.variants or ()
+    for task in dict.fromkeys(entry.task for entry in earlier):
+        entries = [entry for entry in earlier if entry.task == task]
+        if task in plan.tasks:
+            yield from _planned_alike(entries, schedule)
+        elif task in plan.params.tasks:
+            yield from (entry for entry in entries if entry.variant in known)
+
+
+def _planned_alike(entries: list[Entry], schedule: Schedule) -> list[Entry]:
+    """Those of one task's entries that a sweep would plan today too."""
+    plan, variants = schedule.plan, tuple(dict.fromkeys(entry.variant for entry in entries))
+    seeds = tuple({entry.seed for entry in entries})
+    part = replace(plan.part, tasks=(entries[0].task,), variants=() if plan.space else variants, seeds=seeds)
+    try:
+        own = Plan(plan.workspace, plan.source, part)
+        winners = (job for final in schedule.finals[:1] for job in own.winner_jobs(final.point))
+        planned = [job.entry for job in (winners if plan.space else own.variant_jobs())]
+    except UserError:  # a variant is gone, or its table is stale, which must not cost the others their place
+        groups = [[entry for entry in entries if entry.variant == name] for name in variants]
+        planned = [entry for group in groups if group != entries for entry in _planned_alike(group, schedule)]
+    return [entry for entry in entries if entry in planned]
 
 
 def _read(file: Path) -> Manifest | None:

@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.stored import read_stored, safe_name, write_stored
+from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .part import part_file
+from .manifest_files import manifest_files
 from .study import InlineStudy, load_study
 
 
@@ -56,8 +56,7 @@ def _rival(workspace: Workspace, name: str, source: Path | InlineStudy) -> Path 
 
 
 def _results(workspace: Workspace, name: str) -> list[Path]:
-    files = workspace.manifests / f"{name}.json", workspace.reports / "manifests" / f"{safe_name(name)}.json"
-    return [file for file in (*files, part_file(workspace, name)) if file.exists()]
+    return [file for file in manifest_files(workspace, name) if file.exists()]
 
 
 def _has_same_keys(file: Path, source: Path | InlineStudy) -> bool:

@@ -11,6 +11,7 @@ from mpsim.pipeline.workspace.dvc_files import own_dependencies
 from mpsim.pipeline.workspace.params import Params, load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.stages import stage_of
+from mpsim.pipeline.workspace.staleness import unrecorded_stages
 from mpsim.pipeline.workspace.unused_stages import note_use
 
 from .design import Design
@@ -25,6 +26,7 @@ def write_needs(workspace: Workspace) -> None:
     own = own_dependencies(workspace.root)
     stages = {stage_of(table) for tables in reads for table in tables}
     stages |= {stage for stage in STAGES if _overlaps(workspace, workspace.embeddings / stage, own)}
+    stages |= unrecorded_stages(workspace, params)  # once made again, their tables can tell when they are stale
     if "paragram" in stages and not params.embeddings.paragram.names_a_file:
         stages.add("glove")  # which it starts from
     paths = [*own, *_input_paths(params, stages)]

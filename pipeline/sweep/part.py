@@ -3,19 +3,17 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten, merge, validate
-from mpsim.pipeline.trial.manifest import Entry, Manifest
-from mpsim.pipeline.workspace.params import Params
-from mpsim.pipeline.workspace.paths import Workspace
 
-from .study import Study
+if TYPE_CHECKING:  # `run_study` makes a Part in the caller's process, which these would cost a second
+    from mpsim.pipeline.trial.manifest import Entry, Manifest
+    from mpsim.pipeline.workspace.params import Params
 
-PARTS = "parts"  # the folder for their results, in manifests/ and in reports/
+    from .study import Study
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Part:
         """The name under which the part's results are kept. Other settings make another study."""
         return safe_name(f"{study} {self._assignments}") if self.set else study
 
-    def of(self, study: Study, params: Params, where: str) -> Study:
+    def of(self, study: "Study", params: "Params", where: str) -> "Study":
         """The study that has just these trials. It is `study` itself if they are all of its own."""
         changes = self._selection(study, params, where) if self.tasks or self.variants else {}
         if self.seeds and {*self._checked_seeds()} != {*study.seeds}:
@@ -51,9 +49,11 @@ class Part:
         return ", ".join(f"{key}={json.dumps(value, default=str)}" for key, value in self.settings.items())
 
     def _checked_seeds(self) -> tuple[int, ...]:
+        from .study import Study
+
         return validate(Study, {"seeds": list(self.seeds), "variants": {"full": {}}}, "--seeds").seeds
 
-    def _selection(self, study: Study, params: Params, where: str) -> dict[str, Any]:
+    def _selection(self, study: "Study", params: "Params", where: str) -> dict[str, Any]:
         """The keys that leave out the other tasks and variants."""
         own_tasks = [task for task in study.tasks or params.tasks if task not in study.skip_tasks]
         _check_names("task", self.tasks, own_tasks, where)
@@ -86,17 +86,12 @@ class Part:
 WHOLE = Part()
 
 
-def part_file(workspace: Workspace, name: str) -> Path:
-    """The manifest of all the parts of a study that have run."""
-    return workspace.manifests / PARTS / f"{name}.json"
-
-
-def covers(whole: Manifest, part: Manifest) -> bool:
+def covers(whole: "Manifest", part: "Manifest") -> bool:
     """Whether a run of the whole study has taken the place of all that a part ran."""
     return {*map(place, part.entries)} <= {*map(place, whole.entries)}
 
 
-def place(entry: Entry) -> tuple[object, ...]:
+def place(entry: "Entry") -> tuple[object, ...]:
     """A search may draw other points each time, so only the seeds of its winner tell its parts apart."""
     return entry.task, entry.variant, entry.final and entry.seed, entry.final
 

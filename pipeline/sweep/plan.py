@@ -224,8 +224,7 @@ class Plan(Design):
                 f"{self.where}: second_objective: '{second}' is no cost, and no metric of {task.name} besides the "
                 f"objective. Use one of {', '.join(others)}."
             )
-        if folds is None and task.dev is None:
-            raise UserError(f"{self.where}: {task.name} has no dev pairs to rank by. Add 'folds: 5'.")
+        self._check_held_out(has_dev=task.dev is not None)
         if folds and 2 * folds > len(task.train):
             raise UserError(f"{self.where}: folds: {len(task.train)} pairs are too few for {folds} folds. Use fewer.")
         _ = self.extreme_jobs

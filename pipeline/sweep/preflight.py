@@ -1,9 +1,7 @@
 """Find a study's mistakes before anything is downloaded for it."""
 
-import logging
 from pathlib import Path
 
-from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.workspace.paths import Workspace
@@ -18,8 +16,7 @@ class Preflight(Design):
     """A design whose settings are checked too, with the `preparation` that its trials still need."""
 
     def __init__(self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE) -> None:
-        with logger_level(Design.__module__, logging.WARNING):  # the plan will say the same
-            super().__init__(workspace, source, part)
+        super().__init__(workspace, source, part)
         if part.set:
             self.where += " with --set"
         for each in self.resolved_variants:
@@ -30,6 +27,9 @@ class Preflight(Design):
                 except UserError as error:
                     raise UserError(f"{self.where}: {error}") from None
         self.preparation = Preparation(workspace, self.params, self.reads)
+        if self.space and self.preparation.tasks:
+            declared = self.params.tasks[self.task_names[0]]
+            self._check_held_out(has_dev=bool(declared.dev or declared.holdout))
 
     def variants_on(self, task: str) -> dict[str, ResolvedVariant]:
         found = {name: self._first_that_suits([each], task) for name, each in (self.study.variants or {}).items()}

@@ -1,6 +1,5 @@
 """What a sweep would prepare and run, and for how long. This works before anything is prepared, and writes nothing."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -9,8 +8,6 @@ from pathlib import Path
 from statistics import fmean
 
 from mpsim.pipeline.core.display import duration, table
-from mpsim.pipeline.core.environment import logger_level
-from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.data.task_store import load_splits
@@ -18,7 +15,7 @@ from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 
 from . import disk, summary
-from .design import Design, ResolvedVariant
+from .design import ResolvedVariant
 from .estimate import CostModel, Size
 from .part import WHOLE, Part
 from .plan import Plan
@@ -51,8 +48,7 @@ class Preview:
                 else:
                     ready.append(name)
             if ready:
-                with logger_level(Design.__module__, logging.WARNING):
-                    plan = Plan(workspace, source, replace(part, tasks=(task,), variants=tuple(ready)))
+                plan = Plan(workspace, source, replace(part, tasks=(task,), variants=tuple(ready)))
                 self.schedules.append(Schedule(plan, retry=retry))
 
     @property
@@ -103,15 +99,19 @@ class Preview:
         if not (queued or drawn):
             return ""
         sizes = dict(self._sizes())
-        costs = CostModel(sizes, Tracker(design.workspace).read(strict=False).values())
-        slots = max_concurrent or max(1, allowed_cores() // study.resources.cpus)
+        # Not all of the store's records, which a shared server would have to send.
+        records = Tracker(design.workspace).read_study(design.name, strict=False)
+        for schedule in self.schedules:
+            records |= schedule.records
+        costs = CostModel(sizes, records.values())
+        slots = study.resources.local_slots(max_concurrent)
         times = [costs.seconds(*trial) for trial in queued]
         seconds = _RAY_SECONDS + max([sum(times) / slots, *times])
         if drawn:
             usual = fmean(costs.seconds(*trial) for trial in drawn)
             seconds += max(usual, min(self._unplanned * usual / slots, self._search_seconds + 2 * usual))
         timed = all(costs.has_timed(system) for system, *_ in [*queued, *drawn])
-        basis = "from this workspace's records" if timed else "a rough guess for a CPU, which may be 3 times off"
+        basis = "from this study's records" if timed else "a rough guess for a CPU, which may be 3 times off"
         text = f"Time: about {duration(seconds)} with {counted(slots, 'trial')} at a time ({basis})"
         if preparation := design.preparation:
             steps = len(preparation.tasks) + len(preparation.tables)

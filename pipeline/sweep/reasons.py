@@ -11,6 +11,7 @@ from mpsim.pipeline.trial.identity import system_code, vector_code
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences
 
+from .manifest_files import manifest_files
 from .plan import Job, Plan
 from .schedule import Schedule
 
@@ -49,10 +50,9 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
 
 def _exported(schedule: Schedule) -> list[str]:
     """A clone has no store, but may have the records in reports/."""
-    reports = schedule.plan.workspace.reports
-    if not (file := reports / "manifests" / f"{safe_name(schedule.plan.name)}.json").exists():
-        return []
-    listed = {entry.trial_id for entry in read_stored(Manifest, file, "Delete it.").entries}
+    reports, files = schedule.plan.workspace.reports, manifest_files(schedule.plan.workspace, schedule.plan.name)
+    manifests = (read_stored(Manifest, file, "Delete it.") for file in (files.exported, files.apart) if file.exists())
+    listed = {entry.trial_id for manifest in manifests for entry in manifest.entries}
     if not (count := sum(job.id in listed for job in schedule.queue)):
         return []
     return [f"{reports} has {count:,} of these. To take them and train less: {command('mpsim', 'import', reports)}"]

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, validate
 from mpsim.pipeline.core.yaml_reader import read_yaml
@@ -84,6 +85,10 @@ class Resources(Strict):
         if fraction and fraction < 0.01:
             raise ValueError("a share of a GPU must be at least 0.01")
         return fraction
+
+    def local_slots(self, max_concurrent: int | None) -> int:
+        """How many trials run at a time on this machine, as far as that is known before Ray starts."""
+        return max_concurrent or max(1, allowed_cores() // self.cpus)
 
 
 class Study(Versioned):
@@ -235,7 +240,8 @@ def check_requirements(required: Mapping[str, Any], params: Params, where: str) 
     if unmet := "".join(f"\n  {gap}" for gap in _unmet(required, params, where)):
         raise UserError(
             f"{where} requires other settings in params.yaml:{unmet}\n"
-            "Change them (see docs/data.md), and run this again."
+            "Change them (see docs/data.md). Then make again what was prepared with the old ones, by "
+            "`mpsim preprocess TASK` and `mpsim embed TABLE`, and run this again."
         )
 
 

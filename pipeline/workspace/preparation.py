@@ -55,9 +55,9 @@ class Preparation:
         for task in self.tasks:
             if corpus := self.corpus_to_download(task):
                 corpus_title(corpus, params.download.source)
-            elif _TAGGER in self.downloads:  # else preprocessing is the first to read them anyway
+            elif self.downloads:  # else preprocessing is the first to read them anyway
                 read_task(task, params.tasks[task], workspace.resolve(params.tasks[task].folder))
-        for table, (task, *_) in self.tables.items() if self.downloads else ():
+        for table, (task, *_) in self.tables.items():
             inputs = table_inputs(workspace, stage_of(table), task, params.embeddings, params.download.source)
             for file in inputs.files.values():
                 if not (file.exists() or file.is_relative_to(workspace.prepared)):
@@ -101,6 +101,5 @@ def check_table(workspace: Workspace, task: str, table: str, settings: Embedding
     settings.check_name(table)
     if table in settings.fasttext.tables and not settings.fasttext.serves(task):
         raise UserError(
-            f"Task '{task}' has no {table} vectors. Add it to embeddings.fasttext.tasks in {workspace.params}, "
-            "and run `dvc repro`."
+            f"Task '{task}' has no {table} vectors. Add it to embeddings.fasttext.tasks in {workspace.params}."
         )

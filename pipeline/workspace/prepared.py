@@ -16,7 +16,7 @@ from mpsim.pipeline.embeddings.store import LazyTables, load_table
 from .params import load_params
 from .paths import Workspace
 from .preparation import check_table
-from .stages import reopen, staged_folder
+from .stages import reopen, stage_of, staged_folder
 
 _shared_encoder = lru_cache(maxsize=1)(build_encoder)  # all tasks get the same one, so it reaches a worker once
 
@@ -25,7 +25,9 @@ def load_task(workspace: Workspace, name: str) -> Task:
     """The task with its tables. Each is read on first use, and cut down to the task's own words or tags."""
     if name not in (ready := prepared_tasks(workspace.prepared)):
         other = f" Or was another task meant? {suggestion(name, ready)}" if ready else ""
-        raise UserError(f"Task '{name}' is not prepared. Declare it in params.yaml, and run `dvc repro`.{other}")
+        raise UserError(
+            f"Task '{name}' is not prepared. Declare it in params.yaml, and run `dvc repro preprocess`.{other}"
+        )
     task, settings = load_splits(workspace.prepared / name), _settings(workspace)
 
     def read(table: str) -> Embedding:
@@ -57,5 +59,5 @@ def _table_folder(workspace: Workspace, task: str, table: str, settings: Embeddi
     check_table(workspace, task, table, settings)
     folder = staged_folder(workspace, table, task)
     if not folder.is_dir():
-        raise UserError(f"Task '{task}' has no {table} vectors yet ({folder}). Run `dvc repro` to make them.")
+        raise UserError(f"Task '{task}' has no {table} vectors yet ({folder}). Run `mpsim embed {stage_of(table)}`.")
     return folder

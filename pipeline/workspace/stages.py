@@ -47,7 +47,9 @@ def preprocess(workspace: Workspace, name: str, tasks: Mapping[str, TaskSettings
         record.write(scratch)
         # Said here too, since tables that an earlier release made can't tell.
         if task_file(out).exists() and file_digest(task_file(out)) != file_digest(task_file(scratch)):
-            logger.warning(f"{name} has changed, so its vectors are out of date. Run `mpsim embed` or `dvc repro`.")
+            logger.warning(
+                f"{name} has changed, so its vectors are out of date. Run `mpsim embed TABLE` for each, or `dvc repro`."
+            )
     sizes = ", ".join(f"{len(pairs):,} {split}" for split, pairs in task.splits.items())
     tracks = f", in the tracks {', '.join(task.tracks)}" if task.tracks else ""
     logger.info(f"{name}: {sizes} pairs{tracks}; {kind_of(task.target)}. From {task.source}.")
@@ -106,7 +108,7 @@ def reopen(folder: Path, root: Path) -> FullEmbedding:
     """The whole table behind one of the stage's folders, in the workspace at `root`."""
     if not (folder / _SOURCE).exists():
         return FullEmbedding(load_table(folder))
-    source = read_stored(VectorSource, folder / _SOURCE)
+    source = read_stored(VectorSource, folder / _SOURCE, "Make the table again with `mpsim embed TABLE`.")
     return FullEmbedding(open_source(source, root), source)
 
 

@@ -52,6 +52,22 @@ def warn_of_stale(workspace: Workspace, reads: Reads) -> None:
         logger.warning(f"{problem}\nThis command reads it as it stands.")
 
 
+def unrecorded_stages(workspace: Workspace, params: Params) -> set[str]:
+    """The stages with a table that can't tell whether it is stale, since an earlier release made it."""
+    found = set()
+    for task in params.tasks:
+        for table in _staged_tables(params, task):
+            folder = staged_folder(workspace, table, task)
+            if folder.is_dir() and not ((record := InputRecord.read(folder)) and record.describes(folder)):
+                found.add(stage_of(table))
+    return found
+
+
+def _staged_tables(params: Params, task: str) -> list[str]:
+    fasttext = params.embeddings.fasttext
+    return [*TABLES, *(fasttext.tables if fasttext.serves(task) else ())]
+
+
 def _pending_task(workspace: Workspace, params: Params, task: str) -> Pending | None:
     if not task_file(folder := workspace.prepared / task).exists():
         return Pending(task)
@@ -68,8 +84,7 @@ def _pending_task(workspace: Workspace, params: Params, task: str) -> Pending | 
 def _pending_tables(workspace: Workspace, params: Params, reads: Reads, waiting: Collection[str]) -> Iterator[Pending]:
     settings = params.embeddings
     for task, tables in reads.items():
-        staged = [*TABLES, *(settings.fasttext.tables if settings.fasttext.serves(task) else ())]
-        for table in filter(tables.__contains__, staged):
+        for table in filter(tables.__contains__, _staged_tables(params, task)):
             folder = staged_folder(workspace, table, task)
             changes = _changes(folder, table_inputs(workspace, stage_of(table), task, settings, params.download.source))
             if changes or task in waiting or not folder.is_dir():

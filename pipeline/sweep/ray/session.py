@@ -70,8 +70,7 @@ def ray_environment() -> AbstractContextManager[None]:
 def ray_session(folder: Path, least_cores: int, interrupts: Interrupts) -> Iterator[None]:
     """Connect to Ray for the block, inside `ray_environment`. No process that this starts outlives the block."""
     address = cluster_address()
-    if address:
-        _check_reachable(address)
+    check_cluster()
     earlier = set(psutil.Process().children(recursive=True))
 
     def started() -> set[psutil.Process]:
@@ -181,9 +180,9 @@ def _init(**options: Any) -> None:
     ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
 
 
-def _check_reachable(address: str) -> None:
-    """Fail at once if nothing answers, where Ray itself would keep trying for many minutes."""
-    if address == "auto":
+def check_cluster() -> None:
+    """Fail at once if nothing answers at RAY_ADDRESS, where Ray itself would keep trying for many minutes."""
+    if not (address := cluster_address()) or address == "auto":
         return
     host, _, port = address.rpartition(":")
     if "://" in address or not host or not port.isdecimal() or int(port) > 65535:

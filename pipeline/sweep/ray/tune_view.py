@@ -1,6 +1,7 @@
 """What Tune shows of the trials: their config and results under their own names, its table, and its log files."""
 
 import logging
+import math
 import os
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.logger import JsonLoggerCallback, LoggerCallback, TBXLoggerCallback
 
+from mpsim.pipeline.core import display
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.tracking import layout
 from mpsim.pipeline.trial.result import TrialResult
@@ -20,7 +22,7 @@ from .worker import REQUEST_KEY, TrialConfig
 
 logger = logging.getLogger(__name__)
 
-_TABLE_SECONDS = 30
+_TABLE_SECONDS, _TABLE_ROWS = 30, 20
 
 
 def config(job: Job, request: TrialConfig) -> dict[str, Any]:
@@ -43,24 +45,37 @@ def run_options(study: str, scratch: Path, table: "TrialTable", *callbacks: tune
         "storage_path": str(kept or scratch / "tune"),
         "callbacks": [*callbacks, *([_JsonLogger(), _TensorBoardLogger()] if kept else [])],
         "progress_reporter": table,
-        "verbose": 3 if logger.isEnabledFor(logging.DEBUG) else 0,
+        "verbose": int(logger.isEnabledFor(logging.DEBUG)),  # at 0, Tune asks for no table
     }
 
 
-class TrialTable(tune.CLIReporter):
-    """Tune's table of trials, in the verbose log. Its columns are the settings that the study varies."""
+class TrialTable(tune.ProgressReporter):
+    """A table of Tune's running and latest trials, in the verbose log, with the settings that the study varies."""
 
     def __init__(self) -> None:
-        super().__init__(metric_columns=["epoch"], max_column_length=40, max_report_frequency=_TABLE_SECONDS)
         self._settings = ["task", "variant", "seed"]
+        self._shown_at = -math.inf
 
     def include(self, job: Job) -> None:
         self._settings = list(dict.fromkeys([*self._settings, *job.point, *["fold"] * bool(job.trial.fold)]))
 
-    def report(self, trials: list[TuneTrial], done: bool, *sys_info: Any) -> None:
-        scores = dict.fromkeys(key for trial in trials for key in trial.last_result if key.startswith("dev_"))
-        self._parameter_columns, self._metric_columns = self._settings, ["epoch", "train_loss", *scores, "outcome"]
-        logger.debug(self._progress_str(trials, done, *sys_info))
+    def should_report(self, trials: list[TuneTrial], done: bool = False) -> bool:
+        return bool(trials) and (done or time.monotonic() > self._shown_at + _TABLE_SECONDS)
+
+    def report(self, trials: list[TuneTrial], done: bool, *sys_info: str) -> None:
+        self._shown_at = time.monotonic()
+        shown = sorted(trials, key=lambda trial: trial.status == TuneTrial.RUNNING)[-_TABLE_ROWS:]
+        scores = dict.fromkeys(key for trial in shown for key in trial.last_result if key.startswith("dev_"))
+        metrics = ["epoch", "train_loss", *scores, "outcome"]
+        rows = [["Trial name", "status", *self._settings, *metrics]]
+        for trial in shown:
+            values = [*map(trial.config.get, self._settings), *map(trial.last_result.get, metrics)]
+            rows.append([str(trial), trial.status, *map(_cell, values)])
+        logger.debug(f"{len(shown):,} of Tune's {len(trials):,} trials:\n{display.table(rows)}")
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 class _WithoutHeartbeats(LoggerCallback):

@@ -10,6 +10,7 @@ from mpsim.pipeline.core.validation import Strict, Versioned, flatten
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import SYSTEM, Manifest
 
+from ..manifest_files import manifest_files
 from ..plan import Plan
 from ..space import Point
 
@@ -64,8 +65,7 @@ class Journal:
         return draws
 
     def _listed(self) -> Iterator[Point]:
-        """The points of the study's manifest, or of its export, which know their order."""
-        for folder in (self._workspace.manifests, self._workspace.reports / "manifests"):
+        """The points of the study's manifests, and of their exports, which know their order."""
+        for file in manifest_files(self._workspace, self._plan.name):
             with suppress(OSError, UserError):
-                file = folder / f"{self._plan.name}.json"
                 yield from (entry.point for entry in read_stored(Manifest, file, "").entries)

@@ -25,7 +25,7 @@ from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.workspace.paths import Workspace
 
 from ..lock import current_driver
-from ..part import PARTS
+from ..manifest_files import exported_folders, manifest_folders
 from .optuna_trials import STOPPED, OptunaTrials, tried_points
 from .sampler import directions
 
@@ -38,7 +38,7 @@ _LOCKED_SECONDS = 2.0
 def update_optuna_db(workspace: Workspace, imported: Path) -> None:
     """Show the workspace's recorded searches, with those just `imported` from a workspace, reports/ or mlartifacts/."""
     owner = imported.resolve().parent if imported.resolve().name == "mlartifacts" else imported
-    folders = [owner / "reports" / "manifests", owner / "manifests"]
+    folders = [*exported_folders(owner / "reports"), *exported_folders(owner), *manifest_folders(Workspace(owner))]
     with harmless(workspace), closing(Database(workspace)) as database:
         manifests = search_manifests(workspace, folders)
         if workspace.optuna_db.exists() and not current_driver(workspace):
@@ -62,7 +62,8 @@ def harmless(workspace: Workspace) -> Iterator[None]:
 def search_manifests(workspace: Workspace, others: Iterable[Path] = ()) -> list[Manifest]:
     """The searches' manifests. Of several with one name, the workspace's own counts."""
     found: dict[str, Manifest] = {}
-    for folder in (workspace.manifests, workspace.manifests / PARTS, *others, workspace.reports / "manifests"):
+    wholes, parts, *exports = manifest_folders(workspace)
+    for folder in dict.fromkeys([wholes, parts, *others, *exports]):
         for file in sorted(folder.glob("*.json")):
             with suppress(UserError):  # the report says what is wrong with it
                 manifest = read_stored(Manifest, file, "")

@@ -12,6 +12,7 @@ from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
+from mpsim.pipeline.embeddings.store import save_table
 from mpsim.pipeline.report.exports import read_manifests
 from mpsim.pipeline.sweep.needs import write_needs
 from mpsim.pipeline.workspace.inputs import table_inputs
@@ -94,6 +95,16 @@ def test_a_mistake_stops_the_first_stage(lab, used, name, tasks, message):
     lab.study(tasks=tasks, variants={"full": {}})
     with pytest.raises(UserError, match=message):
         used({"tasks": OWN, "studies": [name]})
+
+
+def test_a_table_that_cannot_tell_when_it_is_stale_is_made_again(lab, used, toy_task):
+    lab.prepare(toy_task("own"))
+    folder = lab.workspace.embeddings / "learned" / "own"
+    assert "embeddings@learned" in used({"tasks": OWN})
+    table_inputs(lab.workspace, "learned", "own", EmbeddingSettings(), "public").record().write(folder)
+    assert "embeddings@learned" not in used({"tasks": OWN})
+    save_table(toy_task("own").tables["glove"].subset([]), folder)  # as the first release would, beside the record
+    assert "embeddings@learned" in used({"tasks": OWN})
 
 
 def test_an_unused_stage_keeps_the_tables_of_other_studies_until_they_are_stale(lab, used, toy_task):

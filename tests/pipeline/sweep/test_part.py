@@ -11,6 +11,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
+from mpsim.pipeline.report.merge import import_records
 from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.sweep.estimate import CostModel, Size
@@ -18,6 +19,8 @@ from mpsim.pipeline.sweep.part import WHOLE, Part
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.preview import Preview
 from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.study import InlineStudy
+from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 
 TABLES = {"tasks": ["sick", "msrvid"], "variants": {"full": {}, "ablation-5": {"set": {"mpcnn.max_window": 1}}}}
@@ -70,6 +73,30 @@ def test_so_is_an_absent_file_of_the_users(new, old, edited, message):
         run_sweep(new, new.studies / "tables.yaml")
 
 
+def test_even_where_the_tagger_is_there_and_only_a_corpus_is_to_come(new, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.workspace.preparation.Preparation._has_tagger", lambda _: True)
+    new.params.write_text(new.params.read_text().replace("folder: data/raw/sick", "folder: own"))
+    with pytest.raises(UserError, match=r"own/SICK_trial\.txt is missing"):
+        run_sweep(new, new.studies / "tables.yaml")
+
+
+@pytest.mark.parametrize(
+    ("keys", "variables", "message"),
+    [
+        ({"objective": "pearsn"}, {}, "objective: .*Did you mean 'pearson'"),
+        ({"second_objective": "speed"}, {}, "second_objective: there is no cost or metric 'speed'"),
+        ({"tasks": "msrvid"}, {}, "msrvid has no dev pairs"),
+        ({}, {"RAY_ADDRESS": "no port"}, "HOST:PORT"),
+        ({}, {"MPSIM_EXPERIMENT_PREFIX": "two\nlines"}, "must be one line"),
+    ],
+)
+def test_so_is_a_mistake_in_how_to_rank_or_where_to_run(new, monkeypatch, keys, variables, message):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(UserError, match=message):
+        run_sweep(new, InlineStudy.of({"tasks": "sick", "grid": {"train.l2": [0]}} | keys, new.root))
+
+
 @pytest.mark.parametrize(
     ("line", "state", "needs"),
     [
@@ -99,9 +126,10 @@ def test_an_estimate_follows_the_records_and_grows_with_the_epochs():
     assert costs.seconds("mpcnn", "other", record.trial.settings) == pytest.approx(60, rel=0.05)
     assert (costs.has_timed("mpcnn"), costs.has_timed("cosine")) == (True, False)
     # This machine is slow, then, for systems that it hasn't timed too.
-    assert costs.seconds("twin_rnn", "sick", {}) > 5 * CostModel({"sick": Size.guessed(5000)}, []).seconds(
-        "twin_rnn", "sick", {}
-    )
+    untimed = CostModel({"sick": Size.guessed(5000)}, [])
+    slowness = 600 / untimed.seconds("mpcnn", "sick", record.trial.settings)
+    assert slowness > 2
+    assert costs.seconds("twin_rnn", "sick", {}) == pytest.approx(slowness * untimed.seconds("twin_rnn", "sick", {}))
 
 
 def sweep(lab, part=WHOLE, score=0.8, **keys):
@@ -124,7 +152,7 @@ def listed(lab):
 def test_parts_add_up_while_their_settings_hold_and_the_whole_reuses_them(lab):
     assert sweep(lab, TABLE_3) + sweep(lab, Part(("sick",), ("full",))) == 2
     preview = Preview(lab.workspace, lab.study("tables", **TABLES), Part(variants=("ablation-5",))).text(None)
-    assert ("must run again" in preview, "from this workspace's records" in preview) == (False, True)
+    assert ("must run again" in preview, "from this study's records" in preview) == (False, True)
     assert sweep(lab, Part(("msrvid",))) == 1
     assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 1), ("msrvid", "ablation-5", 1)]]
     shutil.rmtree(lab.workspace.prepared / "sick")
@@ -133,6 +161,20 @@ def test_parts_add_up_while_their_settings_hold_and_the_whole_reuses_them(lab):
     sweep(lab, Part(("msrvid",), ("full",), (2,)), **TABLES, set={"train.l2": 0})
     assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 2)]]
     assert sweep(lab, tasks=["msrvid"], variants=TABLES["variants"]) == 0
+
+
+def test_a_variant_that_is_gone_takes_no_other_out_of_the_parts(lab, caplog):
+    caplog.set_level("INFO")
+    sweep(lab, Part(("msrvid",)))
+    variants = {"full": {"tasks": ["sick", "msrvid", "absent"]}}
+    sweep(lab, Part(("msrvid",), seeds=(2,)), **TABLES | {"variants": variants})
+    assert listed(lab) == [[("msrvid", "full", 1), ("msrvid", "full", 2)]]
+    assert caplog.text.count("Skipping full on 'absent'") == 1
+
+
+def test_a_dry_run_reads_no_records_of_other_studies(lab):
+    Tracker(lab.workspace).record(made_up.record(seconds=600), study="another", variant="full")
+    assert "a rough guess" in Preview(lab.workspace, lab.study("tables", **TABLES)).text(None)
 
 
 def test_the_seeds_of_a_winner_add_up(lab):
@@ -162,8 +204,15 @@ def test_a_part_leaves_the_report_that_came_with_a_clone_until_the_whole_has_run
     assert ("0.9000" in built.text, "0.7000" in built.text) == (True, False)
     assert {file: file.read_bytes() for file in before} == before
 
-    sweep(lab, score=0.9)
-    sweep(lab, TABLE_3)
+    sweep(lab, own := Part(("msrvid",), ("full",), (2,)), score=0.9)
+    build_report(lab.workspace, PAPERS)
+    shutil.copytree(reports, (clone := new_lab()).workspace.reports)
+    assert "has 1 of these" in Preview(clone.workspace, clone.study("tables", **TABLES), own).text(None)
+    import_records(clone.workspace, clone.workspace.reports)
+    assert sweep(clone, own) == 0
+
+    sweep(lab, score=0.9, **TABLES, seeds=[1, 2])
+    sweep(lab, TABLE_3, **TABLES, seeds=[1, 2])
     assert build_report(lab.workspace, PAPERS).page == reports / "index.html"
     assert "part" not in json.loads((reports / "manifests" / "tables.json").read_bytes())
     assert not (reports / "parts").exists()

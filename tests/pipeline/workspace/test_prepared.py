@@ -105,7 +105,7 @@ def test_missing_outputs_name_the_command_that_makes_them(workspace, tmp_path):
         load_task(Workspace(tmp_path), "sick")
     shutil.copytree(workspace.prepared, Workspace(tmp_path).prepared)
     task = load_task(Workspace(tmp_path), "sick")
-    with pytest.raises(UserError, match=r"no glove vectors.*dvc repro"):
+    with pytest.raises(UserError, match=r"no glove vectors.*`mpsim embed glove`"):
         task.tables["glove"]
     with pytest.raises(UserError, match=r"no fasttext-4 vectors. Add it to embeddings\.fasttext\.tasks"):
         load_task(workspace, "msrp").tables["fasttext-4"]
@@ -152,7 +152,7 @@ def test_dvc_reruns_only_what_an_own_vector_file_touches(tmp_path):
     params["download"]["source"] = "sample"
     params["embeddings"]["glove"]["path"] = "mine.txt"
     workspace.params.write_text(json.dumps(params))
-    assert repro() == ["download@spacy", "preprocess@pets", "embeddings@glove"]
+    assert repro() == ["needs", "download@spacy", "preprocess@pets", "embeddings@glove"]
     (tmp_path / "mine.txt").write_text("cat 3 4 5\n")
     assert repro() == ["embeddings@glove"]
     assert load_vectors(workspace, "pets", "glove").table.lookup(["cat"]).tolist() == [[3, 4, 5]]
