@@ -117,9 +117,9 @@ def tune(
             overwrite=overwrite,
         )
         request = options.request(training_data(pairs, labels, dev, test, range, holdout, reading), started)
-        outcome = call_in_child("mpsim.pipeline.tuning.run:run_tuning", request, variables=callers_ray())
-        if outcome.signal:
+        findings = call_in_child("mpsim.pipeline.tuning.run:run_tuning", request, variables=callers_ray())
+        if findings.signal:
             raise KeyboardInterrupt
         model = load(options.out)
     model.folder = options.out if out else None
-    return TuneResult(model, outcome.leaderboard, outcome.trials, outcome.summary)
+    return TuneResult(model, findings.leaderboard, findings.trials, findings.summary)

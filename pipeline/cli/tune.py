@@ -60,11 +60,11 @@ def tune(
     from mpsim.pipeline.tuning.run import run_tuning
 
     try:
-        outcome = run_tuning(request)
+        findings = run_tuning(request)
     except Interrupted as interrupt:
         logger.info("Interrupted before any model was trained.")
         raise SystemExit(128 + interrupt.number) from None
-    print(outcome.summary)
-    if outcome.signal:
+    print(findings.summary)
+    if findings.signal:
         logger.info(f"Interrupted. {out} holds the best model so far, and the same command goes on.")
-        raise SystemExit(128 + outcome.signal)
+        raise SystemExit(128 + findings.signal)

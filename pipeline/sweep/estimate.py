@@ -73,7 +73,8 @@ def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float
     pairs, words, inputs = share * size.pairs, share * size.words, _inputs(system, settings)
     epochs, batch = (_count(settings.get(f"train.{key}"), 1) for key in ("epochs", "batch_size"))
     if system == "mpcnn":
-        width = 1.5 if ENCODER in inputs else 1 + 0.4 * (len(inputs) - 1)
+        # An encoder gives each token a vector of its own, so no word is projected once for all its uses.
+        width = 2.5 if ENCODER in inputs else 1 + 0.4 * (len(inputs) - 1)
         epoch = width * (pairs * (_MPCNN_STEP / batch + _MPCNN_PAIR) + words * _MPCNN_WORD)
     elif system == "cross_encoder":
         epoch = words * (_ENCODING + _BACK_THROUGH_A_LAYER * _count(settings["cross_encoder.trained_layers"], _LAYERS))

@@ -100,8 +100,8 @@ class Progress:
 
     def _seconds_left(self) -> float | None:
         schedule = self._schedule
-        if (typical := self._typical_seconds()) is None:
-            return None
+        if schedule.time_limit is not None or (typical := self._typical_seconds()) is None:
+            return schedule.time_limit
         under_way = [self._rest_of(job, typical) for job in schedule.running.values()]
         planned = under_way + [typical[job.trial.task] for job in schedule.queue]
         seconds = max([sum(planned) / self._slots, *planned])

@@ -83,6 +83,7 @@ class Schedule:
             self._enqueue(self.finals)
         self._advance()
         self._read = self.storage.find
+        self._tell_steering()
 
     @property
     def jobs(self) -> list[Job]:
@@ -119,7 +120,14 @@ class Schedule:
         return points * study.trials_per_point + later_folds + finals
 
     @property
+    def time_limit(self) -> float | None:
+        """The seconds within which a steering will end the search."""
+        return max(self._steering.seconds_left, 0) if self._steering else None
+
+    @property
     def sampling_seconds(self) -> float:
+        if self.time_limit is not None:
+            return self.time_limit
         return self.search.seconds_left if self.search and self.sampling else math.inf
 
     @property
@@ -136,6 +144,7 @@ class Schedule:
                 break
             self._add_points([point])
             self._advance()
+            self._tell_steering()  # the point's trials may all have records
         if not self.queue:
             self._advance()
         return bool(self.queue)
@@ -236,11 +245,17 @@ class Schedule:
         self.running.pop(job.id, None)  # one that was dropped may have ended all the same
         self.record_time()
         self._advance()
+        self._tell_steering()
+
+    def _tell_steering(self) -> None:
+        if self._steering:
+            self._steering.on_results(self)
 
     def _add_points(self, points: list[Point]) -> None:
         added = []
         for point in points:
-            jobs = [replace(job, keeps_weights=self._steering is not None) for job in self.plan.tuning_jobs(point)]
+            jobs = self.plan.tuning_jobs(point)
+            jobs[0] = replace(jobs[0], keeps_weights=self._steering is not None)
             at_once = 1 if jobs[0].prunable else len(jobs)
             added.append(Candidate(point, jobs[:at_once], jobs[at_once:]))
         self.candidates += added

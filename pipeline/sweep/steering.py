@@ -9,7 +9,14 @@ if TYPE_CHECKING:
 
 
 class Steering(Protocol):
-    """Decides where a search looks and when it stops. Its trials send their weights home."""
+    """Decides where a search looks and when it stops. Each point's first trial sends its weights home."""
+
+    @property
+    def seconds_left(self) -> float:
+        """At most how long the search will go on, to show the user."""
+
+    def on_results(self, schedule: "Schedule") -> None:
+        """Called once the earlier records are read, and again whenever there may be more."""
 
     def focus(self, schedule: "Schedule") -> list[Point]:
         """Partial points, of which the next draw completes the first that it can. With none, nothing is drawn now."""

@@ -1,8 +1,8 @@
 """Spend a tuning's minutes: first on each contender's defaults, then on the promising ones, leaving time to finish."""
 
 import math
-import time
 from collections import Counter
+from collections.abc import Callable
 
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.resources import allowed_cores
@@ -12,111 +12,106 @@ from mpsim.pipeline.sweep.space import Point
 from mpsim.pipeline.trial.trial import Trial
 
 from .contenders import Contender, contender_of
-from .folder import TuningFolder
-from .problem import Problem
+from .ranking import Ranking
 from .request import Request
-from .standings import Standings
-from .winner import Winner
+from .task import TuningTask
 
 _MOST_PROMISING = 3
 _CLOSING_SECONDS = 10.0  # to stop Ray, and to load and save the winner
-_NOTE_SECONDS = 5.0  # how often the time spent is written down
 
 
-class Budget:
-    """The `Steering` of a tuning's search. It also keeps the leader saved, and notes the time spent."""
+class TimeBudget:
+    """The `Steering` of a tuning's search, which may try these `contenders` until the tuning has had its `seconds`.
 
-    standings: Standings
+    After each trial, it updates its `ranking` and calls `on_ranking`.
+    """
 
     def __init__(
-        self, request: Request, problem: Problem, contenders: list[Contender], folder: TuningFolder, winner: Winner
+        self,
+        request: Request,
+        tuning: TuningTask,
+        contenders: list[Contender],
+        seconds: float,
+        on_ranking: Callable[[Ranking, Schedule], None],
     ) -> None:
-        self._problem, self._folder, self._winner = problem, folder, winner
-        self._starts = {each: each.starts for each in contenders}
-        self._origin = request.started - folder.state.seconds
-        self._deadline = self._origin + 60 * request.options.minutes
+        self.ranking = Ranking()
+        self.schedule: Schedule | None = None
+        self._tuning, self._contenders, self._on_ranking = tuning, contenders, on_ranking
+        self._folder, self._seconds = request.folder, seconds
         self._slots = request.options.jobs or allowed_cores()
-        self._sizes = {problem.task.name: Size.of(problem.task.train)}
-        self._test_size = Size.of(problem.test) if problem.test else Size(0, 0)
+        self._sizes = {tuning.task.name: Size.of(tuning.task.train)}
+        self._test_size = Size.of(tuning.test) if tuning.test else Size(0, 0)
+        self._costs = CostModel(self._sizes, [])
         self._trials: dict[str, Trial] = {}  # by point: an idle slot asks about the same ones again and again
-        self._records_seen = -1
 
-    def has_leader(self) -> bool:
-        return self._records_seen >= 0 and bool(self.standings.schedule.ranking)
+    @property
+    def seconds_left(self) -> float:
+        return self._seconds - self._folder.seconds
 
-    def allows_retraining(self) -> bool:
-        """A model of some folds is always retrained: there was time set aside for that."""
-        point = self.standings.entrants[0].candidate.point
-        return bool(self._problem.folds) or 0 < self._retraining(point) <= self._left - self._closing(point)
+    def on_results(self, schedule: Schedule) -> None:
+        self.schedule, self._costs = schedule, CostModel(self._sizes, schedule.records.values())
+        self.ranking.update(schedule)
+        self._on_ranking(self.ranking, schedule)
 
     def focus(self, schedule: Schedule) -> list[Point]:
         """The few contenders that are not clearly behind the leader, the least searched first."""
-        self._keep_up(schedule)
-        entrants, tried = self.standings.entrants, self._tried(schedule)
-        level = [each.contender for each in entrants if each.standing.against(entrants[0].standing).holds(0)]
-        # Where the leaders have nothing to search, as an untrained encoder hasn't, those behind get the time.
+        best, tried = self.ranking.best, _tried(schedule)
+        rivals = [each for each in best if each.contender in self._contenders]
+        level = [each.contender for each in rivals if each.dev.against(best[0].dev).holds(0)]
         promising = [each for each in level if tried[each] < each.most_points][:_MOST_PROMISING]
-        promising = promising or [each.contender for each in entrants if each.contender.most_points == math.inf][:1]
+        # Where the leaders have nothing to search, as an untrained encoder hasn't, the best network gets the time.
+        promising = promising or [each.contender for each in rivals if each.contender.most_points == math.inf][:1]
         return [each.defaults for each in sorted(promising, key=tried.__getitem__)]
 
     def admits(self, schedule: Schedule, point: Point) -> bool:
-        self._keep_up(schedule)
-        if not (schedule.ranking or schedule.running):
-            return True  # however little time there is, there will be a model
-        starts = self._starts[contender := contender_of(point)]
-        if point in starts[1:] and self._tried(schedule)[contender]:
+        if (contender := contender_of(point)) not in self._contenders:
             return False
-        finalists = [point, *(each.point for each in schedule.ranking[:1])]
-        reserve = max(self._reserve(each, searching=point not in starts) for each in finalists)
-        folds = self._problem.folds
+        if not (self.ranking.best or schedule.running):
+            return True  # however little time there is, there will be a model
+        is_start = point in schedule.plan.starts
+        if is_start and point != contender.defaults and _tried(schedule)[contender]:
+            return False
+        finalists = [point, *(each.candidate.point for each in self.ranking.best[:1])]
+        reserve = max(self._reserve(schedule, each, optional=not is_start) for each in finalists)
+        folds = self._tuning.folds
         rounds, share = (math.ceil(folds / self._slots), 1 - 1 / folds) if folds else (1, 1.0)
-        return rounds * self._training(point, share) + reserve <= self._left
+        return rounds * self._training(schedule, point, share) + reserve <= self.seconds_left
 
     def is_over(self, schedule: Schedule) -> bool:
-        self._keep_up(schedule)
-        if (spent := time.time() - self._origin) > self._folder.state.seconds + _NOTE_SECONDS:
-            self._folder.update(seconds=spent)
-        return self._left <= self._leaders_reserve
+        leaders = [each.candidate.point for each in self.ranking.best[:1]]
+        return any(self.seconds_left <= self._reserve(schedule, point, optional=False) for point in leaders)
 
-    @property
-    def _left(self) -> float:
-        return self._deadline - time.time()
+    def allows_retraining(self, schedule: Schedule) -> bool:
+        """A model of some folds is always retrained: there was time set aside for that."""
+        point = self.ranking.best[0].candidate.point
+        return bool(self._tuning.folds) or (self._tuning.retrains and self._fits_retraining(schedule, point))
 
-    def _keep_up(self, schedule: Schedule) -> None:
-        """After each trial: save the leader, and delete the weights that can no longer win."""
-        if self._records_seen < 0:
-            self.standings, self._leaders_reserve = Standings(schedule), -math.inf
-        if len(schedule.records) == self._records_seen:
-            return
-        self._records_seen = len(schedule.records)
-        self._costs = CostModel(self._sizes, schedule.records.values())
-        if entrants := self.standings.entrants:
-            self._winner.keep(entrants[0])
-            ranked = {job.id for candidate in schedule.ranking for job in candidate.jobs}
-            self._folder.drop_weights(ranked - {each.id for each in entrants})
-            self._leaders_reserve = self._reserve(entrants[0].candidate.point, searching=False)
+    def _reserve(self, schedule: Schedule, point: Point, *, optional: bool) -> float:
+        """The time that a point would take after the search, as its winner.
 
-    def _tried(self, schedule: Schedule) -> Counter[Contender]:
-        return Counter(contender_of(each.point) for each in schedule.candidates)
-
-    def _reserve(self, point: Point, *, searching: bool) -> float:
-        """The time that this point would take as the winner.
-
-        A tenth more pairs are worth less than another contender, but more than another draw.
+        Retraining with the held-out pairs is `optional`. A drawn point must leave time for it, and a start need not.
         """
-        closing, retraining = self._closing(point), self._retraining(point)
-        is_due = self._problem.folds or (searching and closing + retraining <= self._left)
-        return closing + (retraining if is_due else 0)
+        tuning = self._tuning
+        retrains = tuning.folds or (optional and tuning.retrains and self._fits_retraining(schedule, point))
+        return self._closing(point) + (self._retraining(schedule, point) if retrains else 0)
+
+    def _fits_retraining(self, schedule: Schedule, point: Point) -> bool:
+        return self._closing(point) + self._retraining(schedule, point) <= self.seconds_left
 
     def _closing(self, point: Point) -> float:
         return _CLOSING_SECONDS + scoring_seconds(self._test_size, by_encoder=contender_of(point).reads_encoder)
 
-    def _retraining(self, point: Point) -> float:
-        task = self._problem.task
-        return self._training(point, 1 + len(task.dev or ()) / len(task.train)) * self._winner.gains_by_retraining
+    def _retraining(self, schedule: Schedule, point: Point) -> float:
+        task = self._tuning.task
+        return self._training(schedule, point, 1 + len(task.dev or ()) / len(task.train))
 
-    def _training(self, point: Point, share: float) -> float:
+    def _training(self, schedule: Schedule, point: Point, share: float) -> float:
         if (key := value_digest(point)) not in self._trials:
-            self._trials[key] = self.standings.schedule.plan.tuning_jobs(point)[0].trial
+            self._trials[key] = schedule.plan.tuning_jobs(point)[0].trial
         trial = self._trials[key]
         return self._costs.seconds(trial.system, trial.task, trial.settings, share)
+
+
+def _tried(schedule: Schedule) -> Counter[Contender]:
+    """How many points of each contender have run, or are running."""
+    return Counter(contender_of(each.point) for each in schedule.candidates)

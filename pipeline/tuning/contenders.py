@@ -1,8 +1,8 @@
 """The systems that `tune` tries, in their order, and the settings that it searches of each."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from mpsim.pipeline.core.errors import UserError, suggestion
@@ -16,23 +16,25 @@ _GLOVE = "glove"
 class Contender:
     """A system on one kind of input.
 
-    It starts from its defaults or, if there is no time for those, from the first of the `lighter` settings that fits.
+    It starts from its defaults or, if there is no time for those, from fewer epochs with the `lighter` settings.
     A search of it ends after `most_points`: more draws of a measure with two settings would only fit the dev pairs.
     """
 
     name: str
     system: str
     inputs: str | None = None
-    lighter: tuple[Point, ...] = ()
+    lighter: Point = field(default_factory=dict)
     most_points: float = math.inf
 
     @property
     def defaults(self) -> Point:
         return {"system": self.system} | ({f"{self.system}.inputs": [self.inputs]} if self.inputs else {})
 
-    @property
-    def starts(self) -> list[Point]:
-        return [self.defaults | changes for changes in ({}, *self.lighter)]
+    def starts(self, settings: Mapping[str, Any]) -> list[Point]:
+        """Its starting points, the dearest first, given its flat default `settings`."""
+        epochs = settings.get("train.epochs", 1)
+        fewer = sorted({math.ceil(epochs / part) for part in (1.5, 3, 6)} - {epochs}, reverse=True)
+        return [self.defaults, *(self.defaults | self.lighter | {"train.epochs": count} for count in fewer)]
 
     @property
     def reads_encoder(self) -> bool:
@@ -42,18 +44,15 @@ class Contender:
         return all(point.get(key) == value for key, value in self.defaults.items())
 
 
-_FEWER_EPOCHS = ({"train.epochs": 3}, {"train.epochs": 1})
-_TOP_LAYERS = tuple({"cross_encoder.trained_layers": 3, "train.epochs": epochs} for epochs in (2, 1))
-
 # The cheap ones first. Among them are both the default of `mpsim train` and the encoder as it comes.
 _CONTENDERS = (
     Contender("cosine", "cosine", _GLOVE, most_points=1),
     Contender("aligner", "aligner", _GLOVE, most_points=8),
     Contender("cosine on an encoder", "cosine", ENCODER, most_points=1),
-    Contender("mpcnn", "mpcnn", _GLOVE, _FEWER_EPOCHS),
-    Contender("cross_encoder", "cross_encoder", None, _TOP_LAYERS),
-    Contender("mpcnn on an encoder", "mpcnn", ENCODER, _FEWER_EPOCHS),
-    Contender("twin_rnn", "twin_rnn", _GLOVE, _FEWER_EPOCHS[1:]),
+    Contender("mpcnn", "mpcnn", _GLOVE),
+    Contender("cross_encoder", "cross_encoder", lighter={"cross_encoder.trained_layers": 3}),
+    Contender("mpcnn on an encoder", "mpcnn", ENCODER),
+    Contender("twin_rnn", "twin_rnn", _GLOVE),
     Contender("doc2vec_mlp", "doc2vec_mlp", most_points=1),
 )
 _ONLY_IF_NAMED = {"doc2vec_mlp"}  # it trails the aligner, at ten times the cost
@@ -69,6 +68,10 @@ def choose_contenders(systems: Sequence[str]) -> list[Contender]:
                 "To tune one of your own, search it in a study."
             )
     return [each for each in _CONTENDERS if each.system in (systems or known.keys() - _ONLY_IF_NAMED)]
+
+
+def contenders_named(names: Collection[str]) -> list[Contender]:
+    return [each for each in _CONTENDERS if each.name in names]
 
 
 def contender_of(point: Point) -> Contender:

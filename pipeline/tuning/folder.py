@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,20 +26,28 @@ class TuningState(Versioned):
     """tuning.json: what the records don't tell.
 
     `inputs` is a digest of the pairs and the vectors' settings, and `seconds` the time spent on them. `saved` has the
-    trial id of each model that was written to OUT. `tested` has each test set's metrics, by its digest and that id.
+    trial id of each model that was written to OUT, `contenders` the name of each that any command could try, and
+    `finished` a digest of the minutes and the contenders of the last command that ran to its end.
+    `tested` has each test set's metrics, by its digest and that id.
     """
 
     inputs: str | None = None
     seconds: float = 0.0
     saved: list[str] = []
+    contenders: list[str] = []
+    finished: str | None = None
     tested: dict[str, dict[str, dict[str, float]]] = {}
 
 
 class TuningFolder:
-    """Where a tuning keeps its trials, and the one way to write its model to `out`. Making one writes nothing."""
+    """Where a tuning keeps its trials, and the one way to write its model to `out`.
+
+    Making one writes nothing, and refuses an `out` that this tuning may not replace.
+    """
 
     def __init__(self, out: Path, *, overwrite: bool) -> None:
         self.out, self._overwrite = out, overwrite
+        self._origin: float | None = None
         check_destination(out, overwrite=True)
         self.workspace = Workspace(root := out.resolve().with_name(f"{out.resolve().name}.tuning"))
         if root.exists() and not (root / _STATE).exists() and (root.is_file() or any(root.iterdir())):
@@ -55,8 +64,8 @@ class TuningFolder:
         return description if description.history.trial_id in self.state.saved else None
 
     @contextmanager
-    def opened(self, inputs: str) -> Iterator[None]:
-        """Hold the folder for a tuning on these `inputs`. On others than before, it starts anew."""
+    def opened(self, inputs: str, started: float) -> Iterator[None]:
+        """Hold the folder for a command that `started` then. On other `inputs` than before, the tuning starts anew."""
         self.workspace.root.mkdir(parents=True, exist_ok=True)
         if not (self.workspace.root / _STATE).exists():
             self.update()
@@ -72,11 +81,21 @@ class TuningFolder:
                         f"{self.out} was tuned on other pairs, or with other options. To go on with it, give the same "
                         "ones. To start anew, choose another --out, or add --overwrite."
                     )
-                self.update(inputs=inputs, seconds=0.0, saved=[])
-            yield
+                self.update(inputs=inputs, seconds=0.0, saved=[], contenders=[], finished=None)
+            self._origin = started - self.state.seconds
+            try:
+                yield
+            finally:
+                self.update()
+
+    @property
+    def seconds(self) -> float:
+        """The time that all commands have spent, up to now."""
+        return self.state.seconds if self._origin is None else time.time() - self._origin
 
     def update(self, **changes: Any) -> None:
-        self.state = self.state.model_copy(update=changes)
+        """Write the state, with these changes and the time spent."""
+        self.state = self.state.model_copy(update={"seconds": self.seconds} | changes)
         write_stored(self.state, self.workspace.root / _STATE)
 
     def write_params(self, params: Mapping[str, Any]) -> None:

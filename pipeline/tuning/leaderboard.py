@@ -1,6 +1,5 @@
 """The leaderboard: each contender's best point and the trivial baseline, against the leader."""
 
-from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from mpsim.model.tasks.kinds import kind_of
@@ -11,9 +10,9 @@ from mpsim.pipeline.stats.ranking import best_first
 from mpsim.pipeline.sweep.space import describe
 from mpsim.pipeline.trained import baseline
 
-from .contenders import Contender, contender_of
-from .problem import Problem
-from .standings import Entrant, Standing, Standings
+from .contenders import Contender
+from .ranking import DevScore, RankedPoint, Ranking
+from .task import TuningTask
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,15 +21,14 @@ _BASELINE = f"baseline: {baseline.NAME}"
 
 
 class Leaderboard:
-    """The standings as a data frame, and in words."""
+    """A ranking as a data frame, and in words."""
 
-    def __init__(self, standings: Standings, problem: Problem, contenders: list[Contender]) -> None:
-        self._problem, entrants = problem, standings.entrants
-        self._leader, self.baseline = entrants[0], standings.baseline()
-        self._tried = Counter(contender_of(each.point) for each in standings.schedule.ranking)
+    def __init__(self, ranking: Ranking, tuning: TuningTask, contenders: list[Contender]) -> None:
+        self._tuning, self._leader, self._tried = tuning, ranking.best[0], ranking.scored
+        self.baseline = ranking.baseline(tuning.task, tuning.objective)
         self._untried = [each.name for each in contenders if each not in self._tried]
-        rows = [*map(self._row_of, entrants), self._row(_BASELINE, self.baseline)]
-        self._rows = best_first(rows, lambda row: row[problem.objective], problem.objective)
+        rows = [*map(self._row_of, ranking.best), self._row(_BASELINE, self.baseline)]
+        self._rows = best_first(rows, lambda row: row[tuning.objective], tuning.objective)
 
     @property
     def frame(self) -> "pd.DataFrame":
@@ -39,28 +37,28 @@ class Leaderboard:
         return pd.DataFrame(self._rows).astype({"points": "Int64"})
 
     def __str__(self) -> str:
-        problem = self._problem
-        metrics = list(dict.fromkeys([problem.objective, kind_of(problem.task.target).headline]))
+        tuning = self._tuning
+        metrics = list(dict.fromkeys([tuning.objective, kind_of(tuning.task.target).headline]))
         header = ["model", *metrics, f"against the winner ({CONFIDENCE:.0%})", "points", "training", "settings"]
         rows = [[row["model"], *(f"{row[name]:.4f}" for name in metrics), *self._cells(row)] for row in self._rows]
-        lines = [f"Ranked by {problem.objective} on {problem.ranked_on}:", table([header, *rows]), *self._findings()]
+        lines = [f"Ranked by {tuning.objective} on {tuning.ranked_on}:", table([header, *rows]), *self._findings()]
         return "\n".join(lines)
 
-    def _row_of(self, entrant: Entrant) -> dict[str, Any]:
-        changes = {k: v for k, v in entrant.candidate.point.items() if k not in entrant.contender.defaults}
-        own = {"points": self._tried[entrant.contender], "seconds": entrant.seconds, "trial_id": entrant.id}
-        return self._row(entrant.contender.name, entrant.standing) | own | {"settings": changes}
+    def _row_of(self, ranked: RankedPoint) -> dict[str, Any]:
+        changes = {k: v for k, v in ranked.candidate.point.items() if k not in ranked.contender.defaults}
+        own = {"points": self._tried[ranked.contender], "seconds": ranked.seconds, "trial_id": ranked.id}
+        return self._row(ranked.contender.name, ranked.dev) | own | {"settings": changes}
 
-    def _row(self, name: str, standing: Standing) -> dict[str, Any]:
-        change = standing.against(self._leader.standing)
-        found = verdict(self._problem.objective, change.value, clear=not change.holds(0))
+    def _row(self, name: str, dev: DevScore) -> dict[str, Any]:
+        change = dev.against(self._leader.dev)
+        found = verdict(self._tuning.objective, change.value, clear=not change.holds(0))
         return {
             "model": name,
-            **standing.metrics,
+            **dev.metrics,
             "difference": change.value,
             "low": change.low,
             "high": change.high,
-            "verdict": "winner" if standing is self._leader.standing else str(found),
+            "verdict": "winner" if dev is self._leader.dev else str(found),
         }
 
     def _cells(self, row: dict[str, Any]) -> list[str]:

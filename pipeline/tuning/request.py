@@ -60,11 +60,13 @@ class Options:
 
     def request(self, data: TrainingData, started: float) -> "Request":
         """Read the pairs, once it is clear that OUT can take a model."""
-        TuningFolder(self.out, overwrite=self.overwrite)
+        folder = TuningFolder(self.out, overwrite=self.overwrite)
         readings = data.readings()
         for reading in readings.values():
             logger.info(reading.log.summary)
-        return Request(self, data.name("train"), readings, data.range, data.holdout, data.read.positive, started)
+        return Request(
+            self, folder, data.name("train"), readings, data.range, data.holdout, data.read.positive, started
+        )
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -85,6 +87,7 @@ class Request:
     """A tuning: its options, the pairs as they were read from the file `name`, and when it was asked for."""
 
     options: Options
+    folder: TuningFolder
     name: str
     readings: dict[str, Reading]
     range: tuple[float, float] | None

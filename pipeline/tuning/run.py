@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mpsim.pipeline.core.display import duration, table
+from mpsim.pipeline.core.environment import environment
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
-from mpsim.pipeline.sweep.signals import Interrupted
+from mpsim.pipeline.sweep.signals import Interrupted, Interrupts
 from mpsim.pipeline.tracking.frame import recorded_frame
 from mpsim.pipeline.trained.storage.card import metric_rows
 
-from .budget import Budget
-from .folder import TuningFolder
+from .budget import TimeBudget
 from .leaderboard import Leaderboard
-from .problem import pose, prepare
 from .request import Request
+from .study import prepare_study
+from .task import split_pairs
 from .winner import Winner
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Findings:
     """What a tuning found, besides the model in OUT. `signal` is the number of the one that stopped it early."""
 
     summary: str
@@ -35,46 +37,49 @@ class Outcome:
     signal: int | None
 
 
-def run_tuning(request: Request) -> Outcome:
-    options, problem = request.options, pose(request)
-    folder = TuningFolder(options.out, overwrite=options.overwrite)
-    with folder.opened(problem.digest(request)):
-        _announce(options.minutes, folder)
-        logger.info(f"Models are ranked by their {problem.objective} on {problem.ranked_on}.")
-        contenders, study = prepare(problem, request, folder)
-        winner, signal, failure = Winner(problem, folder), None, "Try `mpsim train`, which says why."
-        budget = Budget(request, problem, contenders, folder, winner)
+@environment({"MLFLOW_TRACKING_URI": ""})  # a tuning's records stay with its weights, and need no server
+def run_tuning(request: Request) -> Findings:
+    options, folder, tuning = request.options, request.folder, split_pairs(request)
+    with folder.opened(tuning.digest(request), request.started):
+        logger.info(f"Models are ranked by their {tuning.objective} on {tuning.ranked_on}.")
+        study, contenders = prepare_study(tuning, request)
+        command = value_digest([options.minutes, [each.name for each in contenders]])
+        winner = Winner(tuning, folder)
+        budget = TimeBudget(request, tuning, contenders, _seconds(request, command), winner.keep)
+        signal, failed = None, False
         try:
             run_sweep(folder.workspace, study, options.jobs, steering=budget)
         except IncompleteStudy as error:
-            failure = str(error)
-            logger.warning(failure)
+            logger.warning(str(error))
+            failed = True
         except Interrupted as interrupt:
-            if not budget.has_leader():
+            if not budget.ranking.best:
                 raise
             signal = interrupt.number
-        if not budget.has_leader():
-            raise UserError(f"No model could be trained. {failure}")
-        standings = budget.standings
-        board, leader = Leaderboard(standings, problem, contenders), standings.entrants[0]
-        if signal is None:
-            winner.finish(leader, board.baseline, retrain=budget.allows_retraining(), bundle=options.bundle)
-            # Used up, so that the same command again has nothing to do.
-            folder.update(seconds=max(folder.state.seconds, 60 * options.minutes))
-        schedule, saved = standings.schedule, folder.saved
+        if not (budget.ranking.best and (schedule := budget.schedule)):
+            raise UserError("No model could be trained. `mpsim train` on the same pairs says why.")
+        board = Leaderboard(budget.ranking, tuning, contenders)
         blocks = [str(board)]
-        if signal is None and saved and "test" in saved.history.metrics:
-            blocks.append(table(metric_rows(saved.history.metrics, saved.history.baseline)))
-        logger.info(f"This took {duration(time.time() - request.started)}. With more --minutes, the command goes on.")
-    return Outcome(
-        "\n\n".join(blocks), board.frame, recorded_frame([schedule.manifest()], schedule.records, {}), signal
-    )
+        try:
+            if signal is None:
+                with Interrupts():
+                    retrain = budget.allows_retraining(schedule)
+                    history = winner.finish(budget.ranking.best[0], board.baseline, retrain, options.bundle)
+                blocks += [table(metric_rows(history.metrics, history.baseline))] * (tuning.test is not None)
+                folder.update(finished=None if failed else command)
+                logger.info(f"This took {duration(time.time() - request.started)}. With more --minutes, it goes on.")
+        except Interrupted as interrupt:
+            signal = interrupt.number
+    trials = recorded_frame([schedule.manifest()], schedule.records, {})
+    return Findings("\n\n".join(blocks), board.frame, trials, signal)
 
 
-def _announce(minutes: float, folder: TuningFolder) -> None:
-    if (spent := folder.state.seconds) >= 60 * minutes:
+def _seconds(request: Request, command: str) -> float:
+    """The time that the tuning may have had in all. The same command again, once it has finished, gets none."""
+    folder, minutes = request.folder, request.options.minutes
+    if folder.state.finished == command or folder.seconds >= 60 * minutes:
         logger.info(f"The tuning of {folder.out} has had its {minutes:g} minute(s): --minutes counts all its commands.")
-    elif spent:
-        logger.info(
-            f"Going on with the tuning of {folder.out}, for the {duration(60 * minutes - spent)} that are left."
-        )
+        return 0
+    if folder.saved:
+        logger.info(f"Going on with the tuning of {folder.out}, which has had {duration(folder.seconds)}.")
+    return 60 * minutes

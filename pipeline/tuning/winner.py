@@ -16,6 +16,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables, Task
+from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.space import describe
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline
@@ -23,13 +24,14 @@ from mpsim.pipeline.trained.export import recorded_model, workspace_contents
 from mpsim.pipeline.trained.fitting import fit_with_progress
 from mpsim.pipeline.trained.runtime import choose_runtime
 from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents
+from mpsim.pipeline.trained.storage.description import History
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.prepared import load_task
 
 from .folder import TuningFolder
-from .problem import Problem
-from .standings import Entrant, Standing, held_out
+from .ranking import DevScore, RankedPoint, Ranking, held_out
+from .task import TuningTask
 
 logger = logging.getLogger(__name__)
 
@@ -52,28 +54,18 @@ class _KeptWeights:
 class Winner:
     """The model in OUT."""
 
-    def __init__(self, problem: Problem, folder: TuningFolder) -> None:
-        self._problem, self._folder = problem, folder
+    def __init__(self, tuning: TuningTask, folder: TuningFolder) -> None:
+        self._tuning, self._folder = tuning, folder
 
-    @property
-    def gains_by_retraining(self) -> bool:
-        """Whether there are pairs left to learn from. A calibration keeps the held-out pairs that it is fitted on."""
-        problem = self._problem
-        return bool(problem.folds) or (problem.spare and kind_of(problem.task.target).default_calibration is None)
+    def keep(self, ranking: Ranking, schedule: Schedule) -> None:
+        """After a trial: save the leader, and delete the weights that can no longer win."""
+        if ranking.best:
+            self._save_trial(ranking.best[0])
+        self._folder.drop_weights({each.jobs[0].id for each in schedule.ranking} - {each.id for each in ranking.best})
+        self._folder.update()
 
-    def keep(self, leader: Entrant) -> None:
-        """Save the leader's trial, unless OUT has a better model: its own, or one that learnt from every fold."""
-        saved, record = self._folder.saved, leader.records[0]
-        weights = self._folder.workspace.weights / leader.id
-        if self._holds(leader.id) or self._is_retrained(leader) or not weights.is_dir():
-            return
-        if saved and self._problem.folds and "dev" not in saved.history.pairs:
-            return
-        calibrated = CalibratedModel(_KeptWeights(weights), record.trial.target, record.result.calibration)
-        contents = workspace_contents(self._folder.workspace, self._task, record, calibrated)
-        self._folder.save(_with(contents, notes=[*contents.description.history.notes, self._choice(leader)]))
-
-    def finish(self, leader: Entrant, baseline: Standing, *, retrain: bool, bundle: bool) -> None:
+    def finish(self, leader: RankedPoint, baseline: DevScore, retrain: bool, bundle: bool) -> History:
+        """Save the winner for good, and return what its card tells."""
         runtime = choose_runtime("auto", None)
         if self._is_retrained(leader) or (self._holds(leader.id) and not retrain):
             contents = read_contents(self._folder.out, runtime, trust_code=False)
@@ -81,11 +73,12 @@ class Winner:
             contents = self._retrained(leader, baseline, runtime)
         else:
             contents = recorded_model(self._folder.workspace, leader.records[0], runtime)
-        self._folder.save(self._tested(contents), bundle=bundle)
+        self._folder.save(contents := self._tested(contents), bundle=bundle)
+        return contents.description.history
 
     @cached_property
     def _task(self) -> Task:
-        return load_task(self._folder.workspace, self._problem.task.name)
+        return load_task(self._folder.workspace, self._tuning.task.name)
 
     @cached_property
     def _whole(self) -> Task:
@@ -95,17 +88,29 @@ class Winner:
             train = Pairs([*train.a, *dev.a], [*train.b, *dev.b], np.concatenate([train.gold, dev.gold]))
         return replace(self._task, train=train, dev=None)
 
+    def _save_trial(self, leader: RankedPoint) -> None:
+        """Save the leader's trial, unless OUT has a better model: its own, or one that learnt from every fold."""
+        saved, record = self._folder.saved, leader.records[0]
+        weights = self._folder.workspace.weights / leader.id
+        if self._holds(leader.id) or self._is_retrained(leader) or not weights.is_dir():
+            return
+        if saved and self._tuning.folds and "dev" not in saved.history.pairs:
+            return
+        calibrated = CalibratedModel(_KeptWeights(weights), record.trial.target, record.result.calibration)
+        contents = workspace_contents(self._folder.workspace, self._task, record, calibrated)
+        self._folder.save(_with(contents, notes=[*contents.description.history.notes, self._choice(leader)]))
+
     def _holds(self, trial_id: str) -> bool:
         return (saved := self._folder.saved) is not None and saved.history.trial_id == trial_id
 
-    def _is_retrained(self, leader: Entrant) -> bool:
-        return self.gains_by_retraining and self._holds(self._retraining(leader).id)
+    def _is_retrained(self, leader: RankedPoint) -> bool:
+        return self._tuning.retrains and self._holds(self._retraining(leader).id)
 
-    def _retraining(self, leader: Entrant) -> Trial:
+    def _retraining(self, leader: RankedPoint) -> Trial:
         job = leader.candidate.jobs[0]
         return plan_trial(job.system, job.trial.settings, self._whole, seed=job.trial.seed)
 
-    def _retrained(self, leader: Entrant, baseline: Standing, runtime: Runtime) -> ModelContents:
+    def _retrained(self, leader: RankedPoint, baseline: DevScore, runtime: Runtime) -> ModelContents:
         logger.info(f"Retraining the winner on all {len(self._whole.train):,} pairs.")
         trial, system = self._retraining(leader), leader.candidate.jobs[0].system
         record, calibrated = fit_with_progress(system.build(trial.settings), trial, self._whole, runtime)
@@ -115,10 +120,10 @@ class Winner:
             self._folder.workspace, self._whole, record, replace(calibrated, calibration=calibration)
         )
         note = "It was then retrained on all the pairs. The dev figures are from before that."
-        dev = {"metrics": {"dev": leader.standing.metrics}, "baseline": {"dev": baseline.metrics}}
+        dev = {"metrics": {"dev": leader.dev.metrics}, "baseline": {"dev": baseline.metrics}}
         return _with(contents, notes=[self._choice(leader), note], **dev)
 
-    def _calibration(self, leader: Entrant) -> Calibration | None:
+    def _calibration(self, leader: RankedPoint) -> Calibration | None:
         """From the folds' held-out scores. Those are uncalibrated: the logistic function of the model's outputs."""
         scores = np.concatenate([record.result.predictions["dev"] for record in leader.records])
         labels = np.concatenate([held_out(self._task, record.trial.fold).gold for record in leader.records])
@@ -126,7 +131,7 @@ class Winner:
 
     def _tested(self, contents: ModelContents) -> ModelContents:
         """With its scores on the test pairs. A model is scored on them once, however many commands ask."""
-        if (test := self._problem.test) is None:
+        if (test := self._tuning.test) is None:
             return contents
         history, tested = contents.description.history, self._folder.state.tested
         digest = value_digest([[each.text for each in test.sentences], test.gold.tolist()])
@@ -147,11 +152,11 @@ class Winner:
             pairs=history.pairs | {"test": len(test)},
         )
 
-    def _choice(self, leader: Entrant) -> str:
-        problem = self._problem
+    def _choice(self, leader: RankedPoint) -> str:
+        tuning = self._tuning
         return (
-            f"mpsim tune chose this model ({describe(leader.candidate.point)}) by its {problem.objective} on "
-            f"{problem.ranked_on}, so its dev figures lean high."
+            f"mpsim tune chose this model ({describe(leader.candidate.point)}) by its {tuning.objective} on "
+            f"{tuning.ranked_on}, so its dev figures lean high."
         )
 
 

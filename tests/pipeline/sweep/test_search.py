@@ -22,10 +22,15 @@ def by_system(job):
 
 
 class Steering:
+    seconds_left = 60
+
     """Refuses and focuses as the test tells it to."""
 
     def __init__(self, *partial, refuses=lambda point: False):
         self.partial, self.refuses, self.over = list(partial), refuses, False
+
+    def on_results(self, schedule):
+        pass
 
     def focus(self, schedule):
         return self.partial

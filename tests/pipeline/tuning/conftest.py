@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 from own_pairs import overlapping, run, write_pairs, write_vectors
 
-from mpsim.pipeline.sweep import disk
 from mpsim.pipeline.sweep.signals import Interrupted
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking import client
@@ -43,8 +42,9 @@ class Tuning:
                 self.elapsed += 1
                 if schedule.check_time():
                     return
-            disk.store_weights(schedule.plan.workspace, job.id, {})
-            calibrated.model.save(schedule.plan.workspace.weights / job.id)
+            if job.keeps_weights:
+                (folder := schedule.plan.workspace.weights / job.id).mkdir(parents=True)
+                calibrated.model.save(folder)
             result = result.model_copy(update={"seconds": seconds})
             schedule.complete(
                 job, Record(trial=job.trial, result=result, provenance=provenance(system, task, Runtime()))
@@ -62,7 +62,7 @@ def vectors(tmp_path, monkeypatch):
 def tune(tmp_path, monkeypatch, vectors, prepared_lab):
     tuning, start = Tuning(tmp_path, vectors), time.time()
     clock = SimpleNamespace(time=lambda: start + tuning.elapsed)
-    for module in ("cli.tune", "tuning.budget", "tuning.run"):
+    for module in ("cli.tune", "tuning.folder", "tuning.run"):
         monkeypatch.setattr(f"mpsim.pipeline.{module}.time", clock)
     monkeypatch.setattr("mpsim.pipeline.sweep.driver._run_trials", tuning.run_trials)
     monkeypatch.setattr("mpsim.pipeline.tuning.request.find_spec", lambda name: None)

@@ -64,13 +64,21 @@ def test_the_time_is_kept_and_more_of_it_goes_on_from_the_default_of_train(tune)
     assert float(rows(longer.out)["mpcnn"][0]) >= round(default.metrics["dev"]["pearson"], 4)
     assert "Retraining" not in longer.err  # the winner has learnt from the whole training file
 
+    # Neither fewer minutes nor fewer systems lose what was found.
+    saved = (tune.out / "model.json").read_text()
+    assert tune(file, 1, "--dev", dev, "--system", "cosine").out == longer.out
+    assert (tune.out / "model.json").read_text() == saved
+    tune(file, 7, "--dev", dev, "--system", "aligner")
+    assert {job.trial.system for job in tune.ran} == {"aligner"}
+
 
 def card_of(model, folder):
     model.save(folder)
     return (folder / "README.md").read_text()
 
 
-def test_a_stop_keeps_the_leader_and_leaves_the_test_pairs_alone(tune):
+def test_a_stop_keeps_the_leader_and_leaves_the_test_pairs_alone(tune, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tune.folder}/shared.db")
     file, test = tune.pairs("pairs.csv", 200), tune.pairs("test.csv", 40, seed=1)
     flags = (*CHEAP, "--holdout", 0.25, "--test", test)
     tune.stop_after = 1
@@ -81,8 +89,14 @@ def test_a_stop_keeps_the_leader_and_leaves_the_test_pairs_alone(tune):
     assert (kept.system, list(kept.metrics)) == ("cosine", ["dev"])
 
     tune.stop_after = None
-    done = tune(file, 10, *flags)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:  # noqa: PT012
+        patch.setattr("mpsim.pipeline.tuning.winner.fit_with_progress", lambda *_: signal.raise_signal(signal.SIGTERM))
+        tune(file, 10, *flags)
+    assert stopped.value.code == 128 + signal.SIGTERM
     assert {job.trial.system for job in tune.ran} == {"aligner"}
+
+    done = tune(file, 10, *flags)
+    assert not (tune.folder / "shared.db").exists()
     assert "Retraining the winner on all 200 pairs" in done.err
     assert "test" in mpsim.load(tune.out).metrics
 

@@ -1,5 +1,6 @@
 """How the points of a search compare on the held-out pairs, with intervals."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -26,7 +27,7 @@ _Scored = tuple[Fold | None, NDArray[np.float64], float]  # a fold, a model's sc
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class DevScore:
     """A model's mean `metrics` on the held-out pairs, its `score` in the objective, and that score's jackknife."""
 
     metrics: dict[str, float]
@@ -43,17 +44,26 @@ class Standing:
         metrics = mean_over_tracks([judge(np.arange(pairs)) for judge, pairs in folds])
         return cls(metrics, metrics[objective], leave_groups_out(folds, objective))
 
-    def against(self, other: "Standing") -> Estimate:
+    def against(self, other: "DevScore") -> Estimate:
         return jackknife_interval(self.score - other.score, self.left_out - other.left_out)
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class RankedPoint:
     """A point whose trials have all finished."""
 
     candidate: Candidate
     records: list[Record]
-    standing: Standing
+    dev: DevScore
+
+    @classmethod
+    def of(cls, candidate: Candidate, schedule: Schedule) -> Self:
+        plan, records = schedule.plan, [schedule.records[job.id] for job in candidate.jobs]
+        scored = [
+            (each.trial.fold, np.array(each.result.predictions["dev"]), threshold_of(each.result.calibration))
+            for each in records
+        ]
+        return cls(candidate, records, DevScore.of(plan.task, scored, plan.objective))
 
     @property
     def id(self) -> str:
@@ -69,37 +79,27 @@ class Entrant:
         return fmean(record.result.seconds for record in self.records)
 
 
-class Standings:
-    """The best point of each contender, kept up with a schedule as it runs."""
+class Ranking:
+    """The `best` point of each contender, the leader first, and how many points of each were `scored`."""
 
-    def __init__(self, schedule: Schedule) -> None:
-        self.schedule = schedule
-        self._known: dict[Candidate, Entrant] = {}
+    def __init__(self) -> None:
+        self.best: list[RankedPoint] = []
+        self.scored: Counter[Contender] = Counter()
 
-    @property
-    def entrants(self) -> list[Entrant]:
-        """The leader first."""
+    def update(self, schedule: Schedule) -> None:
         best: dict[Contender, Candidate] = {}
-        for candidate in self.schedule.ranking:
+        for candidate in (ranked := schedule.ranking):
             best.setdefault(contender_of(candidate.point), candidate)
-        return list(map(self._entrant, best.values()))
+        known = {each.candidate: each for each in self.best}
+        self.best = [known.get(candidate) or RankedPoint.of(candidate, schedule) for candidate in best.values()]
+        self.scored = Counter(contender_of(candidate.point) for candidate in ranked)
 
-    def baseline(self) -> Standing:
-        task, scored = self.schedule.plan.task, []
-        for record in self.entrants[0].records:
+    def baseline(self, task: Task, objective: str) -> DevScore:
+        scored = []
+        for record in self.best[0].records:
             model = fit_baseline(task.target, task.split(fold := record.trial.fold)[0])
             scored.append((fold, model.score(held_out(task, fold), {}), threshold_of(model.calibration)))
-        return Standing.of(task, scored, self.schedule.plan.objective)
-
-    def _entrant(self, candidate: Candidate) -> Entrant:
-        if candidate not in self._known:
-            plan, records = self.schedule.plan, [self.schedule.records[job.id] for job in candidate.jobs]
-            scored = [
-                (each.trial.fold, np.array(each.result.predictions["dev"]), threshold_of(each.result.calibration))
-                for each in records
-            ]
-            self._known[candidate] = Entrant(candidate, records, Standing.of(plan.task, scored, plan.objective))
-        return self._known[candidate]
+        return DevScore.of(task, scored, objective)
 
 
 def held_out(task: Task, fold: Fold | None) -> Pairs[Sentence]:

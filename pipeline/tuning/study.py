@@ -1,0 +1,77 @@
+"""Fill a tuning's workspace, and write the search of its contenders."""
+
+import logging
+from typing import Any
+
+from mpsim.model.files import replacing
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.data.task_store import save_splits
+from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.sweep.study import InlineStudy
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trained.adapt import adaptations
+from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
+from mpsim.pipeline.workspace.prepared import load_vectors
+from mpsim.pipeline.workspace.stages import embed
+
+from .contenders import Contender, contenders_named, search_space
+from .request import MOST_MINUTES, Request, has_extra
+from .task import TuningTask
+
+logger = logging.getLogger(__name__)
+
+STUDY = "tune"
+
+
+def prepare_study(tuning: TuningTask, request: Request) -> tuple[InlineStudy, list[Contender]]:
+    """The search, and the contenders that this command may try.
+
+    Those of earlier commands stay in the search, so that their points still count.
+    """
+    task, options, folder, workspace = tuning.task, request.options, request.folder, request.folder.workspace
+    earlier = folder.state.contenders
+    possible = contenders_named([*earlier, *(each.name for each in options.contenders)])
+    plain = {each.system: flatten(Params().settings(find_system(each.system), task.name)) for each in possible}
+    # As `mpsim train` would choose them, so that the search starts from that command's model.
+    adapted = {name: {one.key: one.value for one in adaptations(task, plain[name], set())} for name in plain}
+    declared = {"folder": ".", "train": request.name, "positive": request.positive}
+    tuned = {name: {ALL_TASKS: merge(changes)} for name, changes in adapted.items() if changes}
+    folder.write_params({"format": 1, "tasks": {task.name: declared}, "tuned": tuned, **merge(options.settings)})
+    with replacing(workspace.prepared / task.name) as scratch:
+        save_splits(task, scratch)
+    if not has_extra():
+        logger.info("With the extra mpsim[transformers], a pretrained encoder would be tried too. It often wins.")
+    if any(each.reads_encoder for each in possible) and not _open_encoder(tuning, request):
+        possible = [each for each in possible if not each.reads_encoder]
+    if any(each.inputs == "glove" for each in possible):
+        params = load_params(workspace.params)
+        embed(workspace, "glove", params.embeddings, params.download.source)
+    folder.update(contenders=[each.name for each in possible])
+    defaults = {each.system: plain[each.system] | adapted[each.system] for each in possible}
+    keys: dict[str, Any] = {
+        "description": f"`mpsim tune` on {request.name}",
+        "tasks": [task.name],
+        "seeds": [],
+        "search": search_space(possible, defaults),
+        "start": [point for each in possible for point in each.starts(defaults[each.system])],
+        "objective": tuning.objective,
+        "folds": tuning.folds,
+        "tuning_seed": options.seed,
+        "budget": {"minutes": MOST_MINUTES},  # the steering keeps the time, and no earlier point may drop out
+    }
+    return InlineStudy(STUDY, keys, workspace.root), [each for each in options.contenders if each in possible]
+
+
+def _open_encoder(tuning: TuningTask, request: Request) -> bool:
+    """Offline, the default encoder is done without, unless the user asked for it or the best so far may need it."""
+    options, folder = request.options, request.folder
+    try:
+        load_vectors(folder.workspace, tuning.task.name, ENCODER)
+    except UserError as error:
+        is_asked_for = "embeddings.encoder.model" in options.settings or "cross_encoder" in options.systems
+        if is_asked_for or any(each.reads_encoder for each in contenders_named(folder.state.contenders)):
+            raise
+        logger.warning(f"Going on without a pretrained encoder. {error}")
+        return False
+    return True

@@ -1,0 +1,81 @@
+"""A user's pairs as the task of a tuning: how they are split, and the metric that ranks the models."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.preprocess import assemble_task
+from mpsim.pipeline.data.settings import HOLDOUT
+from mpsim.pipeline.data.task import Fold, Task
+from mpsim.pipeline.trained.adapt import FEW_PAIRS
+
+from .ranking import held_out
+from .request import Request
+
+FEWEST_PAIRS = 30
+_FEW_FOR_THREE_FOLDS = 500
+
+
+@dataclass(frozen=True)
+class TuningTask:
+    """What a tuning ranks its models on: the task's dev pairs, or `folds` of its training pairs.
+
+    The `test` pairs stay out of the task, so no trial can see them. `spare` says that the dev pairs were held out of
+    the training file, and may be learnt from at the end.
+    """
+
+    task: Task
+    test: Pairs[Sentence] | None
+    folds: int | None
+    spare: bool
+    objective: str
+
+    @property
+    def retrains(self) -> bool:
+        """Whether the winner has more pairs to learn from. A calibration keeps the held-out pairs that it needs."""
+        return bool(self.folds) or (self.spare and kind_of(self.task.target).default_calibration is None)
+
+    @property
+    def ranked_on(self) -> str:
+        if self.task.dev is None:
+            return f"{self.folds} folds of the {len(self.task.train):,} pairs"
+        return f"{len(self.task.dev):,} {'held-out' if self.spare else 'dev'} pairs"
+
+    def digest(self, request: Request) -> str:
+        """Of all that makes a later command another tuning, rather than more of this one."""
+        pairs, options = self.task.digests((), parse=False, with_test=False), request.options
+        scale = [self.task.target.low, self.task.target.high]
+        return value_digest([self.task.name, pairs, scale, self.objective, options.seed, options.settings])
+
+
+def split_pairs(request: Request) -> TuningTask:
+    readings, file = request.readings, Path(request.name)
+    if (count := len(readings["train"].pairs)) < FEWEST_PAIRS:
+        raise UserError(
+            f"{file}: {count} pairs are too few to tell models apart, which takes at least {FEWEST_PAIRS}. "
+            "Label more, or use `mpsim train --system cosine`, which needs few."
+        )
+    holdout = (HOLDOUT if count >= FEW_PAIRS else 0) if request.holdout is None else request.holdout
+    name = "-".join(re.findall(r"\w+", file.stem[:60])) or "pairs"
+    by_split = {split: [reading] for split, reading in readings.items()}
+    task = assemble_task(name, file.name, by_split, request.range, holdout, None, parse=False)
+    folds = None if task.dev else 3 if count >= _FEW_FOR_THREE_FOLDS else 5
+    objective = _objective(task, folds, request.options.objective)
+    return TuningTask(replace(task, test=None), task.test, folds, bool(task.dev) and "dev" not in readings, objective)
+
+
+def _objective(task: Task, folds: int | None, asked: str | None) -> str:
+    kind = kind_of(task.target)
+    parts = [held_out(task, Fold(index=index, count=folds) if folds else None).gold for index in range(folds or 1)]
+    everywhere = [name for name in kind.evaluate(parts[0], parts[0]) if all(name in kind.evaluate(y, y) for y in parts)]
+    if np.ptp(np.concatenate(parts)) == 0:
+        raise UserError(f"The labels of the pairs that would rank the models are all {parts[0][0]:g}. They must vary.")
+    if asked and asked not in everywhere:
+        raise UserError(f"--objective: these labels give no '{asked}'. {suggestion(asked, everywhere)}")
+    return asked or next(filter(everywhere.__contains__, kind.validation_metrics))
