@@ -10,6 +10,7 @@ from mpsim.pipeline.core.environment import environment
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
+from mpsim.pipeline.sweep.ray.session import check_cluster
 from mpsim.pipeline.sweep.signals import Interrupted, Interrupts
 from mpsim.pipeline.tracking.frame import recorded_frame
 from mpsim.pipeline.trained.storage.card import metric_rows
@@ -40,6 +41,7 @@ class Findings:
 @environment({"MLFLOW_TRACKING_URI": ""})  # a tuning's records stay with its weights, and need no server
 def run_tuning(request: Request) -> Findings:
     options, folder, tuning = request.options, request.folder, split_pairs(request)
+    check_cluster()
     with folder.opened(tuning.digest(request), request.started):
         logger.info(f"Models are ranked by their {tuning.objective} on {tuning.ranked_on}.")
         study, contenders = prepare_study(tuning, request)

@@ -187,3 +187,14 @@ def test_what_this_machine_has_no_memory_for_is_refused(file, vectors, tmp_path,
 def test_a_bad_destination_is_refused_before_anything_is_read(graded, vectors):
     with pytest.raises(UserError, match="--overwrite"):
         train("absent.csv", graded.model, vectors=vectors)
+
+
+def test_the_word_overlap_stands_beside_the_result_and_a_model_below_it_is_warned_of(graded):
+    def dice(a, b):
+        first, second = set(a.split()), set(b.split())
+        return 2 * len(first & second) / (len(first) + len(second))
+
+    expected = np.corrcoef([dice(a, b) for a, b, _ in graded.rows], [label for *_, label in graded.rows])[0, 1]
+    name, _, on_test = graded.out.splitlines()[-1].split()
+    assert (name, float(on_test)) == ("baseline_pearson", pytest.approx(expected, abs=0.002))
+    assert "of counting shared words" in graded.err  # these labels are that count

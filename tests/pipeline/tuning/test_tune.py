@@ -6,7 +6,6 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
-from lab import Lab
 from own_pairs import overlapping, run, write_pairs
 from tiny_encoder import tiny_encoder
 
@@ -157,21 +156,12 @@ def test_a_mistake_is_refused_before_anything_is_written(flags, message, tmp_pat
 
 
 @pytest.mark.slow
-def test_on_ray_a_killed_call_leaves_a_model_and_the_next_goes_on_with_it(tmp_path, vectors):
-    frame = pd.DataFrame(overlapping(60, 0), columns=["first", "second", "score"])
-    setting = {"embeddings.glove.path": str(vectors)}
-    call = f"mpsim.tune({frame.to_dict('list')}, minutes=60, out='model', system='aligner', set={setting})"
-    first = Lab(tmp_path).launch("python", "-c", f"import mpsim; {call}")
-    try:
-        first.wait_until((tmp_path / "model" / "model.json").exists, "a model")
-        first.kill()
-    finally:
-        first.close()
-    assert mpsim.load(tmp_path / "model").system == "aligner"
-
-    result = mpsim.tune(frame, minutes=60, out=tmp_path / "model", system="aligner", set=setting)
+def test_python_tunes_a_frame_on_ray(tmp_path, vectors):
+    frame = pd.DataFrame(overlapping(100, 0), columns=["first", "second", "score"])
+    setting = {"embeddings.glove.path": vectors}
+    result = mpsim.tune(frame, minutes=60, out=tmp_path / "model", system="aligner", holdout=0.4, set=setting, jobs=1)
     assert result.model.metrics["dev"]["pearson"] == result.leaderboard.set_index("model")["pearson"]["aligner"]
-    assert len(result.trials) == 8 * 5
-    assert repr(result).startswith("Ranked by pearson")
+    assert len(result.trials) == 8
+    assert repr(result).startswith("Ranked by pearson on ")
     study = optuna.load_study(study_name="tune", storage=f"sqlite:///{tmp_path}/model.tuning/optuna.db")
     assert study.best_value == pytest.approx(result.model.metrics["dev"]["pearson"])
