@@ -46,7 +46,7 @@ class CostModel:
                 share = 1 - 1 / trial.fold.count if trial.fold else 1
                 expected = _modelled(trial.system, flat := flatten(trial.settings), sizes[trial.task], share)
                 for key in _kin(trial.system, trial.task, flat):
-                    if key or expected > _TELLING_SECONDS:
+                    if trial.system in key or expected > _TELLING_SECONDS:
                         self._ratios[key].append(record.result.seconds / expected)
 
     def has_timed(self, system: str) -> bool:
@@ -65,8 +65,8 @@ def scoring_seconds(size: Size, *, by_encoder: bool) -> float:
 
 def _kin(system: str, task: str, settings: Mapping[str, Any]) -> list[tuple[object, ...]]:
     """The groups of trials whose times tell of this one's, the nearest first. The last is all of them."""
-    encoded = ENCODER in _inputs(system, settings)
-    return [(system, encoded, task), (system, encoded), ()]
+    encoded = system == "cross_encoder" or ENCODER in _inputs(system, settings)
+    return [(system, encoded, task), (system, encoded), (encoded,), ()]
 
 
 def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float) -> float:

@@ -17,6 +17,7 @@ from .request import Request
 from .task import TuningTask
 
 _MOST_PROMISING = 3
+_SAFETY = 1.25  # on a trial's expected time: one that misses the end is lost whole
 _CLOSING_SECONDS = 10.0  # to stop Ray, and to load and save the winner
 
 
@@ -75,7 +76,7 @@ class TimeBudget:
         reserve = max(self._reserve(schedule, each, optional=not is_start) for each in finalists)
         folds = self._tuning.folds
         rounds, share = (math.ceil(folds / self._slots), 1 - 1 / folds) if folds else (1, 1.0)
-        return rounds * self._training(schedule, point, share) + reserve <= self.seconds_left
+        return _SAFETY * rounds * self._training(schedule, point, share) + reserve <= self.seconds_left
 
     def is_over(self, schedule: Schedule) -> bool:
         leaders = [each.candidate.point for each in self.ranking.best[:1]]

@@ -79,5 +79,5 @@ class Leaderboard:
         if MAJORITY in trivial:
             found.append(f"Always giving the commoner answer has an accuracy of {trivial[MAJORITY]:.4f}.")
         if self._untried:
-            found.append(f"Not tried to its end, which more minutes may allow: {', '.join(self._untried)}.")
+            found.append(f"Without a result, which more minutes may bring: {', '.join(self._untried)}.")
         return found

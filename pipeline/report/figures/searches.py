@@ -73,7 +73,7 @@ def _galleries(ranking: Ranking) -> Iterator[Gallery]:
         )
     if ranking.by_system and ranking.scores:
         yield Gallery(
-            [drawn("systems", "Scores by system", partial(_systems, ranking=ranking))], "The finished points."
+            [drawn("by-system", "Scores by system", partial(_systems, ranking=ranking))], "The finished points."
         )
     for each in ranking.by_system or [ranking]:
         yield from _setting_galleries(each)

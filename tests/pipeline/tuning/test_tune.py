@@ -53,7 +53,7 @@ def test_the_time_is_kept_and_more_of_it_goes_on_from_the_default_of_train(tune)
     short = tune(file, 1, *flags)
     assert tune.elapsed <= 60
     assert [job.trial.system for job in tune.ran] == ["cosine"]
-    assert "more minutes may allow: mpcnn." in short.out
+    assert "more minutes may bring: mpcnn." in short.out
 
     longer = tune(file, 7, *flags)
     assert 200 <= tune.elapsed <= 6 * 60
