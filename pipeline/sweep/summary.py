@@ -72,7 +72,7 @@ def _ranking_rows(schedule: Schedule) -> list[list[str]]:
 
 
 def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.4f}"
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 10 else f"{value:.4f}"
 
 
 def trial_rows(schedule: Schedule, jobs: Sequence[Job]) -> list[list[str]]:

@@ -82,6 +82,10 @@ class TimeBudget:
         leaders = [each.candidate.point for each in self.ranking.best[:1]]
         return any(self.seconds_left <= self._reserve(schedule, point, optional=False) for point in leaders)
 
+    def has_more_to_try(self) -> bool:
+        """Whether more time would be of use."""
+        return any(self.ranking.scored[each] < each.most_points for each in self._contenders)
+
     def allows_retraining(self, schedule: Schedule) -> bool:
         """A model of some folds is always retrained: there was time set aside for that."""
         point = self.ranking.best[0].candidate.point

@@ -81,6 +81,7 @@ class TuningFolder:
                         f"{self.out} was tuned on other pairs, or with other options. To go on with it, give the same "
                         "ones. To start anew, choose another --out, or add --overwrite."
                     )
+                shutil.rmtree(self.workspace.prepared.parent, ignore_errors=True)
                 self.update(inputs=inputs, seconds=0.0, saved=[], contenders=[], finished=None)
             self._origin = started - self.state.seconds
             try:
@@ -102,7 +103,9 @@ class TuningFolder:
         write_text(self.workspace.params, json.dumps(params, indent=2, ensure_ascii=False) + "\n")  # JSON is YAML
 
     def save(self, contents: ModelContents, *, bundle: bool = False) -> None:
-        replaces = self._overwrite or self.saved is not None
+        """A bundle of this tuning stays one."""
+        earlier = self.saved
+        replaces, bundle = self._overwrite or earlier is not None, bundle or bool(earlier and earlier.bundled)
         self.update(saved=list(dict.fromkeys([*self.state.saved, contents.description.history.trial_id])))
         write_contents(contents, self.out, bundle=bundle, overwrite=replaces)
 

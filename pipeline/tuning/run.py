@@ -69,7 +69,10 @@ def run_tuning(request: Request) -> Findings:
                     history = winner.finish(budget.ranking.best[0], board.baseline, retrain, options.bundle)
                 blocks += [table(metric_rows(history.metrics, history.baseline))] * (tuning.test is not None)
                 folder.update(finished=None if failed else command)
-                logger.info(f"This took {duration(time.time() - request.started)}. With more --minutes, it goes on.")
+                more = (
+                    "More --minutes would go on from here." if budget.has_more_to_try() else "Nothing is left to try."
+                )
+                logger.info(f"This took {duration(time.time() - request.started)}. {more}")
         except Interrupted as interrupt:
             signal = interrupt.number
     trials = recorded_frame([schedule.manifest()], schedule.records, {})
@@ -79,7 +82,7 @@ def run_tuning(request: Request) -> Findings:
 def _seconds(request: Request, command: str) -> float:
     """The time that the tuning may have had in all. The same command again, once it has finished, gets none."""
     folder, minutes = request.folder, request.options.minutes
-    if folder.state.finished == command or folder.seconds >= 60 * minutes:
+    if folder.saved and (folder.state.finished == command or folder.seconds >= 60 * minutes):
         logger.info(f"The tuning of {folder.out} has had its {minutes:g} minute(s): --minutes counts all its commands.")
         return 0
     if folder.saved:

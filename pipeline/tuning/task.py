@@ -1,5 +1,6 @@
 """A user's pairs as the task of a tuning: how they are split, and the metric that ranks the models."""
 
+import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Pairs, Sentence
@@ -17,6 +19,8 @@ from mpsim.pipeline.trained.adapt import FEW_PAIRS
 
 from .ranking import held_out
 from .request import Request
+
+logger = logging.getLogger(__name__)
 
 FEWEST_PAIRS = 30
 _FEW_FOR_THREE_FOLDS = 500
@@ -65,7 +69,11 @@ def split_pairs(request: Request) -> TuningTask:
     name = "-".join(re.findall(r"\w+", file.stem[:60])) or "pairs"
     by_split = {split: [reading] for split, reading in readings.items()}
     task = assemble_task(name, file.name, by_split, request.range, holdout, None, parse=False)
+    if 2 * len(task.train) < FEWEST_PAIRS:
+        raise UserError(f"--holdout {holdout:g} leaves only {len(task.train)} pairs to learn from. Hold out fewer.")
     folds = None if task.dev else 3 if count >= _FEW_FOR_THREE_FOLDS else 5
+    if folds and (classes := kind_of(task.target).classes):  # each fold needs every class
+        folds = min(folds, max(2, min(int(np.sum(task.train.gold == label)) for label in range(len(classes)))))
     objective = _objective(task, folds, request.options.objective)
     return TuningTask(replace(task, test=None), task.test, folds, bool(task.dev) and "dev" not in readings, objective)
 
@@ -77,5 +85,8 @@ def _objective(task: Task, folds: int | None, asked: str | None) -> str:
     if np.ptp(np.concatenate(parts)) == 0:
         raise UserError(f"The labels of the pairs that would rank the models are all {parts[0][0]:g}. They must vary.")
     if asked and asked not in everywhere:
-        raise UserError(f"--objective: these labels give no '{asked}'. {suggestion(asked, everywhere)}")
+        others = [name for name in everywhere if name != MAJORITY]
+        raise UserError(f"--objective: these labels give no '{asked}'. {suggestion(asked, others)}")
+    if not asked and (usual := kind.validation_metrics[0]) not in everywhere:
+        logger.warning(f"A class has too few pairs for each fold to hold one, so {usual} can't rank the models.")
     return asked or next(filter(everywhere.__contains__, kind.validation_metrics))

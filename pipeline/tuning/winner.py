@@ -13,6 +13,7 @@ from scipy.special import logit
 
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables, Task
@@ -23,7 +24,7 @@ from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline
 from mpsim.pipeline.trained.export import recorded_model, workspace_contents
 from mpsim.pipeline.trained.fitting import fit_with_progress
 from mpsim.pipeline.trained.runtime import choose_runtime
-from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents
+from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents, write_contents
 from mpsim.pipeline.trained.storage.description import History
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.trial import Trial, plan_trial
@@ -67,6 +68,8 @@ class Winner:
     def finish(self, leader: RankedPoint, baseline: DevScore, retrain: bool, bundle: bool) -> History:
         """Save the winner for good, and return what its card tells."""
         runtime = choose_runtime("auto", None)
+        if self._tuning.retrains and not (retrain or self._is_retrained(leader)):
+            logger.info("There is no time to retrain the winner with the held-out pairs, so it is saved as it is.")
         if self._is_retrained(leader) or (self._holds(leader.id) and not retrain):
             contents = read_contents(self._folder.out, runtime, trust_code=False)
         elif retrain:
@@ -98,7 +101,10 @@ class Winner:
             return
         calibrated = CalibratedModel(_KeptWeights(weights), record.trial.target, record.result.calibration)
         contents = workspace_contents(self._folder.workspace, self._task, record, calibrated)
-        self._folder.save(_with(contents, notes=[*contents.description.history.notes, self._choice(leader)]))
+        with logger_level(write_contents.__module__, logging.WARNING):
+            self._folder.save(_with(contents, notes=[*contents.description.history.notes, self._choice(leader)]))
+        score = f"{self._tuning.objective} {leader.dev.score:.4f}"
+        logger.info(f"The best so far, saved in {self._folder.out}: {leader.contender.name}, with {score}.")
 
     def _holds(self, trial_id: str) -> bool:
         return (saved := self._folder.saved) is not None and saved.history.trial_id == trial_id

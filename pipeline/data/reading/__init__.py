@@ -93,6 +93,8 @@ def read_pairs(
         raw_pairs = labelled_pairs(raw_pairs, log)
         values = parse_labels([(pair.label_line, pair.label) for pair in raw_pairs], options, label_log, log)
     elif need_labels:
+        if options.positive is not None:
+            remedy = f"No column holds '{options.positive}', which --positive names: check its spelling. {remedy}"
         log.refuse(f"found no labels. {remedy}", option="label_column")
     log.warn()
     pairs = Pairs([pair.a for pair in raw_pairs], [pair.b for pair in raw_pairs], values)

@@ -23,7 +23,7 @@ def rows(output):
 
 def test_a_small_file_is_ranked_by_folds_and_its_winner_learns_from_all_pairs(tune):
     file, test = tune.pairs("my pairs.csv", 60), tune.pairs("test.csv", 40, seed=1)
-    done = tune(file, 10, *CHEAP, "--test", test)
+    done = tune(file, 10, *CHEAP, "--test", test, "--bundle")
 
     board, model = rows(done.out), mpsim.load(tune.out)
     assert done.out.startswith("Ranked by pearson on 5 folds of the 60 pairs:")
@@ -45,6 +45,7 @@ def test_a_small_file_is_ranked_by_folds_and_its_winner_learns_from_all_pairs(tu
     assert "Scoring the 40 test pairs" in done.err
     assert "Scoring" not in again.err
     assert "Retraining" not in again.err
+    assert '"bundled": true' in (tune.out / "model.json").read_text()
 
 
 def test_the_time_is_kept_and_more_of_it_goes_on_from_the_default_of_train(tune):
@@ -119,6 +120,13 @@ def test_yes_and_no_are_ranked_by_roc_auc_and_calibrated_on_the_folds(tune):
     assert model.score(file).mean() == pytest.approx((pd.read_csv(file)["label"] == "dup").mean(), abs=0.03)
 
 
+def test_a_rare_class_gets_as_many_folds_as_it_can_fill(tune):
+    file = write_pairs(tune.folder / "rare.csv", [(a, b, int(n < 3)) for n, (a, b, _) in enumerate(overlapping(40, 0))])
+    done = tune(file, 10, "--system", "cosine")
+    assert done.out.startswith("Ranked by roc_auc on 3 folds")
+    assert "Nothing is left to try" in done.err
+
+
 def test_with_the_extra_the_encoder_is_tried_too(tune, monkeypatch):
     monkeypatch.setattr("mpsim.pipeline.tuning.request.find_spec", find_spec)
     monkeypatch.chdir(tiny_encoder(tune.folder / "encoder").parent)
@@ -141,6 +149,7 @@ def test_with_the_extra_the_encoder_is_tried_too(tune, monkeypatch):
         (["--seed", str(2**32)], "--seed must be below"),
         (["--test", "absent.csv"], r"absent\.csv"),
         (["--dev", "same.csv"], "are all 3"),
+        (["--holdout", "0.9"], "leaves only . pairs"),
         (["--out", "taken"], "taken.tuning is in the way"),
     ],
 )
