@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from mpsim.model.tasks.metrics import ranks
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.source_digest import file_digests
@@ -35,7 +35,7 @@ from mpsim.pipeline.workspace.prepared import load_task
 RELEASE = PACKAGE_ROOT / "tests" / "release"
 GOLDEN = RELEASE / "golden.json"
 TOLERANCE = 1e-4  # other CPUs and kernels round differently, by under a tenth of this
-_OF_THE_ORDER = (".spearman", ".roc_auc", ".pr_auc")
+_OF_THE_ORDER = ("spearman", "roc_auc", "pr_auc")
 
 
 class Case:
@@ -73,29 +73,29 @@ class Case:
     def departures(self, golden: dict[str, Any]) -> Iterator[str]:
         if self.vouched_id != golden["trial_id"]:
             yield "its id has changed. If a setting is new, list it in ADDED_SETTINGS of pipeline/trial/trial.py"
-        yield from _differences(self.run(), golden["values"])
+        yield from self._compared(golden["values"])
         if self.system.name == "mpcnn":
             from mpsim.model.mpcnn import build, plain
 
             with patch.object(build, "_cpu_form", lambda: plain.MPCNN):  # which is what a GPU runs
-                yield from (f"{text} on the plain model" for text in _differences(self.run(), golden["values"]))
+                yield from (f"{text} on the plain model" for text in self._compared(golden["values"]))
+
+    def _compared(self, golden: dict[str, Any]) -> Iterator[str]:
+        """Rounding may swap two all but equal predictions, so the dev rank metrics are of the golden ones."""
+        values, held_out = self.run(), self.task.split(self.trial.fold)[1]
+        if held_out is not None and len(golden.get("dev", ())) == len(held_out):
+            again = kind_of(self.task.target).evaluate(golden["dev"], held_out.gold)
+            values["metrics"] |= {f"dev.{name}": again[name] for name in _OF_THE_ORDER if name in again}
+        return _differences(values, golden)
 
 
 def _differences(values: dict[str, Any], golden: dict[str, Any]) -> Iterator[str]:
     now = flatten(values)
-    # Rounding may swap two predictions that are all but equal, and a metric of their order then jumps.
-    reordered = [split for split in ("dev", "test") if _order(now.get(split, [])) != _order(golden.get(split, []))]
     for name, expected in flatten(golden).items():
-        if name.endswith(_OF_THE_ORDER) and name.startswith(tuple(f"metrics.{split}" for split in reordered)):
-            continue
         if name not in now or np.shape(now[name]) != np.shape(expected):
             yield f"{name} is missing, or has another length"
         elif not (gap := np.abs(np.subtract(now[name], expected)).max(initial=0)) <= TOLERANCE:
             yield f"{name} differs by {gap:.2g}"
-
-
-def _order(predictions: list[float]) -> list[float]:
-    return list(ranks(np.array(predictions)))
 
 
 def unpack_release(folder: Path) -> Workspace:

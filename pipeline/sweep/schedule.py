@@ -268,7 +268,8 @@ class Schedule:
 
     def _enqueue(self, jobs: list[Job]) -> None:
         """Queue the trials that have no reusable record, longest first so that no long one runs alone at the end."""
-        new = {job.id: job for job in sorted(jobs, key=lambda job: job.keeps_weights) if job.id not in self._known}
+        new = {job.id: job for job in jobs if job.id not in self._known}
+        new |= {job.id: job for job in jobs if job.keeps_weights and job.id in new}  # of two that are one trial
         self._known |= new.keys()
         found = self._read(new.keys())
         self.records |= {id_: record for id_, record in found.items() if self._is_reusable(record, new[id_])}

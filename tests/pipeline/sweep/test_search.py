@@ -166,7 +166,7 @@ def test_a_search_that_is_over_drops_its_trials_until_they_are_admitted_again(la
     schedule.fail(dropped, Failure("stopped"))
     assert schedule.check_time()
     assert (schedule.has_next(), schedule.running, schedule.problems(), schedule.unplanned) == (False, {}, [], 0)
-    assert sorted(entry.trial_id for entry in schedule.manifest().entries) == sorted(job.id for job in ran)
+    assert [entry.trial_id for entry in schedule.manifest().entries] == [job.id for job in ran]
 
     refusing = steered(lab, Steering(refuses=lambda point: True), **keys)
     assert not refusing.has_next()
