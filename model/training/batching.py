@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -27,15 +28,55 @@ class EncodedPairs:
     def __len__(self) -> int:
         return len(self.pairs)
 
+    def sentences(self, numbers: Indices, shortest: int = 0) -> tuple[Indices, Indices]:
+        """The tokens and offsets of these sentences alone, each extended with PADDING to `shortest` tokens."""
+        starts = self.offsets[numbers]
+        lengths = self.offsets[numbers + 1] - starts
+        extended = np.maximum(lengths, shortest)
+        positions = np.arange(extended.max())
+        real, kept = positions < lengths[:, None], positions < extended[:, None]
+        tokens = np.full((len(self.tokens), extended.sum()), PADDING)
+        tokens[:, real[kept]] = self.tokens[:, (starts[:, None] + positions)[real]]
+        return tokens, np.concatenate([[0], np.cumsum(extended)])
 
-class Batch(NamedTuple):
-    """The pairs of one step, as tensors. A sentence that occurs in several of them is here once."""
+
+def upload(indices: Indices, device: torch.device) -> Tensor:
+    """Send indices to a device without waiting for it."""
+    return torch.tensor(indices).to(device, non_blocking=True)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The pairs of one step. A sentence that occurs in several of them is here once.
+
+    Its tensors are on the device of the tables, and each is sent there when it is first read.
+    """
 
     tables: Sequence[Tensor]  # each [rows, its share of Dim]
-    tokens: Tensor  # [tables, sentences, longest], filled up with PADDING
-    lengths: Tensor  # [sentences]
-    first: Tensor  # [pairs], numbers of sentences
-    second: Tensor  # [pairs]
+    encoded: EncodedPairs  # on the host and without padding, as the kernels want them
+
+    @cached_property
+    def tokens(self) -> Tensor:
+        """[tables, sentences, longest], filled up with PADDING"""
+        lengths = np.diff(self.encoded.offsets)
+        padded = np.full((len(self.encoded.tokens), len(lengths), lengths.max()), PADDING)
+        padded[:, np.arange(lengths.max()) < lengths[:, None]] = self.encoded.tokens
+        return upload(padded, self.tables[0].device)
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        """[sentences]"""
+        return upload(np.diff(self.encoded.offsets), self.tables[0].device)
+
+    @cached_property
+    def first(self) -> Tensor:
+        """[pairs], numbers of sentences"""
+        return upload(self.encoded.pairs[:, 0], self.tables[0].device)
+
+    @cached_property
+    def second(self) -> Tensor:
+        """[pairs], numbers of sentences"""
+        return upload(self.encoded.pairs[:, 1], self.tables[0].device)
 
     def words(self) -> Tensor:
         """[sentences, longest, Dim]: each token's vectors of all the tables, side by side, and zeros as padding."""
@@ -59,7 +100,7 @@ class Batches(Protocol):
 
 
 class Batcher:
-    """Keeps pairs on the device of their tables, and cuts batches without waiting for it.
+    """Cuts pairs into batches, without waiting for the device of their tables.
 
     A sentence of fewer than `shortest` tokens is extended with zero vectors.
     """
@@ -67,30 +108,21 @@ class Batcher:
     def __init__(self, data: EncodedPairs, tables: Sequence[Tensor], shortest: int) -> None:
         self.tables = tables
         self.device = tables[0].device
-        self._pairs = data.pairs
+        self._data, self._pairs, self._shortest = data, data.pairs, shortest
         self._lengths = np.maximum(np.diff(data.offsets), shortest)
-        self._shortest = shortest
-        self._offsets = self.upload(data.offsets)
-        self._tokens = self.upload(np.pad(data.tokens, [(0, 0), (0, 1)], constant_values=PADDING))
 
     def __len__(self) -> int:
         return len(self._pairs)
 
     def upload(self, indices: Indices) -> Tensor:
-        return torch.tensor(indices).to(self.device, non_blocking=True)
+        return upload(indices, self.device)
 
     def batch(self, chosen: Indices, swapped: NDArray[np.bool_] | None = None) -> Batch:
         pairs = self._pairs[chosen]
         if swapped is not None:
             pairs = np.where(swapped[:, None], pairs[:, ::-1], pairs)
         distinct, places = np.unique(pairs.ravel(), return_inverse=True)
-        first, second = self.upload(places.reshape(-1, 2).T.copy())
-        sentences = self.upload(distinct)
-        starts, ends = self._offsets[sentences], self._offsets[sentences + 1]
-        longest = int(self._lengths[distinct].max())
-        positions = starts[:, None] + torch.arange(longest, device=self.device)
-        tokens = self._tokens[:, positions.masked_fill(positions >= ends[:, None], -1)]
-        return Batch(self.tables, tokens, (ends - starts).clamp(min=self._shortest), first, second)
+        return Batch(self.tables, EncodedPairs(*self._data.sentences(distinct, self._shortest), places.reshape(-1, 2)))
 
     def by_length(self, most: int) -> Iterator[Indices]:
         """All pairs in groups of at most `most`, so that long sentences don't pad short ones."""

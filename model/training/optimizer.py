@@ -1,7 +1,8 @@
 """Adam and SGD over named weights."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -34,26 +35,30 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, rate: float, steps_done: int) -> None:
-        """Apply the gradients, and clear them."""
+        """Apply the gradients, and clear them. Weights of one rate and penalty share a call, and so a GPU's launch."""
+        groups: dict[tuple[float, float], list[str]] = defaultdict(list)
         for name, weight in self.weights.items():
-            self.update(name, rate * weight.rate, steps_done)
+            if weight.value.grad is not None:  # a step may miss a weight, as when a layer is dropped at random
+                groups[weight.rate, weight.l2].append(name)
+        for (factor, l2), names in groups.items():
+            self._update(names, rate * factor, l2, steps_done)
+        for weight in self.weights.values():
             weight.value.grad = None
 
-    def update(self, name: str, rate: float, steps_done: int) -> None:
-        value, _, l2 = self.weights[name]
-        if value.grad is None:  # a step need not reach every weight, as when a layer is dropped at random
-            return
-        values, gradients = [value], [value.grad.contiguous()]
-        fused = value.device.type in ("cpu", "cuda")
-        if name not in self.moments:
+    def _update(self, names: Sequence[str], rate: float, l2: float, steps_done: int) -> None:
+        values = [self.weights[name].value for name in names]
+        gradients = [cast(Tensor, value.grad).contiguous() for value in values]
+        device = values[0].device
+        if not self.moments:
             sgd(
-                values, gradients, [None], fused=fused, lr=rate, weight_decay=l2,
+                values, gradients, [None] * len(values), fused=device.type in ("cpu", "cuda"), lr=rate, weight_decay=l2,
                 momentum=0, dampening=0, nesterov=False, maximize=False,
             )  # fmt: skip
             return
-        mean, square = self.moments[name]
-        count = torch.full((), float(steps_done), device=value.device if fused else "cpu")
+        fused = device.type in ("cpu", "cuda", "meta")  # a GPU's work is counted on the meta device
+        means, squares = ([self.moments[name][order] for name in names] for order in range(2))
+        counts = list(torch.full((len(names),), float(steps_done), device=device if fused else "cpu"))
         adam(
-            values, gradients, [mean], [square], [], [count], fused=fused, lr=rate, weight_decay=l2,
+            values, gradients, means, squares, [], counts, fused=fused, lr=rate, weight_decay=l2,
             beta1=BETA1, beta2=BETA2, eps=EPSILON, amsgrad=False, maximize=False,
         )  # fmt: skip

@@ -90,6 +90,10 @@ class System(ABC):
         """Of the changes that alter only some tasks' results, the names of those that alter this one's, for its ids."""
         return []
 
+    def kernels(self, device: str) -> str | None:
+        """For the record: which of its implementations runs on this device, if it has several."""
+        return None
+
     def estimated_bytes(self, training: Training) -> int:
         """Roughly the size of the weights, to plan disk and memory before anything runs."""
         return 0

@@ -59,12 +59,11 @@ class HiddenLayerOptimizer(Optimizer):
         super().__init__(weights, recipe)
         self._layer = layer
 
-    def update(self, name: str, rate: float, steps_done: int) -> None:
-        weight, _, l2 = self.weights[name]
-        if weight is self._layer.weight:
-            self._layer.update(values(self.moments.get(name, torch.empty(0, *weight.shape))), rate, l2, steps_done)
-        else:
-            super().update(name, rate, steps_done)
+    def step(self, rate: float, steps_done: int) -> None:
+        weight, factor, l2 = self.weights["hidden_weight"]
+        moments = self.moments.get("hidden_weight", torch.empty(0, *weight.shape))
+        self._layer.update(values(moments), rate * factor, l2, steps_done)
+        super().step(rate, steps_done)
 
 
 @inline

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,13 +11,14 @@ from ...training.batching import Batch, Indices
 from ...training.optimizer import Optimizer, Weight
 from ...training.recipe import Recipe
 from ..architecture import Architecture
+from ..layout import FeatureLayout
 from ..plain import MPCNN
 from ..sentence import BlockA, BlockB
 from . import infinite
 from .block_a import FusedBlockA
 from .block_b import FusedBlockB
 from .buffers import Buffers
-from .comparison import FeatureLayout, compare, compare_backward
+from .comparison import compare, compare_backward
 from .hidden import HiddenLayer, HiddenLayerOptimizer
 from .jit import Floats
 from .tokens import BatchTokens
@@ -44,7 +44,7 @@ class FusedMPCNN(MPCNN):
 
     def weighted_features(self, batch: Batch) -> Tensor:
         tokens = BatchTokens(batch, self._memory)
-        rows = self._memory.empty("rows", len(batch.lengths), self._layout.size)
+        rows = self._memory.empty("rows", len(tokens.offsets) - 1, self._layout.size)
         out_a, out_infinite, out_b = self._layout.parts(rows)
         for w, block_a in enumerate(self._blocks_a):
             block_a.forward(tokens, out_a[:, :, w])
@@ -52,7 +52,7 @@ class FusedMPCNN(MPCNN):
         for w, block_b in enumerate(self._blocks_b):
             block_b.forward(tokens, out_b[:, :, w])
 
-        pairs = np.column_stack([batch.first.numpy(), batch.second.numpy()])
+        pairs = batch.encoded.pairs
         features = self._memory.empty("features", len(pairs), len(self.hidden_weight))
         compare(rows, pairs, *self._comparisons, features)
         weighted = torch.from_numpy(self.hidden_layer.forward(features))

@@ -26,12 +26,11 @@ class BatchTokens:
     """A batch's tokens end to end, with the distinct words among them."""
 
     def __init__(self, batch: Batch, buffers: Buffers) -> None:
-        lengths = batch.lengths.numpy()
-        packed = batch.tokens.numpy()[:, np.arange(batch.tokens.shape[2]) < lengths[:, None]]
+        packed = batch.encoded.tokens
         self.tables = batch.tables
         self.learning = torch.is_grad_enabled()
         self.learning_embeddings = self.learning and any(table.requires_grad for table in batch.tables)
-        self.offsets = np.concatenate([[0], np.cumsum(lengths)])  # [sentences + 1]
+        self.offsets = batch.encoded.offsets  # [sentences + 1]
         self.numbers = np.empty(packed.T.shape, np.int64)  # [tokens, tables], of distinct words
         self.words: list[Words] = []
         dim = sum(table.shape[1] for table in batch.tables)
