@@ -16,6 +16,8 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
+pytest_plugins = ["gpu_rules"]
+
 os.environ.update(NO_TELEMETRY)
 # The tests start their own cluster and tracking store, whatever the developer's shell points at.
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):

@@ -17,7 +17,6 @@ GRADED = Target("graded", 0, 5)
 SMALL = Architecture(per_dimension_filters=2, hidden_units=7)
 
 both_forms = pytest.mark.parametrize("form", [MPCNN, FusedMPCNN])
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def trainer_on(device, random_pairs, architecture=SMALL, target=GRADED, **recipe):
@@ -72,22 +71,21 @@ def test_trains_on_the_meta_device(random_pairs, architecture, target, recipe):
     assert trainer.epoch(0, seed=0, on_progress=lambda share: None).is_meta
 
 
-@needs_cuda
-def test_a_gpu_trains_as_the_cpu_does(random_pairs, architecture):
+def test_a_gpu_trains_as_the_cpu_does(cuda, random_pairs, architecture):
     scores = []
-    for device in ("cpu", "cuda"):
+    for device in ("cpu", cuda):
         trainer = trainer_on(device, random_pairs, architecture, optimizer="sgd", learning_rate=0.05)
         train(trainer, seed=0)
         scores.append(predict(trainer.network, trainer.pairs, GRADED))
     np.testing.assert_allclose(*scores, atol=5e-3)
 
 
-@needs_cuda
-def test_a_step_never_waits_for_the_gpu(random_pairs):
-    trainer = trainer_on("cuda", random_pairs)
+def test_a_step_never_waits_for_the_gpu(cuda, random_pairs):
+    trainer = trainer_on(cuda, random_pairs)
+    trainer.step(np.arange(4), np.random.default_rng(0), steps_done=0)  # the first may compile and check the kernels
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss = trainer.step(np.arange(4), np.random.default_rng(0), steps_done=0)
+        loss = trainer.step(np.arange(4), np.random.default_rng(0), steps_done=1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()

@@ -81,8 +81,7 @@ def test_squared_error_is_measured_in_shares_of_the_range():
     assert objective.losses(outputs, torch.tensor([5.0, 5.0, 5.0])).tolist() == [1, 0.25, 0]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_cuda_agrees_with_the_cpu():
+def test_cuda_agrees_with_the_cpu(cuda):
     twins, lengths, rows = network(), [(0, 3), (9, 20)], np.arange(2)
-    found = deepcopy(twins).cuda()(batcher(lengths, "cuda").batch(rows))
+    found = deepcopy(twins).to(cuda)(batcher(lengths, cuda).batch(rows))
     torch.testing.assert_close(found.cpu(), twins(batcher(lengths).batch(rows)), atol=1e-2, rtol=0)  # cuDNN uses TF32

@@ -153,9 +153,8 @@ def test_a_model_that_reads_left_to_right_and_has_no_special_tokens_serves_too(e
     np.testing.assert_array_equal(damped.predict(AWKWARD, {}), plain.predict(AWKWARD, {}))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_model_trained_on_a_gpu_scores_alike_on_the_cpu(encoder, toy_task, tmp_path):
-    model = fit(encoder, toy_task(), settings(), device="cuda")
+def test_a_model_trained_on_a_gpu_scores_alike_on_the_cpu(cuda, encoder, toy_task, tmp_path):
+    model = fit(encoder, toy_task(), settings(), device=cuda)
     model.save(tmp_path)
     np.testing.assert_allclose(load(tmp_path).predict(AWKWARD, {}), model.predict(AWKWARD, {}), atol=1e-2)
 
