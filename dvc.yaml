@@ -20,6 +20,7 @@ stages:
         - data/needs/download@${item}
         - model/files.py
         - model/limits.py
+        - model/memory.py
         - pipeline/core
         - pipeline/data
         - pipeline/sample/corpora
@@ -38,6 +39,7 @@ stages:
         - data/raw/spacy
         - model/files.py
         - model/limits.py
+        - model/memory.py
         - model/tasks
         - pipeline/core
         - pipeline/data
@@ -64,6 +66,7 @@ stages:
         - ${item.also}
         - model/files.py
         - model/limits.py
+        - model/memory.py
         - model/tasks
         - model/training
         - model/transformer

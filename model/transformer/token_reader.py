@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ..memory import memory_shortage
 from ..training.batching import Indices
 
 SPECIAL = -1  # the side of a token that the tokenizer added, such as [CLS]
@@ -87,7 +88,9 @@ def _takes_biases(transformer: nn.Module) -> bool:
     usual = transformer(input_ids=ids, attention_mask=mask).last_hidden_state
     try:
         biased = transformer(input_ids=ids, attention_mask=_as_biases(mask)).last_hidden_state
-    except (RuntimeError, ValueError, IndexError, AssertionError):
+    except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+        if memory_shortage(error):
+            raise
         return False
     return bool(biased.shape == usual.shape and torch.allclose(biased[:, :3], usual[:, :3], atol=1e-3))
 

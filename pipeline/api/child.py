@@ -24,6 +24,7 @@ import psutil
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
 _STOP_SECONDS = 30  # for a child to shut Ray down, before it is killed
@@ -117,7 +118,7 @@ def _serve(descriptor: int, parent_id: int) -> None:
     logging.getLogger("mpsim").setLevel(logging.DEBUG)
     function, arguments = parent.recv()
     try:
-        with blaming_user_code():
+        with blaming_user_code(), explaining_memory("The call"):
             answer = resolve_name(function)(*arguments)
     except (UserError, OSError) as error:
         answer = UserError(str(error))

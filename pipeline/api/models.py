@@ -31,7 +31,7 @@ def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, tr
         trust_code: Run the Python file that the model holds, if it has one. Without this, such a model is refused.
 
     Raises:
-        UserError: The folder is not a whole model, or the vectors that it names can't be had.
+        UserError: The folder is not a whole model, the vectors that it names can't be had, or memory ran out.
     """
     from mpsim.pipeline.trained.model import TrainedModel
     from mpsim.pipeline.trained.runtime import choose_runtime
@@ -85,7 +85,7 @@ def train(
         **reading: How to read the pairs, such as `a_column`, `label_column` or `positive`.
 
     Raises:
-        UserError: The pairs or the settings have a mistake, or the training diverged.
+        UserError: The pairs or the settings have a mistake, the training diverged, or memory ran out.
     """
     from mpsim.pipeline.systems.registry import find_system
     from mpsim.pipeline.trained.model import TrainedModel

@@ -8,6 +8,7 @@ import typer
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
 from . import bench, dvc_stage, inspect, models, records, stages, studies, tune, workspaces
@@ -30,7 +31,7 @@ def main() -> None:
     os.environ.update(NO_TELEMETRY)
     collect_garbage_seldom()
     try:
-        with blaming_user_code():
+        with blaming_user_code(), explaining_memory("The command"):
             if not dvc_stage.skip_if_unused():
                 app()
     except UserError as error:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from mpsim.pipeline.api.models import load
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import MemoryShortageError
 from mpsim.pipeline.trained.mlflow_log import COLUMNS
 
 
@@ -19,9 +20,12 @@ class _Served:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> NDArray[np.float64]:
         """MLflow has checked the input against the signature, and made a data frame of it."""
         from mlflow.exceptions import MlflowException
+        from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
 
         try:
             return self._model.score(model_input[COLUMNS])
+        except MemoryShortageError as error:  # the server's fault, not the request's
+            raise MlflowException(str(error), TEMPORARILY_UNAVAILABLE) from None
         except UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.validation import Strict, validate
 
 from . import BUILT_IN
@@ -84,11 +85,14 @@ def installed_systems() -> Iterator[SystemSpec]:
     return map(find_system, sorted(entry_points(group=ENTRY_POINTS).names - BUILT_IN.keys()))
 
 
+@explaining_memory("Loading the model")
 def load_weights(system: System, folder: Path, target: Target, runtime: Runtime) -> Model:
     """The model that was saved in `folder`. However its files are unfit, the error is a UserError."""
     try:
         return system.load(folder, target, runtime)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        if type(error).__name__ == "AcceleratorError":  # torch's class for a fault of the device, not of the files
+            raise
         cause = user_traceback(error) or " ".join(str(error).split())[:200]
         raise UserError(f"{folder} is damaged, or doesn't fit the settings: {cause}.") from error
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import MemoryShortageError
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.interface import Runtime, System, Training
@@ -93,6 +94,8 @@ def _kept_model(system: System, folder: Path, record: Record, task: Task, runtim
             load_weights(system, folder, trial.target, runtime), trial.target, record.result.calibration
         )
         _check_scores(calibrated, record, task, training_of(system, trial, task))
+    except MemoryShortageError:
+        raise
     except (UserError, FloatingPointError) as error:
         logger.warning(f"The weights in {folder} are of no use. {error}")
         return None

@@ -7,6 +7,7 @@ from dataclasses import replace
 from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.display import duration
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System
@@ -19,22 +20,19 @@ from mpsim.pipeline.trial.trial import Trial
 logger = logging.getLogger(__name__)
 
 _LOG_SECONDS = 30.0
-_REMEDIES = {
-    "diverged": "The training diverged: {}. Try a lower train.learning_rate.",
-    "out_of_memory": "The training ran out of memory: {}. Try a lower train.batch_size, or a smaller model.",
-}
 
 
 def fit_with_progress(system: System, trial: Trial, task: Task, runtime: Runtime) -> tuple[Record, CalibratedModel]:
     facts = provenance(system, task, runtime)
     logger.info(f"Training {trial.system} on {facts.device} with {runtime.threads} thread(s).")
-    with Bars() as bars:
+    with Bars() as bars, explaining_memory("The training", "Try a lower train.batch_size, or a smaller model."):
         watcher = _Watcher(bars)
-        result, calibrated = run_trial(
-            system, trial, task, replace(runtime, on_progress=watcher.step, on_epoch=watcher.epoch)
-        )
-    if calibrated is None:
-        raise UserError(_REMEDIES[result.outcome].format(result.problem))
+        watched = replace(runtime, on_progress=watcher.step, on_epoch=watcher.epoch)
+        try:
+            result, calibrated = run_trial(system, trial, task, watched, raising=True)
+        except FloatingPointError as error:
+            raise UserError(f"The training diverged: {error}. Try a lower train.learning_rate.") from None
+    assert calibrated is not None
     logger.info(f"Trained in {duration(result.seconds)}.")
     return Record(trial=trial, result=result, provenance=facts), calibrated
 

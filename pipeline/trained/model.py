@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
@@ -76,6 +77,7 @@ class TrainedModel:
         """The label that meant yes, if the training named one."""
         return self._description.positive
 
+    @explaining_memory("Scoring")
     def score(self, pairs: PairSource) -> NDArray[np.float64]:
         """For each pair of sentences, a score on the training labels' scale or the probability of a yes.
 
@@ -87,7 +89,7 @@ class TrainedModel:
         """Some pairs at a time, with their scores. The first chunk with text unknown to the model gets a warning."""
         parts, unknown = [*self._contents.tables.values(), self.calibrated.model], None
         for chunk in _chunks(_rows(pairs)):
-            with self._tokenising:
+            with self._tokenising, explaining_memory("Scoring"):
                 sentences = self._tokeniser.pairs(chunk)
             if not unknown and (unknown := describe_unknown(sentences.sentences, parts)):
                 logger.warning(

@@ -12,6 +12,7 @@ import numpy as np
 from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
@@ -122,6 +123,7 @@ class Configuration:
         return {key: value for key, value in flatten(merge(file)).items() if defaults.get(key, value) != value}
 
 
+@explaining_memory("The training")
 def train_model(data: TrainingData, configuration: Configuration, seed: int, runtime: Runtime) -> ModelContents:
     system = configuration.system
     params, needs = configuration.params, system.build(configuration.settings()).needs()

@@ -9,6 +9,7 @@ from mpsim.model.tasks.calibration import Calibration, threshold_of
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.systems.interface import Model
@@ -24,6 +25,7 @@ class CalibratedModel:
     target: Target
     calibration: Calibration | None
 
+    @explaining_memory("Scoring")
     def score(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
         """A score in the target's range for each pair or, for a binary target, the probability of a yes."""
         outputs = np.asarray(self.model.predict(pairs, tables), np.float64)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from mpsim.model.tasks.calibration import Calibration
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.systems.interface import Model, Runtime
 
@@ -63,7 +64,7 @@ class Meter:
 
     def scored(self, pairs: int, model: Model) -> Cost:
         pace = pairs / max(self._clock() - self._trained, 1e-9)
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, explaining_memory("Saving the model"):
             model.save(Path(folder))
             size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
         return Cost(train_seconds=self._trained - self._started, scored_pairs_per_second=pace, model_bytes=size)

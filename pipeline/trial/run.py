@@ -7,24 +7,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from mpsim.model.memory import memory_shortage
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System, Training
 from mpsim.pipeline.systems.memory import check_memory
 
 from .calibrated import CalibratedModel
-from .result import Meter, Outcome, TrialResult
+from .result import Meter, TrialResult
 
 if TYPE_CHECKING:
     from .trial import Trial
 
 
 def run_trial(
-    system: System, trial: "Trial", task: Task, runtime: Runtime
+    system: System, trial: "Trial", task: Task, runtime: Runtime, *, raising: bool = False
 ) -> tuple[TrialResult, CalibratedModel | None]:
-    """Train and score. Divergence and a lack of memory are outcomes, which come without a model."""
+    """Train and score. Unless `raising`, divergence and a lack of memory are outcomes, which come without a model."""
     started = time.monotonic()
     curve: list[dict[str, float]] = []
 
@@ -43,13 +45,13 @@ def run_trial(
         calibrated = _fit(system, task, training, replace(runtime, on_epoch=on_epoch))
         meter.trained()
         scores = {name: calibrated.score(pairs, training.tables) for name, pairs in splits.items()}
-    except (FloatingPointError, MemoryError, RuntimeError) as error:
-        if (outcome := _outcome_of(error)) is None:
+        # A tuning trial's cost is always measured, since a later study may share its record and rank by that.
+        is_compared = "test" in splits or ("dev" in splits and not trial.final)
+        cost = meter.scored(sum(map(len, splits.values())), calibrated.model) if is_compared else None
+    except Exception as error:
+        if raising or (failed := failed_result(error)) is None:
             raise
-        return TrialResult(outcome=outcome, curve=curve, seconds=time.monotonic() - started, problem=str(error)), None
-    # A tuning trial's cost is always measured, since a later study may share its record and rank by that.
-    is_compared = "test" in splits or ("dev" in splits and not trial.final)
-    cost = meter.scored(sum(map(len, splits.values())), calibrated.model) if is_compared else None
+        return failed.model_copy(update={"curve": curve, "seconds": time.monotonic() - started}), None
     metrics = {name: calibrated.evaluate(scores[name], pairs.gold) for name, pairs in splits.items()}
     if task.tracks and "test" in splits:
         metrics |= _by_track(calibrated, task, scores["test"], splits["test"].gold)
@@ -63,6 +65,15 @@ def run_trial(
         cost=cost,
     )
     return result, calibrated
+
+
+def failed_result(error: BaseException) -> TrialResult | None:
+    """The result of a trial that this error ends, if it means divergence or a lack of memory."""
+    if isinstance(error, FloatingPointError):
+        return TrialResult(outcome="diverged", problem=str(error))
+    if shortage := memory_shortage(error):
+        return TrialResult(outcome="out_of_memory", problem=shortage)
+    return None
 
 
 def training_of(system: System, trial: "Trial", task: Task) -> Training:
@@ -80,7 +91,9 @@ def _fit(system: System, task: Task, training: Training, runtime: Runtime) -> Ca
     # A fold is never used here: it must judge the model as the test pairs will.
     if (dev := task.dev) is None:
         return CalibratedModel(model, task.target, kind.default_calibration)
-    return CalibratedModel(model, task.target, kind.calibrate(lambda: model.predict(dev, training.tables), dev.gold))
+    with explaining_memory("Scoring"):
+        calibration = kind.calibrate(lambda: model.predict(dev, training.tables), dev.gold)
+    return CalibratedModel(model, task.target, calibration)
 
 
 def _by_track(
@@ -88,12 +101,3 @@ def _by_track(
 ) -> dict[str, dict[str, float]]:
     tracks = {f"test-{name}": calibrated.evaluate(scores[rows], gold[rows]) for name, rows in task.track_rows.items()}
     return {"test": mean_over_tracks(list(tracks.values()))} | tracks
-
-
-def _outcome_of(error: Exception) -> Outcome | None:
-    if isinstance(error, FloatingPointError):
-        return "diverged"
-    # torch raises a RuntimeError, worded one way for a GPU and another for the CPU.
-    if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):
-        return "out_of_memory"
-    return None

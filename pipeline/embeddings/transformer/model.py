@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from mpsim.model.memory import memory_shortage
 from mpsim.model.training.loop import cpu_settings
 from mpsim.model.transformer.token_reader import SPECIAL, TokenReader, Tokens, by_length
 from mpsim.pipeline.core.errors import UserError
@@ -32,9 +33,9 @@ class Transformer:
             takes_types = "token_type_ids" in self._tokenizer.model_input_names
             self.reader = TokenReader(self._model, self._most_tokens(), takes_types)
             self.dim = int(self.token_vectors(["a"], "cpu", threads=1)[0].shape[1])
-        except (MemoryError, UserError):
-            raise
         except Exception as error:  # the libraries raise errors of any class, a bare Exception among them
+            if isinstance(error, UserError) or memory_shortage(error):
+                raise
             raise ValueError(first_line(error)) from error
 
     @property

@@ -12,6 +12,7 @@ from mpsim.model.training.batching import Batches
 from mpsim.model.training.loop import Trainer, predict, train
 from mpsim.model.training.network import Network
 from mpsim.model.training.recipe import Recipe
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
@@ -36,6 +37,7 @@ class NetworkModel(ABC):
     def _train(self, batches: Batches, recipe: Recipe, training: Training) -> None:
         dev, runtime = training.dev, self._runtime
 
+        @explaining_memory("Scoring")
         def dev_metrics() -> dict[str, float]:
             assert dev is not None
             return kind_of(self._target).evaluate(self.predict(dev, training.tables), dev.gold)

@@ -13,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Side
@@ -114,6 +115,7 @@ def trial_contents(
     return ModelContents(system, description, calibrated, tables, _tagger(Path(), description), fingerprints(train))
 
 
+@explaining_memory("Saving the model")
 def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrite: bool) -> None:
     description = contents.description.model_copy(update={"bundled": bundle})
     with creating(out, overwrite) as folder:
@@ -137,6 +139,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
     logger.info(f"Saved the model in {out} ({megabytes:,.1f} MB).")
 
 
+@explaining_memory("Loading the model")
 def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelContents:
     check_trust(folder, description := read_checked(folder), trust_code)
     spec = find_system(description.system, folder / SYSTEM)
