@@ -17,10 +17,10 @@ def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
     folder = user_cache() / name
     if folder.is_dir():
         return folder
-    from filelock import FileLock
+    from .locks import file_lock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with file_lock(Path(f"{folder}.lock")):
         if not folder.is_dir():
             with replacing(folder) as scratch:
                 fill(scratch)

@@ -6,9 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock
-
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
@@ -75,7 +74,7 @@ def _report(workspace: Workspace, folder: Path, manifests: list[Manifest], paper
 def _write(workspace: Workspace, folder: Path, results: ReportData, problem: str | None) -> BuiltReport:
     _check_claims(results)
     report = render(replace(results, mislabelled=_mislabelled(workspace, results)))
-    with FileLock(workspace.state / "report.lock"):
+    with file_lock(workspace.state / "report.lock"):
         publish(folder, report.files)
     logger.debug(f"{folder} has {len(report.files)} files, from the studies {', '.join(results.studies)}.")
     text = report.text

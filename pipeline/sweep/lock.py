@@ -1,21 +1,19 @@
-"""The lock that allows one sweep in a workspace. It is the operating system's, so it dies with its holder.
+"""The lock that allows one sweep in a workspace.
 
 DVC's queued experiments hold the lock of the workspace that they were copied from. A sweep fills the machine, so little
 is lost by taking turns, and each finds the trials that the others have trained.
 """
 
-import fcntl
 import logging
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.locks import file_lock, is_locked
 from mpsim.pipeline.workspace.dvc_experiment import inherit_journals
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -37,33 +35,26 @@ def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], 
             write_text(workspace.state / "driver.txt", f"{holder}: {status}" if status else holder)
 
     workspace.state.mkdir(exist_ok=True)
-    try:
-        held = FileLock(_path(workspace)).acquire(timeout=_TIMEOUT_SECONDS)
-    except Timeout:
-        holder = _holder(workspace)
-        if not (workspace.experiment or holder.startswith(_EXPERIMENT)):
-            raise UserError(
-                f"Another command is already running in {workspace.root}: {holder}. "
-                "Wait for it or stop it; `mpsim status` shows how far it is."
-            ) from None
-        logger.info(f"Waiting for {holder}.")
-        held = FileLock(_path(workspace)).acquire()
-    with held:
+    with ExitStack() as held:
+        try:
+            held.enter_context(file_lock(_path(workspace), _TIMEOUT_SECONDS))
+        except TimeoutError:
+            holder = _holder(workspace)
+            if not (workspace.experiment or holder.startswith(_EXPERIMENT)):
+                raise UserError(
+                    f"Another command is already running in {workspace.root}: {holder}. "
+                    "Wait for it or stop it; `mpsim status` shows how far it is."
+                ) from None
+            logger.info(f"Waiting for {holder}.")
+            held.enter_context(file_lock(_path(workspace)))
         set_status("")
         inherit_journals(workspace)
         yield set_status
 
 
 def current_driver(workspace: Workspace) -> str | None:
-    """The command that holds the lock, if any. A FileLock would write, and the workspace may be read-only."""
-    try:
-        with _path(workspace).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except (FileNotFoundError, PermissionError):
-        return None
-    except OSError:  # held; or there is no flock here, and then the file itself is the lock
-        return _holder(workspace)
-    return None
+    """The command that holds the lock, if any."""
+    return _holder(workspace) if is_locked(_path(workspace)) else None
 
 
 def _path(workspace: Workspace) -> Path:

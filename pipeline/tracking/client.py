@@ -10,11 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment, logger_level
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.shell import command
 
 from .artifacts import record_files
@@ -126,7 +125,7 @@ def check_database(location: Location) -> None:
 
 def _create_database(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):
+    with file_lock(Path(f"{path}.lock")):
         if not path.exists():
             with replacing(path) as scratch, closing(sqlite3.connect(scratch)) as file:
                 _empty_database().backup(file)

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.locks import file_lock
 
 from .location import Location
 
 
 class Leases:
-    """A folder with a file for each such sweep. The sweep holds its lock, which the system frees when it dies."""
+    """A folder with a file for each such sweep. The sweep holds its lock, which its death frees."""
 
     def __init__(self, folder: Path, location: Location) -> None:
         self._folder = folder
@@ -25,17 +24,18 @@ class Leases:
         """Yield a new sweep's id. It counts as abandoned once the block or the process has ended."""
         self._folder.mkdir(parents=True, exist_ok=True)
         file = self._folder / f"{uuid.uuid4().hex}.{self._scope}"
-        with FileLock(file.with_suffix(".lock")):
+        with file_lock(file.with_suffix(".lock")):
             file.touch()
             yield file.stem
 
     def abandoned(self) -> list[str]:
         ended = []
         for file in self._folder.glob(f"*.{self._scope}"):
-            with suppress(Timeout, OSError), FileLock(file.with_suffix(".lock"), timeout=0):
+            with suppress(TimeoutError, OSError), file_lock(file.with_suffix(".lock"), timeout=0):
                 ended.append(file.stem)
         return ended
 
     def forget(self, sweep: str) -> None:
         for file in self._folder.glob(f"{sweep}.*"):
-            file.unlink(missing_ok=True)
+            with suppress(OSError):  # gone already, or the folder of a lock without flock
+                file.unlink()

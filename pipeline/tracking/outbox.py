@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from filelock import FileLock
-
 from mpsim.model.files import replacing
+from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.stored import parse_stored
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.trial.record import Record
@@ -46,12 +45,12 @@ class Outbox:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._lock = FileLock(folder.with_suffix(".lock"))
+        self._lock = folder.with_suffix(".lock")
 
     def put(self, pending: PendingRecord) -> None:
         trial_id = pending.record.trial.id
         self.folder.mkdir(parents=True, exist_ok=True)
-        with self._lock:
+        with file_lock(self._lock):
             if earlier := self._get(trial_id):
                 fuller = pending if supersedes(pending.record, earlier.record) else earlier
                 pending = fuller.model_copy(update={"studies": earlier.studies | pending.studies})
@@ -62,7 +61,7 @@ class Outbox:
 
     def deliver(self, trial_id: str, receive: Callable[[PendingRecord], None]) -> None:
         """Pass a record to `receive`, and only then delete it: after a crash, it is delivered again."""
-        with self._lock:
+        with file_lock(self._lock):
             if pending := self._get(trial_id):
                 receive(pending)
                 self._path(trial_id).unlink()

@@ -4,14 +4,13 @@ import json
 import shutil
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.trained.storage.contents import ModelContents, write_contents
@@ -69,11 +68,11 @@ class TuningFolder:
         self.workspace.root.mkdir(parents=True, exist_ok=True)
         if not (self.workspace.root / _STATE).exists():
             self.update()
-        try:
-            lock = FileLock(self.workspace.root / "tuning.lock").acquire(timeout=0)
-        except Timeout:
-            raise UserError(f"Another `mpsim tune` is writing {self.out}. Wait, or choose another --out.") from None
-        with lock:
+        with ExitStack() as held:
+            try:
+                held.enter_context(file_lock(self.workspace.root / "tuning.lock", timeout=0))
+            except TimeoutError:
+                raise UserError(f"Another `mpsim tune` is writing {self.out}. Wait, or choose another --out.") from None
             self.state = self._read()
             if self.state.inputs != inputs:
                 if self.saved and not self._overwrite:

@@ -15,10 +15,10 @@ from typing import Any
 from unittest.mock import patch
 
 import psutil
-from filelock import FileLock, Timeout
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.paths import user_cache
 from mpsim.pipeline.core.resources import allowed_cores, allowed_gpus, allowed_memory
 
@@ -101,7 +101,7 @@ def private_folder() -> Iterator[Path]:
         shutil.rmtree(abandoned, ignore_errors=True)
     folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir=_short_tmpdir()))
     try:
-        with FileLock(folder / "lock"):
+        with file_lock(folder / "lock"):
             (folder / "locked").touch()
             yield folder
     finally:
@@ -111,9 +111,9 @@ def private_folder() -> Iterator[Path]:
 def abandoned_folders() -> Iterator[Path]:
     """The private folders of drivers that were killed."""
     for folder in _short_tmpdir().glob(f"{_FOLDER_PREFIX}*"):
-        with suppress(Timeout, OSError):
+        with suppress(TimeoutError, OSError):
             if folder.lstat().st_uid == os.getuid() and (folder / "locked").exists():
-                with FileLock(folder / "lock", timeout=0):
+                with file_lock(folder / "lock", timeout=0):
                     pass
                 yield folder
 
