@@ -26,7 +26,7 @@ def libraries(graph, package):
 
 
 def test_the_model_runs_on_a_bare_gpu_machine(graph):
-    assert libraries(graph, "model") <= {"torch", "numpy", "scipy", "numba", "llvmlite"}
+    assert libraries(graph, "model") <= {"torch", "numpy", "scipy", "numba", "llvmlite", "triton"}
     assert not [file for file in (ROOT / "model").rglob("*.py") if re.search(r"(from|import) mpsim", file.read_text())]
 
 

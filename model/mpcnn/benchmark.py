@@ -1,7 +1,7 @@
 """Time MP-CNN's training and scoring beside the plain model and a large matrix product.
 
 It needs torch, numpy and scipy alone. Write a workload with `mpsim bench --save-workload FILE`, and on any machine run
-`python -m mpsim.model.benchmark FILE --device cuda`.
+`python -m mpsim.model.benchmark FILE --device cuda`. With Triton, it can also count a GPU's work without a GPU.
 """
 
 import argparse
@@ -27,7 +27,7 @@ from ..training.batching import Batcher, EncodedPairs
 from ..training.loop import Trainer, cpu_settings, predict
 from ..training.recipe import Recipe
 from .architecture import Architecture
-from .build import build
+from .build import form_for
 from .plain import MPCNN
 
 FORMAT = 1
@@ -75,11 +75,11 @@ class Workload:
 class Subject:
     """A fresh model at work on random pairs. Every subject draws the same ones."""
 
-    def __init__(self, workload: Workload, device: torch.device, plain: bool = False) -> None:
+    def __init__(self, workload: Workload, device: torch.device, form: type[MPCNN] | None = None) -> None:
         architecture, outputs = workload.architecture, kind_of(workload.target).loss().outputs
         dim = sum(table.shape[1] for table in workload.tables)
         torch.manual_seed(0)
-        network = MPCNN(architecture, dim, outputs).to(device) if plain else build(architecture, dim, outputs, device)
+        network = (form or form_for(device))(architecture, dim, outputs).to(device)
         tables = [torch.tensor(t, device=device, requires_grad=architecture.update_embeddings) for t in workload.tables]
         pairs = Batcher(workload.pairs, tables, network.shortest)
         self._trainer = Trainer(network, pairs, workload.labels, workload.target, Recipe(epochs=1000, batch_size=BATCH))
@@ -128,7 +128,7 @@ def measure(workload: Workload, device: torch.device, threads: int, rounds: int)
         "train": subject.train,
         "sgemm": lambda: torch.mm(a, b, out=product),
         "score": subject.score,
-        "reference": Subject(workload, device, plain=True).train,
+        "reference": Subject(workload, device, MPCNN).train,
     }
     seconds = median_seconds(jobs, rounds, device, threads)
     return {
@@ -155,6 +155,21 @@ def measure_scaling(workload: Workload, device: torch.device, threads: int, roun
     return {f"{name}_time": seconds[name] / seconds[name.partition("_")[0]] for name in jobs if "_" in name}
 
 
+def measure_gpu_work(workload: Workload, rounds: int) -> dict[str, float]:
+    """The launches and memory traffic of a training step on a GPU: medians over so many batches."""
+    from .gpu.network import TritonMPCNN
+    from .gpu.work import trace
+
+    figures: dict[str, float] = {}
+    for prefix, form in {"": TritonMPCNN, "reference_": MPCNN}.items():
+        subject = Subject(workload, torch.device("meta"), form)
+        steps = [trace(subject.train) for _ in range(rounds)]
+        traffic = [sum(launch.read + launch.written for launch in step) for step in steps]
+        figures[f"{prefix}launches"] = statistics.median_high(map(len, steps))
+        figures[f"{prefix}gigabytes"] = statistics.median(traffic) / 1e9
+    return figures
+
+
 def _peak_rss_mb() -> float:
     if sys.platform == "linux":
         # getrusage would count the parent's memory at the time it started this process.
@@ -169,6 +184,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--scaling", action="store_true")
+    parser.add_argument("--gpu-work", action="store_true")
     options = parser.parse_args()
     try:
         check_range(options, "threads", 1, MOST_THREADS)
@@ -176,8 +192,12 @@ def main() -> None:
     except ValueError as error:
         parser.error(str(error))
     logging.basicConfig(format="Warning: %(message)s")
-    setting = Workload.load(options.workload), torch.device(options.device), options.threads
-    figures = measure(*setting, options.rounds)
+    workload, device = Workload.load(options.workload), torch.device(options.device)
+    if options.gpu_work:
+        figures = measure_gpu_work(workload, options.rounds)
+    else:
+        figures = measure(workload, device, options.threads, options.rounds)
     if options.scaling:
-        figures |= measure_scaling(*setting, min(options.rounds, 3))
-    print(json.dumps({name: round(value, 2) for name, value in figures.items()}))
+        figures |= measure_scaling(workload, device, options.threads, min(options.rounds, 3))
+    kernels = {"kernels": form_for(device).kernels} if device.type == "cuda" else {}
+    print(json.dumps({name: round(value, 2) for name, value in figures.items()} | kernels))

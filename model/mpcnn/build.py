@@ -1,6 +1,7 @@
-"""Choose the form of MP-CNN that suits a device."""
+"""Choose the form of MP-CNN that suits a device: the CPU kernels, the GPU kernels, or the plain model."""
 
 import logging
+import os
 from functools import cache
 
 import torch
@@ -15,9 +16,17 @@ def build(
     architecture: Architecture, dim: int, outputs: int, device: torch.device, parts: Parts = PAPERS_PARTS
 ) -> MPCNN:
     """Weights are drawn on the CPU, so a seed starts from the same ones everywhere."""
-    if device.type == "cpu" and parts == PAPERS_PARTS:  # which are all that the kernels compute
-        return _cpu_form()(architecture, dim, outputs)
-    return MPCNN(architecture, dim, outputs, parts).to(device)
+    form = form_for(device, parts)
+    network = MPCNN(architecture, dim, outputs, parts) if form is MPCNN else form(architecture, dim, outputs)
+    return network.to(device)
+
+
+def form_for(device: torch.device, parts: Parts = PAPERS_PARTS) -> type[MPCNN]:
+    if parts != PAPERS_PARTS:  # which are all that the kernels compute
+        return MPCNN
+    if device.type == "cuda" and os.environ.get("MPSIM_GPU_KERNELS") != "0":
+        return _gpu_form(torch.device("cuda", torch.cuda.current_device()) if device.index is None else device)
+    return _cpu_form() if device.type == "cpu" else MPCNN
 
 
 @cache
@@ -25,7 +34,28 @@ def _cpu_form() -> type[MPCNN]:
     try:
         from .cpu.network import FusedMPCNN
     except Exception as error:  # numba fails in many ways: absent, at odds with numpy, denied executable memory
-        cause = str(error).strip().partition("\n")[0]
-        logger.warning(f"The fast CPU kernels need numba ({cause}). MP-CNN runs without, far slower.")
+        logger.warning(f"The fast CPU kernels need numba ({_cause(error)}). MP-CNN runs without, far slower.")
         return MPCNN
     return FusedMPCNN
+
+
+@cache
+def _gpu_form(device: torch.device) -> type[MPCNN]:
+    try:
+        from .gpu.check import check
+        from .gpu.network import TritonMPCNN
+
+        check(device)
+    except torch.OutOfMemoryError:  # says nothing of the kernels, and the plain model needs more
+        raise
+    except Exception as error:  # Triton may be absent, lack a C compiler, or not support the card
+        logger.warning(
+            f"MP-CNN's GPU kernels can't be used ({_cause(error)}). The plain model runs in their place. "
+            "`make gpu-check` prints a page for a bug report."
+        )
+        return MPCNN
+    return TritonMPCNN
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

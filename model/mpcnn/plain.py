@@ -1,4 +1,4 @@
-"""MP-CNN in plain PyTorch: the statement of the paper, and what runs on any device but a CPU."""
+"""MP-CNN in plain PyTorch: the statement of the paper, which the kernels are checked against."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -31,6 +31,8 @@ PAPERS_PARTS = Parts()
 
 class MPCNN(Network):
     """The multi-perspective CNN: a sentence model, a comparison of the two sentences, and a scoring head."""
+
+    kernels = "plain"  # this form's name in a trial's record
 
     def __init__(self, architecture: Architecture, dim: int, outputs: int, parts: Parts = PAPERS_PARTS) -> None:
         super().__init__()

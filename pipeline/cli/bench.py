@@ -2,11 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mpsim.model.limits import MOST_ROUNDS, MOST_THREADS
+from mpsim.pipeline.core.errors import UserError
+
+if TYPE_CHECKING:
+    from mpsim.pipeline.data.settings import DownloadSource
 
 app = typer.Typer()
 
@@ -20,6 +24,11 @@ _LABELS = {
     "train_10x_length_time": "Training on 10× the length, × the time",
     "score_10x_pairs_time": "Scoring 10× the pairs, × the time",
     "score_10x_length_time": "Scoring 10× the length, × the time",
+    "kernels": "Kernels",
+    "launches": "Launches of a training step",
+    "gigabytes": "Its memory traffic, GB",
+    "reference_launches": "Launches of the plain PyTorch model",
+    "reference_gigabytes": "Its memory traffic, GB",
 }
 
 
@@ -32,6 +41,9 @@ def bench(
         int, typer.Option(min=1, max=MOST_ROUNDS, help="Each figure is the median of so many timings.")
     ] = 7,
     scaling: Annotated[bool, typer.Option("--scaling", help="Also time 10× the pairs and 10× the length.")] = False,
+    gpu_work: Annotated[
+        bool, typer.Option("--gpu-work", help="Only count a GPU training step's launches and bytes. Needs no GPU.")
+    ] = False,
     sample: Annotated[bool, typer.Option("--sample", help="Use the bundled sample, with no download.")] = False,
     save_workload: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Only write the pairs and vectors, to time on another machine.")
@@ -39,10 +51,20 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Time MP-CNN's training and scoring on this machine."""
-    from mpsim.pipeline.trained.benchmark import bench, workload_of
+    from mpsim.pipeline.trained.benchmark import bench, count_gpu_work, workload_of
 
+    source: DownloadSource = "sample" if sample else "public"
+    if gpu_work and (scaling or save_workload):
+        raise UserError("--gpu-work only counts, so it goes with neither --scaling nor --save-workload.")
     if save_workload:
-        workload_of(task, "sample" if sample else "public").save(save_workload)
+        workload_of(task, source).save(save_workload)
         return
-    figures = bench(task, "sample" if sample else "public", device, threads, rounds, scaling)
-    print(json.dumps(figures) if as_json else "\n".join(f"{_LABELS[k]:<44}{v:>10,.1f}" for k, v in figures.items()))
+    figures = (
+        count_gpu_work(task, source, rounds) if gpu_work else bench(task, source, device, threads, rounds, scaling)
+    )
+    lines = (f"{_LABELS[name]:<44}{value:>10{_format(name, value)}}" for name, value in figures.items())
+    print(json.dumps(figures) if as_json else "\n".join(lines))
+
+
+def _format(name: str, value: float | str) -> str:
+    return "" if not isinstance(value, float) else ",.2f" if name.endswith("gigabytes") else ",.1f"

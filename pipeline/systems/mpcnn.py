@@ -47,6 +47,13 @@ class MPCNNSystem(NetworkSystem):
 
         return build(self._architecture(dim), dim, kind_of(target).loss().outputs, device, self.parts())
 
+    def kernels(self, device: str) -> str:
+        import torch
+
+        from mpsim.model.mpcnn.build import form_for
+
+        return form_for(torch.device(device), self.parts()).kernels
+
     def unused_settings(self) -> dict[str, str]:
         own = self.settings.mpcnn
         unused = {f"mpcnn.{name}_scale": f"has no input {name}" for name in {"pos", "paragram"} - set(own.inputs)}

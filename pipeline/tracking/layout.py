@@ -52,6 +52,7 @@ def tags(record: Record) -> dict[str, str]:
         SOURCE_TAG: SOURCE,
         "mlflow.source.git.commit": facts.commit,
         "device": facts.device,
+        "kernels": facts.kernels,
         "digest": {"code": record.trial.code, **record.trial.inputs},
         "source": facts.sources,
         "version": facts.versions,

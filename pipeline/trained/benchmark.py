@@ -5,7 +5,9 @@ import logging
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -37,7 +39,14 @@ def workload_of(name: str, source: DownloadSource) -> benchmark.Workload:
     )
 
 
-def bench(name: str, source: DownloadSource, device: str, threads: int, rounds: int, scaling: bool) -> dict[str, float]:
+def count_gpu_work(name: str, source: DownloadSource, rounds: int) -> dict[str, Any]:
+    if not find_spec("triton"):
+        raise UserError("--gpu-work needs Triton, which is made for Linux. There, run `pip install triton`.")
+    figures = benchmark.measure_gpu_work(workload_of(name, source), rounds)
+    return {key: round(value, 2) for key, value in figures.items()}
+
+
+def bench(name: str, source: DownloadSource, device: str, threads: int, rounds: int, scaling: bool) -> dict[str, Any]:
     """The timing has a process of its own, so that its peak memory leaves out the tagger and the full vectors."""
     if device not in ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]:
         raise UserError(f"--device {device}: choose cpu or, where PyTorch finds a GPU, cuda.")

@@ -13,7 +13,9 @@ from mpsim.pipeline.systems.interface import Runtime, System
 
 from .record import Provenance
 
-_PACKAGES = ("mpsim", "torch", "numpy", "numba", "spacy", "gensim", "transformers", "ray", "optuna", "mlflow", "dvc")
+UNKNOWN_DEVICE = "unknown"  # of a trial that has not reached a worker
+
+_PACKAGES = "mpsim torch numpy numba triton spacy gensim transformers ray optuna mlflow dvc"
 
 
 def provenance(system: System, task: Task, runtime: Runtime) -> Provenance:
@@ -24,6 +26,7 @@ def provenance(system: System, task: Task, runtime: Runtime) -> Provenance:
         versions=versions(),
         device=describe_device(runtime.device),
         threads=runtime.threads,
+        kernels=None if runtime.device == UNKNOWN_DEVICE else system.kernels(runtime.device),
     )
 
 
@@ -38,7 +41,7 @@ def describe_device(device: str) -> str:
 @cache
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for name in _PACKAGES:
+    for name in _PACKAGES.split():
         with suppress(PackageNotFoundError):
             found[name] = version(name)
     return found

@@ -1,5 +1,11 @@
+import os
+
 import pytest
 import torch
+
+# Without a card, the GPU kernels run in Triton's interpreter. Triton reads this once, and torch may import it any time.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(autouse=True)

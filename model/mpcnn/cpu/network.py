@@ -30,6 +30,8 @@ class FusedMPCNN(MPCNN):
     Buffers are reused, so a training step (forward, backward, update) must end before the next batch begins.
     """
 
+    kernels = "numba"
+
     def __init__(self, architecture: Architecture, dim: int, outputs: int) -> None:
         super().__init__(architecture, dim, outputs)
         self._memory = Buffers()

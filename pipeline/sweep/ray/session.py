@@ -125,6 +125,7 @@ def _start(folder: Path, least_cores: int) -> None:
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     moved_home = {
         "MPSIM_CACHE": str(user_cache()),
+        "TRITON_HOME": os.environ.get("TRITON_HOME") or str(Path.home()),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
         "PYTHONUSERBASE": site.getuserbase(),
         "HOME": str(home),

@@ -6,7 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mpsim.model.mpcnn.benchmark import Workload
+from mpsim.model.mpcnn.architecture import Architecture
+from mpsim.model.mpcnn.benchmark import Workload, measure_gpu_work
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.batching import EncodedPairs
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +35,29 @@ def test_a_saved_workload_is_timed_without_the_pipeline(mpsim, tmp_path):
     output = subprocess.check_output([sys.executable, "-c", bare, path, "--rounds=1", "--scaling"])
     scaling = {f"{work}_10x_{what}_time" for work in ("train", "score") for what in ("pairs", "length")}
     assert json.loads(output).keys() == FIGURES | scaling
+
+
+def test_gpu_work_is_counted_without_a_gpu(mpsim, tmp_path):
+    pytest.importorskip("triton", reason="needs Triton, which is made for Linux")
+    lines = mpsim("bench", "--gpu-work", "--sample", "--rounds", 1, cwd=tmp_path).stdout.splitlines()
+    launches, gigabytes, plain_launches, plain_gigabytes = (float(line.split()[-1]) for line in lines)
+    assert 0 < launches < plain_launches / 5
+    assert 0 < gigabytes < plain_gigabytes / 2
+
+
+@pytest.mark.parametrize(
+    ("dims", "words", "length", "gigabytes"), [((300,), 2300, 10, 1), ((300, 25, 200), 14000, 24, 3)]
+)
+def test_a_step_of_sicks_and_msrps_size_keeps_to_its_budget(dims, words, length, gigabytes):
+    pytest.importorskip("triton", reason="needs Triton, which is made for Linux")
+    random, rows = np.random.default_rng(0), [words, words, 50][: len(dims)]
+    tokens = np.array([random.zipf(1.2, 128 * length) % count for count in rows])
+    pairs = EncodedPairs(tokens, length * np.arange(129), np.arange(128).reshape(-1, 2))
+    tables = [np.zeros(shape, np.float32) for shape in zip(rows, dims, strict=True)]
+    architecture = Architecture(update_embeddings=len(dims) > 1, hidden_units=250 if len(dims) > 1 else 150)
+    work = measure_gpu_work(Workload(pairs, tables, np.zeros(64), Target("graded", 0, 5), architecture), rounds=1)
+    assert work["launches"] <= 130
+    assert work["gigabytes"] <= gigabytes
 
 
 def test_an_unknown_device_is_refused(mpsim):
