@@ -1,10 +1,12 @@
 """Show that edited source computes what it did before, and then list it in vouched.json: trials keep their ids.
 
 Each case of tests/release/cases.yaml whose code reaches an edited file runs again, and must give its golden id and
-predictions. A case whose system has declared a new version, or a correction, gets new ones instead.
+predictions. A case whose system has declared a new version, or a correction, gets new ones instead. The GPU
+kernels, too slow in Triton's interpreter for whole trials, are held to the plain model by their tests.
 """
 
 import json
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -36,6 +38,7 @@ RELEASE = PACKAGE_ROOT / "tests" / "release"
 GOLDEN = RELEASE / "golden.json"
 TOLERANCE = 1e-4  # other CPUs and kernels round differently, by under a tenth of this
 _OF_THE_ORDER = ("spearman", "roc_auc", "pr_auc")
+_GPU_KERNELS = "model/mpcnn/gpu/"
 
 
 class Case:
@@ -77,7 +80,7 @@ class Case:
         if self.system.name == "mpcnn":
             from mpsim.model.mpcnn import build, plain
 
-            with patch.object(build, "_cpu_form", lambda: plain.MPCNN):  # which is what a GPU runs
+            with patch.object(build, "_cpu_form", lambda: plain.MPCNN):
                 yield from (f"{text} on the plain model" for text in self._compared(golden["values"]))
 
     def _compared(self, golden: dict[str, Any]) -> Iterator[str]:
@@ -96,6 +99,11 @@ def _differences(values: dict[str, Any], golden: dict[str, Any]) -> Iterator[str
             yield f"{name} is missing, or has another length"
         elif not (gap := np.abs(np.subtract(now[name], expected)).max(initial=0)) <= TOLERANCE:
             yield f"{name} differs by {gap:.2g}"
+
+
+def _kernels_pass() -> bool:
+    command = [sys.executable, "-m", "pytest", "--quiet", f"tests/{_GPU_KERNELS}test_kernels.py"]
+    return subprocess.run(command, cwd=PACKAGE_ROOT).returncode == 0
 
 
 def unpack_release(folder: Path) -> Workspace:
@@ -118,6 +126,8 @@ def vouch(workspace: Workspace) -> str:
             renewed += 1
         elif any(edited.intersection(code.edited) for code in case.code.values()):
             problems += [f"\n  {name}: {text}" for text in list(case.departures(golden[name]))[:1]]
+    if any(name.startswith(_GPU_KERNELS) for name in edited) and not _kernels_pass():
+        problems.append("\n  mpcnn: the GPU kernels' tests fail, or lack Triton")
     if problems:
         sys.exit(
             f"Nothing was vouched for, because results have changed:{''.join(problems)}\n"

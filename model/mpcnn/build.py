@@ -6,6 +6,7 @@ from functools import cache
 
 import torch
 
+from ..memory import memory_shortage
 from .architecture import Architecture
 from .plain import MPCNN, PAPERS_PARTS, Parts
 
@@ -46,9 +47,9 @@ def _gpu_form(device: torch.device) -> type[MPCNN]:
         from .gpu.network import TritonMPCNN
 
         check(device)
-    except torch.OutOfMemoryError:  # says nothing of the kernels, and the plain model needs more
-        raise
     except Exception as error:  # Triton may be absent, lack a C compiler, or not support the card
+        if memory_shortage(error):  # which says nothing of the kernels, and the plain model needs more
+            raise
         logger.warning(
             f"MP-CNN's GPU kernels can't be used ({_cause(error)}). The plain model runs in their place. "
             "`make gpu-check` prints a page for a bug report."

@@ -48,7 +48,7 @@ class Kernel:
 
 def blocks(columns: int) -> int:
     """How many programs it takes to cover so many columns."""
-    return math.ceil(columns / BLOCK.value)
+    return math.ceil(columns / int(BLOCK.value))
 
 
 @triton.jit

@@ -34,7 +34,8 @@ class Launch(NamedTuple):
 
 def trace(job: Callable[[], object]) -> list[Launch]:
     """What a job on the meta device would launch on a GPU, in order."""
-    with _Tracer() as tracer, patch.object(jit.Kernel, "launch", lambda kernel, _, given: tracer.kernel(kernel, given)):
+    tracer = _Tracer()
+    with tracer, patch.object(jit.Kernel, "launch", lambda kernel, _, given: tracer.kernel(kernel, given)):
         job()
     return tracer.launches
 

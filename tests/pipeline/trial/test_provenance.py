@@ -1,0 +1,27 @@
+import pytest
+
+from mpsim.model.mpcnn import build
+from mpsim.model.mpcnn.plain import MPCNN
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trial.provenance import UNKNOWN_DEVICE, provenance
+
+
+@pytest.fixture
+def stored(toy_task):
+    def of(system, device="cpu"):
+        built = find_system(system).build({})
+        return provenance(built, toy_task(), Runtime(device=device)).model_dump()
+
+    return of
+
+
+def test_the_record_says_which_kernels_ran(stored, monkeypatch):
+    assert stored("mpcnn")["kernels"] == "numba"
+    monkeypatch.setattr(build, "_cpu_form", lambda: MPCNN)
+    assert stored("mpcnn")["kernels"] == "plain"
+
+
+def test_it_has_no_such_key_where_there_was_no_choice(stored):
+    assert "kernels" not in stored("cosine")
+    assert "kernels" not in stored("mpcnn", UNKNOWN_DEVICE)
