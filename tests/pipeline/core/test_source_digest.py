@@ -1,3 +1,5 @@
+import ast
+
 import pytest
 
 from mpsim.pipeline.core.imports import imported_files
@@ -34,6 +36,42 @@ def test_only_code_counts():
     plain = syntax_digest(b"def f(x):\n    return x + 1\n")
     assert syntax_digest(b'"""A module."""\r\n\r\ndef f( x ):\r\n    """Add."""\r\n    return (x + 1)  # one') == plain
     assert syntax_digest(b"def f(x):\n    return x + 2\n") != plain
+
+
+EVERY_KIND = rb"""
+@decorated
+class Every(Base, metaclass=Meta):
+    async def kind(self, a, /, b: int = 1, *c, d=None, **e) -> "Every":
+        try:
+            with a as (f, g), b:
+                return [h async for h in c if (i := h[1:, ...])], lambda: -1e999 < 2j, {**e, b"j": u"\N{SNOWMAN}"}
+        except* ValueError as error:
+            raise TypeError from error
+        match d:
+            case [1, *_] | {"k": None, **rest} | Every(k=True) if rest:
+                print(f"{a:{b}} {c!r:>{b}.{d}f} {e = } {{}}" "" f"{a:\N{EM DASH}^9}", u"k" f"{a}l", f"{a}" u"m", f"")
+"""
+
+
+def test_a_digest_is_the_one_that_python_3_11_gives():
+    assert syntax_digest(EVERY_KIND) == "a5aa39c7423cd7ff"
+
+
+@pytest.mark.parametrize(
+    ("source", "spec"),
+    [
+        ('f"{x:{w}}"', ast.JoinedStr([ast.FormattedValue(ast.Name("w", ast.Load()), -1), ast.Constant("")])),
+        ('f"{x:\\N{EM DASH}^9}"', ast.JoinedStr([ast.Constant("\N{EM DASH}"), ast.Constant("^9")])),
+        ('f"{x:\\N{EM DASH}^9}"', ast.Constant("\N{EM DASH}^9")),
+    ],
+    ids=["empty text in 3.12.1", "text in pieces in 3.12.1", "bare text in 3.13.0"],
+)
+def test_the_tree_that_another_python_parses_has_the_same_digest(source, spec, monkeypatch):
+    expected, tree = syntax_digest(source.encode()), ast.parse(source)
+    assert syntax_digest(source.replace("x:", "x:0").encode()) != expected
+    tree.body[0].value.values[0].format_spec = spec
+    monkeypatch.setattr(ast, "parse", lambda _: tree)
+    assert syntax_digest.__wrapped__(source.encode()) == expected
 
 
 @pytest.mark.parametrize(
