@@ -87,9 +87,12 @@ def _load_model(folder: Path) -> Any:
     # Of a model such as T5 or CLIP, only the part that reads text is wanted.
     has_text_part = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
     loader = transformers.AutoModelForTextEncoding if has_text_part else transformers.AutoModel
-    # With `use_kernels`, a model on a GPU fetches compiled code from the hub whenever it changes mode.
+    # The library would fetch compiled code from the hub: on a GPU whenever a model with `use_kernels` changes mode, and
+    # anywhere for an attention that the config names. `local_files_only` stops neither.
+    attention = "eager" if config._attn_implementation == "eager" else None
+    no_kernels = {"use_kernels": False, "attn_implementation": attention}
     model, report = loader.from_pretrained(
-        folder, dtype=torch.float32, use_safetensors=True, use_kernels=False, output_loading_info=True, **_SAFELY
+        folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **no_kernels, **_SAFELY
     )
     # The library fills gaps with random numbers. Only the pooler's output is never read.
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):

@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import shutil
@@ -72,7 +73,7 @@ def test_the_modules_import_neither_torch_nor_transformers():
 def test_a_batch_gives_what_the_library_gives_for_each_text_alone(encoder, original):
     from transformers import AutoModel, AutoTokenizer
 
-    model, tokenizer = AutoModel.from_pretrained(original), AutoTokenizer.from_pretrained(original)
+    model, tokenizer = AutoModel.from_pretrained(original, use_kernels=False), AutoTokenizer.from_pretrained(original)
     for text, found in zip(TEXTS, vectors(encoder), strict=True):
         expected = model(**tokenizer(text, return_tensors="pt")).last_hidden_state[0]
         np.testing.assert_allclose(found, expected.detach(), atol=1e-5, strict=True)
@@ -196,6 +197,21 @@ def test_a_name_that_the_hub_lacks_is_explained_and_asked_for_without_telemetry(
     assert seen == [(False, True)]
     assert not hub.HF_HUB_DISABLE_TELEMETRY
     assert not are_progress_bars_disabled()
+
+
+def test_no_load_switches_on_the_hub_s_kernels(encoder, tmp_path):
+    """With them, a model on a GPU would ask the hub at each change of mode. On a CPU only the switch shows."""
+    (first := encoder.load()).save(tmp_path)
+    for loaded in (first, type(first)(tmp_path)):
+        assert not loaded.reader.transformer.use_kernels
+
+
+@pytest.mark.parametrize("attention", ["owner/kernel", "flash_attention_2", "eager"])
+def test_a_config_can_t_send_for_an_attention_kernel(hub, folder, attention):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"attn_implementation": attention}))
+    used = open_encoder(str(folder)).load().reader.transformer.config._attn_implementation
+    assert used == ("eager" if attention == "eager" else "sdpa")
 
 
 def test_a_cached_model_needs_no_hub(hub, encoder, tmp_path):
