@@ -7,10 +7,10 @@ INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt --edit
 # DVC's stages call whichever `mpsim` is on the path.
 RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
 
-.PHONY: help install demo tables reproduce transformers ui test test-quick lint vouch
+.PHONY: help install demo tables reproduce transformers ui test test-quick gpu-check lint vouch
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 install: $(INSTALLED) ## Create .venv; the commands below do so when they need it
 
@@ -38,6 +38,10 @@ test: $(WITH_TRANSFORMERS) ## Run the tests
 
 test-quick: $(WITH_TRANSFORMERS) ## Run the tests that need no Ray, DVC or MLflow store
 	@$(RUN) pytest --numprocesses 2 --dist loadfile -m 'not slow' --hypothesis-profile quick
+
+# It installs nothing, so that it serves on a machine that has only torch.
+gpu-check: ## Run all that needs a real GPU, in under 8 minutes, and print a page for a bug report
+	@$(RUN) $(if $(filter file,$(origin PYTHON)),python3,$(PYTHON)) scripts/gpu_check.py
 
 vouch: $(WITH_TRANSFORMERS) ## After an edit that changes no result: show so, and keep every trial's id
 	@$(RUN) python scripts/vouch.py

@@ -1,5 +1,4 @@
 import math
-from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -25,13 +24,13 @@ def network(attention=True, ours=True):
     return TwinRNN(Twin(DIM, 5, attention, ours, ours), Target("graded", 0, 5), 7, 4, ours)
 
 
-def batcher(lengths, device="cpu"):
+def batcher(lengths):
     """A pair for each two lengths. The row of padding is loud, so that any leak shows."""
     random = np.random.default_rng(0)
     table = torch.tensor(np.vstack([np.full(DIM, 50), random.normal(size=(20, DIM))]), dtype=torch.float32)
     offsets = np.cumsum([0, *np.ravel(lengths)])
     pairs = EncodedPairs(random.integers(1, 21, (1, offsets[-1])), offsets, np.arange(len(offsets) - 1).reshape(-1, 2))
-    return Batcher(pairs, [table.to(device)], shortest=1)
+    return Batcher(pairs, [table], shortest=1)
 
 
 @pytest.mark.parametrize("ours", [False, True])
@@ -79,9 +78,3 @@ def test_squared_error_is_measured_in_shares_of_the_range():
     objective, outputs = SquaredError(1, 5), torch.tensor([[-99.0], [0.0], [99.0]])
     assert objective.predict(outputs).tolist() == [1, 3, 5]
     assert objective.losses(outputs, torch.tensor([5.0, 5.0, 5.0])).tolist() == [1, 0.25, 0]
-
-
-def test_cuda_agrees_with_the_cpu(cuda):
-    twins, lengths, rows = network(), [(0, 3), (9, 20)], np.arange(2)
-    found = deepcopy(twins).to(cuda)(batcher(lengths, cuda).batch(rows))
-    torch.testing.assert_close(found.cpu(), twins(batcher(lengths).batch(rows)), atol=1e-2, rtol=0)  # cuDNN uses TF32
