@@ -2,33 +2,36 @@
 
 A filter's match is a sum of one dot product for each word of the window. So each distinct word is projected once, by a
 matrix product, and the kernels add up projections and pool them. Under max and min only the winning window has a
-gradient, which makes the backward products sparse.
+gradient, which makes the backward products sparse. They too run over distinct words, so the columns of a few dozen
+tags cost little.
 """
 
 import math
 
 import numpy as np
 
+from ...training.batching import Indices
 from ..sentence import BlockA
-from .buffers import Buffers, multiply, values
+from .buffers import Buffers, values
+from .infinite import SIGNS
 from .jit import (
-    MOST_THREADS,
     Dense2,
     Dense3,
     Floats,
     Floats1,
     Floats2,
-    Floats3,
     Ints1,
     Ints2,
+    Places,
     Thread,
     kernel,
     parallel_kernel,
     share,
 )
-from .simd import LANES, Lanes, add, full, if_greater, inline, load, load_wide, peek, store, tanh
-from .tiles import ROWS, product_tile
-from .tokens import STRIP, BatchTokens
+from .simd import LANES, Lanes, add, full, if_greater, inline, load, peek, prefetch, store, tanh
+from .sparse import Sparse
+from .tiles import multiply
+from .tokens import BatchTokens
 
 
 class FusedBlockA:
@@ -46,45 +49,52 @@ class FusedBlockA:
             name = f"projected for mean {width}" if pooling == "mean" and tokens.learning else "projected"
             projected = self.buffers.empty(name, tokens.distinct, width, filters)
             for words in tokens.words:
-                panels = self.buffers.empty("panels", MOST_THREADS, words.vectors.shape[1], LANES)
-                _project(words.vectors, _flat(weight[p])[:, words.columns], panels, _rows(projected)[words.span])
+                transposed = _flat(weight[p])[:, words.columns].T
+                multiply(self.buffers, words.vectors, transposed, _rows(projected)[words.span])
             if pooling == "mean":
                 self._saved[p] = projected
                 _pool_mean(projected, tokens.numbers, tokens.offsets, bias[p], out[:, p])
             else:
                 self._saved[p] = winners = self.buffers.empty(f"winners A {width} {p}", len(out), filters)
-                sign = 1.0 if pooling == "max" else -1.0
-                _pool_extreme(projected, tokens.numbers, tokens.offsets, bias[p], sign, out[:, p], winners)
+                _pool_extreme(projected, tokens.numbers, tokens.offsets, bias[p], SIGNS[pooling], out[:, p], winners)
 
-    def backward(self, tokens: BatchTokens, out: Floats, d_out: Floats) -> None:
-        d_weight, d_bias = self.buffers.gradient(self.block.weight), self.buffers.gradient(self.block.bias)
+    def backward(self, tokens: BatchTokens, sentences: Indices, out: Floats, d_out: Floats) -> None:
+        """`d_out` is zero but for `sentences`."""
+        d_weight = self.buffers.gradient(self.block.weight, zeroed=False)
+        d_bias = self.buffers.gradient(self.block.bias)
         for p, pooling in enumerate(self.block.poolings):
             if pooling == "mean":
-                self._backward_mean(tokens, p, d_out[:, p], d_weight[p], d_bias[p])
+                self._backward_mean(tokens, sentences, p, d_out[:, p], d_weight[p], d_bias[p])
             else:
-                self._backward_extreme(tokens, p, d_out[:, p] * (1 - out[:, p] ** 2), d_weight[p], d_bias[p])
+                d_matches = d_out[sentences, p] * (1 - out[sentences, p] ** 2)
+                d_bias[p] = d_matches.sum(0)
+                self._backward_extreme(tokens, p, self._saved[p][sentences], d_matches, d_weight[p])
 
     def _backward_extreme(
-        self, tokens: BatchTokens, p: int, d_matches: Floats, d_weight: Floats, d_bias: Floats
+        self, tokens: BatchTokens, p: int, winners: Floats, d_matches: Floats, d_weight: Floats
     ) -> None:
-        d_bias += d_matches.sum(0)
-        winners = self._saved[p].astype(np.int64)
-        by_filter = winners.T.copy(), d_matches.T.copy()
+        weight, buffers = _flat(values(self.block.weight)[p]), self.buffers
         for words, numbers in zip(tokens.words, tokens.numbers.T, strict=True):
-            _credit_filters(words.padded, numbers - words.span.start, *by_filter, d_weight[:, :, words.columns])
-        if tokens.learning_embeddings:
-            _credit_tokens(values(self.block.weight)[p], winners, d_matches, tokens.d_embedded)
+            d_projected = Sparse.empty(buffers, "winning words", len(weight), len(weight) * len(winners))
+            own_numbers, sums = (numbers - words.span.start).astype(np.uint32), buffers.zeros("sums", len(words.keys))
+            _list_winners(own_numbers, winners, d_matches, sums, *d_projected)
+            d_projected.multiply(buffers, words.vectors, _flat(d_weight)[:, words.columns])
+            if tokens.learning_embeddings:
+                by_word, d_words = d_projected.transposed(buffers, len(sums)), tokens.d_words[words.span, words.columns]
+                by_word.multiply(buffers, weight[:, words.columns], d_words, accumulate=True)
 
-    def _backward_mean(self, tokens: BatchTokens, p: int, d_out: Floats, d_weight: Floats, d_bias: Floats) -> None:
+    def _backward_mean(
+        self, tokens: BatchTokens, sentences: Indices, p: int, d_out: Floats, d_weight: Floats, d_bias: Floats
+    ) -> None:
         weight, bias, projected = values(self.block.weight)[p], values(self.block.bias)[p], self._saved[p]
         d_projected = self.buffers.zeros("d_projected", *projected.shape)
-        _unpool_mean(projected, tokens.numbers, tokens.offsets, bias, d_out, d_projected, d_bias)
+        _unpool_mean(projected, tokens.numbers, tokens.offsets, sentences, bias, d_out, d_projected, d_bias)
         for words in tokens.words:
             d_rows = _rows(d_projected)[words.span]
-            multiply(d_rows.T, words.vectors, _flat(d_weight)[:, words.columns])
+            multiply(self.buffers, d_rows.T, words.vectors, _flat(d_weight)[:, words.columns])
             if tokens.learning_embeddings:
                 d_words = tokens.d_words[words.span, words.columns]
-                multiply(d_rows, _flat(weight)[:, words.columns], d_words, accumulate=True)
+                multiply(self.buffers, d_rows, _flat(weight)[:, words.columns], d_words, accumulate=True)
 
 
 def _flat(weight: Floats) -> Floats:
@@ -97,38 +107,31 @@ def _rows(projected: Floats) -> Floats:
     return projected.reshape(len(projected), -1)
 
 
-@parallel_kernel
-def _project(thread: Thread, vectors: Floats2, weight: Floats2, panels: Dense3, out: Dense2) -> None:
-    """`out = vectors @ weight.T`, a panel of `LANES` filters at a time."""
-    panel = panels[thread[0]]
-    for j in share(thread, len(weight), LANES):
-        for lane in range(LANES):
-            row = weight[min(j + lane, len(weight) - 1)]
-            for d in range(len(row)):
-                panel[d, lane] = row[d]
-        for i in range(0, len(out), ROWS):
-            for r, sums in enumerate(product_tile(vectors, i, panel, 0)):
-                if i + r < len(out):
-                    store(out[i + r], j, sums)
-
-
 @inline
 def _match(projected: Dense3, numbers: Ints2, start: int, f: int) -> Lanes:
     """What the filters from `f` on make of the window at `start`, before their bias."""
     match = full(0, LANES)
     for k in range(projected.shape[1]):
         for table in range(numbers.shape[1]):
-            match += load(projected[numbers[start + k, table], k], f)
+            match += peek(projected[:, k], numbers[start + k, table], f, LANES)
+            prefetch(projected[:, k], numbers[start + k, table], f + 3 * LANES)
     return match
 
 
-@kernel
+@parallel_kernel
 def _pool_extreme(
-    projected: Dense3, numbers: Ints2, offsets: Ints1, bias: Floats1, sign: float, out: Floats2, winners: Floats2
+    thread: Thread,
+    projected: Dense3,
+    numbers: Ints2,
+    offsets: Ints1,
+    bias: Floats1,
+    sign: float,
+    out: Floats2,
+    winners: Floats2,
 ) -> None:
     """Max pooling, or with a sign of -1, min. A winner is the token at which the winning window starts."""
     _, width, filters = projected.shape
-    for s in range(len(out)):
+    for s in share(thread, len(out), 1):
         for f in range(0, filters, LANES):
             best, winner = full(-math.inf, LANES), full(offsets[s], LANES)
             for t in range(offsets[s], offsets[s + 1] - width + 1):
@@ -138,10 +141,10 @@ def _pool_extreme(
             store(winners[s], f, winner)
 
 
-@kernel
-def _pool_mean(projected: Dense3, numbers: Ints2, offsets: Ints1, bias: Floats1, out: Floats2) -> None:
+@parallel_kernel
+def _pool_mean(thread: Thread, projected: Dense3, numbers: Ints2, offsets: Ints1, bias: Floats1, out: Floats2) -> None:
     _, width, filters = projected.shape
-    for s in range(len(out)):
+    for s in share(thread, len(out), 1):
         start, stop = offsets[s], offsets[s + 1] - width + 1
         for f in range(0, filters, LANES):
             summed = full(0, LANES)
@@ -150,11 +153,13 @@ def _pool_mean(projected: Dense3, numbers: Ints2, offsets: Ints1, bias: Floats1,
             store(out[s], f, summed / (stop - start))
 
 
-@kernel
+@parallel_kernel
 def _unpool_mean(
+    thread: Thread,
     projected: Dense3,
     numbers: Ints2,
     offsets: Ints1,
+    sentences: Ints1,
     bias: Floats1,
     d_out: Floats2,
     d_projected: Dense3,
@@ -162,10 +167,10 @@ def _unpool_mean(
 ) -> None:
     """Computes the activations again, which is cheaper than keeping them."""
     _, width, filters = projected.shape
-    for s in range(len(d_out)):
+    for s in sentences:
         start, stop = offsets[s], offsets[s + 1] - width + 1
         for t in range(start, stop):
-            for f in range(0, filters, LANES):
+            for f in share(thread, filters, LANES):
                 activation = tanh(_match(projected, numbers, t, f) + load(bias, f))
                 d_match = load(d_out[s], f) * (1 - activation * activation) * (1 / (stop - start))
                 add(d_bias, f, d_match)
@@ -174,30 +179,26 @@ def _unpool_mean(
                         add(d_projected[numbers[t + k, table], k], f, d_match)
 
 
-@parallel_kernel
-def _credit_filters(
-    thread: Thread, vectors: Dense2, numbers: Ints1, winners: Ints2, d_matches: Dense2, d_weight: Floats3
+@kernel
+def _list_winners(
+    numbers: Places, winners: Dense2, d_matches: Dense2, sums: Floats1, starts: Places, words: Places, entries: Floats1
 ) -> None:
-    """A filter's gradient is a weighted sum of its winning windows. A strip of the words stays in the cache."""
-    width, filters, dim = d_weight.shape
-    for d in share(thread, dim, STRIP):
-        for k in range(width):
-            shifted = numbers[k:]
-            for f in range(filters):
-                summed = full(0, STRIP)
-                for s in range(winners.shape[1]):
-                    summed += d_matches[f, s] * peek(vectors, shifted[np.uint64(winners[f, s])], d, STRIP)
-                store(d_weight[k, f], d, summed)
+    """The gradient of the projections, as a sparse [width * filters, words].
 
-
-@parallel_kernel
-def _credit_tokens(thread: Thread, weight: Dense3, winners: Ints2, d_matches: Dense2, d_embedded: Dense2) -> None:
-    """The gradient of a winning window is its filter, scaled."""
-    width, filters, dim = weight.shape
-    for d in range(0, dim, STRIP):
-        for k in range(width):
-            for s in share(thread, len(winners), 1):
-                for f in range(filters):
-                    t = np.uint64(winners[s, f] + k)
-                    change = d_matches[s, f] * load_wide(weight[k, f], d, STRIP)
-                    store(d_embedded[t], d, peek(d_embedded, t, d, STRIP) + change)
+    A word that wins in several sentences has one entry. `sums` holds a zero for each word, before and after.
+    """
+    sentences, filters = winners.shape
+    for row in range(len(starts) - 1):
+        k, f = divmod(row, filters)
+        shifted, end = numbers[k:], starts[row]
+        listed = words[end:]
+        for s in range(sentences):
+            listed[s] = word = shifted[np.uint32(winners[s, f])]
+            sums[word] += d_matches[s, f]
+        for s in range(sentences):
+            # A branch would be mispredicted. A word's repeats find a zero, and are overwritten.
+            words[end] = word = listed[s]
+            entries[end] = entry = sums[word]
+            sums[word] = 0
+            end = np.uint32(end + (entry != 0))
+        starts[row + 1] = end

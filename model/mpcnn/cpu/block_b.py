@@ -8,8 +8,10 @@ import math
 
 import numpy as np
 
+from ...training.batching import Indices
 from ..sentence import BlockB
 from .buffers import Buffers, values
+from .infinite import SIGNS
 from .jit import Dense2, Dense3, Floats, Floats3, Ints1, Thread, parallel_kernel, share
 from .simd import LANES, Lanes, add, full, if_greater, inline, load, peek, store, tanh
 from .tokens import BatchTokens
@@ -28,17 +30,17 @@ class FusedBlockB:
         remembered = sentences if tokens.learning else 0
         self._winners = self.buffers.empty(f"winners B {self.block.width}", poolings, remembered, filters, dim)
         for p, pooling in enumerate(self.block.poolings):
-            sign = 1.0 if pooling == "max" else -1.0
+            sign = SIGNS[pooling]
             signed = self.buffers.padded("weight B", sign * weight[p])
             _pool(tokens.embedded, tokens.offsets, signed, bias[p], sign, out[:, p], self._winners[p])
 
-    def backward(self, tokens: BatchTokens, out: Floats, d_out: Floats) -> None:
-        """Overwrites `d_out`."""
+    def backward(self, tokens: BatchTokens, sentences: Indices, out: Floats, d_out: Floats) -> None:
+        """Overwrites `d_out`, which is zero but for `sentences`."""
         d_weight, d_bias = self.buffers.gradient(self.block.weight), self.buffers.gradient(self.block.bias)
         for p, winners in enumerate(self._winners):
-            _unpool(tokens.embedded, tokens.offsets, winners, out[:, p], d_out[:, p], d_weight[p], d_bias[p])
+            _unpool(tokens.embedded, tokens.offsets, sentences, winners, out[:, p], d_out[:, p], d_weight[p], d_bias[p])
             if tokens.learning_embeddings:
-                _credit_winners(values(self.block.weight)[p], winners, d_out[:, p], tokens.d_embedded)
+                _credit_winners(values(self.block.weight)[p], sentences, winners, d_out[:, p], tokens.d_embedded)
 
 
 @inline
@@ -98,9 +100,7 @@ def _pool(
     """Max pooling. Min pooling is the same with the sign and the weights negated. `winners` is empty when scoring."""
     width = len(weight)
     # With a constant width, the compiler unrolls the window and keeps the weights in registers.
-    if width == 1:
-        _pool_width(thread, embedded, offsets, weight, bias, sign, out, winners, 1)
-    elif width == 2:
+    if width == 2:
         _pool_width(thread, embedded, offsets, weight, bias, sign, out, winners, 2)
     elif width == 3:
         _pool_width(thread, embedded, offsets, weight, bias, sign, out, winners, 3)
@@ -113,6 +113,7 @@ def _unpool(
     thread: Thread,
     embedded: Dense2,
     offsets: Ints1,
+    sentences: Ints1,
     winners: Dense3,
     out: Floats3,
     d_out: Floats3,
@@ -121,7 +122,7 @@ def _unpool(
 ) -> None:
     """Add to the gradients of the filters, and turn `d_out` into that of the winning matches."""
     width, filters, dim = d_weight.shape
-    for s in range(len(out)):
+    for s in sentences:
         start, stop = offsets[s], offsets[s + 1] - width + 1
         for f in share(thread, filters, 1):
             d_row, winners_row = d_out[s, f], winners[s, f]
@@ -142,10 +143,13 @@ def _unpool(
 
 
 @parallel_kernel
-def _credit_winners(thread: Thread, weight: Dense3, winners: Dense3, d_matches: Floats3, d_embedded: Dense2) -> None:
+def _credit_winners(
+    thread: Thread, weight: Dense3, sentences: Ints1, winners: Dense3, d_matches: Floats3, d_embedded: Dense2
+) -> None:
     """Add the gradients of the winning windows to their tokens."""
     width, filters, dim = weight.shape
-    for s in share(thread, len(winners), 1):
+    for i in share(thread, len(sentences), 1):
+        s = sentences[i]
         for f in range(filters):
             starts, d_row = winners[s, f], d_matches[s, f]
             for k in range(width):

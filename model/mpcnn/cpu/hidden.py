@@ -10,18 +10,20 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
+from ...training.batching import Indices
 from ...training.optimizer import BETA1, BETA2, EPSILON, Optimizer, Weight
 from ...training.recipe import Recipe
 from .buffers import Buffers, values
-from .jit import MOST_THREADS, Dense2, Dense3, Floats, Floats1, Thread, parallel_kernel, share
+from .jit import MOST_THREADS, Dense2, Dense3, Floats, Floats1, Ints1, Thread, parallel_kernel, share
 from .simd import LANES, Lanes, add, inline, load, prefetch, sqrt, store
 from .tiles import ROWS, product_tile
 
 DEPTH = 160  # features taken at once, so that a panel of their weights fits the first-level cache
+BREADTH = ROWS * LANES  # the same for a panel of their values in a batch
 
 
 class HiddenLayer:
-    """The layer `features @ weight`. Its weight's gradient, `features.T @ d_out`, is kept as those two factors."""
+    """The layer `features @ weight`. Its weight's gradient, `features[pairs].T @ d_out`, is kept as its factors."""
 
     def __init__(self, weight: torch.Tensor, buffers: Buffers) -> None:
         self.weight, self.buffers = weight, buffers
@@ -32,20 +34,23 @@ class HiddenLayer:
         _forward(features, values(self.weight), self._panels(DEPTH, LANES), out)
         return out
 
-    def backward(self, d_out: Floats) -> Floats:
-        self.d_out = d_out
-        d_features = self.buffers.empty("d_features", *self.features.shape)
+    def backward(self, pairs: Indices, d_out: Floats) -> Floats:
+        """The gradient of these pairs' features, from that of their outputs. The other pairs have none."""
+        self.pairs, self.d_out = pairs, d_out
+        d_features = self.buffers.empty("d_features", len(pairs), len(self.weight))
         transposed = self.buffers.padded("d_out", d_out.T)
         _backward(transposed, values(self.weight), self._panels(DEPTH, transposed.shape[1]), d_features)
         return d_features
 
     def update(self, moments: Floats, rate: float, l2: float, steps_done: int) -> None:
         """A step of Adam or, with no moments, of SGD."""
-        d_out, correction = self.buffers.padded("d_out", self.d_out), (1 - BETA2 ** (steps_done + 1)) ** -0.5
+        correction = (1 - BETA2 ** (steps_done + 1)) ** -0.5
         if len(moments):
             rate /= 1 - BETA1 ** (steps_done + 1)
-        panels = self._panels(ROWS, d_out.shape[1])
-        _update(self.features, d_out, values(self.weight), moments, rate, correction, l2, panels)
+        pairs, units = (padded := self.buffers.padded("d_out", self.d_out)).shape
+        d_out = padded.reshape(pairs, units // LANES, LANES).swapaxes(0, 1).copy()
+        space = self._panels(pairs, BREADTH), self.buffers.empty("gradient", MOST_THREADS, ROWS, units)
+        _update(self.features, self.pairs, d_out, values(self.weight), moments, rate, correction, l2, *space)
 
     def _panels(self, *shape: int) -> Floats:
         """Working space for each thread."""
@@ -124,28 +129,34 @@ def _adam(gradient: Lanes, means: Floats1, squares: Floats1, j: int, correction:
 def _update(
     thread: Thread,
     features: Dense2,
-    d_out: Dense2,
+    pairs: Ints1,
+    d_out: Dense3,
     weight: Dense2,
     moments: Dense3,
     rate: float,
     correction: float,
     l2: float,
     panels: Dense3,
+    gradients: Dense3,
 ) -> None:
-    gradient, transposed, units = panels[thread[0]], features.T, d_out.shape[1]
-    for i in share(thread, len(weight), ROWS):
-        for j in range(0, units, LANES):
-            for pair in range(j // LANES, len(features), units // LANES):
-                prefetch(features, pair, i + 2 * LANES)
-            for r, sums in enumerate(product_tile(transposed, i, d_out, j)):
-                store(gradient[r], j, sums)
-                prefetch(weight, i + r, j)
-                for moment in range(len(moments)):
-                    prefetch(moments[moment], i + r, j)
-        for row in range(i, min(i + ROWS, len(weight))):
-            for j in range(0, units, LANES):
-                w = load(weight[row], j)
-                change = load(gradient[row - i], j) + l2 * w
-                if len(moments):
-                    change = _adam(change, moments[0, row], moments[1, row], j, correction)
-                store(weight[row], j, w - rate * change)
+    """`d_out` is [units / LANES, pairs, LANES], so that both factors of a tile lie close together."""
+    panel, gradient = panels[thread[0]], gradients[thread[0]]
+    for start in share(thread, len(weight), BREADTH):
+        for k in range(len(pairs)):
+            for i in range(0, BREADTH, LANES):
+                store(panel[k], i, load(features[pairs[k]], start + i))
+                prefetch(features, pairs[k], start + BREADTH + i)
+        for i in range(start, min(start + BREADTH, len(weight)), ROWS):
+            for j in range(len(d_out)):
+                for r, sums in enumerate(product_tile(panel.T, i - start, d_out[j], 0)):
+                    store(gradient[r], j * LANES, sums)
+                    prefetch(weight, i, (j * ROWS + r) * LANES)
+                    for moment in range(len(moments)):
+                        prefetch(moments[moment], i, (j * ROWS + r) * LANES)
+            for row in range(i, min(i + ROWS, len(weight))):
+                for j in range(0, weight.shape[1], LANES):
+                    w = load(weight[row], j)
+                    change = load(gradient[row - i], j) + l2 * w
+                    if len(moments):
+                        change = _adam(change, moments[0, row], moments[1, row], j, correction)
+                    store(weight[row], j, w - rate * change)

@@ -29,6 +29,7 @@ Dense2 = Annotated[Floats, numba.float32[:, ::1]]
 Dense3 = Annotated[Floats, numba.float32[:, :, ::1]]
 Ints1 = Annotated[NDArray[np.int64], numba.int64[::1]]
 Ints2 = Annotated[NDArray[np.int64], numba.int64[:, ::1]]
+Places = Annotated[NDArray[np.uint32], numba.uint32[::1]]  # unsigned, so numba need not check their sign
 Thread = Annotated[tuple[int, int], numba.types.UniTuple(numba.int64, 2)]  # its number, and how many there are
 
 Arguments = ParamSpec("Arguments")
@@ -38,8 +39,8 @@ MOST_THREADS = 8  # a kernel lasts milliseconds, and each further thread takes t
 _SCALARS = {int: numba.int64, float: numba.float32, bool: numba.boolean}
 # numba names a cache after the kernel, and watches the kernel's own file alone, though helpers and constants of other
 # files are compiled in. This tag covers those files, and keeps apart unlike CPUs that share an installation.
-_MODEL = Path(__file__).parents[2]
-_FILES = [*sorted((_MODEL / "mpcnn").rglob("*.py")), _MODEL / "training/batching.py", _MODEL / "training/optimizer.py"]
+_HERE = Path(__file__).parent
+_FILES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "similarity.py", _HERE.parents[1] / "training/optimizer.py"]
 _SOURCE = b"".join(file.read_bytes() for file in _FILES)
 _CACHE_TAG = hashlib.sha256(_SOURCE + get_host_cpu_features().encode()).hexdigest()[:8]
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from ..sentence import BlockA, BlockB
 from . import infinite
 from .block_a import FusedBlockA
 from .block_b import FusedBlockB
+from .block_b_single import SingleWordBlockB
 from .buffers import Buffers
 from .comparison import compare, compare_backward
 from .hidden import HiddenLayer, HiddenLayerOptimizer
@@ -38,7 +40,8 @@ class FusedMPCNN(MPCNN):
         self._layout = layout = FeatureLayout(architecture, dim)
         self._comparisons = layout.matrices, layout.filters, layout.regions, architecture.distances
         self._blocks_a = [FusedBlockA(cast(BlockA, block), self._memory) for block in self.sentence_model.block_a]
-        self._blocks_b = [FusedBlockB(cast(BlockB, block), self._memory) for block in self.sentence_model.block_b]
+        blocks_b = [cast(BlockB, block) for block in self.sentence_model.block_b]
+        self._blocks_b = [(SingleWordBlockB if b.width == 1 else FusedBlockB)(b, self._memory) for b in blocks_b]
         self.hidden_layer = HiddenLayer(self.hidden_weight, self._memory)
 
     def optimizer(self, weights: Mapping[str, Weight], recipe: Recipe) -> Optimizer:
@@ -64,15 +67,18 @@ class FusedMPCNN(MPCNN):
         return weighted
 
     def _backward(self, tokens: BatchTokens, rows: Floats, pairs: Indices, d_weighted: Tensor) -> None:
-        d_features = self.hidden_layer.backward(d_weighted.contiguous().numpy())
+        # The hinge loss gives no gradient to a pair beyond its margin, so the kernels pass over those.
+        active = np.flatnonzero(d_weighted.any(1))
+        d_features = self.hidden_layer.backward(active, d_weighted.numpy()[active])
         d_rows = self._memory.zeros("d_rows", *rows.shape)
-        compare_backward(rows, pairs, *self._comparisons, d_features, d_rows)
+        compare_backward(rows, pairs[active], *self._comparisons, d_features, d_rows)
 
+        sentences = np.unique(pairs[active])
         (out_a, _, out_b), (d_a, d_infinite, d_b) = self._layout.parts(rows), self._layout.parts(d_rows)
         for w, block_a in enumerate(self._blocks_a):
-            block_a.backward(tokens, out_a[:, :, w], d_a[:, :, w])
+            block_a.backward(tokens, sentences, out_a[:, :, w], d_a[:, :, w])
         for w, block_b in enumerate(self._blocks_b):
-            block_b.backward(tokens, out_b[:, :, w], d_b[:, :, w])
+            block_b.backward(tokens, sentences, out_b[:, :, w], d_b[:, :, w])
         if tokens.learning_embeddings:
             infinite.backward(tokens, self.sentence_model.infinite_poolings, d_infinite)
             tokens.backward(self._memory)

@@ -7,9 +7,8 @@ import torch
 
 from ...training.batching import PADDING, Batch, Indices
 from .buffers import Buffers, round_up, values
-from .jit import Floats
-
-STRIP = 64  # the most columns of the embeddings that a kernel reads at once
+from .jit import Floats, Floats2, Ints1, kernel
+from .simd import LANES, add, load
 
 
 class Words(NamedTuple):
@@ -17,7 +16,6 @@ class Words(NamedTuple):
 
     keys: Indices  # the rows of the table
     vectors: Floats
-    padded: Floats  # the same, a whole number of strips wide
     columns: slice  # of Dim
     span: slice  # their numbers among the distinct words of all tables
 
@@ -34,13 +32,13 @@ class BatchTokens:
         self.numbers = np.empty(packed.T.shape, np.int64)  # [tokens, tables], of distinct words
         self.words: list[Words] = []
         dim = sum(table.shape[1] for table in batch.tables)
-        shape = packed.shape[1], round_up(dim, STRIP)
-        self.embedded = buffers.zeros("embedded", *shape)  # [tokens, Dim], padded to whole strips
+        shape = packed.shape[1], round_up(dim, LANES)
+        self.embedded = buffers.zeros("embedded", *shape)  # [tokens, Dim], padded to whole lanes
         column = count = 0
         for index, table in enumerate(batch.tables):
             keys, numbers = np.unique(packed[index], return_inverse=True)
-            size, padded = table.shape[1], buffers.padded(f"words {index}", values(table)[keys], STRIP)
-            words = Words(keys, padded[:, :size], padded, slice(column, column + size), slice(count, count + len(keys)))
+            columns, span = slice(column, column + table.shape[1]), slice(count, count + len(keys))
+            words = Words(keys, values(table)[keys], columns, span)
             self.words.append(words)
             self.numbers[:, index] = count + numbers
             self.embedded[:, words.columns] = words.vectors[numbers]
@@ -52,10 +50,17 @@ class BatchTokens:
 
     def backward(self, buffers: Buffers) -> None:
         """Pass the gradient of the embeddings on to their tables."""
-        d_words, d_embedded = torch.from_numpy(self.d_words), torch.from_numpy(self.d_embedded)
         for table, words, numbers in zip(self.tables, self.words, self.numbers.T, strict=True):
             if table.requires_grad:
-                d_words[:, words.columns].index_add_(0, torch.from_numpy(numbers), d_embedded[:, words.columns])
-                d_table = buffers.gradient(table)
+                _add_rows(self.d_embedded[:, words.columns], numbers.copy(), self.d_words[:, words.columns])
+                d_table = buffers.row_gradient(table, words.keys)
                 d_table[words.keys] = self.d_words[words.span, words.columns]
                 d_table[PADDING] = 0
+
+
+@kernel
+def _add_rows(rows: Floats2, places: Ints1, out: Floats2) -> None:
+    """`out[places] += rows`, where places may repeat."""
+    for i in range(len(rows)):
+        for d in range(0, rows.shape[1], LANES):
+            add(out[places[i]], d, load(rows[i], d))

@@ -11,26 +11,28 @@ from hypothesis import strategies as st
 from mpsim.model.mpcnn.architecture import Architecture
 from mpsim.model.mpcnn.cpu.network import FusedMPCNN
 from mpsim.model.mpcnn.plain import MPCNN
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.loop import Trainer, predict, train
 from mpsim.model.training.recipe import PAPER, Recipe
 
 
-def outputs_and_gradients(form, architecture, pairs):
+def outputs_and_gradients(form, architecture, pairs, counted=slice(None)):
     torch.manual_seed(0)
     network = form(architecture, sum(table.shape[1] for table in pairs.tables), 3)
     for table in pairs.tables:
         table.grad = None
     outputs = network(pairs.batch(np.arange(len(pairs))))
-    (outputs * torch.randn_like(outputs)).sum().backward()
+    (outputs * torch.randn_like(outputs))[counted].sum().backward()
     found = {name: weight.grad for name, weight in network.named_parameters()}
     if form is FusedMPCNN:
-        found["hidden_weight"] = torch.from_numpy(network.hidden_layer.features.T @ network.hidden_layer.d_out)
+        layer = network.hidden_layer
+        found["hidden_weight"] = torch.from_numpy(layer.features[layer.pairs].T @ layer.d_out)
     return found | {f"table{i}": table.grad for i, table in enumerate(pairs.tables)} | {"outputs": outputs.detach()}
 
 
-def assert_equal_forms(architecture, pairs):
-    plain, fused = (outputs_and_gradients(form, architecture, pairs) for form in (MPCNN, FusedMPCNN))
+def assert_equal_forms(architecture, pairs, counted=slice(None)):
+    plain, fused = (outputs_and_gradients(form, architecture, pairs, counted) for form in (MPCNN, FusedMPCNN))
     for name, expected in plain.items():
         # Gradients differ in size by orders of magnitude, so each is measured against its own.
         tolerance = 0 if expected is None else 2e-4 * float(expected.abs().max()) + 1e-7
@@ -40,6 +42,12 @@ def assert_equal_forms(architecture, pairs):
 @pytest.mark.parametrize("dims", [(5,), (32,), (70, 21)], ids=str)
 def test_outputs_and_gradients_equal_the_plain_models(architecture, random_pairs, dims):
     assert_equal_forms(architecture, random_pairs(architecture.max_window, dims)[1])
+
+
+@pytest.mark.parametrize("counted", [[1, 4], [5], []], ids=str)
+def test_where_only_some_pairs_have_a_loss(random_pairs, counted):
+    architecture = Architecture(per_dimension_filters=3, hidden_units=20)
+    assert_equal_forms(architecture, random_pairs(3, dims=(17, 4))[1], counted)
 
 
 def test_at_the_papers_size_with_fixed_embeddings(random_pairs):
@@ -67,14 +75,15 @@ def test_at_any_size(random_pairs, dims, lengths, filters, units, window):
 
 
 @pytest.mark.parametrize("recipe", [Recipe(batch_size=4, l2=0.01), Recipe(batch_size=64), Recipe(**PAPER)])
-def test_training_follows_the_plain_models(random_pairs, recipe):
-    architecture, target = Architecture(per_dimension_filters=3, hidden_units=70, dropout=0.1), Target("graded", 0, 5)
+@pytest.mark.parametrize("target", [Target("graded", 0, 5), Target("binary", 0, 1)], ids=["KL", "hinge"])
+def test_training_follows_the_plain_models(random_pairs, recipe, target):
+    architecture = Architecture(per_dimension_filters=3, hidden_units=70, dropout=0.1)
     results = []
     for form in (MPCNN, FusedMPCNN):
         _, pairs = random_pairs(3, dims=(17, 4), lengths=[4, 7, 5, 9, 8] * 8)
         torch.manual_seed(0)
-        network = form(architecture, 21, 6)
-        labels = np.linspace(0, 5, len(pairs))
+        network = form(architecture, 21, kind_of(target).loss().outputs)
+        labels = np.linspace(0, 5, len(pairs)) if target.kind == "graded" else np.arange(len(pairs)) % 7 > 0
         curve = train(Trainer(network, pairs, labels, target, replace(recipe, epochs=2)), seed=0)
         results.append([point["train_loss"] for point in curve] + predict(network, pairs, target).tolist())
     np.testing.assert_allclose(*results, atol=1e-3)
