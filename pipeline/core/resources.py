@@ -1,8 +1,7 @@
-"""The cores, memory and GPUs that this process may use. Ray would count the whole machine's."""
+"""The cores and memory that this process may use. Ray would count the whole machine's."""
 
 import math
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,15 +26,6 @@ def allowed_memory(root: Path = _ROOT) -> int:
     for group in _control_groups(root, "memory"):
         limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
     return int(min(limits))
-
-
-def allowed_gpus() -> int:
-    """The GPUs that torch can use, which follows CUDA_VISIBLE_DEVICES."""
-    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
-        return 0  # without seconds spent on importing torch
-    import torch
-
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
 def _slurm(name: str) -> float:

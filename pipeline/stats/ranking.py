@@ -10,6 +10,7 @@ ItemT = TypeVar("ItemT")
 
 # What a second objective may be besides a metric, each with its direction.
 COSTS = {"scored_pairs_per_second": 1, "model_bytes": -1, "train_seconds": -1}
+TIMES = COSTS.keys() - {"model_bytes"}  # those that depend on the machine
 
 
 def direction(metric: str) -> int:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.gpus import usable_gpus
+from mpsim.pipeline.stats.ranking import TIMES
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import keep_copy
@@ -16,11 +18,11 @@ from .lock import driver_lock
 from .manifests import write_manifest
 from .names import claim_name
 from .part import WHOLE, Part
+from .placement.policy import Policy
 from .plan import Plan
 from .preflight import Preflight
 from .progress import Progress
-from .ray.allocation import choose_allocation
-from .ray.cluster import check_installations, live_nodes
+from .ray.cluster import Cluster, check_installations, live_nodes
 from .ray.session import check_cluster, cluster_address, private_folder, ray_environment, ray_session
 from .reasons import rerun_reasons
 from .schedule import Schedule
@@ -106,20 +108,21 @@ def _run_trials(
     schedule: Schedule, max_concurrent: int | None, set_status: Callable[[str], None], interrupts: Interrupts
 ) -> None:
     wanted, address = schedule.plan.study.resources, cluster_address()
-    with private_folder() as folder, ray_session(folder, (max_concurrent or 0) * wanted.cpus, interrupts):
+    gpus = [] if address or wanted.gpus == 0 else usable_gpus()
+    with private_folder() as folder, ray_session(folder, (max_concurrent or 0) * wanted.cpus, gpus, interrupts):
         from .ray.tuner import TrialRunner  # late, since a study with nothing to run needs no Ray
 
         nodes = live_nodes()
         logger.debug(f"Ray's nodes: {'; '.join(map(str, nodes))}")
-        allocation = choose_allocation(wanted, schedule.largest_weights, nodes, None if address else max_concurrent)
-        usable = [node for node in nodes if allocation.slots(node)]
+        timed = schedule.plan.study.second_objective in TIMES
+        policy = Policy(wanted, schedule.largest_weights, nodes, max_concurrent, forced=not address, timed=timed)
         if address:
-            check_installations(usable)
-        with Progress(schedule, set_status, show_nodes=bool(address or allocation.gpus)) as progress:
-            runner = TrialRunner(schedule, allocation, max_concurrent, progress, interrupts)
-            where = f"{len(usable)} of {len(nodes)} node(s) at {address}" if address else "this machine"
-            logger.info(f"Running {runner.slots} at a time on {where}, each with {allocation}.")
-            runner.run(folder)
+            check_installations(policy.usable_nodes)
+        cluster = Cluster(None if address and wanted.gpus is None else gpus)
+        policy.set_nodes(cluster.nodes(wait=True))
+        where = f"{len(policy.usable_nodes)} of {len(nodes)} node(s) at {address}" if address else "this machine"
+        with Progress(schedule, set_status, show_nodes=bool(address or gpus)) as progress:
+            TrialRunner(schedule, policy, cluster, progress, interrupts).run(folder, where)
     interrupts.check()
     # Tune returns as if all were well when it is told to stop.
     if schedule.running or schedule.has_next():

@@ -49,8 +49,8 @@ class CostModel:
                     if trial.system in key or expected > _TELLING_SECONDS:
                         self._ratios[key].append(record.result.seconds / expected)
 
-    def has_timed(self, system: str) -> bool:
-        return any(key[:1] == (system,) for key in self._ratios)
+    def has_timed(self, system: str, settings: Mapping[str, Any]) -> bool:
+        return (system, reads_encoder(system, settings)) in self._ratios
 
     def seconds(self, system: str, task: str, settings: Mapping[str, Any], share: float = 1) -> float:
         """To train on a `share` of the task's training pairs."""
@@ -63,9 +63,13 @@ def scoring_seconds(size: Size, *, by_encoder: bool) -> float:
     return size.words * (_ENCODING if by_encoder else _PER_WORD)
 
 
+def reads_encoder(system: str, settings: Mapping[str, Any]) -> bool:
+    return system == "cross_encoder" or ENCODER in _inputs(system, flatten(settings))
+
+
 def _kin(system: str, task: str, settings: Mapping[str, Any]) -> list[tuple[object, ...]]:
     """The groups of trials whose times tell of this one's, the nearest first. The last is all of them."""
-    encoded = system == "cross_encoder" or ENCODER in _inputs(system, settings)
+    encoded = reads_encoder(system, settings)
     return [(system, encoded, task), (system, encoded), (encoded,), ()]
 
 

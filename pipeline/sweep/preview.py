@@ -110,7 +110,7 @@ class Preview:
         if drawn:
             usual = fmean(costs.seconds(*trial) for trial in drawn)
             seconds += max(usual, min(self._unplanned * usual / slots, self._search_seconds + 2 * usual))
-        timed = all(costs.has_timed(system) for system, *_ in [*queued, *drawn])
+        timed = all(costs.has_timed(system, settings) for system, _, settings in [*queued, *drawn])
         basis = "from this study's records" if timed else "a rough guess for a CPU, which may be 3 times off"
         text = f"Time: about {duration(seconds)} with {counted(slots, 'trial')} at a time ({basis})"
         if preparation := design.preparation:

@@ -57,6 +57,15 @@ class Progress:
             if epoch:
                 self._epochs[job] = _describe(epoch)
 
+    def seconds_left_of(self, job: Job) -> float | None:
+        """By the trial's own pace, once that tells."""
+        fraction, seconds = self._running.get(job, (0.0, 0.0))
+        return (1 - fraction) * seconds / fraction if fraction >= _RELIABLE_FRACTION else None
+
+    def ran_out(self, job: Job, share: float) -> None:
+        self._running.pop(job, None)
+        logger.info(f"{job.id} ({job.label}) ran out of memory with {share:.2g} of a GPU. Trying again with more.")
+
     def lost(self, job: Job, *, excused: bool) -> None:
         self._running.pop(job, None)
         if excused:
@@ -112,8 +121,7 @@ class Progress:
         return seconds
 
     def _rest_of(self, job: Job, typical: dict[str, float]) -> float:
-        fraction, seconds = self._running.get(job, (0.0, 0.0))
-        return (1 - fraction) * (seconds / fraction if fraction >= _RELIABLE_FRACTION else typical[job.trial.task])
+        return typical[job.trial.task] if (left := self.seconds_left_of(job)) is None else left
 
     def _typical_seconds(self) -> dict[str, float] | None:
         """A trial's time on each task. Where none has run yet, the others' pace per word stands in."""

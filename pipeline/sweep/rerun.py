@@ -3,7 +3,7 @@
 import logging
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.resources import allowed_gpus
+from mpsim.pipeline.core.gpus import choose_device
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec
@@ -38,7 +38,7 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult
             f"This run is therefore another trial, {trial.id}, and its results may differ."
         )
 
-    device = "cuda" if recorded.provenance.device != "cpu" and allowed_gpus() else "cpu"
+    device = choose_device("cpu" if recorded.provenance.device == "cpu" else "auto")
     runtime = Runtime(device=device, threads=recorded.provenance.threads or 1, on_epoch=_log_epoch)
     result, _ = run_trial(system := spec.build(trial.settings), trial, task, runtime)
     if changes or recorded.result.outcome != "finished":

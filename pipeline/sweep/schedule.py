@@ -157,8 +157,9 @@ class Schedule:
             self.running.clear()
         return self._over
 
-    def start_next(self) -> Job:
-        job = self.queue.popleft()
+    def start_next(self, job: Job | None = None) -> Job:
+        """Start this job of the queue, or else its first."""
+        self.queue.remove(job := job or self.queue[0])
         self.running[job.id] = job
         self._changed(job)
         return job

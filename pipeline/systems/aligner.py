@@ -85,6 +85,9 @@ class AlignerSystem(System):
         keys = ["aligner.floor", "aligner.common_share"] if self.settings.aligner.alignment == "cross" else []
         return dict.fromkeys(keys, "reads it only with the alignment best_match")
 
+    def uses_gpu(self) -> bool:
+        return False
+
     def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
         words = {word for sentence in sentences for word in sentence.words}
         return ["emoji"] if any(_EMOJI.match(word) and not _is_spelt(word) for word in words) else []

@@ -8,6 +8,7 @@ from mpsim.model.transformer.fine_tuning import FineTuning
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.embeddings.transformer.hugging_face import PretrainedEncoder
 
+from .common.gpu_memory import TOKENS_PER_WORD, batch_words, reading_bytes
 from .interface import Model, Needs, Runtime, System, Training
 
 
@@ -37,6 +38,13 @@ class CrossEncoderSystem(System):
 
     def estimated_bytes(self, training: Training) -> int:
         return 4 * _encoder(training).weight_count
+
+    def estimated_gpu_memory(self, training: Training) -> int | None:
+        weights = self.estimated_bytes(training)  # gradients and Adam's moments take three times as much again
+        tokens = TOKENS_PER_WORD * batch_words(training, self.settings.train.batch_size)
+        # A layer has 12 dim² weights, and keeps about 18 dim values of each token.
+        activations = 1.5 * weights / _encoder(training).dim * tokens
+        return int(reading_bytes(training.tables) + 3 * weights + activations)
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         from .common.fine_tuned import FineTunedModel

@@ -98,6 +98,9 @@ class Doc2VecSystem(NetworkSystem):
     def widest_layer(self, training: Training) -> int:
         return max(self.settings.doc2vec_mlp.hidden_layers, default=0)
 
+    def uses_gpu(self) -> bool:
+        return False  # nearly all of its time goes to doc2vec, which runs on the CPU
+
     def fit(self, training: Training, runtime: Runtime) -> Model:
         from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
 

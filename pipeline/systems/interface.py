@@ -102,6 +102,14 @@ class System(ABC):
         """Roughly the bytes that training takes, to refuse what can't fit before any are taken."""
         return self.estimated_bytes(training)
 
+    def uses_gpu(self) -> bool:
+        """Whether a GPU is of use to it. If not, a sweep gives its trials none."""
+        return True
+
+    def estimated_gpu_memory(self, training: Training) -> int | None:
+        """Roughly the bytes of its tensors on a GPU, by which trials share a card. With None, each gets a whole one."""
+        return None
+
     @abstractmethod
     def fit(self, training: Training, runtime: Runtime) -> Model:
         """Train a model. Raises FloatingPointError if the training diverges."""

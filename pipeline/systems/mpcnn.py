@@ -71,6 +71,10 @@ class MPCNNSystem(NetworkSystem):
     def widest_layer(self, training: Training) -> int:
         return self.settings.mpcnn.feature_count(self.inputs().dim(training.tables))
 
+    def activation_bytes(self) -> float:
+        on_kernels = type(self).parts is MPCNNSystem.parts
+        return self.settings.mpcnn.max_window * (270 if on_kernels else 2000)
+
     def _architecture(self, dim: int) -> Architecture:
         """Dim is known only once the tables are, so this is the one check that the settings can't make."""
         try:

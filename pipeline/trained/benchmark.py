@@ -9,10 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from mpsim.model.mpcnn import benchmark
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.gpus import choose_device
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.settings import DownloadSource
 from mpsim.pipeline.systems.common.encoding import encode
@@ -48,8 +47,7 @@ def count_gpu_work(name: str, source: DownloadSource, rounds: int) -> dict[str, 
 
 def bench(name: str, source: DownloadSource, device: str, threads: int, rounds: int, scaling: bool) -> dict[str, Any]:
     """The timing has a process of its own, so that its peak memory leaves out the tagger and the full vectors."""
-    if device not in ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]:
-        raise UserError(f"--device {device}: choose cpu or, where PyTorch finds a GPU, cuda.")
+    device = choose_device(device)
     with tempfile.TemporaryDirectory() as folder:
         workload_of(name, source).save(path := Path(folder) / "workload.npz")
         logger.info(f"Timing {name} on the {device} with {threads} thread(s), in {rounds} rounds.")

@@ -64,7 +64,10 @@ class Stopper(_Hook, tune.Stopper):
 
 
 class Callback(_Hook, tune.Callback):
-    """Tells the runner of the trials whose worker is lost."""
+    """Tells the runner of the trials that have got a worker, and of those whose worker is lost."""
+
+    def on_trial_start(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
+        self._runner.on_worker(trial.trial_id)
 
     def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
         with self._aborting() as runner:

@@ -8,7 +8,7 @@ import site
 import socket
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,10 @@ import psutil
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.gpus import Gpu, visible_devices
 from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.paths import user_cache
-from mpsim.pipeline.core.resources import allowed_cores, allowed_gpus, allowed_memory
+from mpsim.pipeline.core.resources import allowed_cores, allowed_memory
 
 from ..signals import Interrupts
 from . import reaper
@@ -67,7 +68,7 @@ def ray_environment() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def ray_session(folder: Path, least_cores: int, interrupts: Interrupts) -> Iterator[None]:
+def ray_session(folder: Path, least_cores: int, gpus: Sequence[Gpu], interrupts: Interrupts) -> Iterator[None]:
     """Connect to Ray for the block, inside `ray_environment`. No process that this starts outlives the block."""
     address = cluster_address()
     check_cluster()
@@ -83,7 +84,7 @@ def ray_session(folder: Path, least_cores: int, interrupts: Interrupts) -> Itera
             if address:
                 _join(address)
             else:
-                _start(folder, least_cores)
+                _start(folder, least_cores, gpus)
             interrupts.listen()
             with reaper.watching(started()):
                 yield
@@ -118,7 +119,7 @@ def abandoned_folders() -> Iterator[Path]:
                 yield folder
 
 
-def _start(folder: Path, least_cores: int) -> None:
+def _start(folder: Path, least_cores: int, gpus: Sequence[Gpu]) -> None:
     home = folder / "home"
     home.mkdir()
     # Without this file in its home, every head asks the cloud metadata addresses where it is running.
@@ -134,13 +135,13 @@ def _start(folder: Path, least_cores: int) -> None:
         "RAY_prestart_worker_first_driver": "0",
         "RAY_enable_worker_prestart": "0",
     }
-    memory, gpus = allowed_memory(), allowed_gpus()
-    with environment(moved_home), _without_unused_services():
+    memory = allowed_memory()
+    with environment(moved_home | visible_devices(gpus)), _without_unused_services():
         _init(
             address="local",
             include_dashboard=False,
             num_cpus=max(allowed_cores(), least_cores),
-            num_gpus=gpus,
+            num_gpus=len(gpus),
             object_store_memory=max(10**8, min(_OBJECT_STORE_BYTES, memory // 8, _shared_memory())),
             _memory=int(0.9 * memory),
         )

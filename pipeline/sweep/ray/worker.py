@@ -3,6 +3,7 @@
 import gc
 import logging
 import queue
+import re
 import socket
 import tempfile
 import threading
@@ -22,6 +23,7 @@ from ray import tune
 
 from mpsim.pipeline.core.environment import collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.gpus import REMEDY, probe
 from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
@@ -34,23 +36,24 @@ from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Provenance
 from mpsim.pipeline.trial.result import TrialResult
-from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.run import failed_result, run_trial
 from mpsim.pipeline.trial.trial import Trial
 
+from ..placement.allocation import Allocation, Place
 from .cluster import node_name
 
 logger = logging.getLogger(__name__)
 
 REQUEST_KEY = "_mpsim"  # where Tune's config holds the TrialConfig
 _HEARTBEAT_SECONDS = 1.0
+_DEVICE_ERROR = re.compile(r"CUDA (?:driver )?error|Triton Error|CUBLAS_STATUS|CUDNN_STATUS")
 
 
 class TrialConfig(Strict):
     """What the driver asks of a worker. `checkpoints` is a folder that the worker may not be able to reach."""
 
     trial: Trial
-    threads: int
-    gpu_fraction: float
+    allocation: Allocation
     checkpoints: Path
     send_weights: bool
 
@@ -59,8 +62,7 @@ class TrialConfig(Strict):
 class Started:
     """The event that a trial has started, and where."""
 
-    node: str
-    gpus: list[str]
+    place: Place
     provenance: Provenance
 
 
@@ -104,11 +106,23 @@ class _Cancelled(BaseException):
     """Unwinds a trial that was pruned."""
 
 
+class _Retired(Exception):
+    """Makes Tune end a worker. The driver hands the trial that it was given to another."""
+
+
 class _Warnings(QueueHandler):
     """Puts the log's warnings among a trial's events, since nobody reads a worker's own output."""
 
     def prepare(self, record: logging.LogRecord) -> Warned:
         return Warned(record.getMessage())
+
+
+def resource_request(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    """A trial's allocation in Ray's terms. Ray never gives out more than a node has, and keeps a share on one card."""
+    given = TrialConfig.model_validate_json(config[REQUEST_KEY]).allocation
+    bundle = {"CPU": given.cpus, "GPU": given.gpus, "memory": given.memory}
+    nodes = [{"ray.io/node-id": f"!in({','.join(sorted(given.avoided))})"}] if given.avoided else None
+    return tune.PlacementGroupFactory([bundle], bundle_label_selector=nodes)
 
 
 class Worker(tune.Trainable):
@@ -121,8 +135,8 @@ class Worker(tune.Trainable):
         """`tasks` are by name, and `systems` by the digest of their code."""
         collect_garbage_seldom()
         self._tasks, self._systems = tasks, systems
-        self._thread = ThreadPoolExecutor(1)
-        self._run = _Run(config[REQUEST_KEY], tasks, systems)
+        self._thread, self._broken = ThreadPoolExecutor(1), threading.Event()
+        self._run = _Run(config[REQUEST_KEY], tasks, systems, self._broken)
         self._thread.submit(self._run)
 
     def step(self) -> dict[str, Any]:
@@ -130,7 +144,7 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._run.cancel()
-        self._run = _Run(new_config[REQUEST_KEY], self._tasks, self._systems)
+        self._run = _Run(new_config[REQUEST_KEY], self._tasks, self._systems, self._broken)
         self._thread.submit(self._run)
         return True
 
@@ -139,38 +153,49 @@ class Worker(tune.Trainable):
 
 
 class _Run:
-    """One trial on this worker, and the queue of its events."""
+    """One trial on this worker, and the queue of its events.
 
-    def __init__(self, config: str, tasks: dict[str, Task], systems: dict[str, SystemSpec]) -> None:
-        self._config, self._tasks, self._systems = config, tasks, systems
-        self._gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
+    After a device-side error, CUDA fails for as long as the process lives. The worker is then `broken`.
+    """
+
+    def __init__(
+        self, config: str, tasks: dict[str, Task], systems: dict[str, SystemSpec], broken: threading.Event
+    ) -> None:
+        self._config, self._tasks, self._systems, self._broken = config, tasks, systems, broken
+        self._gpu, self._device = next(map(str, ray.get_gpu_ids()), None), "cpu"
         self._node = node_name(socket.gethostname(), ray.get_runtime_context().get_node_id())
-        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[Event | _Retired] = queue.SimpleQueue()
         self._cancelled = threading.Event()
         self._fraction, self._started = 0.0, time.monotonic()
 
     def __call__(self) -> None:
+        if self._broken.is_set():
+            self._events.put(_Retired())
+            return
         (warnings := _Warnings(self._events)).setLevel(logging.WARNING)
         logging.getLogger("mpsim").addHandler(warnings)
         try:
             self._events.put(self._train(TrialConfig.model_validate_json(self._config)))
         except _Cancelled:
             pass
-        except UserError as error:
-            self._events.put(Raised(str(error)))
         except Exception as error:
-            reason = f"{type(error).__name__} on {self._node}: {error}"
-            self._events.put(
-                Raised(reason, user_traceback(error) or traceback.format_exc(), getattr(error, "errno", None))
-            )
+            if _DEVICE_ERROR.search(str(error)):
+                self._broken.set()
+            self._events.put(self._event_of(error))
         finally:
             logging.getLogger("mpsim").removeHandler(warnings)
+        # An error shows only at a later operation, so a trial that was pruned, or that caught it, may have left one.
+        if self._device != "cpu" and _freed_and_probed():
+            self._broken.set()
 
     def next_event(self) -> Event:
         try:
-            return self._events.get(timeout=_HEARTBEAT_SECONDS)
+            event = self._events.get(timeout=_HEARTBEAT_SECONDS)
         except queue.Empty:
             return self._progressed()
+        if isinstance(event, _Retired):
+            raise event
+        return event
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -180,32 +205,41 @@ class _Run:
         if (code := system_code(spec := self._systems[trial.code])).digest != trial.code:
             raise UserError(f"the code on {self._node} is not what the sweep started with")
         system = spec.build(trial.settings)
+        self._device = self._claim_device(config.allocation)
         runtime = Runtime(
-            device=self._claim_device(config.gpu_fraction),
-            threads=config.threads,
+            device=self._device,
+            threads=config.allocation.cpus,
             checkpoint=config.checkpoints / trial.id if config.checkpoints.is_dir() else None,
             on_progress=self._on_progress,
             on_epoch=lambda epoch: self._events.put(self._progressed(epoch)),
         )
-        self._events.put(Started(self._node, self._gpus, provenance(system, task, runtime)))
+        self._events.put(Started(Place(self._node, self._gpu), provenance(system, task, runtime)))
         _warm_up(system, code.files if spec.name in BUILT_IN else set(), task, runtime)
         self._started = time.monotonic()
         result, calibrated = run_trial(system, trial, task, runtime)
         return Completed(result, _files_of(calibrated.model) if calibrated and config.send_weights else {})
 
-    def _claim_device(self, fraction: float) -> str:
+    def _event_of(self, error: Exception) -> Completed | Raised:
+        if failed := failed_result(error):  # as when an encoder is moved to a card, before the trial's clock starts
+            return Completed(failed)
+        if isinstance(error, UserError):
+            return Raised(str(error))
+        reason = f"{type(error).__name__} on {self._node}: {error}"
+        return Raised(reason, user_traceback(error) or traceback.format_exc(), getattr(error, "errno", None))
+
+    def _claim_device(self, allocation: Allocation) -> str:
         """A trial without a GPU may see them all: only Ray's assignment counts."""
-        if not self._gpus:
+        if self._gpu is None:
             return "cpu"
         import torch
 
-        if not torch.cuda.is_available():
-            logger.warning(f"Ray lists a GPU on {self._node} that torch can't use, so trials there train on the CPU.")
+        if problem := probe(0).problem:
+            logger.warning(f"PyTorch can't use a GPU that Ray lists ({problem}), so its trials take the CPU. {REMEDY}")
             return "cpu"
-        gc.collect()
-        torch.cuda.empty_cache()
+        _, total = torch.cuda.mem_get_info()
         # Ray's fractions cap nothing. With a cap, a greedy trial runs out of memory and its neighbours don't.
-        torch.cuda.set_per_process_memory_fraction(float(fraction))
+        cap = allocation.gpu_bytes / total if allocation.gpu_bytes else allocation.gpus
+        torch.cuda.set_per_process_memory_fraction(min(float(cap), 1.0))
         return "cuda"
 
     def _on_progress(self, fraction: float) -> None:
@@ -217,6 +251,16 @@ class _Run:
         return Progressed(self._fraction, time.monotonic() - self._started, epoch)
 
 
+def _freed_and_probed() -> str | None:
+    """Give the memory of the last trial back to the card, and say what is wrong with the card, if anything."""
+    import torch
+
+    gc.collect()
+    with suppress(RuntimeError):  # the probe meets the same error
+        torch.cuda.empty_cache()
+    return probe(0).problem
+
+
 def _files_of(model: Model) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as name:  # Ray's own folder, which goes with the session
         model.save(folder := Path(name))
@@ -225,7 +269,8 @@ def _files_of(model: Model) -> dict[str, bytes]:
 
 def _warm_up(system: System, files: Set[Path], task: Task, runtime: Runtime) -> None:
     """Load what a trial needs before its clock starts, so that a worker's first trial costs no more than its next."""
-    for file in sorted(files & set(package_files())):
+    other_kernels = PACKAGE_ROOT / "model" / "mpcnn" / ("gpu" if runtime.device == "cpu" else "cpu")
+    for file in sorted(each for each in files & set(package_files()) if not each.is_relative_to(other_kernels)):
         module = ".".join(["mpsim", *file.relative_to(PACKAGE_ROOT).with_suffix("").parts])
         with suppress(Exception):  # the trial says what is wrong, or does without, as MP-CNN does without numba
             import_module(module.removesuffix(".__init__"))

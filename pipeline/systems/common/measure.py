@@ -21,6 +21,7 @@ from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 from ..interface import Model, Runtime, System, Training
+from .gpu_memory import reading_bytes
 
 _SAMPLE = 2000  # training pairs: plenty for a line
 _CHUNK = 128  # pairs that a measure gets at once, which bounds its memory
@@ -70,6 +71,12 @@ class MeasureSystem(System):
     @abstractmethod
     def similarities(self, pairs: Pairs[Sentence], tables: Tables, runtime: Runtime) -> Iterable[float]:
         """A number for each pair, higher for a closer one, and best from -1 to 1."""
+
+    def uses_gpu(self) -> bool:
+        return "encoder" in self.needs().tables
+
+    def estimated_gpu_memory(self, training: Training) -> int | None:
+        return reading_bytes(training.tables) or None
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         return MeasureModel.fit(partial(self.similarities, runtime=runtime), training, runtime)

@@ -9,6 +9,7 @@ from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.validation import Strict
 
 from ..interface import Model, Needs, Runtime, System, Training
+from .gpu_memory import TOKENS_PER_WORD, batch_words, reading_bytes
 from .inputs import Inputs
 
 if TYPE_CHECKING:
@@ -50,6 +51,18 @@ class NetworkSystem(System):
     def estimated_memory(self, training: Training) -> int:
         copies = 4 if self.settings.train.optimizer == "adam" else 2  # the weights, their gradients and Adam's moments
         return copies * self.estimated_bytes(training) + _BATCH_BYTES * self.widest_layer(training)
+
+    def activation_bytes(self) -> float:
+        """Roughly what a training step on a GPU holds for each value of its batch's word vectors."""
+        return 200
+
+    def estimated_gpu_memory(self, training: Training) -> int | None:
+        dim, encoder = sum(table.dim for table in training.tables.values()), reading_bytes(training.tables)
+        words = [word for sentence in training.train.sentences for word in sentence.words]
+        rows = TOKENS_PER_WORD * len(words) if encoder else len(set(words))  # an encoder's tokens share no vector
+        # Scoring takes larger batches, and keeps no activations for a backward pass.
+        step = self.activation_bytes() * batch_words(training, max(self.settings.train.batch_size, 64))
+        return int(self.estimated_memory(training) + encoder + dim * (4 * rows + step))
 
     def selects_on_dev(self) -> bool:
         return bool(self.settings.train.keep == "best")

@@ -11,9 +11,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import pretend_cuda
 import pytest
+from lab import PATIENCE_SECONDS
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.sweep.plan import Plan
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +32,7 @@ for line in sys.stdin:
         cluster.remove_node(nodes[order["remove"]], allow_graceful=False)
     else:
         os.environ.update(order["environment"])
-        node = cluster.add_node(num_cpus=5, num_gpus=order["gpus"], memory=16 * 10**9, include_dashboard=False)
+        node = cluster.add_node(**order["resources"], memory=16 * 10**9, include_dashboard=False)
         nodes[node.node_id[:6]] = node
     print("done", cluster.address, node.node_id[:6], flush=True)
 cluster.shutdown()
@@ -48,8 +51,8 @@ class Cluster:
             text=True,
         )
 
-    def add_node(self, gpus, **environment):
-        return self._order(gpus=gpus, environment=environment)
+    def add_node(self, gpus, cpus=5, **environment):
+        return self._order(resources={"num_cpus": cpus, "num_gpus": gpus}, environment=environment)
 
     def remove_node(self, node):
         self._order(remove=node)
@@ -108,3 +111,50 @@ def test_trials_share_every_gpu_outlive_a_node_and_refuse_other_code(lab, cluste
     refused = lab.start(lab.study(**keys, seeds=[99]), **cluster.environment).finish(1)
     assert re.findall(r"/(\w+) has other code", refused.log) == [stale]
     assert refused.ended == []
+
+
+def test_by_default_trials_share_cards_take_idle_cores_and_get_over_their_faults(lab, cluster, tmp_path):
+    """One node has four cores and two cards of 4 GB, and the other one core and a card that is too old."""
+    good = cluster.add_node(gpus=2, cpus=4, **pretend_cuda.install(tmp_path, [4, 4]))
+    old = cluster.add_node(gpus=1, cpus=1, **pretend_cuda.install(tmp_path, [0]))
+    home = Path(cluster.environment["HOME"])
+    large = {"greedy": {"estimate_gb": 1.1, "takes_gb": 3}, "hopeless": {"estimate_gb": 1.05, "takes_gb": 9}}
+    kinds = {name: {} for name in ["asserts", "corrupts", *(f"small-{number}" for number in range(16))]} | large
+    system = str(Path(__file__).with_name("on_pretend_cards.py"))
+    variants = {name: {"system": system, "set": {"pretend": own | {"name": name}}} for name, own in kinds.items()}
+    for name in large:
+        variants[name]["set"]["train.epochs"] = 10**5  # too long for a core, and so there is time for the others
+    variants["full"] = {"system": str(PACKAGE_ROOT / "examples" / "overlap.py")}
+    sweep = lab.start(lab.study(variants=variants), **cluster.environment)
+
+    all_full = {f"{good} GPU 0": 2, f"{good} GPU 1": 2}
+    on_the_core = re.compile(rf"Started \w+ on \S+/{old}: sick (\w+)")
+    sweep.wait_until(
+        lambda: placements(sweep.log)[1] == all_full and on_the_core.findall(sweep.log) == ["full", "small"],
+        "every card and every core to be busy",
+    )
+    (home / "gate").touch()
+    assert sweep.process.wait(PATIENCE_SECONDS) == 1
+    log, notes = sweep.log, list(map(json.loads, (home / "journal").read_text().splitlines()))
+    assert re.search(r"Running up to 5 .*: 2 to a GPU on 2 GPUs, and more on idle cores.* No GPU for overlap.py", log)
+    assert (log.count("can't use the GPUs of"), log.count("The kernels failed their check.")) == (1, 1)
+
+    # By the workers' own account, with 0.6 GB for each context that shares a card.
+    assert any(note["card"] is None for note in notes)
+    for note in notes:
+        beside = [each for each in notes if each["node"] == note["node"] and each["from"] <= note["from"] < each["to"]]
+        assert len(beside) <= {"4,4": 4, "0": 1}[note["node"]]
+        caps = [each["cap"] for each in beside if note["card"] and each["card"] == note["card"]]
+        assert len(caps) <= 1 or sum(caps) + 0.6 * len(caps) <= 4.001
+
+    for name in large:
+        assert [note["cap"] for note in notes if note["name"] == name] == pytest.approx([1.4, 4])
+    assert log.count("Taking another") == 2
+    for name in ("asserts", "corrupts"):
+        (fault,) = (note for note in notes if note["name"] == name)
+        assert [note for note in notes if note["pid"] == fault["pid"]][-1] == fault
+    outcomes = {one.trial.settings.get("pretend", {}).get("name"): one.result.outcome for one in lab.records().values()}
+    assert outcomes == dict.fromkeys(kinds.keys() - {"asserts"} | {None}, "finished") | {"hopeless": "out_of_memory"}
+    assert sorted(sweep.ended) == sorted(
+        job.id for job in Plan(lab.workspace, lab.study(variants=variants)).variant_jobs()
+    )

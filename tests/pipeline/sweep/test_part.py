@@ -124,7 +124,7 @@ def test_an_estimate_follows_the_records_and_grows_with_the_epochs():
     assert costs.seconds("mpcnn", "sick", record.trial.settings) == pytest.approx(600)
     assert costs.seconds("mpcnn", "sick", {"train": {"epochs": 6}}) == pytest.approx(1200, rel=0.05)
     assert costs.seconds("mpcnn", "other", record.trial.settings) == pytest.approx(60, rel=0.05)
-    assert (costs.has_timed("mpcnn"), costs.has_timed("cosine")) == (True, False)
+    assert (costs.has_timed("mpcnn", {}), costs.has_timed("cosine", {})) == (True, False)
     # This machine is slow, then, for systems that it hasn't timed too.
     untimed = CostModel({"sick": Size.guessed(5000)}, [])
     slowness = 600 / untimed.seconds("mpcnn", "sick", record.trial.settings)

@@ -61,4 +61,4 @@ def test_a_step_of_sicks_and_msrps_size_keeps_to_its_budget(dims, words, length,
 
 
 def test_an_unknown_device_is_refused(mpsim):
-    assert "choose cpu" in mpsim("bench", "--device", "abacus", fails=True).stderr
+    assert "Unknown device" in mpsim("bench", "--device", "abacus", fails=True).stderr

@@ -2,42 +2,7 @@ import os
 
 import pytest
 
-from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_cores, allowed_memory
-from mpsim.pipeline.sweep.ray.allocation import Node, choose_allocation
-from mpsim.pipeline.sweep.study import Resources
-
-GB = 10**9
-
-
-def node(cpus=8, gpus=0, memory=64):
-    return Node("id", "host", cpus, gpus, memory * GB)
-
-
-@pytest.mark.parametrize(
-    ("wanted", "weights", "nodes", "jobs", "slots"),
-    [
-        ({}, 0, [node()], None, [8]),
-        ({"cpus": 3}, 0, [node(), node(cpus=2)], None, [2, 0]),
-        ({}, GB // 6, [node(memory=5)], None, [2]),
-        ({}, 50 * GB, [node(memory=5)], None, [1]),
-        ({}, 50 * GB, [node(memory=5)], 8, [8]),
-        ({"memory_gb": 30}, 0, [node(), node(memory=8)], None, [2, 0]),
-        ({}, 0, [node(), node(gpus=2)], None, [0, 2]),
-        ({"gpus": 0}, 0, [node(), node(gpus=2)], None, [8, 8]),
-        ({"gpus": 0.4}, 0, [node(gpus=3)], None, [6]),
-        ({}, 0, [node(gpus=1)], 6, [6]),
-    ],
-)
-def test_a_node_holds_as_many_trials_as_its_scarcest_resource(wanted, weights, nodes, jobs, slots):
-    allocation = choose_allocation(Resources(**wanted), weights, nodes, jobs)
-    assert [allocation.slots(each) for each in nodes] == slots
-
-
-@pytest.mark.parametrize("wanted", [{"cpus": 9}, {"gpus": 0.5}, {"memory_gb": 65}])
-def test_a_trial_that_no_single_node_fits_is_refused(wanted):
-    with pytest.raises(UserError, match=r"(?s)No node fits.*host: 8 CPU, 64.0 GB"):
-        choose_allocation(Resources(**wanted), 0, [node(), node()], None)
 
 
 @pytest.fixture

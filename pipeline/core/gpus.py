@@ -1,0 +1,105 @@
+"""Which GPUs torch can really use. It also lists a card that is too old for its build, so each is tried first."""
+
+import json
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from .errors import UserError
+
+logger = logging.getLogger(__name__)
+
+REMEDY = "If the card is too old for this PyTorch, install a build for an earlier CUDA."
+
+
+class Gpu(NamedTuple):
+    """A card that has been tried: the bytes that are `free` on it, or the `problem` that makes it unusable."""
+
+    number: int
+    free: int = 0
+    problem: str | None = None
+
+
+def gpu_count() -> int:
+    """The GPUs that torch lists, which follows CUDA_VISIBLE_DEVICES."""
+    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+        return 0  # without seconds spent on importing torch
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def probe(number: int) -> Gpu:
+    """Run one operation on a card. This process then holds some of the card's memory until it ends."""
+    import torch
+
+    name = ""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch has paragraphs to say of an old card
+            name = f"{torch.cuda.get_device_name(number)}: "
+            torch.ones(1, device=f"cuda:{number}").item()
+            return Gpu(number, torch.cuda.mem_get_info(number)[0])
+    except Exception as error:  # a build without CUDA raises an AssertionError
+        return Gpu(number, problem=name + str(error).strip().partition("\n")[0].rstrip("."))
+
+
+def choose_device(device: str) -> str:
+    """The torch device for a user's choice. `auto` is the first GPU that works, and otherwise the CPU."""
+    if device == "cpu":
+        return device
+    if device == "auto":
+        tried = []
+        for number in range(gpu_count()):
+            tried.append(gpu := probe(number))
+            if not gpu.problem:
+                break
+        return next((f"cuda:{gpu.number}" if gpu.number else "cuda" for gpu in _usable(tried)), "cpu")
+    if not (named := re.fullmatch(r"cuda(?::([0-9]+))?", device)):
+        raise UserError(f"Unknown device '{device}'. Choose from: auto, cpu, cuda, cuda:N.")
+    if (number := int(named[1] or 0)) >= (count := gpu_count()):
+        raise UserError(f"There is no device {device}: PyTorch sees {count} GPU(s) here. Choose cpu or auto.")
+    if problem := probe(number).problem:
+        raise UserError(f"PyTorch can't use the device {device} ({problem}). Choose cpu or auto. {REMEDY}")
+    return device
+
+
+def usable_gpus() -> list[Gpu]:
+    """All the cards that work. Another process tries them, so that this one holds none of their memory."""
+    if not gpu_count():
+        return []
+    done = subprocess.run([sys.executable, "-P", "-m", __name__], stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise UserError(f"Trying the GPUs ended with status {done.returncode}. CUDA_VISIBLE_DEVICES='' hides them.")
+    return _usable(Gpu(*fields) for fields in json.loads(done.stdout.splitlines()[-1]))
+
+
+def visible_devices(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """The environment in which a process sees these cards alone."""
+    names = os.environ.get("CUDA_VISIBLE_DEVICES")
+    chosen = [names.split(",")[gpu.number].strip() if names else str(gpu.number) for gpu in gpus]
+    return {"CUDA_VISIBLE_DEVICES": ",".join(chosen)} if gpus else {}
+
+
+def _usable(tried: Iterable[Gpu]) -> list[Gpu]:
+    gpus = list(tried)
+    usable = [gpu for gpu in gpus if not gpu.problem]
+    if faults := "; ".join(f"GPU {gpu.number} ({gpu.problem})" for gpu in gpus if gpu.problem):
+        _warn_once(f"PyTorch can't use {faults}, so {'another GPU' if usable else 'the CPU'} does the work. {REMEDY}")
+    return usable
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)
+
+
+if __name__ == "__main__":
+    print(json.dumps(list(map(probe, range(gpu_count())))))
