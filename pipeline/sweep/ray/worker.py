@@ -9,11 +9,9 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from logging.handlers import QueueHandler
 from pathlib import Path
 from typing import Any
@@ -24,12 +22,10 @@ from ray import tune
 from mpsim.pipeline.core.environment import collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.gpus import REMEDY, probe
-from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.embeddings.encoder import Encoder
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.interface import Model, Runtime, System
+from mpsim.pipeline.systems.interface import Model, Runtime
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.user_file import user_traceback
 from mpsim.pipeline.trial.identity import system_code
@@ -40,6 +36,7 @@ from mpsim.pipeline.trial.run import failed_result, run_trial
 from mpsim.pipeline.trial.trial import Trial
 
 from ..placement.allocation import Allocation, Place
+from ..warm_up import warm_up
 from .cluster import node_name
 
 logger = logging.getLogger(__name__)
@@ -214,7 +211,7 @@ class _Run:
             on_epoch=lambda epoch: self._events.put(self._progressed(epoch)),
         )
         self._events.put(Started(Place(self._node, self._gpu), provenance(system, task, runtime)))
-        _warm_up(system, code.files if spec.name in BUILT_IN else set(), task, runtime)
+        warm_up(system, code.files if spec.name in BUILT_IN else set(), task, runtime)
         self._started = time.monotonic()
         result, calibrated = run_trial(system, trial, task, runtime)
         return Completed(result, _files_of(calibrated.model) if calibrated and config.send_weights else {})
@@ -265,15 +262,3 @@ def _files_of(model: Model) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as name:  # Ray's own folder, which goes with the session
         model.save(folder := Path(name))
         return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-def _warm_up(system: System, files: Set[Path], task: Task, runtime: Runtime) -> None:
-    """Load what a trial needs before its clock starts, so that a worker's first trial costs no more than its next."""
-    other_kernels = PACKAGE_ROOT / "model" / "mpcnn" / ("gpu" if runtime.device == "cpu" else "cpu")
-    for file in sorted(each for each in files & set(package_files()) if not each.is_relative_to(other_kernels)):
-        module = ".".join(["mpsim", *file.relative_to(PACKAGE_ROOT).with_suffix("").parts])
-        with suppress(Exception):  # the trial says what is wrong, or does without, as MP-CNN does without numba
-            import_module(module.removesuffix(".__init__"))
-    for name in system.needs().tables:
-        if isinstance(encoder := task.tables[name], Encoder):
-            encoder.token_vectors([""], runtime.device, runtime.threads)

@@ -16,7 +16,7 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
 from mpsim.pipeline.systems.cross_encoder import CrossEncoderSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
-from mpsim.pipeline.systems.registry import load_weights
+from mpsim.pipeline.systems.registry import find_system, load_weights
 
 pytestmark = pytest.mark.slow
 
@@ -167,3 +167,14 @@ def test_the_best_epoch_is_chosen_on_dev_pairs():
 def test_a_bad_setting_is_named(wrong):
     with pytest.raises(UserError, match=f"cross_encoder: {next(iter(wrong))} must be"):
         validate(CrossEncoderSystem.Settings, {"cross_encoder": wrong}, "params.yaml")
+
+
+def test_whatever_reads_the_encoder_counts_it_in_its_share_of_a_gpu(encoder, toy_task):
+    task = toy_task()
+    training = Training(task.target, task.train, task.dev, {"encoder": encoder}, 0)
+    systems = [find_system(name).build({name: {"inputs": ["encoder"]}}) for name in ("cosine", "twin_rnn")]
+    systems += [CrossEncoderSystem(settings({"batch_size": size})) for size in (8, 64)]
+    assert all(system.uses_gpu() for system in systems)
+    reading, network, small_batches, large_batches = (system.estimated_gpu_memory(training) for system in systems)
+    assert 4 * encoder.weight_count < reading < network
+    assert reading + 12 * encoder.weight_count < small_batches < large_batches
