@@ -22,7 +22,7 @@ def test_a_model_is_trained_there_and_scores_alike_on_the_cpu(cuda, tmp_path, em
 
 
 def test_a_sweep_s_trials_share_it_and_run_the_kernels(cuda, lab):
-    lab.start(lab.study(variants={"full": {}}, seeds=[1, 2, 3], resources={"gpus": 0.5})).finish()
+    lab.start(lab.study(variants={"full": {}}, seeds=[1, 2, 3])).finish()
     ran = [
         (each.result.outcome, each.provenance.device[:4], each.provenance.kernels) for each in lab.records().values()
     ]

@@ -18,7 +18,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking.live import LiveRuns, closing_command
 from mpsim.pipeline.trial.identity import system_code
-from mpsim.pipeline.trial.provenance import commit, provenance
+from mpsim.pipeline.trial.provenance import UNKNOWN_DEVICE, commit, provenance
 from mpsim.pipeline.trial.record import Provenance, Record
 from mpsim.pipeline.trial.result import Outcome, TrialResult
 
@@ -137,7 +137,7 @@ class TrialRunner:
             return None
         job, allocation = schedule.start_next(schedule.queue[choice.position]), choice.allocation
         logger.debug(f"Handing {job.id} ({job.label}) to Tune, with {allocation}.")
-        task, unplaced = schedule.plan.tasks[job.trial.task], Runtime(device="unknown", threads=allocation.cpus)
+        task, unplaced = schedule.plan.tasks[job.trial.task], Runtime(UNKNOWN_DEVICE, threads=allocation.cpus)
         system = job.system.build(job.trial.settings)
         self._running[tune_id] = _RunningTrial(job, allocation, provenance(system, task, unplaced))
         config = TrialConfig(
