@@ -6,6 +6,8 @@ WITH_TRANSFORMERS := $(VENV)/.transformers
 INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt --editable
 # DVC's stages call whichever `mpsim` is on the path.
 RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
+# Many tests compare runs exactly, which only a CPU allows. gpu-check runs those that are meant for a GPU.
+TEST := $(RUN) CUDA_VISIBLE_DEVICES= pytest --numprocesses 2 --dist loadfile
 
 .PHONY: help install demo tables reproduce transformers ui test test-quick gpu-check lint vouch
 
@@ -34,10 +36,10 @@ ui: install ## Browse the recorded trials in MLflow
 	@$(RUN) mpsim ui
 
 test: $(WITH_TRANSFORMERS) ## Run the tests
-	@$(RUN) pytest --numprocesses 2 --dist loadfile
+	@$(TEST)
 
 test-quick: $(WITH_TRANSFORMERS) ## Run the tests that need no Ray, DVC or MLflow store
-	@$(RUN) pytest --numprocesses 2 --dist loadfile -m 'not slow' --hypothesis-profile quick
+	@$(TEST) -m 'not slow' --hypothesis-profile quick
 
 # It installs nothing, so that it serves on a machine that has only torch.
 gpu-check: ## Run all that needs a real GPU, in under 8 minutes, and print a page for a bug report

@@ -33,6 +33,9 @@ megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cores + ${SLURM_MEM
 store=$((megabytes && megabytes < 16000 ? megabytes * 125000 : 2000000000))
 resources=(--num-cpus="$cores" --num-gpus="$gpus" --object-store-memory="$store")
 ((megabytes == 0)) || resources+=(--memory=$((megabytes * 800000)))
+if ((megabytes && megabytes < 2000 * cores)); then
+    echo "Warning: $megabytes MB is little for $cores cores, so some may stay idle. Give sbatch --mem or --mem-per-cpu." >&2
+fi
 
 nodes=$(scontrol show hostnames "$SLURM_JOB_NODELIST")
 mapfile -t others < <(grep -vxF "$SLURMD_NODENAME" <<< "$nodes")
@@ -58,6 +61,7 @@ start_ray() {
         mkdir -m 700 "$RAY_TMPDIR" "$RAY_TMPDIR/home"
         echo "{}" > "$RAY_TMPDIR/home/ray_bootstrap_config.yaml"
         export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} PYTHONUSERBASE=${PYTHONUSERBASE:-$HOME/.local}
+        export TRITON_HOME=${TRITON_HOME:-$HOME}
         HOME=$RAY_TMPDIR/home exec ray start --block "$@" > /dev/null' ray "${resources[@]}" "${@:2}" &
 }
 

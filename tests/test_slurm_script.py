@@ -62,6 +62,7 @@ def test_ray_gets_most_of_the_memory_of_the_job_and_no_more(job, tmp_path, varia
         assert 0.75 < (int(options["--memory"]) + int(options["--object-store-memory"])) / (megabytes * 2**20) < 0.9
     else:
         assert "--memory" not in options
+    assert ("is little for 4 cores" in (tmp_path / "job.log").read_text()) == (megabytes in (2000, 6000))
 
 
 def test_each_node_starts_ray_in_a_private_home_and_joins_the_head(job, tmp_path):
@@ -72,7 +73,7 @@ def test_each_node_starts_ray_in_a_private_home_and_joins_the_head(job, tmp_path
     assert (tmp_path / "mpsim.log").read_text() == "127.0.0.1:20007 sweep my study.yaml --seeds 1\n"
     for variables in map(environment, (head, other)):
         assert json.loads(Path(variables["HOME"], "ray_bootstrap_config.yaml").read_text()) == {}
-        assert variables["XDG_CACHE_HOME"] == "/home/user/.cache"
+        assert (variables["XDG_CACHE_HOME"], variables["TRITON_HOME"]) == ("/home/user/.cache", "/home/user")
         assert (variables["RAY_AUTH_MODE"], variables["RAY_USAGE_STATS_REPORT_URL"]) == ("token", "none")
         assert variables["RAY_AUTH_TOKEN"] == environment(head)["RAY_AUTH_TOKEN"]
         assert "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in variables  # at 0, Ray lets no node join

@@ -50,12 +50,24 @@ def _gpu_form(device: torch.device) -> type[MPCNN]:
     except Exception as error:  # Triton may be absent, lack a C compiler, or not support the card
         if memory_shortage(error):  # which says nothing of the kernels, and the plain model needs more
             raise
+        _require_working(device)
         logger.warning(
             f"MP-CNN's GPU kernels can't be used ({_cause(error)}). The plain model runs in their place. "
             "`make gpu-check` prints a page for a bug report."
         )
         return MPCNN
     return TritonMPCNN
+
+
+def _require_working(device: torch.device) -> None:
+    """After a fault on the device, such as an illegal access, the plain model would fail in this process too."""
+    try:
+        torch.cuda.synchronize(device)
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"The check of MP-CNN's GPU kernels ended in a fault on the device ({_cause(error)}). Set "
+            "MPSIM_GPU_KERNELS=0 to run the plain model. `make gpu-check` prints a page for a bug report."
+        ) from error
 
 
 def _cause(error: Exception) -> str:

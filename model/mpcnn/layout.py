@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from .architecture import Architecture
 
+SIGNS = {"max": 1, "min": -1, "mean": 0}  # to the kernels, min pooling is max pooling of the negated values
+
 
 class FeatureLayout:
     """Where the parts of a `Representation` lie in a sentence's row, and which of them the algorithms compare."""

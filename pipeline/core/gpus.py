@@ -18,6 +18,7 @@ from .errors import UserError
 logger = logging.getLogger(__name__)
 
 REMEDY = "If the card is too old for this PyTorch, install a build for an earlier CUDA."
+_LEAST_ROOM = 0.25  # of the free memory of the roomiest card
 
 
 class Gpu(NamedTuple):
@@ -72,13 +73,21 @@ def choose_device(device: str) -> str:
 
 
 def usable_gpus() -> list[Gpu]:
-    """All the cards that work. Another process tries them, so that this one holds none of their memory."""
+    """The cards that work, and are not far fuller or smaller than the rest.
+
+    Another process tries them, so that this one holds none of their memory.
+    """
     if not gpu_count():
         return []
     done = subprocess.run([sys.executable, "-P", "-m", __name__], stdout=subprocess.PIPE, text=True)
     if done.returncode:
         raise UserError(f"Trying the GPUs ended with status {done.returncode}. CUDA_VISIBLE_DEVICES='' hides them.")
-    return _usable(Gpu(*fields) for fields in json.loads(done.stdout.splitlines()[-1]))
+    gpus = _usable(Gpu(*fields) for fields in json.loads(done.stdout.splitlines()[-1]))
+    # Ray picks the card, so a trial that needs a large one would fail on a small one.
+    least = _LEAST_ROOM * max((gpu.free for gpu in gpus), default=0)
+    for gpu in (gpu for gpu in gpus if gpu.free < least):
+        _warn_once(f"GPU {gpu.number} is left out: it has {gpu.free / 1e9:.1f} GB free, far less than another.")
+    return [gpu for gpu in gpus if gpu.free >= least]
 
 
 def visible_devices(gpus: Sequence[Gpu]) -> dict[str, str]:

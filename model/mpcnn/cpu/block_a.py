@@ -11,9 +11,9 @@ import math
 import numpy as np
 
 from ...training.batching import Indices
+from ..layout import SIGNS
 from ..sentence import BlockA
 from .buffers import Buffers, values
-from .infinite import SIGNS
 from .jit import (
     Dense2,
     Dense3,

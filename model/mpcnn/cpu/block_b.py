@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from ...training.batching import Indices
+from ..layout import SIGNS
 from ..sentence import BlockB
 from .buffers import Buffers, values
-from .infinite import SIGNS
 from .jit import Dense2, Dense3, Floats, Floats3, Ints1, Thread, parallel_kernel, share
 from .simd import LANES, Lanes, add, full, if_greater, inline, load, peek, store, tanh
 from .tokens import BatchTokens

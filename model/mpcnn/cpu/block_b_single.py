@@ -6,10 +6,10 @@ sign. Those two are found once, and no filter passes over the tokens.
 
 from ...training.batching import Indices
 from ..architecture import Pooling
+from ..layout import SIGNS
 from . import infinite
 from .block_b import FusedBlockB
 from .buffers import values
-from .infinite import SIGNS
 from .jit import Dense2, Dense3, Floats, Floats3, Ints1, Thread, parallel_kernel, share
 from .simd import LANES, add, if_greater, load, store, tanh
 from .tokens import BatchTokens

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 from ..architecture import Pooling
+from ..layout import SIGNS
 from .jit import Dense2, Floats, Floats2, Ints1, kernel
 from .simd import LANES, Lanes, add, full, if_greater, inline, load, magnitude, peek, prefetch, store
 from .tokens import BatchTokens
-
-SIGNS = {"max": 1.0, "min": -1.0, "mean": 0.0}
 
 
 def forward(tokens: BatchTokens, poolings: Sequence[Pooling], out: Floats) -> None:

@@ -8,8 +8,7 @@ import triton.language as tl
 from torch import Tensor, nn
 
 from ..architecture import Pooling
-
-SIGNS = {"max": 1, "min": -1, "mean": 0}  # min pooling is max pooling of the negated values
+from ..layout import SIGNS
 
 
 def group_table(poolings: Sequence[Pooling], widths: range) -> Tensor:

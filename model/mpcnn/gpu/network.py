@@ -5,12 +5,12 @@ from torch import Tensor
 
 from ...training.batching import Batch
 from ..architecture import Architecture
-from ..layout import FeatureLayout
+from ..layout import SIGNS, FeatureLayout
 from ..plain import MPCNN
 from .block_a import block_a
 from .block_b import block_b
 from .comparison import FusedComparison
-from .groups import SIGNS, group_table
+from .groups import group_table
 from .infinite import infinite
 from .tokens import BatchTokens
 

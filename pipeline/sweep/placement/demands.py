@@ -11,9 +11,10 @@ from ..plan import Job
 from ..schedule import Schedule
 from .policy import Undrawn
 
-# How many times longer a trial is taken to need on a core than on its share of a card, until both have been timed.
-# These are guesses, on the side of leaving a core idle.
-_SPEED_UP, _ENCODERS_SPEED_UP = 5, 30
+# Guesses at how many times longer a trial needs on a core than on its share of a card. A trial stays on the core that
+# it was given, so until a card has been timed it is taken to be very fast, and only a very long study risks a core.
+_LEAST_SPEED_UP, _ENCODERS_LEAST_SPEED_UP = 5, 30
+_UNTIMED_CARD = 10  # times those
 
 
 class Demands:
@@ -75,9 +76,11 @@ class Demands:
     def _on_core_and_card(self, job: Job) -> tuple[float, float]:
         trial, cores, cards = job.trial, self._costs[False], self._costs[True]
         described = trial.system, trial.task, trial.settings, 1 - 1 / trial.fold.count if trial.fold else 1
-        speed_up = _ENCODERS_SPEED_UP if reads_encoder(trial.system, trial.settings) else _SPEED_UP
+        speed_up = _ENCODERS_LEAST_SPEED_UP if reads_encoder(trial.system, trial.settings) else _LEAST_SPEED_UP
         on_core = cores.seconds(*described)
-        on_card = cards.seconds(*described) if cards.has_timed(trial.system, trial.settings) else on_core / speed_up
+        if not cards.has_timed(trial.system, trial.settings):
+            return on_core, on_core / (speed_up * _UNTIMED_CARD)
+        on_card = cards.seconds(*described)
         return on_core if cores.has_timed(trial.system, trial.settings) else max(on_core, speed_up * on_card), on_card
 
     @cached_property

@@ -139,7 +139,7 @@ class Policy:
         for position, demand in enumerate(queue):
             if options := self._on_cards(demand):
                 # A share that is a little too large beats starting a process for the right one.
-                reused = [idle] if idle and any(_stands_in(idle, option) for option in options) else []
+                reused = [idle] if idle and any(_is_close_enough(idle, option) for option in options) else []
                 if found := next(filter(fits, reused + options), None):
                     return Choice(position, found)
                 if not running:
@@ -252,5 +252,5 @@ def _largest(nodes: Sequence[Node]) -> list[Node]:
     return [node for node in nodes if node.gpu_memory >= _SAME_SIZE * most]
 
 
-def _stands_in(idle: Allocation, wanted: Allocation) -> bool:
+def _is_close_enough(idle: Allocation, wanted: Allocation) -> bool:
     return wanted.gpus <= idle.gpus < 2 * wanted.gpus and idle.avoided == wanted.avoided

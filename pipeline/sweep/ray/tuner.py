@@ -33,7 +33,7 @@ from ..signals import Interrupts
 from . import hooks, reaper, tune_view
 from .cluster import Cluster, is_in_use, live_nodes
 from .reuse import WorkerReuse
-from .worker import Completed, Event, Progressed, Raised, Started, TrialConfig, Warned, Worker, resource_request
+from .worker import Completed, Event, Progressed, Raised, Ready, Started, TrialConfig, Warned, Worker, resource_request
 
 logger = logging.getLogger(__name__)
 
@@ -180,11 +180,12 @@ class TrialRunner:
         running = self._running[tune_id]
         match event:
             case Started():
-                # The node has the same code, but perhaps no checkout to name its commit.
-                running.provenance = event.provenance.model_copy(update={"commit": commit()})
                 running.place, self._nothing_fits = event.place, False
                 self._live.start(running.job.trial, running.job.variant, running.curve)
                 self._progress.started(running.job, str(event.place))
+            case Ready():
+                # The node has the same code, but perhaps no checkout to name its commit.
+                running.provenance = event.provenance.model_copy(update={"commit": commit()})
             case Warned():
                 self._warn_once(event.message)
             case Progressed():

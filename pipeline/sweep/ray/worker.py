@@ -1,6 +1,5 @@
 """A trial inside a Ray worker. All that it needs arrives through Ray, and all that it makes leaves that way."""
 
-import gc
 import logging
 import queue
 import re
@@ -10,7 +9,6 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from logging.handlers import QueueHandler
 from pathlib import Path
@@ -21,7 +19,6 @@ from ray import tune
 
 from mpsim.pipeline.core.environment import collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.gpus import REMEDY, probe
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems import BUILT_IN
@@ -36,10 +33,9 @@ from mpsim.pipeline.trial.run import failed_result, run_trial
 from mpsim.pipeline.trial.trial import Trial
 
 from ..placement.allocation import Allocation, Place
+from ..placement.card import claim_card, release_card
 from ..warm_up import warm_up
 from .cluster import node_name
-
-logger = logging.getLogger(__name__)
 
 REQUEST_KEY = "_mpsim"  # where Tune's config holds the TrialConfig
 _HEARTBEAT_SECONDS = 1.0
@@ -60,6 +56,12 @@ class Started:
     """The event that a trial has started, and where."""
 
     place: Place
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The event that a trial knows its device and its kernels. On a GPU that means compiling them, which can crash."""
+
     provenance: Provenance
 
 
@@ -96,7 +98,7 @@ class Raised:
     errno: int | None = None
 
 
-Event = Started | Warned | Progressed | Completed | Raised
+Event = Started | Ready | Warned | Progressed | Completed | Raised
 
 
 class _Cancelled(BaseException):
@@ -182,7 +184,7 @@ class _Run:
         finally:
             logging.getLogger("mpsim").removeHandler(warnings)
         # An error shows only at a later operation, so a trial that was pruned, or that caught it, may have left one.
-        if self._device != "cpu" and _freed_and_probed():
+        if self._device != "cpu" and release_card().problem:
             self._broken.set()
 
     def next_event(self) -> Event:
@@ -202,7 +204,9 @@ class _Run:
         if (code := system_code(spec := self._systems[trial.code])).digest != trial.code:
             raise UserError(f"the code on {self._node} is not what the sweep started with")
         system = spec.build(trial.settings)
-        self._device = self._claim_device(config.allocation)
+        self._events.put(Started(Place(self._node, self._gpu)))
+        # A trial without a GPU may see them all: only Ray's assignment counts.
+        self._device = "cpu" if self._gpu is None else claim_card(config.allocation)
         runtime = Runtime(
             device=self._device,
             threads=config.allocation.cpus,
@@ -210,7 +214,7 @@ class _Run:
             on_progress=self._on_progress,
             on_epoch=lambda epoch: self._events.put(self._progressed(epoch)),
         )
-        self._events.put(Started(Place(self._node, self._gpu), provenance(system, task, runtime)))
+        self._events.put(Ready(provenance(system, task, runtime)))
         warm_up(system, code.files if spec.name in BUILT_IN else set(), task, runtime)
         self._started = time.monotonic()
         result, calibrated = run_trial(system, trial, task, runtime)
@@ -224,21 +228,6 @@ class _Run:
         reason = f"{type(error).__name__} on {self._node}: {error}"
         return Raised(reason, user_traceback(error) or traceback.format_exc(), getattr(error, "errno", None))
 
-    def _claim_device(self, allocation: Allocation) -> str:
-        """A trial without a GPU may see them all: only Ray's assignment counts."""
-        if self._gpu is None:
-            return "cpu"
-        import torch
-
-        if problem := probe(0).problem:
-            logger.warning(f"PyTorch can't use a GPU that Ray lists ({problem}), so its trials take the CPU. {REMEDY}")
-            return "cpu"
-        _, total = torch.cuda.mem_get_info()
-        # Ray's fractions cap nothing. With a cap, a greedy trial runs out of memory and its neighbours don't.
-        cap = allocation.gpu_bytes / total if allocation.gpu_bytes else allocation.gpus
-        torch.cuda.set_per_process_memory_fraction(min(float(cap), 1.0))
-        return "cuda"
-
     def _on_progress(self, fraction: float) -> None:
         if self._cancelled.is_set():
             raise _Cancelled
@@ -246,16 +235,6 @@ class _Run:
 
     def _progressed(self, epoch: dict[str, float] | None = None) -> Progressed:
         return Progressed(self._fraction, time.monotonic() - self._started, epoch)
-
-
-def _freed_and_probed() -> str | None:
-    """Give the memory of the last trial back to the card, and say what is wrong with the card, if anything."""
-    import torch
-
-    gc.collect()
-    with suppress(RuntimeError):  # the probe meets the same error
-        torch.cuda.empty_cache()
-    return probe(0).problem
 
 
 def _files_of(model: Model) -> dict[str, bytes]:

@@ -47,6 +47,12 @@ def test_a_sweep_sees_only_the_cards_that_work(cards, monkeypatch, capfd):
     assert "GPU 1 (Old card" in line
 
 
+def test_a_sweep_leaves_out_a_card_that_is_far_smaller_than_another(cards, capfd):
+    cards(2, 24, 8)
+    assert [gpu.number for gpu in usable_gpus()] == [1, 2]
+    assert "GPU 0 is left out: it has 2.0 GB free" in capfd.readouterr().err
+
+
 def test_a_real_card_passes_its_probe(cuda):
     assert choose_device("auto") == cuda
     assert usable_gpus()[0].free > 0

@@ -145,6 +145,17 @@ def test_idle_cores_never_make_a_study_end_later(count, on_core):
     assert end_of(with_cores) < end_of(card_alone) or count < 150 or on_core == 300
 
 
+@pytest.mark.parametrize("speed_up", [3, 20, 50])
+@pytest.mark.parametrize("count", [60, 600])
+def test_nor_before_a_card_has_shown_how_fast_it_is(lab, outbox_only, count, speed_up):
+    demands = Demands(schedule := schedule_of(lab, variants={"full": {}}))
+    guessed = demands.of(schedule.queue[0])
+    guess = Demand(on_core=guessed.seconds(on_gpu=False), on_card=guessed.seconds(on_gpu=True))
+    on_cores = at_first(play(policy_of([node(16, 1)]), [replace(guess) for _ in range(count)]))["host"]
+    assert on_cores == 0 or speed_up <= math.ceil((count - on_cores) / 8)  # in turns of the card
+    assert (on_cores > 0) == (count == 600)
+
+
 def test_cores_take_the_short_trials_and_count_on_what_a_search_will_draw():
     long, short = trials(40, on_core=3000, on_card=100), trials(4)
     runs = play(policy_of([node(16, 1)]), long + short)
@@ -244,7 +255,7 @@ def test_demands_follow_the_system_its_settings_and_the_data(lab, outbox_only):
 def test_measured_times_replace_the_prior(lab, outbox_only):
     demands = Demands(schedule := schedule_of(lab, variants={"full": {}}, seeds=[1, 2, 3]))
     last = demands.of(schedule.queue[-1])
-    assert last.seconds(on_gpu=False) == pytest.approx(5 * last.seconds(on_gpu=True))
+    assert last.seconds(on_gpu=False) == pytest.approx(50 * last.seconds(on_gpu=True))
     for device, seconds, expected in [("cuda (Card)", 20, [100, 20]), ("cpu", 30, [30, 20])]:
         job, record = schedule.start_next(), made_up.record()
         result = TrialResult(outcome="finished", seconds=seconds)

@@ -20,6 +20,7 @@ def unchecked_card(device, monkeypatch):
 
     real = check.check
     monkeypatch.setattr(check, "check", lambda card: real(device))
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda card: None)
     monkeypatch.delenv("MPSIM_GPU_KERNELS", raising=False)
     build._gpu_form.cache_clear()
     yield
@@ -83,6 +84,14 @@ def test_so_does_a_missing_triton(monkeypatch, caplog):
     assert [build.form_for(CARD) for _ in range(2)] == [MPCNN, MPCNN]
     [warning] = caplog.messages
     assert "triton" in warning
+
+
+def test_a_fault_that_would_stop_the_plain_model_too_names_the_switch(on_launch, monkeypatch, caplog):
+    on_launch(fail := fail_with(RuntimeError("CUDA error: an illegal memory access was encountered")))
+    monkeypatch.setattr(torch.cuda, "synchronize", fail)
+    with pytest.raises(RuntimeError, match=r"illegal memory access.*MPSIM_GPU_KERNELS=0"):
+        build.form_for(CARD)
+    assert not caplog.messages
 
 
 def test_a_full_card_is_not_held_against_the_kernels(on_launch, caplog):
