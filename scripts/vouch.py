@@ -126,7 +126,8 @@ def vouch(workspace: Workspace) -> str:
             renewed += 1
         elif any(edited.intersection(code.edited) for code in case.code.values()):
             problems += [f"\n  {name}: {text}" for text in list(case.departures(golden[name]))[:1]]
-    if any(name.startswith(_GPU_KERNELS) for name in edited) and not _kernels_pass():
+    in_mpcnn = {name for case in cases.values() if case.system.name == "mpcnn" for name in case.code["code"].edited}
+    if any(name.startswith(_GPU_KERNELS) for name in edited & in_mpcnn) and not _kernels_pass():
         problems.append("\n  mpcnn: the GPU kernels' tests fail, or lack Triton")
     if problems:
         sys.exit(

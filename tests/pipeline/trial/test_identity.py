@@ -42,7 +42,8 @@ class Clone:
 
     def python(self, *arguments):
         paths = {"PYTHONPATH": os.pathsep.join(map(str, [self.root.parent, self.root / "scripts"]))}
-        return subprocess.run([sys.executable, *arguments], env=os.environ | paths, capture_output=True, text=True)
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, cwd=self.root, env=os.environ | paths, capture_output=True, text=True)
 
     def vouch(self):
         return self.python(self.root / "scripts/vouch.py")
