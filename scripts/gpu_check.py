@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -40,6 +40,7 @@ class Check:
     arguments: Sequence[str]
     needs: Sequence[str] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
+    success: str = "passed"
 
 
 @dataclass(frozen=True)
@@ -61,15 +62,21 @@ def checks(scratch: Path, rehearse: bool) -> list[Check]:
     pytest = ["-m", "pytest", "-m", "gpu", "--tb=short", "-pno:cacheprovider", "-qq" if rehearse else "-q"]
     pytest += ["--collect-only"] * rehearse
     model_tests = [*pytest, "-pgpu_rules", "--confcutdir=tests/model", *gpu_tests("model")]
-    return [
+    steps = [
         Check("The card", 60, [*step, "card"], environment=bare),
         Check("The kernels against the plain model", 70, [*step, "kernels"], environment=bare),
         Check("MP-CNN's speed", 50, [*step, "speed"], environment=bare),
+    ]
+    tests = [
         Check("The tests of model/", 100, model_tests, ["pytest"], bare),
         Check(
             "The tests of pipeline/", 180, [*pytest, *gpu_tests("pipeline")], ["mpsim", "ray", "pytest", "hypothesis"]
         ),
     ]
+    if rehearse:
+        steps = [replace(check, success="rehearsed") for check in steps]
+        tests = [replace(check, success="not run, but listed") for check in tests]
+    return steps + tests
 
 
 def gpu_tests(part: str) -> list[str]:
@@ -108,7 +115,7 @@ def _run(check: Check, deadline: float) -> Result:
         )
         try:
             status = process.wait(deadline - started)
-            outcome = f"FAILED with status {status} after" if status else "passed in"
+            outcome = f"FAILED with status {status} after" if status else f"{check.success} in"
         except subprocess.TimeoutExpired:
             status, outcome = 1, "RAN OUT OF TIME after"
         finally:

@@ -50,6 +50,8 @@ def kernels(device: torch.device) -> None:
 def speed(device: torch.device) -> None:
     name, rehearsal = form_for(device).kernels, device.type == "cpu"
     print(f"Pairs/s on random sentences shaped like each task's, in batches of {BATCH}. Kernels: {name}.")
+    if rehearsal:
+        print("The model is tiny, so these are not MP-CNN's speeds.")
     print("task   training  plain model   ratio    scoring  SGEMM GFLOP/s")
     for task in _SHAPES:
         figures = measure(_workload(task, rehearsal), device, threads=1, rounds=1 if rehearsal else _ROUNDS)

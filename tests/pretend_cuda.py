@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 GB = 10**9
 state = SimpleNamespace(cap=1.0, error=None)
+version = SimpleNamespace(cuda="13.0")
 
 
 def install(folder, cards):

@@ -79,7 +79,7 @@ def test_a_rehearsal_times_mpcnn_and_finds_the_tests_on_a_bare_machine(tmp_path,
     # The kernels' own tests run the second check, which takes the interpreter long.
     _, _, speed, tests, _ = gpu_check.checks(tmp_path, rehearse=True)
     page = gpu_check.page(list(run_all([speed, tests])), rehearse=True)
-    assert page.count("**: passed in") == 2, page
+    assert re.findall(r"\*\*: (.*) in \d+ s", page) == ["rehearsed", "not run, but listed"], page
     assert re.findall(r"^(\w+)(?: +[\d,.]+){5}$", page, re.MULTILINE) == ["SICK", "MSRP"]
     for file in ("gpu/test_kernels.py", "test_plain.py", "semeval/test_on_a_gpu.py"):
         assert f"{file}: " in page

@@ -191,6 +191,10 @@ def main() -> None:
         check_range(options, "rounds", 1, MOST_ROUNDS)
     except ValueError as error:
         parser.error(str(error))
+    try:
+        torch.ones(1, device=options.device).item()
+    except (RuntimeError, AssertionError) as error:  # a build without CUDA raises the second
+        parser.error(f"PyTorch can't use the device {options.device}: {str(error).strip().splitlines()[0]}")
     logging.basicConfig(format="Warning: %(message)s")
     workload, device = Workload.load(options.workload), torch.device(options.device)
     if options.gpu_work:

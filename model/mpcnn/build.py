@@ -25,9 +25,16 @@ def build(
 def form_for(device: torch.device, parts: Parts = PAPERS_PARTS) -> type[MPCNN]:
     if parts != PAPERS_PARTS:  # which are all that the kernels compute
         return MPCNN
-    if device.type == "cuda" and os.environ.get("MPSIM_GPU_KERNELS") != "0":
+    if device.type == "cuda" and _gpu_kernels_wanted():
         return _gpu_form(torch.device("cuda", torch.cuda.current_device()) if device.index is None else device)
     return _cpu_form() if device.type == "cpu" else MPCNN
+
+
+def _gpu_kernels_wanted() -> bool:
+    switch = os.environ.get("MPSIM_GPU_KERNELS") or "1"
+    if switch not in ("0", "1"):
+        raise ValueError(f"MPSIM_GPU_KERNELS must be 0 or 1, not '{switch}'.")
+    return switch == "1"
 
 
 @cache

@@ -34,9 +34,9 @@ _LABELS = {
 
 @app.command()
 def bench(
-    task: Annotated[str, typer.Option(help="sick, msrvid or msrp.")] = "sick",
+    task: Annotated[str, typer.Option(help="A built-in task, such as sick, msrvid or msrp.")] = "sick",
     threads: Annotated[int, typer.Option(min=1, max=MOST_THREADS, help="CPU threads.")] = 1,
-    device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
+    device: Annotated[str, typer.Option(help="cpu, cuda, cuda:N or auto.")] = "cpu",
     rounds: Annotated[
         int, typer.Option(min=1, max=MOST_ROUNDS, help="Each figure is the median of so many timings.")
     ] = 7,

@@ -66,7 +66,10 @@ def choose_device(device: str) -> str:
     if not (named := re.fullmatch(r"cuda(?::([0-9]+))?", device)):
         raise UserError(f"Unknown device '{device}'. Choose from: auto, cpu, cuda, cuda:N.")
     if (number := int(named[1] or 0)) >= (count := gpu_count()):
-        raise UserError(f"There is no device {device}: PyTorch sees {count} GPU(s) here. Choose cpu or auto.")
+        import torch
+
+        cause = f"PyTorch sees {count} GPU(s) here" if torch.version.cuda else "this PyTorch was built without CUDA"
+        raise UserError(f"There is no device {device}: {cause}. Choose cpu or auto.")
     if problem := probe(number).problem:
         raise UserError(f"PyTorch can't use the device {device} ({problem}). Choose cpu or auto. {REMEDY}")
     return device

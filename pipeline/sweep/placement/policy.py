@@ -103,9 +103,10 @@ class Policy:
         self.set_nodes(nodes)
         if not self.slots:
             listing = "".join(f"\n  {node}" for node in nodes)
-            raise UserError(
-                f"No node fits a trial of {self._least()}. Lower 'resources' in the study. The nodes have:{listing}"
-            )
+            remedy = "Lower 'resources' in the study."
+            if wanted.gpus and not any(node.gpus for node in nodes):
+                remedy = "None has a GPU that PyTorch can use: take 'gpus' out of the study's 'resources'."
+            raise UserError(f"No node fits a trial of {self._least()}. {remedy} The nodes have:{listing}")
 
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         self.nodes = nodes

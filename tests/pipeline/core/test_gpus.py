@@ -38,6 +38,14 @@ def test_an_old_card_that_is_named_is_refused(cards):
         choose_device("cuda")
 
 
+@pytest.mark.parametrize(("built_for", "cause"), [("13.0", "sees 1 GPU"), (None, "built without CUDA")])
+def test_a_device_that_is_not_there_is_refused_with_the_cause(cards, monkeypatch, built_for, cause):
+    cards(8)
+    monkeypatch.setattr(pretend_cuda.version, "cuda", built_for)
+    with pytest.raises(UserError, match=f"no device cuda:1: .*{cause}"):
+        choose_device("cuda:1")
+
+
 def test_a_sweep_sees_only_the_cards_that_work(cards, monkeypatch, capfd):
     cards(4, 0, 8, 16)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,1,2")

@@ -131,9 +131,11 @@ def test_the_first_trials_go_where_they_should(policy, queue, first):
     assert at_first(play(policy, queue)) == first
 
 
-@pytest.mark.parametrize("wanted", [{"cpus": 9}, {"gpus": 0.5}, {"memory_gb": 65}])
-def test_a_trial_that_no_single_node_fits_is_refused(wanted):
-    with pytest.raises(UserError, match=r"(?s)No node fits.*host: 8 CPU, 64.0 GB"):
+@pytest.mark.parametrize(
+    ("wanted", "remedy"), [({"cpus": 9}, "Lower"), ({"gpus": 0.5}, "take 'gpus' out"), ({"memory_gb": 65}, "Lower")]
+)
+def test_a_trial_that_no_single_node_fits_is_refused(wanted, remedy):
+    with pytest.raises(UserError, match=rf"(?s)No node fits.*{remedy}.*host: 8 CPU, 64.0 GB"):
         policy_of([node(), node()], **wanted)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mpsim.model.mpcnn.architecture import Architecture
-from mpsim.model.mpcnn.benchmark import Workload, measure_gpu_work
+from mpsim.model.mpcnn.benchmark import Workload, main, measure_gpu_work
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import EncodedPairs
 
@@ -58,6 +58,14 @@ def test_a_step_of_sicks_and_msrps_size_keeps_to_its_budget(dims, words, length,
     work = measure_gpu_work(Workload(pairs, tables, np.zeros(64), Target("graded", 0, 5), architecture), rounds=1)
     assert work["launches"] <= 130
     assert work["gigabytes"] <= gigabytes
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "abacus"])
+def test_the_bare_benchmark_refuses_a_device_that_is_not_there(device, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["benchmark", "workload.npz", "--device", device])
+    with pytest.raises(SystemExit):
+        main()
+    assert f"PyTorch can't use the device {device}: " in capsys.readouterr().err
 
 
 def test_an_unknown_device_is_refused(mpsim):

@@ -108,3 +108,9 @@ def test_a_replaced_part_or_the_switch_means_the_plain_model_without_a_check(on_
     monkeypatch.setenv("MPSIM_GPU_KERNELS", "0")
     assert build.form_for(CARD) is MPCNN
     assert not caplog.messages
+
+
+def test_the_switch_takes_no_other_word_for_off(monkeypatch):
+    monkeypatch.setenv("MPSIM_GPU_KERNELS", "off")
+    with pytest.raises(ValueError, match="must be 0 or 1, not 'off'"):
+        build.form_for(CARD)
