@@ -3,7 +3,7 @@ PYTHON ?= $(shell for name in python3.11 python3.12 python3.13; do \
 VENV := .venv
 INSTALLED := $(VENV)/.installed
 WITH_TRANSFORMERS := $(VENV)/.transformers
-INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt --editable
+INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt
 # DVC's stages call whichever `mpsim` is on the path.
 RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
 # Many tests compare runs exactly, which only a CPU allows. gpu-check runs those that are meant for a GPU.
@@ -57,6 +57,7 @@ lint: $(WITH_TRANSFORMERS) ## Run ruff, mypy and import-linter
 	@$(RUN) lint-imports --no-cache
 
 # An interrupted pip can leave a package half unpacked, so an unfinished .venv is built anew, from pip's cache.
+# pip is renewed first: the one that comes with Python 3.11 takes twice as long.
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null || { \
 		echo "mpsim needs Python 3.11 to 3.13. $(PYTHON) is $$($(PYTHON) --version 2>/dev/null || echo missing)." >&2; \
@@ -65,11 +66,12 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@echo "Installing into $(VENV). This downloads about 0.5 GB, and PyTorch: about 3 GB on Linux, where it brings CUDA." >&2
 	@mkdir -p $(VENV) && touch $(VENV)/.unfinished && rm -f $@
 	@$(PYTHON) -m venv $(VENV)
-	@$(INSTALL) '.[dev]' >&2
+	@$(INSTALL) --quiet pip >&2
+	@$(INSTALL) --editable '.[dev]' >&2
 	@mv $(VENV)/.unfinished $@ && touch $@
 
 $(WITH_TRANSFORMERS): $(INSTALLED)
 	@echo "Installing the extra mpsim[transformers]. This downloads about 25 MB." >&2
 	@mv $(INSTALLED) $(VENV)/.unfinished
-	@$(INSTALL) '.[transformers]' >&2
+	@$(INSTALL) --editable '.[transformers]' >&2
 	@mv $(VENV)/.unfinished $(INSTALLED) && touch $@

@@ -35,7 +35,7 @@ def test_an_interrupted_install_starts_again_and_a_whole_one_does_not(install, t
     assert "GB" in first.stderr
     assert install("PACKAGE=whole").returncode == 0
     assert install("PACKAGE=needless").returncode == 0
-    assert (tmp_path / "installs").read_text().split() == ["half", "whole"]
+    assert (tmp_path / "installs").read_text().split() == ["half", "whole", "whole"]  # pip, then mpsim
     assert not (tmp_path / ".venv" / "half").exists()
 
 
