@@ -1,4 +1,4 @@
-"""Matrix products from tiles that are summed in registers. BLAS is slower at the kernels' shapes."""
+"""Matrix products from tiles that are summed in registers. With AVX2, BLAS is slower at the kernels' shapes."""
 
 from .buffers import Buffers
 from .jit import MOST_THREADS, Dense3, Floats, Floats2, Thread, parallel_kernel, share
