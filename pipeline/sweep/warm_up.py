@@ -13,7 +13,7 @@ from mpsim.pipeline.systems.interface import Runtime, System
 
 def warm_up(system: System, files: Set[Path], task: Task, runtime: Runtime) -> None:
     """Import these of the package's `files`, and put an encoder on the device."""
-    other_kernels = PACKAGE_ROOT / "model/mpcnn" / ("gpu" if runtime.device == "cpu" else "cpu")
+    other_kernels = PACKAGE_ROOT / "model" / "mpcnn" / ("gpu" if runtime.device == "cpu" else "cpu")
     for file in sorted(each for each in files & set(package_files()) if not each.is_relative_to(other_kernels)):
         module = ".".join(["mpsim", *file.relative_to(PACKAGE_ROOT).with_suffix("").parts])
         with suppress(Exception):  # the trial says what is wrong, or does without, as MP-CNN does without numba
