@@ -177,6 +177,7 @@ train:
   embedding_rate: 1.0
   keep: last                   # best: the best epoch on dev pairs; average: the mean of the later half
   balance_classes: false
+  ranking_loss: pointwise      # or pairwise, in a task of ranking
 
 # Where a system departs from the sections above: on `all` tasks, and then on single ones.
 tuned:

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.calibration import Calibration, threshold_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Task
@@ -82,7 +82,7 @@ def scored(task, variant, seed=1, *, error=0.5, system="mpcnn", vectors="glove")
     noise = sum(np.random.RandomState(key).normal(0, size, len(gold)) for key, size in [(1, 0.95), (own, 0.25)])
     predictions = np.round(np.clip(gold + error * noise, target.low, target.high), 6)
     calibrated = CalibratedModel(None, target, Calibration(threshold=0.4) if target.kind == "binary" else None)
-    metrics = {"test": calibrated.evaluate(predictions, gold)}
+    metrics = {"test": calibrated.kind.evaluate(predictions, gold, threshold_of(calibrated.calibration))}
     base = record(
         task=task.name, seed=seed, binary=target.kind == "binary", system=system, settings={"variant": variant}
     )

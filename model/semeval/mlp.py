@@ -11,7 +11,7 @@ from ..tasks.losses import Loss, SparseKL
 from ..tasks.target import Target
 from ..training.batching import Batch
 from ..training.network import Network
-from .pair_vector import pair_vector
+from .pair_vector import PairVector
 
 
 class NearestClass(SparseKL):
@@ -37,8 +37,9 @@ class MLP(Network):
         dropout: float,
     ) -> None:
         super().__init__()
-        self.difference_and_product, self.expected_score = difference_and_product, expected_score
-        widths = [2 * dim, *hidden_layers]
+        self.pair_vector = PairVector(difference_and_product, kind_of(target).ordered)
+        self.expected_score = expected_score
+        widths = [self.pair_vector.parts * dim, *hidden_layers]
         self.dropout = nn.Dropout(dropout)
         self.hidden = nn.ModuleList(nn.Linear(inputs, units) for inputs, units in pairwise(widths))
         self.output = nn.Linear(widths[-1], self.loss(target).outputs)
@@ -48,7 +49,7 @@ class MLP(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         sentences = batch.tables[0][batch.tokens[0, :, 0]]  # [sentences, d]
-        p = pair_vector(sentences[batch.first], sentences[batch.second], self.difference_and_product)  # [pairs, 2d]
+        p = self.pair_vector(sentences[batch.first], sentences[batch.second])  # [pairs, parts × d]
         hidden = self.dropout(p)
         for layer in self.hidden:
             hidden = layer(hidden).relu()

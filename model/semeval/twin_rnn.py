@@ -11,7 +11,7 @@ from ..tasks.losses import Loss
 from ..tasks.target import Target
 from ..training.batching import Batch
 from ..training.network import Network
-from .pair_vector import pair_vector
+from .pair_vector import PairVector
 
 SHORT = 8  # sentences of up to this many words are read together
 
@@ -107,8 +107,8 @@ class TwinRNN(Network):
         self, twin: Twin, target: Target, maxout_units: int, maxout_pieces: int, difference_and_product: bool
     ) -> None:
         super().__init__()
-        self.twin, self.difference_and_product = twin, difference_and_product
-        self.maxout = Maxout(2 * twin.width, maxout_units, maxout_pieces)
+        self.twin, self.pair_vector = twin, PairVector(difference_and_product, kind_of(target).ordered)
+        self.maxout = Maxout(self.pair_vector.parts * twin.width, maxout_units, maxout_pieces)
         self.output = nn.Linear(maxout_units, self.loss(target).outputs)
 
     def loss(self, target: Target) -> Loss:
@@ -117,7 +117,7 @@ class TwinRNN(Network):
     def forward(self, batch: Batch) -> Tensor:
         sentences = self.sentence_vectors(batch)
         s_a, s_b = sentences.index_select(0, batch.first), sentences.index_select(0, batch.second)
-        p = pair_vector(s_a, s_b, self.difference_and_product)  # [pairs, 2 × width]
+        p = self.pair_vector(s_a, s_b)  # [pairs, parts × width]
         outputs: Tensor = self.output(self.maxout(p))
         return outputs
 

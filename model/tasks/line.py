@@ -12,6 +12,7 @@ from .calibration import Calibration
 _ROUNDING = 1e-5  # similarities that spread less than this differ by float32's noise
 _ROOM = 0.05  # the share of the range that is left to either side of the mean score, whatever the labels
 _FLATTEST = 0.05  # as a share of the steepest slope that stays in range
+_PENALTY = 0.1  # on the squared weights of the classes' lines, beside the summed loss
 _BENDS = np.geomspace(1 / 16, 2, 11)  # times the mean distance from 1
 _ENDS = ((0.0, 0.8), (0.85, 1.0))  # where in the range a curve may put the lowest cosine, and a cosine of 1
 
@@ -38,6 +39,36 @@ class Line:
     def __call__(self, similarities: NDArray[np.float64]) -> NDArray[np.float64]:
         bent = np.exp(self.bend * (similarities - 1)) if self.bend else similarities
         return self.slope * bent + self.intercept
+
+
+@dataclass(frozen=True)
+class ClassLines:
+    """A line for each class, from raw similarities to its logit."""
+
+    slopes: tuple[float, ...]
+    intercepts: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, similarities: NDArray[np.float64], labels: NDArray[np.float64], classes: int) -> Self:
+        """Multinomial logistic regression. A slight penalty keeps the lines finite when the classes separate."""
+        from scipy.optimize import minimize
+        from scipy.special import log_softmax
+
+        centre, spread = similarities.mean(), max(similarities.std(), _ROUNDING)
+        inputs = np.stack([(similarities - centre) / spread, np.ones(len(labels))], axis=1)
+        wanted = labels[:, None] == np.arange(classes)
+
+        def loss_and_gradient(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+            logs = log_softmax(inputs @ weights.reshape(2, classes), axis=1)
+            gradient = (inputs.T @ (np.exp(logs) - wanted)).ravel()
+            return float(_PENALTY / 2 * weights @ weights - logs[wanted].sum()), gradient + _PENALTY * weights
+
+        fit = minimize(loss_and_gradient, np.zeros(2 * classes), jac=True, method="L-BFGS-B")
+        slopes, intercepts = fit.x.reshape(2, classes)
+        return cls(tuple((slopes / spread).tolist()), tuple((intercepts - slopes * centre / spread).tolist()))
+
+    def __call__(self, similarities: NDArray[np.float64]) -> NDArray[np.float64]:
+        return similarities[..., None] * np.array(self.slopes) + np.array(self.intercepts)
 
 
 def least_squares_in_range(standard: NDArray[np.float64], labels: NDArray[np.float64], low: float, high: float) -> Line:

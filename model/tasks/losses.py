@@ -1,10 +1,13 @@
 """What a network's outputs mean, and how they are judged (section 6.2 of the paper)."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+if TYPE_CHECKING:
+    from .kinds import TaskKind
 
 MOST_INTEGER_SCORES = 11
 EVEN_CLASSES = 6
@@ -19,7 +22,7 @@ class Loss(Protocol):
         """[pairs, outputs] and [pairs] -> [pairs]"""
 
     def predict(self, outputs: Tensor) -> Tensor:
-        """[pairs, outputs] -> [pairs]"""
+        """[pairs, outputs] -> [pairs] or, for classes, [pairs, classes]"""
 
 
 class Hinge:
@@ -60,3 +63,32 @@ class SparseKL:
         classes = torch.arange(self.outputs, device=outputs.device)
         position = (outputs.softmax(1) * classes).sum(1).clamp(max=self.outputs - 1)
         return self._low + self._step * position
+
+
+class Logistic:
+    """Cross-entropy of one logit against the label's place in the kind's range."""
+
+    outputs = 1
+
+    def __init__(self, kind: "TaskKind") -> None:
+        self._kind = kind
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        wanted = (labels - self._kind.low) / (self._kind.high - self._kind.low)
+        return functional.binary_cross_entropy_with_logits(outputs[:, 0], wanted, reduction="none")
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return self._kind.from_logit(outputs[:, 0])
+
+
+class CrossEntropy:
+    """The loss of a choice among classes. A prediction is the row of their logits."""
+
+    def __init__(self, classes: int) -> None:
+        self.outputs = classes
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(outputs, labels.long(), reduction="none")
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return outputs

@@ -22,6 +22,9 @@ class Metric(NamedTuple):
 METRICS = {
     "accuracy": Metric("Accuracy", "percent"),
     "f1": Metric("F1", "percent"),
+    "macro_f1": Metric("Macro-F1", "percent"),
+    "map": Metric("MAP"),
+    "mrr": Metric("MRR"),
     "pearson": Metric("Pearson's r"),
     "spearman": Metric("Spearman's ρ"),
     "mse": Metric("MSE", "squared", lower_is_better=True),
@@ -56,6 +59,12 @@ def ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def f1(called: NDArray[np.bool_], positive: NDArray[np.bool_]) -> float:
     return float(2 * np.sum(called & positive) / max(called.sum() + positive.sum(), 1))
+
+
+def macro_f1(confusion: NDArray[np.int64]) -> float:
+    """The mean F1 of the classes that occur, as a label or as a prediction."""
+    occurrences = confusion.sum(axis=0) + confusion.sum(axis=1)
+    return float(np.mean(2 * confusion.diagonal()[occurrences > 0] / occurrences[occurrences > 0]))
 
 
 def roc_auc(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:

@@ -1,20 +1,35 @@
 """What a task asks a model to predict."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 
 @dataclass(frozen=True)
 class Target:
-    """A yes-or-no label (0 or 1), or a score from `low` to `high`."""
+    """What a label is, by the `kind` of task.
 
-    kind: Literal["binary", "graded"]
+    `graded`: a score from `low` to `high`. `binary`: 0 or 1. `classes`: the number of one of the `classes`.
+    `ranking`: 1 for a right answer of the pair's group, and 0 for a wrong one.
+    """
+
+    kind: Literal["binary", "graded", "classes", "ranking"]
     low: float = 0.0
     high: float = 1.0
+    classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(self.classes))  # JSON gives a list
         if not self.low < self.high:
             raise ValueError(f"a score range must rise, and {self.low:g} to {self.high:g} does not")
+        expected = self.high + 1 if self.kind == "classes" else 0
+        if not len(self.classes) == len(set(self.classes)) == expected:
+            raise ValueError(f"expected {expected:g} different names of classes, not {list(self.classes)}")
+
+    @classmethod
+    def of_classes(cls, names: Iterable[str]) -> Self:
+        classes = tuple(names)
+        return cls("classes", 0.0, len(classes) - 1.0, classes)
 
     @property
     def binary(self) -> bool:

@@ -10,11 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..tasks.kinds import kind_of
+from ..tasks.kinds import Groups, kind_of
 from ..tasks.target import Target
 from .batching import Batches, Indices
 from .checkpoint import Checkpoint, Curve
 from .network import Network
+from .objectives import Objective, Pairwise, Pointwise
 from .optimizer import Weight
 from .recipe import Recipe
 
@@ -45,28 +46,31 @@ class Trainer:
     """Takes optimisation steps. Tables of `pairs` that require a gradient are trained too, without L2."""
 
     def __init__(
-        self, network: Network, pairs: Batches, labels: NDArray[np.floating], target: Target, recipe: Recipe
+        self,
+        network: Network,
+        pairs: Batches,
+        labels: NDArray[np.floating],
+        target: Target,
+        recipe: Recipe,
+        groups: Groups = None,
     ) -> None:
         self.network, self.pairs, self.target, self.recipe = network, pairs, target, recipe
-        self.steps_per_epoch = math.ceil(len(pairs) / recipe.batch_size)
-        self.steps = recipe.epochs * self.steps_per_epoch
+        self._objective = self._objective_for(labels, groups)
+        self._swaps = recipe.swap and not kind_of(target).ordered
+        self.steps = recipe.epochs * self._objective.steps
         tables = {
             f"table{number}": Weight(table, recipe.embedding_rate, l2=0.0)
             for number, table in enumerate(pairs.tables)
             if table.requires_grad
         }
         self.optimizer = network.optimizer(network.weights(recipe) | tables, recipe)
-        self._loss = network.loss(target)
-        importance = kind_of(target).balanced_weights(labels) if recipe.balance_classes else np.ones(len(labels))
-        self._labels = torch.tensor(labels, dtype=torch.float32, device=pairs.device)
-        self._importance = torch.tensor(importance, dtype=torch.float32, device=pairs.device)
 
     def step(self, chosen: Indices, random: np.random.Generator, steps_done: int) -> Tensor:
         """Learn from the chosen pairs. Returns the sum of their losses, still on the device."""
-        swapped = random.random(len(chosen)) < 0.5 if self.recipe.swap else None
+        swapped = random.random(len(chosen)) < 0.5 if self._swaps else None
         rows = self.pairs.upload(chosen)
         outputs = self.network(self.pairs.batch(chosen, swapped))
-        losses = self._loss.losses(outputs, self._labels[rows]) * self._importance[rows]
+        losses = self._objective.losses(outputs, rows)
         losses.mean().backward()
         self.optimizer.step(self.recipe.rate(steps_done, self.steps), steps_done)
         return losses.detach().sum()
@@ -76,12 +80,19 @@ class Trainer:
         self.network.train()
         total = torch.zeros((), device=self.pairs.device)
         with seeded(self.pairs.device, seed, number + 1) as random:
-            order = random.permutation(len(self.pairs))
-            starts = range(0, len(order), self.recipe.batch_size)
-            for steps_done, start in enumerate(starts, number * self.steps_per_epoch):
-                total += self.step(order[start : start + self.recipe.batch_size], random, steps_done)
+            batches = self._objective.batches(random)
+            for steps_done, chosen in enumerate(batches, number * len(batches)):
+                total += self.step(chosen, random, steps_done)
                 on_progress((steps_done + 1) / self.steps)
-        return total / len(order)
+        return total / sum(map(len, batches))
+
+    def _objective_for(self, labels: NDArray[np.floating], groups: Groups) -> Objective:
+        loss, recipe, device = self.network.loss(self.target), self.recipe, self.pairs.device
+        if groups is not None and recipe.ranking_loss == "pairwise":
+            return Pairwise(loss, labels, groups, recipe.batch_size, device)
+        weights = kind_of(self.target).balanced_weights(labels) if recipe.balance_classes else np.ones(len(labels))
+        gold, importance = (torch.tensor(each, dtype=torch.float32, device=device) for each in (labels, weights))
+        return Pointwise(loss, gold, importance, recipe.batch_size)
 
 
 def train(
@@ -130,10 +141,10 @@ def train(
 
 @torch.no_grad()
 def predict(network: Network, pairs: Batches, target: Target, threads: int = 1) -> NDArray[np.float32]:
-    """A score for each pair or, for a binary target, a margin. Raises FloatingPointError unless all are finite."""
+    """The output for each pair, as the target's kind defines it. Raises FloatingPointError unless all are finite."""
     network.eval()
     loss = network.loss(target)
-    scores = torch.empty(len(pairs), device=pairs.device)
+    scores = torch.empty(len(pairs), *kind_of(target).output_shape, device=pairs.device)
     with cpu_settings(threads):
         for chosen in pairs.by_length(network.scoring_pairs):
             scores[pairs.upload(chosen)] = loss.predict(network(pairs.batch(chosen)))

@@ -31,11 +31,12 @@ class Recipe:
     l2: float = 1e-4
     warmup: float = 0.05  # the share of all steps over which the rate rises
     schedule: Literal["linear", "constant"] = "linear"
-    swap: bool = True  # exchange the two sentences of a pair at random
+    swap: bool = True  # exchange the two sentences of a pair at random, unless their order matters to the task
     hidden_rate: float = 0.5  # a factor on the rate of the large hidden layer
     embedding_rate: float = 1.0  # the same for embeddings, where they are updated
     keep: Literal["last", "best", "average"] = "last"  # the best epoch on dev data, or the mean of the later half
-    balance_classes: bool = False  # weigh a binary task's two classes equally in the loss
+    balance_classes: bool = False  # weigh a task's classes equally in the loss
+    ranking_loss: Literal["pointwise", "pairwise"] = "pointwise"  # in a task of ranking
 
     def __post_init__(self) -> None:
         check_range(self, "epochs", 1, MOST_EPOCHS)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..tasks.kinds import kind_of
-from ..tasks.losses import Loss
+from ..tasks.losses import Logistic, Loss
 from ..tasks.target import Target
 from ..training.batching import Indices
 from ..training.network import Network
@@ -51,22 +51,6 @@ class JoinedPairs:
         return by_length(self._joined, most)
 
 
-class Logistic:
-    """Cross-entropy against the label's place in the target's range. A binary target's margin is the logit."""
-
-    outputs = 1
-
-    def __init__(self, target: Target) -> None:
-        self._kind = kind_of(target)
-
-    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        wanted = (labels - self._kind.low) / (self._kind.high - self._kind.low)
-        return functional.binary_cross_entropy_with_logits(outputs[:, 0], wanted, reduction="none")
-
-    def predict(self, outputs: Tensor) -> Tensor:
-        return self._kind.from_logit(outputs[:, 0])
-
-
 class CrossEncoder(Network):
     """A network that compares the mean vectors of two sentences, each read with the other in view.
 
@@ -74,13 +58,13 @@ class CrossEncoder(Network):
     score, so training starts from all that the encoder already knows of similarity.
     """
 
-    def __init__(self, reader: TokenReader, dim: int, tuning: FineTuning) -> None:
+    def __init__(self, reader: TokenReader, dim: int, tuning: FineTuning, target: Target) -> None:
         super().__init__()
-        self.reader, self._tuning = reader, tuning
-        self.head = nn.Linear(1 + 3 * dim, 1)
+        self.reader, self._tuning, self._ordered = reader, tuning, kind_of(target).ordered
+        self.head = nn.Linear(1 + (4 if self._ordered else 3) * dim, self.loss(target).outputs)
         with torch.no_grad():
             self.head.bias.zero_()
-            self.head.weight.zero_()[0, 0] = 1
+            self.head.weight.zero_()[0, 0] = self.head.out_features == 1  # no class is known to follow the cosine
         # The embeddings stay frozen: a task has few of their words, and Adam would step through them all.
         reader.requires_grad_(False)
         layers = next((module for module in reader.modules() if isinstance(module, nn.ModuleList)), [reader])
@@ -90,7 +74,8 @@ class CrossEncoder(Network):
     def forward(self, pairs: Sequence[Tokens]) -> Tensor:
         a, b = _side_means(self.reader(pairs, self._tuning.attention_across), pairs)
         cosine = _COSINE_SLOPE * (functional.cosine_similarity(a, b) - _MIDDLING_COSINE)
-        outputs: Tensor = self.head(torch.cat([cosine[:, None], (a + b) / 2, (a - b).abs(), a * b], dim=1))
+        features = [cosine[:, None], (a + b) / 2, (a - b).abs(), a * b, *([a - b] if self._ordered else [])]
+        outputs: Tensor = self.head(torch.cat(features, dim=1))
         return outputs
 
     def train(self, mode: bool = True) -> Self:
@@ -99,7 +84,8 @@ class CrossEncoder(Network):
         return self
 
     def loss(self, target: Target) -> Loss:
-        return Logistic(target)
+        kind = kind_of(target)
+        return kind.loss() if kind.output_shape else Logistic(kind)
 
     def weights(self, recipe: Recipe) -> dict[str, Weight]:
         return {

@@ -23,11 +23,15 @@ Side = TypeVar("Side", str, Sentence)
 
 @dataclass(frozen=True, eq=False)
 class Pairs(Generic[Side]):
-    """Sentence pairs, `a[i]` with `b[i]`. Binary labels are 0 and 1; pairs that are only to be scored have none."""
+    """Sentence pairs, `a[i]` with `b[i]`. Pairs that are only to be scored have no labels.
+
+    Binary labels are 0 and 1, and a class's label is its number. For ranking, `groups` names each pair's group.
+    """
 
     a: Sequence[Side]
     b: Sequence[Side]
     labels: NDArray[np.float64] | None = None
+    groups: Sequence[str] | None = None
 
     def __len__(self) -> int:
         return len(self.a)
@@ -46,4 +50,5 @@ class Pairs(Generic[Side]):
     def take(self, rows: Iterable[int]) -> "Pairs[Side]":
         chosen = list(rows)
         labels = None if self.labels is None else self.labels[chosen]
-        return Pairs([self.a[row] for row in chosen], [self.b[row] for row in chosen], labels)
+        groups = None if self.groups is None else [self.groups[row] for row in chosen]
+        return Pairs([self.a[row] for row in chosen], [self.b[row] for row in chosen], labels, groups)

@@ -1,4 +1,4 @@
-"""Split pairs so that no copy of a pair lies on both sides: into training and dev data, or into folds."""
+"""Split pairs into training and dev data, or into folds, so that no copy of a pair and no group lies on both sides."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.folds import deal, shuffled
+from mpsim.model.tasks.groups import group_rows
 from mpsim.pipeline.core.errors import UserError
 
 from .normalisation import as_typed
@@ -26,6 +27,8 @@ def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Sid
     """
     if len(pairs) < 2:
         raise UserError("Too few pairs to hold some out as dev data: at least two are needed.")
+    if pairs.groups is not None:
+        return _parted(pairs, _held_out_groups(pairs, share, seed))
     keys = list(_pair_keys(pairs))
     if len(set(keys)) == 1:  # only here must copies be parted
         keys = [frozenset({str(row)}) for row in range(len(pairs))]
@@ -48,11 +51,13 @@ def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Sid
         for copies in _grouped((keys[row], row) for row in random.permutation(group).tolist()):
             if any(room[strata[row]] > 0 for row in copies) and len(held) + len(copies) < len(pairs):
                 hold(copies)
-    return pairs.take(sorted(set(range(len(pairs))).difference(held))), pairs.take(sorted(held))
+    return _parted(pairs, held)
 
 
 def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
     """The fold of each pair. Copies share one, and so do pairs linked by a sentence, as far as the folds stay even."""
+    if pairs.groups is not None:
+        return _folds_of_groups(pairs, count)
     keys = list(_pair_keys(pairs))
     even: float = len(pairs) / count
     for most in (len(pairs), *(int(even) >> halvings for halvings in range(int(even).bit_length()))):
@@ -69,6 +74,45 @@ def count_shared(first: Pairs[Side], second: Pairs[Side]) -> int:
     """How many pairs of `second` are copies of one in `first`."""
     known = set(_pair_keys(first))
     return sum(key in known for key in _pair_keys(second))
+
+
+def _parted(pairs: Pairs[Side], held: list[int]) -> tuple[Pairs[Side], Pairs[Side]]:
+    return pairs.take(sorted(set(range(len(pairs))).difference(held))), pairs.take(sorted(held))
+
+
+def _held_out_groups(pairs: Pairs[Side], share: float, seed: int) -> list[int]:
+    """The rows of a share of the groups. Those with both labels, which alone tell models apart, give theirs."""
+    if len(groups := _whole_groups(pairs)) < 2:
+        raise UserError("Too few groups to hold some out as dev data: at least two different ones are needed.")
+    strata = [int(np.ptp(pairs.gold[rows]) > 0) for rows in groups]
+    room, held = _quotas(np.bincount(strata), share), []
+    for number in np.random.default_rng(seed).permutation(len(groups)):
+        if room[strata[number]] > 0:
+            room[strata[number]] -= 1
+            held += groups[number]
+    return held
+
+
+def _folds_of_groups(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
+    """Each group weighs the same in a metric, so folds get like numbers of groups, and of those with both labels."""
+    if len(groups := _whole_groups(pairs)) < count:
+        raise UserError(f"{len(groups):,} different groups are too few for {count:,} folds. Use fewer.")
+    folds = np.zeros(len(pairs), np.int64)
+    in_turn = sorted((groups[number] for number in shuffled(len(groups))), key=lambda rows: np.ptp(pairs.gold[rows]))
+    for turn, rows in enumerate(in_turn):
+        folds[rows] = turn % count
+    return folds
+
+
+def _whole_groups(pairs: Pairs[Side]) -> list[list[int]]:
+    """The rows of each group of a ranking task. Groups that hold copies of one pair count as one."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    linked = DisjointSet(range(len(pairs)))
+    for first, *others in (*group_rows(pairs.groups or ()), *group_rows(_pair_keys(pairs))):
+        for row in others:
+            linked.merge(first, row)
+    return group_rows(linked[row] for row in range(len(pairs)))
 
 
 def _pair_keys(pairs: Pairs[Side]) -> Iterator[_PairKey]:
@@ -112,7 +156,7 @@ def _linked(keys: list[_PairKey], most: int) -> list[list[int]]:
             other, last_row[sentence] = last_row.get(sentence, row), row
             if groups.subset_size(row) + groups.subset_size(other) <= most:
                 groups.merge(row, other)
-    return _grouped((groups[row], row) for row in range(len(keys)))
+    return group_rows(groups[row] for row in range(len(keys)))
 
 
 def _grouped(keyed_rows: Iterable[tuple[Hashable, int]]) -> list[list[int]]:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import WrapSerializer
 
+from mpsim.model.tasks.groups import group_rows
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict
@@ -33,6 +35,13 @@ class Embedding(Protocol):
 
 
 Tables = Mapping[str, Embedding]
+# Only a task of classes stores their names, so the other kinds' files and digests are the same in every release.
+StoredTarget = Annotated[
+    Target,
+    WrapSerializer(
+        lambda target, dump: {key: value for key, value in dump(target).items() if key != "classes" or value}
+    ),
+]
 
 
 class Fold(Strict):
@@ -103,7 +112,8 @@ class Task:
         splits = self._read(with_test)
         if name in splits:
             tagged = [(each.text, each.words, each.tags) for each in splits[name].sentences]
-            return value_digest([tagged, splits[name].gold.tolist()])
+            groups = splits[name].groups or ()
+            return value_digest([tagged, splits[name].gold.tolist(), *group_rows(groups)])
         if name == "parse":
             return value_digest([(each.heads, each.relations) for each in self.sentences(with_test=with_test)])
         if name == "tracks":

@@ -1,15 +1,16 @@
 """A task's tokenised splits on disk."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 
-from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
 
 from .pairs import Pairs, Sentence
-from .task import Task
+from .task import StoredTarget, Task
 
 _FILE = "task.json"
 
@@ -20,13 +21,14 @@ class _Pairs(Strict):
     a: list[Sentence]
     b: list[Sentence]
     labels: list[float]
+    groups: Sequence[str] | None = Field(default=None, exclude_if=lambda groups: groups is None)
 
 
 class _Task(Versioned):
     """A task without its vectors, as stored."""
 
     source: str
-    target: Target
+    target: StoredTarget
     splits: dict[str, _Pairs]
     tracks: dict[str, int] = {}
 
@@ -37,7 +39,7 @@ def task_file(folder: Path) -> Path:
 
 def save_splits(task: Task, folder: Path) -> None:
     splits = {
-        name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist())
+        name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist(), groups=pairs.groups)
         for name, pairs in task.splits.items()
     }
     stored = _Task(source=task.source, target=task.target, splits=splits, tracks=dict(task.tracks))
@@ -47,7 +49,9 @@ def save_splits(task: Task, folder: Path) -> None:
 def load_splits(folder: Path) -> Task:
     """The task that is named after the folder, without its tables."""
     stored = read_stored(_Task, task_file(folder))
-    splits = {name: Pairs(pairs.a, pairs.b, np.array(pairs.labels)) for name, pairs in stored.splits.items()}
+    splits = {
+        name: Pairs(pairs.a, pairs.b, np.array(pairs.labels), pairs.groups) for name, pairs in stored.splits.items()
+    }
     train, dev, test = splits["train"], splits.get("dev"), splits.get("test")
     return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks)
 

@@ -45,7 +45,7 @@ class Tokeniser:
 
     def pairs(self, pairs: Pairs[str]) -> Pairs[Sentence]:
         sentences = self(pairs.sentences)
-        return Pairs(sentences[: len(pairs)], sentences[len(pairs) :], pairs.labels)
+        return Pairs(sentences[: len(pairs)], sentences[len(pairs) :], pairs.labels, pairs.groups)
 
     def _sentence(self, text: str, document: "Doc") -> Sentence:
         tokens = list(document)

@@ -1,22 +1,19 @@
-"""Paired bootstrap intervals: every model is judged on the same resamples of the pairs."""
+"""Paired bootstrap intervals: every model is judged on the same resamples of the pairs, or of their groups."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mpsim.model.tasks.kinds import Judge
 
 from .inference import CONFIDENCE, Estimate
 
 RESAMPLES = 1000
 
-# From the numbers of some pairs to one model's metrics on them. A metric may be missing where it is undefined.
-Judge = Callable[[NDArray[np.int64]], dict[str, float]]
-# From the number of pairs to the numbers of those in one resample.
-Resample = Callable[[int, np.random.Generator], NDArray[np.int64]]
-
 
 def paired_bootstrap(
-    judges: Sequence[Judge], pairs: int, metrics: Sequence[str], resample: Resample
+    judges: Sequence[Judge], units: int, metrics: Sequence[str]
 ) -> dict[str, list[tuple[Estimate, Estimate]]]:
     """For each metric and model: its value, and that less the first model's. Intervals are seeded percentiles."""
 
@@ -25,8 +22,8 @@ def paired_bootstrap(
         return [[result.get(metric, np.nan) for result in results] for metric in metrics]
 
     random = np.random.default_rng(0)
-    observed = np.array(measure(np.arange(pairs)))  # [metrics, models]
-    resampled = np.array([measure(resample(pairs, random)) for _ in range(RESAMPLES)])
+    observed = np.array(measure(np.arange(units)))  # [metrics, models]
+    resampled = np.array([measure(random.integers(units, size=units)) for _ in range(RESAMPLES)])
     own = _estimates(observed, resampled)
     differences = _estimates(observed - observed[:, :1], resampled - resampled[..., :1])
     return {metric: list(zip(*rows, strict=True)) for metric, *rows in zip(metrics, own, differences, strict=True)}

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from .bootstrap import Judge
+from mpsim.model.tasks.kinds import Judge
+
 from .inference import CONFIDENCE, Estimate
 
 GROUPS = 20

@@ -212,8 +212,7 @@ class Plan(Design):
 
     def _check_tuning(self) -> None:
         task, folds = self.task, self.study.folds
-        ends = [task.target.low, task.target.high]
-        if self.objective not in (metrics := kind_of(task.target).evaluate(ends, ends)):
+        if self.objective not in (metrics := kind_of(task.target).metric_names):
             raise UserError(
                 f"{self.where}: objective: {task.name} has no metric '{self.objective}'. "
                 f"{suggestion(self.objective, metrics)}"

@@ -119,7 +119,7 @@ class Doc2VecSystem(NetworkSystem):
 
 def _as_tokens(pairs: Pairs[Sentence]) -> Pairs[Sentence]:
     a, b = ([Sentence(sentence.text, (sentence.text,)) for sentence in side] for side in (pairs.a, pairs.b))
-    return Pairs(a, b, pairs.labels)
+    return replace(pairs, a=a, b=b)
 
 
 def _tables(vectors: "SentenceVectors", *splits: Pairs[Sentence]) -> Tables:

@@ -52,7 +52,11 @@ class Model(Protocol):
     """A trained model: it predicts a number for each pair, and saves itself."""
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
-        """A score in the target's range for each pair or, for a binary target, a margin that is positive for a yes."""
+        """An output for each pair, by the target's kind.
+
+        Graded: a score in its range. Binary: a margin that is positive for a yes. Classes: a row of logits.
+        Ranking: any number that is higher for a better answer.
+        """
 
     def save(self, folder: Path) -> None:
         """Write safetensors and JSON files into an empty folder."""

@@ -18,7 +18,7 @@ def fit_baseline(target: Target, train: Pairs[Sentence]) -> CalibratedModel:
 
 
 def measure_baseline(baseline: CalibratedModel, pairs: Pairs[Sentence]) -> dict[str, float]:
-    return baseline.evaluate(baseline.score(pairs, {}), pairs.gold)
+    return baseline.evaluate(baseline.score(pairs, {}), pairs)
 
 
 def _overlaps(pairs: Pairs[Sentence], tables: Tables) -> list[float]:

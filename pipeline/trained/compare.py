@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import MAJORITY, metric_named
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import Reading, ReadOptions
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Table
-from mpsim.pipeline.stats.bootstrap import RESAMPLES, Judge, paired_bootstrap
+from mpsim.pipeline.stats.bootstrap import RESAMPLES, paired_bootstrap
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, verdict
 
 from .evaluate import read_for
@@ -37,31 +38,29 @@ def compare(models: Sequence[TrainedModel], file: Path, options: ReadOptions, di
         scores.append(model.score(zip(pairs.a, pairs.b, strict=True)))
     page: list[Block] = [Heading(f"{len(models)} models on {reading.log.name}", level=1)]
     if pairs.labels is not None:
-        page.append(_metrics(models, scores, pairs.labels))
+        page.append(_metrics(models, scores, pairs))
     if disagreements:
         page += [Heading("Largest disagreements"), _disagreements(models, scores, reading, disagreements)]
     return as_markdown(page).rstrip()
 
 
-def _metrics(
-    models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], labels: NDArray[np.float64]
-) -> Table:
-    def judge(model: TrainedModel, own: NDArray[np.float64]) -> Judge:
-        return lambda rows: model.calibrated.evaluate(own[rows], labels[rows])
-
-    baseline = models[0].calibrated.evaluate(scores[0], labels)
+def _metrics(models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], pairs: Pairs[str]) -> Table:
+    baseline = models[0].calibrated.evaluate(scores[0], pairs)
     majority = baseline.pop(MAJORITY, None)
     one_scale = len({model.target for model in models}) == 1  # else a squared error would compare the scales
     metrics = [name for name in baseline if one_scale or metric_named(name).unit != "squared"]
-    judges, resample = list(map(judge, models, scores)), kind_of(models[0].target).resample
+    judges, (units, *_) = zip(
+        *(model.calibrated.judge(own, pairs) for model, own in zip(models, scores, strict=True)), strict=True
+    )
     rows = []
-    for metric, estimates in paired_bootstrap(judges, len(labels), metrics, resample).items():
+    for metric, estimates in paired_bootstrap(judges, units, metrics).items():
         for number, (model, (own, difference)) in enumerate(zip(models, estimates, strict=True)):
             against = [_interval(difference, "+"), _verdict(metric, difference)] if number else ["", ""]
             rows.append([metric, str(model.folder), _interval(own, ""), *against])
+    drawn = kind_of(models[0].target).units
     notes = [
-        f"In parentheses, {CONFIDENCE:.0%} intervals from {RESAMPLES:,} resamples of the {len(labels):,} pairs, the "
-        "same for every model. They cover the choice of pairs, not the luck of a training run."
+        f"In parentheses, {CONFIDENCE:.0%} intervals from {RESAMPLES:,} resamples of the {units:,} {drawn}, the "
+        f"same for every model. They cover the choice of {drawn}, not the luck of a training run."
     ]
     if majority is not None:
         notes.append(f"Always giving the majority's answer has an accuracy of {majority:.4f}.")

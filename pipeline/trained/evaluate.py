@@ -16,9 +16,9 @@ def evaluate_file(model: TrainedModel, file: Path, options: ReadOptions) -> dict
     reading = read_for([model], file, options, need_labels=True)
     pairs = reading.pairs
     scores = model.score(zip(pairs.a, pairs.b, strict=True))
-    for finding in model.calibrated.diagnose(scores, pairs.gold, f"the pairs in {reading.log.name}"):
+    for finding in model.calibrated.diagnose(scores, pairs, f"the pairs in {reading.log.name}"):
         logger.warning(finding)
-    return model.calibrated.evaluate(scores, pairs.gold)
+    return model.calibrated.evaluate(scores, pairs)
 
 
 def read_for(models: Sequence[TrainedModel], file: Path, options: ReadOptions, *, need_labels: bool) -> Reading:

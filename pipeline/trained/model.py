@@ -114,7 +114,7 @@ class TrainedModel:
         if not np.isfinite(gold).all():
             raise UserError("Each label must be a finite number.")
         warn_of_scale(gold, "The pairs to evaluate", self.target, str(self.folder or "the model"))
-        return self.calibrated.evaluate(scores, gold)
+        return kind.evaluate(scores, gold, self.threshold or 0.0)
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
         """Write the model as a new folder, for `mpsim.load`. With `bundle`, it holds all pretrained inputs too."""

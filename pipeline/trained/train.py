@@ -152,7 +152,7 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
     record, calibrated = fit_with_progress(system.build(settings), trial, task, runtime)
 
     for split, scores in record.result.predictions.items():
-        for finding in calibrated.diagnose(np.array(scores), task.splits[split].gold, f"the {split} pairs"):
+        for finding in calibrated.diagnose(np.array(scores), task.splits[split], f"the {split} pairs"):
             logger.warning(finding)
             notes.append(finding)
     logger.info(f"The model gives {output_of(task.target, calibrated.calibration)}.")

@@ -1,12 +1,13 @@
 """A trained model together with what turns its outputs into the scores that users see."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mpsim.model.tasks.calibration import Calibration, threshold_of
-from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.kinds import Judge, TaskKind, kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
@@ -25,20 +26,32 @@ class CalibratedModel:
     target: Target
     calibration: Calibration | None
 
+    @property
+    def kind(self) -> TaskKind:
+        return kind_of(self.target)
+
     @explaining_memory("Scoring")
     def score(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
-        """A score in the target's range for each pair or, for a binary target, the probability of a yes."""
+        """For each pair: a graded or ranking score, the probability of a yes, or the classes' probabilities."""
         outputs = np.asarray(self.model.predict(pairs, tables), np.float64)
-        if outputs.shape != (len(pairs),):
+        if outputs.shape != (len(pairs), *self.kind.output_shape):
+            wanted = f"{len(self.kind.classes)} logits" if self.kind.output_shape else "a number"
             raise UserError(
-                f"The system's `predict` must give a number a pair, and gave {outputs.shape} for {len(pairs)}."
+                f"The system's `predict` must give {wanted} a pair, and gave {outputs.shape} for {len(pairs)}."
             )
+        return self.scores_of(outputs)
+
+    def scores_of(self, outputs: ArrayLike) -> NDArray[np.float64]:
+        """What users see of the model's outputs."""
         if not np.isfinite(outputs).all():
             raise FloatingPointError("the model's scores are not finite")
-        return np.round(self.calibration.probabilities(outputs) if self.calibration else outputs, _DECIMALS)
+        return np.round(self.kind.scores(np.asarray(outputs, np.float64), self.calibration), _DECIMALS)
 
-    def evaluate(self, scores: NDArray[np.float64], labels: NDArray[np.float64]) -> dict[str, float]:
-        return kind_of(self.target).evaluate(scores, labels, threshold_of(self.calibration))
+    def evaluate(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> dict[str, float]:
+        return self.kind.evaluate(scores, pairs.gold, threshold_of(self.calibration), pairs.groups)
 
-    def diagnose(self, scores: NDArray[np.float64], labels: NDArray[np.float64], pairs: str) -> list[str]:
-        return list(kind_of(self.target).diagnose(scores, labels, threshold_of(self.calibration), pairs))
+    def judge(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> tuple[Judge, int]:
+        return self.kind.judge(scores, pairs.gold, threshold_of(self.calibration), pairs.groups)
+
+    def diagnose(self, scores: NDArray[np.float64], pairs: Pairs[Any], called: str) -> list[str]:
+        return list(self.kind.diagnose(scores, pairs.gold, threshold_of(self.calibration), pairs.groups, called))

@@ -30,12 +30,13 @@ class TrialResult(Strict):
 
     `metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`.
     Where the test pairs come in tracks, `metrics` has `test-NAME` for each, and `test` is their mean.
+    A prediction among classes is a row of their probabilities.
     """
 
     outcome: Outcome
     curve: list[dict[str, float]] = []
     metrics: dict[str, dict[str, float]] = {}
-    predictions: dict[str, list[float]] = {}
+    predictions: dict[str, list[float] | list[list[float]]] = {}
     calibration: Calibration | None = None
     seconds: float = 0.0
     cost: Cost | None = None

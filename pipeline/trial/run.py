@@ -12,6 +12,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System, Training
 from mpsim.pipeline.systems.memory import check_memory
@@ -52,9 +53,9 @@ def run_trial(
         if raising or (failed := failed_result(error)) is None:
             raise
         return failed.model_copy(update={"curve": curve, "seconds": time.monotonic() - started}), None
-    metrics = {name: calibrated.evaluate(scores[name], pairs.gold) for name, pairs in splits.items()}
+    metrics = {name: calibrated.evaluate(scores[name], pairs) for name, pairs in splits.items()}
     if task.tracks and "test" in splits:
-        metrics |= _by_track(calibrated, task, scores["test"], splits["test"].gold)
+        metrics |= _by_track(calibrated, task, scores["test"], splits["test"])
     result = TrialResult(
         outcome="finished",
         curve=curve,
@@ -97,7 +98,10 @@ def _fit(system: System, task: Task, training: Training, runtime: Runtime) -> Ca
 
 
 def _by_track(
-    calibrated: CalibratedModel, task: Task, scores: NDArray[np.float64], gold: NDArray[np.float64]
+    calibrated: CalibratedModel, task: Task, scores: NDArray[np.float64], test: Pairs[Sentence]
 ) -> dict[str, dict[str, float]]:
-    tracks = {f"test-{name}": calibrated.evaluate(scores[rows], gold[rows]) for name, rows in task.track_rows.items()}
+    tracks = {
+        f"test-{name}": calibrated.evaluate(scores[rows], test.take(range(rows.start, rows.stop)))
+        for name, rows in task.track_rows.items()
+    }
     return {"test": mean_over_tracks(list(tracks.values()))} | tracks

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpsim.model.tasks.folds import shuffled
-from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, flatten
-from mpsim.pipeline.data.task import Fold, Task
+from mpsim.pipeline.data.task import Fold, StoredTarget, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.interface import System
 from mpsim.pipeline.systems.registry import SystemSpec
@@ -19,7 +18,7 @@ from .identity import system_code, vector_code
 
 # Each setting that a later release added to a system, by dotted key, with its default, at which the system computes
 # as before. At that value it stays out of a trial's id.
-ADDED_SETTINGS: dict[str, Any] = {"cosine.scale": None}
+ADDED_SETTINGS: dict[str, Any] = {"cosine.scale": None, "train.ranking_loss": "pointwise"}
 _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
@@ -33,7 +32,7 @@ class Trial(Strict):
 
     system: str
     task: str
-    target: Target
+    target: StoredTarget
     settings: dict[str, Any]
     seed: int
     fold: Fold | None

@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.calibration import threshold_of
-from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.kinds import Judge, kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Task
-from mpsim.pipeline.stats.bootstrap import Judge
 from mpsim.pipeline.stats.inference import Estimate
 from mpsim.pipeline.stats.jackknife import jackknife_interval, leave_groups_out
 from mpsim.pipeline.sweep.schedule import Candidate, Schedule
@@ -37,8 +36,8 @@ class DevScore:
     @classmethod
     def of(cls, task: Task, scored: Sequence[_Scored], objective: str) -> Self:
         def judge(fold: Fold | None, scores: NDArray[np.float64], threshold: float) -> tuple[Judge, int]:
-            gold, kind = held_out(task, fold).gold, kind_of(task.target)
-            return lambda rows: kind.evaluate(scores[rows], gold[rows], threshold), len(gold)
+            pairs = held_out(task, fold)
+            return kind_of(task.target).judge(scores, pairs.gold, threshold, pairs.groups)
 
         folds = [judge(*each) for each in scored]
         metrics = mean_over_tracks([judge(np.arange(pairs)) for judge, pairs in folds])

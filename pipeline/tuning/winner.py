@@ -148,7 +148,7 @@ class Winner:
                     "but if you stop once their figure is good, it is too high."
                 )
             logger.info(f"Scoring the {len(test):,} test pairs.")
-            metrics = contents.calibrated.evaluate(contents.calibrated.score(test, contents.tables), test.gold)
+            metrics = contents.calibrated.evaluate(contents.calibrated.score(test, contents.tables), test)
             self._folder.update(tested=tested | {digest: earlier | {history.trial_id: metrics}})
         trivial = measure_baseline(fit_baseline(self._task.target, self._task.train), test)
         return _with(

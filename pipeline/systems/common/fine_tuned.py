@@ -29,7 +29,8 @@ class FineTunedModel(NetworkModel):
     _network: CrossEncoder
 
     def __init__(self, transformer: Transformer, tuning: FineTuning, target: Target, runtime: Runtime) -> None:
-        super().__init__(CrossEncoder(transformer.reader, transformer.dim, tuning).to(runtime.device), target, runtime)
+        network = CrossEncoder(transformer.reader, transformer.dim, tuning, target)
+        super().__init__(network.to(runtime.device), target, runtime)
         self._transformer = transformer
 
     def fit(self, recipe: Recipe, training: Training) -> None:

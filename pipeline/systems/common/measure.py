@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.line import Line
+from mpsim.model.tasks.line import ClassLines, Line
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored
@@ -33,7 +33,7 @@ Measure = Callable[[Pairs[Sentence], Tables], Iterable[float]]  # a similarity f
 class _Stored(Versioned):
     """What a measure's model saves: its line alone."""
 
-    line: Line
+    line: Line | ClassLines
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class MeasureModel:
     """A fixed measure of similarity, with the line that puts it on the target's scale."""
 
     measure: Measure
-    line: Line
+    line: Line | ClassLines
     target: Target
 
     @classmethod

@@ -40,8 +40,8 @@ class NetworkModel(ABC):
         @explaining_memory("Scoring")
         def dev_metrics() -> dict[str, float]:
             assert dev is not None
-            return kind_of(self._target).evaluate(self.predict(dev, training.tables), dev.gold)
+            return kind_of(self._target).evaluate(self.predict(dev, training.tables), dev.gold, groups=dev.groups)
 
-        trainer = Trainer(self._network, batches, training.train.gold, self._target, recipe)
+        trainer = Trainer(self._network, batches, training.train.gold, self._target, recipe, training.train.groups)
         judge = dev_metrics if dev else None
         train(trainer, training.seed, runtime.threads, judge, runtime.checkpoint, runtime.on_progress, runtime.on_epoch)

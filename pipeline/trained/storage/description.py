@@ -7,9 +7,9 @@ from pydantic import StringConstraints, model_validator
 
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
+from mpsim.pipeline.data.task import StoredTarget
 from mpsim.pipeline.embeddings.build import TAGGED, EmbeddingSource
 from mpsim.pipeline.systems.interface import Needs
 from mpsim.pipeline.trial.record import Provenance
@@ -48,7 +48,7 @@ class ModelDescription(Versioned):
 
     system: Annotated[str, StringConstraints(pattern=r"^[^/\\]+$")]  # a name, or that of a file in system/
     settings: dict[str, Any]
-    target: Target
+    target: StoredTarget
     calibration: Calibration | None
     positive: str | None = None  # the label that meant yes, if the user named one
     tables: dict[_Name, EmbeddingSource]

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from own_pairs import run, train, write_pairs
 
-from mpsim.model.tasks.kinds import Graded
 from mpsim.pipeline import UserError, load
 from mpsim.pipeline.stats.bootstrap import paired_bootstrap
 
@@ -30,7 +29,7 @@ def untrained(graded, vectors, tmp_path):
 def test_intervals_have_the_textbook_width_and_pairing_narrows_them():
     values = np.random.default_rng(1).normal(size=400)
     judges = [mean_of(values), mean_of(values + 0.01)]
-    _, (own, difference) = paired_bootstrap(judges, 400, ["mean"], Graded(0, 1).resample)["mean"]
+    _, (own, difference) = paired_bootstrap(judges, 400, ["mean"])["mean"]
     assert own.high - own.low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.15)
     assert difference == pytest.approx((0.01, 0.01, 0.01))
 

@@ -86,7 +86,7 @@ def test_the_best_epoch_is_chosen_on_dev_pairs_and_never_on_the_fold_that_scores
     trial = plan(task, {"train.keep": "best", "train.epochs": 4}, fold=fold)
     result, fitted = run(trial, task)
     _, held_out = task.split(fold)
-    on_dev = fitted.evaluate(fitted.score(task.dev, task.tables), task.dev.gold)["pearson"]
+    on_dev = fitted.evaluate(fitted.score(task.dev, task.tables), task.dev)["pearson"]
     assert on_dev == pytest.approx(max(point["dev_pearson"] for point in result.curve), abs=1e-5)
     assert result.predictions["dev"] == fitted.score(held_out, task.tables).tolist()
     assert trial.inputs["corrections"] == "early-stopping"

@@ -1,0 +1,88 @@
+"""Tasks whose labels are named classes, such as entailment, neutral and contradiction."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import metrics
+from ..calibration import Calibration
+from ..line import ClassLines
+from .base import Floats, Groups, ScaleLoss, TaskKind
+
+if TYPE_CHECKING:
+    from ..losses import Loss
+
+
+class Classes(TaskKind):
+    """The kind of task whose labels number its classes. An output is a row of logits, and a score their softmax."""
+
+    headline = "accuracy"
+    metric_names = ("accuracy", "macro_f1", metrics.MAJORITY)
+    validation_metrics = ("accuracy",)
+    ordered = True
+
+    def __str__(self) -> str:
+        return f"the classes {', '.join(self.classes[:-1])} and {self.classes[-1]}"
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return (len(self.classes),)
+
+    @property
+    def allowed_labels(self) -> str:
+        return f"{', '.join(self.classes[:-1])} or {self.classes[-1]}"
+
+    def label_text(self, label: float) -> str:
+        return self.classes[int(label)]
+
+    def summary(self, labels: Floats) -> str:
+        shares = (f"{name} {np.mean(labels == number):.1%}" for number, name in enumerate(self.classes))
+        return f"{len(self.classes)} classes: {', '.join(shares)}"
+
+    def loss(self, on_scale: ScaleLoss | None = None) -> "Loss":
+        from ..losses import CrossEntropy
+
+        return CrossEntropy(len(self.classes))
+
+    def fit_line(self, similarities: Floats, labels: Floats) -> ClassLines:
+        return ClassLines.fit(similarities, labels, len(self.classes))
+
+    def scores(self, outputs: Floats, calibration: Calibration | None) -> Floats:
+        from scipy.special import softmax
+
+        return np.asarray(softmax(outputs, axis=-1))
+
+    def confusion(self, scores: ArrayLike, labels: ArrayLike) -> NDArray[np.int64]:
+        """The number of pairs by true class, in rows, and by likeliest class, in columns."""
+        count = len(self.classes)
+        cells = count * np.asarray(labels, np.int64) + np.argmax(scores, axis=1)
+        return np.bincount(cells, minlength=count**2).reshape(count, count)
+
+    def evaluate(
+        self, scores: ArrayLike, labels: ArrayLike, threshold: float = 0.0, groups: Groups = None
+    ) -> dict[str, float]:
+        counts = self.confusion(scores, labels)
+        return {
+            "accuracy": float(counts.trace() / counts.sum()),
+            "macro_f1": metrics.macro_f1(counts),
+            metrics.MAJORITY: float(counts.sum(axis=1).max() / counts.sum()),
+        }
+
+    def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None) -> Floats:
+        return np.asarray(scores.argmax(axis=-1) == labels, np.float64)
+
+    def _weaknesses(
+        self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str
+    ) -> Iterator[str]:
+        called, found = np.unique(scores.argmax(axis=1)), self.evaluate(scores, labels)
+        if len(called) == 1:
+            yield f"The predictions are constant: the model says {self.classes[called[0]]} to all of {pairs}."
+        elif found["accuracy"] <= found[metrics.MAJORITY]:
+            yield f"On {pairs}, the accuracy of {found['accuracy']:.3f} does not beat always naming the largest class."
+        elif len(missed := np.setdiff1d(labels, called)):
+            yield (
+                f"The model says {' or '.join(map(self.label_text, missed))} to none of {pairs}, though some have that "
+                "label. For a rare class, set train.balance_classes to true."
+            )
