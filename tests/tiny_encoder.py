@@ -1,10 +1,11 @@
 """A tiny BERT with random weights, so that no test downloads a model."""
 
+import json
 import string
 
 import pytest
 
-DIM, LAYERS, MOST_TOKENS = 16, 2, 48
+DIM, LAYERS, MOST_TOKENS, MOST_POOLED_TOKENS = 16, 2, 48, 32
 
 _WORDS = [f"w{number}" for number in range(40)]  # the toy task's; any other word is spelt out
 _CHARACTERS = string.ascii_lowercase + string.digits + ".,"
@@ -29,4 +30,23 @@ def tiny_encoder(folder, seed=0):
         torch.manual_seed(seed)
         transformers.BertModel(config).save_pretrained(folder)
     transformers.BertTokenizer(vocab={token: row for row, token in enumerate(_VOCABULARY)}).save_pretrained(folder)
+    return folder
+
+
+def tiny_sentence_encoder(folder, pooling="mean_tokens", prompts=None):
+    """The same model with a pooling, a normalisation and `prompts`, in the files that the hub's older models have."""
+    paths = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+    files = {
+        "modules.json": [
+            {"idx": number, "name": str(number), "path": path, "type": f"sentence_transformers.models.{name}"}
+            for number, (name, path) in enumerate(paths.items())
+        ],
+        "1_Pooling/config.json": {"word_embedding_dimension": DIM, "pooling_mode_mean_tokens": False}
+        | {f"pooling_mode_{pooling}": True},
+        "sentence_bert_config.json": {"max_seq_length": MOST_POOLED_TOKENS, "do_lower_case": False},
+        "config_sentence_transformers.json": {"prompts": prompts or {}},
+    }
+    (tiny_encoder(folder) / "1_Pooling").mkdir(exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
     return folder

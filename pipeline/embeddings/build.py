@@ -56,8 +56,8 @@ def embedding_builder(name: str, settings: EmbeddingSettings, source: DownloadSo
             shared = _pretrained(_glove_source(settings, source, folder), folder)
         case "paragram":
             shared = _paragram(settings, source, folder)
-        case "encoder":
-            shared = build_encoder(settings.encoder, folder)
+        case "encoder" | "multilingual":
+            shared = build_encoder(settings.encoders[name], folder)
         case "pos":
             return _word2vec(settings.pos, "tag", source, folder)
         case "learned":
@@ -70,7 +70,10 @@ def embedding_builder(name: str, settings: EmbeddingSettings, source: DownloadSo
 def build_encoder(settings: EncoderSettings, folder: Path) -> FullEmbedding:
     encoder, local = open_encoder(settings.model, folder), folder / Path(settings.model).expanduser()
     name = str(local.resolve()) if local.is_dir() else settings.model
-    return FullEmbedding(encoder, EncoderSource(description=encoder.source, checksum=encoder.digest, encoder=name))
+    source = EncoderSource(
+        description=encoder.source, checksum=encoder.digest, encoder=name, modules=encoder.modules_digest
+    )
+    return FullEmbedding(encoder, source)
 
 
 def _pretrained(source: VectorSource, folder: Path) -> FullEmbedding:

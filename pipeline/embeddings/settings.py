@@ -17,7 +17,7 @@ from .pretrained.public import PUBLIC_VECTORS
 TABLES = ("glove", "paragram", "pos", "learned")  # a stage makes each of these for every task
 FASTTEXT = "fasttext"  # this stage makes a table of each size
 STAGES = (*TABLES, FASTTEXT)
-ENCODER = "encoder"
+ENCODER, MULTILINGUAL = ENCODERS = ("encoder", "multilingual")
 
 _MOST_NGRAM_VALUES = 2 * 10**9  # 8 GB. fastText's own models have 2 million buckets of 300.
 _Dim = Annotated[int, Field(ge=2, le=MOST_DIMENSIONS)]
@@ -144,9 +144,15 @@ class FastTextSettings(PretrainedSettings):
 
 
 class EncoderSettings(Strict):
-    """The pretrained encoder: a Hugging Face name or a folder. It has no stage, and is opened on first use."""
+    """A pretrained encoder: a Hugging Face name or a folder. It has no stage, and is opened on first use."""
 
     model: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+
+
+class MultilingualSettings(EncoderSettings):
+    """The input `multilingual`: a second encoder, by default one for text in many languages."""
+
+    model: str = Field(default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", min_length=1)
 
 
 class EmbeddingSettings(Strict):
@@ -158,11 +164,16 @@ class EmbeddingSettings(Strict):
     learned: Word2VecSettings = Word2VecSettings()
     fasttext: FastTextSettings = FastTextSettings()
     encoder: EncoderSettings = EncoderSettings()
+    multilingual: MultilingualSettings = MultilingualSettings()
+
+    @property
+    def encoders(self) -> dict[str, EncoderSettings]:
+        return {ENCODER: self.encoder, MULTILINGUAL: self.multilingual}
 
     @property
     def names(self) -> tuple[str, ...]:
         """All that a system can name as its input."""
-        return (*TABLES, *self.fasttext.tables, ENCODER)
+        return (*TABLES, *self.fasttext.tables, *ENCODERS)
 
     def planned_dim(self, name: str) -> int | None:
         """The size of a table's vectors. None for pretrained ones, whose file decides it."""

@@ -1,1 +1,1 @@
-"""A Hugging Face model as a source of token vectors."""
+"""A Hugging Face model as a source of vectors for tokens and sentences."""

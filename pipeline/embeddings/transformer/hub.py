@@ -1,8 +1,9 @@
 """Find a Hugging Face model's files, in a folder or by name. The hub is asked only for a model that the cache lacks."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,18 +13,22 @@ from mpsim.pipeline.core.progress import Bars
 
 logger = logging.getLogger(__name__)
 
+INSTALL = "pip install 'mpsim[transformers]'"
+MODULES, PROMPTS = "modules.json", "config_sentence_transformers.json"  # files of sentence-transformers
+
 _WEIGHTS = ("model.safetensors", "model-*.safetensors")
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _OTHERS = ("model.safetensors.index.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _PARTS = {"config.json": ("config.json",), "safetensors weights": _WEIGHTS, "tokenizer": _VOCABULARIES}
 _FILES = ("config.json", "merges.txt", *_WEIGHTS, *_VOCABULARIES, *_OTHERS)  # no pickle, and no code
+_MODULE_FILES = (MODULES, PROMPTS, "sentence_*_config.json", "[0-9]*_*/config.json", "[0-9]*_*/model.safetensors")
 
 
 @contextmanager
 def calling_hugging_face(*, bars: bool = False) -> Iterator[None]:
     """For the block, Hugging Face's libraries send no telemetry, log only errors, and draw bars only if `bars`."""
     if find_spec("transformers") is None:
-        raise UserError("A pretrained encoder needs the transformers library: pip install 'mpsim[transformers]'")
+        raise UserError(f"A pretrained encoder needs the transformers library: {INSTALL}")
     with ExitStack() as restore:
         restore.enter_context(environment({}))  # importing the libraries sets variables
         import huggingface_hub as hub
@@ -42,19 +47,31 @@ def calling_hugging_face(*, bars: bool = False) -> Iterator[None]:
         yield
 
 
-def model_files(model: str, folder: Path) -> list[Path]:
-    """The files of the model in `folder / model` or, if there is no such folder, of the hub's model of that name."""
+def find_model(model: str, folder: Path, *, with_modules: bool) -> Path:
+    """The folder `folder / model` or, if there is none, the cached copy of the hub's model of that name."""
     local = Path.home() / model[2:] if model.startswith("~/") else folder / model
     if local.is_file():
         raise UserError(f"The encoder {local} is a file. Name the folder that holds the model's config.json.")
     with calling_hugging_face(bars=Bars.terminal is not None):
-        files = _files_in(local if local.is_dir() else _from_hub(model, local))
-    if lacking := _lacking(files):
+        found = local if local.is_dir() else _from_hub(model, local)
+        if with_modules and found != local:
+            _fetch_modules(model, revision=found.name)
+    if lacking := _lacking(transformer_files(found)):
         raise UserError(
             f"The encoder {model} has no {' and no '.join(lacking)}. "
             "Choose another, or write the model and its tokenizer to one folder with their save_pretrained()."
         )
-    return files
+    return found
+
+
+def transformer_files(folder: Path) -> list[Path]:
+    """The files of the model and its tokenizer."""
+    return _matching(folder, _FILES)
+
+
+def module_files(folder: Path) -> list[Path]:
+    """The files that sentence-transformers adds, such as the pooling's. Other models have none."""
+    return _matching(folder, _MODULE_FILES) if (folder / MODULES).is_file() else []
 
 
 def _from_hub(name: str, local: Path) -> Path:
@@ -69,10 +86,9 @@ def _from_hub(name: str, local: Path) -> Path:
     no_folder = f"There is no folder {local.absolute()}, and"
     try:
         with suppress(errors.LocalEntryNotFoundError):
-            if not _lacking(_files_in(found := snapshot(cached=True))):
+            if not _lacking(transformer_files(found := snapshot(cached=True))):
                 return found
-        # The download itself would wait for ever on a network that drops packets.
-        hub.HfApi().model_info(name, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+        _reach_hub(name)
         logger.info(f"Downloading {name} to {hub.constants.HF_HUB_CACHE}.")
         return snapshot(cached=False)
     except errors.HFValidationError:
@@ -89,8 +105,33 @@ def _from_hub(name: str, local: Path) -> Path:
         ) from None
 
 
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(file for pattern in _FILES for file in folder.glob(pattern) if file.is_file())
+def _fetch_modules(name: str, revision: str) -> None:
+    """Complete a cached model with its modules' files. The cache lists the hub's files, and so knows if it has any."""
+    import huggingface_hub as hub
+
+    download = partial(hub.snapshot_download, name, revision=revision, allow_patterns=list(_MODULE_FILES))
+    with suppress(hub.errors.LocalEntryNotFoundError):
+        download(local_files_only=True)
+        return
+    try:
+        _reach_hub(name)
+        download()
+    except Exception as error:  # a model that was cached without them must go on working offline
+        logger.warning(
+            f"The cached {name} lacks the files of its pooling, and their download failed: {first_line(error)}. "
+            "Until it is opened with a connection, a sentence's vector is the mean of its tokens'."
+        )
+
+
+def _reach_hub(name: str) -> None:
+    """Raise the client's error unless the hub answers. A download would wait for ever if the network drops packets."""
+    import huggingface_hub as hub
+
+    hub.HfApi().model_info(name, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+
+
+def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return sorted(file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
 
 
 def _lacking(files: list[Path]) -> list[str]:

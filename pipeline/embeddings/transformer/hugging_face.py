@@ -2,7 +2,8 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,27 +16,38 @@ from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Sentence
 
-from .hub import model_files
+from ..encoder import Role
+from .hub import find_model, module_files, transformer_files
 
 if TYPE_CHECKING:
     from .model import Transformer
+    from .sentence_encoder import SentenceEncoder
+
+Files = Mapping[str, bytes]  # by their paths in the model's folder
 
 
 class EncoderSource(Versioned):
-    """Where to find an encoder again: `encoder` is a Hugging Face name or an absolute folder, `checksum` its digest."""
+    """Where to find an encoder again: `encoder` is a Hugging Face name or an absolute folder, `checksum` its digest.
+
+    `modules` is the digest of its pooling and prompts. Without one, it is opened without them, even if it has some.
+    """
 
     description: str
     checksum: str
     encoder: str
+    modules: str | None = None
 
 
 class PretrainedEncoder:
-    """A Hugging Face model, held as its files' bytes so that its digest and pickle outlive a library's version."""
+    """A Hugging Face model, held as its files' bytes so that its digest and pickle outlive a library's version.
+
+    `files` make its token vectors. `modules` are those from which sentence-transformers makes one vector of them.
+    """
 
     version = "64ae93147d86dfeb"  # of how it computes vectors; part of a trial's id
 
-    def __init__(self, name: str, files: Mapping[str, bytes]) -> None:
-        self.name, self._files = name, files
+    def __init__(self, name: str, files: Files, modules: Files) -> None:
+        self.name, self._files, self._modules = name, files, modules
         self.dim, self.weight_count = self._frozen.dim, self._frozen.weight_count
 
     @property
@@ -44,7 +56,11 @@ class PretrainedEncoder:
 
     @cached_property
     def digest(self) -> str:
-        return value_digest({name: hashlib.sha256(content).hexdigest() for name, content in self._files.items()})
+        return _digest(self._files)
+
+    @cached_property
+    def modules_digest(self) -> str | None:
+        return _digest(self._modules) if self._modules else None
 
     def restricted_to(self, sentences: Iterable[Sentence]) -> Self:
         return self
@@ -53,52 +69,87 @@ class PretrainedEncoder:
         """Special tokens have vectors too. A text too long for the model is read in parts, and loses no token."""
         return self._frozen.token_vectors(texts, device, threads)
 
+    def sentence_vectors(self, texts: Sequence[str], role: Role, device: str, threads: int) -> NDArray[np.float32]:
+        if self._modules:
+            return self._frozen_with_modules.vectors(texts, role, device, threads)
+        return self._frozen.mean_vectors(texts, device, threads)
+
+    def averages_tokens(self, texts: Iterable[str]) -> bool:
+        return not self._modules or self._frozen_with_modules.averages_tokens(texts)
+
     def known_share(self, sentence: Sentence) -> float:
         return self._frozen.known_share(sentence.text)
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in self._files.items():
+        for name, content in {**self._files, **self._modules}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
     def load(self) -> "Transformer":
         """A copy of the model, which the caller may train."""
         from .model import Transformer
 
+        with self._unpacked() as folder:
+            return Transformer(folder)
+
+    def with_modules(self, transformer: "Transformer") -> "SentenceEncoder":
+        """A copy from `load`, followed by the model's pooling and other modules."""
+        from .sentence_encoder import SentenceEncoder
+
+        with self._unpacked() as folder:
+            return SentenceEncoder(folder, transformer)
+
+    @cached_property
+    def _frozen(self) -> "Transformer":
+        return self.load()
+
+    @cached_property
+    def _frozen_with_modules(self) -> "SentenceEncoder":
+        return self.with_modules(self._frozen)
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[Path]:
+        """Its files in a temporary folder. A failure to load them becomes a UserError."""
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             self.save(Path(scratch))
             try:
-                return Transformer(Path(scratch))
+                yield Path(scratch)
             except ValueError as error:
                 raise UserError(
                     f"The encoder {self.name} can't be used: {str(error).replace(scratch, self.name)}. "
                     "If it is damaged, fetch it again. If not, choose a text model that needs no code of its own."
                 ) from None
 
-    @cached_property
-    def _frozen(self) -> "Transformer":
-        return self.load()
-
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_frozen"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_frozen")}
 
 
-def open_encoder(model: str, folder: Path = Path()) -> PretrainedEncoder:
+def open_encoder(model: str, folder: Path = Path(), *, with_modules: bool = True) -> PretrainedEncoder:
     """`model` is a folder, which may be relative to `folder`, or else a name on the Hugging Face hub."""
     try:
-        files = {file.name: file.read_bytes() for file in model_files(model, folder)}
+        found = find_model(model, folder, with_modules=with_modules)
+        files, modules = _read(found, transformer_files(found)), _read(found, module_files(found) * with_modules)
     except OSError as error:
         raise UserError(f"The encoder {model} can't be read: {error.filename}: {error.strerror}.") from None
-    return PretrainedEncoder(model, files)
+    return PretrainedEncoder(model, files, modules)
 
 
 def reopen_encoder(source: EncoderSource, copy: Path | None = None) -> PretrainedEncoder:
     """The encoder of `source`, from the folder `copy` or else from where it came."""
     name = str(copy.absolute()) if copy else source.encoder
-    encoder = open_encoder(name)
+    encoder = open_encoder(name, with_modules=source.modules is not None)
     if encoder.digest != source.checksum:
-        raise UserError(
-            f"{name} is not the encoder that was used: its digest is {encoder.digest}, not {source.checksum}. "
-            "Restore that version of it."
-        )
-    return encoder
+        problem = f"its digest is {encoder.digest}, not {source.checksum}"
+    elif encoder.modules_digest != source.modules:
+        problem = "the files of its pooling or its prompts have changed"
+    else:
+        return encoder
+    raise UserError(f"{name} is not the encoder that was used: {problem}. Restore that version of it.")
+
+
+def _read(folder: Path, files: Iterable[Path]) -> Files:
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def _digest(files: Files) -> str:
+    return value_digest({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})

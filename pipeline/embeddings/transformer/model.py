@@ -1,6 +1,7 @@
 """A Hugging Face model and its tokenizer, loaded from a folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,22 +26,28 @@ class Transformer:
 
     def __init__(self, folder: Path) -> None:
         """Raises ValueError if the folder holds no model that gives a vector for each token of a text."""
-        try:
+        with raising_value_errors():
             with calling_hugging_face():
-                self._model, self._tokenizer = _load_model(folder), _load_tokenizer(folder)
-            if max(self._tokenizer.get_vocab().values()) >= len(self._model.get_input_embeddings().weight):
+                self.model, self._tokenizer = _load_model(folder), _load_tokenizer(folder)
+            if max(self._tokenizer.get_vocab().values()) >= len(self.model.get_input_embeddings().weight):
                 raise ValueError("its tokenizer has tokens that its weights lack")
             takes_types = "token_type_ids" in self._tokenizer.model_input_names
-            self.reader = TokenReader(self._model, self._most_tokens(), takes_types)
+            self.reader = TokenReader(self.model, self.most_tokens, takes_types)
             self.dim = int(self.token_vectors(["a"], "cpu", threads=1)[0].shape[1])
-        except Exception as error:  # the libraries raise errors of any class, a bare Exception among them
-            if isinstance(error, UserError) or memory_shortage(error):
-                raise
-            raise ValueError(first_line(error)) from error
 
     @property
     def weight_count(self) -> int:
-        return int(self._model.num_parameters())
+        return int(self.model.num_parameters())
+
+    @property
+    def most_tokens(self) -> int:
+        """How many tokens of a text it reads at once."""
+        limits = (
+            MOST_TOKENS,
+            self._tokenizer.model_max_length,
+            getattr(self.model.config, "max_position_embeddings", 0),
+        )
+        return min(int(limit) for limit in limits if limit and limit > 0)  # "no limit" is written None, 0 or -1
 
     def tokens(self, text: str, second: str | None = None) -> Tokens:
         encoding = self._tokenizer.backend_tokenizer.encode(text, second)
@@ -66,18 +73,40 @@ class Transformer:
                 found.update(zip(chosen.tolist(), np.split(self.reader(batch).cpu().numpy(), ends[:-1]), strict=True))
         return [found[number] for number in range(len(texts))]
 
+    def mean_vectors(self, texts: Sequence[str], device: str, threads: int) -> NDArray[np.float32]:
+        """[texts, dim]: the mean of each text's token vectors, or zero if it has no token."""
+        means = np.empty((len(texts), self.dim), np.float32)
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            some = self.token_vectors(texts[start : start + _TEXTS_AT_ONCE], device, threads)
+            for row, vectors in enumerate(some, start):
+                means[row] = vectors.sum(axis=0, dtype=np.float64) / max(1, len(vectors))
+        return means
+
     def save(self, folder: Path) -> None:
         with calling_hugging_face():
-            self._model.save_pretrained(folder)
+            self.model.save_pretrained(folder)
             self._tokenizer.save_pretrained(folder)
 
-    def _most_tokens(self) -> int:
-        limits = (
-            MOST_TOKENS,
-            self._tokenizer.model_max_length,
-            getattr(self._model.config, "max_position_embeddings", 0),
-        )
-        return min(int(limit) for limit in limits if limit and limit > 0)  # "no limit" is written None, 0 or -1
+
+@contextmanager
+def raising_value_errors() -> Iterator[None]:
+    """For loading a model, where the libraries raise errors of any class, a bare Exception among them."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError) or memory_shortage(error):
+            raise
+        raise ValueError(first_line(error)) from error
+
+
+def without_kernels(config: Any) -> dict[str, Any]:
+    """The arguments with which loading a model of this config fetches no compiled code from the hub.
+
+    The library would do so on a GPU whenever a model with `use_kernels` changes mode, and anywhere for an attention
+    that the config names. `local_files_only` stops neither.
+    """
+    attention = config._attn_implementation if config._attn_implementation in ("eager", "sdpa") else None
+    return {"use_kernels": False, "kernel_config": None, "attn_implementation": attention}
 
 
 def _load_model(folder: Path) -> Any:
@@ -87,12 +116,13 @@ def _load_model(folder: Path) -> Any:
     # Of a model such as T5 or CLIP, only the part that reads text is wanted.
     has_text_part = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
     loader = transformers.AutoModelForTextEncoding if has_text_part else transformers.AutoModel
-    # The library would fetch compiled code from the hub: on a GPU whenever a model with `use_kernels` changes mode, and
-    # anywhere for an attention that the config names. `local_files_only` stops neither.
-    attention = "eager" if config._attn_implementation == "eager" else None
-    no_kernels = {"use_kernels": False, "attn_implementation": attention}
     model, report = loader.from_pretrained(
-        folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **no_kernels, **_SAFELY
+        folder,
+        dtype=torch.float32,
+        use_safetensors=True,
+        output_loading_info=True,
+        **without_kernels(config),
+        **_SAFELY,
     )
     # The library fills gaps with random numbers. Only the pooler's output is never read.
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):

@@ -220,3 +220,18 @@ def test_a_cached_model_needs_no_hub(hub, encoder, tmp_path):
     (cached / "refs").mkdir()
     (cached / "refs" / "main").write_text(commit)
     assert open_encoder("owner/tiny").digest == encoder.digest
+
+
+def test_a_model_that_was_cached_without_its_pooling_works_offline_with_a_warning(hub, encoder, monkeypatch, capsys):
+    import huggingface_hub
+
+    def snapshot_download(name, allow_patterns, **options):
+        if "modules.json" in allow_patterns:
+            raise huggingface_hub.errors.IncompleteSnapshotError("modules.json is missing", encoder.name)
+        return encoder.name
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
+    assert open_encoder("owner/tiny", with_modules=False).digest == encoder.digest
+    assert capsys.readouterr().err == ""
+    assert open_encoder("owner/tiny").modules_digest is None
+    assert "lacks the files of its pooling" in capsys.readouterr().err

@@ -9,20 +9,21 @@ from written_out import plain
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.embeddings.linalg import unit_rows
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.cosine import CosineSystem
-from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.interface import Runtime, Training
 
 
 @dataclass
 class LetterEncoder:
-    """Its tokens are the letters x and y, each along an axis of its own."""
+    """Its vectors count the letters x and y."""
 
     calls: list = field(default_factory=list)
 
-    def token_vectors(self, texts, device, threads):
+    def sentence_vectors(self, texts, role, device, threads):
         self.calls.append((len(texts), device, threads))
-        return [np.eye(2, dtype=np.float32)[["xy".index(letter) for letter in text]] for text in texts]
+        return np.float32([[text.count("x"), text.count("y")] for text in texts])
 
 
 @pytest.fixture
@@ -57,15 +58,27 @@ def test_tables_lie_side_by_side(similarities):
     assert similarities(["glove", "learned"], ("a dog .", "a")) == pytest.approx([3 / 13])
 
 
-def test_an_encoder_gives_the_mean_of_its_own_tokens(similarities):
+def test_an_encoder_gives_its_own_vectors(similarities):
     assert similarities(["encoder"], ("xxxyyyy", "y"), ("x", "y"), ("", "x")) == pytest.approx([4 / 5, 0, 0])
 
 
-def test_an_encoder_reads_a_few_texts_at_a_time_where_the_runtime_says(similarities, tables):
+def test_an_encoder_reads_each_text_of_a_chunk_once_where_the_runtime_says(similarities, tables):
     assert similarities(["encoder"], *[("x", "x"), ("x", "y"), ("y", "x")] * 100).tolist() == [1, 0, 0] * 100
-    assert tables["encoder"].calls == [(256, "cuda", 3), (256, "cuda", 3), (88, "cuda", 3)]
+    assert tables["encoder"].calls == [(2, "cuda", 3)] * 3
 
 
 def test_an_encoder_stands_alone(similarities):
     with pytest.raises(UserError, match="must be the only input"):
         similarities(["glove", "encoder"], ("x", "y"))
+
+
+@pytest.mark.parametrize(("binary", "scale"), [(False, "line"), (False, "curve"), (True, "line")])
+def test_predictions_follow_from_the_sentence_vectors(toy_task, binary, scale):
+    task = toy_task(binary=binary)
+    system = CosineSystem(CosineSystem.Settings(cosine={"scale": scale}))
+    model = system.fit(Training(task.target, task.train, None, task.tables, seed=0), Runtime())
+    a = model.sentence_vectors(task.test.a, task.tables, queries=True)
+    b = model.sentence_vectors(task.test.b, task.tables)
+    assert (a.shape, a.dtype, model.sentence_vectors([], task.tables).shape) == ((32, 8), np.float32, (0, 8))
+    cosines = np.vecdot(unit_rows(a), unit_rows(b)).astype(np.float64)
+    assert model.from_cosines(cosines) == pytest.approx(model.predict(task.test, task.tables), abs=1e-5)
