@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
-from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.systems.registry import ENTRY_POINTS
 
 from .storage.description import ModelDescription
@@ -32,7 +32,7 @@ def copy_package(folder: Path) -> Path:
 
 def requirements(description: ModelDescription) -> list[str]:
     """mpsim's libraries at their installed versions, and the package that offers the system, if one does."""
-    extra = "transformers" if ENCODER in description.history.provenance.sources else ""
+    extra = "transformers" if description.history.provenance.sources.keys() & ENCODERS else ""
     libraries = [
         each.name
         for each in map(Requirement, requires("mpsim") or ())

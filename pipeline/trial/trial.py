@@ -11,6 +11,7 @@ from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, flatten
 from mpsim.pipeline.data.task import Fold, StoredTarget, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.systems.common.sentence_vectors import Pools
 from mpsim.pipeline.systems.interface import System
 from mpsim.pipeline.systems.registry import SystemSpec
 
@@ -18,10 +19,16 @@ from .identity import system_code, vector_code
 
 # Each setting that a later release added to a system, by dotted key, with its default, at which the system computes
 # as before. At that value it stays out of a trial's id.
-ADDED_SETTINGS: dict[str, Any] = {"cosine.scale": None, "train.ranking_loss": "pointwise"}
+ADDED_SETTINGS: dict[str, Any] = {
+    "cosine.scale": None,
+    "cross_encoder.inputs": ["encoder"],
+    "train.ranking_loss": "pointwise",
+}
 _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
+    "multilingual": "the multilingual encoder",
+    "pooling": "the encoder's pooling or prompts",
     "vector_code": "the code that computes vectors",
     "corrections": "mpsim, which corrects this result",
 }
@@ -69,6 +76,8 @@ def plan_trial(
     inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
     if computed := computing_classes(task, needs.tables):
         inputs["vector_code"] = vector_code(system, computed).digest
+    if isinstance(built, Pools) and (pooling := built.pooling_digest(task.tables, task.sentences(with_test=final))):
+        inputs["pooling"] = pooling
     if corrected := corrections(built, task, fold, final):
         inputs["corrections"] = " ".join(corrected)
     return Trial(

@@ -10,7 +10,7 @@ from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
 from mpsim.pipeline.data.task import Embedding, Task
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_encoder
-from mpsim.pipeline.embeddings.settings import ENCODER, EmbeddingSettings
+from mpsim.pipeline.embeddings.settings import ENCODERS, EmbeddingSettings
 from mpsim.pipeline.embeddings.store import LazyTables, load_table
 
 from .params import load_params
@@ -18,7 +18,8 @@ from .paths import Workspace
 from .preparation import check_table
 from .stages import reopen, stage_of, staged_folder
 
-_shared_encoder = lru_cache(maxsize=1)(build_encoder)  # all tasks get the same one, so it reaches a worker once
+# All tasks get the same one, so it reaches a worker once.
+_shared_encoder = lru_cache(maxsize=len(ENCODERS))(build_encoder)
 
 
 def load_task(workspace: Workspace, name: str) -> Task:
@@ -31,8 +32,8 @@ def load_task(workspace: Workspace, name: str) -> Task:
     task, settings = load_splits(workspace.prepared / name), _settings(workspace)
 
     def read(table: str) -> Embedding:
-        if table == ENCODER:
-            return _shared_encoder(settings.encoder, workspace.root).table
+        if table in ENCODERS:
+            return _shared_encoder(settings.encoders[table], workspace.root).table
         return load_table(_table_folder(workspace, name, table, settings)).restricted_to(task.sentences())
 
     return replace(task, tables=LazyTables(settings.names, read))
@@ -41,8 +42,8 @@ def load_task(workspace: Workspace, name: str) -> Task:
 def load_vectors(workspace: Workspace, task: str, table: str) -> FullEmbedding:
     """One of a task's tables in full, as a saved model needs it for words that the task lacks."""
     settings = _settings(workspace)
-    if table == ENCODER:
-        return _shared_encoder(settings.encoder, workspace.root)
+    if table in ENCODERS:
+        return _shared_encoder(settings.encoders[table], workspace.root)
     return reopen(_table_folder(workspace, task, table, settings), workspace.root)
 
 
