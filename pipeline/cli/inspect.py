@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mpsim.pipeline.core.display import table
+from mpsim.pipeline.core.errors import UserError
 
 from .read_flags import with_read_flags
 
@@ -30,7 +31,8 @@ def inspect(
     from mpsim.pipeline.data.reading import read_pairs
 
     reading = read_pairs(file, read, need_labels=False)
-    for line in _json_lines(reading) if jsonl else _description(reading):
+    as_json = (json.dumps(_fields(reading, row)) for row in range(len(reading.pairs)))
+    for line in as_json if jsonl else _description(reading):
         print(line)
 
 
@@ -39,27 +41,32 @@ def _description(reading: "Reading") -> Iterator[str]:
     from mpsim.pipeline.data.reading.log import excerpt
 
     pairs, log = reading.pairs, reading.log
-    yield table(list({"file": log.name, **log.facts, "pairs": f"{len(pairs):,}", "task": _task(reading)}.items()))
+    counts = {"pairs": len(pairs)} | ({} if pairs.groups is None else {"groups": len(set(pairs.groups))})
+    facts = {"file": log.name, **log.facts, **{name: f"{count:,}" for name, count in counts.items()}}
+    yield table([*facts.items(), ("task", _task(reading))])
     yield ""
     for row in range(min(len(pairs), _PAIRS_SHOWN)):
-        label = "" if pairs.labels is None else f"  {pairs.labels[row]:g}"
-        yield f"{log.unit} {reading.lines[row]}: {excerpt(pairs.a[row])}  {excerpt(pairs.b[row])}{label}"
+        values = [value for value in _fields(reading, row).values() if value is not None]
+        shown = (excerpt(value) if isinstance(value, str) else f"{value:g}" for value in values)
+        yield f"{log.unit} {reading.lines[row]}: {'  '.join(shown)}"
 
 
-def _json_lines(reading: "Reading") -> Iterator[str]:
+def _fields(reading: "Reading", row: int) -> dict[str, str | float | None]:
     pairs = reading.pairs
-    labels = [None] * len(pairs) if pairs.labels is None else pairs.labels.tolist()
-    for a, b, label in zip(pairs.a, pairs.b, labels, strict=True):
-        yield json.dumps({"a": a, "b": b, "label": label})
+    number = None if pairs.labels is None else float(pairs.labels[row])
+    label = reading.classes[int(number)] if reading.classes and number is not None else number
+    group = {} if pairs.groups is None else {"group": pairs.groups[row]}
+    return {"a": pairs.a[row], "b": pairs.b[row], "label": label, **group}
 
 
 def _task(reading: "Reading") -> str:
     from mpsim.model.tasks.kinds import kind_of
-    from mpsim.pipeline.data.reading import infer_target
+    from mpsim.pipeline.data.reading import check_labels, target_of
 
-    labels = reading.pairs.labels
-    if labels is None:
+    if reading.pairs.labels is None:
         return "none: there are no labels, so the pairs can only be scored"
-    if labels.min() == labels.max():
-        return f"none: every label is {labels[0]:g}"
-    return kind_of(infer_target(labels)).summary(labels)
+    try:
+        target = target_of([reading])
+        return kind_of(target).summary(check_labels(reading, target, "this task").pairs.gold)
+    except UserError as error:
+        return f"none: {str(error).removeprefix(f'{reading.log.name}: ')}"

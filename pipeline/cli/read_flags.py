@@ -16,6 +16,7 @@ _FLAGS = {
     "a_column": _text("COLUMN", "The first sentence's column: a name, or a number from 1."),
     "b_column": _text("COLUMN", "The second sentence's column."),
     "label_column": _text("COLUMN", "The label's column."),
+    "group_column": _text("COLUMN", "The question's column, or its id's. Makes the task one of ranking."),
     "header": Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row holds names.")],
     "skip_rows": Annotated[int | None, typer.Option(metavar="N", help="Lines to pass over at the top.")],
     "delimiter": _text("CHARACTER", "One character, or tab, comma, semicolon or pipe."),
@@ -23,6 +24,10 @@ _FLAGS = {
     "encoding": _text("NAME", "The text encoding, such as cp1251."),
     "decimal": _text("point|comma", "The decimal mark of the labels."),
     "positive": _text("LABEL", "The label that means yes; the others mean no."),
+    "classes": Annotated[
+        bool | None, typer.Option("--classes/--no-classes", help="Whether the labels are classes, even numbers.")
+    ],
+    "class_names": _text("A,B,C", "The classes that the labels 0, 1, 2 and so on stand for."),
     "gold": _text("FILE", "A file with a label per line. {stem} stands for the pair file's name."),
     "sheet": _text("NAME", "The sheet of a workbook."),
 }

@@ -2,14 +2,18 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from mpsim.model.tasks.kinds import kind_of
+
 from .corpora.download import corpus_info
 from .pairs import Pairs
-from .reading import Reading, check_labels, infer_target
+from .reading import Reading
+from .reading.groups import check_groups, count_shared_groups, joined_groups
+from .reading.targets import match_labels, names_of, target_of
 from .settings import TaskSettings
 from .split import count_shared, hold_out
 from .task import Task
@@ -44,11 +48,12 @@ def assemble_task(
     tracks: Sequence[str] = (),
 ) -> Task:
     """A task from the readings of "train" and, if there are any, of "dev" and "test". `tracks` names the last."""
-    splits = {split: _joined(files) for split, files in readings.items()}
-    target = infer_target(splits["train"].gold, range, ", ".join(each.log.name for each in readings["train"]))
-    for reading in chain.from_iterable(readings.values()):
-        check_labels(reading, target, "this task", strict=range is not None)
-    if overlap := _overlap(splits):
+    target = target_of(readings["train"], range)
+    splits = {}
+    for split, files in readings.items():
+        matched = [match_labels(reading, target, "this task", strict=range is not None) for reading in files]
+        splits[split] = _joined(matched, tracks=split == "test")
+    if overlap := _overlap(splits, ordered=kind_of(target).ordered):
         logger.warning(f"{name}: {overlap} also occur in the training data. They are kept, and may flatter the scores.")
         source += f"; {overlap} also occur in training"  # which carries it into the reports
     if "dev" not in splits and holdout:
@@ -59,15 +64,27 @@ def assemble_task(
     return Task(name, source, target, tokenised["train"], tokenised.get("dev"), tokenised.get("test"), {}, sizes)
 
 
-def _joined(readings: Sequence[Reading]) -> Pairs[str]:
+def _joined(readings: Sequence[Reading], *, tracks: bool) -> Pairs[str]:
+    """The pairs of a split's files. No group spans two `tracks`."""
     parts = [reading.pairs for reading in readings]
     a, b = [text for part in parts for text in part.a], [text for part in parts for text in part.b]
-    return Pairs(a, b, np.concatenate([part.gold for part in parts]))
+    groups = None if parts[0].groups is None else joined_groups(readings, keep_apart=tracks)
+    pairs = Pairs(a, b, np.concatenate([part.gold for part in parts]), groups)
+    if groups is not None:
+        check_groups(pairs, names_of(readings))
+    return pairs
 
 
-def _overlap(splits: Mapping[str, Pairs[str]]) -> str:
-    return " and ".join(
-        f"{shared:,} of {len(pairs):,} {split} pairs"
-        for split, pairs in splits.items()
-        if split != "train" and (shared := count_shared(splits["train"], pairs))
-    )
+def _overlap(splits: Mapping[str, Pairs[str]], *, ordered: bool) -> str:
+    """How much of the other splits the training data holds: of their pairs or, in a ranking, of their groups."""
+    if ordered:  # marked, a second sentence equals no first one, so (b, a) is no copy of (a, b)
+        splits = {split: replace(pairs, b=[f"\0{text}" for text in pairs.b]) for split, pairs in splits.items()}
+    train, shares = splits["train"], []
+    for split, pairs in splits.items():
+        if split == "train":
+            continue
+        if pairs.groups and (shared := count_shared_groups(train, pairs)):
+            shares.append(f"{shared:,} of {len(set(pairs.groups)):,} {split} groups")
+        elif not pairs.groups and (shared := count_shared(train, pairs)):
+            shares.append(f"{shared:,} of {len(pairs):,} {split} pairs")
+    return " and ".join(shares)

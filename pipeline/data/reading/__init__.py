@@ -5,32 +5,30 @@ in_memory  turns a data frame, or a program's own pairs, into the same rows
 header     finds where the data starts
 columns    finds the two sentences and the label
 parsing    checks each row against those decisions
-labels     turns the labels into numbers
+labels     turns scores, and yes and no, into numbers; classes does so for names, and groups names a ranking's groups
+targets    tells what kind of task the labels make, and holds other files to it
 """
 
-import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
-from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.target import Target
+from typing import Any, NamedTuple
 
 from ..pairs import Pairs
+from .classes import are_classes, declared_positive, no_class_marks, parse_classes, remark_on_classes
 from .companions import GoldFile, find_gold
 from .formats import STDIN, open_rows
+from .groups import group_names, remark_on_groups
 from .in_memory import Labels, read_in_memory
-from .labels import DASHES, infer_target, parse_labels
+from .labels import DASHES, parse_labels
 from .log import ReadError, ReadLog, excerpt
 from .options import ReadOptions
 from .parsing import RawPair, check_sentence, labelled_pairs, parse_pairs
+from .result import Reading
 from .rows import RowStream
+from .targets import check_labels, infer_target, options_for, target_of, warn_of_scale
 
 __all__ = [
     "STDIN",
@@ -42,26 +40,26 @@ __all__ = [
     "check_labels",
     "check_sentence",
     "infer_target",
+    "options_for",
     "read_pairs",
     "read_splits",
     "stream_pairs",
+    "target_of",
     "warn_of_scale",
 ]
-
-logger = logging.getLogger(__name__)
 
 PairSource = str | os.PathLike[str] | Iterable[Any]
 
 _GUESS = ReadOptions()
 
 
-@dataclass(frozen=True)
-class Reading:
-    """Pairs as they were read, the line or row that each came from, and the reader's decisions."""
+class _Unparsed(NamedTuple):
+    """All pairs with their labels still as text, their file's log, and that of the file which holds the labels."""
 
-    pairs: Pairs[str]
-    lines: list[int]
+    pairs: list[RawPair]
     log: ReadLog
+    label_log: ReadLog
+    classes: Sequence[str]  # as the file declares them
 
 
 def read_pairs(
@@ -81,30 +79,49 @@ def read_pairs(
     Where there are labels, pairs that lack theirs are skipped. Having none is an error if `need_labels`.
     """
     if isinstance(source, str | os.PathLike):
-        raw_pairs, log, label_log = _read_file(source, options, labels)
+        found = _read_file(source, options, labels)
         remedy = "Name their column with --label-column, or their file with --gold."
     else:
-        log = label_log = ReadLog(name, unit="row")
-        stream, options = read_in_memory(source, labels, options, log)
-        raw_pairs = _all_pairs(stream, options, with_labels=True)
+        stream, options = read_in_memory(source, labels, options, ReadLog(name, unit="row"))
+        found = _all_pairs(stream, options, with_labels=True)
         remedy = "Pass them, or the name of their column, as `labels`."
-    values = None
-    if any(pair.label and pair.label not in DASHES for pair in raw_pairs):
-        raw_pairs = labelled_pairs(raw_pairs, log)
-        values = parse_labels([(pair.label_line, pair.label) for pair in raw_pairs], options, label_log, log)
+    written = {pair.label for pair in found.pairs}
+    if written - {"", *DASHES} - no_class_marks(written, options.class_names or ()):
+        reading = _labelled(found, options)
     elif need_labels:
         if options.positive is not None:
             remedy = f"No column holds '{options.positive}', which --positive names: check its spelling. {remedy}"
-        log.refuse(f"found no labels. {remedy}", option="label_column")
-    log.warn()
-    pairs = Pairs([pair.a for pair in raw_pairs], [pair.b for pair in raw_pairs], values)
+        found.log.refuse(f"found no labels. {remedy}", option="label_column")
+    else:
+        reading = _unlabelled(found.pairs, options, found.log)
+    if reading.pairs.groups is not None:
+        remark_on_groups(reading)
+    reading.log.warn()
+    return reading
+
+
+def _unlabelled(raw_pairs: Sequence[RawPair], options: ReadOptions, log: ReadLog) -> Reading:
+    groups = None if options.group_column is None else group_names(raw_pairs, log)
+    pairs = Pairs([pair.a for pair in raw_pairs], [pair.b for pair in raw_pairs], groups=groups)
     return Reading(pairs, [pair.line for pair in raw_pairs], log)
 
 
-def _read_file(
-    file: str | os.PathLike[str], options: ReadOptions, labels: Labels | None
-) -> tuple[list[RawPair], ReadLog, ReadLog]:
-    """The pairs, their file's log, and that of the file which holds their labels."""
+def _labelled(found: _Unparsed, options: ReadOptions) -> Reading:
+    _, log, label_log, declared = found
+    raw_pairs = labelled_pairs(found.pairs, options.class_names or (), log)
+    cells = [(pair.label_line, pair.label) for pair in raw_pairs]
+    classes: tuple[str, ...] = ()
+    if are_classes(cells, declared, options, label_log):
+        values, classes = parse_classes(cells, options.class_names or declared, options, label_log)
+        remark_on_classes(classes, log)
+    else:
+        values = parse_labels(cells, declared_positive(options, declared), label_log, log)
+    reading = _unlabelled(raw_pairs, options, log)
+    numbered = bool(classes and declared) and not options.wants_classes
+    return replace(reading, pairs=replace(reading.pairs, labels=values), classes=classes, numbered=numbered)
+
+
+def _read_file(file: str | os.PathLike[str], options: ReadOptions, labels: Labels | None) -> _Unparsed:
     path = Path(file)
     if isinstance(file, str) and path != STDIN and not os.path.exists(file):  # noqa: PTH110  (it may be a long sentence)
         raise ReadError(f"{excerpt(file, 200)}: no such file. Pass a path, a data frame or a list of (a, b) pairs.")
@@ -112,38 +129,18 @@ def _read_file(
         raise ReadError(f"{path}: `labels` is for pairs in memory. For a file, set `label_column` or `gold`.")
     gold_path = find_gold(path, options)
     with open_rows(path, options) as stream:
-        raw_pairs = _all_pairs(stream, options, with_labels=gold_path is None)
+        found = _all_pairs(stream, options, with_labels=gold_path is None)
     if gold_path is None:
-        return raw_pairs, stream.log, stream.log
+        return found
     gold = GoldFile(gold_path)
-    return gold.label(raw_pairs, stream.log), stream.log, gold.log
+    return found._replace(pairs=gold.label(found.pairs, found.log), label_log=gold.log)
 
 
-def _all_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -> list[RawPair]:
-    if not (raw_pairs := list(parse_pairs(stream, options, with_labels=with_labels))):
+def _all_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -> _Unparsed:
+    parsed = parse_pairs(stream, options, with_labels=with_labels)
+    if not (raw_pairs := list(parsed.pairs)):
         stream.log.refuse("holds no pairs.")
-    return raw_pairs
-
-
-def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> None:
-    """Warn of labels that seem to be on another scale than `owner`'s. Refuse unknown classes, or all if `strict`."""
-    labels, kind = reading.pairs.gold, kind_of(target)
-    if (strict or kind.classes) and not (fits := kind.admits(labels)).all():
-        row = int(fits.argmin())
-        problem = f"the label is {labels[row]:g}, but the labels of {owner} are {kind.allowed_labels}"
-        reading.log.refuse(f"{problem}. Mend it, or train with a range that includes it.", reading.lines[row])
-    warn_of_scale(labels, reading.log.name, target, owner)
-
-
-def warn_of_scale(labels: NDArray[np.float64], name: str, target: Target, owner: str) -> None:
-    """Warn if the labels of the pairs called `name` seem to be on another scale than `owner`'s."""
-    kind = kind_of(target)
-    scale = f"the labels of {owner} are {kind.allowed_labels}"
-    if not (fits := kind.admits(labels)).all():
-        problem = f"the label is {labels[fits.argmin()]:g}, but {scale}, as are its predictions"
-        logger.warning(f"{name}: {problem}. On another scale, mse means nothing.")
-    elif labels.min() >= 0 and labels.max() <= 1 and target.high >= 2:
-        logger.warning(f"{name}: no label is above 1, but {scale}. On another scale, mse means nothing.")
+    return _Unparsed(raw_pairs, stream.log, stream.log, parsed.classes)
 
 
 def read_splits(
@@ -157,10 +154,12 @@ def read_splits(
             "Write {stem} where each file's own name goes, as in --gold '{stem}.gold'.",
             "gold",
         )
-    return {
-        split: read_pairs(source, options, (labels or {}).get(split), name=f"{split} pairs")
-        for split, source in sources.items()
-    }
+    readings = {}
+    for split, source in sources.items():
+        reading = readings[split] = read_pairs(source, options, (labels or {}).get(split), name=f"{split} pairs")
+        if reading.classes and not reading.numbered:  # a later file may hold just the yes and no of yes, no and maybe
+            options = options.model_copy(update={"classes": True})
+    return readings
 
 
 def stream_pairs(source: PairSource, options: ReadOptions = _GUESS) -> Iterator[tuple[str, str]]:
@@ -171,5 +170,5 @@ def stream_pairs(source: PairSource, options: ReadOptions = _GUESS) -> Iterator[
     else:
         opened = nullcontext(read_in_memory(source, None, options, ReadLog("pairs", unit="row"))[0])
     with opened as stream:
-        yield from ((pair.a, pair.b) for pair in parse_pairs(stream, options, with_labels=False))
+        yield from ((pair.a, pair.b) for pair in parse_pairs(stream, options, with_labels=False).pairs)
     stream.log.warn()

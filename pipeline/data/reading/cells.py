@@ -45,11 +45,11 @@ def object_cell(keys: Collection[Any]) -> BadCell:
 
 def inner_columns(names: Collection[str], options: ReadOptions) -> list[tuple[str, str]]:
     """The options that reach into a column of objects, as `labels.score` does: each one's column, and the rest."""
-    given = dict.fromkeys((options.a_column, options.b_column, options.label_column))
+    given = dict.fromkeys(options.columns.values())
     return [
         (name, dotted.removeprefix(f"{name}."))
         for dotted in given
-        if dotted and dotted not in names
+        if dotted not in names
         for name in [name for name in names if dotted.startswith(f"{name}.")][:1]
     ]
 

@@ -10,13 +10,15 @@ from typing import NoReturn
 from mpsim.pipeline.core.errors import suggestion
 
 from .cells import MISSING, NOT_TEXT, BadCell
+from .classes import category_like
 from .labels import is_label, is_missing_mark, is_tally, is_votes
 from .log import ReadLog, excerpt
-from .names import names_identifier, names_label, rules_out_label, sentence_columns, words
+from .names import names_identifier, names_label, rules_out_classes, rules_out_label, sentence_columns, words
 from .options import ReadOptions
 from .rows import RawRow
 
 _LETTER = re.compile(r"[^\W\d_]")
+_FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]*[1-9][0-9]*")
 _SEPARATORS = ("\n", "\t", "\\n")  # of two sentences in one cell
 _STS_BENCHMARK_YEAR = re.compile(r"20\d\d(train|test)?")
 
@@ -27,6 +29,10 @@ def label_like(cells: list[str], positive: str | None = None) -> bool:
     if positive and positive.casefold() in map(str.casefold, filled):
         return len(set(filled)) <= 10
     return sum(map(is_label, filled)) > len(filled) / 2
+
+
+def _is_fraction(cell: str) -> bool:
+    return bool(_FRACTION.fullmatch(cell))
 
 
 def split_pair(cell: str, separator: str) -> list[str]:
@@ -55,8 +61,12 @@ class Columns:
     options: ReadOptions
     log: ReadLog
 
+    @property
+    def group(self) -> int | None:
+        return self.given(self.options.group_column)
+
     def sentences(self, fixed: tuple[int, int] | None) -> tuple[int, int]:
-        a, b = self._given(self.options.a_column), self._given(self.options.b_column)
+        a, b = self.given(self.options.a_column), self.given(self.options.b_column)
         if a is None or b is None:
             guess = fixed or self._sentences_by_name() or self._sentences_in_one_cell() or self._sentences_by_content()
             others = [column for column in guess if column not in (a, b)]
@@ -79,17 +89,27 @@ class Columns:
         return next((mark for mark, count in counts.items() if count > len(cells) / 2), None)
 
     def label(self, sentences: tuple[int, int], fixed: int | None) -> int | None:
-        if (given := self._given(self.options.label_column)) is not None:
+        if (given := self.given(self.options.label_column)) is not None:
             if given in sentences:
                 self.log.refuse(f"{self.describe(given)} can't be both a sentence and the label.")
+            if given == self.group:
+                self.log.refuse(f"{self.describe(given)} can't be both the group and the label.")
             return given
         if fixed is not None:
             return fixed
-        others = [column for column in range(self.width) if column not in sentences]
+        others = [column for column in range(self.width) if column not in (*sentences, self.group)]
         plausible = [column for column in others if label_like(self._cells(column), self.options.positive)]
-        named = [column for column in others if names_label(self._name(column))]
-        found = [column for column in named if column in plausible] or named
+        named = [column for column in others if names_label(self.name(column))]
+        if self.options.wants_classes:  # SICK has its scores beside its classes
+            plausible = [column for column in plausible if not self._holds(_is_fraction, column, share=0)]
+        found = self._by_name(named, plausible)
         found = found or [column for column in plausible if not self._is_bookkeeping(column, min(sentences))]
+        if not found and self.options.wants_classes is not False:
+            found = [
+                column for column in others if self._is_category(column) and not rules_out_classes(self.name(column))
+            ]
+        found = found or named
+        named = [column for column in named if column in found]
         # Before the sentences, a whole number may be a topic's id.
         may_be_ids = all(column < min(sentences) and "".join(self._cells(column)).isdigit() for column in found)
         if not named and may_be_ids:
@@ -105,17 +125,17 @@ class Columns:
         return found[0] if found else None
 
     def describe(self, column: int) -> str:
-        name = self._name(column)
+        name = self.name(column)
         return f"column {column + 1} ({excerpt(name)})" if name else f"column {column + 1}"
 
     def refuse_cell(self, cell: BadCell, row: RawRow, column: int) -> NoReturn:
         problem = cell.problem
-        if cell.keys and (name := self._name(column)):
+        if cell.keys and (name := self.name(column)):
             choices = " or ".join(excerpt(f"{name}.{key}") for key in cell.keys[:5])
             problem += f". Name a key of it with --a-column, --b-column or --label-column: {choices}"
         self.log.refuse(f"{self.describe(column)} {problem}.", row.line)
 
-    def _name(self, column: int) -> str:
+    def name(self, column: int) -> str:
         return self.names[column] if column < len(self.names) else ""
 
     def _cells(self, column: int) -> list[str]:
@@ -124,7 +144,7 @@ class Columns:
     def _list(self, columns: list[int], conjunction: str) -> str:
         return f" {conjunction} ".join(map(self.describe, columns[:8]))
 
-    def _given(self, wanted: str | None) -> int | None:
+    def given(self, wanted: str | None) -> int | None:
         if wanted is None:
             return None
         found = [column for column, name in enumerate(self.names) if name == wanted]
@@ -140,9 +160,20 @@ class Columns:
             self.log.refuse(f"has no column '{wanted}'. {remedy}")
         return found[0]
 
+    def _by_name(self, named: list[int], plausible: list[int]) -> list[int]:
+        """Among the columns that are `named` like a label, those whose content suits best."""
+        scores = [column for column in named if column in plausible]
+        classes = [column for column in named if self._is_category(column)]
+        # SNLI has each annotator's label beside the agreed one.
+        classes = [column for column in classes if "gold" in words(self.name(column))] or classes
+        if self.options.wants_classes:
+            return classes or scores or [column for column in named if not self._holds(is_label, column)]
+        return scores or classes or named
+
     def _sentences_by_name(self) -> tuple[int, int] | None:
-        known = sentence_columns(self.names, known_only=True)
-        candidates = known or sentence_columns(self.names, known_only=False)
+        names = ["" if self._holds_group_ids(column) else name for column, name in enumerate(self.names)]
+        known = sentence_columns(names, known_only=True)
+        candidates = known or sentence_columns(names, known_only=False)
         found = [pair for pair in candidates if all(map(self._is_text, pair))]
         prose = [column for column in range(self.width) if self._is_prose(column)]
         if len(prose) >= 2 and not (known and found):
@@ -161,9 +192,13 @@ class Columns:
 
     def _sentences_by_content(self) -> tuple[int, int]:
         text = [
-            column for column in range(self.width) if self._is_text(column) and not names_identifier(self._name(column))
+            column for column in range(self.width) if self._is_text(column) and not names_identifier(self.name(column))
         ]
+        if len(text) > 2:
+            text = [column for column in text if not self._is_spoken_for(column)]
         found = text if len(text) <= 2 else [column for column in text if self._is_prose(column)]
+        if len(found) > 2:  # in a script without spaces, the name of a class looks like prose
+            found = [column for column in found if column == self.group or not self._is_category(column)]
         if len(found) != 2:
             self._refuse_sentences(found if len(found) > 2 else text)
         if self.names or len(text) > 2:
@@ -196,21 +231,34 @@ class Columns:
         """Sentences have several words, or are in a script without spaces; ids and categories are neither."""
         return self._is_text(column) and fmean(" " in cell or not cell.isascii() for cell in self._cells(column)) >= 0.5
 
-    def _holds(self, kind: Callable[[str], bool], column: int) -> bool:
+    def _is_category(self, column: int) -> bool:
+        return category_like(self._cells(column))
+
+    def _is_spoken_for(self, column: int) -> bool:
+        """Whether the options give the column another role than a sentence's."""
+        if column == self.given(self.options.label_column):
+            return True
+        return column == self.group and not self._is_prose(column)
+
+    def _holds_group_ids(self, column: int) -> bool:
+        """Whether these are the groups and no sentences, though their name may be `query`."""
+        return column == self.group and not self._is_prose(column) and sum(map(self._is_prose, range(self.width))) >= 2
+
+    def _holds(self, kind: Callable[[str], bool], column: int, share: float = 0.5) -> bool:
         cells = self._cells(column)
-        return sum(map(kind, cells)) > len(cells) / 2 and not rules_out_label(self._name(column))
+        return sum(map(kind, cells)) > len(cells) * share and not rules_out_label(self.name(column))
 
     def _is_bookkeeping(self, column: int, first_sentence: int) -> bool:
         """Whether a column of numbers is ids, years or the like, and so not the label."""
         cells = self._cells(column)
-        if rules_out_label(self._name(column)):
+        if rules_out_label(self.name(column)):
             return True
         if not all(cell.isdecimal() and len(cell) < 100 for cell in cells):
             return False
         numbers = list(map(int, cells))
         if any(len(cell) > 1 and cell.startswith("0") for cell in cells) or min(numbers) > 100:
             return True
-        if self.names and not self._name(column) and column < first_sentence:
+        if self.names and not self.name(column) and column < first_sentence:
             return True  # the index that pandas and R write
         rising = all(before < after for before, after in pairwise(numbers))
         if column < first_sentence and rising and (len(numbers) > 2 or max(numbers) > 1):

@@ -4,12 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 
+from .classes import category_like
 from .columns import label_like
 from .labels import is_label, is_missing_mark
 from .log import ReadLog, excerpt
 from .names import could_be_name, names_identifier, names_label, names_text, sentence_columns
 from .options import ReadOptions
 from .rows import RawRow
+from .spelling import class_key
 
 _MAX_TITLE_ROWS = 20
 
@@ -56,8 +58,7 @@ def named_header(head: list[RawRow]) -> RawRow | None:
 
 
 def _row_with_given_names(head: list[RawRow], options: ReadOptions) -> RawRow | None:
-    given = (options.a_column, options.b_column, options.label_column)
-    wanted = {name.casefold() for name in given if name and not name.isdecimal()}
+    wanted = {name.casefold() for name in options.columns.values() if name and not name.isdecimal()}
     return next((row for row in head[:_MAX_TITLE_ROWS] if wanted & {cell.casefold() for cell in row.filled}), None)
 
 
@@ -86,6 +87,11 @@ def _is_header(first: RawRow, rest: list[RawRow], options: ReadOptions, log: Rea
         return not any(_is_value(cell, below) for cell, below in above_labels.items())
     if (texts := sum(map(names_text, first.filled))) >= 2 or (texts and any(map(names_identifier, first.filled))):
         return True
+    if classes := {at: cells for at, cells in columns.items() if first.text(at) and category_like(cells)}:
+        if any(class_key(first.text(at)) in map(class_key, cells) for at, cells in classes.items()):
+            return bool(sentence_columns(first.filled, known_only=False))
+        if _is_all_names(first, rest):
+            return True
     longest = [max(len(cell.split()) for cell in row.filled or [""]) for row in rest]
     if len(first.filled) < 2 or any(" " in cell for cell in first.filled) or min(longest) < 2 or median(longest) < 3:
         return False
@@ -95,6 +101,12 @@ def _is_header(first: RawRow, rest: list[RawRow], options: ReadOptions, log: Rea
             f"{cells} could be a header or a pair. Say which with --header or --no-header.", first.line, option="header"
         )
     return True
+
+
+def _is_all_names(first: RawRow, rest: list[RawRow]) -> bool:
+    """Whether a row starts with no id, and its longest cell is much shorter than those of the rows below."""
+    longest = [max(map(len, row.filled), default=0) for row in (first, *rest)]
+    return not any(map(str.isdigit, first.text(0))) and 2 * longest[0] <= median(longest[1:])
 
 
 def _is_value(cell: str, below: list[str]) -> bool:

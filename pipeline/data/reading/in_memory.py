@@ -18,7 +18,6 @@ from .rows import RawRow, RowStream
 Labels = Iterable[Any] | str | int  # one for each row, or the name of their column
 _Column = tuple[Hashable, list[Any]]  # its name and its values
 
-_COLUMN_OPTIONS = ("a_column", "b_column", "label_column")
 _EXAMPLE = "as in [('A cat sits.', 'A cat rests.')]"
 
 
@@ -31,7 +30,7 @@ def read_in_memory(
     if labels is not None and options.label_column:
         log.refuse("both `labels` and `label_column` are given. Leave one out.")
     columns, known = _columns(source, log, with_labels=labels is None)
-    known |= {option: given for option in _COLUMN_OPTIONS if (given := getattr(options, option)) is not None}
+    known |= options.columns
     if isinstance(labels, str | int):
         known["label_column"] = str(labels)
     by_name = {str(name): values for name, values in columns}
@@ -76,7 +75,7 @@ def _columns(source: Any, log: ReadLog, *, with_labels: bool) -> tuple[list[_Col
             columns = _tuple_columns(rows, log)
             if len(columns) == 3 and not with_labels:
                 log.refuse("its rows are (a, b, label), and `labels` is given too. Leave one out.")
-            known = {option: str(name) for option, (name, _) in zip(_COLUMN_OPTIONS, columns, strict=False)}
+            known = {f"{name}_column": str(name) for name, _ in columns}
     if len({len(values) for _, values in columns}) > 1:
         lengths = ", ".join(f"{name!r} has {len(values):,}" for name, values in columns)
         log.refuse(f"the columns differ in length: {lengths}.")

@@ -1,4 +1,4 @@
-"""Turn labels as people write them into numbers, and tell what kind of task they make."""
+"""Turn labels as people write them into numbers."""
 
 import math
 import re
@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.errors import suggestion
 
 from .log import ReadLog, excerpt
 from .options import ReadOptions
@@ -28,9 +27,16 @@ _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _LONGEST_LABEL = 40
 
+LabelCells = Sequence[tuple[int, str]]  # each label's line and its text
+
 
 def is_label(cell: str) -> bool:
     return len(cell) <= _LONGEST_LABEL and (bool(_NUMBER.fullmatch(_plain(cell))) or _truth(cell) is not None)
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether a cell is written in figures, be it a well-formed number or not."""
+    return bool(_NUMBER.fullmatch(_plain(cell))) or (any(map(str.isdigit, cell)) and not any(map(str.isalpha, cell)))
 
 
 def is_votes(cell: str) -> bool:
@@ -46,17 +52,22 @@ def is_missing_mark(cell: str) -> bool:
     return cell.casefold() in _MISSING
 
 
-def parse_labels(
-    cells: Sequence[tuple[int, str]], options: ReadOptions, file: ReadLog, log: ReadLog
-) -> NDArray[np.float64]:
-    """The values of `cells`, each a line of `file` and its text. Decisions go in `log`, that of the pairs."""
-    first_line = {text: line for line, text in reversed(cells)}
-    spellings = dict(sorted(first_line.items(), key=lambda item: item[1]))
+def first_lines(cells: LabelCells) -> dict[str, int]:
+    """Each spelling and the line where it first occurs, in that order."""
+    lines: dict[str, int] = {}
+    for line, text in cells:
+        lines.setdefault(text, line)
+    return lines
+
+
+def parse_labels(cells: LabelCells, options: ReadOptions, file: ReadLog, log: ReadLog) -> NDArray[np.float64]:
+    """The scores, or the 1 and 0 for yes and no, in the `cells` of `file`. Decisions go in `log`, that of the pairs."""
+    spellings = first_lines(cells)
     for text, line in spellings.items():
         if is_missing_mark(text):
             file.refuse(f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it.", line)
     if options.positive is not None:
-        values = _classes(spellings, options.positive, file, log)
+        values = _yes_or_no(spellings, options.positive, file, log)
     elif _VOTES.fullmatch(cells[0][1]):
         values = _vote_shares(spellings, file)
         log.remark(f"the labels are read as votes for and against: {cells[0][1]} is {values[cells[0][1]]:g}")
@@ -65,31 +76,10 @@ def parse_labels(
         values = _numbers(spellings, mark, file)
         if mark == "comma":
             log.facts["decimal mark"] = mark
-        _remark_on_minus_one(set(values.values()), log)
+        _remark_on_codes(set(values.values()), options, log)
+    if options.group_column is not None:
+        _check_right_or_wrong(values, spellings, file)
     return np.array([values[text] for _, text in cells], dtype=np.float64)
-
-
-def infer_target(
-    labels: NDArray[np.float64], range: tuple[float, float] | None = None, where: str = "the labels"
-) -> Target:
-    """Binary if every label is 0 or 1. Else graded: on `range`, a usual scale that the labels span, or their own."""
-    low, high = float(labels.min()), float(labels.max())
-    if low == high:
-        raise UserError(f"{where}: every label is {low:g}, so there is nothing to learn. Check the label's column.")
-    if range is not None:
-        if low < range[0] or high > range[1]:
-            raise UserError(
-                f"{where}: the labels run from {low:g} to {high:g}, outside the range {range[0]:g} to {range[1]:g}. "
-                "Mend the labels, or widen the range."
-            )
-        return Target("graded", float(range[0]), float(range[1]))
-    if np.isin(labels, (0, 1)).all():
-        return Target("binary")
-    for bottom, top in ((0.0, 1.0), (1.0, 5.0), (0.0, 5.0)):
-        slack = (top - bottom) / 5
-        if bottom <= low < bottom + slack and top - slack < high <= top:
-            return Target("graded", bottom, top)
-    return Target("graded", low, high)
 
 
 def _plain(cell: str) -> str:
@@ -131,7 +121,7 @@ def _numbers(spellings: dict[str, int], mark: str | None, file: ReadLog) -> dict
         if value is None and (value := _number(text, mark)) is None:
             file.refuse(
                 f"the label {excerpt(text)} is not a number, nor yes or no. Mend it; or name the label that means "
-                "yes with --positive; or check --label-column and --header.",
+                "yes with --positive; or, for classes, pass --classes; or check --label-column and --header.",
                 line,
                 option="positive",
             )
@@ -159,7 +149,21 @@ def _number(text: str, mark: str | None) -> float | None:
     return None
 
 
-def _remark_on_minus_one(values: set[float], log: ReadLog) -> None:
+def _check_right_or_wrong(values: dict[str, float], spellings: dict[str, int], file: ReadLog) -> None:
+    for text, value in values.items():
+        if value not in (0, 1):
+            file.refuse(
+                f"the label is {excerpt(text)}, but a ranking's answers are right or wrong: 1 or 0, yes or no. Name "
+                "the label of the right ones with --positive, or leave out --group-column to learn the scores.",
+                spellings[text],
+                option="positive",
+            )
+
+
+def _remark_on_codes(values: set[float], options: ReadOptions, log: ReadLog) -> None:
+    """Note numbers that are read as scores, though they often stand for something else."""
+    if values - {-1} == {0, 1, 2} and options.wants_classes is None:
+        log.remark("the labels 0, 1 and 2 are read as scores; if they are classes, pass --classes or --class-names")
     if values == {-1, 1}:
         log.remark("the labels -1 and 1 are read as scores; for yes and no, pass --positive 1")
     elif {value for value in values if value < 0} == {-1}:
@@ -176,7 +180,7 @@ def _vote_shares(spellings: dict[str, int], file: ReadLog) -> dict[str, float]:
     return shares
 
 
-def _classes(spellings: dict[str, int], positive: str, file: ReadLog, log: ReadLog) -> dict[str, float]:
+def _yes_or_no(spellings: dict[str, int], positive: str, file: ReadLog, log: ReadLog) -> dict[str, float]:
     def key(text: str) -> str | float:
         number = _number(text, None)
         return _plain(text) if number is None else number

@@ -51,9 +51,11 @@ class ReadLog:
             places = ", ".join(map(str, first)) + (", ..." if count > len(first) else "")
             logger.warning(f"{self.name}: {event}: {count:,} ({self.unit}{'s' * (count > 1)} {places}).")
 
+    def place(self, line: int | None) -> str:
+        return self.name if line is None else f"{self.name}, {self.unit} {line}"
+
     def refuse(self, problem: str, line: int | None = None, *, option: str | None = None) -> NoReturn:
-        place = self.name if line is None else f"{self.name}, {self.unit} {line}"
-        raise ReadError(f"{place}: {problem}", option) from None
+        raise ReadError(f"{self.place(line)}: {problem}", option) from None
 
     @contextmanager
     def unreadable(self, kind: str) -> Iterator[None]:

@@ -33,6 +33,10 @@ _LABEL = {
 }
 _IDENTIFIER = {"id", "ids", "qid", "pid", "uid", "uuid", "guid", "idx", "index", "key", "no", "nr", "row", "unnamed"}
 _NOT_A_LABEL = {"pred", "predicted", "prediction", "year", "date", "time", "length", "len", "count", "fold", "number"}
+_ABOUT_THE_TEXT = {
+    *("genre", "source", "topic", "domain", "split", "set", "dataset", "lang", "language"),
+    *("annotator", "author", "user", "note", "notes", "comment", "comments"),
+}
 
 
 def words(name: str) -> list[str]:
@@ -51,6 +55,11 @@ def names_identifier(name: str) -> bool:
 
 def rules_out_label(name: str) -> bool:
     return names_identifier(name) or bool(_NOT_A_LABEL.intersection(words(name)))
+
+
+def rules_out_classes(name: str) -> bool:
+    """Whether a column of a few names is about where the pairs come from, and so not their label."""
+    return rules_out_label(name) or bool(_ABOUT_THE_TEXT.intersection(words(name)))
 
 
 def names_label(name: str) -> bool:

@@ -1,12 +1,15 @@
 """What a user can say about a file of pairs when it can't be guessed."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from mpsim.pipeline.core.validation import Strict
 
+from .spelling import class_key
+
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}
+_COLUMN_OPTIONS = ("a_column", "b_column", "label_column", "group_column")
 
 
 class ReadOptions(Strict):
@@ -18,6 +21,7 @@ class ReadOptions(Strict):
     a_column: str | None = None
     b_column: str | None = None
     label_column: str | None = None
+    group_column: str | None = None
     header: bool | None = None
     skip_rows: int = Field(default=0, ge=0)
     delimiter: str | None = None
@@ -25,10 +29,55 @@ class ReadOptions(Strict):
     encoding: str | None = None
     decimal: Literal["point", "comma"] | None = None
     positive: str | None = None
+    classes: bool | None = None
+    class_names: tuple[str, ...] | None = None
     gold: str | None = None
     sheet: str | None = None
 
-    @field_validator("a_column", "b_column", "label_column", "positive", "sheet", mode="before")
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that are given, by their options."""
+        return {option: column for option in _COLUMN_OPTIONS if (column := getattr(self, option)) is not None}
+
+    @property
+    def wants_classes(self) -> bool | None:
+        """Whether the labels are classes, or None if the file decides."""
+        if self.positive is not None or self.group_column is not None:
+            return False
+        return True if self.class_names else self.classes
+
+    @model_validator(mode="after")
+    def _asks_for_one_kind(self) -> Self:
+        if self.class_names and self.classes is False:
+            raise ValueError("class_names makes the labels classes, and classes is switched off. Leave one out")
+        if (self.classes or self.class_names) and not self.wants_classes:
+            other = "positive" if self.positive is not None else "group_column"
+            raise ValueError(f"{other} is for labels that mean yes or no, and not for classes. Leave one out")
+        return self
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _is_no_list(cls, given: object) -> object:
+        if isinstance(given, list | tuple):
+            raise ValueError("expected true or false. The names of the classes go in class_names")
+        return given
+
+    @field_validator("class_names", mode="before")
+    @classmethod
+    def _are_names(cls, given: object) -> object:
+        if given is None:
+            return None
+        names = given.split(",") if isinstance(given, str) else given
+        if not (isinstance(names, list | tuple) and len(names) > 1 and all(str(name).strip() for name in names)):
+            raise ValueError("expected two or more names, as in entailment,neutral,contradiction")
+        if any(isinstance(name, bool) for name in names):
+            raise ValueError("put names such as yes, no, true and false in quotes")
+        texts = [str(name).strip() if isinstance(name, str | int | float) else name for name in names]
+        if len({class_key(str(text)) for text in texts}) < len(texts):
+            raise ValueError("a class is named twice: case and spacing don't tell classes apart")
+        return texts
+
+    @field_validator(*_COLUMN_OPTIONS, "positive", "sheet", mode="before")
     @classmethod
     def _as_text(cls, value: object) -> object:
         """YAML reads `2` and `true` as a number and a truth value."""

@@ -11,12 +11,12 @@ from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.packing import ANY_RATIO_BYTES, check_ratio
 
 from .cells import LIST, NOT_TEXT, TOO_LONG, BadCell, Cell, inner_columns, object_cell
+from .classes import UNLABELLED
 from .log import ReadLog, excerpt
 from .options import ReadOptions
 from .rows import RawRow, RowStream
 
 _MAX_MEAN_BYTES = 100_000
-_UNLABELLED = "-1"  # in a column of classes
 
 
 def read_parquet(file: IO[bytes], options: ReadOptions, log: ReadLog) -> RowStream:
@@ -108,7 +108,7 @@ def _columns(batch: Any, fields: Any, classes: dict[str, list[str]]) -> Iterator
             yield [nested] * batch.num_rows
             continue
         cells = [cell for chunk in table.column(next(places[field.name])).chunks for cell in _cells(chunk)]
-        yield ["" if cell == _UNLABELLED else cell for cell in cells] if field.name in classes else cells
+        yield ["" if cell == UNLABELLED else cell for cell in cells] if field.name in classes else cells
 
 
 def _cells(column: Any) -> list[Cell]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 
 from .cells import BadCell, NumberCell
+from .classes import no_class_marks
 from .columns import Columns, is_sts_benchmark, split_pair
 from .header import FirstRows, find_top
 from .labels import DASHES
@@ -31,9 +32,17 @@ class RawPair(NamedTuple):
     b: str
     label: str
     label_line: int
+    group: str
 
 
-def parse_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -> Iterator[RawPair]:
+class ParsedRows(NamedTuple):
+    """The pairs, each checked as it is asked for, and the names that the file declares for its labels 0, 1, 2..."""
+
+    pairs: Iterator[RawPair]
+    classes: Sequence[str] = ()
+
+
+def parse_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -> ParsedRows:
     log = stream.log
     head, rows = peek_rows(stream.rows)
     top = _top(stream, head, options)
@@ -42,14 +51,19 @@ def parse_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -
             log.refuse(
                 "the pairs start too far down. Pass over the rows above with --skip-rows.", row.line, option="skip_rows"
             )
-        return
+        return ParsedRows(iter(()))
     schema = _schema(stream, top, options, with_labels)
     top_line = max((row.line for row in (*top.titles, top.header) if row), default=0)
-    for row in _without_blanks((row for row in rows if row.line > top_line), stream):
-        if top.header and row.cells == top.header.cells:
-            log.tally("repeats of the header skipped", row.line)
-        else:
-            yield schema.pair(row)
+
+    def pairs() -> Iterator[RawPair]:
+        for row in _without_blanks((row for row in rows if row.line > top_line), stream):
+            if top.header and row.cells == top.header.cells:
+                log.tally("repeats of the header skipped", row.line)
+            else:
+                yield schema.pair(row)
+
+    label_name = "" if schema.label is None else schema.columns.name(schema.label)
+    return ParsedRows(pairs(), stream.classes.get(label_name, ()))
 
 
 def check_sentence(text: str, where: str) -> None:
@@ -75,13 +89,14 @@ def _without_blanks(rows: Iterator[RawRow], stream: RowStream) -> Iterator[RawRo
             yield row
 
 
-def labelled_pairs(raw_pairs: list[RawPair], log: ReadLog) -> list[RawPair]:
+def labelled_pairs(raw_pairs: list[RawPair], class_names: Sequence[str], log: ReadLog) -> list[RawPair]:
     """Leave out what can be neither learned from nor evaluated on."""
+    blanks = DASHES | no_class_marks({pair.label for pair in raw_pairs}, class_names)
     kept = []
     for pair in raw_pairs:
         if not pair.label:
             log.tally("pairs skipped because they have no label", pair.line)
-        elif pair.label in DASHES:
+        elif pair.label in blanks:
             log.tally(f"pairs skipped because their label is '{pair.label}'", pair.line)
         elif (pair.a + pair.b).casefold().rstrip(":") in _NO_SENTENCES and not (pair.a and pair.b):
             log.tally("rows skipped because they have no sentences, like a total", pair.line)
@@ -103,6 +118,7 @@ class _Schema:
     b: int
     separator: str | None  # between the sentences, if one cell holds both
     label: int | None
+    group: int | None
     fewest: int  # fields in a row
     most: int | None
     delimited: bool
@@ -118,12 +134,12 @@ class _Schema:
         if self.separator and a:
             a, b = self._split(a, self.separator, row)
         if max(len(a), len(b)) > MAX_SENTENCE:
-            check_sentence(max(a, b, key=len), f"{self.log.name}, {self.log.unit} {row.line}")
+            check_sentence(max(a, b, key=len), self.log.place(row.line))
         if not (a and b):
             self.log.tally("pairs with an empty sentence", row.line)
         if self.delimited and ("\n" in a or "\n" in b):
             self.log.tally("pairs with a line break inside quotes", row.line)
-        return RawPair(row.line, a, b, "" if self.label is None else self._cell(row, self.label), row.line)
+        return RawPair(row.line, a, b, self._cell(row, self.label), row.line, self._cell(row, self.group))
 
     def _split(self, cell: str, separator: str, row: RawRow) -> list[str]:
         if len(sentences := split_pair(cell, separator)) != 2:
@@ -136,9 +152,10 @@ class _Schema:
             self.log.refuse(f"{self.columns.describe(column)} holds {text}, but a sentence must be a string.", row.line)
         return text
 
-    def _cell(self, row: RawRow, column: int) -> str:
-        text = row.cells[column] if column < len(row.cells) else ""
-        if isinstance(text, BadCell):
+    def _cell(self, row: RawRow, column: int | None) -> str:
+        if column is None or column >= len(row.cells):
+            return ""
+        if isinstance(text := row.cells[column], BadCell):
             self.columns.refuse_cell(text, row, column)
         return text
 
@@ -177,20 +194,17 @@ def _schema(stream: RowStream, top: FirstRows, options: ReadOptions, with_labels
     a, b = columns.sentences(sentences)
     wanted = with_labels and (options.label_column or not stream.sentences)
     label = columns.label((a, b), label) if wanted else None
-    chosen = {"a": a, "b": b, "label": label}
+    group = columns.group
+    chosen = {"a": a, "b": b, "label": label, "group": group}
     log.facts |= {role: columns.describe(column) for role, column in chosen.items() if column is not None}
     if separator := columns.separator(a) if a == b else None:
         log.remark(f"split {columns.describe(a)} into the two sentences at {separator!r}")
-    classes = stream.classes.get(names[label], []) if stream.classes and label is not None else []
-    if len(classes) > 2 and options.positive is None:
-        listed = ", ".join(f"{number} is {excerpt(name)}" for number, name in enumerate(classes[:10]))
-        log.remark(f"the labels are classes ({listed}), but are read as scores; to tell one apart, pass --positive 0")
 
     fewest, most = 0, None
     if stream.delimited:
         if all(_CURLY_QUOTE.match(row.text(column)) for row in top.body for column in (a, b)):
             log.remark(f"every sentence starts with a quote. {_RETYPE_QUOTES}")
-        fewest = max(a, b, label or 0) + 1
+        fewest = max(a, b, label or 0, group or 0) + 1
         if not sentences:
             most = columns.width
             if top.header and usual <= top.header.width:
@@ -198,4 +212,4 @@ def _schema(stream: RowStream, top: FirstRows, options: ReadOptions, with_labels
             if label is None:
                 # An unread label still guards the row: without its field, a sentence may be what is missing.
                 fewest = max(fewest, min(most, usual, 3))
-    return _Schema(columns, a, b, separator, label, fewest, most, stream.delimited)
+    return _Schema(columns, a, b, separator, label, group, fewest, most, stream.delimited)

@@ -55,7 +55,7 @@ def test_the_readers_options_apply_and_its_messages_name_their_keys(prepare):
     rows = [(a, b, "cat" if score else "dog") for a, b, score in TRAIN]
     assert prepare(rows, positive="cat").target.kind == "binary"
     with pytest.raises(UserError, match=r"the key tasks\.pets\.positive"):
-        prepare(rows)
+        prepare(rows, classes=False)
 
 
 def test_a_wrong_number_of_pairs_is_refused(prepare):

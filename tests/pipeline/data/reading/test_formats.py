@@ -199,9 +199,7 @@ def test_minus_one_is_no_label_where_parquet_declares_classes(read, tmp_path):
 
     assert save([0, -1, 1], ["no", "yes"]) == ([0, 1], "pairs skipped because they have no label: 1 (row 2).")
     assert save([-1] * 3, ["no", "yes"]) == ([None] * 3, "")
-    labels, notes = save([0, -1, 2], ["entailment", "neutral", "contradiction"])
-    assert labels == [0, 2]
-    assert "the labels are classes (0 is 'entailment', 1 is 'neutral', 2 is 'contradiction')" in notes
+    assert save([0, -1, 2], ["entailment", "neutral", "contradiction"])[0] == [0, 2]
 
 
 @pytest.mark.parametrize(("start", "kind"), [(b"PK\x03\x04", "an xlsx workbook"), (b"PAR1\x15", "Parquet")])

@@ -144,8 +144,8 @@ def test_a_task_is_assembled_from_any_sources(save):
     task = assemble_task("own", "own pairs", by_split, None, 0.1, None, parse=False)
     assert [pairs.gold.tolist() for pairs in task.splits.values()] == [SCORES, SCORES[:2], SCORES]
     assert task.train.a[0].words == ("A", "man", "cooks", ".")
-    with pytest.raises(UserError, match="dev pairs, row 1: the label 'x'"):
-        read_splits({"train": FRAME, "dev": [("a b", "c d", "x")]})
+    with pytest.raises(UserError, match="dev pairs, row 1: 'n/a' is not a label"):
+        read_splits({"train": FRAME, "dev": [("a b", "c d", "n/a")]})
 
 
 def test_pandas_is_not_imported():

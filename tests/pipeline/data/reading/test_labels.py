@@ -72,7 +72,7 @@ def test_votes_give_the_share_in_favour(read):
         (["2", "1_0"], {}, "line 3: the label '1_0' is not a number"),
         (["3.5", "yes"], {}, "line 3: the label 'yes' is a yes or no, but line 2"),
         (["(4, 1)", "(0, 0)"], {}, "line 3: the label '(0, 0)' holds no votes"),
-        (["ja", "nein"], {}, "--positive"),
+        (["ja", "nein"], {"classes": False}, "--positive"),
         (["gleich", "anders"], {"positive": "glich"}, "Did you mean 'gleich'?"),
     ],
 )

@@ -1,0 +1,149 @@
+"""Labels that are the names of classes, such as entailment, neutral and contradiction."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.pipeline.core.errors import suggestion
+
+from .labels import LabelCells, first_lines, is_label, is_missing_mark, is_numeric
+from .log import ReadLog, excerpt
+from .options import ReadOptions
+from .spelling import class_key, plain_name
+
+MAX_CLASSES = 100
+MAX_CLASS_NAME = 60  # characters
+UNLABELLED = "-1"  # among numbers that stand for named classes
+
+_STRAY = 0.02  # the share of other words that is taken for slips in a column of yes and no
+_FEWEST_IDS = 5
+_SENTENCE_ENDS = ".?!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}"
+
+
+def sorted_classes(spellings: Iterable[str]) -> tuple[str, ...]:
+    """Each class by its commonest spelling, numbers first and then by the alphabet, whatever the order of the rows."""
+    counts = Counter[str]()
+    for text, count in Counter(spellings).items():
+        counts[plain_name(text)] += count
+    names = {class_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    order = sorted(names, key=lambda key: (float(key) if re.fullmatch(r"-?\d+(\.\d+)?", key) else np.inf, key))
+    return tuple(names[key] for key in order)
+
+
+def listed(classes: Sequence[str]) -> str:
+    return ", ".join(map(excerpt, classes[:10])) + ", ..." * (len(classes) > 10)
+
+
+def category_like(cells: Sequence[str]) -> bool:
+    """Whether a column holds two or more short names, again and again."""
+    counts = Counter(cell for cell in cells if cell and not is_missing_mark(cell))
+    short = all(len(cell) <= 30 and len(cell.split()) <= 3 and cell[-1] not in _SENTENCE_ENDS for cell in counts)
+    if not (counts and short) or all(map(is_numeric, counts)):
+        return False
+    return 2 <= len(set(map(class_key, counts))) <= min(MAX_CLASSES, 0.6 * counts.total())
+
+
+def are_classes(cells: LabelCells, declared: Sequence[str], options: ReadOptions, file: ReadLog) -> bool:
+    """Whether the labels are classes. Words among scores, or a few among yes and no, are mistakes instead."""
+    if options.wants_classes is not None:
+        return options.wants_classes
+    if len(declared) > 2:
+        return True
+    counts = Counter(text for _, text in cells if not is_missing_mark(text) or class_key(text) == "none")
+    numbers = [text for text in counts if is_numeric(text)]
+    words = {text: count for text, count in counts.items() if not (is_numeric(text) or is_label(text))}
+    if not words or 2 * sum(counts[text] for text in numbers) >= counts.total():
+        return False
+    if numbers:
+        file.refuse(
+            f"the label {excerpt(numbers[0])} is a number, but others are names, such as {excerpt(next(iter(words)))}. "
+            "Mend it, or pass --classes if it is a class too.",
+            first_lines(cells)[numbers[0]],
+            option="classes",
+        )
+    share = sum(words.values()) / counts.total()
+    return share >= 0.5 or (share > _STRAY and max(words.values()) > 1)
+
+
+def parse_classes(
+    cells: LabelCells, names: Sequence[str], options: ReadOptions, file: ReadLog
+) -> tuple[NDArray[np.float64], tuple[str, ...]]:
+    """Each cell's class by its number, and the classes: the `names` that the numbers stand for, or those found."""
+    spellings = first_lines(cells)
+    if not names:
+        _check_names(spellings, file)
+        names = sorted_classes(text for _, text in cells)
+    numbers = _numbers(names)
+    for text, line in spellings.items():
+        if class_key(text) not in numbers:
+            remedy = f"Numbers count them from 0 to {len(names) - 1}." if is_numeric(text) else suggestion(text, names)
+            file.refuse(f"the label {excerpt(text)} is none of the classes {listed(names)}. {remedy}", line)
+    number_of = {text: numbers[class_key(text)] for text in spellings}
+    labels = np.array([number_of[text] for _, text in cells], dtype=np.float64)
+    _check_count(labels, names, options, file)
+    return labels, tuple(names)
+
+
+def no_class_marks(labels: Iterable[str], names: Sequence[str]) -> set[str]:
+    """The spellings of -1 among labels that stand for the classes of these `names`."""
+    if not names or UNLABELLED in _numbers(names):
+        return set()
+    return {label for label in labels if class_key(label) == UNLABELLED}
+
+
+def declared_positive(options: ReadOptions, declared: Sequence[str]) -> ReadOptions:
+    """The options, with the number that the file holds for the class that `positive` names."""
+    if options.positive is None or is_numeric(options.positive):
+        return options
+    number = _numbers(declared).get(class_key(options.positive))
+    return options if number is None else options.model_copy(update={"positive": str(number)})
+
+
+def remark_on_classes(classes: Sequence[str], log: ReadLog) -> None:
+    log.facts["classes"] = listed(classes)
+    for name in classes:
+        if class_key(name) in (UNLABELLED, "none"):
+            log.remark(f"the label {name} is read as a class; if it marks pairs without a label, empty those cells")
+
+
+def _numbers(names: Sequence[str]) -> dict[str, int]:
+    """The number of each class, by its name's key and by that number itself."""
+    return {str(number): number for number in range(len(names)) if not any(map(is_numeric, names))} | {
+        class_key(name): number for number, name in enumerate(names)
+    }
+
+
+def _check_names(spellings: Mapping[str, int], file: ReadLog) -> None:
+    for text, line in spellings.items():
+        if is_missing_mark(text) and class_key(text) != "none":
+            file.refuse(
+                f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it. "
+                "If it is a class, list it in --class-names.",
+                line,
+                option="class_names",
+            )
+        if len(text) > MAX_CLASS_NAME:
+            file.refuse(
+                f"the label {excerpt(text)} is free text: the name of a class has at most {MAX_CLASS_NAME} characters. "
+                "Mend it, or check --label-column.",
+                line,
+                option="label_column",
+            )
+
+
+def _check_count(labels: NDArray[np.float64], names: Sequence[str], options: ReadOptions, file: ReadLog) -> None:
+    alone = int(np.sum(np.bincount(labels.astype(np.int64)) == 1))
+    found = f"{len(names):,} different labels in {len(labels):,} pairs, such as {listed(names[:3])}"
+    if len(names) > MAX_CLASSES:
+        file.refuse(
+            f"{found}, are past the limit of {MAX_CLASSES} classes. Check --label-column, or merge rare classes.",
+            option="label_column",
+        )
+    if not options.wants_classes and alone >= _FEWEST_IDS and alone > len(labels) / 2:
+        file.refuse(
+            f"{found}, look like ids or free text. Check --label-column, or pass --classes if they are classes.",
+            option="label_column",
+        )

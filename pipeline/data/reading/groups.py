@@ -1,0 +1,114 @@
+"""The groups of a ranking task: each is a question with its candidate answers."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from mpsim.pipeline.core.errors import UserError
+
+from ..normalisation import as_typed
+from ..pairs import Pairs
+from .log import ReadLog, excerpt
+from .parsing import RawPair
+from .result import Reading
+from .spelling import plain_name
+
+logger = logging.getLogger(__name__)
+
+
+def group_names(raw_pairs: Sequence[RawPair], log: ReadLog) -> list[str]:
+    """Each pair's group. Case counts, and so do leading zeros, since ids may differ in nothing else."""
+    names = {cell: plain_name(cell) for cell in {pair.group for pair in raw_pairs}}
+    for pair in raw_pairs:
+        if not names[pair.group]:
+            log.refuse(
+                f"the pair has no group: {log.facts['group']} is empty. Fill it in on every row, "
+                "also where it repeats the one above.",
+                pair.line,
+            )
+    return [names[pair.group] for pair in raw_pairs]
+
+
+def remark_on_groups(reading: Reading) -> None:
+    """Note signs that the questions are not the first sentences, or that one id has served for several."""
+    pairs, log = reading.pairs, reading.log
+    if _asks_second(pairs):
+        log.remark(
+            f"the pairs of a group share their second sentence, {log.facts['b']}; "
+            "if that is the question, make it the first with --a-column"
+        )
+    first: dict[str, str] = {}
+    mixed = set()
+    for group, question, line in zip(_groups(pairs), _question_keys(pairs), reading.lines, strict=True):
+        if first.setdefault(group, question) != question and group not in mixed:
+            mixed.add(group)
+            log.tally("groups that hold more than one question, and are still ranked as one", line)
+
+
+def check_groups(pairs: Pairs[str], where: str) -> None:
+    """Refuse labelled pairs that leave nothing to rank, and warn of groups that no model can get right."""
+    groups = _groups(pairs)
+    sizes = Counter(groups)
+    right = Counter(group for group, label in zip(groups, pairs.gold, strict=True) if label)
+    remedy = "A group is a question with right and wrong answers, so check --group-column"
+    if len(sizes) == len(pairs):
+        raise UserError(f"{where}: every group has just one pair, so there is nothing to rank. {remedy}.")
+    if not any(0 < right[group] < size for group, size in sizes.items()):
+        raise UserError(f"{where}: no group has both labels, so no order is better than another. {remedy}.")
+    if unanswered := [group for group in sizes if not right[group]]:
+        logger.warning(
+            f"{where}: {len(unanswered):,} of {len(sizes):,} groups have no right answer, such as "
+            f"{excerpt(unanswered[0])}. They are kept, and count as 0 in MAP and MRR."
+        )
+
+
+def joined_groups(readings: Sequence[Reading], *, keep_apart: bool) -> list[str]:
+    """The groups of several files. A name in two of them is one group only if its question is, and not `keep_apart`."""
+    asked: dict[str, dict[str, str]] = defaultdict(dict)  # for each name in the files: its questions, and their groups
+    joined = []
+    for number, reading in enumerate(readings, 1):
+        renamed = {}
+        for name, questions in _questions(reading.pairs).items():
+            known = asked[name]
+            same = [] if keep_apart else [known[question] for question in sorted(questions) if question in known]
+            renamed[name] = same[0] if same else f"{name} (file {number})" if known else name
+            known |= dict.fromkeys(questions, renamed[name])
+        if not keep_apart and (reused := [name for name, group in renamed.items() if name != group]):
+            logger.warning(
+                f"{reading.log.name}: {len(reused):,} of its groups, such as {excerpt(reused[0])}, have the id of "
+                "another question in an earlier file. They are kept as groups of their own."
+            )
+        joined += [renamed[name] for name in _groups(reading.pairs)]
+    return joined
+
+
+def count_shared_groups(first: Pairs[str], second: Pairs[str]) -> int:
+    """How many groups of `second` ask a question of `first`. Ids don't tell, as each file may count from 1."""
+    known = set(_question_keys(first))
+    return sum(not known.isdisjoint(questions) for questions in _questions(second).values())
+
+
+def _groups(pairs: Pairs[str]) -> Sequence[str]:
+    if pairs.groups is None:
+        raise ValueError("these pairs have no groups")
+    return pairs.groups
+
+
+def _questions(pairs: Pairs[str]) -> dict[str, set[str]]:
+    questions = defaultdict(set)
+    for group, question in zip(_groups(pairs), _question_keys(pairs), strict=True):
+        questions[group].add(question)
+    return questions
+
+
+def _question_keys(pairs: Pairs[str]) -> list[str]:
+    """Each pair's question, whatever its case and spacing."""
+    questions = pairs.b if _asks_second(pairs) else pairs.a
+    keys = {text: as_typed(text).casefold() for text in set(questions)}
+    return [keys[text] for text in questions]
+
+
+def _asks_second(pairs: Pairs[str]) -> bool:
+    """Whether it is the second sentence that stays the same within groups."""
+    first, second = (len(set(zip(_groups(pairs), side, strict=True))) for side in (pairs.a, pairs.b))
+    return second < first

@@ -1,0 +1,21 @@
+"""What the reader returns."""
+
+from dataclasses import dataclass
+
+from ..pairs import Pairs
+from .log import ReadLog
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Pairs as they were read, the line or row that each came from, and the reader's decisions.
+
+    If the labels are `classes`, each is its class's place among those. `numbered` says that the file itself holds
+    these numbers, so that they can serve as scores too.
+    """
+
+    pairs: Pairs[str]
+    lines: list[int]
+    log: ReadLog
+    classes: tuple[str, ...] = ()
+    numbered: bool = False

@@ -1,0 +1,180 @@
+"""The kind of task that labels make, and how the labels of other files are held to it."""
+
+import difflib
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import counted
+
+from .classes import MAX_CLASSES, listed, sorted_classes
+from .groups import check_groups
+from .labels import is_numeric
+from .log import excerpt
+from .options import ReadOptions
+from .result import Reading
+from .spelling import class_key
+
+logger = logging.getLogger(__name__)
+
+_RARE = 0.05  # of the pairs of a class whose name is nearly the same
+
+
+def target_of(readings: Sequence[Reading], range: tuple[float, float] | None = None) -> Target:
+    """What a model would learn from these files: a ranking if they have groups, else classes, else `infer_target`'s."""
+    where = names_of(readings)
+    named = [reading for reading in readings if reading.classes and not (range and reading.numbered)]
+    ranked = readings[0].pairs.groups is not None
+    if range and (named or ranked):
+        kind = "ranking" if ranked else "classes"
+        raise UserError(f"{where}: a range is for scores, and this is a task of {kind}. Leave the range out.")
+    if ranked:
+        return Target("ranking")
+    if named:
+        return Target.of_classes(_training_classes(named, where))
+    return infer_target(np.concatenate([reading.pairs.gold for reading in readings]), range, where)
+
+
+def infer_target(
+    labels: NDArray[np.float64], range: tuple[float, float] | None = None, where: str = "the labels"
+) -> Target:
+    """Binary if every label is 0 or 1. Else graded: on `range`, a usual scale that the labels span, or their own."""
+    low, high = float(labels.min()), float(labels.max())
+    if low == high:
+        raise UserError(f"{where}: every label is {low:g}, so there is nothing to learn. Check the label's column.")
+    if range is not None:
+        if low < range[0] or high > range[1]:
+            raise UserError(
+                f"{where}: the labels run from {low:g} to {high:g}, outside the range {range[0]:g} to {range[1]:g}. "
+                "Mend the labels, or widen the range."
+            )
+        return Target("graded", float(range[0]), float(range[1]))
+    if np.isin(labels, (0, 1)).all():
+        return Target("binary")
+    for bottom, top in ((0.0, 1.0), (1.0, 5.0), (0.0, 5.0)):
+        slack = (top - bottom) / 5
+        if bottom <= low < bottom + slack and top - slack < high <= top:
+            return Target("graded", bottom, top)
+    return Target("graded", low, high)
+
+
+def options_for(target: Target, options: ReadOptions) -> ReadOptions:
+    """The options for a file on which a model of `target` is evaluated: its labels are classes if the model's are."""
+    if options.wants_classes is not None:
+        return options
+    return options.model_copy(update={"classes": bool(target.classes)})
+
+
+def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> Reading:
+    """The reading as `match_labels` gives it, once it is clear that a model of `target` can be evaluated on it."""
+    if target.kind == "ranking":
+        if reading.pairs.groups is None:
+            problem = f"{owner} ranks the pairs of each group"
+            reading.log.refuse(f"{problem}. Name the groups' column with --group-column.", option="group_column")
+        check_groups(reading.pairs, reading.log.name)
+    return match_labels(reading, target, owner, strict=strict)
+
+
+def match_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> Reading:
+    """The reading with its classes numbered as in `owner`'s target. They are matched by name.
+
+    Refuses a class that the target lacks. A score that seems to be on another scale gets a warning, unless `strict`.
+    """
+    if target.classes:
+        return _renumbered(reading, target.classes, owner)
+    labels, kind = reading.pairs.gold, kind_of(target)
+    if reading.classes and not reading.numbered:
+        reading.log.refuse(
+            f"the labels are the classes {listed(reading.classes)}, but those of {owner} are {kind.allowed_labels}. "
+            "Name the one that means yes with --positive, or check --label-column.",
+            option="positive",
+        )
+    if (strict or kind.classes) and not (fits := kind.admits(labels)).all():
+        row = int(fits.argmin())
+        problem = f"the label is {labels[row]:g}, but the labels of {owner} are {kind.allowed_labels}"
+        reading.log.refuse(f"{problem}. Mend it, or train with a range that includes it.", reading.lines[row])
+    warn_of_scale(labels, reading.log.name, target, owner)
+    return replace(reading, classes=(), numbered=False)
+
+
+def warn_of_scale(labels: NDArray[np.float64], name: str, target: Target, owner: str) -> None:
+    """Warn if the labels of the pairs called `name` seem to be on another scale than `owner`'s."""
+    kind = kind_of(target)
+    scale = f"the labels of {owner} are {kind.allowed_labels}"
+    if not (fits := kind.admits(labels)).all():
+        problem = f"the label is {labels[fits.argmin()]:g}, but {scale}, as are its predictions"
+        logger.warning(f"{name}: {problem}. On another scale, mse means nothing.")
+    elif not kind.classes and labels.min() >= 0 and labels.max() <= 1 and target.high >= 2:
+        logger.warning(f"{name}: no label is above 1, but {scale}. On another scale, mse means nothing.")
+
+
+def names_of(readings: Sequence[Reading]) -> str:
+    return ", ".join(reading.log.name for reading in readings)
+
+
+def _class_names(reading: Reading) -> list[str]:
+    return [reading.classes[label] for label in reading.pairs.gold.astype(np.int64).tolist()]
+
+
+def _training_classes(readings: Sequence[Reading], where: str) -> tuple[str, ...]:
+    """The classes that have pairs: in the order that the files or the options give, or else sorted."""
+    spellings = [name for reading in readings for name in _class_names(reading)]
+    found = sorted_classes(spellings)
+    sizes = Counter[str]()
+    for name, count in Counter(spellings).items():
+        sizes[class_key(name)] += count
+    known = max((reading.classes for reading in readings), key=len)
+    if not sizes.keys() <= set(map(class_key, known)):
+        known = found
+    classes = tuple(name for name in known if sizes[class_key(name)])
+    if len(classes) == 1:
+        problem = f"every label is {excerpt(classes[0])}, so there is nothing to learn"
+        raise UserError(f"{where}: {problem}. Check the label's column.")
+    if len(classes) > MAX_CLASSES:
+        raise UserError(f"{where}: {len(classes):,} classes are past the limit of {MAX_CLASSES}. Merge rare ones.")
+    if unused := [name for name in known if name not in classes]:
+        logger.warning(f"{where}: no pair has the class {listed(unused)}, so a model can't predict it.")
+    _warn_of_typos({name: sizes[class_key(name)] for name in classes}, readings)
+    return classes
+
+
+def _warn_of_typos(sizes: dict[str, int], readings: Sequence[Reading]) -> None:
+    """Of each class with a single pair, and each rare one whose name is nearly that of a common one."""
+    for name, size in sizes.items():
+        common = {class_key(other): other for other, count in sizes.items() if size <= max(_RARE * count, 1) < count}
+        near = [] if is_numeric(name) else difflib.get_close_matches(class_key(name), common, n=1, cutoff=0.8)
+        if size == 1 or near:
+            log, line = next(
+                (reading.log, line)
+                for reading in readings
+                for other, line in zip(_class_names(reading), reading.lines, strict=True)
+                if class_key(other) == class_key(name)
+            )
+            advice = f"Did you mean {excerpt(common[near[0]])}?" if near else "That is too few to learn it from."
+            logger.warning(f"{log.place(line)}: the class {excerpt(name)} has only {counted(size, 'pair')}. {advice}")
+
+
+def _renumbered(reading: Reading, classes: tuple[str, ...], owner: str) -> Reading:
+    log, theirs = reading.log, f"the classes of {owner} are {listed(classes)}"
+    by_number = "If numbers stand for classes, name those in order from 0 with --class-names"
+    if not reading.classes:
+        problem = f"the labels are read as numbers or as yes and no, but {theirs}"
+        log.refuse(f"{problem}. Pass --classes, or check --label-column. {by_number}.", option="classes")
+    numbers = {class_key(name): number for number, name in enumerate(classes)}
+    own = reading.pairs.gold.astype(np.int64)
+    labels = np.array([numbers.get(class_key(name), -1) for name in reading.classes], dtype=np.float64)[own]
+    if (labels < 0).any():
+        row = int(labels.argmin())
+        name = reading.classes[own[row]]
+        problem = f"the training data has no class {excerpt(name)}: {theirs}"
+        if is_numeric(name) and not any(map(is_numeric, classes)):
+            log.refuse(f"{problem}. {by_number}; else check --label-column.", reading.lines[row], option="class_names")
+        log.refuse(f"{problem}. Mend the label, delete the row, or train on pairs of that class.", reading.lines[row])
+    return replace(reading, pairs=replace(reading.pairs, labels=labels), classes=classes, numbered=False)
