@@ -13,9 +13,7 @@ app = typer.Typer()
 def download(
     name: Annotated[
         str,
-        typer.Argument(
-            default_factory=stage_item, show_default=False, help="sick, msrvid, msrp, sts, stsb, ppdb or spacy."
-        ),
+        typer.Argument(default_factory=stage_item, show_default=False, help="A corpus, such as sick, or spacy."),
     ],
 ) -> None:
     """Fetch a corpus or the spaCy model (a stage of dvc repro)."""
@@ -41,7 +39,7 @@ def preprocess(
 
     keep_torch_from_spacy()
     workspace = Workspace.find()
-    preprocess(workspace, task, load_params(workspace.params).tasks)
+    preprocess(workspace, task, load_params(workspace.params).known_tasks)
 
 
 @app.command()
@@ -53,5 +51,4 @@ def embed(table: Annotated[str, typer.Argument(help="glove, paragram, pos, learn
 
     keep_torch_from_spacy()
     workspace = Workspace.find()
-    params = load_params(workspace.params)
-    embed(workspace, table, params.embeddings, params.download.source)
+    embed(workspace, table, load_params(workspace.params))

@@ -98,7 +98,7 @@ class Design:
         return [
             f"Skipping {name} on '{task}', which is no task of params.yaml."
             for name, variant in (self.study.variants or {}).items()
-            for task in sorted(set(variant.tasks or ()) - self.params.tasks.keys())
+            for task in sorted(set(variant.tasks or ()) - self.params.known_tasks.keys())
         ]
 
     def has_point(self, point: Point) -> bool:
@@ -181,10 +181,10 @@ class Design:
         return self.params.settings(system, task, overrides, where)
 
     def _task_names(self) -> tuple[str, ...]:
-        known = self.params.tasks
-        if not known:
+        known, asked = self.params.known_tasks, self.study.tasks or self.params.tasks
+        if not asked:
             raise UserError("params.yaml lists no tasks. Add one under 'tasks'.")
-        names = tuple(name for name in self.study.tasks or known if name not in self.study.skip_tasks)
+        names = tuple(name for name in asked if name not in self.study.skip_tasks)
         if not names:
             raise UserError(f"{self.where}: skip_tasks leaves no task to run. Take one out of that list.")
         for name in names:

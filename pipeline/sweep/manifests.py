@@ -43,7 +43,7 @@ def _with_earlier_parts(manifest: Manifest, schedule: Schedule) -> Manifest:
         )
     entries = [*manifest.entries, *current]
     if plan.whole.variants:  # in the study's order, whichever part came first
-        tasks, variants = [*(plan.whole.tasks or ()), *plan.params.tasks], list(plan.whole.variants)
+        tasks, variants = [*(plan.whole.tasks or ()), *plan.params.known_tasks], list(plan.whole.variants)
         entries.sort(key=lambda entry: (tasks.index(entry.task), variants.index(entry.variant), entry.seed))
     records = schedule.records | schedule.storage.find({entry.trial_id for entry in current})
     return manifest.model_copy(update={"part": True, "entries": entries, "results": results_digest(records)})
@@ -63,7 +63,7 @@ def _still_current(earlier: list[Entry], schedule: Schedule) -> Iterator[Entry]:
         entries = [entry for entry in earlier if entry.task == task]
         if task in plan.tasks:
             yield from _planned_alike(entries, schedule)
-        elif task in plan.params.tasks:
+        elif task in plan.params.known_tasks:
             yield from (entry for entry in entries if entry.variant in known)
 
 

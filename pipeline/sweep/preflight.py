@@ -28,7 +28,7 @@ class Preflight(Design):
                     raise UserError(f"{self.where}: {error}") from None
         self.preparation = Preparation(workspace, self.params, self.reads)
         if self.space and self.preparation.tasks:
-            declared = self.params.tasks[self.task_names[0]]
+            declared = self.params.known_tasks[self.task_names[0]]
             self._check_held_out(has_dev=bool(declared.dev or declared.holdout))
 
     def variants_on(self, task: str) -> dict[str, ResolvedVariant]:

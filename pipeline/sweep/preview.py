@@ -123,7 +123,7 @@ class Preview:
         workspace, preparation = self.design.workspace, self.design.preparation
         loaded = {name: task for schedule in self.schedules for name, task in schedule.plan.tasks.items()}
         for name in self.design.task_names:
-            declared = self.design.params.tasks[name]
+            declared = self.design.params.known_tasks[name]
             if name not in preparation.tasks:
                 yield name, Size.of((loaded.get(name) or load_splits(workspace.prepared / name)).train)
             elif preparation.corpus_to_download(name):

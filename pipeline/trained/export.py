@@ -75,7 +75,7 @@ def workspace_contents(workspace: Workspace, task: Task, record: Record, calibra
     spec = system_of(workspace, trial := record.trial)
     needs = spec.build(trial.settings).scoring_needs()
     vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
-    declared = load_params(workspace.params).tasks.get(task.name)
+    declared = load_params(workspace.params).known_tasks.get(task.name)
     tagger = load_tagger(workspace) if needs_tagger(needs) else None
     notes = [f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else []
     return trial_contents(

@@ -46,7 +46,7 @@ def prepare_study(tuning: TuningTask, request: Request) -> tuple[InlineStudy, li
         possible = [each for each in possible if not each.reads_encoder]
     if any(each.inputs == "glove" for each in possible):
         params = load_params(workspace.params)
-        embed(workspace, "glove", params.embeddings, params.download.source)
+        embed(workspace, "glove", params)
     folder.update(contenders=[each.name for each in possible])
     defaults = {each.system: plain[each.system] | adapted[each.system] for each in possible}
     keys: dict[str, Any] = {

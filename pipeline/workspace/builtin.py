@@ -20,7 +20,7 @@ from .paths import Workspace
 
 
 def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: DownloadSource = "public") -> Task:
-    declared = load_params(Workspace(PACKAGE_ROOT).params).tasks
+    declared = load_params(Workspace(PACKAGE_ROOT).params).known_tasks
     tasks = {task: settings for task, settings in declared.items() if Path(settings.folder).name in CORPORA}
     if name not in tasks:
         raise UserError(f"There is no built-in task '{name}'. {suggestion(name, tasks)}")

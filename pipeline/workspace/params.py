@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from pydantic import ConfigDict
 
 from mpsim.model.training.recipe import PAPER, Recipe
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import Versioned, flatten, merge, validate
 from mpsim.pipeline.core.yaml_reader import check_keys, parse_yaml, read_yaml
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
@@ -32,6 +34,11 @@ class Params(Versioned):
     systems: tuple[str, ...] = ()  # users' own files, whose sections may stand here
     tuned: dict[str, dict[str, dict[str, Any]]] = {}
 
+    @property
+    def known_tasks(self) -> dict[str, TaskSettings]:
+        """All that a study may name: `tasks`, and then the optional built-in ones."""
+        return self.tasks | {name: task for name, task in optional_tasks().items() if name not in self.tasks}
+
     def settings(
         self, system: SystemSpec, task: str, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
     ) -> dict[str, Any]:
@@ -44,7 +51,7 @@ class Params(Versioned):
 
     def without_effect(self, system: SystemSpec, tasks: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Each key that the user has set and that trials of these tasks won't get, with a sentence that says why."""
-        for task in sorted(self.tuned.get(system.name, {}).keys() - {ALL_TASKS, *self.tasks}):
+        for task in sorted(self.tuned.get(system.name, {}).keys() - {ALL_TASKS, *self.known_tasks}):
             key = f"tuned.{system.name}.{task}"
             yield key, f"{key} has no effect, because `tasks` has no '{task}'."
         defaults = section_defaults(system)
@@ -69,6 +76,13 @@ class Params(Versioned):
         }
         own = f"tuned.{system.name}.{ALL_TASKS}"
         return layers | {own: merge(own_defaults(system), layers[own])}
+
+
+@cache
+def optional_tasks() -> dict[str, TaskSettings]:
+    """The built-in tasks that no stage of `dvc repro` prepares. They ship with mpsim, so every workspace has them."""
+    file = PACKAGE_ROOT / "optional" / "tasks.yaml"
+    return {name: validate(TaskSettings, task, str(file)) for name, task in read_yaml(file).items()}
 
 
 def tuned_scopes(lineage: Sequence[str], task: str) -> list[tuple[str, str]]:

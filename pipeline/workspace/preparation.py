@@ -56,7 +56,7 @@ class Preparation:
             if corpus := self.corpus_to_download(task):
                 corpus_title(corpus, params.download.source)
             elif self.downloads:  # else preprocessing is the first to read them anyway
-                read_task(task, params.tasks[task], workspace.resolve(params.tasks[task].folder))
+                read_task(task, params.known_tasks[task], workspace.resolve(params.known_tasks[task].folder))
         for table, (task, *_) in self.tables.items():
             inputs = table_inputs(workspace, stage_of(table), task, params.embeddings, params.download.source)
             for file in inputs.files.values():
@@ -75,13 +75,13 @@ class Preparation:
         for name in self.downloads:
             download(name, params.download.source, workspace.raw)
         for task in self.tasks:
-            preprocess(workspace, task, params.tasks)
+            preprocess(workspace, task, params.known_tasks)
         for table, tasks in self.tables.items():
             embed_table(workspace, table, tasks, params.embeddings, params.download.source)
 
     def corpus_to_download(self, task: str) -> str | None:
         """The corpus that holds a task's files, unless it is here. Files that the user put in its place stay."""
-        settings, raw = self._params.tasks[task], self._workspace.raw
+        settings, raw = self._params.known_tasks[task], self._workspace.raw
         folder = self._workspace.resolve(settings.folder)
         if not (name := next((name for name in CORPORA if folder.is_relative_to(raw / name)), None)):
             return None

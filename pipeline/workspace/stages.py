@@ -25,6 +25,7 @@ from mpsim.pipeline.embeddings.store import load_table, save_table
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 from .inputs import table_inputs, task_inputs
+from .params import Params
 from .paths import Workspace
 
 logger = logging.getLogger(__name__)
@@ -55,11 +56,15 @@ def preprocess(workspace: Workspace, name: str, tasks: Mapping[str, TaskSettings
     logger.info(f"{name}: {sizes} pairs{tracks}; {kind_of(task.target)}. From {task.source}.")
 
 
-def embed(workspace: Workspace, stage: str, settings: EmbeddingSettings, source: DownloadSource) -> None:
+def embed(workspace: Workspace, stage: str, params: Params) -> None:
+    """Make the stage's tables for the prepared tasks. An optional task only has those renewed that a study gave it."""
+    settings, source = params.embeddings, params.download.source
     if stage not in STAGES:
         raise UserError(f"There is no stage for vectors named '{stage}'. {suggestion(stage, STAGES)}")
     if not (names := prepared_tasks(workspace.prepared)):
         raise UserError(f"{workspace.prepared} holds no tasks. Run `dvc repro preprocess` first.")
+    optional = params.known_tasks.keys() - params.tasks.keys()
+    names = [name for name in names if name not in optional or (workspace.embeddings / stage / name).exists()]
     tables = [stage]
     if stage == FASTTEXT:
         for name in sorted(set(settings.fasttext.tasks or ()) - set(names)):

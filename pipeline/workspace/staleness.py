@@ -71,9 +71,9 @@ def _staged_tables(params: Params, task: str) -> list[str]:
 def _pending_task(workspace: Workspace, params: Params, task: str) -> Pending | None:
     if not task_file(folder := workspace.prepared / task).exists():
         return Pending(task)
-    if task not in params.tasks or not (record := InputRecord.read(folder)):
+    if task not in params.known_tasks or not (record := InputRecord.read(folder)):
         return None
-    changes = list(task_inputs(workspace, task, params.tasks[task]).changes_since(record))
+    changes = list(task_inputs(workspace, task, params.known_tasks[task]).changes_since(record))
     downloads = [name for name, source in record.downloads.items() if source != params.download.source]
     if downloads:
         old, new = record.downloads[downloads[0]], params.download.source

@@ -6,7 +6,10 @@ from .fetch import RemoteFile
 
 # The organisers' own links keep dying, so these are byte-identical copies in public repositories, at fixed commits.
 _GITHUB = "https://raw.githubusercontent.com"
+_CASTOR_DATA = f"{_GITHUB}/castorini/data/056cbbcbf997cc0b35032430110c5e5e5525700a"
+_CHATBOT = f"{_GITHUB}/UBISOFT-1/Chatbot-Muneeb/0f99ef187472959573c9f8f61dfb21a03f7fe457"
 _DATASET_STS = f"{_GITHUB}/brmson/dataset-sts/e1d3375f5b3bc24f21aa4e46f96eb379e9fc1081"
+_DEEP_QA = f"{_GITHUB}/aseveryn/deep-qa/249a1ec14ef980a5630b1a2dccf5f587245e16e1/jacana-qa-naacl2013-data-results"
 _DL4HEALTH = f"{_GITHUB}/mikepettenato/cs-598-dl4health-final-project/815fd311210148af1163ad072e1b0b00d6126bd5"
 _MP_CNN_TORCH = f"{_GITHUB}/castorini/MP-CNN-Torch/68cb72f677062113f54071fc9b8c05e7b5ff6152"
 _PARAPHRASE_IDENTIFICATION = f"{_GITHUB}/wasiahmad/paraphrase_identification/88b208d0d094ab945d2401d9393531be1fec0076"
@@ -14,6 +17,7 @@ _RETROFITTING = f"{_GITHUB}/mfaruqui/retrofitting/6f4653748e9f5aecf71bb35d69621e
 _STASIS = f"{_GITHUB}/alvations/stasis/1fc82d8a9bc988b7d2ddedc8fc61b71ec2e69c4d"
 _STS_EVAL = f"{_GITHUB}/eduardofv/sts_eval/b4cd273eb2c6cc0de34ebeffebd12ebf155ecff6"
 _SYNWMD = f"{_GITHUB}/amao0o0/SynWMD/59042a92e862db58bd01e47914345d2f52d2a4a3/data/downstream/STS"
+_WIKIQA_KERAS = f"{_GITHUB}/JasonRui/WikiQA-LSTM-Keras/0d6a84041d906458d48e4504a264d1c19d11a054"
 
 
 def _hosted(folder: str, hosts: Sequence[str], digests: Mapping[str, str]) -> tuple[RemoteFile, ...]:
@@ -195,3 +199,37 @@ STS_2017_TRANSLATIONS = _hosted(
         "STS2017.track6.tr-en": "bd56c98b66bf285fcb78c4fcc6ec911162c2de4e99f5961e33e58387534b1067",
     },
 )
+
+TRECQA = {
+    split: RemoteFile(
+        f"trecqa/{split.upper()}.xml",
+        f"sha256:{digest}",
+        (f"{_CASTOR_DATA}/TrecQA/data/{split.upper()}.xml", f"{_DEEP_QA}/{split}.xml"),
+    )
+    for split, digest in {
+        "train": "8c36007a23b754807344f08b52bc1baeaa6fa5dc85b8ad49f340cc8acc438b66",
+        "dev": "87f6ed5818fcb885dc8e8206c83cce658d7187118d1e093d841629a08d9291bc",
+        "test": "fb96ee795015c98299fe78f1e697eb9e74789b1db6b1bbc0203416dedc0c467f",
+    }.items()
+}
+WIKIQA = {
+    split: _hosted(
+        "wikiqa",
+        [f"{_WIKIQA_KERAS}/WikiQACorpus", f"{_CHATBOT}/WikiQACorpus"],
+        {f"WikiQA-{split}.txt": pairs, f"WikiQA-{split}.ref": questions},
+    )
+    for split, (pairs, questions) in {
+        "train": (
+            "942d65db8ca780cf38905d403f17606274329a4f3c2037973ce6b3fabb0e61b2",
+            "aed4d2e086c1b8736b30c6914934a81bff997f2259f1c80a70f41d1575ecde7d",
+        ),
+        "dev": (
+            "ef7b38990d479fbfae5a1cd4a01b75a7f0cc5c277d15c9cddb888c6f0197d543",
+            "ea76242babd382499c6a1490f2a799c7a7420f6d9828c3b488e19c82db36f01e",
+        ),
+        "test": (
+            "957a23816df4c13056e0069fc30afbc6b56f676ba025b6c9c027fb71379e84e8",
+            "a91e7aa065c350d9935a98de880c8a53825747c553a416b28ad3e1ba5a677d42",
+        ),
+    }.items()
+}

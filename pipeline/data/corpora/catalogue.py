@@ -1,15 +1,21 @@
 """The public corpora, and what goes where in the folder of each. docs/data.md has their credit and terms."""
 
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mpsim.pipeline.core.cache import cached_folder
-from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.files import value_digest, write_text
 
 from . import addresses
+from .answer_selection import trecqa, wikiqa
 from .fetch import RemoteFile, fetch
+
+_TRACKS_OF_2017 = [
+    f"track{name}" for name in ("1.ar-ar", "2.ar-en", "3.es-es", "4a.es-en", "4b.es-en", "5.en-en", "6.tr-en")
+]
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,10 @@ class CorpusFile:
 
     remote: RemoteFile
     member: str | None = None
+
+    @property
+    def remotes(self) -> Sequence[RemoteFile]:
+        return [self.remote]
 
     def local_copy(self) -> Path:
         file = fetch(self.remote)
@@ -28,26 +38,38 @@ class CorpusFile:
 
 
 @dataclass(frozen=True)
+class ConvertedFile:
+    """A file of a corpus whose text `convert` makes from public files, in a format that mpsim reads."""
+
+    remotes: Sequence[RemoteFile]
+    convert: Callable[..., str]
+
+    def local_copy(self) -> Path:
+        text = self.convert(*map(fetch, self.remotes))
+        return cached_folder(f"converted/{value_digest(text)}", lambda to: write_text(to / "text", text)) / "text"
+
+
+@dataclass(frozen=True)
 class Corpus:
     """A public corpus. Reports show its `title`, or the `sample_title` of its bundled stand-in if that was used."""
 
     title: str
     sample_title: str | None
-    files: Mapping[str, CorpusFile]  # by their places in the corpus's folder
+    files: Mapping[str, CorpusFile | ConvertedFile]  # by their places in the corpus's folder
 
 
 def _as_mirrored(remotes: Iterable[RemoteFile], without: str) -> dict[str, CorpusFile]:
     return {remote.name.removeprefix(without): CorpusFile(remote) for remote in remotes}
 
 
-def _sts_2017_in_english() -> Iterator[tuple[str, CorpusFile]]:
+def _sts_2017(folder: str, translations: Iterable[RemoteFile] = ()) -> Iterator[tuple[str, CorpusFile]]:
     """A translation takes the name of its original, by which the reader finds the gold file beside it."""
-    inputs = {each.name.partition(".")[2]: CorpusFile(each) for each in addresses.STS_2017_TRANSLATIONS}
-    inputs["track5.en-en"] = CorpusFile(addresses.STS_2017_INPUT, "STS2017.eval.v1.1/STS.input.track5.en-en.txt")
-    for track, content in inputs.items():
-        gold = f"STS.gs.{track}.txt"
-        yield f"2017-english/STS.input.{track}.txt", content
-        yield f"2017-english/{gold}", CorpusFile(addresses.STS_2017_GOLD, f"STS2017.gs/{gold}")
+    translated = {each.name.partition(".")[2]: CorpusFile(each) for each in translations}
+    for track in _TRACKS_OF_2017:
+        pairs, gold = f"STS.input.{track}.txt", f"STS.gs.{track}.txt"
+        original = CorpusFile(addresses.STS_2017_INPUT, f"STS2017.eval.v1.1/{pairs}")
+        yield f"{folder}/{pairs}", translated.get(track, original)
+        yield f"{folder}/{gold}", CorpusFile(addresses.STS_2017_GOLD, f"STS2017.gs/{gold}")
 
 
 CORPORA = {
@@ -69,12 +91,35 @@ CORPORA = {
     "sts": Corpus(
         "SemEval's STS tasks (Agirre et al. 2012, 2013, 2015, 2016; Cer et al. 2017), in English or machine-translated",
         None,
-        _as_mirrored(addresses.STS_POOL, without="sts") | dict(_sts_2017_in_english()),
+        _as_mirrored(addresses.STS_POOL, without="sts")
+        | dict(_sts_2017("2017-english", addresses.STS_2017_TRANSLATIONS)),
+    ),
+    "sts-original": Corpus(
+        "SemEval's STS tasks (Agirre et al. 2012, 2013, 2015, 2016; Cer et al. 2017), each in its own languages",
+        None,
+        _as_mirrored(addresses.STS_POOL, without="sts") | dict(_sts_2017("2017")),
     ),
     "stsb": Corpus(
         "the STS Benchmark (Cer et al. 2017)",
         None,
         _as_mirrored(addresses.STS_BENCHMARK, without="stsb/"),
+    ),
+    "trecqa": Corpus(
+        "TrecQA (Wang et al. 2007; Yao et al. 2013), with its small training set",
+        None,
+        {
+            f"{version}/{split}.csv": ConvertedFile([xml], partial(trecqa, clean=version == "clean"))
+            for version in ("raw", "clean")
+            for split, xml in addresses.TRECQA.items()
+        },
+    ),
+    "wikiqa": Corpus(
+        "WikiQA (Yang et al. 2015), the questions that have an answer",
+        None,
+        {
+            f"{split}.csv": ConvertedFile(files, partial(wikiqa, split=split))
+            for split, files in addresses.WIKIQA.items()
+        },
     ),
     "ppdb": Corpus(
         "PPDB (Ganitkevitch et al. 2013)",

@@ -54,7 +54,7 @@ def corpus_files(name: str, source: DownloadSource) -> dict[str, Path]:
     except Unavailable as error:
         if len(files) == 1:
             raise
-        names = ", ".join(sorted({content.remote.name for content in files.values()}))
+        names = ", ".join(sorted({remote.name for content in files.values() for remote in content.remotes}))
         raise Unavailable(f"{error}\nIn all, {name} needs {names}.") from None
 
 

@@ -43,7 +43,7 @@ def run_stages(root):
     for task in params.tasks.keys() & sampled:
         preprocess(workspace, task, params.tasks)
     for stage in STAGES:
-        embed(workspace, stage, params.embeddings, "sample")
+        embed(workspace, stage, params)
     return workspace
 
 
