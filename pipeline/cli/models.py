@@ -60,7 +60,7 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a model on your own pairs, and save it."""
-    from mpsim.pipeline.trained.storage.card import metric_rows
+    from mpsim.pipeline.trained.storage.card import results_text
     from mpsim.pipeline.workspace.params import parse_assignments
 
     model = models.train(
@@ -81,7 +81,7 @@ def train(
         **read.model_dump(exclude_unset=True),
     )
     if metrics := model.metrics:
-        print(table(metric_rows(metrics, model.baseline)))
+        print(results_text(metrics, model.baseline, model.classes, model.confusion))
 
 
 @app.command()
@@ -93,7 +93,7 @@ def score(
         list[str] | None,
         typer.Argument(metavar="FILE | A B", help="A file, or two sentences. Without, or with -, standard input."),
     ] = None,
-    decide: Annotated[bool, typer.Option("--decide", help="Print a binary model's 1 or 0, not a probability.")] = False,
+    decide: Annotated[bool, typer.Option("--decide", help="Print just the class, or a binary model's 1 or 0.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a CSV file with the sentences too.")] = False,
     trust_code: TrustCode = False,
     device: Device = "cpu",
@@ -124,10 +124,17 @@ def evaluate(
     threads: Threads = None,
 ) -> None:
     """Measure a saved model on labelled pairs."""
+    from mpsim.pipeline.report.tables.cells import confusion_rows
     from mpsim.pipeline.trained.evaluate import evaluate_file
 
-    metrics = evaluate_file(models.load(model, device=device, threads=threads, trust_code=trust_code), file, read)
-    print(json.dumps(metrics) if as_json else table([[name, f"{value:.4f}"] for name, value in metrics.items()]))
+    loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
+    metrics, confusion = evaluate_file(loaded, file, read)
+    if as_json:
+        print(json.dumps(metrics | ({"classes": loaded.classes, "confusion": confusion} if confusion else {})))
+        return
+    print(table([[name, f"{value:.4f}"] for name, value in metrics.items()]))
+    if confusion:
+        print(f"\n{table(confusion_rows(loaded.classes, confusion))}")
 
 
 @app.command()

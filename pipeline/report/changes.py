@@ -95,7 +95,7 @@ def _uncorrected(study: ReportedStudy, task: str, variant: str) -> Change:
     if not (contrast := study.results.derived.contrast(after, before)):
         return replace(change, verdict=NOT_DERIVED)
     if (sampling := contrast.sampling).pairs < inference.FEWEST_PAIRS:
-        return replace(change, verdict="too few pairs")
+        return replace(change, verdict=f"too few {trials.units}")
     return replace(change, interval=inference.interval(by_seed, sampling), p=inference.p_value(by_seed, sampling))
 
 

@@ -11,6 +11,7 @@ from mpsim.model.tasks.kinds import Floats, kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.stats.inference import FEWEST_SEEDS, PairVariance, pair_variance
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from .results import ReportData
 
 NOT_DERIVED = "not derived"
-_BINS = 20
 
 
 class Derivation(Strict):
@@ -35,7 +35,7 @@ class Derivation(Strict):
 class Ensemble(Derivation):
     """The mean of the seeds' predictions. It says yes above `threshold`, the mean of theirs.
 
-    `counts` is by bin of gold and then of prediction, each cutting the target's range evenly. `tracks` has their sizes.
+    `counts` is the kind's histogram, by gold label and then by prediction. `tracks` has the sizes of the tracks.
     """
 
     split: str
@@ -111,43 +111,46 @@ def _were_scored_on(task: Task, trials: Trials, split: str) -> bool:
 
 
 def _ensemble(trials: Trials, task: Task, split: str) -> Ensemble:
-    first, gold = trials.records[0], task.splits[split].gold
+    first, pairs = trials.records[0], task.splits[split]
     kind, scores = kind_of(first.trial.target), _predictions(trials, split).mean(0)
     threshold = fmean(_thresholds(trials))
-    metrics = mean_over_tracks([kind.evaluate(scores[rows], gold[rows], threshold) for rows in _tracks(task, split)])
-    ends = (kind.low, kind.high)
-    counts, *_ = np.histogram2d(gold.clip(*ends), scores.clip(*ends), (len(kind.classes) or _BINS, _BINS), (ends, ends))
+    parts = _tracks(task, split)
+    metrics = mean_over_tracks([kind.evaluate(scores[rows], part.gold, threshold, part.groups) for rows, part in parts])
     return Ensemble(
         results=_digest(trials),
         split=split,
         metrics={metric: _rounded(value) for metric, value in metrics.items()},
         threshold=threshold if first.result.calibration else None,
         tracks=dict(task.tracks) if split == "test" else {},
-        counts=counts.astype(int).tolist(),
+        counts=kind.histogram(scores, pairs.gold, pairs.groups).tolist(),
     )
 
 
 def _contrast(after: Trials, before: Trials, task: Task, split: str) -> Contrast:
-    kind, gold = kind_of(after.records[0].trial.target), task.splits[split].gold
+    kind = kind_of(after.records[0].trial.target)
 
-    def influence(side: Trials, rows: slice) -> Floats:
-        return kind.influence(_predictions(side, split)[:, rows], gold[rows], _thresholds(side))
+    def influence(side: Trials, rows: slice, part: Pairs[Sentence]) -> Floats:
+        return kind.influence(_predictions(side, split)[:, rows], part.gold, _thresholds(side), part.groups)
 
-    exact = pair_variance([influence(after, rows) - influence(before, rows) for rows in _tracks(task, split)])
+    exact = pair_variance([influence(after, *track) - influence(before, *track) for track in _tracks(task, split)])
     sampling = PairVariance(exact.pairs, _rounded(exact.shared), _rounded(exact.total))
     return Contrast(results=_digest(after + before), sampling=sampling)
 
 
 def _predictions(trials: Trials, split: str) -> Floats:
-    return np.array([record.result.predictions[split] for record in trials.records])  # [seeds, pairs]
+    return np.array(
+        [record.result.predictions[split] for record in trials.records]
+    )  # [seeds, pairs] and, if any, [classes]
 
 
 def _thresholds(trials: Trials) -> list[float]:
     return [threshold_of(one.result.calibration) for one in trials.records]
 
 
-def _tracks(task: Task, split: str) -> list[slice]:
-    return list(task.track_rows.values()) if task.tracks and split == "test" else [slice(None)]
+def _tracks(task: Task, split: str) -> list[tuple[slice, Pairs[Sentence]]]:
+    pairs = task.splits[split]
+    tracks = task.track_rows.values() if task.tracks and split == "test" else [slice(None)]
+    return [(rows, pairs.take(range(len(pairs))[rows])) for rows in tracks]
 
 
 def _rounded(value: float) -> float:

@@ -101,6 +101,11 @@ class Trials:
         return next((kind_of(record.trial.target).headline for record in self.records), "score")
 
     @property
+    def units(self) -> str:
+        """What their intervals draw again: pairs, or groups."""
+        return next((kind_of(record.trial.target).units for record in self.records), "pairs")
+
+    @property
     def split(self) -> str:
         """The split to show: `test`, unless they were scored on held-out pairs alone."""
         return "dev" if self.metrics("dev") and not self.metrics("test") else "test"

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from mpsim.pipeline.api.models import load
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import MemoryShortageError
@@ -17,13 +14,13 @@ class _Served:
     def __init__(self, folder: str) -> None:
         self._model = load(folder, trust_code=True)  # `mpsim log` asked, and any MLflow model may run code
 
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> NDArray[np.float64]:
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """MLflow has checked the input against the signature, and made a data frame of it."""
         from mlflow.exceptions import MlflowException
         from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
 
         try:
-            return self._model.score(model_input[COLUMNS])
+            return (self._model.classify if self._model.classes else self._model.score)(model_input[COLUMNS])
         except MemoryShortageError as error:  # the server's fault, not the request's
             raise MlflowException(str(error), TEMPORARILY_UNAVAILABLE) from None
         except UserError as error:

@@ -49,6 +49,7 @@ class PairVariance:
     """The variance that a change, averaged over seeds, would have if the pairs were drawn again.
 
     `total` is that variance. `shared` is the part that every seed has alike, which their spread cannot show.
+    In a task of ranking, whole groups are drawn, and `pairs` counts those.
     """
 
     pairs: int

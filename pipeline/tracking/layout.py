@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.core.text import csv_text
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.result import Outcome, TrialResult
@@ -77,9 +78,11 @@ def final_metrics(result: TrialResult) -> dict[str, float]:
 
 def files(record: Record) -> dict[str, str]:
     """The predictions as tables that the UI shows, then the record, which is all that mpsim reads back."""
+    header = ["pair", *(record.trial.target.classes or ["prediction"])]
     tables = {
-        f"predictions-{safe_name(split)}.csv": "pair,prediction\n"
-        + "".join(f"{pair},{score}\n" for pair, score in enumerate(scores, 1))
+        f"predictions-{safe_name(split)}.csv": csv_text(
+            header, ([pair, *(score if isinstance(score, list) else [score])] for pair, score in enumerate(scores, 1))
+        )
         for split, scores in record.result.predictions.items()
     }
     return tables | {RECORD_FILE: record.model_dump_json()}

@@ -13,7 +13,7 @@ FEW_PAIRS = 2000
 _SMALL_BATCH = 32
 _ENOUGH_STEPS = 300  # about what the recipe for MSRVID's 750 pairs takes
 _MOST_EPOCHS = 30
-_RARE_SHARE = 0.25
+_RARE = 0.5  # of an even share
 
 
 class Adaptation(NamedTuple):
@@ -48,5 +48,5 @@ def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Ite
             yield Adaptation("train.epochs", epochs, reason)
     if (classes := kind_of(task.target).classes) and "train.balance_classes" not in given:
         share, answer = min((np.mean(task.train.gold == label), name) for label, name in enumerate(classes))
-        if share < _RARE_SHARE:
+        if share < _RARE / len(classes):
             yield Adaptation("train.balance_classes", True, f"only {share:.1%} of the labels say {answer}")

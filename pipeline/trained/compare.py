@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import MAJORITY, metric_named
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
@@ -30,6 +29,9 @@ def compare(models: Sequence[TrainedModel], file: Path, options: ReadOptions, di
     if len({model.target.kind for model in models}) > 1:
         kinds = ", ".join(f"{model.folder} is {model.target.kind}" for model in models)
         raise UserError(f"These models have no metric in common: {kinds}. Compare models of one kind.")
+    if len({model.classes for model in models}) > 1:
+        classes = "; ".join(f"{model.folder} has {', '.join(model.classes)}" for model in models)
+        raise UserError(f"These models' classes differ: {classes}. Train them with the same --class-names.")
     reading = read_for(models, file, options, need_labels=False)
     pairs = reading.pairs
     scores = []
@@ -57,7 +59,7 @@ def _metrics(models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64
         for number, (model, (own, difference)) in enumerate(zip(models, estimates, strict=True)):
             against = [_interval(difference, "+"), _verdict(metric, difference)] if number else ["", ""]
             rows.append([metric, str(model.folder), _interval(own, ""), *against])
-    drawn = kind_of(models[0].target).units
+    drawn = models[0].calibrated.kind.units
     notes = [
         f"In parentheses, {CONFIDENCE:.0%} intervals from {RESAMPLES:,} resamples of the {units:,} {drawn}, the "
         f"same for every model. They cover the choice of {drawn}, not the luck of a training run."
@@ -81,18 +83,25 @@ def _disagreements(
     models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], reading: Reading, count: int
 ) -> Table:
     """The pairs whose scores lie furthest apart, each as a share of its model's range."""
-    targets, pairs = [model.target for model in models], reading.pairs
-    shares = [(own - target.low) / (target.high - target.low) for own, target in zip(scores, targets, strict=True)]
-    widest = np.argsort(-np.ptp(shares, axis=0), kind="stable")[:count].tolist()
-    columns = [(str(model.folder), own) for model, own in zip(models, scores, strict=True)]
+    kind, pairs = models[0].calibrated.kind, reading.pairs
+    shares = [model.calibrated.kind.as_shares(own) for model, own in zip(models, scores, strict=True)]
+    widest = np.argsort(-np.ptp(shares, axis=0).reshape(len(pairs), -1).max(axis=1), kind="stable")[:count]
+    columns = [
+        (str(model.folder), _as_text(own[widest], model.classes)) for model, own in zip(models, scores, strict=True)
+    ]
     if pairs.labels is not None:
-        columns.insert(0, ("Label", pairs.labels))
+        labels = pairs.labels[widest]
+        columns.insert(0, ("Label", list(map(kind.label_text, labels)) if kind.output_shape else _as_text(labels)))
     header = [reading.log.unit.title(), "A", "B", *(name for name, _ in columns)]
     rows = [
-        [str(reading.lines[row]), _cut(pairs.a[row]), _cut(pairs.b[row]), *(f"{own[row]:.3f}" for _, own in columns)]
-        for row in widest
+        [str(reading.lines[row]), _cut(pairs.a[row]), _cut(pairs.b[row]), *(cells[place] for _, cells in columns)]
+        for place, row in enumerate(widest.tolist())
     ]
     return Table(header, rows, labels=3)
+
+
+def _as_text(scores: NDArray[np.float64], classes: Sequence[str] = ()) -> list[str]:
+    return [f"{classes[score.argmax()]} {score.max():.3f}" if classes else f"{score:.3f}" for score in scores]
 
 
 def _cut(text: str) -> str:

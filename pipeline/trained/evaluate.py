@@ -3,22 +3,30 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.data.reading import Reading, ReadOptions, check_labels, read_pairs
+from mpsim.pipeline.data.reading import Reading, ReadOptions, check_labels, options_for, read_pairs
 
 from .model import TrainedModel
 
 logger = logging.getLogger(__name__)
 
 
-def evaluate_file(model: TrainedModel, file: Path, options: ReadOptions) -> dict[str, float]:
+class Evaluation(NamedTuple):
+    """A model's metrics on some pairs and, if it has classes, its confusion matrix."""
+
+    metrics: dict[str, float]
+    confusion: list[list[int]] | None
+
+
+def evaluate_file(model: TrainedModel, file: Path, options: ReadOptions) -> Evaluation:
     reading = read_for([model], file, options, need_labels=True)
     pairs = reading.pairs
     scores = model.score(zip(pairs.a, pairs.b, strict=True))
     for finding in model.calibrated.diagnose(scores, pairs, f"the pairs in {reading.log.name}"):
         logger.warning(finding)
-    return model.calibrated.evaluate(scores, pairs)
+    return Evaluation(model.calibrated.evaluate(scores, pairs), model.calibrated.confusion(scores, pairs))
 
 
 def read_for(models: Sequence[TrainedModel], file: Path, options: ReadOptions, *, need_labels: bool) -> Reading:
@@ -30,12 +38,12 @@ def read_for(models: Sequence[TrainedModel], file: Path, options: ReadOptions, *
         if positive is not None:
             logger.info(f"Reading labels with --positive {positive}, as the training did.")
             options = options.model_copy(update={"positive": positive})
-    reading = read_pairs(file, options, need_labels=need_labels)
+    reading = read_pairs(file, options_for(models[0].target, options), need_labels=need_labels)
     logger.info(reading.log.summary)
     if reading.pairs.labels is not None:
         count = len(reading.pairs)
         for model in models:
-            check_labels(reading, model.target, str(model.folder))
+            reading = check_labels(reading, model.target, str(model.folder))
             if seen := model.count_seen(reading.pairs):
                 logger.warning(
                     f"{model.folder} learnt from {seen:,} of these {count:,} pairs, which flatters its scores."

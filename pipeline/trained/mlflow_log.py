@@ -5,6 +5,7 @@ import shlex
 import sys
 import tempfile
 import warnings
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from mpsim.pipeline.tracking.client import check_database, connect, uploading
 from mpsim.pipeline.tracking.location import Location, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
+from .classes import LABEL, probability_columns
 from .portable import copy_package, requirements
 from .storage.description import ModelDescription
 from .storage.folder import check_trust, read_checked
@@ -44,8 +46,6 @@ def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
 
 def _log(folder: Path, description: ModelDescription, client: Any, location: Location, register: str | None) -> str:
     import mlflow
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
 
     mlflow.set_tracking_uri(location.uri)
     mlflow.set_registry_uri(location.uri)
@@ -61,9 +61,7 @@ def _log(folder: Path, description: ModelDescription, client: Any, location: Loc
             name=safe_name(description.system.replace(".", "_")),
             loader_module=_LOADER,
             data_path=str(folder),
-            signature=ModelSignature(
-                Schema([ColSpec("string", name) for name in COLUMNS]), Schema([ColSpec("double")])
-            ),
+            signature=_signature(description.target.classes),
             code_paths=[str(copy_package(Path(scratch)))],
             pip_requirements=requirements(description),
             params=flatten(description.settings),
@@ -73,6 +71,15 @@ def _log(folder: Path, description: ModelDescription, client: Any, location: Loc
         metrics = {key.replace(".", "_"): value for key, value in flatten(description.history.metrics).items()}
         mlflow.log_metrics(metrics, model_id=logged.model_id)
     return f"models:/{register}/{logged.registered_model_version}" if register else str(logged.model_uri)
+
+
+def _signature(classes: Sequence[str]) -> Any:
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    named = [ColSpec("string", LABEL), *(ColSpec("double", name) for name in probability_columns(classes))]
+    outputs = named if classes else [ColSpec("double")]
+    return ModelSignature(Schema([ColSpec("string", name) for name in COLUMNS]), Schema(outputs))
 
 
 def _workspace_or_here() -> Workspace:

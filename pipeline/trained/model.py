@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
@@ -24,8 +23,12 @@ from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs
 from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 
+from .classes import class_numbers, predictions_frame
 from .storage.contents import ModelContents, fingerprints, write_contents
 from .storage.folder import check_destination
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -68,8 +71,18 @@ class TrainedModel:
         return self._description.target
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of its classes, in the order of the columns of `score`. Other kinds of model have none."""
+        return self.target.classes
+
+    @property
+    def confusion(self) -> dict[str, list[list[int]]]:
+        """For a model of classes, the confusion matrix of each split in `metrics`: a row for each true class."""
+        return self._description.history.confusion
+
+    @property
     def threshold(self) -> float | None:
-        """A binary model says yes above this probability. A graded one has none."""
+        """A binary model says yes above this probability. Other kinds have none."""
         return calibration.threshold if (calibration := self.calibrated.calibration) else None
 
     @property
@@ -81,9 +94,17 @@ class TrainedModel:
     def score(self, pairs: PairSource) -> NDArray[np.float64]:
         """For each pair of sentences, a score on the training labels' scale or the probability of a yes.
 
-        `pairs` is an iterable of two strings each, a data frame or a file's path.
+        A ranking model's score only orders the answers to one question. A model of classes gives a row of
+        probabilities. `pairs` is an iterable of two strings each, a data frame or a file's path.
         """
-        return np.concatenate([np.empty(0), *(scores for _, scores in self.score_in_chunks(pairs))])
+        none = np.empty((0, *self.calibrated.kind.output_shape))
+        return np.concatenate([none, *(scores for _, scores in self.score_in_chunks(pairs))])
+
+    def classify(self, pairs: PairSource) -> "pd.DataFrame":
+        """A row for each pair: the name of its likeliest class as `label`, and each class's probability as `p_NAME`."""
+        if not self.classes:
+            raise UserError(f"{self.folder or self} has no classes: it learnt {self.calibrated.kind}. Call `score`.")
+        return predictions_frame(self.classes, self.score(pairs))
 
     def score_in_chunks(self, pairs: PairSource) -> Iterator[tuple[Pairs[str], NDArray[np.float64]]]:
         """Some pairs at a time, with their scores. The first chunk with text unknown to the model gets a warning."""
@@ -98,23 +119,21 @@ class TrainedModel:
                 )
             yield chunk, self._score(sentences)
 
-    def evaluate(self, pairs: PairSource, labels: ArrayLike) -> dict[str, float]:
-        """Metrics by name. Labels are numbers, 0 and 1 for a binary model."""
-        try:
-            gold = np.asarray(labels, np.float64)
-        except ValueError as error:
-            raise UserError(f"Labels must be numbers, with 1 for yes and 0 for no: {error}.") from None
+    def evaluate(self, pairs: PairSource, labels: ArrayLike, groups: ArrayLike | None = None) -> dict[str, float]:
+        """Metrics by name. Labels are scores, 0 and 1, or the names of classes. Ranking takes each pair's group too."""
+        kind, gold = self.calibrated.kind, self._label_numbers(labels)
+        if (groups is None) == (self.target.kind == "ranking"):
+            raise UserError("A ranking model, and no other, is evaluated with `groups`: the question of each pair.")
+        names = None if groups is None else list(map(str, np.ravel(groups)))
         scores = self.score(pairs)
-        if gold.shape != scores.shape or not gold.size:
+        if gold.shape != (len(scores),) or not gold.size:
             raise UserError(
                 f"Expected some pairs and a label for each, not {len(scores)} pairs and {gold.size} labels."
             )
-        if (kind := kind_of(self.target)).classes and not kind.admits(gold).all():
-            raise UserError(f"Each label must be {kind.allowed_labels}.")
-        if not np.isfinite(gold).all():
-            raise UserError("Each label must be a finite number.")
+        if names is not None and len(names) != len(scores):
+            raise UserError(f"Expected a group for each pair, not {len(scores)} pairs and {len(names)} groups.")
         warn_of_scale(gold, "The pairs to evaluate", self.target, str(self.folder or "the model"))
-        return kind.evaluate(scores, gold, self.threshold or 0.0)
+        return kind.evaluate(scores, gold, self.threshold or 0.0, names)
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
         """Write the model as a new folder, for `mpsim.load`. With `bundle`, it holds all pretrained inputs too."""
@@ -127,6 +146,19 @@ class TrainedModel:
         # A model keeps the fingerprints of plain text or, if the first release saved it, of the text as it came.
         plain = Pairs(list(map(plain_text, pairs.a)), list(map(plain_text, pairs.b)))
         return int(np.isin([fingerprints(plain), fingerprints(pairs)], self._contents.seen).any(axis=0).sum())
+
+    def _label_numbers(self, labels: ArrayLike) -> NDArray[np.float64]:
+        if self.classes:
+            return class_numbers(self.classes, np.ravel(np.asarray(labels, object)))
+        try:
+            gold = np.asarray(labels, np.float64)
+        except ValueError as error:
+            raise UserError(f"Labels must be numbers, with 1 for yes and 0 for no: {error}.") from None
+        if (kind := self.calibrated.kind).classes and not kind.admits(gold).all():
+            raise UserError(f"Each label must be {kind.allowed_labels}.")
+        if not np.isfinite(gold).all():
+            raise UserError("Each label must be a finite number.")
+        return gold
 
     @cached_property
     def _tokeniser(self) -> Tokeniser:

@@ -107,6 +107,14 @@ class Configuration:
     def embedding(self, name: str, train: Pairs[Sentence]) -> FullEmbedding:
         return build_embedding(name, train, self.params.embeddings, self.params.download.source, self.folder)
 
+    def warn_of_idle(self, task: Task) -> None:
+        """Of the settings that the user asked for, and that this kind of task has no use for."""
+        asked, kind = flatten(self._overrides), kind_of(task.target)
+        if asked.get("train.swap") and kind.ordered:
+            logger.warning("train.swap has no effect: in this kind of task, the order of the two sentences matters.")
+        if "train.ranking_loss" in asked and task.train.groups is None:
+            logger.warning("train.ranking_loss has no effect: without --group-column, this is no task of ranking.")
+
     def _warn_of_unused(self, where: str, given: Mapping[str, Any]) -> None:
         settings, called = self.settings(), f"--system {self.system.name}"
         for text in unused_settings(self.system, given, [settings], called):
@@ -140,6 +148,7 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
     by_split = {split: [reading] for split, reading in readings.items()}
     holdout = HOLDOUT if data.holdout is None else data.holdout
     task = assemble_task(file.stem, file.name, by_split, data.range, holdout, tagger_folder, parse=needs.parse)
+    configuration.warn_of_idle(task)
     changes = list(adaptations(task, flatten(configuration.settings()), configuration.given))
     notes = [*_facts(task, data), *map(str, changes)]
     for note in notes:

@@ -50,6 +50,10 @@ class CalibratedModel:
     def evaluate(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> dict[str, float]:
         return self.kind.evaluate(scores, pairs.gold, threshold_of(self.calibration), pairs.groups)
 
+    def confusion(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> list[list[int]] | None:
+        """The number of pairs by true class and then by predicted class. None unless the task is one of classes."""
+        return self.kind.histogram(scores, pairs.gold).tolist() if self.target.classes else None
+
     def judge(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> tuple[Judge, int]:
         return self.kind.judge(scores, pairs.gold, threshold_of(self.calibration), pairs.groups)
 

@@ -78,16 +78,18 @@ def contender_of(point: Point) -> Contender:
     return next(each for each in _CONTENDERS if each.has(point))
 
 
-def search_space(contenders: Sequence[Contender], defaults: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def search_space(
+    contenders: Sequence[Contender], defaults: Mapping[str, Mapping[str, Any]], *, ranking: bool
+) -> dict[str, Any]:
     """The `search` of a study. `defaults` are each system's flat settings, which the ranges lie around."""
-    spaces = {system: _space(system, settings) for system, settings in defaults.items()}
+    spaces = {system: _space(system, settings, ranking) for system, settings in defaults.items()}
     for each in contenders:
         if each.inputs:
             spaces[each.system].setdefault(f"{each.system}.inputs", []).append([each.inputs])
     return {"system": spaces}
 
 
-def _space(system: str, defaults: Mapping[str, Any]) -> dict[str, Any]:
+def _space(system: str, defaults: Mapping[str, Any], ranking: bool) -> dict[str, Any]:
     def around(key: str, factor: float) -> dict[str, Any]:
         low, high = defaults[key] / factor, defaults[key] * factor
         ends = (math.ceil(low), int(high)) if isinstance(defaults[key], int) else (low, high)
@@ -98,6 +100,8 @@ def _space(system: str, defaults: Mapping[str, Any]) -> dict[str, Any]:
     if system not in ("mpcnn", "twin_rnn", "cross_encoder"):
         return {}
     training = around("train.learning_rate", 3) | around("train.epochs", 2)
+    if ranking:
+        training["train.ranking_loss"] = ["pointwise", "pairwise"]
     if system == "cross_encoder":
         return training | {"cross_encoder.trained_layers": [2, 4, None], "cross_encoder.attention_across": [0.15, 1.0]}
     training |= around("train.l2", 20) | {"train.keep": ["last", "average"]}

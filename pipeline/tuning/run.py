@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mpsim.pipeline.core.display import duration, table
+from mpsim.pipeline.core.display import duration
 from mpsim.pipeline.core.environment import environment
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
@@ -13,7 +13,7 @@ from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
 from mpsim.pipeline.sweep.ray.session import check_cluster
 from mpsim.pipeline.sweep.signals import Interrupted, Interrupts
 from mpsim.pipeline.tracking.frame import recorded_frame
-from mpsim.pipeline.trained.storage.card import metric_rows
+from mpsim.pipeline.trained.storage.card import results_text
 
 from .budget import TimeBudget
 from .leaderboard import Leaderboard
@@ -67,7 +67,8 @@ def run_tuning(request: Request) -> Findings:
                 with Interrupts():
                     retrain = budget.allows_retraining(schedule)
                     history = winner.finish(budget.ranking.best[0], board.baseline, retrain, options.bundle)
-                blocks += [table(metric_rows(history.metrics, history.baseline))] * (tuning.test is not None)
+                results = results_text(history.metrics, history.baseline, tuning.task.target.classes, history.confusion)
+                blocks += [results] * (tuning.test is not None)
                 folder.update(finished=None if failed else command)
                 more = (
                     "More --minutes would go on from here." if budget.has_more_to_try() else "Nothing is left to try."

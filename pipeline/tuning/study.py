@@ -53,7 +53,7 @@ def prepare_study(tuning: TuningTask, request: Request) -> tuple[InlineStudy, li
         "description": f"`mpsim tune` on {request.name}",
         "tasks": [task.name],
         "seeds": [],
-        "search": search_space(possible, defaults),
+        "search": search_space(possible, defaults, ranking=task.train.groups is not None),
         "start": [point for each in possible for point in each.starts(defaults[each.system])],
         "objective": tuning.objective,
         "folds": tuning.folds,

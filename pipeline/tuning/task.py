@@ -23,6 +23,8 @@ from .request import Request
 logger = logging.getLogger(__name__)
 
 FEWEST_PAIRS = 30
+FEWEST_GROUPS = 10
+_FEW_GROUPS = 500  # a tenth of fewer would rank the models by luck
 _FEW_FOR_THREE_FOLDS = 500
 
 
@@ -47,14 +49,16 @@ class TuningTask:
 
     @property
     def ranked_on(self) -> str:
+        pairs, units = self.task.dev or self.task.train, kind_of(self.task.target).units
+        count = len(set(pairs.groups)) if pairs.groups else len(pairs)
         if self.task.dev is None:
-            return f"{self.folds} folds of the {len(self.task.train):,} pairs"
-        return f"{len(self.task.dev):,} {'held-out' if self.spare else 'dev'} pairs"
+            return f"{self.folds} folds of the {count:,} {units}"
+        return f"{count:,} {'held-out' if self.spare else 'dev'} {units}"
 
     def digest(self, request: Request) -> str:
         """Of all that makes a later command another tuning, rather than more of this one."""
         pairs, options = self.task.digests((), parse=False, with_test=False), request.options
-        scale = [self.task.target.low, self.task.target.high]
+        scale = [self.task.target.low, self.task.target.high, *self.task.target.classes]
         return value_digest([self.task.name, pairs, scale, self.objective, options.seed, options.settings])
 
 
@@ -65,7 +69,14 @@ def split_pairs(request: Request) -> TuningTask:
             f"{file}: {count} pairs are too few to tell models apart, which takes at least {FEWEST_PAIRS}. "
             "Label more, or use `mpsim train --system cosine`, which needs few."
         )
-    holdout = (HOLDOUT if count >= FEW_PAIRS else 0) if request.holdout is None else request.holdout
+    groups = len(set(readings["train"].pairs.groups or ()))
+    if 0 < groups < FEWEST_GROUPS:
+        raise UserError(
+            f"{file}: {groups} groups are too few to tell models apart, which takes at least {FEWEST_GROUPS}. "
+            "Label more, or check --group-column."
+        )
+    is_large = count >= FEW_PAIRS and not 0 < groups < _FEW_GROUPS
+    holdout = (HOLDOUT if is_large else 0) if request.holdout is None else request.holdout
     name = "-".join(re.findall(r"\w+", file.stem[:60])) or "pairs"
     by_split = {split: [reading] for split, reading in readings.items()}
     task = assemble_task(name, file.name, by_split, request.range, holdout, None, parse=False)
@@ -81,9 +92,10 @@ def split_pairs(request: Request) -> TuningTask:
 def _objective(task: Task, folds: int | None, asked: str | None) -> str:
     kind = kind_of(task.target)
     parts = [held_out(task, Fold(index=index, count=folds) if folds else None).gold for index in range(folds or 1)]
-    everywhere = [name for name in kind.evaluate(parts[0], parts[0]) if all(name in kind.evaluate(y, y) for y in parts)]
+    everywhere = [name for name in kind.metric_names if all(name in kind.defined_metrics(labels) for labels in parts)]
     if np.ptp(np.concatenate(parts)) == 0:
-        raise UserError(f"The labels of the pairs that would rank the models are all {parts[0][0]:g}. They must vary.")
+        only = kind.label_text(parts[0][0])
+        raise UserError(f"The labels of the pairs that would rank the models are all {only}. They must vary.")
     if asked and asked not in everywhere:
         others = [name for name in everywhere if name != MAJORITY]
         raise UserError(f"--objective: these labels give no '{asked}'. {suggestion(asked, others)}")

@@ -88,7 +88,8 @@ class Winner:
         """The task with every pair of the training file to learn from."""
         train, dev = self._task.train, self._task.dev
         if dev is not None:
-            train = Pairs([*train.a, *dev.a], [*train.b, *dev.b], np.concatenate([train.gold, dev.gold]))
+            groups = train.groups and dev.groups and [*train.groups, *dev.groups]
+            train = Pairs([*train.a, *dev.a], [*train.b, *dev.b], np.concatenate([train.gold, dev.gold]), groups)
         return replace(self._task, train=train, dev=None)
 
     def _save_trial(self, leader: RankedPoint) -> None:
@@ -140,7 +141,10 @@ class Winner:
         if (test := self._tuning.test) is None:
             return contents
         history, tested = contents.description.history, self._folder.state.tested
-        digest = value_digest([[each.text for each in test.sentences], test.gold.tolist()])
+        digest = value_digest([[each.text for each in test.sentences], test.gold.tolist(), *(test.groups or ())])
+        # The state keeps only metrics, so a matrix that came with other test pairs goes.
+        is_current = history.metrics.get("test") == tested.get(digest, {}).get(history.trial_id)
+        confusion = {split: counts for split, counts in history.confusion.items() if is_current or split != "test"}
         if history.trial_id not in (earlier := tested.get(digest, {})):
             if earlier:
                 logger.warning(
@@ -148,13 +152,17 @@ class Winner:
                     "but if you stop once their figure is good, it is too high."
                 )
             logger.info(f"Scoring the {len(test):,} test pairs.")
-            metrics = contents.calibrated.evaluate(contents.calibrated.score(test, contents.tables), test)
+            scores = contents.calibrated.score(test, contents.tables)
+            metrics = contents.calibrated.evaluate(scores, test)
+            if counts := contents.calibrated.confusion(scores, test):
+                confusion["test"] = counts
             self._folder.update(tested=tested | {digest: earlier | {history.trial_id: metrics}})
         trivial = measure_baseline(fit_baseline(self._task.target, self._task.train), test)
         return _with(
             contents,
             metrics=history.metrics | {"test": self._folder.state.tested[digest][history.trial_id]},
             baseline=history.baseline | {"test": trivial},
+            confusion=confusion,
             pairs=history.pairs | {"test": len(test)},
         )
 

@@ -7,7 +7,7 @@ from .classes import Classes
 from .graded import Graded
 from .ranking import Ranking
 
-__all__ = ["Classes", "Floats", "Groups", "Judge", "TaskKind", "kind_of"]
+__all__ = ["Floats", "Groups", "Judge", "TaskKind", "kind_of"]
 
 _KINDS: dict[str, type[TaskKind]] = {"graded": Graded, "binary": Binary, "classes": Classes, "ranking": Ranking}
 

@@ -1,7 +1,7 @@
 """What every kind of task answers. Only the losses need torch, and import it late."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -23,6 +23,7 @@ ScaleLoss = Callable[[float, float], "Loss"]  # from the two ends of a scale
 # From the numbers of some units to one model's metrics on them. A metric may be missing where it is undefined.
 Judge = Callable[[NDArray[np.int64]], dict[str, float]]
 
+BINS = 20
 _FLAT = 1e-3  # of the score range
 
 
@@ -101,6 +102,10 @@ class TaskKind(ABC):
     ) -> Iterator[str]:
         """What `diagnose` finds where both the scores and the labels vary."""
 
+    def defined_metrics(self, labels: Floats) -> Collection[str]:
+        """Those of its metrics that pairs with these labels have."""
+        return self.metric_names
+
     def judge(self, scores: Floats, labels: Floats, threshold: float, groups: Groups) -> tuple[Judge, int]:
         """The metrics on any draw of the units, and how many units there are."""
         return lambda rows: self.evaluate(scores[rows], labels[rows], threshold), len(labels)
@@ -113,6 +118,15 @@ class TaskKind(ABC):
             yield f"The predictions are constant: all of {pairs} score about {scores.mean():.3g}."
         else:
             yield from self._weaknesses(scores, labels, threshold, groups, pairs)
+
+    def histogram(self, scores: Floats, labels: Floats, groups: Groups = None) -> NDArray[np.int64]:
+        """The number of pairs by label, in rows, and by prediction, in columns. Bins cut the range evenly."""
+        ends, bins = (self.low, self.high), (len(self.classes) or BINS, BINS)
+        return np.histogram2d(labels.clip(*ends), scores.clip(*ends), bins, (ends, ends))[0].astype(np.int64)
+
+    def as_shares(self, scores: Floats) -> Floats:
+        """The scores on a scale from 0 to 1, on which those of different models compare."""
+        return (scores - self.low) / (self.high - self.low)
 
     def label_text(self, label: float) -> str:
         """A label as users write it."""

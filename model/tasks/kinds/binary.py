@@ -1,6 +1,6 @@
 """Tasks whose labels are yes and no."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,6 +59,9 @@ class Binary(TaskKind):
         if positive.any() and not positive.all():
             found |= {"roc_auc": metrics.roc_auc(ours, positive), "pr_auc": metrics.average_precision(ours, positive)}
         return found
+
+    def defined_metrics(self, labels: Floats) -> Collection[str]:
+        return self.evaluate(labels, labels).keys()
 
     def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None) -> Floats:
         return metrics.accuracy_influence(scores > np.asarray(thresholds)[:, None], labels)

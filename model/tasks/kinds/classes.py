@@ -54,8 +54,11 @@ class Classes(TaskKind):
 
         return np.asarray(softmax(outputs, axis=-1))
 
-    def confusion(self, scores: ArrayLike, labels: ArrayLike) -> NDArray[np.int64]:
-        """The number of pairs by true class, in rows, and by likeliest class, in columns."""
+    def as_shares(self, scores: Floats) -> Floats:
+        return scores
+
+    def histogram(self, scores: ArrayLike, labels: ArrayLike, groups: Groups = None) -> NDArray[np.int64]:
+        """The confusion matrix: the number of pairs by true class, in rows, and by likeliest class, in columns."""
         count = len(self.classes)
         cells = count * np.asarray(labels, np.int64) + np.argmax(scores, axis=1)
         return np.bincount(cells, minlength=count**2).reshape(count, count)
@@ -63,7 +66,7 @@ class Classes(TaskKind):
     def evaluate(
         self, scores: ArrayLike, labels: ArrayLike, threshold: float = 0.0, groups: Groups = None
     ) -> dict[str, float]:
-        counts = self.confusion(scores, labels)
+        counts = self.histogram(scores, labels)
         return {
             "accuracy": float(counts.trace() / counts.sum()),
             "macro_f1": metrics.macro_f1(counts),

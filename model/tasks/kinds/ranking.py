@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..groups import group_rows
 from ..line import Line
+from ..metrics import ranks
 from ..rank_metrics import precision_and_reciprocal_rank
-from .base import Floats, Groups, Judge, ScaleLoss, TaskKind
+from .base import BINS, Floats, Groups, Judge, ScaleLoss, TaskKind
 
 if TYPE_CHECKING:
     from ..losses import Loss
@@ -56,6 +57,16 @@ class Ranking(TaskKind):
 
     def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None) -> Floats:
         return np.array([_by_group(run, labels, groups)[:, 0] for run in scores])
+
+    def as_shares(self, scores: Floats) -> Floats:
+        return ranks(scores) / len(scores)
+
+    def histogram(self, scores: Floats, labels: Floats, groups: Groups = None) -> NDArray[np.int64]:
+        """The number of wrong and of right answers at each rank in their groups. The last bin has all lower ranks."""
+        counts = np.zeros((2, BINS), np.int64)
+        for rows in group_rows(groups or ()):
+            np.add.at(counts, (labels[rows].astype(int), ranks(-scores[rows]).clip(max=BINS).astype(int) - 1), 1)
+        return counts
 
     def _weaknesses(
         self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str

@@ -27,11 +27,12 @@ def baseline_figures(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
     if curves := [one for task in tasks for one in _curves(study, task)]:
         caption = f"A line for each seed of the {model}; other variants are averaged over their seeds. "
         blocks += [Heading("Learning curves"), Gallery(curves, caption + "A task without dev pairs has only its loss.")]
-    if drawn := {task: _agreement(study, task) for task in tasks if study.baseline(task).records}:
+    kinds = {task: record.trial.target.kind for task in tasks for record in study.baseline(task).records}
+    if drawn := {task: _agreement(study, task) for task, kind in kinds.items() if kind in _DRAWINGS}:
         blocks.append(Heading("Prediction against gold"))
     if pictures := [one for one in drawn.values() if one]:
-        caption = f"The {model}'s predictions, averaged over its seeds. A square's area shows the number of its pairs."
-        blocks.append(Gallery(pictures, caption))
+        squares = " A square's area shows the number of its pairs." * ("graded" in kinds.values())
+        blocks.append(Gallery(pictures, f"The {model}'s predictions, averaged over its seeds.{squares}"))
     if lacking := [study.title_of(task) for task, one in drawn.items() if one is None]:
         blocks.append(Paragraph(f"Not drawn for {', '.join(lacking)}: that takes finished runs and the gold labels."))
     return blocks
@@ -57,9 +58,7 @@ def _agreement(study: ReportedStudy, task: str) -> Picture | None:
         return None
     target = trials.records[0].trial.target
     title = f"{study.title_of(task)}: {np.sum(ensemble.counts):,} {ensemble.split} pairs"
-    draw = partial(
-        _probabilities if kind_of(target).default_calibration else _squares, ensemble=ensemble, target=target
-    )
+    draw = partial(_DRAWINGS[target.kind], ensemble=ensemble, target=target)
     return picture(f"{safe_name(task)}-predictions", title, trials, draw)
 
 
@@ -92,3 +91,16 @@ def _probabilities(figure: Figure, ensemble: Ensemble, target: Target) -> None:
     panel.set(xlim=(target.low, target.high), xlabel="Prediction (dashed: the threshold)", ylabel="Pairs")
     panel.locator_params(nbins=5)
     legend(figure)
+
+
+def _ranks(figure: Figure, ensemble: Ensemble, target: Target) -> None:
+    figure.set_size_inches(2.8, 3.1)
+    panel, (wrong, right) = figure.subplots(), np.array(ensemble.counts)
+    last = len(right)
+    panel.bar(range(1, last + 1), 100 * right / np.maximum(wrong + right, 1), color=BLUE, linewidth=0)
+    panel.set_xticks([1, *range(5, last, 5), last], ["1", *map(str, range(5, last, 5)), f"{last}+"])
+    panel.set(ylim=(0, 100), xlabel="Rank in its group", ylabel="Right answers, %")
+    panel.grid(axis="y")
+
+
+_DRAWINGS = {"graded": _squares, "binary": _probabilities, "ranking": _ranks}  # classes have a table instead

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import fmean
 
+import numpy as np
+
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import csv_text
 from mpsim.pipeline.trial.record import Record
@@ -82,9 +84,11 @@ def _predictions(study: ReportedStudy, task: str) -> Iterator[tuple[str, str]]:
         yield f"predictions/{safe_name(f'{task}-{track}')}.csv", csv_text(header, islice(remaining, size))
 
 
-def _answers(record: Record) -> Sequence[float]:
-    scores, calibration = record.result.predictions["test"], record.result.calibration
-    return [int(score > calibration.threshold) for score in scores] if calibration else scores
+def _answers(record: Record) -> list[object]:
+    scores, calibration = np.array(record.result.predictions["test"]), record.result.calibration
+    if classes := record.trial.target.classes:
+        return [classes[likeliest] for likeliest in scores.argmax(axis=1)]
+    return list(((scores > calibration.threshold).astype(int) if calibration else scores).tolist())
 
 
 def _leading_trials(study: ReportedStudy, task: str) -> Trials:

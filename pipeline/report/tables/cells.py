@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from mpsim.model.tasks.metrics import MAJORITY, METRICS, metric_named
+from mpsim.pipeline.core.text import one_line
 
 from ..changes import TOO_FEW_SEEDS, Change
 from ..derived import NOT_DERIVED, DerivedStatistics
@@ -55,6 +56,13 @@ def ensemble_cell(derived: DerivedStatistics, trials: Trials, metric: str) -> Ce
     if not (ensemble := derived.ensemble(trials)):
         return Cell(NOT_DERIVED)
     return Cell(score_text(metric, ensemble.metrics[metric]), trials.finished.ids)
+
+
+def confusion_rows(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> list[list[str]]:
+    """A header of the predicted classes, and a row for each true one."""
+    names = list(map(one_line, classes))
+    rows = [[name, *(f"{count:,}" for count in row)] for name, row in zip(names, counts, strict=True)]
+    return [["True class", *(f"Predicted {name}" for name in names)], *rows]
 
 
 def _in_percent(metric: str) -> bool:

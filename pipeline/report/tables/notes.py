@@ -75,8 +75,8 @@ def provenance_notes(trials: Trials) -> list[str]:
     ]
 
 
-def _is_constant(scores: Sequence[float]) -> bool:
-    return len(scores) > 1 and min(scores) == max(scores)
+def _is_constant(scores: Sequence[object]) -> bool:
+    return len(scores) > 1 and all(score == scores[0] for score in scores)
 
 
 def _recipes(trials: Trials) -> str:

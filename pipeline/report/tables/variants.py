@@ -15,6 +15,7 @@ from .cells import (
     NO_FIGURE,
     change_cell,
     change_title,
+    confusion_rows,
     ensemble_cell,
     metric_title,
     score_cell,
@@ -34,6 +35,7 @@ def variant_tables(study: ReportedStudy) -> list[Block]:
         unshown, changes = unshown_variants(study, task), changes_of(study, task)
         if study.variants(task)[0] in unshown:
             blocks += _baseline_results(study, task)
+        blocks += _confusion(study, task)
         has_verdicts = trials.seed_count >= FEWEST_SEEDS and any(change.ablation for change in changes)
         if changes and (unshown or has_verdicts):
             blocks += _changes_table(study, task, changes)
@@ -46,7 +48,7 @@ def unshown_variants(study: ReportedStudy, task: str) -> set[str]:
 
 
 def results_table(title: str, name: str, trials: Trials, more: Sequence[Sequence[str | Cell]] = ()) -> list[Block]:
-    """One configuration's scores and, for a binary task, what always giving the commoner answer would score."""
+    """One configuration's scores and, where there are classes, what always naming the largest would score."""
     metrics = shown_metrics(trials)
     rows: list[Sequence[str | Cell]] = [[name, *_scores(trials, trials.split, metrics)], *more]
     if majority := trials.scores(trials.split, MAJORITY):
@@ -61,6 +63,20 @@ def _baseline_results(study: ReportedStudy, task: str) -> list[Block]:
     cells = [ensemble_cell(study.results.derived, trials, metric) for metric in shown_metrics(trials)]
     ensemble: list[str | Cell] = [f"{name}, ensemble: the mean of the seeds' predictions", *cells]
     return results_table(f"Results on {study.title_of(task)}", name, trials, [ensemble] * (len(trials.finished) > 1))
+
+
+def _confusion(study: ReportedStudy, task: str) -> list[Block]:
+    name, trials = study.variants(task)[0], study.baseline(task)
+    ensemble = study.results.derived.ensemble(trials)
+    if not (ensemble and (classes := trials.records[0].trial.target.classes)):
+        return []
+    header, *rows = confusion_rows(classes, ensemble.counts)
+    cells: list[list[str | Cell]] = [
+        [label, *(Cell(n, trials.finished.ids) for n in counts)] for label, *counts in rows
+    ]
+    note = f"The {ensemble.split} pairs, by their class and by the likeliest class of {name}, averaged over its seeds."
+    table = Table(header, cells, [note], name=f"confusion-{safe_name(task)}")
+    return section(f"Confusion matrix on {study.title_of(task)}", table, trials)
 
 
 def _changes_table(study: ReportedStudy, task: str, changes: Sequence[Change]) -> list[Block]:
@@ -81,7 +97,7 @@ def _changes_table(study: ReportedStudy, task: str, changes: Sequence[Change]) -
     meaning = f"Change: the difference from {baseline} in {change_title(used.headline)}, seed by seed."
     notes = [
         origin_note(f"{_split_note(used)} {meaning}", used, citation),
-        _judgement_note(len(changes), used.split, quotes) if tested else _TOO_FEW_SEEDS,
+        _judgement_note(len(changes), used, quotes) if tested else _TOO_FEW_SEEDS,
     ]
     title = f"{'Ablations' if all(change.ablation for change in changes) else 'Variants'} on {study.title_of(task)}"
     return section(title, Table(header, rows, notes, name=f"changes-{safe_name(task)}", strong=0), used)
@@ -95,10 +111,11 @@ def _judgement(change: Change) -> list[str | Cell]:
     return [Cell(text, change.compared) for text in (f"{low} to {high}", p, str(change.verdict))]
 
 
-def _judgement_note(family: int, split: str, quotes: bool) -> str:
+def _judgement_note(family: int, used: Trials, quotes: bool) -> str:
     return (
-        f"Each interval covers seed noise and the sampling of {split} pairs, for that change alone. The verdict needs "
-        f"p below {1 - CONFIDENCE:.2f} after Holm's correction for this table's {counted(family, 'change')}"
+        f"Each interval covers seed noise and the sampling of {used.split} {used.units}, for that change alone. The "
+        f"verdict needs p below {1 - CONFIDENCE:.2f} after Holm's correction for this table's "
+        f"{counted(family, 'change')}"
         + (", and judges the quoted change's direction, not its size." if quotes else ".")
     )
 

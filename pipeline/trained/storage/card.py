@@ -1,24 +1,27 @@
 """The model card: a saved model's README.md."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.display import duration
+from mpsim.pipeline.core.display import duration, table
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
+from mpsim.pipeline.report.tables.cells import confusion_rows
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.result import Cost
 
 from .description import SYSTEM, ModelDescription
 
 Metrics = Mapping[str, Mapping[str, float]]  # by split and name
+Confusion = Mapping[str, Sequence[Sequence[int]]]  # by split, true class and predicted class
 
 BASELINE_NOTE = "The baseline needs no model: it is the share of words that the two sentences have in common."
-_OF_THE_BASELINE = ("pearson", "accuracy", "roc_auc")
+_OF_THE_BASELINE = ("pearson", "accuracy", "roc_auc", "map")
 _HERE = "in this folder"
 _ENCODER_NOTE = (
     "The model needs the extra mpsim[transformers]. Its pretrained encoder may have seen public sentence pairs, "
@@ -66,6 +69,7 @@ def model_card(description: ModelDescription) -> str:
     sections: list[Block] = [
         Heading("Results"),
         _results(description),
+        *_confusion(description),
         Heading("Training"),
         Paragraph(f"Data: {facts.sources['corpus']}. Pairs: {sizes}."),
         *map(Paragraph, history.notes),
@@ -80,6 +84,10 @@ def model_card(description: ModelDescription) -> str:
 
 
 def output_of(target: Target, calibration: Calibration | None) -> str:
+    if target.classes:
+        return f"a probability for each of {kind_of(target)}"
+    if target.kind == "ranking":
+        return "a score, on no scale, that is higher the better the second sentence answers the first"
     if calibration is None:
         return f"a score from {target.low:g} to {target.high:g}"
     if calibration == Calibration():
@@ -100,6 +108,14 @@ def metric_rows(own: Metrics, baseline: Metrics) -> list[list[str]]:
     return [["metric", *metrics], *rows]
 
 
+def results_text(own: Metrics, baseline: Metrics, classes: Sequence[str], confusion: Confusion) -> str:
+    """The metrics, and any confusion matrices, for a terminal."""
+    matrices = (
+        f"On the {split} pairs:\n{table(confusion_rows(classes, counts))}" for split, counts in confusion.items()
+    )
+    return "\n\n".join([table(metric_rows(own, baseline)), *matrices])
+
+
 def _leading(metrics: Mapping[str, float]) -> dict[str, float]:
     return {name: value for name, value in metrics.items() if name in _OF_THE_BASELINE}
 
@@ -111,6 +127,12 @@ def _results(description: ModelDescription) -> Block:
     has_tracks = any(split.startswith("test-") for split in header)
     notes = ["The test column is the mean of its tracks."] * has_tracks
     return Table(header, rows, notes + [BASELINE_NOTE] * bool(description.history.baseline))
+
+
+def _confusion(description: ModelDescription) -> Iterator[Block]:
+    for split, counts in description.history.confusion.items():
+        header, *rows = confusion_rows(description.target.classes, counts)
+        yield Table(header, rows, [f"The confusion matrix of the {split} pairs."])
 
 
 def _cost(cost: Cost | None) -> list[Block]:

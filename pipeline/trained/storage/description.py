@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.kinds import kind_of
@@ -34,6 +34,7 @@ class History(Strict):
     curve: list[dict[str, float]]
     metrics: dict[str, dict[str, float]]
     baseline: dict[str, dict[str, float]] = {}  # the same metrics of the word overlap
+    confusion: dict[str, list[list[int]]] = Field(default={}, exclude_if=lambda by_split: not by_split)  # of classes
     cost: Cost | None = None
     provenance: Provenance
     notes: list[str]
