@@ -87,7 +87,7 @@ def scored(task, variant, seed=1, *, error=0.5, system="mpcnn", vectors="glove")
         task=task.name, seed=seed, binary=target.kind == "binary", system=system, settings={"variant": variant}
     )
     result = {
-        "metrics": _by_track(calibrated, task, predictions, gold) if task.tracks else metrics,
+        "metrics": _by_track(calibrated, task, predictions, task.test) if task.tracks else metrics,
         "predictions": {"test": predictions.tolist()},
         "cost": Cost(train_seconds=30 / error + seed, scored_pairs_per_second=2468 * error, model_bytes=31_500_000),
     }

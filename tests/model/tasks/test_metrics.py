@@ -4,6 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as sklearn
+from sklearn.linear_model import LogisticRegression
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
@@ -44,3 +45,28 @@ def test_constant_predictions_correlate_with_nothing():
 
 def test_one_class_has_no_areas():
     assert kind_of(Target("binary")).evaluate([1, -1], [0, 0]).keys() == {"accuracy", "f1", "majority_accuracy"}
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=40))
+@pytest.mark.filterwarnings("ignore:A single label")
+def test_the_metrics_of_classes_agree_with_scikit_learn(rows):
+    predicted, gold = np.array(rows).T
+    kind, probabilities = kind_of(Target.of_classes("abcd")), np.eye(4)[predicted]
+    expected = {
+        "accuracy": sklearn.accuracy_score(gold, predicted),
+        "macro_f1": sklearn.f1_score(gold, predicted, average="macro"),
+        "majority_accuracy": np.bincount(gold).max() / len(gold),
+    }
+    assert kind.evaluate(probabilities, gold) == pytest.approx(expected)
+    assert (kind.histogram(probabilities, gold) == sklearn.confusion_matrix(gold, predicted, labels=range(4))).all()
+
+
+def test_the_lines_of_classes_are_a_logistic_regression():
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=600).astype(float)
+    similarities = 0.6 + 0.1 * labels + random.normal(0, 0.1, 600)
+    kind = kind_of(Target.of_classes("abc"))
+    expected = (
+        LogisticRegression(C=1e6, tol=1e-8).fit(similarities[:, None], labels).predict_proba(similarities[:, None])
+    )
+    assert kind.scores(kind.fit_line(similarities, labels)(similarities), None) == pytest.approx(expected, abs=0.005)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -118,3 +120,36 @@ def test_unlinked_pairs_keep_the_folds_of_the_first_release(labels, count):
 def test_copies_of_too_few_pairs_make_no_folds():
     with pytest.raises(UserError, match="2 different pairs are too few for 3 folds"):
         fold_numbers(make([0, 1]).take([0, 1] * 10), 3)
+
+
+def grouped(rows):
+    groups, labels = zip(*rows, strict=True)
+    return replace(make(labels), groups=[f"q{group}" for group in groups])
+
+
+in_groups = st.lists(st.tuples(st.integers(0, 12), st.integers(0, 1)), min_size=2, max_size=60).map(grouped)
+
+
+@given(in_groups, st.floats(0.01, 0.99))
+def test_a_group_is_held_out_whole(pairs, share):
+    assume(len(set(pairs.groups)) > 1)
+    kept, held = hold_out(pairs, share)
+    assert min(len(kept), len(held)) > 0
+    assert sorted([*kept.b, *held.b]) == sorted(pairs.b)
+    assert set(kept.groups).isdisjoint(held.groups)
+
+
+@given(in_groups, st.integers(2, 5))
+def test_folds_have_whole_groups_and_like_numbers_of_them(pairs, count):
+    assume(len(set(pairs.groups)) >= count)
+    placed = set(zip(pairs.groups, fold_numbers(pairs, count), strict=True))
+    assert len(placed) == len(set(pairs.groups))
+    assert np.ptp(np.bincount([fold for _, fold in placed], minlength=count)) <= 1
+
+
+def test_groups_that_repeat_a_pair_count_as_one():
+    pairs = Pairs(["Why?", "Why?", "why?", "why?"], ["So.", "No.", "So.", "Oh."], np.array([1.0, 0, 1, 0]), "aabb")
+    with pytest.raises(UserError, match="Too few groups"):
+        hold_out(pairs, 0.5)
+    with pytest.raises(UserError, match="1 different groups are too few for 2 folds"):
+        fold_numbers(pairs, 2)
