@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,13 @@ from .corpora.download import corpus_info
 from .pairs import Pairs
 from .reading import Reading
 from .reading.groups import check_groups, count_shared_groups, joined_groups
+from .reading.log import excerpt
+from .reading.names import words
 from .reading.targets import match_labels, names_of, target_of
 from .settings import TaskSettings
 from .split import count_shared, hold_out
 from .task import Task
-from .task_files import Readings, check_counts, read_task
+from .task_files import Readings, check_counts, naming_keys, read_task
 from .tokeniser import Tokeniser
 
 logger = logging.getLogger(__name__)
@@ -33,7 +36,10 @@ def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path |
         check_counts(name, settings, readings)
     source = info.title if info else ", ".join(f"{settings.folder}/{file}" for file in settings.train)
     tracks = list(settings.test) if isinstance(settings.test, dict) else []
-    return assemble_task(name, source, readings, settings.range, settings.holdout, tagger, parse=True, tracks=tracks)
+    with naming_keys(name):
+        return assemble_task(
+            name, source, readings, settings.range, settings.holdout, tagger, parse=True, tracks=tracks
+        )
 
 
 def assemble_task(
@@ -49,11 +55,14 @@ def assemble_task(
 ) -> Task:
     """A task from the readings of "train" and, if there are any, of "dev" and "test". `tracks` names the last."""
     target = target_of(readings["train"], range)
+    ordered = kind_of(target).ordered
+    if ordered:
+        _check_order([reading for files in readings.values() for reading in files])
     splits = {}
     for split, files in readings.items():
         matched = [match_labels(reading, target, "this task", strict=range is not None) for reading in files]
         splits[split] = _joined(matched, tracks=split == "test")
-    if overlap := _overlap(splits, ordered=kind_of(target).ordered):
+    if overlap := _overlap(splits, ordered=ordered):
         logger.warning(f"{name}: {overlap} also occur in the training data. They are kept, and may flatter the scores.")
         source += f"; {overlap} also occur in training"  # which carries it into the reports
     if "dev" not in splits and holdout:
@@ -62,6 +71,18 @@ def assemble_task(
     tokenised = {split: tokeniser.pairs(pairs) for split, pairs in splits.items()}
     sizes = {track: len(readings["test"][number].pairs) for number, track in enumerate(tracks)}
     return Task(name, source, target, tokenised["train"], tokenised.get("dev"), tokenised.get("test"), {}, sizes)
+
+
+def _check_order(readings: Sequence[Reading]) -> None:
+    """Columns whose names tell no order are taken as they come, which may differ from file to file."""
+    for earlier, later in combinations(readings, 2):
+        a, b = (words(name) for name in earlier.sides)
+        if a != b and [b, a] == [words(name) for name in later.sides]:
+            later.log.refuse(
+                f"its first sentence is {excerpt(later.sides[0])}, which is the second in {earlier.log.name}. "
+                "Their order matters in this task, so name the first with --a-column.",
+                option="a_column",
+            )
 
 
 def _joined(readings: Sequence[Reading], *, tracks: bool) -> Pairs[str]:

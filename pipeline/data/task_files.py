@@ -1,7 +1,8 @@
 """Find and read the files that params.yaml names for a task."""
 
 import glob
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
@@ -15,14 +16,21 @@ Readings = Mapping[str, Sequence[Reading]]  # of each split's files, in order
 
 def read_task(name: str, settings: TaskSettings, folder: Path) -> Readings:
     files = _find(f"tasks.{name}", settings, folder)
-    try:
+    with naming_keys(name):
         by_file = read_splits({str(file): file for each in files.values() for file in each}, settings)
+    return {split: [by_file[str(file)] for file in each] for split, each in files.items()}
+
+
+@contextmanager
+def naming_keys(task: str) -> Iterator[None]:
+    """Where one of the reader's messages suggests a flag, add the task's key that stands for it."""
+    try:
+        yield
     except ReadError as error:
         if option := error.option:
             flag = f"--{option.replace('_', '-')}"
-            raise UserError(f"{error}\nIn params.yaml, {flag} is the key tasks.{name}.{option}.") from None
+            raise UserError(f"{error}\nIn params.yaml, {flag} is the key tasks.{task}.{option}.") from None
         raise
-    return {split: [by_file[str(file)] for file in each] for split, each in files.items()}
 
 
 def source_files(settings: TaskSettings, folder: Path) -> dict[str, Path]:

@@ -59,6 +59,7 @@ class _Unparsed(NamedTuple):
     pairs: list[RawPair]
     log: ReadLog
     label_log: ReadLog
+    sides: tuple[str, str]
     classes: Sequence[str]  # as the file declares them
 
 
@@ -93,31 +94,30 @@ def read_pairs(
             remedy = f"No column holds '{options.positive}', which --positive names: check its spelling. {remedy}"
         found.log.refuse(f"found no labels. {remedy}", option="label_column")
     else:
-        reading = _unlabelled(found.pairs, options, found.log)
+        reading = _unlabelled(found, options)
     if reading.pairs.groups is not None:
         remark_on_groups(reading)
     reading.log.warn()
     return reading
 
 
-def _unlabelled(raw_pairs: Sequence[RawPair], options: ReadOptions, log: ReadLog) -> Reading:
-    groups = None if options.group_column is None else group_names(raw_pairs, log)
-    pairs = Pairs([pair.a for pair in raw_pairs], [pair.b for pair in raw_pairs], groups=groups)
-    return Reading(pairs, [pair.line for pair in raw_pairs], log)
+def _unlabelled(found: _Unparsed, options: ReadOptions) -> Reading:
+    groups = None if options.group_column is None else group_names(found.pairs, found.log)
+    pairs = Pairs([pair.a for pair in found.pairs], [pair.b for pair in found.pairs], groups=groups)
+    return Reading(pairs, [pair.line for pair in found.pairs], found.log, found.sides)
 
 
 def _labelled(found: _Unparsed, options: ReadOptions) -> Reading:
-    _, log, label_log, declared = found
-    raw_pairs = labelled_pairs(found.pairs, options.class_names or (), log)
-    cells = [(pair.label_line, pair.label) for pair in raw_pairs]
+    found = found._replace(pairs=labelled_pairs(found.pairs, options.class_names or (), found.log))
+    cells = [(pair.label_line, pair.label) for pair in found.pairs]
     classes: tuple[str, ...] = ()
-    if are_classes(cells, declared, options, label_log):
-        values, classes = parse_classes(cells, options.class_names or declared, options, label_log)
-        remark_on_classes(classes, log)
+    if are_classes(cells, found.classes, options, found.label_log):
+        values, classes = parse_classes(cells, found.classes, options, found.label_log)
+        remark_on_classes(classes, options, found.log)
     else:
-        values = parse_labels(cells, declared_positive(options, declared), label_log, log)
-    reading = _unlabelled(raw_pairs, options, log)
-    numbered = bool(classes and declared) and not options.wants_classes
+        values = parse_labels(cells, declared_positive(options, found.classes), found.label_log, found.log)
+    reading = _unlabelled(found, options)
+    numbered = bool(classes and found.classes) and not options.wants_classes
     return replace(reading, pairs=replace(reading.pairs, labels=values), classes=classes, numbered=numbered)
 
 
@@ -140,7 +140,7 @@ def _all_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) ->
     parsed = parse_pairs(stream, options, with_labels=with_labels)
     if not (raw_pairs := list(parsed.pairs)):
         stream.log.refuse("holds no pairs.")
-    return _Unparsed(raw_pairs, stream.log, stream.log, parsed.classes)
+    return _Unparsed(raw_pairs, stream.log, stream.log, parsed.sides, parsed.classes)
 
 
 def read_splits(

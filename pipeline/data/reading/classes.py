@@ -20,13 +20,14 @@ UNLABELLED = "-1"  # among numbers that stand for named classes
 
 _STRAY = 0.02  # the share of other words that is taken for slips in a column of yes and no
 _FEWEST_IDS = 5
+_MOST_DIFFERENT = 0.6  # of the cells in a column of classes
 _SENTENCE_ENDS = ".?!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}"
 
 
-def sorted_classes(spellings: Iterable[str]) -> tuple[str, ...]:
+def sorted_classes(spellings: Counter[str]) -> tuple[str, ...]:
     """Each class by its commonest spelling, numbers first and then by the alphabet, whatever the order of the rows."""
     counts = Counter[str]()
-    for text, count in Counter(spellings).items():
+    for text, count in spellings.items():
         counts[plain_name(text)] += count
     names = {class_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
     order = sorted(names, key=lambda key: (float(key) if re.fullmatch(r"-?\d+(\.\d+)?", key) else np.inf, key))
@@ -40,10 +41,12 @@ def listed(classes: Sequence[str]) -> str:
 def category_like(cells: Sequence[str]) -> bool:
     """Whether a column holds two or more short names, again and again."""
     counts = Counter(cell for cell in cells if cell and not is_missing_mark(cell))
-    short = all(len(cell) <= 30 and len(cell.split()) <= 3 and cell[-1] not in _SENTENCE_ENDS for cell in counts)
+    short = all(
+        len(cell) <= MAX_CLASS_NAME / 2 and len(cell.split()) <= 3 and cell[-1] not in _SENTENCE_ENDS for cell in counts
+    )
     if not (counts and short) or all(map(is_numeric, counts)):
         return False
-    return 2 <= len(set(map(class_key, counts))) <= min(MAX_CLASSES, 0.6 * counts.total())
+    return 2 <= len(set(map(class_key, counts))) <= min(MAX_CLASSES, _MOST_DIFFERENT * counts.total())
 
 
 def are_classes(cells: LabelCells, declared: Sequence[str], options: ReadOptions, file: ReadLog) -> bool:
@@ -69,17 +72,22 @@ def are_classes(cells: LabelCells, declared: Sequence[str], options: ReadOptions
 
 
 def parse_classes(
-    cells: LabelCells, names: Sequence[str], options: ReadOptions, file: ReadLog
+    cells: LabelCells, declared: Sequence[str], options: ReadOptions, file: ReadLog
 ) -> tuple[NDArray[np.float64], tuple[str, ...]]:
-    """Each cell's class by its number, and the classes: the `names` that the numbers stand for, or those found."""
-    spellings = first_lines(cells)
+    """Each cell's class by its number, and the classes: those that the file or the options name, or those found."""
+    spellings, names = first_lines(cells), options.class_names or declared
+    if declared and set(map(class_key, declared)) <= set(map(class_key, names)):
+        names = declared  # the file knows best which number is which
     if not names:
         _check_names(spellings, file)
-        names = sorted_classes(text for _, text in cells)
-    numbers = _numbers(names)
+        names = sorted_classes(Counter(text for _, text in cells))
+    numbers = _by_name(names)
+    if declared or (options.class_names and not any(map(is_numeric, names))):
+        numbers |= {str(number): number for number in range(len(names))}
     for text, line in spellings.items():
         if class_key(text) not in numbers:
-            remedy = f"Numbers count them from 0 to {len(names) - 1}." if is_numeric(text) else suggestion(text, names)
+            counted_from_0 = is_numeric(text) and not any(map(is_numeric, names))
+            remedy = f"Numbers count them from 0 to {len(names) - 1}." if counted_from_0 else suggestion(text, names)
             file.refuse(f"the label {excerpt(text)} is none of the classes {listed(names)}. {remedy}", line)
     number_of = {text: numbers[class_key(text)] for text in spellings}
     labels = np.array([number_of[text] for _, text in cells], dtype=np.float64)
@@ -89,7 +97,7 @@ def parse_classes(
 
 def no_class_marks(labels: Iterable[str], names: Sequence[str]) -> set[str]:
     """The spellings of -1 among labels that stand for the classes of these `names`."""
-    if not names or UNLABELLED in _numbers(names):
+    if not names or UNLABELLED in _by_name(names):
         return set()
     return {label for label in labels if class_key(label) == UNLABELLED}
 
@@ -98,22 +106,23 @@ def declared_positive(options: ReadOptions, declared: Sequence[str]) -> ReadOpti
     """The options, with the number that the file holds for the class that `positive` names."""
     if options.positive is None or is_numeric(options.positive):
         return options
-    number = _numbers(declared).get(class_key(options.positive))
+    number = _by_name(declared).get(class_key(options.positive))
     return options if number is None else options.model_copy(update={"positive": str(number)})
 
 
-def remark_on_classes(classes: Sequence[str], log: ReadLog) -> None:
+def remark_on_classes(classes: Sequence[str], options: ReadOptions, log: ReadLog) -> None:
     log.facts["classes"] = listed(classes)
+    if options.class_names:
+        return
+    if not options.classes and all(name[:1].isdigit() and not is_numeric(name) for name in classes):
+        log.remark(f"labels such as {excerpt(classes[0])} are read as classes; for scores, keep only their numbers")
     for name in classes:
         if class_key(name) in (UNLABELLED, "none"):
             log.remark(f"the label {name} is read as a class; if it marks pairs without a label, empty those cells")
 
 
-def _numbers(names: Sequence[str]) -> dict[str, int]:
-    """The number of each class, by its name's key and by that number itself."""
-    return {str(number): number for number in range(len(names)) if not any(map(is_numeric, names))} | {
-        class_key(name): number for number, name in enumerate(names)
-    }
+def _by_name(names: Sequence[str]) -> dict[str, int]:
+    return {class_key(name): number for number, name in enumerate(names)}
 
 
 def _check_names(spellings: Mapping[str, int], file: ReadLog) -> None:

@@ -19,6 +19,7 @@ from .rows import RawRow
 
 _LETTER = re.compile(r"[^\W\d_]")
 _FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]*[1-9][0-9]*")
+_ID = re.compile(r"(?=.*[0-9])[!-~]+")
 _SEPARATORS = ("\n", "\t", "\\n")  # of two sentences in one cell
 _STS_BENCHMARK_YEAR = re.compile(r"20\d\d(train|test)?")
 
@@ -29,10 +30,6 @@ def label_like(cells: list[str], positive: str | None = None) -> bool:
     if positive and positive.casefold() in map(str.casefold, filled):
         return len(set(filled)) <= 10
     return sum(map(is_label, filled)) > len(filled) / 2
-
-
-def _is_fraction(cell: str) -> bool:
-    return bool(_FRACTION.fullmatch(cell))
 
 
 def split_pair(cell: str, separator: str) -> list[str]:
@@ -98,18 +95,8 @@ class Columns:
         if fixed is not None:
             return fixed
         others = [column for column in range(self.width) if column not in (*sentences, self.group)]
-        plausible = [column for column in others if label_like(self._cells(column), self.options.positive)]
-        named = [column for column in others if names_label(self.name(column))]
-        if self.options.wants_classes:  # SICK has its scores beside its classes
-            plausible = [column for column in plausible if not self._holds(_is_fraction, column, share=0)]
-        found = self._by_name(named, plausible)
-        found = found or [column for column in plausible if not self._is_bookkeeping(column, min(sentences))]
-        if not found and self.options.wants_classes is not False:
-            found = [
-                column for column in others if self._is_category(column) and not rules_out_classes(self.name(column))
-            ]
-        found = found or named
-        named = [column for column in named if column in found]
+        found = self._label_candidates(others, min(sentences))
+        named = any(names_label(self.name(column)) for column in found)
         # Before the sentences, a whole number may be a topic's id.
         may_be_ids = all(column < min(sentences) and "".join(self._cells(column)).isdigit() for column in found)
         if not named and may_be_ids:
@@ -147,31 +134,41 @@ class Columns:
     def given(self, wanted: str | None) -> int | None:
         if wanted is None:
             return None
-        found = [column for column, name in enumerate(self.names) if name == wanted]
-        if wanted.isdecimal():
-            if 1 <= int(wanted) <= self.width:
-                return int(wanted) - 1
-            self.log.refuse(f"has no column {wanted}: they are numbered from 1 to {self.width}.")
-        found = found or [column for column, name in enumerate(self.names) if words(name) == words(wanted)]
+        found = self._called(wanted)
         if len(found) > 1:
             self.log.refuse(f"'{wanted}' names {self._list(found, 'and')}. Give the column's number.")
+        if not found and wanted.isdecimal():
+            self.log.refuse(f"has no column {wanted}: they are numbered from 1 to {self.width}.")
         if not found:
             remedy = suggestion(wanted, self.names) if self.names else "It has no header, so give the column's number."
             self.log.refuse(f"has no column '{wanted}'. {remedy}")
         return found[0]
 
-    def _by_name(self, named: list[int], plausible: list[int]) -> list[int]:
-        """Among the columns that are `named` like a label, those whose content suits best."""
-        scores = [column for column in named if column in plausible]
-        classes = [column for column in named if self._is_category(column)]
-        # SNLI has each annotator's label beside the agreed one.
-        classes = [column for column in classes if "gold" in words(self.name(column))] or classes
+    def _called(self, wanted: str) -> list[int]:
+        if wanted.isdecimal():
+            return [int(wanted) - 1] if 1 <= int(wanted) <= self.width else []
+        found = [column for column, name in enumerate(self.names) if name == wanted]
+        return found or [column for column, name in enumerate(self.names) if words(name) == words(wanted)]
+
+    def _label_candidates(self, columns: list[int], first_sentence: int) -> list[int]:
+        """The columns with the best claim: a label's name counts first, and numbers before classes unless asked."""
+        named = {column for column in columns if names_label(self.name(column))}
+        numbers = {column for column in columns if label_like(self._cells(column), self.options.positive)}
+        classes = set(filter(self._is_category, columns)) - numbers
+        gold = {column for column in classes if "gold" in words(self.name(column))}  # beside each annotator's, in SNLI
+        other_numbers = {column for column in numbers if not self._is_bookkeeping(column, first_sentence)}
+        other_classes = {column for column in classes if not rules_out_classes(self.name(column))}
+        claims = [named & numbers, named & gold, named & classes, named, other_numbers]
         if self.options.wants_classes:
-            return classes or scores or [column for column in named if not self._holds(is_label, column)]
-        return scores or classes or named
+            scores = {column for column in numbers if any(map(_FRACTION.fullmatch, self._cells(column)))}
+            claims = [named & gold, named & classes, named - scores, other_classes, other_numbers - scores, *claims]
+        elif self.options.wants_classes is None:
+            claims.append(other_classes)
+        return sorted(next(filter(None, claims), set()))
 
     def _sentences_by_name(self) -> tuple[int, int] | None:
-        names = ["" if self._holds_group_ids(column) else name for column, name in enumerate(self.names)]
+        # A column of ids may well be called `query`.
+        names = ["" if at == self.group and self._has_other_role(at) else name for at, name in enumerate(self.names)]
         known = sentence_columns(names, known_only=True)
         candidates = known or sentence_columns(names, known_only=False)
         found = [pair for pair in candidates if all(map(self._is_text, pair))]
@@ -195,10 +192,12 @@ class Columns:
             column for column in range(self.width) if self._is_text(column) and not names_identifier(self.name(column))
         ]
         if len(text) > 2:
-            text = [column for column in text if not self._is_spoken_for(column)]
+            text = [column for column in text if not self._has_other_role(column)]
         found = text if len(text) <= 2 else [column for column in text if self._is_prose(column)]
-        if len(found) > 2:  # in a script without spaces, the name of a class looks like prose
-            found = [column for column in found if column == self.group or not self._is_category(column)]
+        if len(found) != 2:  # the names of classes look like prose in some scripts, and like pairs of single words
+            rest = found if len(found) > 2 else text
+            rest = [column for column in rest if column == self.group or not self._is_category(column)]
+            found = rest if len(rest) == 2 else found
         if len(found) != 2:
             self._refuse_sentences(found if len(found) > 2 else text)
         if self.names or len(text) > 2:
@@ -234,19 +233,15 @@ class Columns:
     def _is_category(self, column: int) -> bool:
         return category_like(self._cells(column))
 
-    def _is_spoken_for(self, column: int) -> bool:
-        """Whether the options give the column another role than a sentence's."""
-        if column == self.given(self.options.label_column):
+    def _has_other_role(self, column: int) -> bool:
+        """Whether the options make these the labels, or the ids of groups. Groups may also be named by a sentence."""
+        if self.options.label_column and column in self._called(self.options.label_column):
             return True
-        return column == self.group and not self._is_prose(column)
+        return column == self.group and all(_ID.fullmatch(cell) for cell in self._cells(column))
 
-    def _holds_group_ids(self, column: int) -> bool:
-        """Whether these are the groups and no sentences, though their name may be `query`."""
-        return column == self.group and not self._is_prose(column) and sum(map(self._is_prose, range(self.width))) >= 2
-
-    def _holds(self, kind: Callable[[str], bool], column: int, share: float = 0.5) -> bool:
+    def _holds(self, kind: Callable[[str], bool], column: int) -> bool:
         cells = self._cells(column)
-        return sum(map(kind, cells)) > len(cells) * share and not rules_out_label(self.name(column))
+        return sum(map(kind, cells)) > len(cells) / 2 and not rules_out_label(self.name(column))
 
     def _is_bookkeeping(self, column: int, first_sentence: int) -> bool:
         """Whether a column of numbers is ids, years or the like, and so not the label."""

@@ -8,6 +8,7 @@ from mpsim.pipeline.core.errors import UserError
 
 from ..normalisation import as_typed
 from ..pairs import Pairs
+from .labels import is_missing_mark
 from .log import ReadLog, excerpt
 from .parsing import RawPair
 from .result import Reading
@@ -20,9 +21,10 @@ def group_names(raw_pairs: Sequence[RawPair], log: ReadLog) -> list[str]:
     """Each pair's group. Case counts, and so do leading zeros, since ids may differ in nothing else."""
     names = {cell: plain_name(cell) for cell in {pair.group for pair in raw_pairs}}
     for pair in raw_pairs:
-        if not names[pair.group]:
+        if not names[pair.group] or (is_missing_mark(pair.group) and pair.group not in (pair.a, pair.b)):
+            content = f"holds {excerpt(pair.group)}" if names[pair.group] else "is empty"
             log.refuse(
-                f"the pair has no group: {log.facts['group']} is empty. Fill it in on every row, "
+                f"the pair has no group: {log.facts['group']} {content}. Name one on every row, "
                 "also where it repeats the one above.",
                 pair.line,
             )

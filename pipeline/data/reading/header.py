@@ -87,15 +87,16 @@ def _is_header(first: RawRow, rest: list[RawRow], options: ReadOptions, log: Rea
         return not any(_is_value(cell, below) for cell, below in above_labels.items())
     if (texts := sum(map(names_text, first.filled))) >= 2 or (texts and any(map(names_identifier, first.filled))):
         return True
-    if classes := {at: cells for at, cells in columns.items() if first.text(at) and category_like(cells)}:
-        if any(class_key(first.text(at)) in map(class_key, cells) for at, cells in classes.items()):
-            return bool(sentence_columns(first.filled, known_only=False))
-        if _is_all_names(first, rest):
-            return True
+    classes = {first.text(at): cells for at, cells in columns.items() if first.text(at) and category_like(cells)}
+    has_class = any(class_key(top) in map(class_key, set(cells)) for top, cells in classes.items())
+    if not has_class and any(_names_classes(top, cells, first, rest) for top, cells in classes.items()):
+        return True
     longest = [max(len(cell.split()) for cell in row.filled or [""]) for row in rest]
     if len(first.filled) < 2 or any(" " in cell for cell in first.filled) or min(longest) < 2 or median(longest) < 3:
         return False
     if not sentence_columns(first.filled, known_only=False) and not any(map(names_label, first.filled)):
+        if has_class:
+            return False
         cells = ", ".join(map(excerpt, first.filled[:4]))
         log.refuse(
             f"{cells} could be a header or a pair. Say which with --header or --no-header.", first.line, option="header"
@@ -103,10 +104,11 @@ def _is_header(first: RawRow, rest: list[RawRow], options: ReadOptions, log: Rea
     return True
 
 
-def _is_all_names(first: RawRow, rest: list[RawRow]) -> bool:
-    """Whether a row starts with no id, and its longest cell is much shorter than those of the rows below."""
+def _names_classes(top: str, below: list[str], first: RawRow, rest: list[RawRow]) -> bool:
+    """Whether a cell that is none of the classes below it is their column's name, and not a rare class or an id."""
     longest = [max(map(len, row.filled), default=0) for row in (first, *rest)]
-    return not any(map(str.isdigit, first.text(0))) and 2 * longest[0] <= median(longest[1:])
+    stands_out = len(below) >= 10 * len(set(below)) or 2 * longest[0] <= median(longest[1:])
+    return names_label(top) or (stands_out and not any(map(str.isdigit, top)))
 
 
 def _is_value(cell: str, below: list[str]) -> bool:

@@ -29,7 +29,7 @@ def read_in_memory(
         log.refuse("a gold file labels only a file of pairs. Pass the labels as `labels`.", option="gold")
     if labels is not None and options.label_column:
         log.refuse("both `labels` and `label_column` are given. Leave one out.")
-    columns, known = _columns(source, log, with_labels=labels is None)
+    columns, known = _columns(source, options, log, with_labels=labels is None)
     known |= options.columns
     if isinstance(labels, str | int):
         known["label_column"] = str(labels)
@@ -54,7 +54,9 @@ def read_in_memory(
     return RowStream(log, rows(), names=[str(name) for name, _ in columns]), options.model_copy(update=known)
 
 
-def _columns(source: Any, log: ReadLog, *, with_labels: bool) -> tuple[list[_Column], dict[str, str]]:
+def _columns(
+    source: Any, options: ReadOptions, log: ReadLog, *, with_labels: bool
+) -> tuple[list[_Column], dict[str, str]]:
     """One or more columns of one length, and the column options that the form of the source settles."""
     pandas = sys.modules.get("pandas")  # a program that has not imported it holds no frame
     known: dict[str, str] = {}
@@ -72,9 +74,7 @@ def _columns(source: Any, log: ReadLog, *, with_labels: bool) -> tuple[list[_Col
             columns = [(key, [row.get(key) for row in rows]) for key in keys]
         else:
             log.facts["format"] = "tuples"
-            columns = _tuple_columns(rows, log)
-            if len(columns) == 3 and not with_labels:
-                log.refuse("its rows are (a, b, label), and `labels` is given too. Leave one out.")
+            columns = _tuple_columns(rows, options.group_column, log, with_labels=with_labels)
             known = {f"{name}_column": str(name) for name, _ in columns}
     if len({len(values) for _, values in columns}) > 1:
         lengths = ", ".join(f"{name!r} has {len(values):,}" for name, values in columns)
@@ -84,17 +84,24 @@ def _columns(source: Any, log: ReadLog, *, with_labels: bool) -> tuple[list[_Col
     return columns, known
 
 
-def _tuple_columns(rows: list[Any], log: ReadLog) -> list[_Column]:
-    tuples: list[list[Any]] = []
+def _tuple_columns(rows: list[Any], group_column: str | None, log: ReadLog, *, with_labels: bool) -> list[_Column]:
+    """Rows are (a, b) or (a, b, label), with a group's id as one more item if `group_column` gives its place."""
     for number, row in enumerate(rows, 1):
         if isinstance(row, Mapping) or not _is_ordered(row):
             problem = f"expected (a, b) or (a, b, label), not {row!r:.60}"
             log.refuse(f"{problem}. Even a single pair goes in a list, {_EXAMPLE}.", number)
-        tuples.append(items := list(row))
-        if len(items) not in (2, 3) or len(items) != len(tuples[0]):
+    tuples = list(map(list, rows))
+    names, width = ["a", "b", "label"][: 2 + with_labels], len(tuples[0])
+    if width == len(names) + 1 and group_column in map(str, range(1, width + 1)):
+        names.insert(int(str(group_column)) - 1, "group")
+    for number, items in enumerate(tuples, 1):
+        if len(items) != width or not 2 <= width <= max(3, len(names)):
             problem = f"{counted(len(items), 'item')}, but every row must be (a, b), or every row (a, b, label)"
-            log.refuse(f"{problem}. For two lists of sentences, pass zip(first, second).", number)
-    return list(zip(("a", "b", "label"), map(list, zip(*tuples, strict=True)), strict=False))
+            remedy = "For two lists of sentences, pass zip(first, second)"
+            log.refuse(f"{problem}. {remedy}; for the id of a group, give its place as `group_column`.", number)
+    if width > len(names):
+        log.refuse("its rows are (a, b, label), and `labels` is given too. Leave one out.")
+    return list(zip(names, map(list, zip(*tuples, strict=True)), strict=False))
 
 
 def _values(column: Any, what: str, log: ReadLog) -> list[Any]:

@@ -36,10 +36,11 @@ class RawPair(NamedTuple):
 
 
 class ParsedRows(NamedTuple):
-    """The pairs, each checked as it is asked for, and the names that the file declares for its labels 0, 1, 2..."""
+    """The pairs, each checked as it is asked for, and what the file calls their parts."""
 
     pairs: Iterator[RawPair]
-    classes: Sequence[str] = ()
+    sides: tuple[str, str] = ("", "")  # the names of the sentences' columns
+    classes: Sequence[str] = ()  # as declared for the labels 0, 1, 2 and so on
 
 
 def parse_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -> ParsedRows:
@@ -62,8 +63,9 @@ def parse_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -
             else:
                 yield schema.pair(row)
 
-    label_name = "" if schema.label is None else schema.columns.name(schema.label)
-    return ParsedRows(pairs(), stream.classes.get(label_name, ()))
+    name = schema.columns.name
+    classes = () if schema.label is None else stream.classes.get(name(schema.label), ())
+    return ParsedRows(pairs(), (name(schema.a), name(schema.b)), classes)
 
 
 def check_sentence(text: str, where: str) -> None:

@@ -17,5 +17,6 @@ class Reading:
     pairs: Pairs[str]
     lines: list[int]
     log: ReadLog
+    sides: tuple[str, str] = ("", "")  # the names of the sentences' columns
     classes: tuple[str, ...] = ()
     numbered: bool = False

@@ -3,8 +3,9 @@
 import difflib
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,7 @@ from .spelling import class_key
 logger = logging.getLogger(__name__)
 
 _RARE = 0.05  # of the pairs of a class whose name is nearly the same
+_TYPOS_SHOWN = 5
 
 
 def target_of(readings: Sequence[Reading], range: tuple[float, float] | None = None) -> Target:
@@ -125,14 +127,14 @@ def _class_names(reading: Reading) -> list[str]:
 
 def _training_classes(readings: Sequence[Reading], where: str) -> tuple[str, ...]:
     """The classes that have pairs: in the order that the files or the options give, or else sorted."""
-    spellings = [name for reading in readings for name in _class_names(reading)]
-    found = sorted_classes(spellings)
+    spellings = Counter(name for reading in readings for name in _class_names(reading))
     sizes = Counter[str]()
-    for name, count in Counter(spellings).items():
+    for name, count in spellings.items():
         sizes[class_key(name)] += count
     known = max((reading.classes for reading in readings), key=len)
     if not sizes.keys() <= set(map(class_key, known)):
-        known = found
+        known = sorted_classes(spellings)
+    known = tuple({class_key(name): name for name in known}.values())
     classes = tuple(name for name in known if sizes[class_key(name)])
     if len(classes) == 1:
         problem = f"every label is {excerpt(classes[0])}, so there is nothing to learn"
@@ -141,24 +143,29 @@ def _training_classes(readings: Sequence[Reading], where: str) -> tuple[str, ...
         raise UserError(f"{where}: {len(classes):,} classes are past the limit of {MAX_CLASSES}. Merge rare ones.")
     if unused := [name for name in known if name not in classes]:
         logger.warning(f"{where}: no pair has the class {listed(unused)}, so a model can't predict it.")
-    _warn_of_typos({name: sizes[class_key(name)] for name in classes}, readings)
+    for name, advice in islice(_typos({name: sizes[class_key(name)] for name in classes}), _TYPOS_SHOWN):
+        size = counted(sizes[class_key(name)], "pair")
+        logger.warning(f"{_first_place(name, readings)}: the class {excerpt(name)} has only {size}. {advice}")
     return classes
 
 
-def _warn_of_typos(sizes: dict[str, int], readings: Sequence[Reading]) -> None:
-    """Of each class with a single pair, and each rare one whose name is nearly that of a common one."""
+def _typos(sizes: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+    """Each class with a single pair, and each rare one whose name is nearly that of a common one, with advice."""
     for name, size in sizes.items():
         common = {class_key(other): other for other, count in sizes.items() if size <= max(_RARE * count, 1) < count}
-        near = [] if is_numeric(name) else difflib.get_close_matches(class_key(name), common, n=1, cutoff=0.8)
-        if size == 1 or near:
-            log, line = next(
-                (reading.log, line)
-                for reading in readings
-                for other, line in zip(_class_names(reading), reading.lines, strict=True)
-                if class_key(other) == class_key(name)
-            )
-            advice = f"Did you mean {excerpt(common[near[0]])}?" if near else "That is too few to learn it from."
-            logger.warning(f"{log.place(line)}: the class {excerpt(name)} has only {counted(size, 'pair')}. {advice}")
+        if not is_numeric(name) and (near := difflib.get_close_matches(class_key(name), common, n=1, cutoff=0.8)):
+            yield name, f"Did you mean {excerpt(common[near[0]])}?"
+        elif size == 1:
+            yield name, "That is too few to learn it from."
+
+
+def _first_place(name: str, readings: Sequence[Reading]) -> str:
+    return next(
+        reading.log.place(reading.lines[int(rows.argmax())])
+        for reading in readings
+        for number, other in enumerate(reading.classes)
+        if class_key(other) == class_key(name) and (rows := reading.pairs.gold == number).any()
+    )
 
 
 def _renumbered(reading: Reading, classes: tuple[str, ...], owner: str) -> Reading:

@@ -29,3 +29,18 @@ def test_a_binary_format_can_come_through_a_pipe(tmp_path):
         ["mpsim", "inspect", "-", "--jsonl"], input=(tmp_path / "pairs.parquet").read_bytes()
     )
     assert json.loads(output) == {"a": "x y", "b": "z w", "label": None}
+
+
+def test_classes_are_shown_by_name(mpsim):
+    content, flags = "a,b,label\nA cat.,A pet.,1\nA dog.,A car.,0\n", ("--class-names", "other,broader")
+    assert "2 classes: other 50.0%, broader 50.0%" in mpsim("inspect", "-", *flags, input=content).stdout
+    lines = mpsim("inspect", "-", "--jsonl", *flags, input=content).stdout.splitlines()
+    assert json.loads(lines[0]) == {"a": "A cat.", "b": "A pet.", "label": "broader"}
+
+
+def test_a_ranking_is_shown_with_its_groups(mpsim):
+    content = "id,question,answer,label\n7,Who is it?,It is me.,1\n7,Who is it?,It rains.,0\n"
+    assert "ranking, 50.0% right answers" in mpsim("inspect", "-", "--group-column", "id", input=content).stdout
+    assert "none: every group has just one pair" in mpsim("inspect", "-", "--group-column", "3", input=content).stdout
+    lines = mpsim("inspect", "-", "--jsonl", "--group-column", "id", input=content).stdout.splitlines()
+    assert json.loads(lines[0]) == {"a": "Who is it?", "b": "It is me.", "label": 1, "group": "7"}

@@ -157,3 +157,73 @@ def test_tracks_and_parses_survive_storing(from_files, tmp_path):
 def test_misshapen_files_settings_get_one_message(settings, message):
     with pytest.raises(UserError, match=rf"\Aparams\.yaml: {message}.*\Z"):
         validate(TaskSettings, {"folder": "own", "train": "a.csv"} | settings, "params.yaml")
+
+
+@pytest.fixture
+def prepare_files(tmp_path):
+    def write_and_prepare(files, **settings):
+        for name, lines in files.items():
+            (tmp_path / name).write_text("\n".join(lines))
+        return prepare_task("own", TaskSettings(folder="own", holdout=0, **settings), tmp_path, None)
+
+    return write_and_prepare
+
+
+def classed(*labels, header="premise,hypothesis,label"):
+    return [header, *(f"A {label} cat sits.,A pet {n} rests.,{label}" for n, label in enumerate(labels))]
+
+
+def asked(*questions):
+    rows = [f"{n},What is {it}?,It is {it} {y}.,{y}" for n, it in enumerate(questions, 1) for y in (1, 0)]
+    return ["id,question,answer,label", *rows]
+
+
+def test_every_file_shares_the_classes_of_the_training_files(prepare_files):
+    files = {"1.csv": classed("red", "tan"), "2.csv": classed("blue", "red"), "dev.csv": classed("TAN", "Blue")}
+    task = prepare_files(files, train=["1.csv", "2.csv"], dev="dev.csv")
+    assert task.target == Target.of_classes(["blue", "red", "tan"])
+    assert (task.train.gold.tolist(), task.dev.gold.tolist()) == ([1, 2, 0, 1], [2, 0])
+    with pytest.raises(UserError, match=r"dev\.csv, line 3: the training data has no class 'Blue'"):
+        prepare_files(files, train="1.csv", dev="dev.csv")
+    with pytest.raises(UserError, match=r"the key tasks\.own\.class_names"):
+        prepare_files({"dev.csv": classed(0, 1)}, train="1.csv", dev="dev.csv")
+
+
+def test_among_classes_a_swapped_pair_is_another_pair(prepare_files):
+    dev = ["premise,hypothesis,label", "A pet 0 rests.,A red cat sits.,tan", "a tan cat sits.,A pet 1 rests.,tan"]
+    task = prepare_files({"train.csv": classed("red", "tan"), "dev.csv": dev}, train="train.csv", dev="dev.csv")
+    assert task.source.endswith("; 1 of 2 dev pairs also occur in training")
+
+
+def test_files_must_agree_on_which_sentence_is_first(prepare_files):
+    headers = {"train.csv": "claim,evidence,label", "dev.csv": "Evidence,Claim,label"}
+    files = {name: classed("red", "tan", header=header) for name, header in headers.items()}
+    with pytest.raises(UserError, match=r"dev\.csv: its first sentence is 'Evidence', which is the second in"):
+        prepare_files(files, train="train.csv", dev="dev.csv")
+    assert prepare_files(files, train="train.csv", dev="dev.csv", a_column="claim").dev.a[0].text == "A pet 0 rests."
+
+
+def test_an_id_in_two_training_files_is_one_group_only_for_one_question(prepare_files, caplog):
+    files = {"1.csv": asked("tea", "rice"), "2.csv": asked("jam", "RICE"), "3.csv": asked("jam")}
+    task = prepare_files(files, train="?.csv", group_column="id")
+    assert task.target == Target("ranking")
+    assert task.train.groups[::2] == ["1", "2", "1 (file 2)", "2", "1 (file 2)"]
+    assert "2.csv: 1 of its groups, such as '1', have the id of another question" in caplog.messages[0]
+
+
+def test_groups_that_training_shares_are_told_by_their_questions(prepare_files):
+    files = {"train.csv": asked("tea", "rice"), "dev.csv": asked("jam", "oil"), "test.csv": asked("rice", "salt")}
+    task = prepare_files(files, train="train.csv", dev="dev.csv", test="test.csv", group_column="id")
+    assert task.source == "own/train.csv; 1 of 2 test groups also occur in training"
+
+
+def test_no_group_spans_two_tracks(prepare_files):
+    files = {"train.csv": asked("tea"), "test.csv": asked("jam")}
+    task = prepare_files(files, train="train.csv", test={"x": "test.csv", "y": "test.csv"}, group_column="id")
+    assert task.test.groups == ["1", "1", "1 (file 2)", "1 (file 2)"]
+
+
+def test_right_and_wrong_answers_may_be_in_different_training_files(prepare_files):
+    header, right, wrong = asked("tea")
+    task = prepare_files({"1.csv": [header, right], "2.csv": [header, wrong]}, train="?.csv", group_column="id")
+    assert (task.train.groups, task.train.gold.tolist()) == (["1", "1"], [1, 0])
