@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ UNLABELLED = "-1"  # among numbers that stand for named classes
 _STRAY = 0.02  # the share of other words that is taken for slips in a column of yes and no
 _FEWEST_IDS = 5
 _MOST_DIFFERENT = 0.6  # of the cells in a column of classes
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _SENTENCE_ENDS = ".?!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}"
 
 
@@ -28,7 +30,7 @@ def sorted_classes(spellings: Counter[str]) -> tuple[str, ...]:
     """Each class by its commonest spelling, numbers first and then by the alphabet, whatever the order of the rows."""
     counts = Counter[str]()
     for text, count in spellings.items():
-        counts[plain_name(text)] += count
+        counts[plain_name(text) if is_numeric(text) else " ".join(normalize("NFC", text).split())] += count
     names = {class_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
     order = sorted(names, key=lambda key: (float(key) if re.fullmatch(r"-?\d+(\.\d+)?", key) else np.inf, key))
     return tuple(names[key] for key in order)
@@ -55,7 +57,7 @@ def are_classes(cells: LabelCells, declared: Sequence[str], options: ReadOptions
         return options.wants_classes
     if len(declared) > 2:
         return True
-    counts = Counter(text for _, text in cells if not is_missing_mark(text) or class_key(text) == "none")
+    counts = Counter(text for _, text in cells if not _is_no_class(text))
     numbers = [text for text in counts if is_numeric(text)]
     words = {text: count for text, count in counts.items() if not (is_numeric(text) or is_label(text))}
     if not words or 2 * sum(counts[text] for text in numbers) >= counts.total():
@@ -121,13 +123,18 @@ def remark_on_classes(classes: Sequence[str], options: ReadOptions, log: ReadLog
             log.remark(f"the label {name} is read as a class; if it marks pairs without a label, empty those cells")
 
 
+def _is_no_class(text: str) -> bool:
+    """Whether a cell stands where a label is missing. `none` is a common name of a class."""
+    return (is_missing_mark(text) and class_key(text) != "none") or bool(_SPREADSHEET_ERROR.fullmatch(text))
+
+
 def _by_name(names: Sequence[str]) -> dict[str, int]:
     return {class_key(name): number for number, name in enumerate(names)}
 
 
 def _check_names(spellings: Mapping[str, int], file: ReadLog) -> None:
     for text, line in spellings.items():
-        if is_missing_mark(text) and class_key(text) != "none":
+        if _is_no_class(text):
             file.refuse(
                 f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it. "
                 "If it is a class, list it in --class-names.",

@@ -236,7 +236,7 @@ class Columns:
     def _has_other_role(self, column: int) -> bool:
         """Whether the options make these the labels, or the ids of groups. Groups may also be named by a sentence."""
         if self.options.label_column and column in self._called(self.options.label_column):
-            return True
+            return self._is_category(column) or not self._is_prose(column)
         return column == self.group and all(_ID.fullmatch(cell) for cell in self._cells(column))
 
     def _holds(self, kind: Callable[[str], bool], column: int) -> bool:

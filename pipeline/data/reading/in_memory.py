@@ -92,8 +92,8 @@ def _tuple_columns(rows: list[Any], group_column: str | None, log: ReadLog, *, w
             log.refuse(f"{problem}. Even a single pair goes in a list, {_EXAMPLE}.", number)
     tuples = list(map(list, rows))
     names, width = ["a", "b", "label"][: 2 + with_labels], len(tuples[0])
-    if width == len(names) + 1 and group_column in map(str, range(1, width + 1)):
-        names.insert(int(str(group_column)) - 1, "group")
+    if width == len(names) + 1 and group_column and group_column in map(str, range(1, width + 1)):
+        names.insert(int(group_column) - 1, "group")
     for number, items in enumerate(tuples, 1):
         if len(items) != width or not 2 <= width <= max(3, len(names)):
             problem = f"{counted(len(items), 'item')}, but every row must be (a, b), or every row (a, b, label)"

@@ -5,7 +5,7 @@ import re
 from ..normalisation import as_typed
 
 _ZERO_DECIMALS = re.compile(r"(-?[0-9]+)[.,]00?")  # a third zero may follow a mark of thousands
-_SPACING = re.compile(r"[\s_]|(?<=[^\W\d])-(?=[^\W\d])")
+_IGNORED = re.compile(r"[\s_]|(?<=[^\W\d])(-(?=[^\W\d])|\.$)")  # spacing, and a full stop after a word
 
 
 def plain_name(text: str) -> str:
@@ -18,4 +18,4 @@ def class_key(name: str) -> str:
     """What the spellings of one class share, such as `Not entailment` and `NOT_ENTAILMENT`."""
     # By way of capitals and without the dot, so that both of Turkish's letters i match their capitals.
     folded = as_typed(plain_name(name).upper().casefold()).replace("i\N{COMBINING DOT ABOVE}", "i")
-    return _SPACING.sub("", folded)
+    return _IGNORED.sub("", folded)
