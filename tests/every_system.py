@@ -45,6 +45,7 @@ CASES = {
     "cosine": Case("cosine", "binary", {}, uses_device=False),
     "cosine-encoder": Case("cosine", "graded", {"cosine.inputs": ["encoder"]}),
     "cross_encoder": Case("cross_encoder", "graded", TRAIN | {"train.learning_rate": 1e-3}),
+    "bi_encoder": Case("bi_encoder", "binary", TRAIN | {"train.learning_rate": 1e-3}),
     "attentive_pooling": Case("examples/attentive_pooling.py", "graded", MPCNN),
     "overlap": Case("examples/overlap.py", "graded", {}, uses_device=False),
 }

@@ -1,7 +1,6 @@
 """A transformer that reads both sentences as one text, and a head that scores them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Self
 
 import numpy as np
 import torch
@@ -10,13 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..tasks.kinds import kind_of
-from ..tasks.losses import Logistic, Loss
 from ..tasks.target import Target
 from ..training.batching import Indices
-from ..training.network import Network
-from ..training.optimizer import Weight
-from ..training.recipe import Recipe
-from .fine_tuning import FineTuning
+from .fine_tuning import CrossTuning
+from .network import FineTunedNetwork
 from .token_reader import TokenReader, Tokens, by_length
 
 _MIDDLING_COSINE, _COSINE_SLOPE = 0.7, 5.0  # the untrained line; training moves it
@@ -51,48 +47,29 @@ class JoinedPairs:
         return by_length(self._joined, most)
 
 
-class CrossEncoder(Network):
+class CrossEncoder(FineTunedNetwork):
     """A network that compares the mean vectors of two sentences, each read with the other in view.
 
     It starts as a line through their cosine. With little attention across, that is nearly a sentence encoder's own
     score, so training starts from all that the encoder already knows of similarity.
     """
 
-    def __init__(self, reader: TokenReader, dim: int, tuning: FineTuning, target: Target) -> None:
-        super().__init__()
-        self.reader, self._tuning, self._ordered = reader, tuning, kind_of(target).ordered
+    head: nn.Linear
+
+    def __init__(self, reader: TokenReader, dim: int, tuning: CrossTuning, target: Target) -> None:
+        super().__init__(reader, tuning)
+        self._attention_across, self._ordered = tuning.attention_across, kind_of(target).ordered
         self.head = nn.Linear(1 + (4 if self._ordered else 3) * dim, self.loss(target).outputs)
         with torch.no_grad():
             self.head.bias.zero_()
             self.head.weight.zero_()[0, 0] = self.head.out_features == 1  # no class is known to follow the cosine
-        # The embeddings stay frozen: a task has few of their words, and Adam would step through them all.
-        reader.requires_grad_(False)
-        layers = next((module for module in reader.modules() if isinstance(module, nn.ModuleList)), [reader])
-        for layer in layers[-(tuning.trained_layers or len(layers)) :]:
-            layer.requires_grad_(True)
 
     def forward(self, pairs: Sequence[Tokens]) -> Tensor:
-        a, b = _side_means(self.reader(pairs, self._tuning.attention_across), pairs)
+        a, b = _side_means(self.reader(pairs, self._attention_across), pairs)
         cosine = _COSINE_SLOPE * (functional.cosine_similarity(a, b) - _MIDDLING_COSINE)
         features = [cosine[:, None], (a + b) / 2, (a - b).abs(), a * b, *([a - b] if self._ordered else [])]
         outputs: Tensor = self.head(torch.cat(features, dim=1))
         return outputs
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.reader.train(mode and self._tuning.dropout)
-        return self
-
-    def loss(self, target: Target) -> Loss:
-        kind = kind_of(target)
-        return kind.loss() if kind.output_shape else Logistic(kind)
-
-    def weights(self, recipe: Recipe) -> dict[str, Weight]:
-        return {
-            name: Weight(value, self._tuning.head_rate if name.startswith("head.") else 1.0, recipe.l2)
-            for name, value in self.named_parameters()
-            if value.requires_grad
-        }
 
 
 def _side_means(vectors: Tensor, pairs: Sequence[Tokens]) -> tuple[Tensor, ...]:

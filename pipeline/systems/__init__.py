@@ -8,4 +8,5 @@ BUILT_IN = {
     "aligner": "AlignerSystem",
     "cosine": "CosineSystem",
     "cross_encoder": "CrossEncoderSystem",
+    "bi_encoder": "BiEncoderSystem",
 }

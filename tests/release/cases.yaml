@@ -110,6 +110,10 @@ cross-encoder-plain-attention-dropout:
   task: msrvid
   set: {cross_encoder.attention_across: 1.0, cross_encoder.head_rate: 2.0, cross_encoder.dropout: true}
 
+bi-encoder-top-layer: {system: bi_encoder, task: sick, set: {bi_encoder.trained_layers: 1, train.epochs: 1}}
+bi-encoder-binary-dropout:
+  {system: bi_encoder, task: msrp-dev, set: {bi_encoder.dropout: true, bi_encoder.head_rate: 2.0, train.epochs: 1}}
+
 # Sizes and threads.
 cosine-many-pairs: {system: cosine, task: sick, copies: 25}
 mpcnn-two-threads: {system: mpcnn, task: msrp, threads: 2}

@@ -48,6 +48,7 @@ from .description import (
 )
 from .folder import check_trust, checksums, creating, read_checked
 from .seal import check_values, misfit, write_seal
+from .sentence_encoder import expose_sentence_encoder
 
 logger = logging.getLogger(__name__)
 
@@ -121,6 +122,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
     with creating(out, overwrite) as folder:
         (folder / WEIGHTS).mkdir()
         contents.calibrated.model.save(folder / WEIGHTS)
+        expose_sentence_encoder(folder)
         if isinstance(file := contents.system.origin, UserFile):
             file.write(folder / SYSTEM)
         save_file({"pairs": np.unique(contents.seen)}, folder / SEEN)

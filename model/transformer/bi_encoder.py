@@ -1,0 +1,111 @@
+"""A sentence encoder that reads each sentence alone, and a head that compares the two vectors."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..training.batching import Indices, upload
+from .fine_tuning import FineTuning
+from .network import FineTunedNetwork
+
+TextPair = tuple[str, str]
+
+_TEXTS_ON_CPU, _TEXTS_ON_GPU = 16, 128  # in one padded pass
+_LOGIT_SPREAD = 1.2  # the standard deviation of the untrained logits
+_LEAST_SPREAD = 0.01  # of the cosines, which keeps the slope finite
+_LEAST_SHARE = 0.01  # and the bias
+
+
+class TextPairs:
+    """Pairs of texts as `Batches`. None is ever swapped: a cosine is the same in either order."""
+
+    tables: Sequence[Tensor] = ()
+
+    def __init__(self, pairs: Sequence[TextPair], device: torch.device) -> None:
+        self._pairs, self.device = pairs, device
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def upload(self, indices: Indices) -> Tensor:
+        return upload(indices, self.device)
+
+    def batch(self, chosen: Indices, swapped: NDArray[np.bool_] | None = None) -> list[TextPair]:
+        return [self._pairs[number] for number in chosen]
+
+    def by_length(self, most: int) -> Iterator[Indices]:
+        """In their own order, which keeps a query's pairs together: the network sorts each batch's texts."""
+        return (np.arange(start, min(start + most, len(self))) for start in range(0, len(self), most))
+
+
+class CosineHead(nn.Module):
+    """One logit, on a line through the two vectors' cosine. It always rises, so cosines rank as the model does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_slope, self.bias = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))
+        self.centre = nn.Buffer(torch.zeros(()))
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.logits(functional.cosine_similarity(a, b))
+
+    def logits(self, cosines: Tensor) -> Tensor:
+        """[pairs] -> [pairs, 1]"""
+        return (self.log_slope.exp() * (cosines - self.centre) + self.bias)[:, None]
+
+    @torch.no_grad()
+    def start_from(self, cosines: Tensor, share: float) -> None:
+        """Fit the untrained encoder's `cosines`, around the mean label's `share` of the range.
+
+        Each encoder spreads its cosines differently, and a line that misses them would wrench its first steps.
+        """
+        self.centre.copy_(cosines.mean())
+        self.log_slope.copy_((_LOGIT_SPREAD / cosines.std(correction=0).clamp(min=_LEAST_SPREAD)).log())
+        self.bias.copy_(torch.tensor(share).logit(_LEAST_SHARE))
+
+
+class ClassHead(nn.Linear):
+    """A logit for each class. It reads what Sentence-BERT's does (Reimers and Gurevych 2019), and the product."""
+
+    def __init__(self, dim: int, classes: int) -> None:
+        super().__init__(4 * dim, classes)
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:  # type: ignore[override]
+        a, b = (math.sqrt(each.shape[1]) * functional.normalize(each) for each in (a, b))  # values of about 1
+        return super().forward(torch.cat([a, b, (a - b).abs(), a * b], dim=1))
+
+
+class BiEncoder(FineTunedNetwork):
+    """A network that compares two sentences' vectors.
+
+    `reader(texts, role)` gives those, [texts, dim]. The first and the second sentence have the two `roles`.
+    """
+
+    def __init__(self, reader: nn.Module, roles: Sequence[str | None], head: nn.Module, tuning: FineTuning) -> None:
+        super().__init__(reader, tuning)
+        self._roles, self.head = roles, head
+
+    def forward(self, pairs: Sequence[TextPair]) -> Tensor:
+        outputs: Tensor = self.head(*self.vectors(pairs))
+        return outputs
+
+    def vectors(self, pairs: Sequence[TextPair]) -> tuple[Tensor, ...]:
+        """[pairs, dim] for each side. Each text is read once, beside those of a similar length."""
+        device = next(self.parameters()).device
+        at_once = _TEXTS_ON_CPU if device.type == "cpu" else _TEXTS_ON_GPU
+        wanted = [(role, pair[side]) for side, role in enumerate(self._roles) for pair in pairs]
+        distinct = sorted(dict.fromkeys(wanted), key=lambda each: (each[0] or "", len(each[1])))
+        found: list[Tensor] = []
+        for role, group in groupby(distinct, key=lambda each: each[0]):
+            texts = [text for _, text in group]
+            found += (self.reader(texts[start : start + at_once], role) for start in range(0, len(texts), at_once))
+        rows = {each: row for row, each in enumerate(distinct)}
+        return torch.cat(found).index_select(0, upload(np.array([rows[each] for each in wanted]), device)).chunk(2)

@@ -1,0 +1,44 @@
+"""What the networks share that fine-tune a pretrained transformer."""
+
+from typing import Self
+
+from torch import nn
+
+from ..tasks.kinds import kind_of
+from ..tasks.losses import Logistic, Loss
+from ..tasks.target import Target
+from ..training.network import Network
+from ..training.optimizer import Weight
+from ..training.recipe import Recipe
+from .fine_tuning import FineTuning
+
+
+class FineTunedNetwork(Network):
+    """A pretrained `reader`, whose top layers are trained, and a new `head` that gives one logit, or one a class."""
+
+    head: nn.Module
+
+    def __init__(self, reader: nn.Module, tuning: FineTuning) -> None:
+        super().__init__()
+        self.reader, self._tuning = reader, tuning
+        # The embeddings stay frozen: a task has few of their words, and Adam would step through them all.
+        reader.requires_grad_(False)
+        layers = next((module for module in reader.modules() if isinstance(module, nn.ModuleList)), [reader])
+        for layer in layers[-(tuning.trained_layers or len(layers)) :]:
+            layer.requires_grad_(True)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.reader.train(mode and self._tuning.dropout)
+        return self
+
+    def loss(self, target: Target) -> Loss:
+        kind = kind_of(target)
+        return kind.loss() if kind.output_shape else Logistic(kind)
+
+    def weights(self, recipe: Recipe) -> dict[str, Weight]:
+        return {
+            name: Weight(value, self._tuning.head_rate if name.startswith("head.") else 1.0, recipe.l2)
+            for name, value in self.named_parameters()
+            if value.requires_grad
+        }

@@ -1,0 +1,50 @@
+"""A pretrained sentence encoder, fine-tuned on each sentence alone, as a `System`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.recipe import Recipe
+from mpsim.model.transformer.fine_tuning import FineTuning
+from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.data.pairs import Sentence
+from mpsim.pipeline.data.task import Tables
+
+from .common.fine_tuning_system import FineTuningSystem
+from .interface import Model, Runtime, Training
+
+
+class BiEncoderSystem(FineTuningSystem):
+    """The system `bi_encoder`: a sentence encoder, fine-tuned so that its vectors' cosine follows the labels."""
+
+    version = "1"
+    padding = 2.5  # on a GPU, a batch is as wide as its longest sentence
+
+    class Settings(Strict):
+        bi_encoder: FineTuning = FineTuning()
+        train: Recipe = Recipe(epochs=3, learning_rate=7e-5, batch_size=16, l2=0.0, warmup=0.1)  # as cross_encoder's
+
+    settings: Settings
+
+    @property
+    def tuning(self) -> FineTuning:
+        return self.settings.bi_encoder
+
+    def pooling_digest(self, tables: Tables, sentences: Sequence[Sentence]) -> str | None:
+        return self.encoder(tables).modules_digest
+
+    def unused_settings(self) -> dict[str, str]:
+        return super().unused_settings() | {"train.swap": "reads each sentence alone"}
+
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        from .common.bi_encoder_model import new_model
+
+        pretrained = self.encoder(training.tables)
+        model = new_model(pretrained.with_modules(pretrained.load()), self.tuning, training.target, runtime)
+        model.fit(self.settings.train, training)
+        return model
+
+    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
+        from .common.bi_encoder_model import load_model
+
+        return load_model(folder, self.tuning, target, runtime)

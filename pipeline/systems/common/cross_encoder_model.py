@@ -1,0 +1,51 @@
+"""A cross-encoder as a `Model`: fit it, score with it, save it and load it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mpsim.model.tasks.target import Target
+from mpsim.model.transformer.cross_encoder import CrossEncoder, JoinedPairs
+from mpsim.model.transformer.fine_tuning import CrossTuning
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.transformer.model import Transformer
+
+from ..interface import Runtime
+from .fine_tuned import FineTunedModel, check_saved_format
+
+TRANSFORMER = "transformer"
+
+
+class CrossEncoderModel(FineTunedModel):
+    """A pretrained transformer that is trained as a cross-encoder."""
+
+    def __init__(self, transformer: Transformer, tuning: CrossTuning, target: Target, runtime: Runtime) -> None:
+        network = CrossEncoder(transformer.reader, transformer.dim, tuning, target)
+        super().__init__(network, transformer, target, runtime)
+
+    def sentence_vectors(
+        self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
+    ) -> NDArray[np.float32]:
+        """[sentences, dim]: the mean token vector of each, read alone. Their cosine only approximates `predict`."""
+        texts = [sentence.text for sentence in sentences]
+        return self._transformer.mean_vectors(texts, self._runtime.device, self._runtime.threads)
+
+    def save(self, folder: Path) -> None:
+        self._transformer.save(folder / TRANSFORMER)
+        super().save(folder)
+
+    @classmethod
+    def load(cls, folder: Path, tuning: CrossTuning, target: Target, runtime: Runtime) -> Self:
+        check_saved_format(folder)
+        model = cls(Transformer(folder / TRANSFORMER), tuning, target, runtime)
+        model.load_head(folder)
+        return model
+
+    def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> JoinedPairs:
+        texts = [(a.text, b.text) for a, b in zip(pairs.a, pairs.b, strict=True)]
+        return JoinedPairs(texts, self._transformer.tokens, torch.device(self._runtime.device))
