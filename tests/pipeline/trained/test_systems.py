@@ -30,6 +30,7 @@ CASES = {
     "cosine": [FASTTEXT, "cosine.inputs=[fasttext-6]"],
     "cosine-encoder": [ENCODER, "cosine.inputs=[encoder]"],
     "cross_encoder": [ENCODER, ONCE],
+    "bi_encoder": [ENCODER, ONCE],
 }
 
 
