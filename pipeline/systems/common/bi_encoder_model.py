@@ -66,8 +66,9 @@ class CosineBiEncoderModel(BiEncoderModel):
         train, target = training.train, self._target
         sample = self._batches(train, {}).batch(np.arange(0, len(train), math.ceil(len(train) / _SAMPLE)))
         with torch.no_grad(), cpu_settings(self._runtime.threads):
-            cosines = functional.cosine_similarity(*self._network.eval().vectors(sample))
-        self._head.start_from(cosines, share=(train.gold.mean() - target.low) / (target.high - target.low))
+            a, b = self._network.eval().vectors(sample)
+        share = (train.gold.mean() - target.low) / (target.high - target.low)
+        self._head.start_from(functional.cosine_similarity(a, b), share)
         super().fit(recipe, training)
 
     @torch.no_grad()
