@@ -9,7 +9,7 @@ RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
 # Many tests compare runs exactly, which only a CPU allows. gpu-check runs those that are meant for a GPU.
 TEST := $(RUN) CUDA_VISIBLE_DEVICES= pytest --numprocesses 2 --dist loadfile
 
-.PHONY: help install demo tables reproduce transformers ui test test-quick gpu-check lint vouch
+.PHONY: help install demo tables reproduce transformers applications ui test test-quick gpu-check lint vouch
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,10 @@ reproduce: install ## Run the whole pipeline on the real corpora, and render rep
 transformers: $(WITH_TRANSFORMERS) ## Add the systems on a pretrained encoder to reports/
 	@$(RUN) dvc repro optional/dvc.yaml
 	@$(RUN) dvc repro --single-item report
+
+applications: $(WITH_TRANSFORMERS) ## Add answer selection, entailment and other languages to reports/
+	@for study in answer-selection answer-encoders entailment languages; do $(RUN) mpsim sweep $$study || exit; done
+	@$(RUN) mpsim report
 
 ui: install ## Browse the recorded trials in MLflow
 	@$(RUN) mpsim ui

@@ -45,6 +45,25 @@ def overlapping(count, seed, shares=None):
     return [(" ".join(first), " ".join(second), int(same)) for first, second, same in zip(a, b, shared, strict=True)]
 
 
+def directed(count, seed):
+    """Pairs whose class says which sentence, if any, has the first of the WORDS."""
+    random, rows = np.random.default_rng(seed), []
+    for label in random.choice(["first", "second", "neither"], count).tolist():
+        a, b = ([*random.choice(WORDS[1:], 2), WORDS[0 if label == side else 1]] for side in ("first", "second"))
+        rows.append((" ".join(a), " ".join(b), label))
+    return rows
+
+
+def questions(count, seed):
+    """Groups of five answers, as (group, question, answer, label). The right one, first, repeats most of its question."""
+    random, rows = np.random.default_rng(seed), []
+    for number in range(count):
+        question, *answers = random.choice(WORDS, (6, 5)).tolist()
+        answers[0][:4] = question[:4]
+        rows += [(f"q{seed}-{number}", " ".join(question), " ".join(each), int(each is answers[0])) for each in answers]
+    return rows
+
+
 def write_pairs(path, rows, header=("sentence1", "sentence2", "label")):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])

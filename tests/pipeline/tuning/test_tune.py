@@ -6,7 +6,7 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
-from own_pairs import overlapping, run, write_pairs
+from own_pairs import directed, overlapping, questions, run, write_pairs
 from tiny_encoder import tiny_encoder
 
 import mpsim
@@ -174,3 +174,23 @@ def test_python_tunes_a_frame_on_ray(tmp_path, vectors):
     assert repr(result).startswith("Ranked by pearson on ")
     study = optuna.load_study(study_name="tune", storage=f"sqlite:///{tmp_path}/model.tuning/optuna.db")
     assert study.best_value == pytest.approx(result.model.metrics["dev"]["pearson"])
+
+
+def test_classes_are_ranked_by_accuracy_and_the_winner_names_them(tune):
+    file, test = (write_pairs(tune.folder / f"{seed}.csv", directed(60, seed)) for seed in (0, 1))
+    done, model = tune(file, 10, "--system", "cosine", "--test", test), mpsim.load(tune.out)
+    assert done.out.startswith("Ranked by accuracy on 5 folds of the 60 pairs:")
+    assert model.classes == ("first", "neither", "second")
+    assert np.trace(model.confusion["test"]) == round(60 * model.metrics["test"]["accuracy"])
+    assert "Predicted neither" in done.out
+    assert tune(file, 10, "--system", "cosine", "--test", test).out == done.out
+
+
+def test_a_ranking_is_tuned_on_whole_groups(tune):
+    header, flags = ("id", "question", "answer", "label"), ("--system", "cosine", "--group-column", "id")
+    done = tune(write_pairs(tune.folder / "questions.csv", questions(20, 0), header), 10, *flags, "--holdout", 0.25)
+    assert done.out.startswith("Ranked by map on 5 held-out groups:")
+    assert mpsim.load(tune.out).metrics["dev"].keys() == {"map", "mrr"}
+    assert "100 train" in (tune.out / "README.md").read_text()
+    with pytest.raises(UserError, match="7 groups are too few"):
+        tune(write_pairs(tune.folder / "few.csv", questions(7, 0), header), 10, *flags, "--overwrite")
