@@ -55,7 +55,7 @@ def directed(count, seed):
 
 
 def questions(count, seed):
-    """Groups of five answers, as (group, question, answer, label). The right one, first, repeats most of its question."""
+    """Groups of five answers, as (group, question, answer, label). The first, the right one, is like its question."""
     random, rows = np.random.default_rng(seed), []
     for number in range(count):
         question, *answers = random.choice(WORDS, (6, 5)).tolist()
