@@ -105,6 +105,8 @@ embeddings:
     seed: 0
   encoder:
     model: sentence-transformers/all-MiniLM-L6-v2   # a Hugging Face name, or a folder
+  multilingual:
+    model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2   # a second encoder, for other languages
 
 # The files of sweeps/ that `dvc repro` runs.
 studies: [tables, paper-recipe, sick-grid, sick-search, semeval, systems]
@@ -158,10 +160,17 @@ cosine:
   scale: null                  # line or curve; null: the line in a study, and the curve in `mpsim train`
 
 cross_encoder:
+  inputs: [encoder]            # or [multilingual]
   trained_layers: null         # counted from the top; null: all. The embeddings stay frozen
   attention_across: 0.15       # a factor on the attention between the two sentences; 1 leaves it as it is
   head_rate: 5.0               # a factor on the learning rate of the new weights
   dropout: false               # the transformer's own
+
+bi_encoder:                    # these mean what they do in cross_encoder
+  inputs: [encoder]
+  trained_layers: null
+  head_rate: 5.0
+  dropout: false
 
 train:
   recipe: fast                 # paper replaces everything from optimizer to embedding_rate
@@ -202,6 +211,9 @@ tuned:
       train: {epochs: 10, l2: 1.0e-3}
     msrvid:
       train: {epochs: 40}
+  bi_encoder:
+    all:
+      train: {epochs: 3, learning_rate: 7.0e-5, batch_size: 16, l2: 0.0, warmup: 0.1}
   cross_encoder:
     all:
       train: {epochs: 3, learning_rate: 7.0e-5, batch_size: 16, l2: 0.0, warmup: 0.1}

@@ -68,7 +68,7 @@ class ClassLines:
         return cls(tuple((slopes / spread).tolist()), tuple((intercepts - slopes * centre / spread).tolist()))
 
     def __call__(self, similarities: NDArray[np.float64]) -> NDArray[np.float64]:
-        return similarities[..., None] * np.array(self.slopes) + np.array(self.intercepts)
+        return np.asarray(similarities[..., None] * np.array(self.slopes) + np.array(self.intercepts))
 
 
 def least_squares_in_range(standard: NDArray[np.float64], labels: NDArray[np.float64], low: float, high: float) -> Line:

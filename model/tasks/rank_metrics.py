@@ -13,7 +13,7 @@ def precision_and_reciprocal_rank(scores: NDArray[np.float64], right: NDArray[np
     if not right.any():
         return 0.0, 0.0
     _, ties, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
-    hits = np.bincount(ties, right)
+    hits = np.bincount(ties, right).astype(np.float64)
     return _average_precision(sizes, hits), _reciprocal_rank(sizes, hits)
 
 

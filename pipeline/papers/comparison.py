@@ -8,7 +8,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.report.figures.drawing import BLUE, metric_axis, named_rows, picture
 from mpsim.pipeline.report.formats.page import Block, Caution, Cell, Gallery, Heading, Picture, Table
 from mpsim.pipeline.report.paper import Paper
@@ -146,7 +146,7 @@ def _rough(figure: float) -> str:
 
 
 def _reads_an_encoder(trials: Trials) -> bool:
-    return any(ENCODER in record.provenance.sources for record in trials.records)
+    return any(record.provenance.sources.keys() & ENCODERS for record in trials.records)
 
 
 def _scores_note(columns: Sequence[_Column], used: Trials) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.trial.record import Record
 
 # Seconds on one core, from the trials in reports/.
@@ -64,7 +64,7 @@ def scoring_seconds(size: Size, *, by_encoder: bool) -> float:
 
 
 def reads_encoder(system: str, settings: Mapping[str, Any]) -> bool:
-    return system == "cross_encoder" or ENCODER in _inputs(system, flatten(settings))
+    return system == "cross_encoder" or any(name in ENCODERS for name in _inputs(system, flatten(settings)))
 
 
 def _kin(system: str, task: str, settings: Mapping[str, Any]) -> list[tuple[object, ...]]:
@@ -78,15 +78,16 @@ def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float
     epochs, batch = (_count(settings.get(f"train.{key}"), 1) for key in ("epochs", "batch_size"))
     if system == "mpcnn":
         # An encoder gives each token a vector of its own, so no word is projected once for all its uses.
-        width = 2.5 if ENCODER in inputs else 1 + 0.4 * (len(inputs) - 1)
+        width = 2.5 if reads_encoder(system, settings) else 1 + 0.4 * (len(inputs) - 1)
         epoch = width * (pairs * (_MPCNN_STEP / batch + _MPCNN_PAIR) + words * _MPCNN_WORD)
-    elif system == "cross_encoder":
-        epoch = words * (_ENCODING + _BACK_THROUGH_A_LAYER * _count(settings["cross_encoder.trained_layers"], _LAYERS))
+    elif system in ("cross_encoder", "bi_encoder"):
+        layers = _count(settings[f"{system}.trained_layers"], _LAYERS)
+        return _PER_TRIAL + epochs * words * (_ENCODING + _BACK_THROUGH_A_LAYER * layers)
     elif system in ("cosine", "aligner"):
         words, epoch = words * min(1, _MEASURED_PAIRS / pairs), 0
     else:
         epoch = words * _PER_WORD
-    return _PER_TRIAL + epochs * epoch + words * _ENCODING * (ENCODER in inputs)
+    return _PER_TRIAL + epochs * epoch + words * _ENCODING * reads_encoder(system, settings)
 
 
 def _inputs(system: str, settings: Mapping[str, Any]) -> list[Any]:

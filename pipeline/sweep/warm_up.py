@@ -8,6 +8,7 @@ from pathlib import Path
 from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.encoder import Encoder
+from mpsim.pipeline.systems.common.sentence_vectors import Pools
 from mpsim.pipeline.systems.interface import Runtime, System
 
 
@@ -21,3 +22,5 @@ def warm_up(system: System, files: Set[Path], task: Task, runtime: Runtime) -> N
     for name in system.needs().tables:
         if isinstance(encoder := task.tables[name], Encoder):
             encoder.token_vectors([""], runtime.device, runtime.threads)
+            if isinstance(system, Pools):
+                encoder.sentence_vectors([""], None, runtime.device, runtime.threads)

@@ -122,7 +122,7 @@ class TaskKind(ABC):
     def histogram(self, scores: Floats, labels: Floats, groups: Groups = None) -> NDArray[np.int64]:
         """The number of pairs by label, in rows, and by prediction, in columns. Bins cut the range evenly."""
         ends, bins = (self.low, self.high), (len(self.classes) or BINS, BINS)
-        return np.histogram2d(labels.clip(*ends), scores.clip(*ends), bins, (ends, ends))[0].astype(np.int64)
+        return np.asarray(np.histogram2d(labels.clip(*ends), scores.clip(*ends), bins, (ends, ends))[0], np.int64)
 
     def as_shares(self, scores: Floats) -> Floats:
         """The scores on a scale from 0 to 1, on which those of different models compare."""

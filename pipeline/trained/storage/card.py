@@ -8,7 +8,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.display import duration, table
 from mpsim.pipeline.core.validation import flatten
-from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
 from mpsim.pipeline.report.tables.cells import confusion_rows
@@ -148,7 +148,7 @@ def _inputs(description: ModelDescription) -> list[Block]:
     if description.tagger:
         job, kept = "parser" if description.parse else "tagger", _HERE if description.bundled else "outside"
         rows.append([job, description.tagger.title, kept])
-    notes = [_ENCODER_NOTE] * (ENCODER in sources)
+    notes = [_ENCODER_NOTE] * any(name in sources for name in ENCODERS)
     return [Heading("Inputs"), Table(["Input", "Source", "Kept"], rows, notes, labels=3)] if rows else []
 
 

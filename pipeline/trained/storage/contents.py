@@ -87,6 +87,9 @@ def trial_contents(
     baseline = fit_baseline(task.target, train)
     # The test score of a task with tracks is a mean over them, which no score of all its pairs may stand beside.
     judged = [name for name in splits if name in result.metrics and not (name == "test" and task.tracks)]
+    confusion = {
+        name: calibrated.confusion(np.array(scores), splits[name]) for name, scores in result.predictions.items()
+    }
     history = History(
         trial_id=trial.id,
         task=trial.task,
@@ -95,6 +98,7 @@ def trial_contents(
         curve=result.curve,
         metrics=result.metrics,
         baseline={name: measure_baseline(baseline, splits[name]) for name in judged},
+        confusion={name: counts for name, counts in confusion.items() if counts},
         cost=result.cost,
         provenance=record.provenance,
         notes=notes,
