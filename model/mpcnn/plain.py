@@ -1,6 +1,7 @@
 """MP-CNN in plain PyTorch: the statement of the paper, which the kernels are checked against."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from ..training.recipe import Recipe
 from .architecture import Architecture
 from .sentence import BlockA, BlockB, BlockMaker, Representation, SentenceModel, uniform
 from .similarity import Comparison
+from .sketch import count_sketch, feature_scales, unordered_features
 
 SCORING_PAIRS = 128  # more pairs share more of their words, and need more memory
 SCORING_FLOATS = 12_000_000  # the most features of a scoring batch
@@ -36,7 +38,7 @@ class MPCNN(Network):
 
     def __init__(self, architecture: Architecture, dim: int, outputs: int, parts: Parts = PAPERS_PARTS) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, self._dim, self._parts = architecture, dim, parts
         self.shortest = architecture.max_window
         self.sentence_model = SentenceModel(architecture, dim, parts.block_a, parts.block_b)
         self.comparison = parts.comparison(architecture)
@@ -49,7 +51,10 @@ class MPCNN(Network):
         self.output = nn.Linear(units, outputs)
 
     def forward(self, batch: Batch) -> Tensor:
-        hidden = torch.tanh(self.weighted_features(batch) + self.hidden_bias)
+        return self.head(self.weighted_features(batch))
+
+    def head(self, weighted_features: Tensor) -> Tensor:
+        hidden = torch.tanh(weighted_features + self.hidden_bias)
         outputs: Tensor = self.output(self.dropout(hidden))
         return outputs
 
@@ -63,6 +68,21 @@ class MPCNN(Network):
         s2 = Representation(*(part.index_select(0, batch.second) for part in sentences))
         features: Tensor = self.comparison(s1, s2)
         return features
+
+    def sentence_vectors(self, batch: Batch) -> Tensor:
+        """[sentences, a few hundred], for a search to find candidates by. Only for a network whose training is over."""
+        features = unordered_features(self.sentence_model, batch.words(), batch.lengths)
+        return count_sketch(features if self._feature_scales is None else features * self._feature_scales)
+
+    @cached_property
+    def _feature_scales(self) -> Tensor | None:
+        as_in_the_paper = len(self.hidden_weight) == self.architecture.feature_count(self._dim)
+        if self._parts.comparison is not Comparison or not as_in_the_paper:
+            return None  # nothing says which of the hidden layer's weights meet which feature
+        outputs = self.output.weight.T
+        if outputs.shape[1] > 1:
+            outputs = outputs - outputs.mean(1, keepdim=True)  # a shift of all the logits changes nothing
+        return feature_scales(self.architecture, self._dim, (self.hidden_weight @ outputs).detach())
 
     def weights(self, recipe: Recipe) -> dict[str, Weight]:
         hidden = Weight(self.hidden_weight, recipe.hidden_rate, recipe.l2)

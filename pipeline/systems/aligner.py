@@ -19,6 +19,7 @@ from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.linalg import unit_rows
 
 from .common.measure import Measure, MeasureModel, word_vectors
 from .common.triples import triples
@@ -59,9 +60,20 @@ class _Model:
 
     measured: MeasureModel
     words: _Words
+    aligner: Aligner
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
         return self.measured.predict(pairs, tables)
+
+    def sentence_vectors(
+        self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
+    ) -> NDArray[np.float32]:
+        """The sum of each sentence's content words, weighted as in the best match."""
+        sums = []
+        for words in map(_content_words, sentences):
+            vectors = word_vectors(words, tables, self.aligner.inputs)
+            sums.append(_weights(self.aligner, self.words.shares, words, vectors) @ unit_rows(vectors))
+        return np.array(sums, np.float32)
 
     def save(self, folder: Path) -> None:
         self.measured.save(folder)
@@ -94,11 +106,15 @@ class AlignerSystem(System):
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         words = _Words(shares=_shares(training.train) if self.settings.aligner.alignment == "best_match" else {})
-        return _Model(MeasureModel.fit(_measure(self.settings.aligner, words), training, runtime), words)
+        return _Model(
+            MeasureModel.fit(_measure(self.settings.aligner, words), training, runtime), words, self.settings.aligner
+        )
 
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
         words = read_stored(_Words, folder / _FILE, "")
-        return _Model(MeasureModel.load(_measure(self.settings.aligner, words), folder, target), words)
+        return _Model(
+            MeasureModel.load(_measure(self.settings.aligner, words), folder, target), words, self.settings.aligner
+        )
 
 
 def _measure(aligner: Aligner, words: _Words) -> Measure:
@@ -128,15 +144,19 @@ def _verbs_and_nouns(sentence: Sentence) -> tuple[list[str], list[str]]:
 
 
 def _best_match(aligner: Aligner, shares: Mapping[str, float], a: Sentence, b: Sentence, tables: Tables) -> float:
-    def weights(words: list[str], vectors: NDArray[np.float32]) -> NDArray[np.float64]:
-        """Rare words weigh more, and so do long vectors, which tend to be those of specific words."""
-        share = np.array([shares.get(word, 0.0) for word in words])
-        return np.asarray(np.linalg.norm(vectors, axis=1) * aligner.common_share / (aligner.common_share + share))
-
+    weights = partial(_weights, aligner, shares)
     words_a, words_b = _content_words(a), _content_words(b)
     vectors_a, vectors_b = (word_vectors(words, tables, aligner.inputs) for words in (words_a, words_b))
     similarities = np.where(_different_numbers(words_a, words_b), 0, theta(vectors_a, vectors_b))
     return best_match(similarities, weights(words_a, vectors_a), weights(words_b, vectors_b), aligner.floor)
+
+
+def _weights(
+    aligner: Aligner, shares: Mapping[str, float], words: list[str], vectors: NDArray[np.float32]
+) -> NDArray[np.float64]:
+    """Rare words weigh more, and so do long vectors, which tend to be those of specific words."""
+    share = np.array([shares.get(word, 0.0) for word in words])
+    return np.asarray(np.linalg.norm(vectors, axis=1) * aligner.common_share / (aligner.common_share + share))
 
 
 def _different_numbers(a: list[str], b: list[str]) -> NDArray[np.bool_]:

@@ -1,5 +1,6 @@
 """The MLP over doc2vec vectors of Arroyo-Fernández and Meza (2017) as a `System`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -55,6 +56,11 @@ class Doc2VecMLP:
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
         return self.mlp.predict(_as_tokens(pairs), _tables(self.vectors, pairs))
+
+    def sentence_vectors(
+        self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
+    ) -> NDArray[np.float32]:
+        return self.vectors.embed(sentences)
 
     def known_share(self, sentence: Sentence) -> float:
         return known_share(sentence.words, lambda word: word.lower() in self.vectors.doc2vec.wv)

@@ -49,6 +49,22 @@ class FusedMPCNN(MPCNN):
 
     def weighted_features(self, batch: Batch) -> Tensor:
         tokens = BatchTokens(batch, self._memory)
+        rows, pairs = self._rows(tokens), batch.encoded.pairs
+        weighted = torch.from_numpy(self.hidden_layer.forward(self._features(rows, pairs)))
+        if tokens.learning:
+            # Autograd's graph starts here, and hands its gradient to the kernels.
+            weighted.requires_grad_().register_hook(partial(self._backward, tokens, rows, pairs))
+        return weighted
+
+    def feature_rows(self, batch: Batch) -> Tensor:
+        """Each sentence's features as one row, in a buffer that the next batch overwrites."""
+        return torch.from_numpy(self._rows(BatchTokens(batch, self._memory)))
+
+    def compare_rows(self, rows: Tensor, pairs: Indices) -> Tensor:
+        """The outputs for `pairs`, [pairs, 2], of rows that `feature_rows` gave. Not for training."""
+        return self.head(torch.from_numpy(self._features(rows.numpy(), pairs)) @ self.hidden_weight)
+
+    def _rows(self, tokens: BatchTokens) -> Floats:
         rows = self._memory.empty("rows", len(tokens.offsets) - 1, self._layout.size)
         out_a, out_infinite, out_b = self._layout.parts(rows)
         for w, block_a in enumerate(self._blocks_a):
@@ -56,15 +72,12 @@ class FusedMPCNN(MPCNN):
         infinite.forward(tokens, self.sentence_model.infinite_poolings, out_infinite)
         for w, block_b in enumerate(self._blocks_b):
             block_b.forward(tokens, out_b[:, :, w])
+        return rows
 
-        pairs = batch.encoded.pairs
+    def _features(self, rows: Floats, pairs: Indices) -> Floats:
         features = self._memory.empty("features", len(pairs), len(self.hidden_weight))
         compare(rows, pairs, *self._comparisons, features)
-        weighted = torch.from_numpy(self.hidden_layer.forward(features))
-        if tokens.learning:
-            # Autograd's graph starts here, and hands its gradient to the kernels.
-            weighted.requires_grad_().register_hook(partial(self._backward, tokens, rows, pairs))
-        return weighted
+        return features
 
     def _backward(self, tokens: BatchTokens, rows: Floats, pairs: Indices, d_weighted: Tensor) -> None:
         # The hinge loss gives no gradient to a pair beyond its margin, so the kernels pass over those.

@@ -1,15 +1,17 @@
 """A network over embedding tables as a `Model`: fit it, score with it, save it and load it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self, runtime_checkable
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 
 from mpsim.model.tasks.target import Target
-from mpsim.model.training.batching import Batcher
-from mpsim.model.training.loop import seeded
+from mpsim.model.training.batching import Batch, Batcher, Indices
+from mpsim.model.training.loop import cpu_settings, seeded
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
@@ -18,7 +20,7 @@ from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.coverage import known_share
 
 from ..interface import Runtime, Training
-from .encoding import Vocabulary, encode
+from .encoding import Vocabulary, distinct_sentences, encode
 from .network_model import NetworkModel
 from .network_system import NetworkSystem
 
@@ -30,6 +32,15 @@ class _Stored(Versioned):
 
     dim: int
     trained_keys: list[list[str]]
+
+
+@runtime_checkable
+class _Siamese(Protocol):
+    """A network that reads sentences apart from comparing them."""
+
+    def feature_rows(self, batch: Batch) -> torch.Tensor: ...
+
+    def compare_rows(self, rows: torch.Tensor, pairs: Indices) -> torch.Tensor: ...
 
 
 class WordNetworkModel(NetworkModel):
@@ -59,6 +70,25 @@ class WordNetworkModel(NetworkModel):
         rows, _ = self._trained[0]
         return known_share(sentence.words, lambda word: word in rows or word.lower() in rows)
 
+    def sentence_vectors(
+        self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
+    ) -> NDArray[np.float32]:
+        """The network's own `sentence_vectors` or, if it has none, the mean of the vectors that it reads."""
+        read = getattr(self._network, "sentence_vectors", _mean_vectors)
+        with self._scoring, cpu_settings(self._runtime.threads), torch.no_grad():
+            return self._read_each(read, sentences, tables).cpu().numpy()
+
+    def predict_shared(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
+        """As `predict` but for rounding, for many pairs of few sentences: it holds the features of all of those."""
+        network, step = self._network, self._network.scoring_pairs
+        if not isinstance(network, _Siamese):
+            return self.predict(pairs, tables)
+        sentences, numbered = distinct_sentences(pairs)
+        with self._scoring, cpu_settings(self._runtime.threads), torch.no_grad():
+            rows = self._read_each(network.feature_rows, sentences, tables)
+            outputs = [network.compare_rows(rows, numbered[at : at + step]) for at in range(0, len(pairs), step)]
+            return self._network.loss(self._target).predict(torch.cat(outputs)).cpu().numpy()
+
     def save(self, folder: Path) -> None:
         tables = {f"table{number}": vectors for number, (_, vectors) in enumerate(self._trained)}
         save_file(self._network.state_dict() | tables, folder / WEIGHTS)
@@ -87,8 +117,24 @@ class WordNetworkModel(NetworkModel):
             table[[vocabulary.rows[key] for key in known]] = trained[[trained_rows[key] for key in known]]
         return Batcher(encoded, vectors, self._network.shortest)
 
+    def _read_each(
+        self, read: Callable[[Batch], torch.Tensor], sentences: Sequence[Sentence], tables: Tables
+    ) -> torch.Tensor:
+        """A row for each of one or more sentences, from a function that gives one for each sentence of a batch."""
+        self._network.eval()
+        batches, rows = self._batches(Pairs(sentences, sentences), tables), torch.empty(0)
+        for chosen in batches.by_length(self._network.scoring_pairs):
+            found = read(batch := batches.batch(chosen))
+            rows = rows if len(rows) else found.new_empty(len(sentences), found.shape[1])
+            rows[batches.upload(chosen)] = found[batch.first]
+        return rows
+
     def _upload(self, vocabulary: Vocabulary) -> torch.Tensor:
         return torch.from_numpy(vocabulary.vectors).to(self._device)
+
+
+def _mean_vectors(batch: Batch) -> torch.Tensor:
+    return batch.words().sum(1) / batch.lengths[:, None]
 
 
 def _dim_of(vocabularies: Sequence[Vocabulary]) -> int:

@@ -1,0 +1,248 @@
+"""What a trained model offers for lists of texts: `encode`, `index`, `rank`, `search` and `duplicates`."""
+
+import logging
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.validation import validate
+from mpsim.pipeline.data.pairs import Sentence
+from mpsim.pipeline.data.reading import ReadOptions
+from mpsim.pipeline.data.reading.texts import Texts, TextSource, checked_text, checked_texts, is_list, read_texts
+
+from ..storage.contents import ModelContents
+from .finding import Scores, best_among, best_pairs, best_texts
+from .index import REMEDY, TextIndex, is_index
+from .matcher import Matcher
+from .pairing import Numbers, Vectors
+
+if TYPE_CHECKING:
+    import pandas
+
+logger = logging.getLogger(__name__)
+
+MOST_PAIRS = 1_000_000  # that `duplicates` returns unless `top` asks for more
+
+
+class SearchMethods(ABC):
+    """The methods of a trained model that take a list of texts.
+
+    In each, `texts` is an iterable of strings, the path of a file with one text a line, a table (a file or a data
+    frame) whose `column=` holds them, a `TextIndex`, or the path of a saved one. Further keywords say how to read a
+    table, as in `train`. Blank texts are skipped. A `position` is a text's index in a list, or its line in a file.
+    """
+
+    _contents: ModelContents
+
+    @abstractmethod
+    def _tokenise(self, texts: Sequence[str]) -> list[Sentence]: ...
+
+    @explaining_memory("Encoding")
+    def encode(self, texts: TextSource | TextIndex, *, queries: bool = False, **reading: Any) -> Vectors:
+        """A short vector of unit length for each text, [texts, dim]. In a list, a blank text gets one too.
+
+        With `queries`, an encoder applies its prompt for queries, if it has one.
+        """
+        if isinstance(texts, TextIndex) or not is_list(texts) or reading:
+            listed = _entries(self._read(texts, reading)).texts
+        else:
+            listed = checked_texts(texts)
+        return Matcher(self._contents, self._tokenise).vectors(listed, queries=queries)
+
+    @explaining_memory("Encoding")
+    def index(self, texts: TextSource | TextIndex, **reading: Any) -> TextIndex:
+        """Encode texts once, to search them many times. `index.save(file)` keeps the result on disk."""
+        return self._encoded(self._read(texts, reading))
+
+    def rank(
+        self, query: str, texts: TextSource | TextIndex, *, by: str | None = None, **reading: Any
+    ) -> "pandas.DataFrame":
+        """Every text, repeats too, by its score with the query: a frame of `text`, `score` and `position`, best first.
+
+        The query is the first sentence of each pair. A model of classes needs `by`, the class whose probability counts.
+        """
+        matcher, queries = self._matcher(by), [_query(query, "The query")]
+        entries = _entries(read := self._read(texts, reading))
+        [(numbers, scores)] = self._best(matcher, queries, read, max(len(entries), 1), None)
+        ranks = np.argsort(numbers)[entries.numbers]
+        order = np.argsort(ranks, kind="stable")
+        return _frame(text=_texts(entries, order), score=scores[ranks[order]], position=_positions(entries, order))
+
+    def search(
+        self,
+        queries: str | Iterable[str],
+        texts: TextSource | TextIndex,
+        top: int = 10,
+        *,
+        candidates: int | None = None,
+        exact: bool = False,
+        by: str | None = None,
+        **reading: Any,
+    ) -> "pandas.DataFrame":
+        """For each query, its `top` distinct texts: a frame of `query`, `text`, `score` and `position`, best first.
+
+        >>> model.search("A cat sleeps.", model.index("texts.txt"), top=3)
+
+        Args:
+            queries: One query or several. Each is the first sentence of its pairs.
+            candidates: How many texts, those with the closest vectors, the model scores for each query. By default 4
+                times `top` and at least 40, and never fewer than `top`.
+            exact: Score every text.
+            by: For a model of classes, the class whose probability is the score.
+        """
+        matcher, top = self._matcher(by), _count(top, "top")
+        candidates = max(_candidates(candidates, exact) or max(4 * top, 40), top)
+        asked = _queries(queries)
+        entries = _entries(read := self._read(texts, reading))
+        found = self._best(matcher, asked, read, top, None if exact else candidates)
+        chosen = entries.first_entries[np.concatenate([np.empty(0, np.int64), *(numbers for numbers, _ in found)])]
+        return _frame(
+            query=[query for query, (numbers, _) in zip(asked, found, strict=True) for _ in numbers],
+            text=_texts(entries, chosen),
+            score=np.concatenate([np.empty(0), *(scores for _, scores in found)]),
+            position=_positions(entries, chosen),
+        )
+
+    @explaining_memory("The search")
+    def duplicates(
+        self,
+        texts: TextSource | TextIndex,
+        top: int | None = None,
+        *,
+        above: float | None = None,
+        candidates: int | None = None,
+        exact: bool = False,
+        by: str | None = None,
+        **reading: Any,
+    ) -> "pandas.DataFrame":
+        """The pairs of texts that score highest: a frame of `a`, `b`, `score`, `a_position` and `b_position`.
+
+        `a` is the earlier text, and a pair is scored in that order alone. A repeat is paired with its first occurrence.
+
+        Args:
+            top: The most pairs to give. By default 100 or, with `above`, all up to a million.
+            above: Give only pairs with a higher score.
+            candidates: The model scores this many pairs for each text: those whose vectors are closest in the whole
+                list. By default 8, or as many as make 5,000 pairs and 20 times `top`.
+            exact: Score every pair.
+            by: For a model of classes, the class whose probability is the score.
+        """
+        matcher, candidates = self._matcher(by), _candidates(candidates, exact)
+        if above is not None and not (isinstance(above, Real) and math.isfinite(above)):
+            raise UserError(f"above must be a score, not {above!r}.")
+        top = _count(top, "top") if top is not None else 100 if above is None else None
+        index = self._encoded(self._read(texts, reading))
+        count = len(index.entries.distinct)
+        candidates = count if exact else candidates
+        budget = count * candidates if candidates else max(8 * count, 5000, 20 * (top or 0))
+        pairs, scores = best_pairs(matcher, index, top or MOST_PAIRS, -math.inf if above is None else above, budget)
+        if top is None and len(pairs) == MOST_PAIRS:
+            logger.warning(f"These are only the best {MOST_PAIRS:,} pairs. Raise --above or, for more of them, --top.")
+        (a, b), entries = pairs.T, index.entries
+        return _frame(
+            a=_texts(entries, a),
+            b=_texts(entries, b),
+            score=scores,
+            a_position=_positions(entries, a),
+            b_position=_positions(entries, b),
+        )
+
+    @explaining_memory("The search")
+    def _best(
+        self, matcher: Matcher, queries: list[str], read: Texts | TextIndex, top: int, candidates: int | None
+    ) -> list[tuple[Numbers, Scores]]:
+        """Where every text is a candidate, a model that scores pairs needs no vectors."""
+        texts = _entries(read).distinct
+        if matcher.scores_by_cosine or (candidates and candidates < len(texts)):
+            return best_texts(matcher, queries, self._encoded(read), top, candidates or top)
+        matcher.warn_of_unknown([*queries, *texts])
+        return best_among(matcher, queries, texts, [np.arange(len(texts))] * len(queries), top)
+
+    def _matcher(self, by: str | None) -> Matcher:
+        classes = self._contents.description.target.classes
+        if classes and by not in classes:
+            problem = "gives a probability for each class" if by is None else f"has no class {by!r}"
+            raise UserError(
+                f"The model {problem}. Name the class to rank by, with --by or, in Python, by=: "
+                f"one of {', '.join(map(repr, classes))}."
+            )
+        if by is not None and not classes:
+            raise UserError("The model gives one score a pair, and has no classes to rank by. Leave out --by.")
+        return Matcher(self._contents, self._tokenise, by)
+
+    @property
+    def _trial_id(self) -> str:
+        return self._contents.description.history.trial_id
+
+    def _read(self, texts: TextSource | TextIndex, reading: Mapping[str, Any]) -> Texts | TextIndex:
+        options = dict(reading)
+        column = options.pop("column", None)
+        checked = validate(ReadOptions, options, "the arguments")
+        if isinstance(texts, TextIndex):
+            if texts.model != self._trial_id:
+                raise UserError(f"Another model encoded these texts. {REMEDY}")
+            return texts
+        if not (isinstance(texts, str | os.PathLike) and is_index(path := Path(texts))):
+            return read_texts(texts, None if column is None else str(column), checked)
+        index, matcher = TextIndex.load(path), Matcher(self._contents, self._tokenise)
+        if index.model != self._trial_id:
+            raise UserError(f"{path}: another model encoded these texts. {REMEDY}")
+        if len(index) and not matcher.gives(index.vectors[0], index.entries.texts[0]):
+            raise UserError(f"{path}: this model, in this release of mpsim, gives other vectors. {REMEDY}")
+        return index
+
+    def _encoded(self, read: Texts | TextIndex) -> TextIndex:
+        if isinstance(read, TextIndex):
+            return read
+        return TextIndex(read, Matcher(self._contents, self._tokenise).vectors(read.distinct), self._trial_id)
+
+
+def _entries(read: Texts | TextIndex) -> Texts:
+    return read.entries if isinstance(read, TextIndex) else read
+
+
+def _queries(queries: str | Iterable[str]) -> list[str]:
+    if isinstance(queries, str):
+        return [_query(queries, "The query")]
+    return [_query(query, f"The query at index {at}") for at, query in enumerate(checked_texts(queries, "query"))]
+
+
+def _query(query: object, where: str) -> str:
+    if not (text := checked_text(query, where)).strip():
+        raise UserError(f"{where} is blank. Give some words to search for.")
+    return text
+
+
+def _count(value: object, name: str) -> int:
+    if not (isinstance(value, Integral) and int(value) >= 1):
+        raise UserError(f"{name} must be a whole number from 1, not {value!r}.")
+    return int(value)
+
+
+def _candidates(candidates: int | None, exact: bool) -> int | None:
+    if exact and candidates is not None:
+        raise UserError("An exact search takes everything as a candidate. Leave out --candidates or --exact.")
+    return None if candidates is None else _count(candidates, "candidates")
+
+
+def _texts(entries: Texts, chosen: Numbers) -> list[str]:
+    return [entries.texts[entry] for entry in chosen]
+
+
+def _positions(entries: Texts, chosen: Numbers) -> Numbers:
+    return np.array([entries.positions[entry] for entry in chosen], np.int64)
+
+
+def _frame(**columns: list[str] | Numbers | Scores) -> "pandas.DataFrame":
+    import pandas
+
+    typed = {name: pandas.array(each, "str") if isinstance(each, list) else each for name, each in columns.items()}
+    return pandas.DataFrame(typed)
