@@ -39,7 +39,7 @@ def search(
     read: "ReadOptions",
     top: Annotated[int, typer.Option(min=1, metavar="N", help="How many texts to print.")] = 10,
     candidates: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Texts to score. By default 4 times --top, and at least 40.")
+        int | None, typer.Option(min=1, metavar="N", help="Texts to score. By default 3 times --top, and at least 30.")
     ] = None,
     exact: Exact = False,
     by: By = None,
@@ -69,7 +69,7 @@ def duplicates(
     ] = None,
     above: Annotated[float | None, typer.Option(metavar="SCORE", help="Print only pairs that score higher.")] = None,
     candidates: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Pairs to score for each text. By default 8 or more.")
+        int | None, typer.Option(min=1, metavar="N", help="Pairs to score for each text. Usually 8.")
     ] = None,
     exact: Exact = False,
     by: By = None,

@@ -138,9 +138,9 @@ def _column(stream: RowStream, options: ReadOptions) -> Iterator[tuple[int, str]
         log.refuse(f"has {columns.width:,} columns: {choices}. Choose the texts' with --column.", option="column")
     top_line = max((row.line for row in (*top.titles, top.header) if row), default=0)
     for row in (row for row in rows if row.line > top_line):
-        if stream.delimited and row.width > columns.width:
-            problem = f"{counted(row.width, 'field')} in a table of {counted(columns.width, 'column')}"
-            log.refuse(f"{problem}. Put double quotes around any field that holds the delimiter.", row.line)
+        if stream.delimited and not row.blank and (row.width > columns.width or len(row.cells) <= column):
+            problem = f"{counted(len(row.cells), 'field')} in a table of {counted(columns.width, 'column')}"
+            log.refuse(f"{problem}. Put double quotes around a field with the delimiter or a line break.", row.line)
         if column < len(row.cells) and isinstance(cell := row.cells[column], BadCell):
             columns.refuse_cell(cell, row, column)
         check_sentence(row.text(column), f"{log.name}, {log.unit} {row.line}")

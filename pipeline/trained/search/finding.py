@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mpsim.pipeline.data.reading.log import excerpt
+
 from .index import TextIndex
 from .matcher import Matcher
 from .pairing import BestPairs, Numbers, all_pairs, best_first, closest_pairs, nearest, sharing_texts
@@ -54,7 +56,13 @@ def best_pairs(matcher: Matcher, index: TextIndex, top: int, above: float, candi
     with_itself = matcher.scores(entries.distinct, np.column_stack([repeated, repeated]))
     best.offer(np.column_stack([entries.first_entries[repeated][places], repeats]), with_itself[places])
     best.offer(entries.first_entries[pairs], scores)
-    return best.result()
+    pairs, scores = best.result()
+    if len(unlisted := np.setdiff1d(repeats, pairs[:, 1])):  # a network may score a text higher with its paraphrase
+        logger.warning(
+            f"Texts that repeat an earlier one, but whose score is not among the best: {len(unlisted):,}, such as "
+            f"{excerpt(entries.texts[unlisted[0]])}."
+        )
+    return pairs, scores
 
 
 def _by_cosine(matcher: Matcher, index: TextIndex, top: int, above: float) -> tuple[Numbers, Scores]:

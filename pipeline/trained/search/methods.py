@@ -93,13 +93,13 @@ class SearchMethods(ABC):
 
         Args:
             queries: One query or several. Each is the first sentence of its pairs.
-            candidates: How many texts, those with the closest vectors, the model scores for each query. By default 4
-                times `top` and at least 40, and never fewer than `top`.
+            candidates: How many texts, those with the closest vectors, the model scores for each query. By default 3
+                times `top` and at least 30, and never fewer than `top`.
             exact: Score every text.
             by: For a model of classes, the class whose probability is the score.
         """
         matcher, top = self._matcher(by), _count(top, "top")
-        candidates = max(_candidates(candidates, exact) or max(4 * top, 40), top)
+        candidates = max(_candidates(candidates, exact) or max(3 * top, 30), top)
         asked = _queries(queries)
         entries = _entries(read := self._read(texts, reading))
         found = self._best(matcher, asked, read, top, None if exact else candidates)
@@ -131,7 +131,7 @@ class SearchMethods(ABC):
             top: The most pairs to give. By default 100 or, with `above`, all up to a million.
             above: Give only pairs with a higher score.
             candidates: The model scores this many pairs for each text: those whose vectors are closest in the whole
-                list. By default 8, or as many as make 5,000 pairs and 20 times `top`.
+                list. By default 8, with more in a short list and fewer in a very long one.
             exact: Score every pair.
             by: For a model of classes, the class whose probability is the score.
         """
@@ -142,7 +142,7 @@ class SearchMethods(ABC):
         index = self._encoded(self._read(texts, reading))
         count = len(index.entries.distinct)
         candidates = count if exact else candidates
-        budget = count * candidates if candidates else max(8 * count, 5000, 20 * (top or 0))
+        budget = count * candidates if candidates else _usual_budget(count, top)
         pairs, scores = best_pairs(matcher, index, top or MOST_PAIRS, -math.inf if above is None else above, budget)
         if top is None and len(pairs) == MOST_PAIRS:
             logger.warning(f"These are only the best {MOST_PAIRS:,} pairs. Raise --above or, for more of them, --top.")
@@ -231,6 +231,11 @@ def _candidates(candidates: int | None, exact: bool) -> int | None:
     if exact and candidates is not None:
         raise UserError("An exact search takes everything as a candidate. Leave out --candidates or --exact.")
     return None if candidates is None else _count(candidates, "candidates")
+
+
+def _usual_budget(texts: int, top: int | None) -> int:
+    """How many pairs `duplicates` scores by default. The few best of a very long list need no more than 100,000."""
+    return max(8 * texts if top is None else min(8 * texts, 100_000), 20 * (top or 0), 5000)
 
 
 def _texts(entries: Texts, chosen: Numbers) -> list[str]:

@@ -46,8 +46,8 @@ def nearest(queries: Vectors, texts: Vectors, count: int) -> Iterator[tuple[Numb
     step = max(1, TILE**2 // max(len(texts), 1))
     for start in range(0, len(queries), step):
         block = queries[start : start + step]
-        # BLAS gains nothing on one row, and its threads would go on spinning while the model needs the cores.
-        for cosines in block @ texts.T if len(block) > 1 else np.einsum("qd,td->qt", block, texts):
+        # For one query a matrix product gains little, and its threads go on spinning while the model needs the cores.
+        for cosines in block @ texts.T if len(block) > 1 else [np.vecdot(texts, block[0])]:
             chosen = best_first(cosines, count)
             yield chosen, cosines[chosen]
 
