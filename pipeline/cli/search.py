@@ -14,7 +14,7 @@ from .models import Device, Model, Threads, TrustCode
 from .read_flags import with_table_flags
 
 if TYPE_CHECKING:
-    import pandas
+    import pandas as pd
 
     from mpsim.pipeline.data.reading import ReadOptions
 
@@ -116,12 +116,12 @@ def _reading(read: "ReadOptions", column: str | None) -> dict[str, Any]:
     return {"column": column, **read.model_dump(exclude_unset=True)}
 
 
-def _print_json_lines(found: "pandas.DataFrame") -> None:
+def _print_json_lines(found: "pd.DataFrame") -> None:
     for row in found.itertuples(index=False):
         print(json.dumps(row._asdict()))
 
 
-def _print_table(found: "pandas.DataFrame", headings: dict[str, str]) -> None:
+def _print_table(found: "pd.DataFrame", headings: dict[str, str]) -> None:
     """The score, and then these columns."""
     columns = [[f"{score:.4f}" for score in found["score"]], *(map(str, found[name]) for name in headings)]
     rows = [list(map(one_line, row)) for row in zip(*columns, strict=True)]

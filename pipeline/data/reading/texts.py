@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,12 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 
 from .cells import NOT_TEXT, BadCell, text_cell
-from .columns import Columns
+from .columns import Columns, is_sts_benchmark
 from .formats import STDIN, open_rows
 from .header import FirstRows, find_top
 from .in_memory import read_in_memory
 from .log import ReadError, ReadLog, excerpt
-from .names import names_text
+from .names import names_text, words
 from .options import ReadOptions
 from .parsing import check_sentence
 from .rows import RawRow, RowStream, peek_rows
@@ -27,8 +28,8 @@ from .rows import RawRow, RowStream, peek_rows
 TextSource = str | os.PathLike[str] | Iterable[Any]
 
 _GUESS = ReadOptions()
-_TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson"}
-_WHOLE_LINES = {"delimiter": "\0", "quotes": False}  # no line of text holds a zero byte
+_DELIMITED, _JSON = {".csv", ".tsv"}, {".json", ".jsonl", ".ndjson"}
+_NO_DELIMITER = "\0"  # no line of text holds a zero byte
 
 
 @dataclass(frozen=True)
@@ -104,13 +105,31 @@ def _read_file(file: str | os.PathLike[str], column: str | None, options: ReadOp
         raise ReadError(f"{excerpt(os.fspath(file), 200)}: no such file. Name a file of texts, or pass a list of them.")
     if path != STDIN and path.is_dir() and column is None:
         raise ReadError(f"{path} is a folder. Name a file that has one text a line.")
-    is_table = column is not None or options.delimiter or _TABLE_SUFFIXES.intersection(map(str.lower, path.suffixes))
-    options = options.model_copy(update={"a_column": column} if is_table else _WHOLE_LINES)
+    suffixes, options = set(map(str.lower, path.suffixes)), options.model_copy(update={"a_column": column})
+    if not options.delimiter:
+        if column is None and not suffixes & {*_DELIMITED, *_JSON}:
+            options = options.model_copy(update={"delimiter": _NO_DELIMITER, "quotes": False})
+        elif suffixes & _DELIMITED and _has_one_column(path, options):
+            options = options.model_copy(update={"delimiter": _NO_DELIMITER})
     with open_rows(path, options) as stream:
         texts = _without_blanks(_column(stream, options), stream.log)
     if not texts:
         stream.log.refuse("holds no texts.")
     return texts
+
+
+def _has_one_column(path: Path, options: ReadOptions) -> bool:
+    """By its header. A guess at the delimiter of such a file would pick some mark inside the texts."""
+    with open_rows(path, options) as stream:
+        first = next((row for row in stream.rows if not row.blank), None)
+    return first is not None and len(first.cells) == 1 and _is_name(first.text(0), options)
+
+
+def _is_name(cell: str, options: ReadOptions) -> bool:
+    wanted = options.a_column
+    return (
+        words(cell) == words(wanted) if wanted and not wanted.isdecimal() else names_text(cell) or bool(options.header)
+    )
 
 
 def _without_blanks(numbered: Iterable[tuple[int, str]], log: ReadLog) -> Texts:
@@ -129,16 +148,20 @@ def _column(stream: RowStream, options: ReadOptions) -> Iterator[tuple[int, str]
     """Each row's number, and its text in the column `options.a_column` or in the only one that there is."""
     log = stream.log
     head, rows = peek_rows(stream.rows)
+    if not head and options.a_column:
+        log.refuse("holds no texts.")
     top = _top(stream, head, options)
     names = stream.names or ([cell or "" for cell in top.header.cells] if top.header else [])
-    columns = Columns(names, top.body, len(names) or max((row.width for row in top.body), default=1), options, log)
+    widths = [len(row.cells) if stream.delimited else row.width for row in top.body] or [1]
+    is_regular = stream.delimited and not (stream.sentences or is_sts_benchmark(top.body))
+    columns = Columns(names, top.body, len(names) or (mode if is_regular else max)(widths), options, log)
     column = columns.given(options.a_column) or 0
     if options.a_column is None and columns.width > 1:
         choices = ", ".join(map(columns.describe, range(min(columns.width, 8))))
         log.refuse(f"has {columns.width:,} columns: {choices}. Choose the texts' with --column.", option="column")
     top_line = max((row.line for row in (*top.titles, top.header) if row), default=0)
     for row in (row for row in rows if row.line > top_line):
-        if stream.delimited and not row.blank and (row.width > columns.width or len(row.cells) <= column):
+        if is_regular and not row.blank and (row.width > columns.width or len(row.cells) <= column):
             problem = f"{counted(len(row.cells), 'field')} in a table of {counted(columns.width, 'column')}"
             log.refuse(f"{problem}. Put double quotes around a field with the delimiter or a line break.", row.line)
         if column < len(row.cells) and isinstance(cell := row.cells[column], BadCell):
@@ -151,13 +174,14 @@ def _top(stream: RowStream, head: list[RawRow], options: ReadOptions) -> FirstRo
     log = stream.log
     if stream.names or stream.sentences or not head:
         return FirstRows([], None, head)
-    if stream.delimited and options.delimiter == _WHOLE_LINES["delimiter"]:
+    if stream.delimited and options.delimiter == _NO_DELIMITER and options.quotes is False and not options.a_column:
         if len(head) > 1 and all("\t" in row.text(0) for row in head):
             log.remark("each line is read as one text, with its tabs; if this is a table, choose a --column")
         has_header = bool(options.header)
-    elif options.header is None and head[0].width == 1 and names_text(head[0].text(0)):
-        log.remark(f"took {log.unit} {head[0].line} for a header; if it is a text, pass --no-header")
-        has_header = True
+    elif all(row.width == 1 for row in head):
+        has_header = options.header is not False and _is_name(head[0].text(0), options)
+        if has_header and not (options.header or options.a_column):
+            log.remark(f"took {log.unit} {head[0].line} for a header; if it is a text, pass --no-header")
     else:
         top = find_top(head, options, log)
         for row in top.titles:

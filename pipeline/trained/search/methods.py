@@ -25,7 +25,7 @@ from .matcher import Matcher
 from .pairing import Numbers, Vectors
 
 if TYPE_CHECKING:
-    import pandas
+    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class SearchMethods(ABC):
 
     def rank(
         self, query: str, texts: TextSource | TextIndex, *, by: str | None = None, **reading: Any
-    ) -> "pandas.DataFrame":
+    ) -> "pd.DataFrame":
         """Every text, repeats too, by its score with the query: a frame of `text`, `score` and `position`, best first.
 
         The query is the first sentence of each pair. A model of classes needs `by`, the class whose probability counts.
@@ -86,7 +86,7 @@ class SearchMethods(ABC):
         exact: bool = False,
         by: str | None = None,
         **reading: Any,
-    ) -> "pandas.DataFrame":
+    ) -> "pd.DataFrame":
         """For each query, its `top` distinct texts: a frame of `query`, `text`, `score` and `position`, best first.
 
         >>> model.search("A cat sleeps.", model.index("texts.txt"), top=3)
@@ -122,7 +122,7 @@ class SearchMethods(ABC):
         exact: bool = False,
         by: str | None = None,
         **reading: Any,
-    ) -> "pandas.DataFrame":
+    ) -> "pd.DataFrame":
         """The pairs of texts that score highest: a frame of `a`, `b`, `score`, `a_position` and `b_position`.
 
         `a` is the earlier text, and a pair is scored in that order alone. A repeat is paired with its first occurrence.
@@ -246,8 +246,8 @@ def _positions(entries: Texts, chosen: Numbers) -> Numbers:
     return np.array([entries.positions[entry] for entry in chosen], np.int64)
 
 
-def _frame(**columns: list[str] | Numbers | Scores) -> "pandas.DataFrame":
-    import pandas
+def _frame(**columns: list[str] | Numbers | Scores) -> "pd.DataFrame":
+    import pandas as pd
 
-    typed = {name: pandas.array(each, "str") if isinstance(each, list) else each for name, each in columns.items()}
-    return pandas.DataFrame(typed)
+    typed = {name: pd.array(each, "str") if isinstance(each, list) else each for name, each in columns.items()}
+    return pd.DataFrame(typed)

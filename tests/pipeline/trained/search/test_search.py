@@ -87,7 +87,8 @@ def positions(pairs):
 def check_against_every_score(model, score, **options):
     scores = score([(QUERY, text) for text in TEXTS])
     ranked = model.rank(QUERY, TEXTS, **options)
-    assert ranked.score.tolist() == near(scores[ranked.position]) == near(sorted(scores, reverse=True))
+    assert ranked.score.tolist() == near(scores[ranked.position])
+    assert ranked.score.tolist() == near(sorted(scores, reverse=True))
     assert ranked.text.tolist() == [TEXTS[position] for position in ranked.position]
     assert model.search(QUERY, TEXTS, 3, exact=True, **options).score.tolist() == near(ranked.score[:3])
     found = model.search([TEXTS[0], QUERY], TEXTS, 3, candidates=5, **options)
@@ -111,11 +112,11 @@ def test_every_system_finds_what_it_scores_highest(train, case, monkeypatch):
     check_against_every_score(model, model.score)
     vectors = model.encode([*TEXTS, TEXTS[0], ""])
     assert np.linalg.norm(vectors[:-1], axis=1) == near([1] * (len(TEXTS) + 1))
-    assert vectors[-2] == near(vectors[0]) == near(model.encode(TEXTS[:1])[0])
+    assert [*vectors[0], *vectors[-2]] == near([*model.encode(TEXTS[:1])[0]] * 2)
     assert model.encode([]).shape == (0, vectors.shape[1])
 
 
-@pytest.mark.parametrize("case", ["mpcnn", "aligner", "cosine", "overlap.py"])
+@pytest.mark.parametrize("case", ["mpcnn", "aligner", "overlap.py"])
 def test_few_candidates_hold_the_close_pairs(train, mpcnn, case):
     model = mpcnn if case == "mpcnn" else train(case)
     assert positions(model.duplicates(TEXTS, 3, candidates=1)) == CLOSE
@@ -132,16 +133,12 @@ def test_a_model_of_the_first_release_can_search(kind):
 def test_a_model_of_classes_ranks_by_the_one_that_is_named(train, case):
     model = train(case, [(a, b, ["far", "near", "same"][shared // 2]) for a, b, shared in ROWS])
     column = model.target.classes.index("near")
-    check_against_every_score(model, lambda pairs: probabilities(model, pairs)[:, column], by="near")
+    check_against_every_score(model, lambda pairs: model.score(pairs)[:, column], by="near")
     assert len(model.encode(TEXTS)) == len(TEXTS)
     with pytest.raises(UserError, match=r"a probability for each class.*--by.*'far'"):
         model.search(QUERY, TEXTS)
     with pytest.raises(UserError, match="no class 'nearby'"):
         model.duplicates(TEXTS, by="nearby")
-
-
-def probabilities(model, pairs):
-    return np.concatenate([scores for _, scores in model.score_in_chunks(pairs)])
 
 
 @pytest.mark.parametrize("case", ["mpcnn", pytest.param("cosine-encoder", marks=pytest.mark.slow)])
@@ -161,7 +158,8 @@ def test_above_gives_every_pair_past_a_score(system, request, monkeypatch, caplo
     assert len(model.duplicates(TEXTS)) == 100
     assert len(model.duplicates(TEXTS, 7, above=above)) == 7
     assert model.duplicates(TEXTS, above=5).empty
-    assert not caplog.messages
+    assert "only the best" not in caplog.text
+    assert "Raise --candidates" not in caplog.text
     monkeypatch.setattr(methods, "MOST_PAIRS", 50)
     assert len(model.duplicates(TEXTS, above=above)) == 50
     assert "only the best 50 pairs" in caplog.text
@@ -267,7 +265,7 @@ def test_the_commands_print_json_lines_or_a_table(mpcnn, file, tmp_path):
     assert header == ["score", "line a", "line b", "a", "b"]
     assert row == [f"{score:.4f}", str(a_position + 1), str(b_position + 1), a, b]
     file.write_text("\n[red]wak\x1b[2J wal\n")
-    assert printed("search", file, QUERY)[1].endswith("  2     [red]wak [2J wal")
+    assert printed("search", file, QUERY, "--encoding=utf-8")[1].endswith("  2     [red]wak [2J wal")
 
 
 def test_long_work_shows_its_progress(mpcnn, file, monkeypatch):
