@@ -107,7 +107,7 @@ def _read_file(file: str | os.PathLike[str], column: str | None, options: ReadOp
         raise ReadError(f"{path} is a folder. Name a file that has one text a line.")
     suffixes, options = set(map(str.lower, path.suffixes)), options.model_copy(update={"a_column": column})
     if not options.delimiter:
-        if column is None and not suffixes & {*_DELIMITED, *_JSON}:
+        if column is None and not suffixes & (_DELIMITED | _JSON):
             options = options.model_copy(update={"delimiter": _NO_DELIMITER, "quotes": False})
         elif suffixes & _DELIMITED and _has_one_column(path, options):
             options = options.model_copy(update={"delimiter": _NO_DELIMITER})
