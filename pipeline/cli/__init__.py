@@ -11,7 +11,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
-from . import bench, dvc_stage, inspect, models, records, stages, studies, tune, workspaces
+from . import bench, dvc_stage, inspect, models, records, search, stages, studies, tune, workspaces
 from .console import WithVerbosity, verbosity
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (workspaces, models, tune, inspect, studies, records, dvc_stage, stages, bench):
+for group in (workspaces, models, search, tune, inspect, studies, records, dvc_stage, stages, bench):
     app.add_typer(group.app)
 
 

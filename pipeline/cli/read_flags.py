@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
 import typer
@@ -33,7 +33,7 @@ _FLAGS = {
 }
 
 
-def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:
+def with_read_flags(command: Callable[..., None], names: Collection[str] = tuple(_FLAGS)) -> Callable[..., None]:
     """Replace a command's parameter `read: ReadOptions` by a flag for each option. Goes below `@app.command()`."""
 
     @functools.wraps(command)
@@ -41,12 +41,17 @@ def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:
         from mpsim.pipeline.core.validation import validate
         from mpsim.pipeline.data.reading import ReadOptions
 
-        given = {name: value for name in _FLAGS if (value := arguments.pop(name)) is not None}
+        given = {name: value for name in names if (value := arguments.pop(name)) is not None}
         command(**arguments, read=validate(ReadOptions, given, "the command line"))
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "read"]
-    flags = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in _FLAGS.items()]
+    flags = [inspect.Parameter(name, keyword, default=None, annotation=_FLAGS[name]) for name in names]
     run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *flags)}
     return run
+
+
+def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The same for a command that reads no pairs: only the flags that say how a table is written."""
+    return with_read_flags(command, ("header", "skip_rows", "delimiter", "quotes", "encoding", "sheet"))

@@ -24,6 +24,7 @@ from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 
 from .classes import class_numbers, predictions_frame
+from .search.methods import SearchMethods
 from .storage.contents import ModelContents, fingerprints, write_contents
 from .storage.folder import check_destination
 
@@ -36,7 +37,7 @@ CHUNK = 4096  # pairs that are tokenised and scored at once
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
-class TrainedModel:
+class TrainedModel(SearchMethods):
     """A model that scores pairs of sentences. `folder` is where it was loaded from or saved, if anywhere."""
 
     def __init__(self, contents: ModelContents, folder: Path | None = None) -> None:
@@ -163,6 +164,10 @@ class TrainedModel:
     @cached_property
     def _tokeniser(self) -> Tokeniser:
         return Tokeniser(self._contents.tagger, self._description.parse)
+
+    def _tokenise(self, texts: Sequence[str]) -> list[Sentence]:
+        with self._tokenising:
+            return self._tokeniser(texts)
 
     def _score(self, sentences: Pairs[Sentence]) -> NDArray[np.float64]:
         try:

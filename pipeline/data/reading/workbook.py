@@ -55,9 +55,10 @@ def _check_archive(archive: zipfile.ZipFile, log: ReadLog) -> None:
 def _only_table(sheets: dict[str, Any], log: ReadLog) -> str:
     heads = {title: list(islice(_sheet_rows(sheet, log), 50)) for title, sheet in sheets.items()}
     tables = [title for title, head in heads.items() if any(len(row.filled) > 1 for row in head)]
+    tables = tables or [title for title, head in heads.items() if any(row.filled for row in head)]  # a list of texts
     named = [title for title in tables if named_header([row for row in heads[title] if not row.blank])]
     if not tables:
-        log.refuse("no sheet has two columns of sentences.")
+        log.refuse("no sheet has any sentences.")
     chosen, *rivals = named or tables
     if rivals:
         log.refuse(
