@@ -19,12 +19,14 @@ from unittest.mock import patch
 import numpy as np
 
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.source_digest import file_digests
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.core.yaml_reader import read_yaml
-from mpsim.pipeline.data.task import Fold
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trial.identity import VOUCHED, system_code, vector_code
@@ -49,6 +51,8 @@ class Case:
         self.task = replace(
             self.task, train=self.task.train.take([*range(len(self.task.train))] * keys.get("copies", 1))
         )
+        if "kind" in keys:
+            self.task = _as_kind(self.task, keys["kind"])
         self.runtime = Runtime(threads=keys.get("threads", 1))
         settings = load_params(workspace.params).settings(self.system, keys["task"], keys.get("set"))
         fold = Fold(index=keys["fold"][0], count=keys["fold"][1]) if "fold" in keys else None
@@ -90,6 +94,19 @@ class Case:
             again = kind_of(self.task.target).evaluate(golden["dev"], held_out.gold)
             values["metrics"] |= {f"dev.{name}": again[name] for name in _OF_THE_ORDER if name in again}
         return _differences(values, golden)
+
+
+def _as_kind(task: Task, kind: str) -> Task:
+    """A graded task with labels of a kind that the released workspace lacks: three classes, or groups of six."""
+
+    def relabelled(pairs: Pairs[Sentence]) -> Pairs[Sentence]:
+        thirds = np.digitize(pairs.gold, np.quantile(task.train.gold, [1 / 3, 2 / 3])).astype(float)
+        if kind == "classes":
+            return replace(pairs, labels=thirds)
+        return replace(pairs, labels=thirds // 2, groups=[str(row // 6) for row in range(len(pairs))])
+
+    target = Target.of_classes(["low", "middle", "high"]) if kind == "classes" else Target("ranking")
+    return replace(task, target=target, **{name: relabelled(pairs) for name, pairs in task.splits.items()})
 
 
 def _differences(values: dict[str, Any], golden: dict[str, Any]) -> Iterator[str]:

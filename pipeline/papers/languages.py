@@ -45,9 +45,10 @@ class OtherLanguages(Paper):
         rows: list[Sequence[str | Cell]] = [
             ["Multilingual encoder", "original", "quoted", *_MTEB],
             ["Multilingual encoder", "original", "ours", *_scores(original)],
-            *([model, "translated", "ours", *_scores(trials)] for model, trials in translated.items()),
-            ["The paper's LSTM", "translated", "quoted", *semeval.TWINS["twin-lstm"]],
         ]
+        for model, trials in translated.items():
+            rows.append([model, "translated", "ours", *_scores(trials)])
+        rows.append(["The paper's LSTM", "translated", "quoted", *semeval.TWINS["twin-lstm"]])
         used = Trials.join([original, *translated.values()])
         tracks = [f"{track}: {languages}" for track, languages in zip(semeval.TRACKS, _LANGUAGES, strict=True)]
         notes = [*_NOTES, origin_note("", used, f"MTEB's results and {semeval.CITATION}")]

@@ -77,9 +77,9 @@ def _signature(classes: Sequence[str]) -> Any:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
 
-    named = [ColSpec("string", LABEL), *(ColSpec("double", name) for name in probability_columns(classes))]
-    outputs = named if classes else [ColSpec("double")]
-    return ModelSignature(Schema([ColSpec("string", name) for name in COLUMNS]), Schema(outputs))
+    named = Schema([ColSpec("string", LABEL), *(ColSpec("double", name) for name in probability_columns(classes))])
+    outputs = named if classes else Schema([ColSpec("double")])
+    return ModelSignature(Schema([ColSpec("string", name) for name in COLUMNS]), outputs)
 
 
 def _workspace_or_here() -> Workspace:

@@ -25,12 +25,12 @@ def score_pairs(
     if decide and model.threshold is None and not model.classes:
         raise UserError(f"{model.folder} gives {model.target.kind} scores, so it has no yes or no. Leave out --decide.")
     writer = csv.writer(out, lineterminator="\n")
-    header = [["a", "b", *_columns(model, decide)]]
+    header: list[list[object]] = [["a", "b", *_columns(model, decide)]]
     for chunk, scores in model.score_in_chunks(pairs):
         rows = _rows(model, scores, decide)
         if as_csv:
-            whole = ([a, b, *row] for a, b, row in zip(chunk.a, chunk.b, rows, strict=True))
-            writer.writerows(map(_cell, row) for row in [*header, *whole])
+            whole = [[a, b, *row] for a, b, row in zip(chunk.a, chunk.b, rows, strict=True)]
+            writer.writerows(map(_cell, row) for row in header + whole)
             header = []
         else:
             out.writelines(_line(model.classes, *row) for row in rows)

@@ -1,6 +1,7 @@
 # Trials on the tasks of workspace.tar.xz, with its params.yaml. golden.json holds what the released code gave for each.
 # Unless a case says otherwise, it is a final run with seed 1. `fold` is [index, count].
 # `copies` repeats the training pairs, to pass the limits that a small task stays under.
+# `kind` gives a graded task the labels of classes, or of ranking.
 
 # MP-CNN. On msrp it reads glove, pos and paragram, scales the last two, and updates all three.
 mpcnn-graded: {system: mpcnn, task: sick}
@@ -113,6 +114,18 @@ cross-encoder-plain-attention-dropout:
 bi-encoder-top-layer: {system: bi_encoder, task: sick, set: {bi_encoder.trained_layers: 1, train.epochs: 1}}
 bi-encoder-binary-dropout:
   {system: bi_encoder, task: msrp-dev, set: {bi_encoder.dropout: true, bi_encoder.head_rate: 2.0, train.epochs: 1}}
+
+# The other kinds of task.
+mpcnn-classes: {system: mpcnn, task: sick, kind: classes}
+mpcnn-classes-balanced-fold:
+  {system: mpcnn, task: sick, kind: classes, set: {train.balance_classes: true}, fold: [0, 3], final: false}
+mpcnn-ranking: {system: mpcnn, task: sick, kind: ranking}
+mpcnn-ranking-pairwise-fold:
+  {system: mpcnn, task: sick, kind: ranking, set: {train.ranking_loss: pairwise}, fold: [0, 3], final: false}
+cosine-classes: {system: cosine, task: sick, kind: classes}
+cosine-ranking: {system: cosine, task: sick, kind: ranking}
+cross-encoder-ranking: {system: cross_encoder, task: sick, kind: ranking}
+bi-encoder-classes: {system: bi_encoder, task: sick, kind: classes, set: {train.epochs: 1}}
 
 # Sizes and threads.
 cosine-many-pairs: {system: cosine, task: sick, copies: 25}

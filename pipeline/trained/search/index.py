@@ -4,9 +4,10 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
@@ -61,7 +62,7 @@ class TextIndex:
         """Write one file, whose path can then stand for the texts. It replaces nothing but another index."""
         check_destination(path := Path(file).expanduser())
         entries = _Entries(texts=self.entries.texts, positions=self.entries.positions).model_dump_json().encode()
-        tensors = {"vectors": self.vectors, "entries": np.frombuffer(entries, np.uint8)}
+        tensors: dict[str, NDArray[Any]] = {"vectors": self.vectors, "entries": np.frombuffer(entries, np.uint8)}
         with replacing(path) as scratch:
             scratch.touch()
             mode = scratch.stat().st_mode  # the umask's; safetensors writes for the owner alone
