@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from lab import Lab
@@ -16,6 +17,7 @@ from mpsim.pipeline.embeddings.store import save_table
 from mpsim.pipeline.report.exports import read_manifests
 from mpsim.pipeline.sweep.needs import write_needs
 from mpsim.pipeline.workspace.inputs import table_inputs
+from mpsim.pipeline.workspace.params import optional_tasks
 
 OWN = {"own": {"folder": "own", "train": "pairs.csv"}}
 SHIPPED = read_yaml(PACKAGE_ROOT / "params.yaml")
@@ -52,6 +54,14 @@ def used(lab, skips):
 def test_the_shipped_studies_use_every_stage_but_one(lab, used):
     stages = used(SHIPPED)
     assert {file.name for file in lab.workspace.needs.iterdir()} - stages == {"embeddings@learned"}
+
+
+def test_no_stage_fetches_or_runs_what_is_optional(used):
+    items = {stage.partition("@")[2] for stage in used(SHIPPED)}
+    corpora = {Path(task.folder).name for task in optional_tasks().values()} - {"sick"}
+    assert corpora == {"trecqa", "wikiqa", "sts-original"}
+    assert not items & {*corpora, "answer-selection", "answer-encoders", "entailment", "languages"}
+    assert not optional_tasks().keys() & SHIPPED["tasks"].keys()
 
 
 def test_with_only_the_users_task_the_other_stages_leave_empty_outputs(lab, used, skips):

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from own_pairs import WORDS, directed, questions, run, train, write_pairs
 
 import mpsim
 from mpsim import UserError
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 
 pytestmark = pytest.mark.slow
 CLASSES = ("first", "neither", "second")
@@ -140,3 +143,29 @@ def test_the_commands_judge_a_ranking_by_its_groups(rankers, folder):
     assert [row[:2] for row in scored[1:]] == [list(row[1:3]) for row in questions(30, 1)]
     with pytest.raises(UserError, match="--group-column"):
         run("evaluate", rankers[0], test)
+
+
+@pytest.fixture
+def example(mirror, monkeypatch):
+    """Run the Python example of a page of the manual, in the checkout, and give its variables."""
+
+    def run_example(page):
+        monkeypatch.delenv("MPSIM_CACHE")  # the default vectors are large, and the usual cache has them
+        monkeypatch.chdir(PACKAGE_ROOT)
+        [source] = re.findall(r"```python\n(.*?)```", Path("docs", page).read_text("utf-8"), re.S)
+        exec(source, names := {})
+        return names
+
+    return run_example
+
+
+def test_the_example_of_classes_in_the_manual(example, capsys):
+    model = example("classes.md")["model"]
+    assert model.classes == ("CONTRADICTION", "ENTAILMENT", "NEUTRAL")
+    assert np.shape(model.confusion["dev"]) == (3, 3)
+    assert "p_ENTAILMENT" in capsys.readouterr().out
+
+
+def test_the_example_of_ranking_in_the_manual(example, capsys):
+    assert example("ranking.md")["model"].metrics["dev"].keys() == {"map", "mrr"}
+    assert "The library shuts at eight." in capsys.readouterr().out

@@ -113,6 +113,20 @@ def test_missing_outputs_name_the_command_that_makes_them(workspace, tmp_path):
         load_task(workspace, "sik")
 
 
+def test_the_stages_give_an_optional_task_only_the_vectors_that_a_study_gave_it(workspace, tmp_path):
+    copy = Workspace(shutil.copytree(workspace.root, tmp_path / "copy"))
+    params = load_params(copy.params)
+    shutil.rmtree(copy.prepared)
+    for task in ("msrvid", "sick-entailment"):
+        shutil.copytree(workspace.prepared / "msrvid", copy.prepared / task)
+    made = copy.embeddings / "learned" / "sick-entailment"
+    embed(copy, "learned", params)
+    assert not made.exists()
+    made.mkdir()
+    embed(copy, "learned", params)
+    assert any(made.iterdir())
+
+
 def test_a_pickled_task_carries_the_tables_that_were_read_and_needs_no_disk(workspace, tmp_path):
     copy = shutil.copytree(workspace.root, tmp_path / "copy")
     task = load_task(Workspace(copy), "sick")
