@@ -102,14 +102,9 @@ def score(
     """Print a score for each pair, a line each, in order."""
     from mpsim.pipeline.trained.score import pairs_named, score_pairs
 
-    pairs = pairs_named(inputs or [], read)
-    score_pairs(
-        models.load(model, device=device, threads=threads, trust_code=trust_code),
-        pairs,
-        sys.stdout,
-        decide=decide,
-        as_csv=as_csv,
-    )
+    pairs_for = pairs_named(inputs or [], read)
+    loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
+    score_pairs(loaded, pairs_for(loaded), sys.stdout, decide=decide, as_csv=as_csv)
 
 
 @app.command()

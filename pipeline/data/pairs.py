@@ -42,6 +42,11 @@ class Pairs(Generic[Side]):
         return list(self.a) + list(self.b)
 
     @property
+    def questions(self) -> Sequence[Side]:
+        """In a ranking, the side that stays the same within groups: `a`, unless `b` varies less."""
+        return min(self.a, self.b, key=lambda side: len(set(zip(self.groups or (), side, strict=True))))
+
+    @property
     def gold(self) -> NDArray[np.float64]:
         if self.labels is None:
             raise ValueError("these pairs have no labels")

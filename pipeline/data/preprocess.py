@@ -15,7 +15,7 @@ from .pairs import Pairs
 from .reading import Reading
 from .reading.groups import check_groups, count_shared_groups, joined_groups
 from .reading.log import excerpt
-from .reading.names import words
+from .reading.names import are_reversed
 from .reading.targets import match_labels, names_of, target_of
 from .settings import TaskSettings
 from .split import count_shared, hold_out
@@ -70,14 +70,15 @@ def assemble_task(
     tokeniser = Tokeniser(tagger, parse)
     tokenised = {split: tokeniser.pairs(pairs) for split, pairs in splits.items()}
     sizes = {track: len(readings["test"][number].pairs) for number, track in enumerate(tracks)}
-    return Task(name, source, target, tokenised["train"], tokenised.get("dev"), tokenised.get("test"), {}, sizes)
+    train, dev, test = tokenised["train"], tokenised.get("dev"), tokenised.get("test")
+    sides = next((reading.sides for reading in readings["train"] if ordered and all(reading.sides)), None)
+    return Task(name, source, target, train, dev, test, {}, sizes, sides)
 
 
 def _check_order(readings: Sequence[Reading]) -> None:
     """Columns whose names tell no order are taken as they come, which may differ from file to file."""
     for earlier, later in combinations(readings, 2):
-        a, b = (words(name) for name in earlier.sides)
-        if a != b and [b, a] == [words(name) for name in later.sides]:
+        if are_reversed(later.sides, earlier.sides):
             later.log.refuse(
                 f"its first sentence is {excerpt(later.sides[0])}, which is the second in {earlier.log.name}. "
                 "Their order matters in this task, so name the first with --a-column.",
@@ -92,7 +93,7 @@ def _joined(readings: Sequence[Reading], *, tracks: bool) -> Pairs[str]:
     groups = None if parts[0].groups is None else joined_groups(readings, keep_apart=tracks)
     pairs = Pairs(a, b, np.concatenate([part.gold for part in parts]), groups)
     if groups is not None:
-        check_groups(pairs, names_of(readings))
+        check_groups(groups, pairs.gold, names_of(readings))
     return pairs
 
 

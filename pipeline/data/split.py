@@ -105,13 +105,14 @@ def _folds_of_groups(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
 
 
 def _whole_groups(pairs: Pairs[Side]) -> list[list[int]]:
-    """The rows of each group of a ranking task. Groups that hold copies of one pair count as one."""
+    """The rows of each group of a ranking task. Groups that share a question or a pair count as one."""
     from scipy.cluster.hierarchy import DisjointSet
 
     linked = DisjointSet(range(len(pairs)))
-    for first, *others in (*group_rows(pairs.groups or ()), *group_rows(_pair_keys(pairs))):
-        for row in others:
-            linked.merge(first, row)
+    for keys in (pairs.groups or (), map(_key, pairs.questions), _pair_keys(pairs)):
+        for first, *others in group_rows(keys):
+            for row in others:
+                linked.merge(first, row)
     return group_rows(linked[row] for row in range(len(pairs)))
 
 

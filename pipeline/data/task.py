@@ -63,6 +63,7 @@ class Task:
     test: Pairs[Sentence] | None
     tables: Tables
     tracks: Mapping[str, int] = field(default_factory=dict)  # the sizes of the parts of `test` that are scored apart
+    sides: tuple[str, str] | None = None  # the names of the sentences' columns, if their order matters
     _digests: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
     _folds: dict[int, NDArray[np.int64]] = field(default_factory=dict, init=False, repr=False)
 

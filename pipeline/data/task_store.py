@@ -31,6 +31,7 @@ class _Task(Versioned):
     target: StoredTarget
     splits: dict[str, _Pairs]
     tracks: dict[str, int] = {}
+    sides: tuple[str, str] | None = Field(default=None, exclude_if=lambda sides: sides is None)
 
 
 def task_file(folder: Path) -> Path:
@@ -42,7 +43,7 @@ def save_splits(task: Task, folder: Path) -> None:
         name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist(), groups=pairs.groups)
         for name, pairs in task.splits.items()
     }
-    stored = _Task(source=task.source, target=task.target, splits=splits, tracks=dict(task.tracks))
+    stored = _Task(source=task.source, target=task.target, splits=splits, tracks=dict(task.tracks), sides=task.sides)
     write_stored(stored, task_file(folder))
 
 
@@ -53,7 +54,7 @@ def load_splits(folder: Path) -> Task:
         name: Pairs(pairs.a, pairs.b, np.array(pairs.labels), pairs.groups) for name, pairs in stored.splits.items()
     }
     train, dev, test = splits["train"], splits.get("dev"), splits.get("test")
-    return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks)
+    return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks, stored.sides)
 
 
 def prepared_tasks(prepared: Path) -> list[str]:

@@ -22,7 +22,6 @@ _LABELS = {
     "full": "MP-CNN, pointwise",
     "pairwise": "MP-CNN, pairwise",
     "cosine-encoder": "Cosine of an encoder",
-    "bi-encoder": "Bi-encoder",
     "cross-encoder": "Cross-encoder",
 }
 _NOTES = [

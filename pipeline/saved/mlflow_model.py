@@ -19,8 +19,9 @@ class _Served:
         from mlflow.exceptions import MlflowException
         from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
 
+        pairs = model_input[COLUMNS].to_numpy()  # `a` comes first, whatever the training called its columns
         try:
-            return (self._model.classify if self._model.classes else self._model.score)(model_input[COLUMNS])
+            return (self._model.classify if self._model.classes else self._model.score)(pairs)
         except MemoryShortageError as error:  # the server's fault, not the request's
             raise MlflowException(str(error), TEMPORARILY_UNAVAILABLE) from None
         except UserError as error:

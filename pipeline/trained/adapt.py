@@ -32,7 +32,8 @@ def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Ite
 
     A system that takes no gradient steps has no recipe to change.
     """
-    if settings.get("cosine.scale", "") is None and not kind_of(task.target).classes:
+    kind = kind_of(task.target)
+    if settings.get("cosine.scale", "") is None and not kind.label_names:
         yield Adaptation("cosine.scale", "curve", "a line would give identical sentences a middling score")
     if settings.get("train.recipe") != "fast":
         return
@@ -46,7 +47,8 @@ def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Ite
         epochs = min(math.ceil(_ENOUGH_STEPS / math.ceil(count / batch_size)), _MOST_EPOCHS)
         if "train.epochs" not in given and epochs > settings["train.epochs"]:
             yield Adaptation("train.epochs", epochs, reason)
-    if (classes := kind_of(task.target).classes) and "train.balance_classes" not in given:
+    is_pairwise = kind.grouped and settings["train.ranking_loss"] == "pairwise"
+    if (classes := kind.label_names) and not is_pairwise and "train.balance_classes" not in given:
         share, answer = min((np.mean(task.train.gold == label), name) for label, name in enumerate(classes))
         if share < _RARE / len(classes):
             yield Adaptation("train.balance_classes", True, f"only {share:.1%} of the labels say {answer}")

@@ -11,11 +11,13 @@ from mpsim.model.tasks.metrics import MAJORITY, metric_named
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import Reading, ReadOptions
+from mpsim.pipeline.data.reading.spelling import class_key
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Table
 from mpsim.pipeline.stats.bootstrap import RESAMPLES, paired_bootstrap
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, verdict
 
+from .classes import class_numbers
 from .evaluate import read_for
 from .model import TrainedModel
 
@@ -29,15 +31,16 @@ def compare(models: Sequence[TrainedModel], file: Path, options: ReadOptions, di
     if len({model.target.kind for model in models}) > 1:
         kinds = ", ".join(f"{model.folder} is {model.target.kind}" for model in models)
         raise UserError(f"These models have no metric in common: {kinds}. Compare models of one kind.")
-    if len({model.classes for model in models}) > 1:
+    if len({frozenset(map(class_key, model.classes)) for model in models}) > 1:
         classes = "; ".join(f"{model.folder} has {', '.join(model.classes)}" for model in models)
-        raise UserError(f"These models' classes differ: {classes}. Train them with the same --class-names.")
+        raise UserError(f"These models' classes differ: {classes}. Compare models that have the same ones.")
     reading = read_for(models, file, options, need_labels=False)
     pairs = reading.pairs
     scores = []
     for model in models:
         logger.info(f"Scoring {len(pairs):,} pairs with {model.folder}.")
-        scores.append(model.score(zip(pairs.a, pairs.b, strict=True)))
+        own = model.score(zip(pairs.a, pairs.b, strict=True))
+        scores.append(own[:, class_numbers(model.classes, models[0].classes).astype(int)] if model.classes else own)
     page: list[Block] = [Heading(f"{len(models)} models on {reading.log.name}", level=1)]
     if pairs.labels is not None:
         page.append(_metrics(models, scores, pairs))
@@ -87,7 +90,7 @@ def _disagreements(
     shares = [model.calibrated.kind.as_shares(own) for model, own in zip(models, scores, strict=True)]
     widest = np.argsort(-np.ptp(shares, axis=0).reshape(len(pairs), -1).max(axis=1), kind="stable")[:count]
     columns = [
-        (str(model.folder), _as_text(own[widest], model.classes)) for model, own in zip(models, scores, strict=True)
+        (str(model.folder), _as_text(own[widest], models[0].classes)) for model, own in zip(models, scores, strict=True)
     ]
     if pairs.labels is not None:
         labels = pairs.labels[widest]

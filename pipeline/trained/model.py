@@ -20,6 +20,8 @@ from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs, warn_of_scale
+from mpsim.pipeline.data.reading.groups import check_groups, given_groups
+from mpsim.pipeline.data.reading.names import are_reversed, sentence_columns
 from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
+_EVALUATED = "The pairs to evaluate"
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
@@ -91,6 +94,11 @@ class TrainedModel(SearchMethods):
         """The label that meant yes, if the training named one."""
         return self._description.positive
 
+    @property
+    def sides(self) -> tuple[str, str] | None:
+        """The names of the columns of the first and the second sentence in its training, if their order matters."""
+        return self._description.sides
+
     @explaining_memory("Scoring")
     def score(self, pairs: PairSource) -> NDArray[np.float64]:
         """For each pair of sentences, a score on the training labels' scale or the probability of a yes.
@@ -110,7 +118,7 @@ class TrainedModel(SearchMethods):
     def score_in_chunks(self, pairs: PairSource) -> Iterator[tuple[Pairs[str], NDArray[np.float64]]]:
         """Some pairs at a time, with their scores. The first chunk with text unknown to the model gets a warning."""
         parts, unknown = [*self._contents.tables.values(), self.calibrated.model], None
-        for chunk in _chunks(_rows(pairs)):
+        for chunk in _chunks(self._rows(pairs)):
             with self._tokenising, explaining_memory("Scoring"):
                 sentences = self._tokeniser.pairs(chunk)
             if not unknown and (unknown := describe_unknown(sentences.sentences, parts)):
@@ -123,9 +131,9 @@ class TrainedModel(SearchMethods):
     def evaluate(self, pairs: PairSource, labels: ArrayLike, groups: ArrayLike | None = None) -> dict[str, float]:
         """Metrics by name. Labels are scores, 0 and 1, or the names of classes. Ranking takes each pair's group too."""
         kind, gold = self.calibrated.kind, self._label_numbers(labels)
-        if (groups is None) == (self.target.kind == "ranking"):
+        if (groups is None) == kind.grouped:
             raise UserError("A ranking model, and no other, is evaluated with `groups`: the question of each pair.")
-        names = None if groups is None else list(map(str, np.ravel(groups)))
+        names = None if groups is None else given_groups(groups)
         scores = self.score(pairs)
         if gold.shape != (len(scores),) or not gold.size:
             raise UserError(
@@ -133,7 +141,9 @@ class TrainedModel(SearchMethods):
             )
         if names is not None and len(names) != len(scores):
             raise UserError(f"Expected a group for each pair, not {len(scores)} pairs and {len(names)} groups.")
-        warn_of_scale(gold, "The pairs to evaluate", self.target, str(self.folder or "the model"))
+        if names is not None:
+            check_groups(names, gold, _EVALUATED)
+        warn_of_scale(gold, _EVALUATED, self.target, str(self.folder or "the model"))
         return kind.evaluate(scores, gold, self.threshold or 0.0, names)
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
@@ -148,6 +158,20 @@ class TrainedModel(SearchMethods):
         plain = Pairs(list(map(plain_text, pairs.a)), list(map(plain_text, pairs.b)))
         return int(np.isin([fingerprints(plain), fingerprints(pairs)], self._contents.seen).any(axis=0).sum())
 
+    def _rows(self, pairs: Any) -> Iterable[Sequence[str]]:
+        """The two sentences of each row. Where there are more columns, they are found as in training."""
+        if len(names := list(map(str, getattr(pairs, "columns", ())))) == 2:
+            pairs = pairs.to_numpy()[:, :: -1 if self._takes_second_first(names) else 1]
+        elif hasattr(pairs, "columns") or isinstance(pairs, str | PathLike | Mapping):
+            pairs = stream_pairs(pairs, sides=self.sides)
+        return cast(Iterable[Sequence[str]], pairs)
+
+    def _takes_second_first(self, names: Sequence[str]) -> bool:
+        """Where the order matters, two columns go by the training's names, or else by those of a known couple."""
+        if self.sides and (are_reversed(names, self.sides) or are_reversed(names[::-1], self.sides)):
+            return are_reversed(names, self.sides)
+        return self.calibrated.kind.ordered and sentence_columns(names, known_only=True) == [(1, 0)]
+
     def _label_numbers(self, labels: ArrayLike) -> NDArray[np.float64]:
         if self.classes:
             return class_numbers(self.classes, np.ravel(np.asarray(labels, object)))
@@ -155,7 +179,7 @@ class TrainedModel(SearchMethods):
             gold = np.asarray(labels, np.float64)
         except ValueError as error:
             raise UserError(f"Labels must be numbers, with 1 for yes and 0 for no: {error}.") from None
-        if (kind := self.calibrated.kind).classes and not kind.admits(gold).all():
+        if (kind := self.calibrated.kind).label_names and not kind.admits(gold).all():
             raise UserError(f"Each label must be {kind.allowed_labels}.")
         if not np.isfinite(gold).all():
             raise UserError("Each label must be a finite number.")
@@ -174,15 +198,6 @@ class TrainedModel(SearchMethods):
             return self.calibrated.score(sentences, self._contents.tables)
         except FloatingPointError as error:
             raise UserError(f"{self.folder or self}: {error}. Train it again, with a lower learning rate.") from None
-
-
-def _rows(pairs: Any) -> Iterable[Sequence[str]]:
-    """The two sentences of each row. Where there are more columns, they are found as in training."""
-    if len(getattr(pairs, "columns", ())) == 2:
-        pairs = pairs.to_numpy()
-    elif hasattr(pairs, "columns") or isinstance(pairs, str | PathLike | Mapping):
-        pairs = stream_pairs(pairs)
-    return cast(Iterable[Sequence[str]], pairs)
 
 
 def _chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:

@@ -3,7 +3,7 @@
 import csv
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -60,17 +60,20 @@ def _line(classes: Sequence[str], answer: object, *probabilities: object) -> str
     return "\t".join(map(one_line, [str(answer), *named])) + "\n"
 
 
-def pairs_named(arguments: Sequence[str], options: ReadOptions) -> Iterable[tuple[str, str]]:
-    """The pairs that the command line stands for: those of a file or of standard input, or two sentences."""
+def pairs_named(arguments: Sequence[str], options: ReadOptions) -> Callable[[TrainedModel], Iterable[tuple[str, str]]]:
+    """The pairs that the command line stands for: those of a file or of standard input, or two sentences.
+
+    A mistake is refused at once, and the pairs are read once the model is loaded, which knows their columns' order.
+    """
     match arguments:
         case []:
             if not sys.stdin.isatty():
-                return stream_pairs(STDIN, options)
+                return lambda model: stream_pairs(STDIN, options, model.sides)
         case [file]:
             if Path(file) == STDIN or os.path.exists(file):  # noqa: PTH110  (Path.exists raises on a long sentence)
-                return stream_pairs(Path(file), options)
+                return lambda model: stream_pairs(Path(file), options, model.sides)
             raise UserError(f"{file}: no such file. Name a file of pairs, or two sentences.")
         case [a, b]:
             if not all(map(os.path.isfile, arguments)):
-                return [(a, b)]
+                return lambda model: [(a, b)]
     raise UserError("Name one file, or two sentences in quotes, or pipe the pairs in.")

@@ -112,7 +112,7 @@ class Configuration:
         asked, kind = flatten(self._overrides), kind_of(task.target)
         if asked.get("train.swap") and kind.ordered:
             logger.warning("train.swap has no effect: in this kind of task, the order of the two sentences matters.")
-        if "train.ranking_loss" in asked and task.train.groups is None:
+        if "train.ranking_loss" in asked and not kind.grouped:
             logger.warning("train.ranking_loss has no effect: without --group-column, this is no task of ranking.")
 
     def _warn_of_unused(self, where: str, given: Mapping[str, Any]) -> None:

@@ -35,7 +35,7 @@ class CalibratedModel:
         """For each pair: a graded or ranking score, the probability of a yes, or the classes' probabilities."""
         outputs = np.asarray(self.model.predict(pairs, tables), np.float64)
         if outputs.shape != (len(pairs), *self.kind.output_shape):
-            wanted = f"{len(self.kind.classes)} logits" if self.kind.output_shape else "a number"
+            wanted = f"{len(self.kind.label_names)} logits" if self.kind.output_shape else "a number"
             raise UserError(
                 f"The system's `predict` must give {wanted} a pair, and gave {outputs.shape} for {len(pairs)}."
             )

@@ -10,6 +10,7 @@ from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.sweep.space import Point
 
 _GLOVE = "glove"
+FINE_TUNED = ("cross_encoder", "bi_encoder")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Contender:
 
     @property
     def reads_encoder(self) -> bool:
-        return self.inputs == ENCODER or self.system == "cross_encoder"
+        return self.inputs == ENCODER or self.system in FINE_TUNED
 
     def has(self, point: Point) -> bool:
         return all(point.get(key) == value for key, value in self.defaults.items())
@@ -54,8 +55,10 @@ _CONTENDERS = (
     Contender("mpcnn on an encoder", "mpcnn", ENCODER),
     Contender("twin_rnn", "twin_rnn", _GLOVE),
     Contender("doc2vec_mlp", "doc2vec_mlp", most_points=1),
+    Contender("bi_encoder", "bi_encoder", lighter={"bi_encoder.trained_layers": 3}),
 )
-_ONLY_IF_NAMED = {"doc2vec_mlp"}  # it trails the aligner, at ten times the cost
+# The first trails the aligner, at ten times the cost. The second costs what the cross-encoder does, and is for search.
+_ONLY_IF_NAMED = {"doc2vec_mlp", "bi_encoder"}
 
 
 def choose_contenders(systems: Sequence[str]) -> list[Contender]:
@@ -97,13 +100,15 @@ def _space(system: str, defaults: Mapping[str, Any], ranking: bool) -> dict[str,
 
     if system == "aligner":
         return {"aligner.floor": {"low": 0.0, "high": 0.6, "step": 0.05}, **around("aligner.common_share", 10)}
-    if system not in ("mpcnn", "twin_rnn", "cross_encoder"):
+    if system not in ("mpcnn", "twin_rnn", *FINE_TUNED):
         return {}
     training = around("train.learning_rate", 3) | around("train.epochs", 2)
     if ranking:
         training["train.ranking_loss"] = ["pointwise", "pairwise"]
     if system == "cross_encoder":
         return training | {"cross_encoder.trained_layers": [2, 4, None], "cross_encoder.attention_across": [0.15, 1.0]}
+    if system == "bi_encoder":
+        return training | {"bi_encoder.trained_layers": [2, 4, None]}
     training |= around("train.l2", 20) | {"train.keep": ["last", "average"]}
     if system == "twin_rnn":
         return training | {"twin_rnn.hidden_units": [32, 64]}

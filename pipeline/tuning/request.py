@@ -56,7 +56,9 @@ class Options:
         if self.seed >= 2**32:
             raise UserError(f"--seed must be below {2**32:,}, not {self.seed:,}.")
         if not self.contenders:
-            raise UserError("--system cross_encoder needs the transformers library: pip install 'mpsim[transformers]'")
+            raise UserError(
+                f"--system {self.systems[0]} needs the transformers library: pip install 'mpsim[transformers]'"
+            )
 
     def request(self, data: TrainingData, started: float) -> "Request":
         """Read the pairs, once it is clear that OUT can take a model."""

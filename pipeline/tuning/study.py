@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from mpsim.model.files import replacing
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task_store import save_splits
@@ -15,7 +16,7 @@ from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
 from mpsim.pipeline.workspace.prepared import load_vectors
 from mpsim.pipeline.workspace.stages import embed
 
-from .contenders import Contender, contenders_named, search_space
+from .contenders import FINE_TUNED, Contender, contenders_named, search_space
 from .request import MOST_MINUTES, Request, has_extra
 from .task import TuningTask
 
@@ -53,7 +54,7 @@ def prepare_study(tuning: TuningTask, request: Request) -> tuple[InlineStudy, li
         "description": f"`mpsim tune` on {request.name}",
         "tasks": [task.name],
         "seeds": [],
-        "search": search_space(possible, defaults, ranking=task.train.groups is not None),
+        "search": search_space(possible, defaults, ranking=kind_of(task.target).grouped),
         "start": [point for each in possible for point in each.starts(defaults[each.system])],
         "objective": tuning.objective,
         "folds": tuning.folds,
@@ -69,7 +70,7 @@ def _open_encoder(tuning: TuningTask, request: Request) -> bool:
     try:
         load_vectors(folder.workspace, tuning.task.name, ENCODER)
     except UserError as error:
-        is_asked_for = "embeddings.encoder.model" in options.settings or "cross_encoder" in options.systems
+        is_asked_for = "embeddings.encoder.model" in options.settings or set(FINE_TUNED) & set(options.systems)
         if is_asked_for or any(each.reads_encoder for each in contenders_named(folder.state.contenders)):
             raise
         logger.warning(f"Going on without a pretrained encoder. {error}")

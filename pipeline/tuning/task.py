@@ -83,7 +83,7 @@ def split_pairs(request: Request) -> TuningTask:
     if 2 * len(task.train) < FEWEST_PAIRS:
         raise UserError(f"--holdout {holdout:g} leaves only {len(task.train)} pairs to learn from. Hold out fewer.")
     folds = None if task.dev else 3 if count >= _FEW_FOR_THREE_FOLDS else 5
-    if folds and (classes := kind_of(task.target).classes):  # each fold needs every class
+    if folds and (classes := kind_of(task.target).label_names):  # each fold needs every class
         folds = min(folds, max(2, min(int(np.sum(task.train.gold == label)) for label in range(len(classes)))))
     objective = _objective(task, folds, request.options.objective)
     return TuningTask(replace(task, test=None), task.test, folds, bool(task.dev) and "dev" not in readings, objective)

@@ -128,7 +128,16 @@ class Winner:
         )
         note = "It was then retrained on all the pairs. The dev figures are from before that."
         dev = {"metrics": {"dev": leader.dev.metrics}, "baseline": {"dev": baseline.metrics}}
-        return _with(contents, notes=[self._choice(leader), note], **dev)
+        confusion = self._dev_confusion(calibrated, leader)
+        return _with(contents, notes=[self._choice(leader), note], confusion=confusion, **dev)
+
+    def _dev_confusion(self, calibrated: CalibratedModel, leader: RankedPoint) -> dict[str, list[list[int]]]:
+        """With classes, the sum over all that the leader's trials held out."""
+        parts = [
+            calibrated.confusion(np.array(record.result.predictions["dev"]), held_out(self._task, record.trial.fold))
+            for record in leader.records
+        ]
+        return {"dev": np.sum(np.array(parts), axis=0).tolist()} if parts[0] else {}
 
     def _calibration(self, leader: RankedPoint) -> Calibration | None:
         """From the folds' held-out scores. Those are uncalibrated: the logistic function of the model's outputs."""

@@ -41,6 +41,7 @@ class TaskKind(ABC):
     validation_metrics: ClassVar[tuple[str, ...]]  # the first of these that is defined picks the best epoch
     default_calibration: ClassVar[Calibration | None] = None
     ordered: ClassVar[bool] = False  # whether a label depends on which sentence comes first
+    grouped: ClassVar[bool] = False  # whether the pairs compete within groups
     units: ClassVar[str] = "pairs"  # what an interval draws again, and a split keeps whole
 
     @property
@@ -52,7 +53,7 @@ class TaskKind(ABC):
         return self.target.high
 
     @property
-    def classes(self) -> tuple[str, ...]:
+    def label_names(self) -> tuple[str, ...]:
         """The name of each label, unless labels lie on a scale."""
         return self.target.classes
 
@@ -68,7 +69,7 @@ class TaskKind(ABC):
 
     def admits(self, labels: Floats) -> NDArray[np.bool_]:
         """Whether a model of this task could predict each label."""
-        return np.isin(labels, range(len(self.classes)))
+        return np.isin(labels, range(len(self.label_names)))
 
     @abstractmethod
     def __str__(self) -> str:
@@ -121,7 +122,7 @@ class TaskKind(ABC):
 
     def histogram(self, scores: Floats, labels: Floats, groups: Groups = None) -> NDArray[np.int64]:
         """The number of pairs by label, in rows, and by prediction, in columns. Bins cut the range evenly."""
-        ends, bins = (self.low, self.high), (len(self.classes) or BINS, BINS)
+        ends, bins = (self.low, self.high), (len(self.label_names) or BINS, BINS)
         return np.asarray(np.histogram2d(labels.clip(*ends), scores.clip(*ends), bins, (ends, ends))[0], np.int64)
 
     def as_shares(self, scores: Floats) -> Floats:
@@ -158,7 +159,7 @@ class TaskKind(ABC):
 
     def balanced_weights(self, labels: NDArray[np.floating]) -> Floats:
         """A weight for each pair, of mean 1, that gives every class the same total."""
-        if not self.classes:
+        if not self.label_names:
             return np.ones(len(labels))
         _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
         return np.asarray(len(labels) / (len(counts) * counts[classes]), np.float64)

@@ -27,7 +27,7 @@ class Binary(TaskKind):
         return "yes or no"
 
     @property
-    def classes(self) -> tuple[str, ...]:
+    def label_names(self) -> tuple[str, ...]:
         return "no", "yes"
 
     def summary(self, labels: Floats) -> str:
@@ -71,7 +71,7 @@ class Binary(TaskKind):
     ) -> Iterator[str]:
         called, found = scores > threshold, self.evaluate(scores, labels, threshold)
         if called.all() or not called.any():
-            yield f"The predictions are constant: the model says {self.classes[int(called[0])]} to all of {pairs}."
+            yield f"The predictions are constant: the model says {self.label_names[int(called[0])]} to all of {pairs}."
         elif found["accuracy"] <= found[metrics.MAJORITY]:
             yield (
                 f"On {pairs}, the accuracy of {found['accuracy']:.3f} does not beat always giving the majority's "

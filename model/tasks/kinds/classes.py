@@ -24,30 +24,30 @@ class Classes(TaskKind):
     ordered = True
 
     def __str__(self) -> str:
-        return f"the classes {', '.join(self.classes[:-1])} and {self.classes[-1]}"
+        return f"the classes {', '.join(self.label_names[:-1])} and {self.label_names[-1]}"
 
     @property
     def output_shape(self) -> tuple[int, ...]:
-        return (len(self.classes),)
+        return (len(self.label_names),)
 
     @property
     def allowed_labels(self) -> str:
-        return f"{', '.join(self.classes[:-1])} or {self.classes[-1]}"
+        return f"{', '.join(self.label_names[:-1])} or {self.label_names[-1]}"
 
     def label_text(self, label: float) -> str:
-        return self.classes[int(label)]
+        return self.label_names[int(label)]
 
     def summary(self, labels: Floats) -> str:
-        shares = (f"{name} {np.mean(labels == number):.1%}" for number, name in enumerate(self.classes))
-        return f"{len(self.classes)} classes: {', '.join(shares)}"
+        shares = (f"{name} {np.mean(labels == number):.1%}" for number, name in enumerate(self.label_names))
+        return f"{len(self.label_names)} classes: {', '.join(shares)}"
 
     def loss(self, on_scale: ScaleLoss | None = None) -> "Loss":
         from ..losses import CrossEntropy
 
-        return CrossEntropy(len(self.classes))
+        return CrossEntropy(len(self.label_names))
 
     def fit_line(self, similarities: Floats, labels: Floats) -> ClassLines:
-        return ClassLines.fit(similarities, labels, len(self.classes))
+        return ClassLines.fit(similarities, labels, len(self.label_names))
 
     def scores(self, outputs: Floats, calibration: Calibration | None) -> Floats:
         from scipy.special import softmax
@@ -59,7 +59,7 @@ class Classes(TaskKind):
 
     def histogram(self, scores: ArrayLike, labels: ArrayLike, groups: Groups = None) -> NDArray[np.int64]:
         """The confusion matrix: the number of pairs by true class, in rows, and by likeliest class, in columns."""
-        count = len(self.classes)
+        count = len(self.label_names)
         cells = count * np.asarray(labels, np.int64) + np.argmax(scores, axis=1)
         return np.bincount(cells, minlength=count**2).reshape(count, count)
 
@@ -81,7 +81,7 @@ class Classes(TaskKind):
     ) -> Iterator[str]:
         called, found = np.unique(scores.argmax(axis=1)), self.evaluate(scores, labels)
         if len(called) == 1:
-            yield f"The predictions are constant: the model says {self.classes[called[0]]} to all of {pairs}."
+            yield f"The predictions are constant: the model says {self.label_names[called[0]]} to all of {pairs}."
         elif found["accuracy"] <= found[metrics.MAJORITY]:
             yield f"On {pairs}, the accuracy of {found['accuracy']:.3f} does not beat always naming the largest class."
         elif len(missed := np.setdiff1d(labels, called)):

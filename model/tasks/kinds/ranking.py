@@ -25,14 +25,14 @@ class Ranking(TaskKind):
     headline = "map"
     metric_names = ("map", "mrr")
     validation_metrics = ("map",)
-    ordered = True
+    ordered = grouped = True
     units = "groups"
 
     def __str__(self) -> str:
         return "right and wrong answers, in groups"
 
     @property
-    def classes(self) -> tuple[str, ...]:
+    def label_names(self) -> tuple[str, ...]:
         return "wrong", "right"
 
     def summary(self, labels: Floats) -> str:

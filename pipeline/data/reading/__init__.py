@@ -24,6 +24,7 @@ from .groups import group_names, remark_on_groups
 from .in_memory import Labels, read_in_memory
 from .labels import DASHES, parse_labels
 from .log import ReadError, ReadLog, excerpt
+from .names import are_reversed
 from .options import ReadOptions
 from .parsing import RawPair, check_sentence, labelled_pairs, parse_pairs
 from .result import Reading
@@ -70,6 +71,7 @@ def read_pairs(
     *,
     name: str = "pairs",
     need_labels: bool = True,
+    sides: tuple[str, str] | None = None,
 ) -> Reading:
     """Read pairs from a path or from memory. What is skipped or doubtful is logged as a warning.
 
@@ -78,6 +80,7 @@ def read_pairs(
     apart: one for each row, or the name of their column.
 
     Where there are labels, pairs that lack theirs are skipped. Having none is an error if `need_labels`.
+    Columns that have the names in `sides` are taken in that order, unless the options choose.
     """
     if isinstance(source, str | os.PathLike):
         found = _read_file(source, options, labels)
@@ -86,6 +89,11 @@ def read_pairs(
         stream, options = read_in_memory(source, labels, options, ReadLog(name, unit="row"))
         found = _all_pairs(stream, options, with_labels=True)
         remedy = "Pass them, or the name of their column, as `labels`."
+    if _must_turn(found.sides, sides, options):
+        facts = found.log.facts
+        facts["a"], facts["b"] = facts["b"], facts["a"]
+        turned = [pair._replace(a=pair.b, b=pair.a) for pair in found.pairs]
+        found = found._replace(pairs=turned, sides=found.sides[::-1])
     written = {pair.label for pair in found.pairs}
     if written - {"", *DASHES} - no_class_marks(written, options.class_names or ()):
         reading = _labelled(found, options)
@@ -162,13 +170,24 @@ def read_splits(
     return readings
 
 
-def stream_pairs(source: PairSource, options: ReadOptions = _GUESS) -> Iterator[tuple[str, str]]:
-    """Each row's `(a, b)`, in order and in bounded memory. Labels are not looked at. Warnings come at the end."""
+def stream_pairs(
+    source: PairSource, options: ReadOptions = _GUESS, sides: tuple[str, str] | None = None
+) -> Iterator[tuple[str, str]]:
+    """Each row's `(a, b)`, in order and in bounded memory. Labels are not looked at. Warnings come at the end.
+
+    Columns that have the names in `sides` are taken in that order, unless the options choose.
+    """
     opened: AbstractContextManager[RowStream]
     if isinstance(source, str | os.PathLike):
         opened = open_rows(Path(source), options)
     else:
         opened = nullcontext(read_in_memory(source, None, options, ReadLog("pairs", unit="row"))[0])
     with opened as stream:
-        yield from ((pair.a, pair.b) for pair in parse_pairs(stream, options, with_labels=False).pairs)
+        parsed = parse_pairs(stream, options, with_labels=False)
+        turn = _must_turn(parsed.sides, sides, options)
+        yield from ((pair.b, pair.a) if turn else (pair.a, pair.b) for pair in parsed.pairs)
     stream.log.warn()
+
+
+def _must_turn(found: tuple[str, str], sides: tuple[str, str] | None, options: ReadOptions) -> bool:
+    return sides is not None and options.a_column is None and options.b_column is None and are_reversed(found, sides)

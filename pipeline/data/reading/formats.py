@@ -38,7 +38,8 @@ _NOT_READ = {
 
 
 @contextmanager
-def open_rows(path: Path, options: ReadOptions) -> Iterator[RowStream]:
+def open_rows(path: Path, options: ReadOptions, *, one_array: bool = False) -> Iterator[RowStream]:
+    """With `one_array`, `["a", "b"]` is a JSON array of two rows, and not one row of JSON Lines."""
     log = ReadLog("standard input" if path == STDIN else str(path))
     with ExitStack() as stack:
         try:
@@ -46,7 +47,7 @@ def open_rows(path: Path, options: ReadOptions) -> Iterator[RowStream]:
                 log.facts["format"] = "Castor folder"
                 yield read_castor(path, options, log)
             else:
-                yield _read(_open(path, stack, log), path, options, stack, log)
+                yield _read(_open(path, stack, log), path, options, stack, log, one_array)
         except EncodingError as error:
             raise ReadError(f"{error} Or name its encoding with --encoding.", "encoding") from None
 
@@ -59,7 +60,9 @@ def _open(path: Path, stack: ExitStack, log: ReadLog) -> io.BufferedReader:
     return unpacked(stack.enter_context(stream), log.name)
 
 
-def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: ExitStack, log: ReadLog) -> RowStream:
+def _read(
+    stream: io.BufferedReader, path: Path, options: ReadOptions, stack: ExitStack, log: ReadLog, one_array: bool
+) -> RowStream:
     start = stream.peek()
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         log.refuse("an old .xls or .doc file, or one with a password. Save it as plain .xlsx or as CSV.")
@@ -74,7 +77,7 @@ def _read(stream: io.BufferedReader, path: Path, options: ReadOptions, stack: Ex
     elif start.startswith(b"PAR1\x15"):
         log.unit, log.facts["format"] = "row", "Parquet"
         table = read_parquet(_seekable(stream, stack), options, log)
-    elif is_json_array(marks):
+    elif is_json_array(marks) or (one_array and marks.lstrip().startswith("[")):
         log.facts["format"] = "JSON array"
         table = read_json_array(read_lines(stream, options.encoding, log, sys.maxsize - 1), options, log)
     else:

@@ -4,6 +4,9 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from mpsim.pipeline.core.errors import UserError
 
 from ..normalisation import as_typed
@@ -31,10 +34,20 @@ def group_names(raw_pairs: Sequence[RawPair], log: ReadLog) -> list[str]:
     return [names[pair.group] for pair in raw_pairs]
 
 
+def given_groups(groups: ArrayLike) -> list[str]:
+    """A program's ids, as names."""
+    import pandas as pd
+
+    ids = np.ravel(np.asarray(groups, object))
+    if (missing := pd.isna(ids)).any():
+        raise UserError(f"The pair at index {missing.argmax()} has no group. Give each pair one.")
+    return list(map(str, ids))
+
+
 def remark_on_groups(reading: Reading) -> None:
     """Note signs that the questions are not the first sentences, or that one id has served for several."""
     pairs, log = reading.pairs, reading.log
-    if _asks_second(pairs):
+    if pairs.questions is not pairs.a:
         log.remark(
             f"the pairs of a group share their second sentence, {log.facts['b']}; "
             "if that is the question, make it the first with --a-column"
@@ -47,13 +60,12 @@ def remark_on_groups(reading: Reading) -> None:
             log.tally("groups that hold more than one question, and are still ranked as one", line)
 
 
-def check_groups(pairs: Pairs[str], where: str) -> None:
+def check_groups(groups: Sequence[str], labels: NDArray[np.float64], where: str) -> None:
     """Refuse labelled pairs that leave nothing to rank, and warn of groups that no model can get right."""
-    groups = _groups(pairs)
     sizes = Counter(groups)
-    right = Counter(group for group, label in zip(groups, pairs.gold, strict=True) if label)
+    right = Counter(group for group, label in zip(groups, labels, strict=True) if label)
     remedy = "A group is a question with right and wrong answers, so check --group-column"
-    if len(sizes) == len(pairs):
+    if len(sizes) == len(groups):
         raise UserError(f"{where}: every group has just one pair, so there is nothing to rank. {remedy}.")
     if not any(0 < right[group] < size for group, size in sizes.items()):
         raise UserError(f"{where}: no group has both labels, so no order is better than another. {remedy}.")
@@ -105,12 +117,6 @@ def _questions(pairs: Pairs[str]) -> dict[str, set[str]]:
 
 def _question_keys(pairs: Pairs[str]) -> list[str]:
     """Each pair's question, whatever its case and spacing."""
-    questions = pairs.b if _asks_second(pairs) else pairs.a
+    questions = pairs.questions
     keys = {text: as_typed(text).casefold() for text in set(questions)}
     return [keys[text] for text in questions]
-
-
-def _asks_second(pairs: Pairs[str]) -> bool:
-    """Whether it is the second sentence that stays the same within groups."""
-    first, second = (len(set(zip(_groups(pairs), side, strict=True))) for side in (pairs.a, pairs.b))
-    return second < first

@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON arrays: an object, or a list, for each pair."""
+"""JSON Lines, and JSON arrays: an object or a list for each pair, or a string for each text."""
 
 import json
 import re
@@ -43,7 +43,11 @@ def read_json_array(lines: Iterator[NumberedLine], options: ReadOptions, log: Re
 
 
 def _rows(head: Iterable[_Item], items: Iterable[_Item], options: ReadOptions, log: ReadLog) -> RowStream:
-    keys = list(dict.fromkeys(key for _, value in head if isinstance(value, dict) for key in value))
+    first = [value for _, value in head if value is not None]
+    if first and all(isinstance(value, str) for value in first):
+        texts = (RawRow(number, [] if value is None else [_cell(value)]) for number, value in items)
+        return RowStream(log, texts, names=["text"])
+    keys = list(dict.fromkeys(key for value in first if isinstance(value, dict) for key in value))
     inner = inner_columns(keys, options)
 
     def rows() -> Iterator[RawRow]:

@@ -89,6 +89,12 @@ def sentence_columns(names: Sequence[str], *, known_only: bool) -> list[tuple[in
     return sorted(found) or couples
 
 
+def are_reversed(found: Sequence[str], known: Sequence[str]) -> bool:
+    """Whether two columns have the `known` names of a first and a second sentence, the other way round."""
+    first, second = map(words, known)
+    return first != second and list(map(words, found)) == [second, first]
+
+
 def _stems(names: list[list[str]], marks: set[str]) -> dict[tuple[str, ...], list[int]]:
     """For each name that starts or ends with one of the marks: the rest of the name, and its columns."""
     stems: dict[tuple[str, ...], list[int]] = {}

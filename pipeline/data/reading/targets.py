@@ -76,11 +76,11 @@ def options_for(target: Target, options: ReadOptions) -> ReadOptions:
 
 def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> Reading:
     """The reading as `match_labels` gives it, once it is clear that a model of `target` can be evaluated on it."""
-    if target.kind == "ranking":
+    if kind_of(target).grouped:
         if reading.pairs.groups is None:
             problem = f"{owner} ranks the pairs of each group"
             reading.log.refuse(f"{problem}. Name the groups' column with --group-column.", option="group_column")
-        check_groups(reading.pairs, reading.log.name)
+        check_groups(reading.pairs.groups, reading.pairs.gold, reading.log.name)
     return match_labels(reading, target, owner, strict=strict)
 
 
@@ -98,7 +98,7 @@ def match_labels(reading: Reading, target: Target, owner: str, *, strict: bool =
             "Name the one that means yes with --positive, or check --label-column.",
             option="positive",
         )
-    if (strict or kind.classes) and not (fits := kind.admits(labels)).all():
+    if (strict or kind.label_names) and not (fits := kind.admits(labels)).all():
         row = int(fits.argmin())
         problem = f"the label is {labels[row]:g}, but the labels of {owner} are {kind.allowed_labels}"
         reading.log.refuse(f"{problem}. Mend it, or train with a range that includes it.", reading.lines[row])
@@ -113,7 +113,7 @@ def warn_of_scale(labels: NDArray[np.float64], name: str, target: Target, owner:
     if not (fits := kind.admits(labels)).all():
         problem = f"the label is {labels[fits.argmin()]:g}, but {scale}, as are its predictions"
         logger.warning(f"{name}: {problem}. On another scale, mse means nothing.")
-    elif not kind.classes and labels.min() >= 0 and labels.max() <= 1 and target.high >= 2:
+    elif not kind.label_names and labels.min() >= 0 and labels.max() <= 1 and target.high >= 2:
         logger.warning(f"{name}: no label is above 1, but {scale}. On another scale, mse means nothing.")
 
 

@@ -70,6 +70,8 @@ def read_texts(source: TextSource, column: str | None = None, options: ReadOptio
     if isinstance(source, str | os.PathLike):
         return _read_file(source, column, options)
     if not is_list(source):
+        if getattr(source, "empty", False):  # as a filter that matches nothing leaves a data frame
+            return Texts([], [])
         options = options.model_copy(update={"a_column": column})
         stream, options = read_in_memory(source, None, options, log := ReadLog("texts", unit="row"))
         found = _without_blanks(_column(stream, options), log)
@@ -111,7 +113,7 @@ def _read_file(file: str | os.PathLike[str], column: str | None, options: ReadOp
             options = options.model_copy(update={"delimiter": _NO_DELIMITER, "quotes": False})
         elif suffixes & _DELIMITED and _has_one_column(path, options):
             options = options.model_copy(update={"delimiter": _NO_DELIMITER})
-    with open_rows(path, options) as stream:
+    with open_rows(path, options, one_array=column is None and ".json" in suffixes) as stream:
         texts = _without_blanks(_column(stream, options), stream.log)
     if not texts:
         stream.log.refuse("holds no texts.")

@@ -82,7 +82,7 @@ def _squares(figure: Figure, ensemble: Ensemble, target: Target) -> None:
 def _probabilities(figure: Figure, ensemble: Ensemble, target: Target) -> None:
     figure.set_size_inches(2.8, 3.1)
     panel = figure.subplots()
-    labels = [f"gold: {name}" for name in kind_of(target).classes]
+    labels = [f"gold: {name}" for name in kind_of(target).label_names]
     for counts, label, colour in zip(ensemble.counts, labels, (ORANGE, BLUE), strict=True):
         edges = np.linspace(target.low, target.high, len(counts) + 1)
         panel.stairs(counts, edges, fill=True, facecolor=(colour, 0.25), edgecolor=colour, linewidth=1, label=label)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.task import Tables
@@ -19,4 +20,4 @@ class Pools(Protocol):
 
 def roles(target: Target) -> tuple[Role, Role]:
     """The roles of a pair's first and second sentence, by which an encoder chooses its prompts."""
-    return ("query", "document") if target.kind == "ranking" else (None, None)
+    return ("query", "document") if kind_of(target).grouped else (None, None)

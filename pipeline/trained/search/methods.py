@@ -16,6 +16,7 @@ from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.reading import ReadOptions
+from mpsim.pipeline.data.reading.spelling import class_key
 from mpsim.pipeline.data.reading.texts import Texts, TextSource, checked_text, checked_texts, is_list, read_texts
 
 from ..storage.contents import ModelContents
@@ -168,6 +169,8 @@ class SearchMethods(ABC):
 
     def _matcher(self, by: str | None) -> Matcher:
         classes = self._contents.description.target.classes
+        if by is not None:
+            by = next((name for name in classes if class_key(name) == class_key(str(by))), by)
         if classes and by not in classes:
             problem = "gives a probability for each class" if by is None else f"has no class {by!r}"
             raise UserError(
@@ -190,7 +193,9 @@ class SearchMethods(ABC):
             if texts.model != self._trial_id:
                 raise UserError(f"Another model encoded these texts. {REMEDY}")
             return texts
-        if not (isinstance(texts, str | os.PathLike) and is_index(path := Path(texts))):
+        if isinstance(texts, str | os.PathLike):
+            texts = os.path.expanduser(texts)  # noqa: PTH111  (Path.expanduser raises on a text such as "~5 km")
+        if not (isinstance(texts, str) and is_index(path := Path(texts))):
             return read_texts(texts, None if column is None else str(column), checked)
         index, matcher = TextIndex.load(path), Matcher(self._contents, self._tokenise)
         if index.model != self._trial_id:
@@ -212,6 +217,8 @@ def _entries(read: Texts | TextIndex) -> Texts:
 def _queries(queries: str | Iterable[str]) -> list[str]:
     if isinstance(queries, str):
         return [_query(queries, "The query")]
+    if not is_list(queries):
+        raise UserError("Queries are a string or a list of strings. Of a table, pass one column.")
     return [_query(query, f"The query at index {at}") for at, query in enumerate(checked_texts(queries, "query"))]
 
 

@@ -25,14 +25,17 @@ class BestPairs:
     def __init__(self, count: int, floor: float = -np.inf) -> None:
         self._count, self.floor = count, floor
         self._pairs, self._values = [np.empty((0, 2), np.int64)], [np.empty(0)]
+        self._held = 0
 
     def offer(self, pairs: Numbers, values: NDArray[np.floating]) -> None:
-        passing = values > self.floor
+        if not (passing := values > self.floor).any():
+            return
         self._pairs.append(pairs[passing])
         self._values.append(values[passing].astype(np.float64))
-        if sum(map(len, self._values)) >= 2 * self._count:
+        self._held += len(self._values[-1])
+        if self._held >= 2 * self._count:
             pairs, values = self.result()
-            self._pairs, self._values, self.floor = [pairs], [values], float(values[-1])
+            self._pairs, self._values, self._held, self.floor = [pairs], [values], len(values), float(values[-1])
 
     def result(self) -> tuple[Numbers, NDArray[np.float64]]:
         """The pairs and their values, best first."""

@@ -86,7 +86,7 @@ def model_card(description: ModelDescription) -> str:
 def output_of(target: Target, calibration: Calibration | None) -> str:
     if target.classes:
         return f"a probability for each of {kind_of(target)}"
-    if target.kind == "ranking":
+    if kind_of(target).grouped:
         return "a score, on no scale, that is higher the better the second sentence answers the first"
     if calibration is None:
         return f"a score from {target.low:g} to {target.high:g}"

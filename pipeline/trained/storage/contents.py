@@ -109,6 +109,7 @@ def trial_contents(
         target=trial.target,
         calibration=result.calibration,
         positive=positive,
+        sides=task.sides,
         tables={name: vectors[name].source for name in needs.tables},
         tagger=tagger if needs_tagger(needs) else None,
         parse=needs.parse,

@@ -52,6 +52,8 @@ class ModelDescription(Versioned):
     target: StoredTarget
     calibration: Calibration | None
     positive: str | None = None  # the label that meant yes, if the user named one
+    # The names of the sentences' columns in the training, if their order matters.
+    sides: tuple[str, str] | None = Field(default=None, exclude_if=lambda sides: sides is None)
     tables: dict[_Name, EmbeddingSource]
     tagger: SpacyModel | None
     parse: bool = False  # whether the tagger must parse too

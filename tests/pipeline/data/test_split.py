@@ -153,3 +153,11 @@ def test_groups_that_repeat_a_pair_count_as_one():
         hold_out(pairs, 0.5)
     with pytest.raises(UserError, match="1 different groups are too few for 2 folds"):
         fold_numbers(pairs, 2)
+
+
+def test_a_question_with_two_ids_stays_on_one_side():
+    rows = [(f"Question {row // 4}?", f"Answer {row}.", str(row // 2)) for row in range(80)]
+    questions, answers, groups = zip(*rows, strict=True)
+    kept, held = hold_out(Pairs(questions, answers, np.arange(80.0) % 2, groups), 0.3)
+    assert len(held) == 24
+    assert set(kept.a).isdisjoint(held.a)

@@ -102,6 +102,30 @@ def test_a_file_with_some_of_the_classes_is_matched_by_name(classifier, tmp_path
     assert found["confusion"] == [[0, 0, 0], *mpsim.load(classifier[0]).confusion["test"][1:]]
 
 
+def test_a_model_takes_its_columns_in_the_order_of_its_training(vectors, tmp_path):
+    frame = pd.DataFrame(directed(60, 0), columns=["evidence", "claim", "label"])
+    settings = {"embeddings.glove.path": str(vectors), "train.epochs": 2}
+    model = mpsim.train(frame, system="twin_rnn", set=settings, out=tmp_path / "model", threads=1)
+    forward, backward = model.score(frame.to_numpy()[:, :2]), model.score(frame.to_numpy()[:, 1::-1])
+    assert not np.allclose(forward, backward)
+    frame.to_csv(same := tmp_path / "same.csv", index=False)
+    frame[["claim", "evidence", "label"]].to_csv(turned := tmp_path / "turned.csv", index=False)
+    known = frame[["claim", "evidence"]].set_axis(["hypothesis", "premise"], axis=1)
+    for pairs in (turned, pd.read_csv(turned), frame[["claim", "evidence"]], frame[["evidence", "claim"]], known):
+        assert np.array_equal(model.score(pairs), forward)
+    for command in ("score", "evaluate"):
+        assert run(command, model.folder, turned).out == run(command, model.folder, same).out
+    assert run("score", model.folder, turned, "--a-column", "claim").out != run("score", model.folder, same).out
+
+
+def test_models_with_their_classes_in_another_order_are_compared_by_name(vectors, folder, tmp_path):
+    for names in (CLASSES, CLASSES[::-1]):
+        settings = {"embeddings.glove.path": str(vectors)}
+        mpsim.train(directed(60, 0), system="cosine", class_names=names, set=settings, out=tmp_path / names[0])
+    page = run("compare", tmp_path / "first", tmp_path / "second", folder / "classes-test.csv").out
+    assert page.count("+0.0000 (+0.0000 to +0.0000)") == 2
+
+
 def test_a_class_that_the_training_lacks_is_named(classifier, tmp_path):
     rows = [*directed(5, 1), (WORDS[0], WORDS[1], "both")]
     with pytest.raises(UserError, match=r"line 7.*no class 'both'"):
@@ -131,6 +155,16 @@ def test_both_losses_learn_to_rank_and_differ(rankers):
     assert not np.allclose(models[0].score(pairs), models[1].score(pairs), atol=0.01)
     with pytest.raises(UserError, match="`groups`"):
         models[0].evaluate(pairs, labels)
+
+
+def test_groups_in_memory_are_checked_as_those_of_a_file(rankers, capsys):
+    model, pairs = mpsim.load(rankers[0]), [row[1:3] for row in questions(1, 1)[:4]]
+    with pytest.raises(UserError, match="index 2 has no group"):
+        model.evaluate(pairs, [1, 0, 1, 0], [1, 1, np.nan, np.nan])
+    with pytest.raises(UserError, match="every group has just one pair"):
+        model.evaluate(pairs, [1, 0, 1, 0], range(4))
+    model.evaluate(pairs, [1, 0, 0, 0], [1, 1, 2, 2])
+    assert "1 of 2 groups have no right answer" in capsys.readouterr().err
 
 
 def test_the_commands_judge_a_ranking_by_its_groups(rankers, folder):

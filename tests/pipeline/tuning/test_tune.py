@@ -130,9 +130,10 @@ def test_a_rare_class_gets_as_many_folds_as_it_can_fill(tune):
 def test_with_the_extra_the_encoder_is_tried_too(tune, monkeypatch):
     monkeypatch.setattr("mpsim.pipeline.tuning.request.find_spec", find_spec)
     monkeypatch.chdir(tiny_encoder(tune.folder / "encoder").parent)
-    flags = ("--holdout", 0.3, "--system", "cosine", "--system", "cross_encoder")
+    flags = ("--holdout", 0.3, "--system", "cosine", "--system", "cross_encoder", "--system", "bi_encoder")
     done = tune(tune.pairs("pairs.csv", 40), 2, *flags, "--set", "embeddings.encoder.model=encoder")
-    assert rows(done.out).keys() == {"cosine", "cosine on an encoder", "cross_encoder", "baseline: word overlap"}
+    tried = {"cosine", "cosine on an encoder", "cross_encoder", "bi_encoder", "baseline: word overlap"}
+    assert rows(done.out).keys() == tried
 
 
 @pytest.mark.parametrize(
@@ -182,6 +183,8 @@ def test_classes_are_ranked_by_accuracy_and_the_winner_names_them(tune):
     assert done.out.startswith("Ranked by accuracy on 5 folds of the 60 pairs:")
     assert model.classes == ("first", "neither", "second")
     assert np.trace(model.confusion["test"]) == round(60 * model.metrics["test"]["accuracy"])
+    assert np.trace(model.confusion["dev"]) == round(60 * model.metrics["dev"]["accuracy"])
+    assert model.sides == ("sentence1", "sentence2")
     assert "Predicted neither" in done.out
     assert tune(file, 10, "--system", "cosine", "--test", test).out == done.out
 

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import json
 
 import pandas
 import pytest
@@ -89,3 +90,20 @@ def test_a_bad_file_is_refused(tmp_path, name, content, column, message):
     (path := tmp_path / name).write_text(content)
     with pytest.raises(UserError, match=message):
         read_texts(path, column)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("texts.json", json.dumps(TEXTS[::-1])),
+        ("texts.json", json.dumps(TEXTS[::-1], indent=2)),
+        ("texts.jsonl", "\n".join(map(json.dumps, TEXTS[::-1]))),
+    ],
+)
+def test_json_may_hold_bare_strings(tmp_path, name, content):
+    (path := tmp_path / name).write_text(content)
+    assert read_texts(path).texts == TEXTS[::-1]
+
+
+def test_a_frame_without_rows_is_an_empty_list():
+    assert read_texts(FRAME[FRAME.id < 0], "Body").texts == []

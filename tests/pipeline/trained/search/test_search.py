@@ -133,7 +133,7 @@ def test_a_model_of_the_first_release_can_search(kind):
 def test_a_model_of_classes_ranks_by_the_one_that_is_named(train, case):
     model = train(case, [(a, b, ["far", "near", "same"][shared // 2]) for a, b, shared in ROWS])
     column = model.target.classes.index("near")
-    check_against_every_score(model, lambda pairs: model.score(pairs)[:, column], by="near")
+    check_against_every_score(model, lambda pairs: model.score(pairs)[:, column], by="Near")
     assert len(model.encode(TEXTS)) == len(TEXTS)
     with pytest.raises(UserError, match=r"a probability for each class.*--by.*'far'"):
         model.search(QUERY, TEXTS)
@@ -193,6 +193,7 @@ def test_blank_repeated_and_no_texts(system, request, caplog):
     [
         (lambda model: model.search("wak " * 3000, TEXTS), "The query: a sentence of 12,000 characters is past"),
         (lambda model: model.search(["wak", " "], TEXTS), "The query at index 1 is blank"),
+        (lambda model: model.search(pandas.DataFrame({"query": ["wak"]}), TEXTS), "pass one column"),
         (lambda model: model.rank(["wak"], TEXTS), r"The query is \['wak'\], not a string"),
         (lambda model: model.search(QUERY, ["wak", None]), "The text at index 1 is None"),
         (lambda model: model.encode("wak wal"), "no such file.*pass a list"),
@@ -276,6 +277,12 @@ def test_long_work_shows_its_progress(mpcnn, file, monkeypatch):
     assert "Encoding 24 texts: 50% done" in output.err
     assert "Scoring 48 pairs: " in output.err
     assert len(output.out.splitlines()) == 48
+
+
+def test_an_index_in_the_home_folder_is_found_again(cosine, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    cosine.index(TEXTS).save("~/texts.index")
+    assert cosine.search(QUERY, "~/texts.index").equals(cosine.search(QUERY, TEXTS))
 
 
 def test_the_example_of_the_manual(train, tmp_path, monkeypatch):
