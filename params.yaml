@@ -201,6 +201,14 @@ tuned:
         paragram_scale: 2.0
         hidden_units: 250
       train: {epochs: 4, hidden_rate: 0.1}
+    sick-entailment:
+      train: {hidden_rate: 0.1}
+    wikiqa:
+      train: {epochs: 4, hidden_rate: 0.1}
+    trecqa:
+      train: {epochs: 2, hidden_rate: 0.1}
+    trecqa-clean:
+      train: {epochs: 2, hidden_rate: 0.1}
   twin_rnn:
     all:
       train: {epochs: 4, learning_rate: 2.0e-3, batch_size: 128}

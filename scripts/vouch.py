@@ -39,7 +39,7 @@ from mpsim.pipeline.workspace.prepared import load_task
 RELEASE = PACKAGE_ROOT / "tests" / "release"
 GOLDEN = RELEASE / "golden.json"
 TOLERANCE = 1e-4  # other CPUs and kernels round differently, by under a tenth of this
-_OF_THE_ORDER = ("spearman", "roc_auc", "pr_auc")
+_OF_THE_ORDER = ("spearman", "roc_auc", "pr_auc", "map", "mrr")
 _GPU_KERNELS = "model/mpcnn/gpu/"
 
 
@@ -91,7 +91,7 @@ class Case:
         """Rounding may swap two all but equal predictions, so the dev rank metrics are of the golden ones."""
         values, held_out = self.run(), self.task.split(self.trial.fold)[1]
         if held_out is not None and len(golden.get("dev", ())) == len(held_out):
-            again = kind_of(self.task.target).evaluate(golden["dev"], held_out.gold)
+            again = kind_of(self.task.target).evaluate(golden["dev"], held_out.gold, groups=held_out.groups)
             values["metrics"] |= {f"dev.{name}": again[name] for name in _OF_THE_ORDER if name in again}
         return _differences(values, golden)
 

@@ -3,15 +3,11 @@ description: Changes to the starting recipe of MP-CNN for answer selection, by W
 tasks: [wikiqa]
 seeds: []
 set:  # the starting recipe; params.yaml has the winner
-  train: {epochs: 2, l2: 1.0e-4, hidden_rate: 0.5, learning_rate: 1.0e-3, balance_classes: false}
+  train: {epochs: 2, l2: 1.0e-4, hidden_rate: 0.5, learning_rate: 1.0e-3}
 grid:
   - {}
   - {train.hidden_rate: 0.1}
   - {train: {hidden_rate: 0.1, l2: 1.0e-2}}
-  - {train.balance_classes: true}
-  - {train: {hidden_rate: 0.1, balance_classes: true}}
-  - {train: {hidden_rate: 0.1, balance_classes: true, l2: 1.0e-2}}
-  - {train: {hidden_rate: 0.1, balance_classes: true, epochs: 4}}
+  - {train: {hidden_rate: 0.1, epochs: 4}}
   - {train.ranking_loss: pairwise}
   - {train: {hidden_rate: 0.1, ranking_loss: pairwise}}
-  - {train: {hidden_rate: 0.1, ranking_loss: pairwise, l2: 1.0e-2}}

@@ -90,7 +90,9 @@ class Trainer:
         loss, recipe, device = self.network.loss(self.target), self.recipe, self.pairs.device
         if groups is not None and recipe.ranking_loss == "pairwise":
             return Pairwise(loss, labels, groups, recipe.batch_size, device)
-        weights = kind_of(self.target).balanced_weights(labels) if recipe.balance_classes else np.ones(len(labels))
+        # A ranking has no use for the share of right answers, and learning a small one saturates MP-CNN's hidden layer.
+        balanced = recipe.balance_classes or groups is not None
+        weights = kind_of(self.target).balanced_weights(labels) if balanced else np.ones(len(labels))
         gold, importance = (torch.tensor(each, dtype=torch.float32, device=device) for each in (labels, weights))
         return Pointwise(loss, gold, importance, recipe.batch_size)
 

@@ -47,8 +47,7 @@ def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Ite
         epochs = min(math.ceil(_ENOUGH_STEPS / math.ceil(count / batch_size)), _MOST_EPOCHS)
         if "train.epochs" not in given and epochs > settings["train.epochs"]:
             yield Adaptation("train.epochs", epochs, reason)
-    is_pairwise = kind.grouped and settings["train.ranking_loss"] == "pairwise"
-    if (classes := kind.label_names) and not is_pairwise and "train.balance_classes" not in given:
+    if (classes := kind.label_names) and not kind.grouped and "train.balance_classes" not in given:
         share, answer = min((np.mean(task.train.gold == label), name) for label, name in enumerate(classes))
         if share < _RARE / len(classes):
             yield Adaptation("train.balance_classes", True, f"only {share:.1%} of the labels say {answer}")

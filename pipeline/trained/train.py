@@ -112,6 +112,8 @@ class Configuration:
         asked, kind = flatten(self._overrides), kind_of(task.target)
         if asked.get("train.swap") and kind.ordered:
             logger.warning("train.swap has no effect: in this kind of task, the order of the two sentences matters.")
+        if "train.balance_classes" in asked and kind.grouped:
+            logger.warning("train.balance_classes has no effect: in a ranking, right and wrong answers weigh the same.")
         if "train.ranking_loss" in asked and not kind.grouped:
             logger.warning("train.ranking_loss has no effect: without --group-column, this is no task of ranking.")
 
