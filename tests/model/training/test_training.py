@@ -23,13 +23,13 @@ class BagOfWords(Network):
         return self.output(sums[batch.first] + sums[batch.second])
 
 
-def rare_positives(**recipe):
+def rare_positives(target=BINARY, groups=None, **recipe):
     """One pair in twenty is positive. All those have a cue, and so do twice as many negative ones."""
     labels, cued = np.arange(200) < 10, np.arange(200) < 30
     data = EncodedPairs(np.array([[1, 2]]), np.arange(3), np.column_stack([cued, cued]).astype(np.int64))
     torch.manual_seed(0)
     pairs = Batcher(data, [torch.tensor([[0.0], [-1.0], [1.0]])], shortest=1)
-    return Trainer(BagOfWords(), pairs, labels.astype(float), BINARY, Recipe(**recipe))
+    return Trainer(BagOfWords(), pairs, labels.astype(float), target, Recipe(**recipe), groups)
 
 
 @pytest.mark.parametrize(("balance", "called"), [(False, 0), (True, 30)])
@@ -37,6 +37,12 @@ def test_balancing_finds_rare_positives(balance, called):
     trainer = rare_positives(epochs=20, learning_rate=0.05, balance_classes=balance)
     train(trainer, seed=0)
     assert (predict(trainer.network, trainer.pairs, BINARY) > 0).sum() == called
+
+
+def test_a_ranking_is_always_balanced():
+    trainer = rare_positives(ranking := Target("ranking"), ["a", "b"] * 100, epochs=20, learning_rate=0.05)
+    train(trainer, seed=0)
+    assert (predict(trainer.network, trainer.pairs, ranking) > 0).sum() == 30
 
 
 @pytest.mark.parametrize(("name", "reference"), [("adam", torch.optim.Adam), ("sgd", torch.optim.SGD)])
