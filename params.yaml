@@ -231,3 +231,4 @@ tuned:
     msrp: {cross_encoder: {trained_layers: 4}, train: {learning_rate: 1.0e-4}}
     stsb: {cross_encoder: {trained_layers: 3}, train: {epochs: 2}}
     sts2017: {cross_encoder: {trained_layers: 3}, train: {epochs: 1}}
+    wikiqa: {cross_encoder: {trained_layers: 3}, train: {epochs: 1}}
