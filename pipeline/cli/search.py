@@ -1,6 +1,7 @@
 """The commands that search a list of texts with one model."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -86,6 +87,8 @@ def duplicates(
     with threadpool_limits(threads, "blas"):  # NumPy compares the vectors
         options = {"above": above, "candidates": candidates, "exact": exact, "by": by, **_reading(read, column)}
         found = loaded.duplicates(texts, top, **options)
+    if found.empty and above is not None:
+        print(f"No pair scores above {above:g}. Without --above, you get the best ones.", file=sys.stderr)
     if jsonl:
         _print_json_lines(found[["a", "b", "score"]])
     else:

@@ -1,4 +1,4 @@
-"""Fit the defaults to a user's model: to a small file, to a rare class, and to scores that will be read."""
+"""Fit the defaults to a user's model: to a small file, a rare class, a ranking, and scores that will be read."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,7 @@ _SMALL_BATCH = 32
 _ENOUGH_STEPS = 300  # about what the recipe for MSRVID's 750 pairs takes
 _MOST_EPOCHS = 30
 _RARE = 0.5  # of an even share
+_RANKING_HIDDEN_RATE = 0.1  # the winner on the dev questions of both WikiQA and TrecQA
 
 
 class Adaptation(NamedTuple):
@@ -47,6 +48,9 @@ def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Ite
         epochs = min(math.ceil(_ENOUGH_STEPS / math.ceil(count / batch_size)), _MOST_EPOCHS)
         if "train.epochs" not in given and epochs > settings["train.epochs"]:
             yield Adaptation("train.epochs", epochs, reason)
+    is_hasty = "mpcnn.inputs" in settings and settings["train.hidden_rate"] > _RANKING_HIDDEN_RATE
+    if kind.grouped and is_hasty and "train.hidden_rate" not in given:
+        yield Adaptation("train.hidden_rate", _RANKING_HIDDEN_RATE, "a ranking's scores can collapse at a higher rate")
     if (classes := kind.label_names) and not kind.grouped and "train.balance_classes" not in given:
         share, answer = min((np.mean(task.train.gold == label), name) for label, name in enumerate(classes))
         if share < _RARE / len(classes):

@@ -140,7 +140,7 @@ class TrainedModel(SearchMethods):
                 f"Expected some pairs and a label for each, not {len(scores)} pairs and {gold.size} labels."
             )
         if names is not None and len(names) != len(scores):
-            raise UserError(f"Expected a group for each pair, not {len(scores)} pairs and {len(names)} groups.")
+            raise UserError(f"Expected a group for each of the {len(scores)} pairs, and got {len(names)}.")
         if names is not None:
             check_groups(names, gold, _EVALUATED)
         warn_of_scale(gold, _EVALUATED, self.target, str(self.folder or "the model"))

@@ -13,6 +13,7 @@ from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
@@ -198,11 +199,17 @@ def _sized_up(configuration: Configuration, names: Sequence[str]) -> dict[str, F
 def _facts(task: Task, data: TrainingData) -> list[str]:
     labels = f"The labels are {kind_of(task.target).describe_training(task.train.gold)}."
     if task.dev is None:
-        dev = f"Learning from all {len(task.train):,} pairs, with none held out as dev data."
+        dev = f"Learning from all {_size(task.train)}, with none held out as dev data."
     else:
-        origin = f"of {data.name('dev')} are" if "dev" in data.sources else "are held out as"
-        dev = f"Learning from {len(task.train):,} pairs; {len(task.dev):,} pairs {origin} dev data."
+        verb = "is" if len(task.dev) == 1 else "are"
+        origin = f"of {data.name('dev')} {verb}" if "dev" in data.sources else f"{verb} held out as"
+        dev = f"Learning from {_size(task.train)}; {_size(task.dev)} {origin} dev data."
     return [labels, dev]
+
+
+def _size(pairs: Pairs[Sentence]) -> str:
+    groups = f" in {counted(len(set(pairs.groups)), 'group')}" if pairs.groups else ""
+    return counted(len(pairs), "pair") + groups
 
 
 def _with_tables(task: Task, vectors: Mapping[str, FullEmbedding]) -> Task:

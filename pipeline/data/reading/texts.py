@@ -1,5 +1,6 @@
 """A list of texts to search: the lines of a file, a column of a table, or a program's own strings."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,11 +20,14 @@ from .columns import Columns, is_sts_benchmark
 from .formats import STDIN, open_rows
 from .header import FirstRows, find_top
 from .in_memory import read_in_memory
+from .labels import is_numeric
 from .log import ReadError, ReadLog, excerpt
 from .names import names_text, words
 from .options import ReadOptions
 from .parsing import check_sentence
 from .rows import RawRow, RowStream, peek_rows
+
+logger = logging.getLogger(__name__)
 
 TextSource = str | os.PathLike[str] | Iterable[Any]
 
@@ -73,9 +77,9 @@ def read_texts(source: TextSource, column: str | None = None, options: ReadOptio
         if getattr(source, "empty", False):  # as a filter that matches nothing leaves a data frame
             return Texts([], [])
         options = options.model_copy(update={"a_column": column})
-        stream, options = read_in_memory(source, None, options, log := ReadLog("texts", unit="row"))
-        found = _without_blanks(_column(stream, options), log)
-        return Texts(found.texts, [row - 1 for row in found.positions])
+        stream, options = read_in_memory(source, None, options, ReadLog("texts", unit="row"))
+        numbered = ((row - 1, text) for row, text in _column(stream, options))
+        return _without_blanks(numbered, ReadLog("texts", unit="position"))
     if column is not None:
         raise UserError("A list of texts has no columns. Leave out `column`, or pass a data frame.")
     return _without_blanks(enumerate(checked_texts(source)), ReadLog("texts", unit="position"))
@@ -90,6 +94,8 @@ def checked_texts(texts: object, noun: str = "text") -> list[str]:
     """A program's strings, blank ones too."""
     if not isinstance(texts, Iterable) or isinstance(texts, bytes):
         raise UserError(f"Expected a list of strings, not {texts!r:.60}.")
+    if hasattr(texts, "fillna"):  # a column of a data frame has NaN for a blank cell
+        texts = texts.astype(object).fillna("")
     return [checked_text(text, f"The {noun} at index {index}") for index, text in enumerate(texts)]
 
 
@@ -117,6 +123,8 @@ def _read_file(file: str | os.PathLike[str], column: str | None, options: ReadOp
         texts = _without_blanks(_column(stream, options), stream.log)
     if not texts:
         stream.log.refuse("holds no texts.")
+    if column is not None and all(map(is_numeric, texts.texts)):
+        logger.warning(f"{stream.log.name}: column {excerpt(column)} holds only numbers. Check --column.")
     return texts
 
 
@@ -160,7 +168,9 @@ def _column(stream: RowStream, options: ReadOptions) -> Iterator[tuple[int, str]
     column = columns.given(options.a_column) or 0
     if options.a_column is None and columns.width > 1:
         choices = ", ".join(map(columns.describe, range(min(columns.width, 8))))
-        log.refuse(f"has {columns.width:,} columns: {choices}. Choose the texts' with --column.", option="column")
+        log.refuse(
+            f"has {columns.width:,} columns: {choices}. Choose the one to search with --column.", option="column"
+        )
     top_line = max((row.line for row in (*top.titles, top.header) if row), default=0)
     for row in (row for row in rows if row.line > top_line):
         if is_regular and not row.blank and (row.width > columns.width or len(row.cells) <= column):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.reading.log import excerpt
 
 from .index import TextIndex
@@ -59,8 +60,9 @@ def best_pairs(matcher: Matcher, index: TextIndex, top: int, above: float, candi
     pairs, scores = best.result()
     if len(unlisted := np.setdiff1d(repeats, pairs[:, 1])):  # a network may score a text higher with its paraphrase
         logger.warning(
-            f"Texts that repeat an earlier one, but whose score is not among the best: {len(unlisted):,}, such as "
-            f"{excerpt(entries.texts[unlisted[0]])}."
+            f"The results leave out {counted(len(unlisted), 'exact repeat')}, such as "
+            f"{excerpt(entries.texts[unlisted[0]])}: the model scores such a text too low with itself. "
+            "Raise --top, or lower --above."
         )
     return pairs, scores
 

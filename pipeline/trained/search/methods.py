@@ -139,6 +139,8 @@ class SearchMethods(ABC):
         matcher, candidates = self._matcher(by), _candidates(candidates, exact)
         if above is not None and not (isinstance(above, Real) and math.isfinite(above)):
             raise UserError(f"above must be a score, not {above!r}.")
+        if above is not None:
+            self._check_scale(above)
         top = _count(top, "top") if top is not None else 100 if above is None else None
         index = self._encoded(self._read(texts, reading))
         count = len(index.entries.distinct)
@@ -166,6 +168,14 @@ class SearchMethods(ABC):
             return best_texts(matcher, queries, self._encoded(read), top, candidates or top)
         matcher.warn_of_unknown([*queries, *texts])
         return best_among(matcher, queries, texts, [np.arange(len(texts))] * len(queries), top)
+
+    def _check_scale(self, above: float) -> None:
+        """A threshold that suits a cosine, such as 0.9, would pass every pair of a model that scores from 1 to 5."""
+        kind = self._contents.calibrated.kind
+        low, high = (0, 1) if kind.label_names else (kind.low, kind.high)
+        if not (kind.grouped or low <= above < high):
+            passing = "every" if above < low else "no"
+            logger.warning(f"The model's scores run from {low:g} to {high:g}, so {passing} pair is above {above:g}.")
 
     def _matcher(self, by: str | None) -> Matcher:
         classes = self._contents.description.target.classes

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trained.adapt import adaptations
@@ -20,3 +23,9 @@ def test_cosine_takes_the_curve_for_graded_labels(toy_task):
 
 def test_a_batch_that_is_small_already_does_not_grow(toy_task):
     assert changes(toy_task(pairs=160), "mpcnn", {"train.batch_size": 8}) == {"train.epochs": 15}
+
+
+def test_a_ranking_slows_the_hidden_layer_of_mpcnn_alone(toy_task):
+    task = replace(toy_task(binary=True), target=Target("ranking"))
+    assert changes(task, "mpcnn")["train.hidden_rate"] == 0.1
+    assert "train.hidden_rate" not in changes(task, "twin_rnn") | changes(toy_task(binary=True), "mpcnn")

@@ -107,3 +107,17 @@ def test_json_may_hold_bare_strings(tmp_path, name, content):
 
 def test_a_frame_without_rows_is_an_empty_list():
     assert read_texts(FRAME[FRAME.id < 0], "Body").texts == []
+
+
+def test_a_blank_cell_is_skipped_in_a_frame_and_in_its_column(capsys):
+    frame = pandas.DataFrame({"Body": ["A cat.", None, "A dog."]})
+    assert read_texts(frame).positions == read_texts(frame.Body).positions == [0, 2]
+    assert capsys.readouterr().err.count("skipped: 1 (position 1)") == 2
+
+
+def test_a_column_of_numbers_gets_a_warning(tmp_path, capsys):
+    FRAME.to_csv(path := tmp_path / "texts.csv", index=False)
+    read_texts(path, "Body")
+    assert capsys.readouterr().err == ""
+    read_texts(path, "id")
+    assert "holds only numbers" in capsys.readouterr().err

@@ -181,7 +181,7 @@ def test_blank_repeated_and_no_texts(system, request, caplog):
     assert pairs[["a_position", "b_position"]].to_numpy().tolist() == [[1, 3], [1, 4], [1, 2]]
     assert pairs.score.tolist() == near(model.score([(a, a), (a, a), (a, b)]))
     model.duplicates(texts, top=1)
-    assert "repeat an earlier one, but whose score is not among the best: 1," in caplog.text
+    assert "leave out 1 exact repeat," in caplog.text
     for empty in (model.search(a, []), model.search([], texts), model.rank(a, []), model.duplicates([])):
         assert empty.empty
         assert "score" in empty
@@ -277,6 +277,11 @@ def test_long_work_shows_its_progress(mpcnn, file, monkeypatch):
     assert "Encoding 24 texts: 50% done" in output.err
     assert "Scoring 48 pairs: " in output.err
     assert len(output.out.splitlines()) == 48
+
+
+def test_a_threshold_off_the_scale_is_pointed_out(mpcnn, file):
+    assert "so every pair is above -1" in run("duplicates", mpcnn.folder, file, "--above=-1").err
+    assert "No pair scores above 90" in run("duplicates", mpcnn.folder, file, "--above=90").err
 
 
 def test_an_index_in_the_home_folder_is_found_again(cosine, tmp_path, monkeypatch):
