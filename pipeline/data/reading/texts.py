@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import mode
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,7 +95,7 @@ def checked_texts(texts: object, noun: str = "text") -> list[str]:
     if not isinstance(texts, Iterable) or isinstance(texts, bytes):
         raise UserError(f"Expected a list of strings, not {texts!r:.60}.")
     if hasattr(texts, "fillna"):  # a column of a data frame has NaN for a blank cell
-        texts = texts.astype(object).fillna("")
+        texts = list(cast(Any, texts).astype(object).fillna(""))
     return [checked_text(text, f"The {noun} at index {index}") for index, text in enumerate(texts)]
 
 
