@@ -29,6 +29,7 @@ SHIPPED = ("model", "pipeline", "sweeps")
 SHIPPED_FILES = (
     "dvc.yaml",
     "optional/dvc.yaml",
+    "optional/tasks.yaml",
     "params.yaml",
     "published.csv",
     "__init__.py",

@@ -17,7 +17,7 @@ from .storage.description import ModelDescription
 
 logger = logging.getLogger(__name__)
 
-_DATA_FILES = ("params.yaml", "pipeline/trial/vouched.json")
+_DATA_FILES = ("params.yaml", "optional/tasks.yaml", "pipeline/trial/vouched.json")
 _FOR_SWEEPS_ONLY = {"dvc", "optuna", "ray"}
 
 

@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpsim.model.files import replacing
 from mpsim.model.tasks.kinds import kind_of
@@ -25,8 +26,10 @@ from mpsim.pipeline.embeddings.store import load_table, save_table
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 from .inputs import table_inputs, task_inputs
-from .params import Params
 from .paths import Workspace
+
+if TYPE_CHECKING:  # it imports the systems, whose edits must not rerun these stages
+    from .params import Params
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +59,7 @@ def preprocess(workspace: Workspace, name: str, tasks: Mapping[str, TaskSettings
     logger.info(f"{name}: {sizes} pairs{tracks}; {kind_of(task.target)}. From {task.source}.")
 
 
-def embed(workspace: Workspace, stage: str, params: Params) -> None:
+def embed(workspace: Workspace, stage: str, params: "Params") -> None:
     """Make the stage's tables for the prepared tasks. An optional task only has those renewed that a study gave it."""
     settings, source = params.embeddings, params.download.source
     if stage not in STAGES:

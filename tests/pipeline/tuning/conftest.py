@@ -13,7 +13,7 @@ from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import run_trial
 
-SECONDS = {"cosine": 2, "aligner": 2, "mpcnn": 100, "twin_rnn": 100, "cross_encoder": 100}
+SECONDS = {"cosine": 2, "aligner": 2, "mpcnn": 100, "twin_rnn": 100, "cross_encoder": 100, "bi_encoder": 100}
 
 
 class Tuning:

@@ -131,7 +131,7 @@ def test_with_the_extra_the_encoder_is_tried_too(tune, monkeypatch):
     monkeypatch.setattr("mpsim.pipeline.tuning.request.find_spec", find_spec)
     monkeypatch.chdir(tiny_encoder(tune.folder / "encoder").parent)
     flags = ("--holdout", 0.3, "--system", "cosine", "--system", "cross_encoder", "--system", "bi_encoder")
-    done = tune(tune.pairs("pairs.csv", 40), 2, *flags, "--set", "embeddings.encoder.model=encoder")
+    done = tune(tune.pairs("pairs.csv", 40), 4, *flags, "--set", "embeddings.encoder.model=encoder")
     tried = {"cosine", "cosine on an encoder", "cross_encoder", "bi_encoder", "baseline: word overlap"}
     assert rows(done.out).keys() == tried
 
