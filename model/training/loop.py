@@ -90,7 +90,7 @@ class Trainer:
         loss, recipe, device = self.network.loss(self.target), self.recipe, self.pairs.device
         if groups is not None and recipe.ranking_loss == "pairwise":
             return Pairwise(loss, labels, groups, recipe.batch_size, device)
-        # A ranking has no use for the share of right answers, and learning a small one saturates MP-CNN's hidden layer.
+        # A ranking has no use for the share of right answers, and MP-CNN ranks far worse if it must learn a small one.
         balanced = recipe.balance_classes or groups is not None
         weights = kind_of(self.target).balanced_weights(labels) if balanced else np.ones(len(labels))
         gold, importance = (torch.tensor(each, dtype=torch.float32, device=device) for each in (labels, weights))

@@ -139,9 +139,9 @@ class TrainedModel(SearchMethods):
             raise UserError(
                 f"Expected some pairs and a label for each, not {len(scores)} pairs and {gold.size} labels."
             )
-        if names is not None and len(names) != len(scores):
-            raise UserError(f"Expected a group for each of the {len(scores)} pairs, and got {len(names)}.")
         if names is not None:
+            if len(names) != len(scores):
+                raise UserError(f"Expected a group for each of the {len(scores)} pairs, and got {len(names)}.")
             check_groups(names, gold, _EVALUATED)
         warn_of_scale(gold, _EVALUATED, self.target, str(self.folder or "the model"))
         return kind.evaluate(scores, gold, self.threshold or 0.0, names)

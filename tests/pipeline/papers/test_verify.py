@@ -154,8 +154,8 @@ def test_on_the_published_scores_other_seeds_pass_and_any_seed_of_zero_fails():
     def reproduction():
         return [with_scores(each, random.normal(each.mean, each.spread, 3)) for each in truth]
 
-    alarms = [any(check.outside for check in check_scores(reproduction(), reproduction())) for _ in range(1500)]
-    assert np.mean(alarms) < 0.09  # the manual's 7%, and three standard errors
+    alarms = [any(check.outside for check in check_scores(reproduction(), reproduction())) for _ in range(4000)]
+    assert np.mean(alarms) < 0.08  # the rate is 7%, so it takes this many draws to tell
     for seeds in (2, 3, 20):
         broken = [with_scores(each, np.array([0, *[each.mean] * (seeds - 1)])) for each in truth]
         assert all(check.outside for check in check_scores(broken, truth) if check.ours.metric != "mse")
