@@ -128,6 +128,12 @@ mpcnn:
   flatten: false               # one comparison of everything, in place of both
   hidden_units: 150
   dropout: 0.0
+  horizontal_scale: 1.0        # ours, like the rest: a factor on Algorithm 1's features
+  cross_width_scale: 1.0       # on the differences between unlike widths
+  block_b_scale: 1.0           # on block B's differences
+  centre_features: false
+  feature_dropout: 0.0
+  paired_weights: false        # true: a variant starts from its baseline's weights in the parts that both have
 
 twin_rnn:
   inputs: [glove]

@@ -30,12 +30,19 @@ class Architecture:
     flatten: bool = False  # one comU1 over everything, in place of both algorithms
     hidden_units: int = 150
     dropout: float = 0.0
+    # Ours. They change how the model trains, and not the functions that it can compute.
+    horizontal_scale: float = 1.0  # a factor on Algorithm 1's cosines and distances
+    cross_width_scale: float = 1.0  # on the element-wise differences between unlike widths
+    block_b_scale: float = 1.0  # on block B's element-wise differences
+    centre_features: bool = False
+    feature_dropout: float = 0.0
+    paired_weights: bool = False  # each part draws its first weights from a stream of its own
 
     def __post_init__(self) -> None:
         if not self.inputs or len(set(self.inputs)) < len(self.inputs):
             raise ValueError("inputs must name one or more embedding tables, each once")
-        check_range(self, "pos_scale", 0, LARGEST_FACTOR, above=True)
-        check_range(self, "paragram_scale", 0, LARGEST_FACTOR, above=True)
+        for name in ("pos_scale", "paragram_scale", "horizontal_scale", "cross_width_scale", "block_b_scale"):
+            check_range(self, name, 0, LARGEST_FACTOR, above=True)
         known = set(self.poolings) & set(get_args(Pooling))
         if not known or len(known) < len(self.poolings):
             raise ValueError("poolings must list one or more of max, min and mean, each once")
@@ -46,8 +53,9 @@ class Architecture:
         check_range(self, "holistic_filters", 1, MOST_COUNTED)
         check_range(self, "per_dimension_filters", 0, MOST_COUNTED)
         check_range(self, "hidden_units", 1, MOST_COUNTED)
-        if not 0 <= self.dropout < 1:
-            raise ValueError("dropout must be at least 0 and below 1")
+        for name in ("dropout", "feature_dropout"):
+            if not 0 <= getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1")
         if not (self.flatten or self.uses_horizontal or self.uses_vertical):
             raise ValueError(
                 "nothing would compare the two sentences: "

@@ -12,7 +12,11 @@ from ..training.network import Network
 from ..training.optimizer import Weight
 from ..training.recipe import Recipe
 from .architecture import Architecture
-from .sentence import BlockA, BlockB, BlockMaker, Representation, SentenceModel, uniform
+from .centring import Centring
+from .feature_dropout import dropout_factors
+from .feature_groups import feature_groups, group_scales
+from .first_weights import stream, streams_by_part, uniform
+from .sentence import BlockA, BlockB, BlockMaker, Representation, SentenceModel
 from .similarity import Comparison
 from .sketch import count_sketch, feature_scales, unordered_features
 
@@ -40,15 +44,18 @@ class MPCNN(Network):
         super().__init__()
         self.architecture, self._dim, self._parts = architecture, dim, parts
         self.shortest = architecture.max_window
-        self.sentence_model = SentenceModel(architecture, dim, parts.block_a, parts.block_b)
-        self.comparison = parts.comparison(architecture)
-        features = architecture.feature_count(dim) if parts == PAPERS_PARTS else self._count_features(dim)
-        units = architecture.hidden_units
-        self.scoring_pairs = max(16, min(SCORING_PAIRS, SCORING_FLOATS // features))
-        self.hidden_weight = uniform(features, units, fan_in=features)
-        self.hidden_bias = uniform(units, fan_in=features)
+        with streams_by_part(architecture.paired_weights):
+            self.sentence_model = SentenceModel(architecture, dim, parts.block_a, parts.block_b)
+            self.comparison = parts.comparison(architecture)
+            groups, units = self._group_sizes(), architecture.hidden_units
+            features = sum(groups.values())
+            self.hidden_weight = uniform(groups, units, fan_in=features)
+            self.hidden_bias = uniform({"hidden bias": units}, fan_in=features)
+            with stream("output"):
+                self.output = nn.Linear(units, outputs)
+        self.centring = Centring(features) if architecture.centre_features else None
         self.dropout = nn.Dropout(architecture.dropout)
-        self.output = nn.Linear(units, outputs)
+        self.scoring_pairs = max(16, min(SCORING_PAIRS, SCORING_FLOATS // features))
 
     def forward(self, batch: Batch) -> Tensor:
         return self.head(self.weighted_features(batch))
@@ -60,7 +67,12 @@ class MPCNN(Network):
 
     def weighted_features(self, batch: Batch) -> Tensor:
         """[pairs, hidden units]. Nearly all the work is here, and the kernels replace just this."""
-        return self.features(batch) @ self.hidden_weight
+        features = self.features(batch)
+        if self.centring:
+            features = self.centring(features)
+        if self.training and (rate := self.architecture.feature_dropout):
+            features = features * dropout_factors(rate, torch.empty_like(features))
+        return features @ self.hidden_weight
 
     def features(self, batch: Batch) -> Tensor:
         sentences = self.sentence_model(batch.words(), batch.lengths)
@@ -82,13 +94,21 @@ class MPCNN(Network):
         outputs = self.output.weight.T
         if outputs.shape[1] > 1:
             outputs = outputs - outputs.mean(1, keepdim=True)  # a shift of all the logits changes nothing
-        return feature_scales(self.architecture, self._dim, (self.hidden_weight @ outputs).detach())
+        effects, scales = (self.hidden_weight @ outputs).detach(), group_scales(self.architecture, self._dim)
+        if scales is not None:
+            effects *= scales.to(effects.device)[:, None]
+        return feature_scales(self.architecture, self._dim, effects)
 
     def weights(self, recipe: Recipe) -> dict[str, Weight]:
         hidden = Weight(self.hidden_weight, recipe.hidden_rate, recipe.l2)
         return super().weights(recipe) | {"hidden_weight": hidden}
 
     @torch.no_grad()
-    def _count_features(self, dim: int) -> int:
-        sentence = self.eval().sentence_model(torch.zeros(1, self.shortest, dim), torch.tensor([self.shortest]))
-        return int(self.comparison(sentence, sentence).shape[1])
+    def _group_sizes(self) -> dict[str, int]:
+        """The features of each group. Replaced parts that give another number of them have one group."""
+        sizes = {group.name: group.size for group in feature_groups(self.architecture, self._dim)}
+        if self._parts == PAPERS_PARTS:
+            return sizes
+        sentence = self.eval().sentence_model(torch.zeros(1, self.shortest, self._dim), torch.tensor([self.shortest]))
+        count = int(self.comparison(sentence, sentence).shape[1])
+        return sizes if count == sum(sizes.values()) else {"features": count}

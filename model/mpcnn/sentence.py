@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .architecture import Architecture, Pooling
+from .first_weights import uniform
 
 CHUNK_FLOATS = 1 << 24  # the most activations of block B that exist at once
 
@@ -22,11 +23,6 @@ class Representation(NamedTuple):
     block_a: Tensor  # [S, P, W, F_A]
     infinite: Tensor  # [S, P, D], the width ∞
     block_b: Tensor  # [S, P, W, F_B, D]
-
-
-def uniform(*shape: int, fan_in: int) -> nn.Parameter:
-    bound = 1 / math.sqrt(fan_in)
-    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 
 
 def pool(values: Tensor, counts: Tensor, pooling: Pooling) -> Tensor:
@@ -52,6 +48,10 @@ class FilterBlock(nn.Module):
             return pool(torch.tanh(matches + bias[:, None]), counts, pooling)
         return torch.tanh(pool(matches, counts, pooling) + bias)
 
+    def _first_weights(self, name: str, *shape: int, fan_in: int) -> nn.Parameter:
+        """[P, *shape]"""
+        return uniform({f"{name} {pooling} {self.width}": 1 for pooling in self.poolings}, *shape, fan_in=fan_in)
+
 
 BlockMaker = Callable[[int, Sequence[Pooling], int, int], nn.Module]  # from the width, poolings, F and D
 
@@ -61,8 +61,8 @@ class BlockA(FilterBlock):
 
     def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:
         super().__init__(width, poolings)
-        self.weight = uniform(len(poolings), width, filters, dim, fan_in=width * dim)
-        self.bias = uniform(len(poolings), filters, fan_in=width * dim)
+        self.weight = self._first_weights("block A weight", width, filters, dim, fan_in=width * dim)
+        self.bias = self._first_weights("block A bias", filters, fan_in=width * dim)
 
     def forward(self, sentences: Tensor, lengths: Tensor) -> Tensor:
         """[S, T, D] -> [S, P, F]"""
@@ -78,8 +78,8 @@ class BlockB(FilterBlock):
 
     def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:
         super().__init__(width, poolings)
-        self.weight = uniform(len(poolings), width, filters, dim, fan_in=width)
-        self.bias = uniform(len(poolings), filters, dim, fan_in=width)
+        self.weight = self._first_weights("block B weight", width, filters, dim, fan_in=width)
+        self.bias = self._first_weights("block B bias", filters, dim, fan_in=width)
 
     def forward(self, sentences: Tensor, lengths: Tensor) -> Tensor:
         """[S, T, D] -> [S, P, F, D]"""

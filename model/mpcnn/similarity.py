@@ -21,9 +21,9 @@ def com_u2(x: Tensor, y: Tensor) -> Tensor:
     return torch.stack([(x * y).sum(-1) / (norm(x) * norm(y)), norm(x - y)], dim=-1)
 
 
-def com_u1(x: Tensor, y: Tensor, distances: bool) -> Tensor:
-    """Equation 3: those two, and the element-wise difference."""
-    difference = (x - y).abs()
+def com_u1(x: Tensor, y: Tensor, distances: bool, scale: Tensor | float = 1.0) -> Tensor:
+    """Equation 3: those two, and the element-wise difference. The `scale` on the last is ours."""
+    difference = _scaled((x - y).abs(), scale)
     return torch.cat([com_u2(x, y), difference], dim=-1) if distances else difference
 
 
@@ -37,22 +37,27 @@ def sentence_matrices(sentence: Representation, architecture: Architecture) -> T
 def horizontal(s1: Representation, s2: Representation, architecture: Architecture) -> list[Tensor]:
     """Algorithm 1: for each pooling and filter, compare its outputs across the widths."""
     reg1, reg2 = sentence_matrices(s1, architecture), sentence_matrices(s2, architecture)
-    return [com_u2(reg1.mT, reg2.mT).mT]  # [B, P, 2, F]
+    return [_scaled(com_u2(reg1.mT, reg2.mT).mT, architecture.horizontal_scale)]  # [B, P, 2, F]
 
 
 def vertical(s1: Representation, s2: Representation, architecture: Architecture) -> list[Tensor]:
     """Algorithm 2: for each pooling, every width with every width, then block B filter by filter."""
     reg1, reg2 = sentence_matrices(s1, architecture), sentence_matrices(s2, architecture)
-    regions = [(reg1[:, :, :, None], reg2[:, :, None, :])]  # [B, P, W, W, F]
+    scale: Tensor | float = architecture.cross_width_scale
+    if scale != 1:
+        scale = torch.where(torch.eye(reg1.shape[2], dtype=torch.bool, device=reg1.device), 1, scale)[..., None]
+    regions = [(reg1[:, :, :, None], reg2[:, :, None, :], scale)]  # [B, P, W, W, F]
     if architecture.infinite_window == "separate":
-        regions.append((s1.infinite, s2.infinite))  # [B, P, D]
-    regions.append((s1.block_b, s2.block_b))  # [B, P, W, F, D]
-    return [com_u1(x, y, architecture.distances) for x, y in regions]
+        regions.append((s1.infinite, s2.infinite, 1.0))  # [B, P, D]
+    regions.append((s1.block_b, s2.block_b, architecture.block_b_scale))  # [B, P, W, F, D]
+    return [com_u1(x, y, architecture.distances, scale) for x, y, scale in regions]
 
 
 def flattened(s1: Representation, s2: Representation, architecture: Architecture) -> list[Tensor]:
     """The paper's ninth ablation: one comparison of the whole representations."""
-    return [com_u1(_join(list(s1)), _join(list(s2)), architecture.distances)]
+    features = com_u1(_join(list(s1)), _join(list(s2)), architecture.distances)
+    block_b = features.shape[1] - s1.block_b[0].numel()
+    return [features[:, :block_b], _scaled(features[:, block_b:], architecture.block_b_scale)]
 
 
 class Comparison(nn.Module):
@@ -72,6 +77,10 @@ class Comparison(nn.Module):
         if architecture.flatten:
             features += flattened(s1, s2, architecture)
         return _join(features)
+
+
+def _scaled(features: Tensor, scale: Tensor | float) -> Tensor:
+    return features * scale if isinstance(scale, Tensor) or scale != 1 else features
 
 
 def _join(parts: list[Tensor]) -> Tensor:

@@ -22,6 +22,12 @@ from .identity import system_code, vector_code
 ADDED_SETTINGS: dict[str, Any] = {
     "cosine.scale": None,
     "cross_encoder.inputs": ["encoder"],
+    "mpcnn.block_b_scale": 1.0,
+    "mpcnn.centre_features": False,
+    "mpcnn.cross_width_scale": 1.0,
+    "mpcnn.feature_dropout": 0.0,
+    "mpcnn.horizontal_scale": 1.0,
+    "mpcnn.paired_weights": False,
     "train.ranking_loss": "pointwise",
 }
 _INPUTS = {

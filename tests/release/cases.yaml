@@ -27,6 +27,13 @@ mpcnn-updated-cased-embeddings:
   set: {mpcnn.update_embeddings: true, mpcnn.lowercase: false, train.embedding_rate: 0.3}
 mpcnn-fixed-scaled-embeddings: {system: mpcnn, task: msrp, set: {mpcnn.update_embeddings: false}}
 mpcnn-dropout: {system: mpcnn, task: sick, set: {mpcnn.dropout: 0.3}}
+mpcnn-scaled-paired:
+  system: mpcnn
+  task: sick
+  set: {mpcnn: {horizontal_scale: 2.0, cross_width_scale: 0.2, block_b_scale: 0.3, paired_weights: true}}
+mpcnn-scaled-flat: {system: mpcnn, task: sick, set: {mpcnn: {flatten: true, block_b_scale: 0.3, paired_weights: true}}}
+mpcnn-centred-feature-dropout:
+  {system: mpcnn, task: msrp, set: {mpcnn: {block_b_scale: 0.3, centre_features: true, feature_dropout: 0.3}}}
 mpcnn-paper-recipe: {system: mpcnn, task: sick, set: {train.recipe: paper, train.epochs: 1}}
 mpcnn-paper-recipe-binary:
   {system: mpcnn, task: msrp, set: {train.recipe: paper, train.epochs: 1, mpcnn.max_window: 1}}

@@ -12,6 +12,8 @@ from ...training.batching import Batch, Indices
 from ...training.optimizer import Optimizer, Weight
 from ...training.recipe import Recipe
 from ..architecture import Architecture
+from ..feature_dropout import dropout_factors
+from ..feature_groups import group_scales
 from ..layout import FeatureLayout
 from ..plain import MPCNN
 from ..sentence import BlockA, BlockB
@@ -39,6 +41,7 @@ class FusedMPCNN(MPCNN):
         self._memory = Buffers()
         self._layout = layout = FeatureLayout(architecture, dim)
         self._comparisons = layout.matrices, layout.filters, layout.regions, architecture.distances
+        self._scales = group_scales(architecture, dim)
         self._blocks_a = [FusedBlockA(cast(BlockA, block), self._memory) for block in self.sentence_model.block_a]
         blocks_b = [cast(BlockB, block) for block in self.sentence_model.block_b]
         self._blocks_b = [(SingleWordBlockB if b.width == 1 else FusedBlockB)(b, self._memory) for b in blocks_b]
@@ -50,10 +53,12 @@ class FusedMPCNN(MPCNN):
     def weighted_features(self, batch: Batch) -> Tensor:
         tokens = BatchTokens(batch, self._memory)
         rows, pairs = self._rows(tokens), batch.encoded.pairs
-        weighted = torch.from_numpy(self.hidden_layer.forward(self._features(rows, pairs)))
+        features = self._features(rows, pairs)
+        dropout = self._drop(features)
+        weighted = torch.from_numpy(self.hidden_layer.forward(features.numpy()))
         if tokens.learning:
             # Autograd's graph starts here, and hands its gradient to the kernels.
-            weighted.requires_grad_().register_hook(partial(self._backward, tokens, rows, pairs))
+            weighted.requires_grad_().register_hook(partial(self._backward, tokens, rows, pairs, dropout))
         return weighted
 
     def feature_rows(self, batch: Batch) -> Tensor:
@@ -62,7 +67,7 @@ class FusedMPCNN(MPCNN):
 
     def compare_rows(self, rows: Tensor, pairs: Indices) -> Tensor:
         """The outputs for `pairs`, [pairs, 2], of rows that `feature_rows` gave. Not for training."""
-        return self.head(torch.from_numpy(self._features(rows.numpy(), pairs)) @ self.hidden_weight)
+        return self.head(self._features(rows.numpy(), pairs) @ self.hidden_weight)
 
     def _rows(self, tokens: BatchTokens) -> Floats:
         rows = self._memory.empty("rows", len(tokens.offsets) - 1, self._layout.size)
@@ -74,15 +79,35 @@ class FusedMPCNN(MPCNN):
             block_b.forward(tokens, out_b[:, :, w])
         return rows
 
-    def _features(self, rows: Floats, pairs: Indices) -> Floats:
-        features = self._memory.empty("features", len(pairs), len(self.hidden_weight))
-        compare(rows, pairs, *self._comparisons, features)
+    def _features(self, rows: Floats, pairs: Indices) -> Tensor:
+        """Scaled and centred."""
+        features = torch.from_numpy(self._memory.empty("features", len(pairs), len(self.hidden_weight)))
+        compare(rows, pairs, *self._comparisons, features.numpy())
+        if self._scales is not None:
+            features *= self._scales
+        if self.centring:
+            features -= self.centring.centre(features)
         return features
 
-    def _backward(self, tokens: BatchTokens, rows: Floats, pairs: Indices, d_weighted: Tensor) -> None:
+    def _drop(self, features: Tensor) -> Tensor | None:
+        """Feature dropout in place. Returns its factors."""
+        if not (self.training and (rate := self.architecture.feature_dropout)):
+            return None
+        factors = dropout_factors(rate, torch.from_numpy(self._memory.empty("dropout", *features.shape)))
+        features *= factors
+        return factors
+
+    def _backward(
+        self, tokens: BatchTokens, rows: Floats, pairs: Indices, dropout: Tensor | None, d_weighted: Tensor
+    ) -> None:
         # The hinge loss gives no gradient to a pair beyond its margin, so the kernels pass over those.
         active = np.flatnonzero(d_weighted.any(1))
         d_features = self.hidden_layer.backward(active, d_weighted.numpy()[active])
+        if self._scales is not None:
+            d_features *= self._scales.numpy()
+        if dropout is not None:
+            for row, pair in zip(d_features, active, strict=True):  # indexing by `active` would copy them all
+                row *= dropout[pair].numpy()
         d_rows = self._memory.zeros("d_rows", *rows.shape)
         compare_backward(rows, pairs[active], *self._comparisons, d_features, d_rows)
 

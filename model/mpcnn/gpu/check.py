@@ -52,7 +52,7 @@ def outputs_and_gradients(
         d_outputs = torch.randn(len(pairs), 3).to(device)
     vectors = [torch.tensor(table, device=device, requires_grad=architecture.update_embeddings) for table in tables]
     trained = {f"table {number}": table for number, table in enumerate(vectors) if table.requires_grad}
-    weights = dict(network.named_parameters()) | trained
+    weights = {name: each for name, each in network.named_parameters() if each.requires_grad} | trained
     outputs = network(Batcher(pairs, vectors, network.shortest).batch(np.arange(len(pairs))))
     gradients = zip(weights, torch.autograd.grad(outputs, list(weights.values()), d_outputs), strict=True)
     return {"the output": outputs.detach().cpu()} | {f"the gradient of {name}": each.cpu() for name, each in gradients}

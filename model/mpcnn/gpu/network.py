@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ...training.batching import Batch
 from ..architecture import Architecture
+from ..feature_groups import group_scales
 from ..layout import SIGNS, FeatureLayout
 from ..plain import MPCNN
 from .block_a import block_a
@@ -23,6 +24,7 @@ class TritonMPCNN(MPCNN):
     groups_a: Tensor
     groups_b: Tensor
     infinite_signs: Tensor
+    scales: Tensor | None
 
     def __init__(self, architecture: Architecture, dim: int, outputs: int) -> None:
         super().__init__(architecture, dim, outputs)
@@ -32,6 +34,7 @@ class TritonMPCNN(MPCNN):
             "groups_a": group_table(architecture.poolings, architecture.widths),
             "groups_b": group_table(architecture.block_b_poolings, architecture.widths),
             "infinite_signs": torch.tensor(signs, dtype=torch.int32),
+            "scales": group_scales(architecture, dim),
         }
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
@@ -44,4 +47,4 @@ class TritonMPCNN(MPCNN):
         if len(self.groups_b):
             parts.append(block_b(tokens, self.sentence_model.block_b, self.groups_b))
         features: Tensor = self.comparison(torch.cat(parts, dim=1))
-        return features
+        return features if self.scales is None else features * self.scales
