@@ -16,6 +16,14 @@ from mpsim.model.tasks.target import Target
 from mpsim.model.training.loop import Trainer, predict, train
 from mpsim.model.training.recipe import PAPER, Recipe
 
+OURS = {
+    "horizontal_scale": 2.0,
+    "cross_width_scale": 0.2,
+    "block_b_scale": 0.3,
+    "centre_features": True,
+    "feature_dropout": 0.3,
+}
+
 
 def outputs_and_gradients(form, architecture, pairs, counted=slice(None)):
     torch.manual_seed(0)
@@ -44,9 +52,15 @@ def test_outputs_and_gradients_equal_the_plain_models(architecture, random_pairs
     assert_equal_forms(architecture, random_pairs(architecture.max_window, dims)[1])
 
 
+def test_with_scaled_centred_and_dropped_features(architecture, random_pairs):
+    _, pairs = random_pairs(architecture.max_window, dims=(17, 4), lengths=[4, 7, 5, 9, 8] * 4)
+    assert_equal_forms(replace(architecture, **OURS), pairs)
+
+
+@pytest.mark.parametrize("ours", [{}, OURS], ids=["the paper's", "ours"])
 @pytest.mark.parametrize("counted", [[1, 4], [5], []], ids=str)
-def test_where_only_some_pairs_have_a_loss(random_pairs, counted):
-    architecture = Architecture(per_dimension_filters=3, hidden_units=20)
+def test_where_only_some_pairs_have_a_loss(random_pairs, counted, ours):
+    architecture = Architecture(per_dimension_filters=3, hidden_units=20, **ours)
     assert_equal_forms(architecture, random_pairs(3, dims=(17, 4))[1], counted)
 
 
