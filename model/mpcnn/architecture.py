@@ -34,7 +34,7 @@ class Architecture:
     horizontal_scale: float = 1.0  # a factor on Algorithm 1's cosines and distances
     cross_width_scale: float = 1.0  # on the element-wise differences between unlike widths
     block_b_scale: float = 1.0  # on block B's element-wise differences
-    centre_features: bool = False
+    feature_centring: bool = False
     feature_dropout: float = 0.0
     paired_weights: bool = False  # each part draws its first weights from a stream of its own
 

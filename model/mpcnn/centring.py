@@ -10,7 +10,7 @@ FEWEST_PAIRS = 8  # the mean of a smaller batch is mostly noise
 
 
 class Centring(nn.Module):
-    """Subtracts each feature's mean: the batch's in training, and a running one in scoring. Neither has a gradient."""
+    """Subtracts each feature's mean: the batch's in training, and a running one in scoring."""
 
     def __init__(self, features: int) -> None:
         super().__init__()
@@ -21,13 +21,16 @@ class Centring(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return features - self.centre(features)
 
-    @torch.no_grad()
     def centre(self, features: Tensor) -> Tensor:
         """[pairs, features] -> [features]: what to subtract. In training, the batch joins the running mean."""
         if self.training:
             mean, share = features.mean(0), -math.expm1(-len(features) / MEMORY_PAIRS)
-            self.total.lerp_(mean, share)
+            self.total.lerp_(mean.detach(), share)
             self.mass.lerp_(torch.ones_like(self.mass), share)
-            if len(features) >= FEWEST_PAIRS:
+            if self.uses_own_mean(len(features)):
                 return mean
         return self.total / self.mass.clamp(min=torch.finfo().tiny)
+
+    def uses_own_mean(self, pairs: int) -> bool:
+        """Whether a batch is centred on itself, so that each pair's gradient reaches all the others."""
+        return self.training and pairs >= FEWEST_PAIRS

@@ -53,7 +53,7 @@ class MPCNN(Network):
             self.hidden_bias = uniform({"hidden bias": units}, fan_in=features)
             with stream("output"):
                 self.output = nn.Linear(units, outputs)
-        self.centring = Centring(features) if architecture.centre_features else None
+        self.centring = Centring(features) if architecture.feature_centring else None
         self.dropout = nn.Dropout(architecture.dropout)
         self.scoring_pairs = max(16, min(SCORING_PAIRS, SCORING_FLOATS // features))
 

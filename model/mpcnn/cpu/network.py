@@ -108,6 +108,12 @@ class FusedMPCNN(MPCNN):
         if dropout is not None:
             for row, pair in zip(d_features, active, strict=True):  # indexing by `active` would copy them all
                 row *= dropout[pair].numpy()
+        if self.centring and self.centring.uses_own_mean(len(pairs)):
+            d_all = self._memory.empty("d_uncentred", len(pairs), d_features.shape[1])
+            d_all[:] = d_features.sum(0) / -len(pairs)
+            for row, pair in zip(d_features, active, strict=True):
+                d_all[pair] += row
+            active, d_features = np.arange(len(pairs)), d_all
         d_rows = self._memory.zeros("d_rows", *rows.shape)
         compare_backward(rows, pairs[active], *self._comparisons, d_features, d_rows)
 

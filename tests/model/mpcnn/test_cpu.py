@@ -20,7 +20,7 @@ OURS = {
     "horizontal_scale": 2.0,
     "cross_width_scale": 0.2,
     "block_b_scale": 0.3,
-    "centre_features": True,
+    "feature_centring": True,
     "feature_dropout": 0.3,
 }
 
@@ -61,7 +61,7 @@ def test_with_scaled_centred_and_dropped_features(architecture, random_pairs):
 @pytest.mark.parametrize("counted", [[1, 4], [5], []], ids=str)
 def test_where_only_some_pairs_have_a_loss(random_pairs, counted, ours):
     architecture = Architecture(per_dimension_filters=3, hidden_units=20, **ours)
-    assert_equal_forms(architecture, random_pairs(3, dims=(17, 4))[1], counted)
+    assert_equal_forms(architecture, random_pairs(3, dims=(17, 4), lengths=[4, 7, 1, 9, 0, 3] * 2)[1], counted)
 
 
 def test_at_the_papers_size_with_fixed_embeddings(random_pairs):

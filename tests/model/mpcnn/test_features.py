@@ -45,7 +45,7 @@ def test_the_groups_are_all_the_features_and_have_distinct_names(architecture):
 
 
 def test_scales_and_centring_fold_into_the_papers_hidden_layer(architecture, random_pairs):
-    ours = built(replace(architecture, **SCALES, centre_features=True, feature_dropout=0.3))
+    ours = built(replace(architecture, **SCALES, feature_centring=True, feature_dropout=0.3))
     _, pairs = random_pairs(architecture.max_window)
     batch = pairs.batch(np.arange(len(pairs)))
     ours(batch)  # a training batch, which gives the centring a mean
@@ -84,7 +84,7 @@ def test_a_resumed_run_has_the_running_mean_of_an_unbroken_one(random_pairs, tmp
     scores = []
     for _ in range(2):  # the second finds the first's checkpoint, from before its last epoch
         _, pairs = random_pairs(3, lengths=[4, 7, 5, 9, 8] * 8)
-        network = built(replace(SMALL, centre_features=True, feature_dropout=0.3), form=FusedMPCNN)
+        network = built(replace(SMALL, feature_centring=True, feature_dropout=0.3), form=FusedMPCNN)
         trainer = Trainer(network, pairs, np.arange(len(pairs)) % 2, BINARY, Recipe(epochs=4, batch_size=8, keep=keep))
         train(trainer, seed=0, checkpoint_path=tmp_path / "checkpoint")
         scores.append(predict(network, pairs, BINARY))
