@@ -1,7 +1,11 @@
 format: 1
 description: The full model and the paper's nine ablations, on its three tasks and on any of your own
 skip_tasks: [stsb, sts2017, sts-past]
-seeds: [1, 2, 3]
+seeds:
+  all: [1, 2, 3]  # on a task of your own
+  sick: [1, 2, 3, 4, 5]
+  msrvid: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+  msrp: [1, 2, 3, 4, 5, 6, 7, 8]
 variants:
   full: {}
   ablation-1: {set: {mpcnn.inputs: [glove, paragram]}, tasks: [msrp]}  # no POS vectors

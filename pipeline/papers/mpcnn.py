@@ -1,18 +1,16 @@
-"""He, Gimpel and Lin (2015) in the report: its Tables 1-4 beside our results, and which of its components matter."""
+"""He, Gimpel and Lin (2015) in the report: its Tables 1-4 beside our results."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.report.changes import NO_SHARED_SEED, Change, changes_of
+from mpsim.pipeline.report.changes import NO_SHARED_SEED, changes_of
 from mpsim.pipeline.report.formats.page import Block, Cell, Paragraph, Table, Unplanned
 from mpsim.pipeline.report.paper import Ablation, Paper
 from mpsim.pipeline.report.results import ReportData, ReportedStudy
 from mpsim.pipeline.report.tables.cells import change_cell, change_title, ensemble_cell, metric_title, score_cell
 from mpsim.pipeline.report.tables.notes import origin_note, sample_caution, section, with_sources
 from mpsim.pipeline.report.trials import Trials
-from mpsim.pipeline.stats.inference import CONFIDENCE, Verdict
 
+from .mpcnn_findings import which_matter
 from .mpcnn_quoted import ABLATED_TASKS, ABLATIONS, CITATION, RESULTS
 
 _SYSTEM = "mpcnn"
@@ -33,14 +31,8 @@ class MPCNNPaper(Paper):
         study = results.studies.get(results.study_of(self) or "")
         if study is None or not (tasks := [task for task in _HEADLINE_TASKS if task in _repeated_tasks(study)]):
             return []
-        ablations = [change for task in tasks for change in changes_of(study, task) if change.quoted is not None]
         opening = Paragraph(f"MP-CNN, trained here, against the figures of {CITATION}.")
-        return [
-            *sample_caution(study.trials),
-            opening,
-            headline_table(study),
-            *map(Paragraph, _which_matter(ablations)),
-        ]
+        return [*sample_caution(study.trials), opening, headline_table(study), *which_matter(study, tasks)]
 
     def tables(self, study: ReportedStudy) -> list[Block]:
         """Its own study shows all four, whatever it lacks. Any other, or a part, shows those that it has trials for."""
@@ -155,50 +147,3 @@ def _table_4(study: ReportedStudy, tasks: list[str]) -> list[Block]:
     ]
     table = Table(header, rows, notes, labels=3, name="table-4-ablations", caption="Ablations of MP-CNN")
     return section("Table 4: ablations", table, used)
-
-
-def _which_matter(ablations: Sequence[Change]) -> list[str]:
-    if not ablations:
-        return []
-    question = "Which of the nine components matter?"
-    untested = Counter(change.verdict for change in ablations if change.p is None)
-    reasons = ", ".join(f"{reason} ({count})" for reason, count in untested.items())
-    if not (tested := [change for change in ablations if change.p is not None]):
-        return [f"{question} These runs cannot say. Changes without a verdict, by reason: {reasons}."]
-    tally = _tally(tested) + (f" No verdict yet on {untested.total()} more: {reasons}." if untested else "")
-    return [" ".join([question, *_components(tested)]), tally]
-
-
-def _components(tested: Sequence[Change]) -> Iterator[str]:
-    clear = [change for change in tested if change.verdict != Verdict.UNCLEAR]
-    if hurts := [change for change in clear if sum(change.by_seed) < 0]:
-        yield f"Beyond seed noise and test-set sampling, the score falls without: {_named(hurts, with_tasks=True)}."
-    if helps := [change for change in clear if sum(change.by_seed) > 0]:
-        yield f"The score rises, beyond noise, without: {_named(helps, with_tasks=True)}."
-    if unsettled := [change for change in tested if all(change.variant != one.variant for one in clear)]:
-        which = _named(unsettled, with_tasks=False) if clear else "any of them"
-        yield f"On no task can the change be told from noise for {which}. That does not show them to be useless."
-
-
-def _named(changes: Sequence[Change], *, with_tasks: bool) -> str:
-    """The components that these changes remove, in the paper's order, for the middle of a sentence."""
-    names = []
-    for variant, row in ABLATIONS.items():
-        if tasks := ", ".join(RESULTS[change.task].title for change in changes if change.variant == variant):
-            name = row.component if row.component[:2].isupper() else row.component[0].lower() + row.component[1:]
-            names.append(f"{name} ({tasks})" if with_tasks else name)
-    return "; ".join(names)
-
-
-def _tally(tested: Sequence[Change]) -> str:
-    verdicts = Counter(change.verdict for change in tested)
-    counts = ", ".join(f"{verdicts[name]} {name}" for name in (Verdict.CONFIRMED, Verdict.REVERSED, Verdict.UNCLEAR))
-    figures = [(one.interval, one.quoted) for one in tested if one.quoted and one.interval]
-    alike = sum(ours.value * quoted > 0 for ours, quoted in figures)
-    beside_zero = sum(not ours.holds(0) for ours, _ in figures)
-    inside = sum(ours.holds(quoted) for ours, quoted in figures)
-    return (
-        f"Of the paper's {counted(len(tested), 'change')} that we tested, with Holm's correction within each task: "
-        f"{counts}. Ours has the paper's sign in {alike}. Our {CONFIDENCE:.0%} interval, which has no such correction, "
-        f"excludes zero in {beside_zero} and holds the paper's figure in {inside}."
-    )

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from statistics import fmean
 
 import pandas as pd
 
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.stats import inference
+from mpsim.pipeline.stats.noise import FEWEST_PAIRS, FEWEST_SEEDS
+from mpsim.pipeline.stats.verdicts import MARGINS, Evidence, Judgement, Tests
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 
@@ -22,9 +24,9 @@ NO_SHARED_SEED = "no shared seed"
 
 @dataclass(frozen=True)
 class Change:
-    """A variant's change in the headline metric. Without an `interval`, the `verdict` says why there is none.
+    """A variant's change in the headline metric. Without a `judgement`, `obstacle` says why there is none.
 
-    `trials` are the variant's, `compared` the ids of both sides' trials behind `by_seed`. `p` has Holm's correction.
+    `trials` are the variant's, `compared` the ids of both sides' trials behind `by_seed`.
     """
 
     task: str
@@ -34,9 +36,8 @@ class Change:
     trials: Trials
     compared: list[str]
     by_seed: list[float]
-    verdict: str = ""
-    interval: inference.Estimate | None = None
-    p: float | None = None
+    obstacle: str = ""
+    judgement: Judgement | None = None
 
     @property
     def label(self) -> str:
@@ -46,12 +47,23 @@ class Change:
     def quoted(self) -> float | None:
         return self.ablation.quoted if self.ablation else None
 
+    @property
+    def verdict(self) -> str:
+        return str(self.judgement.verdict) if self.judgement else self.obstacle
+
 
 def changes_of(study: ReportedStudy, task: str) -> list[Change]:
-    """Each variant's change. Holm's correction counts those without a test too, so a lost run eases no verdict."""
-    changes = [_uncorrected(study, task, variant) for variant in study.variants(task)[1:]]
-    adjusted = inference.holm([1.0 if change.p is None else change.p for change in changes])
-    return [_judged(change, p) if change.interval else change for change, p in zip(changes, adjusted, strict=True)]
+    """Each variant's change. They are judged together, since they share a seed variance and Holm's correction."""
+    measured = [_measured(study, task, variant) for variant in study.variants(task)[1:]]
+    if not (evidence := tuple(each for _, each in measured if each)):
+        return [change for change, _ in measured]
+    judgements = iter(_judge(Tests(study.tasks[task].headline, margin_of(study, task), len(measured)), evidence))
+    return [replace(change, judgement=next(judgements)) if each else change for change, each in measured]
+
+
+def margin_of(study: ReportedStudy, task: str) -> float:
+    """The change in the task's headline metric below which a variant is negligible."""
+    return (MARGINS | study.manifest.margin)[study.tasks[task].headline]
 
 
 def changes_frame(manifest: Manifest, records: Mapping[str, Record], tasks: Mapping[str, Task]) -> pd.DataFrame:
@@ -69,19 +81,20 @@ def changes_frame(manifest: Manifest, records: Mapping[str, Record], tasks: Mapp
             change.metric,
             _mean(change.trials.scores(trials.split, change.metric)),
             _mean(change.by_seed),
-            change.interval and (change.interval.low, change.interval.high),
-            change.p,
-            str(change.verdict),
+            (judged := change.judgement) and (judged.interval.low, judged.interval.high),
+            judged and judged.p,
+            change.verdict,
+            judged and judged.seeds_needed,
         ]
         for study in results.studies_of_variants
         for task, trials in study.tasks.items()
         for change in changes_of(study, task)
     ]
-    frame = pd.DataFrame(rows, columns=["task", "variant", "metric", "mean", "change", "interval", "p", "verdict"])
-    return frame.astype(dict.fromkeys(["mean", "change", "p"], float))
+    columns = ["task", "variant", "metric", "mean", "change", "interval", "p", "verdict", "seeds_needed"]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(["mean", "change", "p", "seeds_needed"], float))
 
 
-def _uncorrected(study: ReportedStudy, task: str, variant: str) -> Change:
+def _measured(study: ReportedStudy, task: str, variant: str) -> tuple[Change, Evidence | None]:
     trials, split, metric = study.select(task, variant), study.tasks[task].split, study.tasks[task].headline
     after, before = trials.paired_with(study.baseline(task))
     by_seed = [one - base for one, base in zip(after.scores(split, metric), before.scores(split, metric), strict=True)]
@@ -89,20 +102,19 @@ def _uncorrected(study: ReportedStudy, task: str, variant: str) -> Change:
     change = Change(task, variant, ablation, metric, trials, (after + before).ids, by_seed)
     if not by_seed:
         unpaired = study.manifest.part and trials.finished and study.baseline(task).finished
-        return replace(change, verdict=NO_SHARED_SEED if unpaired else trials.absence)
-    if len(by_seed) < inference.FEWEST_SEEDS:
-        return replace(change, verdict=TOO_FEW_SEEDS)
+        return replace(change, obstacle=NO_SHARED_SEED if unpaired else trials.absence), None
+    if len(by_seed) < FEWEST_SEEDS:
+        return replace(change, obstacle=TOO_FEW_SEEDS), None
     if not (contrast := study.results.derived.contrast(after, before)):
-        return replace(change, verdict=NOT_DERIVED)
-    if (sampling := contrast.sampling).pairs < inference.FEWEST_PAIRS:
-        return replace(change, verdict=f"too few {trials.units}")
-    return replace(change, interval=inference.interval(by_seed, sampling), p=inference.p_value(by_seed, sampling))
+        return replace(change, obstacle=NOT_DERIVED), None
+    if contrast.sampling.pairs < FEWEST_PAIRS:
+        return replace(change, obstacle=f"too few {trials.units}"), None
+    return change, Evidence(tuple(by_seed), contrast.sampling, change.quoted)
 
 
-def _judged(change: Change, p: float) -> Change:
-    clear = inference.is_significant(p)
-    verdict = inference.verdict(change.metric, fmean(change.by_seed), clear=clear, quoted=change.quoted)
-    return replace(change, p=p, verdict=verdict)
+@lru_cache  # several tables and a figure ask for the same ones
+def _judge(tests: Tests, evidence: tuple[Evidence, ...]) -> list[Judgement]:
+    return tests.judge(evidence)
 
 
 def _mean(values: list[float]) -> float | None:

@@ -13,7 +13,7 @@ from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.stats.inference import FEWEST_SEEDS, PairVariance, pair_variance
+from mpsim.pipeline.stats.noise import FEWEST_SEEDS, PairVariance, pair_variance
 
 from .trials import Trials
 

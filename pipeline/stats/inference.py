@@ -1,25 +1,16 @@
-"""Intervals and tests for a change in a score, as pure functions on arrays. docs/statistics.md has the reasoning."""
+"""What all the tests of a change in a score share: the level, the verdicts, and the corrections for many tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
-from math import exp, log, sqrt
-from statistics import fmean, variance
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import brentq
 from scipy.special import fdtri, stdtrit
-
-from mpsim.model.tasks.metrics import centred
 
 from .ranking import direction
 
 CONFIDENCE = 0.95
-FEWEST_SEEDS = 3
-FEWEST_PAIRS = 30
-_SMALLEST_P = 1e-12
 _SPREAD_LEVEL = 0.001  # strict, since the F test leans on normal tails
 
 
@@ -41,52 +32,9 @@ class Verdict(StrEnum):
     REVERSED = "reversed"
     BETTER = "better"
     WORSE = "worse"
+    NEGLIGIBLE = "negligible"
+    SMALLER = "smaller than quoted"
     UNCLEAR = "not distinguishable"
-
-
-@dataclass(frozen=True)
-class PairVariance:
-    """The variance that a change, averaged over seeds, would have if the pairs were drawn again.
-
-    `total` is that variance. `shared` is the part that every seed has alike, which their spread cannot show.
-    In a task of ranking, whole groups are drawn, and `pairs` counts those.
-    """
-
-    pairs: int
-    shared: float
-    total: float
-
-
-def pair_variance(tracks: Sequence[NDArray[np.float64]]) -> PairVariance:
-    """A change's sampling variance, from each track's [seeds, pairs] differences in influence. Tracks weigh alike."""
-    shared = total = 0.0
-    for differences in tracks:
-        seeds, pairs = differences.shape
-        deviations = centred(differences)
-        scale = pairs * max(pairs - 1, 1) * len(tracks) ** 2
-        of_mean = float(np.sum(deviations.mean(axis=0) ** 2)) / scale
-        of_each = float(np.sum(deviations**2)) / seeds / scale
-        total += of_mean
-        shared += (seeds * of_mean - of_each) / (seeds - 1)  # the mean covariance of two different seeds
-    return PairVariance(sum(track.shape[1] for track in tracks), max(shared, 0.0), total)
-
-
-def interval(changes: Sequence[float], sampling: PairVariance) -> Estimate:
-    """The change to expect from a new seed on new pairs, given each seed's change on these."""
-    mean, margin = fmean(changes), _margin(1 - CONFIDENCE, variance(changes), len(changes), sampling)
-    return Estimate(mean, mean - margin, mean + margin)
-
-
-def p_value(changes: Sequence[float], sampling: PairVariance) -> float:
-    """The two-sided p-value: the level at which the interval just reaches zero."""
-    size, spread = abs(fmean(changes)), variance(changes)
-
-    def slack(log_level: float) -> float:
-        return _margin(exp(log_level), spread, len(changes), sampling) - size
-
-    if slack(0) >= 0:
-        return 1.0
-    return _SMALLEST_P if slack(log(_SMALLEST_P)) <= 0 else exp(brentq(slack, log(_SMALLEST_P), 0))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -128,10 +76,3 @@ def widest_spread(seeds: int, reference: float, freedom: int, among: int) -> flo
     It is the F test, at Bonferroni's level for `among` spreads. `freedom` is the reference's degrees of freedom.
     """
     return reference * sqrt(fdtri(seeds - 1, freedom, 1 - _SPREAD_LEVEL / among))
-
-
-def _margin(level: float, spread: float, seeds: int, sampling: PairVariance) -> float:
-    """Banerjee's half-width: each variance has its own degrees of freedom. Welch's is too narrow with few seeds."""
-    t_seeds, t_pairs = (float(stdtrit(count - 1, level / 2)) for count in (seeds, sampling.pairs))
-    both = t_seeds**2 * spread / seeds + t_pairs**2 * sampling.shared
-    return sqrt(max(both, t_pairs**2 * sampling.total))  # seeds can agree by luck

@@ -211,7 +211,7 @@ class Design:
     def _check_size(self, tasks: tuple[str, ...]) -> None:
         study = self.study
         if study.variants:
-            count = len(study.seeds) * self._count_configurations(tasks)
+            count = self._count_variants_trials(tasks)
         else:
             # A search by the clock draws at least one point.
             drawn = study.budget.trials or len(self.starts) or 1
@@ -226,9 +226,9 @@ class Design:
                 f"Make it smaller, or raise the limit with 'max_trials: {count}'."
             )
 
-    def _count_configurations(self, tasks: tuple[str, ...]) -> int:
+    def _count_variants_trials(self, tasks: tuple[str, ...]) -> int:
         variants = (self.study.variants or {}).values()
-        count = sum(variant.tasks is None or task in variant.tasks for variant in variants for task in tasks)
-        if not count:
+        runs = [task for variant in variants for task in tasks if variant.tasks is None or task in variant.tasks]
+        if not (count := sum(len(self.study.seeds_on(task)) for task in runs)):
             raise UserError(f"{self.where}: no variant applies to the tasks {', '.join(tasks)}. Check their 'tasks'.")
         return count

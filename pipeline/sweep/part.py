@@ -37,8 +37,8 @@ class Part:
     def of(self, study: "Study", params: "Params", where: str) -> "Study":
         """The study that has just these trials. It is `study` itself if they are all of its own."""
         changes = self._selection(study, params, where) if self.tasks or self.variants else {}
-        if self.seeds and {*self._checked_seeds()} != {*study.seeds}:
-            changes["seeds"] = self.seeds
+        if self.seeds and any({*self._checked_seeds()} != {*own} for own in (study.seeds, *study.task_seeds.values())):
+            changes |= {"seeds": self.seeds, "task_seeds": {}}
         if self.set:
             description = f"With {self._assignments}. {study.description}".strip()
             changes |= {"set": merge(study.set, self.set), "description": description, "paper": None}

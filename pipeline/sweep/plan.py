@@ -1,7 +1,7 @@
 """Turn a study's variants and points into trials."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -77,7 +77,7 @@ class Plan(Design):
         refuse_stale(workspace, self.params, self.reads)
         first, *others = self.task_names
         self.tasks = {first: load_task(workspace, first)}
-        self._variant_jobs(self.study.seeds[:1])  # most mistakes show here, before the other tasks take time to load
+        self._variant_jobs(most_seeds=1)  # most mistakes show here, before the other tasks take time to load
         self.tasks |= {name: load_task(workspace, name) for name in others}
         if self.space:
             self._check_tuning()
@@ -127,15 +127,15 @@ class Plan(Design):
         return [self._some_job_among(points) for points in self._extreme_points()]
 
     def variant_jobs(self) -> list[Job]:
-        return self._variant_jobs(self.study.seeds)
+        return self._variant_jobs()
 
-    def _variant_jobs(self, seeds: Sequence[int]) -> list[Job]:
+    def _variant_jobs(self, most_seeds: int | None = None) -> list[Job]:
         return [
             self._job(task, name, variant, {}, seed)
             for task in self.tasks.values()
             for name, variant in (self.study.variants or {}).items()
             if variant.tasks is None or task.name in variant.tasks
-            for seed in seeds
+            for seed in self.study.seeds_on(task.name)[:most_seeds]
         ]
 
     def tuning_jobs(self, point: Point) -> list[Job]:

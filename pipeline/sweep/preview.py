@@ -44,7 +44,7 @@ class Preview:
             ready = []
             for name, each in design.variants_on(task).items():
                 if design.preparation.lacks(task, each.system.build(each.settings).needs().tables):
-                    self._unprepared += [(f"{task} {name} seed {seed}", each) for seed in design.study.seeds]
+                    self._unprepared += [(f"{task} {name} seed {seed}", each) for seed in design.study.seeds_on(task)]
                 else:
                     ready.append(name)
             if ready:

@@ -215,6 +215,7 @@ class Schedule:
             kind=plan.study.kind,
             baseline=plan.study.baseline,
             paper=plan.study.paper,
+            margin=plan.study.margin,
             objective=plan.objective if plan.space else None,
             second_objective=plan.study.second_objective,
             folds=plan.study.folds,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
@@ -15,16 +15,18 @@ from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, validate
 from mpsim.pipeline.core.yaml_reader import read_yaml
+from mpsim.pipeline.stats.verdicts import MARGINS
 from mpsim.pipeline.systems.registry import is_file_name
-from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM
+from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM, is_number
 from mpsim.pipeline.workspace.params import Params
 from mpsim.pipeline.workspace.paths import Workspace
 
 MOST_TRIALS = 100_000  # whatever `max_trials` says
 _MOST_LISTED = 10_000
+_ALL_TASKS = "all"  # as under `tuned` in params.yaml
 _TUNING_KEYS = ("folds", "objective", "second_objective", "tuning_seed", "tuning_seeds")
 _SEARCH_KEYS = ("start", "sampler", "budget", "pruning")
-_REPORT_KEYS = ("baseline", "paper")
+_REPORT_KEYS = ("baseline", "paper", "margin")
 _FOREIGN_KEYS = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": _REPORT_KEYS + _SEARCH_KEYS, "search": _REPORT_KEYS}
 _LIMIT_KEYS = {"budget", "resources", "max_trials"}
 
@@ -39,9 +41,34 @@ def _empty_if_blank(value: Any) -> Any:
     return {} if value is None else value
 
 
+def _of_all_tasks(seeds: Any) -> Any:
+    return seeds.get(_ALL_TASKS, 1) if isinstance(seeds, dict) else seeds
+
+
+def _of_single_tasks(seeds: Any) -> Any:
+    return {task: each for task, each in seeds.items() if task != _ALL_TASKS} if isinstance(seeds, dict) else {}
+
+
+def _without_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise ValueError(f"{value} is listed twice. Remove one")
+    return values
+
+
+def _margins(margin: Any) -> Any:
+    margins = margin if isinstance(margin, dict) else dict.fromkeys(MARGINS, margin)
+    for metric, value in margins.items():
+        if metric not in MARGINS:
+            raise ValueError(f"changes are not judged in '{metric}'. Use one number, or some of {', '.join(MARGINS)}")
+        if not (is_number(value) and 0 < value < 1):
+            raise ValueError(f"expected a number between 0 and 1, not {value!r:.80}. A point of accuracy is 0.01")
+    return margins
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
-Seeds = Annotated[tuple[Seed, ...], BeforeValidator(_listed)]
+Seeds = Annotated[tuple[Seed, ...], BeforeValidator(_listed), AfterValidator(_without_repeats)]
 Settings = Annotated[dict[str, Any], BeforeValidator(_empty_if_blank)]
 
 
@@ -97,9 +124,11 @@ class Study(Versioned):
     extends: str | None = None
     description: str = ""
     system: str = "mpcnn"
-    tasks: Names | None = None
+    tasks: Annotated[Names, AfterValidator(_without_repeats)] | None = None
     skip_tasks: Names = ()
-    seeds: Seeds = (1,)
+    # The one key `seeds` fills both, so that a study which extends another replaces both.
+    seeds: Annotated[Seeds, BeforeValidator(_of_all_tasks)] = (1,)
+    task_seeds: Annotated[dict[str, Seeds], BeforeValidator(_of_single_tasks), Field(alias="seeds")] = {}
     set: Settings = Field(default_factory=dict)
     requires: Settings = Field(default_factory=dict)
     resources: Resources = Resources()
@@ -111,6 +140,7 @@ class Study(Versioned):
 
     baseline: str = DEFAULT_BASELINE
     paper: str | None = None
+    margin: Annotated[dict[str, float], BeforeValidator(_margins)] = {}
     objective: str | None = None
     second_objective: str | None = None
     folds: int | None = Field(default=None, ge=2)
@@ -134,13 +164,8 @@ class Study(Versioned):
     def trials_per_point(self) -> int:
         return len(self.ranked_seeds) * (self.folds or 1)
 
-    @field_validator("tasks", "seeds", "tuning_seeds")
-    @classmethod
-    def _has_no_repeats(cls, values: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
-        for value, count in Counter(values or ()).items():
-            if count > 1:
-                raise ValueError(f"{value} is listed twice. Remove one")
-        return values
+    def seeds_on(self, task: str) -> tuple[int, ...]:
+        return self.task_seeds.get(task, self.seeds)
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -150,6 +175,11 @@ class Study(Versioned):
         for key in (*kinds, "tasks", "tuning_seeds", *(["seeds"] if self.variants else [])):
             if getattr(self, key) in ({}, (), []):
                 raise ValueError(f"'{key}' is empty. Give one or more")
+        for task, seeds in self.task_seeds.items():
+            if not self.variants:
+                raise ValueError(f"a {self.kind} has one task, so 'seeds' is a list, such as [1, 2, 3]")
+            if not seeds:
+                raise ValueError(f"'seeds.{task}' is empty. Give one or more, or list {task} under 'skip_tasks'")
         for key in _FOREIGN_KEYS[self.kind]:
             if key in self.model_fields_set:
                 raise ValueError(f"'{key}' has no meaning beside '{self.kind}'. Remove it")

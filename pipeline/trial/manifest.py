@@ -78,6 +78,7 @@ class Manifest(Versioned):
     `variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
     `baseline` names the variant that the others are compared with. A study need not have the default one.
     `paper` names one whose tables this study fills, in place of the study that the paper names.
+    `margin` has, by metric, the study's own limits of a negligible change.
     `tuning_seeds` counts the seeds over which a point is scored.
     `branches` has each system's space, if a grid or a search spans several. `space` then has only their names.
     `part` says that only some of the study's trials were asked for.
@@ -90,6 +91,7 @@ class Manifest(Versioned):
     # Later fields are not written at their defaults, so that the manifests of earlier releases keep their bytes.
     baseline: str = Field(default=DEFAULT_BASELINE, exclude_if=lambda name: name == DEFAULT_BASELINE)
     paper: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    margin: dict[str, float] = Field(default={}, exclude_if=lambda margin: not margin)
     part: bool = Field(default=False, exclude_if=lambda part: not part)
     objective: str | None = None
     second_objective: str | None = Field(default=None, exclude_if=lambda name: name is None)

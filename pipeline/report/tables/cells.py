@@ -37,6 +37,10 @@ def size_text(metric: str, value: float, sign: str = "") -> str:
     return f"{100 * value:{sign}.2f}" if _in_percent(metric) else f"{value:{sign}.4f}"
 
 
+def margin_text(metric: str, margin: float) -> str:
+    return f"±{100 * margin:g} point{'s' * (100 * margin != 1)}" if _in_percent(metric) else f"±{margin:g}"
+
+
 def score_cell(trials: Trials, split: str, metric: str) -> Cell:
     if not (scores := trials.scores(split, metric)):
         return Cell(trials.absence) if trials else Unplanned()

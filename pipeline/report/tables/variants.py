@@ -1,13 +1,15 @@
 """The tables of a study of named variants: the baseline's results, and each variant's change from it."""
 
+import math
 from collections.abc import Sequence
 
 from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.stats.inference import CONFIDENCE, FEWEST_SEEDS
+from mpsim.pipeline.stats.inference import CONFIDENCE, Verdict
+from mpsim.pipeline.stats.noise import FEWEST_SEEDS
 
-from ..changes import Change, changes_of
+from ..changes import Change, changes_of, margin_of
 from ..formats.page import Block, Cell, Table
 from ..results import ReportedStudy
 from ..trials import Trials
@@ -17,6 +19,7 @@ from .cells import (
     change_title,
     confusion_rows,
     ensemble_cell,
+    margin_text,
     metric_title,
     score_cell,
     score_text,
@@ -86,38 +89,61 @@ def _changes_table(study: ReportedStudy, task: str, changes: Sequence[Change]) -
     quotes, tested = citation is not None, used.seed_count >= FEWEST_SEEDS
     metrics = [used.headline] if quotes else shown_metrics(used)
     header = ["Variant", *_titles(metrics), *["Quoted change"] * quotes, "Change"]
-    header += [f"{CONFIDENCE:.0%} interval", "Holm's p", "Verdict"] * tested
+    header += [
+        f"{CONFIDENCE:.0%} interval",
+        "Holm's p",
+        "Verdict",
+        *["Quoted ruled out"] * quotes,
+        "Seeds needed",
+    ] * tested
     scores = _scores(study.baseline(task), used.split, metrics)
     rows: list[list[str | Cell]] = [[baseline, *scores, *[""] * (len(header) - 1 - len(scores))]]
     for change in changes:
         label = change.variant + (f" (removed: {change.label})" if change.ablation else "")
         quoted = NO_FIGURE if change.quoted is None else size_text(change.metric, change.quoted, sign="+")
         scores = _scores(change.trials, used.split, metrics)
-        rows.append([label, *scores, *[quoted] * quotes, change_cell(change), *_judgement(change) * tested])
+        rows.append([label, *scores, *[quoted] * quotes, change_cell(change), *_judgement(change, quotes) * tested])
     meaning = f"Change: the difference from {baseline} in {change_title(used.headline)}, seed by seed."
     notes = [
         origin_note(f"{_split_note(used)} {meaning}", used, citation),
-        _judgement_note(len(changes), used, quotes) if tested else _TOO_FEW_SEEDS,
+        *(_judgement_notes(study, task, changes, quotes) if tested else [_TOO_FEW_SEEDS]),
     ]
     title = f"{'Ablations' if all(change.ablation for change in changes) else 'Variants'} on {study.title_of(task)}"
     return section(title, Table(header, rows, notes, name=f"changes-{safe_name(task)}", strong=0), used)
 
 
-def _judgement(change: Change) -> list[str | Cell]:
-    if change.interval is None or change.p is None:
-        return [NO_FIGURE, NO_FIGURE, Cell(change.verdict)]
-    low, high = (size_text(change.metric, end, sign="+") for end in (change.interval.low, change.interval.high))
-    p = f"{change.p:.3f}" if change.p >= 0.001 else "<0.001"
-    return [Cell(text, change.compared) for text in (f"{low} to {high}", p, str(change.verdict))]
+def _judgement(change: Change, quotes: bool) -> list[str | Cell]:
+    if not (judged := change.judgement):
+        return [NO_FIGURE, NO_FIGURE, Cell(change.verdict), *[NO_FIGURE] * quotes, NO_FIGURE]
+    low, high = (size_text(change.metric, end, sign="+") for end in (judged.interval.low, judged.interval.high))
+    p = f"{judged.p:.3f}" if judged.p >= 0.001 else "<0.001"
+    ruled_out = {None: NO_FIGURE, True: "yes", False: "no"}[judged.rules_out_quoted]
+    needed = NO_FIGURE if judged.seeds_needed is None else f"{judged.seeds_needed:,.0f}"
+    if judged.seeds_needed == math.inf:
+        needed = f"too few {change.trials.units}"
+    texts = f"{low} to {high}", p, change.verdict, *[ruled_out] * quotes, needed
+    return [text if text == NO_FIGURE else Cell(text, change.compared) for text in texts]
 
 
-def _judgement_note(family: int, used: Trials, quotes: bool) -> str:
-    return (
-        f"Each interval covers seed noise and the sampling of {used.split} {used.units}, for that change alone. The "
-        f"verdict needs p below {1 - CONFIDENCE:.2f} after Holm's correction for this table's "
-        f"{counted(family, 'change')}"
-        + (", and judges the quoted change's direction, not its size." if quotes else ".")
+def _judgement_notes(study: ReportedStudy, task: str, changes: Sequence[Change], quotes: bool) -> list[str]:
+    used = study.tasks[task]
+    if not any(change.judgement for change in changes):
+        return []
+    tests = (
+        f"Each interval covers seed noise, pooled over the variants, and the sampling of {used.split} {used.units}, "
+        f"for that change alone. Each test needs p below {1 - CONFIDENCE:.2f} after Holm's correction for this table's "
+        f"{counted(len(changes), 'change')}; the p shown is for no change."
     )
+    margin = margin_text(used.headline, margin_of(study, task))
+    meanings = f"Negligible: within {margin} of {study.variants(task)[0]}, which comes before any other verdict."
+    if quotes:
+        meanings += " Confirmed and reversed judge the quoted change's direction, and ruled out its size."
+    if any(change.verdict == Verdict.UNCLEAR for change in changes):
+        meanings += (
+            f" Seeds needed: about how many in all would give a verdict; too few {used.units}: no number would on "
+            f"these {used.split} {used.units}."
+        )
+    return [tests, meanings]
 
 
 def _split_note(trials: Trials) -> str:

@@ -1,0 +1,100 @@
+"""Which of MP-CNN's nine components matter, which don't, and where its paper's figures are too large."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.report.changes import Change, changes_of
+from mpsim.pipeline.report.formats.page import Block, Cell, Paragraph, Table
+from mpsim.pipeline.report.results import ReportedStudy
+from mpsim.pipeline.report.tables.cells import NO_FIGURE, change_title, size_text
+from mpsim.pipeline.report.tables.notes import with_sources
+from mpsim.pipeline.stats.inference import Verdict
+from mpsim.pipeline.stats.verdicts import falls_short
+
+from .mpcnn_quoted import ABLATIONS, RESULTS
+
+_QUESTION = "Which of the nine components matter?"
+_VERDICTS = (Verdict.CONFIRMED, Verdict.REVERSED, Verdict.NEGLIGIBLE, Verdict.SMALLER, Verdict.UNCLEAR)
+_RULED_OUT = "†"
+
+
+def which_matter(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
+    """The answer in words, then each verdict, then their count."""
+    if not (ablations := _ablations(study, tasks)):
+        return []
+    untested = Counter(change.verdict for change in ablations if not change.judgement)
+    reasons = ", ".join(f"{reason} ({count})" for reason, count in untested.items())
+    if not (tested := [change for change in ablations if change.judgement]):
+        return [Paragraph(f"{_QUESTION} These runs cannot say. Changes without a verdict, by reason: {reasons}.")]
+    tally = _tally(tested) + (f" No verdict yet on {untested.total()} more: {reasons}." if untested else "")
+    return [Paragraph(" ".join([_QUESTION, *_answers(tested)])), verdicts_table(study, tasks), Paragraph(tally)]
+
+
+def verdicts_table(study: ReportedStudy, tasks: Sequence[str]) -> Table:
+    """Table 4 in brief: a row for each component, and a column for each task."""
+    cells = {(change.variant, change.task): _verdict_cell(change) for change in _ablations(study, tasks)}
+    rows: list[list[str | Cell]] = [
+        [row.component, *(cells.get((variant, task), NO_FIGURE) for task in tasks)]
+        for variant, row in ABLATIONS.items()
+        if any((variant, task) in cells for task in tasks)
+    ]
+    measures = "; ".join(f"{RESULTS[task].title}: {change_title(RESULTS[task].metrics[0])}" for task in tasks)
+    notes = [
+        f"The change from the full model ({measures}), and its verdict. {_RULED_OUT} The paper's figure is ruled out."
+    ]
+    table = Table(
+        ["Removed", *(RESULTS[task].title for task in tasks)], rows, notes, labels=1 + len(tasks), name="verdicts"
+    )
+    return with_sources(table, study.trials.where(task=list(tasks), variant=[study.manifest.baseline, *ABLATIONS]))
+
+
+def _ablations(study: ReportedStudy, tasks: Sequence[str]) -> list[Change]:
+    return [change for task in tasks for change in changes_of(study, task) if change.quoted is not None]
+
+
+def _verdict_cell(change: Change) -> Cell:
+    if not (judged := change.judgement):
+        return Cell(change.verdict)
+    size = size_text(change.metric, judged.interval.value, sign="+z")
+    return Cell(f"{size} {change.verdict}" + f" {_RULED_OUT}" * bool(judged.rules_out_quoted), change.compared)
+
+
+def _answers(tested: Sequence[Change]) -> Iterator[str]:
+    clear = [change for change in tested if change.verdict in (Verdict.CONFIRMED, Verdict.REVERSED)]
+    ruled_out = [change for change in tested if change.judgement and change.judgement.rules_out_quoted]
+    too_large = [change for change in ruled_out if falls_short(fmean(change.by_seed), change.quoted or 0)]
+    findings = {
+        "Beyond seed noise and test-set sampling, the score falls without": [c for c in clear if sum(c.by_seed) < 0],
+        "The score rises, beyond noise, without": [change for change in clear if sum(change.by_seed) > 0],
+        "The change is negligible without": [change for change in tested if change.verdict == Verdict.NEGLIGIBLE],
+        "The paper's figure is too large for": too_large,
+        "The paper's figure is too small for": [change for change in ruled_out if change not in too_large],
+    }
+    yield from (f"{opening}: {_named(changes, with_tasks=True)}." for opening, changes in findings.items() if changes)
+    decided = {change.variant for change in tested if change.verdict != Verdict.UNCLEAR}
+    if unsettled := [change for change in tested if change.variant not in decided]:
+        which = _named(unsettled, with_tasks=False) if decided else "any of them"
+        yield f"On no task can the change be told from noise for {which}. That does not show them to be useless."
+
+
+def _named(changes: Sequence[Change], *, with_tasks: bool) -> str:
+    """The components that these changes remove, in the paper's order, for the middle of a sentence."""
+    names = []
+    for variant, row in ABLATIONS.items():
+        if tasks := ", ".join(RESULTS[change.task].title for change in changes if change.variant == variant):
+            name = row.component if row.component[:2].isupper() else row.component[0].lower() + row.component[1:]
+            names.append(f"{name} ({tasks})" if with_tasks else name)
+    return "; ".join(names)
+
+
+def _tally(tested: Sequence[Change]) -> str:
+    verdicts = Counter(change.verdict for change in tested)
+    counts = ", ".join(f"{verdicts[name]} {name}" for name in _VERDICTS)
+    alike = sum(fmean(change.by_seed) * (change.quoted or 0) > 0 for change in tested)
+    ruled_out = sum(bool(change.judgement and change.judgement.rules_out_quoted) for change in tested)
+    return (
+        f"Of the paper's {counted(len(tested), 'change')} that we tested, with Holm's correction within each task: "
+        f"{counts}. Ours has the paper's sign in {alike}, and rules out the paper's figure in {ruled_out}."
+    )

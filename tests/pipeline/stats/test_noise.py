@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import ndtr
+
+from mpsim.model.tasks.metrics import accuracy_influence, pearson, pearson_influence
+from mpsim.pipeline.stats.noise import Noise, PairVariance, pair_variance, seed_pool
+
+SEEDS, PAIRS, EXPERIMENTS = 3, 300, 1000
+SKILLS = (0.6, 0.7)  # of a variant and of its baseline
+
+# How far a seed moves a model's skill, and the share of a model's error on a pair that all its seeds make alike.
+MIXES = {
+    "pairs alone": (0.0, 0.999),
+    "seed by pair alone": (0.0, 0.0),
+    "seeds alone": (0.3, 0.0),
+    "all three": (0.05, 0.7),
+    "mostly seeds": (0.2, 0.95),  # where Welch's interval fails
+}
+
+
+def noise_of(changes, sampling, others=()):
+    return Noise(len(changes), np.var(changes, ddof=1), seed_pool([changes, *others]), sampling)
+
+
+def interval(changes, sampling, others=()):
+    return noise_of(changes, sampling, others).interval(np.mean(changes))
+
+
+def p_value(changes, sampling, others=()):
+    return noise_of(changes, sampling, others).p_value(np.mean(changes))
+
+
+def with_pearson(skill, errors, random):
+    gold = random.normal(size=PAIRS)
+    predictions = gold + np.exp(-skill)[..., None] * errors
+    scores = np.corrcoef(gold, predictions.reshape(-1, PAIRS))[0, 1:].reshape(skill.shape)
+    return scores, pearson_influence(predictions, gold)
+
+
+def with_accuracy(skill, errors, random):
+    gold = random.integers(2, size=PAIRS)
+    influence = accuracy_influence((errors < skill[..., None]) == gold, gold)
+    return influence.mean(axis=-1), influence
+
+
+# Each with the score that a skill earns on endless pairs.
+METRICS = {
+    "pearson": (with_pearson, lambda skill: 1 / np.sqrt(1 + np.exp(-2 * skill))),
+    "accuracy": (with_accuracy, ndtr),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mix", MIXES)
+@pytest.mark.parametrize("metric", METRICS)
+def test_intervals_cover_the_true_change_and_count_each_noise_once(metric, mix):
+    (measure, true_score), (luck, alike) = METRICS[metric], MIXES[mix]
+    nodes, weights = np.polynomial.hermite_e.hermegauss(20)
+    after, before = (np.average(true_score(skill + luck * nodes), weights=weights) for skill in SKILLS)
+    random = np.random.default_rng(0)
+    covered, means, variances = [], [], []
+    for _ in range(EXPERIMENTS):
+        skill = np.array(SKILLS)[:, None] + luck * random.normal(size=(2, SEEDS))
+        errors = np.sqrt(alike) * random.normal(size=(2, 1, PAIRS))
+        errors = errors + np.sqrt(1 - alike) * random.normal(size=(2, SEEDS, PAIRS))
+        scores, influence = measure(skill, errors, random)
+        changes, sampling = scores[0] - scores[1], pair_variance([influence[0] - influence[1]])
+        _, low, high = interval(changes.tolist(), sampling)
+        covered.append(low <= after - before <= high)
+        means.append(changes.mean())
+        variances.append(changes.var(ddof=1) / SEEDS + sampling.shared)
+    print(f"{np.mean(covered):.1%} covered; variance {np.mean(variances) / np.var(means):.2f} of the true one")
+    assert 0.935 <= np.mean(covered) <= 0.995  # 1,000 experiments have a standard error of 0.007
+    assert np.mean(variances) == pytest.approx(np.var(means), rel=0.15)
+
+
+@pytest.mark.slow
+def test_the_test_keeps_its_level_far_out_in_the_tail_where_holm_needs_it():
+    random, sampling = np.random.default_rng(0), PairVariance(pairs=1000, shared=0.1, total=0.1)
+    changes = random.normal(0, np.sqrt(0.1), (2000, 1)) + random.normal(0, np.sqrt(0.9 * SEEDS), (2000, SEEDS))
+    assert np.mean([p_value(each, sampling) < 0.05 / 9 for each in changes.tolist()]) < 0.008  # Welch's: 0.03
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noisier", [1, 2, 3, 5, 10])
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_pooled_intervals_cover_even_a_variant_that_is_much_noisier_than_the_rest(seeds, noisier):
+    """Seeds are the only noise here, so that no other term can make up for too small a variance."""
+    sampling = PairVariance(pairs=1000, shared=0.0, total=0.0)
+    scores = np.random.default_rng(0).normal(size=(4000, 8, seeds))
+    scores[:, 1] *= noisier
+    pooled, plain = [], []
+    for changes in scores[:, 1:] - scores[:, :1]:
+        pool, variances = seed_pool(changes.tolist()), changes.var(axis=1, ddof=1)
+        pooled.append([Noise(seeds, variances[at], pool, sampling).interval(changes[at].mean()) for at in (0, 1)])
+        plain.append(abs(changes[0].mean()) / np.sqrt(variances.mean() / seeds))
+    _, lows, highs = np.array(pooled).T
+    noisy, quiet = np.mean((lows <= 0) & (highs >= 0), axis=1)
+    by_plain = np.mean(plain < stats.t.ppf(0.975, 2.8 * (seeds - 1)))
+    print(f"noisy {noisy:.1%}, quiet {quiet:.1%}; plain pooling {by_plain:.1%}")
+    assert noisy >= 0.925  # 4,000 experiments have a standard error of 0.004
+    assert quiet >= 0.945
+    assert by_plain < 0.9 or noisier == 1
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_like_variances_narrow_the_interval(seeds):
+    changes, sampling = np.linspace(-1, 1, seeds).tolist(), PairVariance(1000, 0.0, 0.0)
+    assert interval(changes, sampling, [changes] * 6).high < interval(changes, sampling).high
+
+
+def test_a_noisy_variant_keeps_its_own_interval_beside_ones_that_no_seed_moves():
+    changes, sampling = [-0.011, -0.02, -0.014], PairVariance(1000, 0.0, 0.0)
+    assert interval(changes, sampling, [[0.1] * 3] * 4) == pytest.approx(interval(changes, sampling))
+
+
+def test_more_seeds_shrink_all_noise_but_what_the_pairs_share():
+    noise = noise_of([-1.0, 0.0, 1.0], PairVariance(1000, shared=0.04, total=0.09))
+    assert noise.with_seeds(3) == noise
+    assert noise.with_seeds(10**8).interval(0).high == pytest.approx(stats.t.ppf(0.975, 999) * 0.2)
+
+
+def test_seed_noise_alone_gives_students_interval_and_test():
+    changes, sampling = [-0.011, -0.02, -0.014], PairVariance(pairs=1000, shared=0.0, total=0.0)
+    student = stats.ttest_1samp(changes, 0)
+    assert interval(changes, sampling)[1:] == pytest.approx(tuple(student.confidence_interval()))
+    assert p_value(changes, sampling) == pytest.approx(student.pvalue)
+
+
+def test_seeds_that_are_all_alike_give_the_paired_test_on_pairs():
+    differences = np.random.default_rng(0).choice([-1.0, 0.0, 1.0], 200, p=[0.15, 0.8, 0.05])
+    sampling = pair_variance([np.tile(differences, (SEEDS, 1))])
+    assert p_value([differences.mean()] * SEEDS, sampling) == pytest.approx(stats.ttest_1samp(differences, 0).pvalue)
+
+
+def test_seeds_that_agree_by_luck_still_leave_the_sampling_of_pairs():
+    differences = np.kron(np.eye(SEEDS), [1.0] * 11 + [-1.0] * 9)  # each seed gains 2 pairs, and different ones
+    _, low, high = interval(differences.mean(axis=1).tolist(), pair_variance([differences]))
+    assert low < 0 < high
+
+
+def test_the_mean_of_two_tracks_has_a_quarter_of_their_summed_variances():
+    tracks = [np.random.default_rng(size).normal(size=size) + np.zeros((SEEDS, 1)) for size in (40, 90)]
+    expected = sum(stats.sem(track[0]) ** 2 for track in tracks) / 4
+    assert pair_variance(tracks) == PairVariance(130, pytest.approx(expected), pytest.approx(expected))
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=2, max_size=12))
+def test_the_jackknife_equals_leaving_out_each_pair_even_of_constant_series(pairs):
+    predictions, gold = np.array(pairs).T / 10
+    without = np.array([pearson(np.delete(predictions, at), np.delete(gold, at)) for at in range(len(gold))])
+    expected = (len(gold) - 1) * (without.mean() - without)
+    assert pearson_influence(predictions, gold) == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.lists(st.integers(-100, 100), min_size=3, max_size=6), st.floats(0, 1e3), st.floats(0, 1e3))
+def test_the_test_rejects_just_where_the_interval_excludes_zero(changes, shared, own):
+    sampling = PairVariance(100, shared, shared + own)
+    _, low, high = interval(changes, sampling)
+    assert (p_value(changes, sampling) < 0.05) == (low > 0 or high < 0)
