@@ -131,7 +131,7 @@ mpcnn:
   horizontal_scale: 1.0        # ours, like the rest: a factor on Algorithm 1's features
   cross_width_scale: 1.0       # on the differences between unlike widths
   block_b_scale: 1.0           # on block B's differences
-  centre_features: false
+  feature_centring: false
   feature_dropout: 0.0
   paired_weights: false        # true: a variant starts from its baseline's weights in the parts that both have
 
@@ -157,7 +157,7 @@ doc2vec_mlp:
 
 aligner:
   inputs: [glove]              # tables of word vectors, such as fasttext-200
-  alignment: best_match        # ours; or cross, the paper's, which ignores the two below
+  alignment: best_match        # ours, which alone reads the two below; cross, the paper's; or phrases, its code's
   floor: 0.2                   # a cosine up to this is no match
   common_share: 0.03           # a word in this share of the training sentences weighs half
 

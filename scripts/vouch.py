@@ -51,6 +51,9 @@ class Case:
         self.task = replace(
             self.task, train=self.task.train.take([*range(len(self.task.train))] * keys.get("copies", 1))
         )
+        if "vectors" in keys:
+            tables = load_task(workspace, keys["vectors"]).whole_tables
+            self.task = replace(self.task, tables=tables, whole_tables=tables)
         if "kind" in keys:
             self.task = _as_kind(self.task, keys["kind"])
         self.runtime = Runtime(threads=keys.get("threads", 1))

@@ -60,5 +60,10 @@ variants:
   aligner-200: {system: aligner, set: {aligner: {alignment: cross, inputs: [fasttext-200]}}}
   aligner-300: {system: aligner, set: {aligner: {alignment: cross, inputs: [fasttext-300]}}}
   aligner-glove: {system: aligner, set: {aligner: {alignment: cross}}}
+  phrases-20: {system: aligner, set: {aligner: {alignment: phrases, inputs: [fasttext-20]}}}
+  phrases-50: {system: aligner, set: {aligner: {alignment: phrases, inputs: [fasttext-50]}}}
+  phrases-100: {system: aligner, set: {aligner: {alignment: phrases, inputs: [fasttext-100]}}}
+  phrases-200: {system: aligner, set: {aligner: {alignment: phrases, inputs: [fasttext-200]}}}
+  phrases-300: {system: aligner, set: {aligner: {alignment: phrases, inputs: [fasttext-300]}}}
   aligner-ours: {system: aligner, set: {aligner: {inputs: [fasttext-200], floor: 0.6}}}
   aligner-ours-glove: {system: aligner}

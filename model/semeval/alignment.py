@@ -20,10 +20,14 @@ def theta(x: Array, y: Array) -> Array:
     return _directions(x) @ _directions(y).T
 
 
+def mean_theta(x: Array, y: Array) -> float:
+    """The mean of theta's matrix, which would itself take gigabytes for two long texts."""
+    return float(_directions(x).mean(axis=0) @ _directions(y).mean(axis=0))
+
+
 def d_c(a: Categories, b: Categories) -> float:
     """Equation 1a: the mean similarity of a's verbs with b's nouns. With the two swapped, it is 1b."""
-    # The mean of theta's matrix, which would take gigabytes for two long texts.
-    return float(_directions(a.verbs).mean(axis=0) @ _directions(b.nouns).mean(axis=0))
+    return mean_theta(a.verbs, b.nouns)
 
 
 def s_f(a: Categories, b: Categories) -> float:

@@ -53,7 +53,10 @@ class Fold(Strict):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """The tokenised splits of a data set, with their vectors. `source` describes the corpus in reports."""
+    """The tokenised splits of a data set, with their vectors. `source` describes the corpus in reports.
+
+    `tables` are cut down to its own words. `whole_tables` are not, for a system that looks up other keys.
+    """
 
     name: str
     source: str
@@ -64,6 +67,7 @@ class Task:
     tables: Tables
     tracks: Mapping[str, int] = field(default_factory=dict)  # the sizes of the parts of `test` that are scored apart
     sides: tuple[str, str] | None = None  # the names of the sentences' columns, if their order matters
+    whole_tables: Tables = field(default_factory=dict)
     _digests: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
     _folds: dict[int, NDArray[np.int64]] = field(default_factory=dict, init=False, repr=False)
 
@@ -78,8 +82,8 @@ class Task:
         return {name: slice(end - size, end) for (name, size), end in zip(self.tracks.items(), ends, strict=True)}
 
     def with_tables(self, tables: Tables) -> "Task":
-        """The task with these tables, each cut down to what it looks up."""
-        return replace(self, tables={name: table.restricted_to(self.sentences()) for name, table in tables.items()})
+        cut = {name: table.restricted_to(self.sentences()) for name, table in tables.items()}
+        return replace(self, tables=cut, whole_tables=tables)
 
     def sentences(self, *, with_test: bool = True) -> list[Sentence]:
         return [sentence for pairs in self._read(with_test).values() for sentence in pairs.sentences]

@@ -49,11 +49,11 @@ ALIGNER_CORPORA = {
     "Headlines": (PAST_TASK, "test-headlines"),
 }
 ALIGNERS = {
-    "aligner-20": {"Track 5": "-0.3716", "Headlines": "-0.1481"},
-    "aligner-50": {"Track 5": "-0.4291"},
-    "aligner-100": {"Track 5": "-0.4557", "Plagiarism": "-0.1851"},
-    "aligner-200": {"Track 5": "-0.4599", "OnWN": "-0.4389"},
-    "aligner-300": {"Track 5": "-0.3597"},
+    "phrases-20": {"Track 5": "-0.3716", "Headlines": "-0.1481"},
+    "phrases-50": {"Track 5": "-0.4291"},
+    "phrases-100": {"Track 5": "-0.4557", "Plagiarism": "-0.1851"},
+    "phrases-200": {"Track 5": "-0.4599", "OnWN": "-0.4389"},
+    "phrases-300": {"Track 5": "-0.3597"},
 }
 
 _TWINS = {
@@ -65,9 +65,11 @@ _TWINS = {
     "twin-ours-glove": "Our variant",
 }
 _OUR_PERCEPTRON = "doc2vec-ours"
-_ALIGNERS = dict.fromkeys([*ALIGNERS, "aligner-glove"], "Equation 1") | dict.fromkeys(
-    ["aligner-ours", "aligner-ours-glove"], "Our variant"
-)
+_ALIGNERS = {
+    **dict.fromkeys(ALIGNERS, "The authors' code"),
+    **{f"aligner-{vectors}": "Equation 1" for vectors in (20, 50, 100, 200, 300, "glove")},
+    **dict.fromkeys(["aligner-ours", "aligner-ours-glove"], "Our variant"),
+}
 _SHOWN = {TASK: {*_TWINS, *TWIN_SIZES, *PERCEPTRONS, _OUR_PERCEPTRON, *_ALIGNERS}, PAST_TASK: {*_ALIGNERS}}
 _ON_TRACK_5 = ["Quoted r", "Our r", "Quoted MSE", "Our MSE"]
 _DIFFERENCE_AND_PRODUCT = "Our variant compares the two sentence vectors by their difference and product"
@@ -150,9 +152,12 @@ def _aligners(study: ReportedStudy) -> list[Block]:
         rows.append(cells)
     notes = [
         "Pearson's r on test pairs. The paper's \"Eval. 2017\" is presumably track 5; OnWN and Headlines are those of "
-        "2013, and Plagiarism of 2016. Our variant aligns each content word with its best match.",
-        "The quoted figures are negative because the authors' code reports cosine distance. Ours are for similarity, "
-        "so change the quoted sign to compare. The paper trained fastText on Wikipedia.",
+        "2013, and Plagiarism of 2016.",
+        "The authors' code: our version of what their released program computes, which compares all the phrases of "
+        "the two sentences, each as one token. Equation 1: what the paper's text says, verbs against nouns. Our "
+        "variant aligns each content word with its best match.",
+        "The quoted figures come from the authors' code, and are negative because it reports cosine distance. Ours are "
+        "for similarity, so change the quoted sign to compare. The paper trained fastText on Wikipedia.",
     ]
     header = ["Model", "Vectors", *(f"{corpus} {by}" for corpus in ALIGNER_CORPORA for by in ("quoted", "ours"))]
     return _section(4, "the cross word aligner", Table(header, rows, notes, labels=2), used)

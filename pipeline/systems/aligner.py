@@ -1,31 +1,34 @@
-"""The cross word aligner of Arroyo-Fernández and Meza (2017), and our best-match variant, as a `System`."""
+"""The aligner of Arroyo-Fernández and Meza (2017), by their paper or their code, and our variant, as a `System`."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from mpsim.model.limits import LARGEST_FACTOR
-from mpsim.model.semeval.alignment import Categories, best_match, s_f, theta
+from mpsim.model.semeval.alignment import Categories, best_match, mean_theta, s_f, theta
 from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.linalg import unit_rows
+from mpsim.pipeline.embeddings.subwords import SubwordTable
 
 from .common.measure import Measure, MeasureModel, word_vectors
-from .common.triples import triples
+from .common.triples import phrase_tokens, triples
 from .interface import Model, Needs, Runtime, System, Training
 
 _FILE = "words.json"
+_NEEDS_NGRAMS = "the alignment 'phrases' makes its vectors from fastText's character n-grams"
 _NOUN_TAGS = {"NN", "NNS", "NNP", "NNPS", "PRP"}
 _EMOJI = re.compile(r"[\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]|:-?[()]")  # or :) or :(
 # A list does nearly as well as tags, and spares our variant the tagger. Negations and numbers count as content.
@@ -43,9 +46,16 @@ class Aligner(Strict):
     """The `aligner` section of params.yaml."""
 
     inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
-    alignment: Literal["best_match", "cross"] = "best_match"  # cross is the paper's, and ignores the settings below
+    # Ours; the paper's equation 1; and what its authors' code computes. Only ours reads the settings below.
+    alignment: Literal["best_match", "cross", "phrases"] = "best_match"
     floor: float = Field(default=0.2, ge=0, lt=1)  # a cosine up to this is no match
     common_share: float = Field(default=0.03, gt=0, le=LARGEST_FACTOR)  # a word this common weighs half
+
+    @model_validator(mode="after")
+    def _phrases_have_ngrams(self) -> Self:
+        if self.alignment == "phrases" and not all(name.startswith("fasttext-") for name in self.inputs):
+            raise ValueError(f"{_NEEDS_NGRAMS}. Set inputs to [fasttext-200], or another size")
+        return self
 
 
 class _Words(Versioned):
@@ -91,10 +101,11 @@ class AlignerSystem(System):
     settings: Settings
 
     def needs(self) -> Needs:
-        return Needs(self.settings.aligner.inputs, parse=self.settings.aligner.alignment == "cross")
+        own = self.settings.aligner
+        return Needs(own.inputs, parse=own.alignment != "best_match", whole_tables=own.alignment == "phrases")
 
     def unused_settings(self) -> dict[str, str]:
-        keys = ["aligner.floor", "aligner.common_share"] if self.settings.aligner.alignment == "cross" else []
+        keys = ["aligner.floor", "aligner.common_share"] if self.settings.aligner.alignment != "best_match" else []
         return dict.fromkeys(keys, "reads it only with the alignment best_match")
 
     def uses_gpu(self) -> bool:
@@ -118,7 +129,11 @@ class AlignerSystem(System):
 
 
 def _measure(aligner: Aligner, words: _Words) -> Measure:
-    align = partial(_cross, aligner) if aligner.alignment == "cross" else partial(_best_match, aligner, words.shares)
+    align: Callable[[Sentence, Sentence, Tables], float] = {
+        "best_match": partial(_best_match, aligner, words.shares),
+        "cross": partial(_cross, aligner),
+        "phrases": partial(_phrases, aligner),
+    }[aligner.alignment]
 
     def similarities(pairs: Pairs[Sentence], tables: Tables) -> list[float]:
         return [align(a, b, tables) if a.words and b.words else 0.0 for a, b in zip(pairs.a, pairs.b, strict=True)]
@@ -141,6 +156,14 @@ def _verbs_and_nouns(sentence: Sentence) -> tuple[list[str], list[str]]:
     verbs = [sentence.words[at] for at in in_verb_phrases if sentence.tags[at].startswith("VB")]
     nouns = [sentence.words[at] for at in in_noun_phrases if sentence.tags[at] in _NOUN_TAGS]
     return (verbs, nouns) if verbs and nouns else (_words(sentence), _words(sentence))
+
+
+def _phrases(aligner: Aligner, a: Sentence, b: Sentence, tables: Tables) -> float:
+    """Every phrase of one sentence against every phrase of the other, whatever their parts in their triples."""
+    for name in aligner.inputs:
+        if not isinstance(tables[name], SubwordTable):
+            raise UserError(f"aligner: {_NEEDS_NGRAMS}, and {name} has none. Use a .bin file, or learn the vectors.")
+    return mean_theta(*(word_vectors(phrase_tokens(sentence), tables, aligner.inputs) for sentence in (a, b)))
 
 
 def _best_match(aligner: Aligner, shares: Mapping[str, float], a: Sentence, b: Sentence, tables: Tables) -> float:

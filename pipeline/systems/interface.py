@@ -17,10 +17,14 @@ from mpsim.pipeline.data.task import Tables
 
 @dataclass(frozen=True)
 class Needs:
-    """What a system reads besides the words of a sentence. Only that is prepared for it, and enters a trial's id."""
+    """What a system reads besides the words of a sentence. Only that is prepared for it, and enters a trial's id.
+
+    A trial's tables hold just the words of its task, unless the system asks for `whole_tables`.
+    """
 
     tables: tuple[str, ...] = ()
     parse: bool = False
+    whole_tables: bool = False
 
 
 @dataclass(frozen=True)

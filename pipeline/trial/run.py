@@ -79,7 +79,8 @@ def failed_result(error: BaseException) -> TrialResult | None:
 
 def training_of(system: System, trial: "Trial", task: Task) -> Training:
     train, held_out = task.split(trial.fold)
-    tables = {name: task.tables[name] for name in system.needs().tables}
+    needs = system.needs()
+    tables = {name: (task.whole_tables if needs.whole_tables else task.tables)[name] for name in needs.tables}
     # A fold that chose the epoch would flatter the trial that it then scores.
     return Training(task.target, train, task.dev if system.selects_on_dev() else held_out, tables, trial.seed)
 

@@ -23,8 +23,8 @@ ADDED_SETTINGS: dict[str, Any] = {
     "cosine.scale": None,
     "cross_encoder.inputs": ["encoder"],
     "mpcnn.block_b_scale": 1.0,
-    "mpcnn.centre_features": False,
     "mpcnn.cross_width_scale": 1.0,
+    "mpcnn.feature_centring": False,
     "mpcnn.feature_dropout": 0.0,
     "mpcnn.horizontal_scale": 1.0,
     "mpcnn.paired_weights": False,
@@ -80,6 +80,8 @@ def plan_trial(
         if name not in task.tables:
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
     inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
+    if needs.whole_tables:
+        inputs |= {name: task.whole_tables[name].digest for name in needs.tables}
     if computed := computing_classes(task, needs.tables):
         inputs["vector_code"] = vector_code(system, computed).digest
     if isinstance(built, Pools) and (pooling := built.pooling_digest(task.tables, task.sentences(with_test=final))):

@@ -36,7 +36,8 @@ def load_task(workspace: Workspace, name: str) -> Task:
             return _shared_encoder(settings.encoders[table], workspace.root).table
         return load_table(_table_folder(workspace, name, table, settings)).restricted_to(task.sentences())
 
-    return replace(task, tables=LazyTables(settings.names, read))
+    whole_tables = LazyTables(settings.names, lambda table: load_vectors(workspace, name, table).table)
+    return replace(task, tables=LazyTables(settings.names, read), whole_tables=whole_tables)
 
 
 def load_vectors(workspace: Workspace, task: str, table: str) -> FullEmbedding:

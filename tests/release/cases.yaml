@@ -2,6 +2,7 @@
 # Unless a case says otherwise, it is a final run with seed 1. `fold` is [index, count].
 # `copies` repeats the training pairs, to pass the limits that a small task stays under.
 # `kind` gives a graded task the labels of classes, or of ranking.
+# `vectors` names another task, whose tables it reads.
 
 # MP-CNN. On msrp it reads glove, pos and paragram, scales the last two, and updates all three.
 mpcnn-graded: {system: mpcnn, task: sick}
@@ -33,7 +34,7 @@ mpcnn-scaled-paired:
   set: {mpcnn: {horizontal_scale: 2.0, cross_width_scale: 0.2, block_b_scale: 0.3, paired_weights: true}}
 mpcnn-scaled-flat: {system: mpcnn, task: sick, set: {mpcnn: {flatten: true, block_b_scale: 0.3, paired_weights: true}}}
 mpcnn-centred-feature-dropout:
-  {system: mpcnn, task: msrp, set: {mpcnn: {block_b_scale: 0.3, centre_features: true, feature_dropout: 0.3}}}
+  {system: mpcnn, task: msrp, set: {mpcnn: {block_b_scale: 0.3, feature_centring: true, feature_dropout: 0.3}}}
 mpcnn-paper-recipe: {system: mpcnn, task: sick, set: {train.recipe: paper, train.epochs: 1}}
 mpcnn-paper-recipe-binary:
   {system: mpcnn, task: msrp, set: {train.recipe: paper, train.epochs: 1, mpcnn.max_window: 1}}
@@ -102,6 +103,8 @@ aligner-ours-fasttext:
   set: {aligner.inputs: [glove, fasttext-8], aligner.floor: 0.6, aligner.common_share: 0.1}
 aligner-paper: {system: aligner, task: sick-parsed, set: {aligner.alignment: cross}}
 aligner-paper-binary: {system: aligner, task: msrp-parsed, set: {aligner.alignment: cross}, fold: [0, 3]}
+aligner-phrases:
+  {system: aligner, task: sick-parsed, vectors: sick, set: {aligner: {alignment: phrases, inputs: [fasttext-8]}}}
 aligner-paper-unparsed: {system: aligner, task: msrvid, set: {aligner.alignment: cross}}
 
 cosine-tracks: {system: cosine, task: tracks}

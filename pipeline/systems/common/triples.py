@@ -35,6 +35,12 @@ def triples(sentence: Sentence) -> list[Triple]:
     ]
 
 
+def phrase_tokens(sentence: Sentence) -> list[str]:
+    """The three phrases of each triple or, without any, the whole sentence. Underscores join the words of each."""
+    phrases: list[Phrase] = [phrase for triple in triples(sentence) for phrase in triple]
+    return ["_".join(sentence.words[at] for at in phrase) for phrase in phrases] or ["_".join(sentence.words)]
+
+
 class _Parse:
     """A sentence's dependency tree."""
 

@@ -1,18 +1,26 @@
 """The aligner against arithmetic. What it has in common with `cosine` is in test_unsupervised.py."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from gensim.models.fasttext import ft_ngram_hashes
+from scipy.spatial.distance import cdist
 from written_out import parsed, plain
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.embeddings.subwords import Hashing, SubwordTable
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.aligner import AlignerSystem
 from mpsim.pipeline.systems.interface import Needs, Runtime, Training
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trial.run import training_of
+from mpsim.pipeline.trial.trial import plan_trial
 
 VECTORS = {
     "dogs": (5, 0),  # direction (1, 0)
@@ -32,19 +40,20 @@ TABLES = {
 
 CHASE = parsed("The/DT/det/1 Dogs/NNS/nsubj/2 chase/VBP/ROOT/2 cats/NNS/dobj/2 ././punct/2")
 EAT = parsed("cats/NNS/nsubj/2 are/VBP/aux/2 eating/VBG/ROOT/2 mice/NNS/dobj/2")
+TWO_TRIPLES = parsed("dogs/NNS/nsubj/1 chase/VBP/ROOT/1 cats/NNS/dobj/1 with/IN/prep/1 mice/NNS/pobj/3")
 
 
 @pytest.fixture
 def similarity(tmp_path):
     """The raw similarity, from a stored model of format 1 whose line changes nothing."""
 
-    def of(a, b, shares=None, **settings):
+    def of(a, b, shares=None, tables=TABLES, **settings):
         (tmp_path / "line.json").write_text('{"format": 1, "line": {"slope": 1, "intercept": 0}}')
         (tmp_path / "words.json").write_text(json.dumps({"format": 1, "shares": shares or {}}))
         model = AlignerSystem(AlignerSystem.Settings(aligner=settings)).load(
             tmp_path, Target("graded", -1, 1), Runtime()
         )
-        return model.predict(Pairs([a], [b]), TABLES).item()
+        return model.predict(Pairs([a], [b]), tables).item()
 
     return of
 
@@ -56,8 +65,7 @@ def test_equations_1a_and_1b(similarity):
 
 
 def test_a_word_counts_once_however_many_triples_hold_it(similarity):
-    two = parsed("dogs/NNS/nsubj/1 chase/VBP/ROOT/1 cats/NNS/dobj/1 with/IN/prep/1 mice/NNS/pobj/3")
-    assert similarity(two, two, alignment="cross") == pytest.approx((0.6 + 0.8 + 0.28) / 3)
+    assert similarity(TWO_TRIPLES, TWO_TRIPLES, alignment="cross") == pytest.approx((0.6 + 0.8 + 0.28) / 3)
 
 
 @pytest.mark.parametrize("short", [parsed("the/DT/det/1 mice/NNS/ROOT/1 !/./punct/1"), plain("the mice !")])
@@ -118,3 +126,50 @@ def test_only_the_papers_alignment_needs_a_parse():
 def test_settings_that_leave_nothing_to_compute_are_refused(key, value):
     with pytest.raises(UserError, match=f"aligner.{key}"):
         validate(AlignerSystem.Settings, {"aligner": {key: value}}, "params.yaml")
+
+
+NGRAMS = np.random.default_rng(0).normal(size=(500, 4)).astype(np.float32)
+FASTTEXT = SubwordTable(
+    {},
+    NGRAMS[:0],
+    "",
+    ngrams=EmbeddingTable({str(bucket): bucket for bucket in range(500)}, NGRAMS, ""),
+    hashing=Hashing(shortest=3, longest=6, buckets=500),
+)
+PHRASES = {"alignment": "phrases", "inputs": ["fasttext-4"]}
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "tokens_a", "tokens_b"),
+    [
+        (CHASE, EAT, "the_dogs chase cats", "cats are_eating mice"),
+        (TWO_TRIPLES, EAT, "dogs chase cats dogs chase_with mice", "cats are_eating mice"),
+        (CHASE, plain("the mice"), "the_dogs chase cats", "the_mice"),
+        (plain("big dogs"), plain("the mice"), "big_dogs", "the_mice"),
+    ],
+)
+def test_the_authors_alignment_is_the_mean_cosine_of_all_pairs_of_phrases(similarity, a, b, tokens_a, tokens_b):
+    x, y = (
+        [NGRAMS[ft_ngram_hashes(token, 3, 6, 500)].mean(0) for token in each.split()] for each in (tokens_a, tokens_b)
+    )
+    expected = 1 - cdist(x, y, "cosine").mean()
+    assert similarity(a, b, tables={"fasttext-4": FASTTEXT}, **PHRASES) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_authors_alignment_refuses_vectors_without_ngrams(similarity):
+    with pytest.raises(UserError, match=r"aligner: .* character n-grams\. Set inputs to \[fasttext-200\]"):
+        validate(AlignerSystem.Settings, {"aligner": {"alignment": "phrases"}}, "params.yaml")
+    with pytest.raises(UserError, match="fasttext-4 has none"):
+        similarity(CHASE, EAT, tables={"fasttext-4": TABLES["glove"]}, **PHRASES)
+
+
+def test_a_trial_reads_the_ngrams_of_phrases_though_no_word_of_its_task_has_them():
+    pairs = Pairs([CHASE, EAT, TWO_TRIPLES], [EAT, TWO_TRIPLES, CHASE], np.array([1.0, 3.0, 2.0]))
+    task = Task("", "", Target("graded", 0, 5), pairs, None, None, {})
+    system, ids = find_system("aligner"), set()
+    for ngrams in (NGRAMS, np.where((np.arange(500) == ft_ngram_hashes("e_d", 3, 3, 500)[1])[:, None], 9, NGRAMS)):
+        table = replace(FASTTEXT, ngrams=replace(FASTTEXT.ngrams, vectors=ngrams))
+        trial = plan_trial(system, {"aligner": PHRASES}, with_table := task.with_tables({"fasttext-4": table}), seed=1)
+        assert training_of(system.build(trial.settings), trial, with_table).tables["fasttext-4"] is table
+        ids.add(trial.id)
+    assert len(ids) == 2
