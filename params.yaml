@@ -197,7 +197,10 @@ train:
 # Where a system departs from the sections above: on `all` tasks, and then on single ones.
 tuned:
   mpcnn:
+    sick:
+      mpcnn: {horizontal_scale: 2.0, cross_width_scale: 0.2, block_b_scale: 0.3, paired_weights: true}
     msrvid:
+      mpcnn: {paired_weights: true}
       train: {epochs: 12, batch_size: 32, l2: 1.0e-3, learning_rate: 2.0e-3, schedule: constant, keep: average}
     msrp:
       mpcnn:

@@ -5,7 +5,15 @@ seeds: []
 folds: 2
 objective: roc_auc  # steadier than accuracy
 set:  # the starting recipe; params.yaml has the winner
-  mpcnn: {pos_scale: 1.0, paragram_scale: 1.0}
+  mpcnn:
+    pos_scale: 1.0
+    paragram_scale: 1.0
+    horizontal_scale: 1.0
+    cross_width_scale: 1.0
+    block_b_scale: 1.0
+    feature_centring: false
+    feature_dropout: 0.0
+    paired_weights: false
 grid:
   - {}
   - {mpcnn.dropout: 0.5}

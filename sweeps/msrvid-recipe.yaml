@@ -4,6 +4,7 @@ tasks: [msrvid]
 seeds: []
 folds: 3
 set:  # the starting recipe; params.yaml has the winner
+  mpcnn.paired_weights: false
   train: {learning_rate: 1.0e-3, schedule: linear, keep: last}
 grid:
   - {}
