@@ -209,6 +209,12 @@ tuned:
         pos_scale: 0.3
         paragram_scale: 2.0
         hidden_units: 250
+        horizontal_scale: 2.0
+        cross_width_scale: 0.2
+        block_b_scale: 0.3
+        feature_centring: true
+        feature_dropout: 0.6
+        paired_weights: true
       train: {epochs: 4, hidden_rate: 0.1}
     sick-entailment:
       train: {hidden_rate: 0.1}
