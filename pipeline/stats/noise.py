@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import exp, log, sqrt
-from statistics import fmean, median, variance
+from statistics import fmean, median_low, variance
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,7 +105,16 @@ def pair_variance(tracks: Sequence[NDArray[np.float64]]) -> PairVariance:
 def seed_pool(changes: Sequence[Sequence[float]]) -> SeedPool:
     """Pool the variances of each variant's changes, seed by seed, from one baseline. One variant is its own pool."""
     variances, freedoms = [variance(each) for each in changes], [len(each) - 1 for each in changes]
-    most = _OUTLYING * median(variances)
-    # Half of each change's variance is the baseline's, so k of them are worth 4k / (k + 3) independent ones.
-    gain = min(4 * len(changes) / (len(changes) + 3), _MOST_GAIN)
+    most = _OUTLYING * median_low(variances)
+    independent = len(changes) / (1 + (len(changes) - 1) * _correlation(changes) ** 2)
+    gain = min(independent, _MOST_GAIN)
     return SeedPool(fmean([min(each, most) for each in variances], freedoms), gain * fmean(freedoms))
+
+
+def _correlation(changes: Sequence[Sequence[float]]) -> float:
+    """Between two variants' changes, through their baseline: a half if it is as noisy as they are, and more if noisier."""
+    seeds = max(map(len, changes))
+    complete = [each for each in changes if len(each) == seeds and np.ptp(each) > 0]  # whose seeds line up
+    if len(complete) < 2:
+        return 1.0
+    return max(0.5, float(np.corrcoef(complete)[np.triu_indices(len(complete), 1)].mean()))

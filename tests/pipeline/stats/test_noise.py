@@ -106,10 +106,30 @@ def test_pooled_intervals_cover_even_a_variant_that_is_much_noisier_than_the_res
     assert by_plain < 0.9 or noisier == 1
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("noisier", [2, 5, 1000])
 @pytest.mark.parametrize("seeds", [3, 5, 10])
-def test_like_variances_narrow_the_interval(seeds):
+def test_they_cover_where_the_baseline_is_the_noisy_one(seeds, noisier):
+    scores = np.random.default_rng(0).normal(size=(4000, 8, seeds))
+    scores[:, 0] *= noisier
+    sampling = PairVariance(pairs=1000, shared=0.0, total=0.0)
+    experiments = (scores[:, 1:] - scores[:, :1]).tolist()
+    covered = np.mean([interval(first, sampling, others).holds(0) for first, *others in experiments])
+    print(f"{covered:.1%} covered")
+    assert covered >= 0.935
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_like_variances_narrow_the_interval_unless_all_are_the_baselines(seeds):
     changes, sampling = np.linspace(-1, 1, seeds).tolist(), PairVariance(1000, 0.0, 0.0)
-    assert interval(changes, sampling, [changes] * 6).high < interval(changes, sampling).high
+    alone = interval(changes, sampling)
+    assert interval(changes, sampling, [np.roll(changes, shift).tolist() for shift in (1, 2)]).high < alone.high
+    assert interval(changes, sampling, [changes] * 6) == pytest.approx(alone)
+
+
+def test_one_wild_variant_spares_the_only_other():
+    changes, sampling = [-0.010, -0.012, -0.011], PairVariance(1000, 0.0, 0.0)
+    assert interval(changes, sampling, [[-0.2, 0.0, -0.4]]).high < 0
 
 
 def test_a_noisy_variant_keeps_its_own_interval_beside_ones_that_no_seed_moves():
