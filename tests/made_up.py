@@ -134,7 +134,8 @@ def published():
     semeval += runs([sts2017], ["twin-lstm-glove", "twin-attention-glove", "twin-ours-glove"], **twins)
     semeval += runs([sts2017], [*semeval_paper.PERCEPTRONS, "doc2vec-ours"], **perceptrons)
     semeval += runs([sts2017, past], ["aligner-glove", "aligner-ours-glove"], **aligners)
-    for name, size in [*((name, name.partition("-")[2]) for name in semeval_paper.ALIGNERS), ("aligner-ours", 200)]:
+    sized = [(f"{kind}-{size}", size) for kind in ("phrases", "aligner") for size in (20, 50, 100, 200, 300)]
+    for name, size in [*sized, ("aligner-ours", 200)]:
         semeval += runs([sts2017, past], [name], vectors=f"fasttext-{size}", **aligners)
     compared = [*own, stsb, sts2017]
     systems = runs(compared, ["full"]) + runs(compared, ["twin-ours-glove"], **twins)

@@ -228,7 +228,7 @@ def test_each_example_is_swept_beside_mpcnn_from_python_and_an_edit_reruns_it_al
     done = run("python", "-c", EXAMPLES_STUDY, cwd=tmp_path)
 
     verdicts, to_run, first_version = json.loads(done.stdout)
-    assert {verdicts["overlap"], verdicts["attentive"]} <= {"better", "worse", "not distinguishable"}
+    assert {verdicts["overlap"], verdicts["attentive"]} <= {"better", "worse", "negligible", "not distinguishable"}
     assert (to_run, done.stderr) == (["overlap"] * 3, "")
     run("mpsim", "report", cwd=lab)
     assert verdicts["attentive"] in (lab / "reports/studies/ideas/tables/changes-sick.csv").read_text()

@@ -55,7 +55,7 @@ class StudyResult:
     @property
     def _shown_changes(self) -> "pd.DataFrame":
         intervals = [f"{ends[0]:.4f} to {ends[1]:.4f}" if ends else "" for ends in self.changes["interval"]]
-        needed = self.changes["seeds_needed"].map("{:.0f}".format).replace({"nan": "", "inf": "no number"})
+        needed = self.changes["seeds_needed"].map("{:.0f}".format).replace({"nan": "", "inf": "test set too small"})
         shown = self.changes.assign(interval=intervals, seeds_needed=needed)
         return shown if needed.any() else shown.drop(columns="seeds_needed")
 

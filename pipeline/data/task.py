@@ -69,6 +69,7 @@ class Task:
     sides: tuple[str, str] | None = None  # the names of the sentences' columns, if their order matters
     whole_tables: Tables = field(default_factory=dict)
     _digests: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
+    _whole_digests: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _folds: dict[int, NDArray[np.int64]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -96,6 +97,11 @@ class Task:
             if (name, with_test) not in self._digests:
                 self._digests[name, with_test] = self._digest(name, with_test)
         return {name: self._digests[name, with_test] for name in names}
+
+    def whole_digest(self, table: str) -> str:
+        if table not in self._whole_digests:
+            self._whole_digests[table] = self.whole_tables[table].digest
+        return self._whole_digests[table]
 
     def split(self, fold: Fold | None) -> tuple[Pairs[Sentence], Pairs[Sentence] | None]:
         """The pairs to learn from and the held-out pairs."""

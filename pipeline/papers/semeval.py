@@ -145,7 +145,9 @@ def _perceptrons(study: ReportedStudy) -> list[Block]:
 def _aligners(study: ReportedStudy) -> list[Block]:
     rows, used = [], study.trials.where(task=[TASK, PAST_TASK], variant=[*_ALIGNERS])
     for variant, model in _ALIGNERS.items():
-        cells: list[str | Cell] = [model, inputs_of(used.where(variant=variant))]
+        trials = used.where(variant=variant)
+        quoted_alone = variant in ALIGNERS and not trials  # the paper's figures still need their size
+        cells: list[str | Cell] = [model, variant.replace("phrases", "fasttext") if quoted_alone else inputs_of(trials)]
         for corpus, (task, split) in ALIGNER_CORPORA.items():
             quoted = ALIGNERS.get(variant, {}).get(corpus, NO_FIGURE)
             cells += [quoted, score_cell(study.select(task, variant), split, "pearson")]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import exp, log, sqrt
-from statistics import fmean, median_low, variance
+from statistics import fmean, median_low
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +104,7 @@ def pair_variance(tracks: Sequence[NDArray[np.float64]]) -> PairVariance:
 
 def seed_pool(changes: Sequence[Sequence[float]]) -> SeedPool:
     """Pool the variances of each variant's changes, seed by seed, from one baseline. One variant is its own pool."""
-    variances, freedoms = [variance(each) for each in changes], [len(each) - 1 for each in changes]
+    variances, freedoms = [float(np.var(each, ddof=1)) for each in changes], [len(each) - 1 for each in changes]
     most = _OUTLYING * median_low(variances)
     independent = len(changes) / (1 + (len(changes) - 1) * _correlation(changes) ** 2)
     gain = min(independent, _MOST_GAIN)
@@ -112,7 +112,7 @@ def seed_pool(changes: Sequence[Sequence[float]]) -> SeedPool:
 
 
 def _correlation(changes: Sequence[Sequence[float]]) -> float:
-    """Between two variants' changes, through their baseline: a half if it is as noisy as they are, and more if noisier."""
+    """Between two variants' changes, through their baseline: a half, or more if that is the noisier side."""
     seeds = max(map(len, changes))
     complete = [each for each in changes if len(each) == seeds and np.ptp(each) > 0]  # whose seeds line up
     if len(complete) < 2:

@@ -11,11 +11,12 @@ from mpsim.model.tasks.metrics import METRICS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.stats.ranking import COSTS
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.systems.unused import foreign_sections
 from mpsim.pipeline.trial.manifest import SYSTEM
-from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.params import ALL_TASKS, load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
 from . import space as spaces
@@ -190,6 +191,10 @@ class Design:
         for name in names:
             if name not in known:
                 raise UserError(f"{self.where}: tasks: params.yaml has no task '{name}'. {suggestion(name, known)}")
+        for name in self.whole.task_seeds:
+            if name not in known and name not in CORPORA:  # tables.yaml must run without the paper's tasks
+                hint = suggestion(name, [ALL_TASKS, *known])
+                raise UserError(f"{self.where}: seeds: params.yaml has no task '{name}'. {hint}")
         if self.study.kind != "variants" and len(names) > 1:
             raise UserError(f"{self.where}: a {self.study.kind} tunes one task. Name it, as in 'tasks: [{names[0]}]'.")
         return names

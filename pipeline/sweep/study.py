@@ -18,12 +18,11 @@ from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.stats.verdicts import MARGINS
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM, is_number
-from mpsim.pipeline.workspace.params import Params
+from mpsim.pipeline.workspace.params import ALL_TASKS, Params
 from mpsim.pipeline.workspace.paths import Workspace
 
 MOST_TRIALS = 100_000  # whatever `max_trials` says
 _MOST_LISTED = 10_000
-_ALL_TASKS = "all"  # as under `tuned` in params.yaml
 _TUNING_KEYS = ("folds", "objective", "second_objective", "tuning_seed", "tuning_seeds")
 _SEARCH_KEYS = ("start", "sampler", "budget", "pruning")
 _REPORT_KEYS = ("baseline", "paper", "margin")
@@ -42,11 +41,11 @@ def _empty_if_blank(value: Any) -> Any:
 
 
 def _of_all_tasks(seeds: Any) -> Any:
-    return seeds.get(_ALL_TASKS, 1) if isinstance(seeds, dict) else seeds
+    return seeds.get(ALL_TASKS, 1) if isinstance(seeds, dict) else seeds
 
 
 def _of_single_tasks(seeds: Any) -> Any:
-    return {task: each for task, each in seeds.items() if task != _ALL_TASKS} if isinstance(seeds, dict) else {}
+    return {task: each for task, each in seeds.items() if task != ALL_TASKS} if isinstance(seeds, dict) else {}
 
 
 def _without_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -59,6 +59,12 @@ class MPCNNSystem(NetworkSystem):
         unused = {f"mpcnn.{name}_scale": f"has no input {name}" for name in {"pos", "paragram"} - set(own.inputs)}
         if own.per_dimension_filters and not own.block_b_poolings:
             unused["mpcnn.per_dimension_filters"] = "needs vertical or flatten, and max or min pooling, for block B"
+        if not own.uses_horizontal:
+            unused["mpcnn.horizontal_scale"] = "has no Algorithm 1 here"
+        if not own.uses_vertical:
+            unused["mpcnn.cross_width_scale"] = "has no Algorithm 2 here"
+        if not own.block_b_poolings:
+            unused["mpcnn.block_b_scale"] = "has no block B here"
         return super().unused_settings() | unused
 
     def estimated_bytes(self, training: Training) -> int:

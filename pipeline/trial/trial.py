@@ -81,7 +81,7 @@ def plan_trial(
             raise UserError(f"Task {task.name} has no vectors named '{name}'. {suggestion(name, task.tables)}")
     inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
     if needs.whole_tables:
-        inputs |= {name: task.whole_tables[name].digest for name in needs.tables}
+        inputs |= {name: task.whole_digest(name) for name in needs.tables}
     if computed := computing_classes(task, needs.tables):
         inputs["vector_code"] = vector_code(system, computed).digest
     if isinstance(built, Pools) and (pooling := built.pooling_digest(task.tables, task.sentences(with_test=final))):

@@ -49,7 +49,7 @@ def forest_plot(study: ReportedStudy) -> list[Block]:
     if any(change.judgement for change in drawn):
         caption += "A bar is its 95% interval, for seed noise and the sampling of pairs. The verdicts allow for "
         caption += "testing many changes at once, so a bar can clear the line and still not be distinguishable. "
-        caption += "A change within the shaded band is negligible."
+        caption += "The shaded band is the margin: a change that is shown to lie within it is negligible."
     else:
         caption += "These runs give no intervals, so nothing here is set apart from noise."
     return [Gallery([picture(name, title, study.trials, wide, narrow if len(panels) > 1 else None)], caption)]

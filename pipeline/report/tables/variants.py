@@ -120,7 +120,7 @@ def _judgement(change: Change, quotes: bool) -> list[str | Cell]:
     ruled_out = {None: NO_FIGURE, True: "yes", False: "no"}[judged.rules_out_quoted]
     needed = NO_FIGURE if judged.seeds_needed is None else f"{judged.seeds_needed:,.0f}"
     if judged.seeds_needed == math.inf:
-        needed = f"too few {change.trials.units}"
+        needed = f"{change.trials.split} set too small"
     texts = f"{low} to {high}", p, change.verdict, *[ruled_out] * quotes, needed
     return [text if text == NO_FIGURE else Cell(text, change.compared) for text in texts]
 
@@ -139,10 +139,7 @@ def _judgement_notes(study: ReportedStudy, task: str, changes: Sequence[Change],
     if quotes:
         meanings += " Confirmed and reversed judge the quoted change's direction, and ruled out its size."
     if any(change.verdict == Verdict.UNCLEAR for change in changes):
-        meanings += (
-            f" Seeds needed: about how many in all would give a verdict; too few {used.units}: no number would on "
-            f"these {used.split} {used.units}."
-        )
+        meanings += " Seeds needed: about how many in all would give a verdict, if any number would."
     return [tests, meanings]
 
 

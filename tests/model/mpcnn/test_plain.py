@@ -1,5 +1,7 @@
 """What both forms of the model promise, and what the plain one needs in order to run on a GPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -69,6 +71,11 @@ def test_trains_on_the_meta_device(random_pairs, architecture, target, recipe):
     """Meta tensors have no values, so any step that asked the device for one would fail."""
     trainer = trainer_on("meta", random_pairs, architecture, target, **recipe)
     assert trainer.epoch(0, seed=0, on_progress=lambda share: None).is_meta
+
+
+def test_so_do_our_additions(random_pairs):
+    ours = replace(SMALL, cross_width_scale=0.2, feature_centring=True, feature_dropout=0.3, paired_weights=True)
+    assert trainer_on("meta", random_pairs, ours).epoch(0, seed=0, on_progress=lambda share: None).is_meta
 
 
 def test_a_gpu_trains_as_the_cpu_does(cuda, random_pairs, architecture):

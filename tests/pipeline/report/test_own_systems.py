@@ -69,7 +69,7 @@ def test_a_study_of_own_systems_alone_needs_no_recipe():
 def test_the_changes_come_as_a_frame():
     listed = runs("mpcnn")
     frame = frame_of(listed, {"sick": SICK})
-    assert list(frame) == ["task", "variant", "metric", "mean", "change", "interval", "p", "verdict"]
+    assert list(frame) == ["task", "variant", "metric", "mean", "change", "interval", "p", "verdict", "seeds_needed"]
     assert frame.variant.tolist() == list(OWN)
     assert frame.verdict.tolist() == ["worse", "better", "not distinguishable"]
     before, after = (fmean(one.result.metrics["test"]["pearson"] for _, one in listed[at : at + 3]) for at in (0, 3))
@@ -79,10 +79,21 @@ def test_the_changes_come_as_a_frame():
     )
     assert (first.task, first.metric, first.p < 0.05, first.interval[1] < 0) == ("sick", "pearson", True, True)
     assert frame_of(listed, {"sick": SICK}, baseline=ODD).verdict.tolist() == ["better"] * 3
+    assert frame.seeds_needed.isna().tolist() == [True, True, False]
+
+
+def test_a_study_sets_its_own_margin():
+    listed = runs("mpcnn")
+    assert frame_of(listed, {"sick": SICK}, margin={"pearson": 0.05}).verdict.tolist() == [
+        "worse",
+        "better",
+        "negligible",
+    ]
+    assert frame_of(listed, {"sick": SICK}, margin={"accuracy": 0.05}).verdict.iloc[2] == "not distinguishable"
 
 
 def test_the_frame_says_why_a_change_has_no_interval_and_is_empty_for_a_search():
     frame = frame_of(runs("mpcnn", seeds=[1]), {"sick": SICK})
     assert (set(frame.verdict), frame.p.isna().all(), frame.change.notna().all()) == ({"too few seeds"}, True, True)
     assert set(frame_of(runs("mpcnn"), {}).verdict) == {"not derived"}
-    assert frame_of(runs("mpcnn"), {}, kind="search").shape == (0, 8)
+    assert frame_of(runs("mpcnn"), {}, kind="search").shape == (0, 9)

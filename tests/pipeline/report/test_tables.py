@@ -9,6 +9,7 @@ from made_up import entry, manifest, published, record, results_of, scored, task
 from mpsim.pipeline.papers import PAPERS, mpcnn
 from mpsim.pipeline.papers import semeval as semeval_paper
 from mpsim.pipeline.papers.comparison import SystemsCompared
+from mpsim.pipeline.papers.mpcnn_findings import verdicts_table
 from mpsim.pipeline.report.changes import changes_of
 from mpsim.pipeline.report.derived import derive
 from mpsim.pipeline.report.formats.page import Caution, Paragraph, Table
@@ -70,9 +71,26 @@ def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_t
         "falls without: similarity layer (SICK).",
         "rises, beyond noise, without: multiple widths (SICK).",
         "from noise for per-dimension filters.",
-        "1 confirmed, 1 reversed, 1 not distinguishable",
+        "too large for: multiple widths (SICK).",
+        "too small for: similarity layer (SICK).",
+        "1 confirmed, 1 reversed, 0 negligible, 0 smaller than quoted, 1 not distinguishable",
     ):
         assert words in sentences(results)
+
+
+def test_small_changes_are_negligible_or_smaller_than_quoted_and_the_rest_say_what_they_need():
+    many = task("sick", pairs=4000)
+    close = [(name, scored(many, name, seed, error=0.1)) for name in ("full", "ablation-6") for seed in (1, 2, 3)]
+    wide = runs(SICK, {"full": 0.5, "ablation-3": 0.5, "ablation-6": 0.5})
+    columns = "Verdict", "Quoted ruled out", "Seeds needed"
+    table = tables_of(results := results_of([many], tables=close))["changes-sick"]
+    assert texts(row(table, "ablation-6"), *columns) == ["negligible", "yes", "–"]
+    assert "negligible without: cosine and L2 distance (SICK)." in sentences(results)
+    assert str(row(verdicts_table(main(results), ["sick"]), "Cosine")["SICK"]).endswith(" negligible †")
+    table = tables_of(results_of([SICK], tables=wide))["changes-sick"]
+    assert texts(row(table, "ablation-6"), *columns) == ["smaller than quoted", "yes", "–"]
+    verdict, ruled_out, needed = texts(row(table, "ablation-3"), *columns)
+    assert (verdict, ruled_out, int(needed) > 3) == ("not distinguishable", "no", True)
 
 
 def test_the_papers_points_of_accuracy_become_fractions():
@@ -105,7 +123,7 @@ def test_a_task_without_test_pairs_gets_its_intervals_from_the_dev_pairs():
     listed = runs(SICK, {"full": 0.5, "ablation-9": 0.9})
     [tested] = changes_of(main(results_of([SICK], tables=listed)), "sick")
     [change] = changes_of(main(results_of([untested], tables=[(name, on_dev(one)) for name, one in listed])), "sick")
-    assert (change.interval, change.quoted, change.verdict) == (tested.interval, None, "worse")
+    assert (change.judgement.interval, change.quoted, change.verdict) == (tested.judgement.interval, None, "worse")
 
 
 def test_a_lost_run_leaves_too_few_seeds_and_still_counts_in_holms_family():
@@ -113,8 +131,9 @@ def test_a_lost_run_leaves_too_few_seeds_and_still_counts_in_holms_family():
     alone = changes_of(main(results_of([SICK], tables=listed[:6])), "sick")[0]
     results = results_of([SICK], missing=[listed[-1][1]], tables=listed)
     kept, lost = changes_of(main(results), "sick")
-    assert (kept.p, kept.interval) == (pytest.approx(2 * alone.p), alone.interval)
-    assert (lost.verdict, lost.interval, lost.p) == ("too few seeds", None, None)
+    assert kept.judgement.p == pytest.approx(2 * alone.judgement.p)
+    assert kept.judgement.interval == alone.judgement.interval
+    assert (lost.verdict, lost.judgement) == ("too few seeds", None)
     assert "No verdict yet on 1 more: too few seeds (1)" in sentences(results)
 
 
@@ -195,8 +214,9 @@ def test_the_semeval_tables_put_each_quoted_figure_beside_our_run_on_the_same_tr
     mse = ours("semeval", "sts2017", "twin-25-10-50", 5, "mse")
     assert texts(row(sizes, "25"), "Quoted MSE", "Our MSE") == ["2.0738", mse]
     assert texts(row(layers, "Our"), "Quoted r", "Our r") == ["–", ours("semeval", "sts2017", "doc2vec-ours", 5)]
-    onwn = ours("semeval", "sts-past", "aligner-200", "onwn")
-    assert texts(row(aligners, "Equation 1", "fasttext-200"), "OnWN quoted", "OnWN ours") == ["-0.4389", onwn]
+    for model, variant, quoted in [("The authors' code", "phrases-200", "-0.4389"), ("Equation 1", "aligner-200", "–")]:
+        onwn = ours("semeval", "sts-past", variant, "onwn")
+        assert texts(row(aligners, model, "fasttext-200"), "OnWN quoted", "OnWN ours") == [quoted, onwn]
 
 
 def test_the_quoted_tracks_average_to_the_papers_overall_figures():

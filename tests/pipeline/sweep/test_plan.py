@@ -6,6 +6,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.space import points
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.trial.manifest import Range
@@ -98,6 +99,16 @@ HUNDRED = list(range(1, 101))
         ("tasks: [sick]\ngrid: [{}, {train.l3: 1}]", "unknown key 'train.l3'"),
         ("baseline: smal\nvariants: {small: {}}", "baseline: no variant 'smal'. Did you mean 'small'?"),
         (GRID + "baseline: full", "'baseline' has no meaning beside 'grid'"),
+        (GRID + "seeds: {sick: [1, 2]}", "a grid has one task, so 'seeds' is a list"),
+        (GRID + "margin: 0.01", "'margin' has no meaning beside 'grid'"),
+        ("seeds: {sik: [1]}\nvariants: {full: {}}", "seeds: params.yaml has no task 'sik'. Did you mean 'sick'?"),
+        ("seeds: {sick: []}\nvariants: {full: {}}", "'seeds.sick' is empty"),
+        ("seeds: {sick: [1, 1]}\nvariants: {full: {}}", "seeds.sick: 1 is listed twice"),
+        ("seeds: {sick: [-1]}\nvariants: {full: {}}", "seeds.sick.0"),
+        ("task_seeds: {sick: [1]}\nvariants: {full: {}}", "unknown key 'task_seeds'"),
+        ("margin: 1\nvariants: {full: {}}", "A point of accuracy is 0.01"),
+        ("margin: 1%\nvariants: {full: {}}", "margin: expected a number between 0 and 1, not '1%'"),
+        ("margin: {sick: 0.01}\nvariants: {full: {}}", "some of pearson, accuracy, map"),
         ("seeds: []\nvariants: {full: {}}", "'seeds' is empty"),
     ],
 )
@@ -176,10 +187,20 @@ def shipped(lab):
 
 def test_tables_has_the_papers_26_configurations(shipped):
     jobs = Plan(shipped.workspace, shipped.workspace.studies / "tables.yaml").variant_jobs()
-    assert len({job.id for job in jobs}) == len(jobs) == 26 * 3
+    assert len({job.id for job in jobs}) == len(jobs) == 8 * 5 + 8 * 10 + 10 * 8
     assert {job.trial.task for job in jobs if job.variant in ("ablation-1", "ablation-2")} == {"msrp"}
-    assert [job.variant for job in jobs if job.keeps_weights] == ["full"] * 3 * 3
+    assert [job.variant for job in jobs if job.keeps_weights] == ["full"] * (5 + 10 + 8)
     assert all(job.trial.final and not job.prunable for job in jobs)
+
+
+def test_a_study_that_extends_it_replaces_every_tasks_seeds(shipped):
+    study = InlineStudy.of({"extends": "tables.yaml", "seeds": [7]}, shipped.workspace.studies)
+    assert {job.trial.seed for job in Plan(shipped.workspace, study).variant_jobs()} == {7}
+
+
+def test_a_studys_margin_reaches_its_manifest(shipped):
+    study = InlineStudy.of({"tasks": "sick", "variants": {"full": {}}, "margin": 0.02}, shipped.workspace.studies)
+    assert Schedule(Plan(shipped.workspace, study)).manifest().margin["pearson"] == 0.02
 
 
 def test_tables_covers_a_users_own_task(lab, toy_task):

@@ -87,6 +87,7 @@ def test_settings_that_the_system_does_not_read_get_a_warning(file, vectors, tmp
         ),
         ("aligner", {"aligner": {"alignment": "cross", "floor": 0.1}}, "aligner.floor has no effect"),
         ("twin_rnn", {"train.hidden_rate": 2}, "train.hidden_rate has no effect"),
+        ("mpcnn", {"mpcnn": {"horizontal": False, "horizontal_scale": 2}}, "mpcnn.horizontal_scale has no effect"),
         ("mpcnn", {"mpcnn.pos_scale": 2}, "mpcnn.pos_scale has no effect: --system mpcnn has no input pos."),
         ("mpcnn", {"embeddings.fasttext.epochs": 2}, "embeddings.fasttext has no effect"),
         ("mpcnn", {"mpcnn": {"inputs": ["paragram"], "paragram_scale": 2}, "embeddings.glove.path": "mine.txt"}, None),

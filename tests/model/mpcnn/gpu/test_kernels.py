@@ -41,6 +41,14 @@ def test_every_variant_equals_the_plain_model(architecture, device):
     assert_equal_forms(replace(architecture, update_embeddings=True), pairs, tables, device)
 
 
+def test_with_scaled_and_centred_features(device):
+    pairs, tables = random_sentences((3,), (2, 3, 0, 1))
+    pairs = replace(pairs, pairs=np.array([[0, 1], [1, 0], [0, 2], [2, 1], [3, 2], [1, 3], [0, 3], [2, 0], [3, 1]]))
+    ours = {"horizontal_scale": 2.0, "cross_width_scale": 0.2, "block_b_scale": 0.3, "feature_centring": True}
+    architecture = Architecture(max_window=1, poolings=("max",), per_dimension_filters=1, **ours)
+    assert_equal_forms(architecture, pairs, tables, device)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_at_random_shapes_with_empty_and_one_word_sentences(device, seed):
     random = np.random.default_rng(seed)
