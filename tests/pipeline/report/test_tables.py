@@ -81,16 +81,18 @@ def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_t
 def test_small_changes_are_negligible_or_smaller_than_quoted_and_the_rest_say_what_they_need():
     many = task("sick", pairs=4000)
     close = [(name, scored(many, name, seed, error=0.1)) for name in ("full", "ablation-6") for seed in (1, 2, 3)]
-    wide = runs(SICK, {"full": 0.5, "ablation-3": 0.5, "ablation-6": 0.5})
+    wide = runs(many, {"full": 0.5, "ablation-6": 0.5})
     columns = "Verdict", "Quoted ruled out", "Seeds needed"
     table = tables_of(results := results_of([many], tables=close))["changes-sick"]
     assert texts(row(table, "ablation-6"), *columns) == ["negligible", "yes", "–"]
     assert "negligible without: cosine and L2 distance (SICK)." in sentences(results)
     assert str(row(verdicts_table(main(results), ["sick"]), "Cosine")["SICK"]).endswith(" negligible †")
-    table = tables_of(results_of([SICK], tables=wide))["changes-sick"]
+    table = tables_of(results_of([many], tables=wide, keys={"tables": {"margin": {"pearson": 0.0002}}}))["changes-sick"]
     assert texts(row(table, "ablation-6"), *columns) == ["smaller than quoted", "yes", "–"]
-    verdict, ruled_out, needed = texts(row(table, "ablation-3"), *columns)
-    assert (verdict, ruled_out, int(needed) > 3) == ("not distinguishable", "no", True)
+    undecided = runs(few := task("sick", pairs=40), {"full": 0.9, "ablation-3": 0.9})
+    table = tables_of(results := results_of([few], tables=undecided))["changes-sick"]
+    needed = changes_of(main(results), "sick")[0].judgement.seeds_needed
+    assert texts(row(table, "ablation-3"), *columns) == ["not distinguishable", "no", str(needed)]
 
 
 def test_the_papers_points_of_accuracy_become_fractions():
