@@ -89,8 +89,8 @@ def test_small_changes_are_negligible_or_smaller_than_quoted_and_the_rest_say_wh
     assert str(row(verdicts_table(main(results), ["sick"]), "Cosine")["SICK"]).endswith(" negligible †")
     table = tables_of(results_of([many], tables=wide, keys={"tables": {"margin": {"pearson": 0.0002}}}))["changes-sick"]
     assert texts(row(table, "ablation-6"), *columns) == ["smaller than quoted", "yes", "–"]
-    undecided = runs(few := task("sick", pairs=40), {"full": 0.9, "ablation-3": 0.9})
-    table = tables_of(results := results_of([few], tables=undecided))["changes-sick"]
+    undecided = runs(SICK, {"full": 0.5, "ablation-3": 0.5, "ablation-9": 0.9})
+    table = tables_of(results := results_of([SICK], tables=undecided))["changes-sick"]
     needed = changes_of(main(results), "sick")[0].judgement.seeds_needed
     assert texts(row(table, "ablation-3"), *columns) == ["not distinguishable", "no", str(needed)]
 
