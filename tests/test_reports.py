@@ -16,15 +16,19 @@ from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.embeddings.build import build_embedding
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.papers.mpcnn import headline_table
+from mpsim.pipeline.papers.mpcnn_findings import verdicts_table
 from mpsim.pipeline.papers.published import published_text, summarise
+from mpsim.pipeline.report.changes import changes_of
 from mpsim.pipeline.report.exports import read_exports
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.render import render
+from mpsim.pipeline.stats.verdicts import falls_short
 from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.workspace.params import load_params
 
 REPORTS = PACKAGE_ROOT / "reports"
+SEEDS = {"sick": 5, "msrvid": 10, "msrp": 8}
 # Each test file, the lines before its pairs, and the column of its labels.
 GOLD = {
     "sick": ("sick/SICK_test_annotated.txt", 1, 3),
@@ -55,20 +59,24 @@ def test_the_committed_tables_follow_from_the_committed_exports(results):
     assert "missing" not in tables["README.md"]
 
 
-def test_the_readme_has_the_headline_table(results):
-    table = as_markdown([replace(headline_table(results.studies["tables"]), notes=(), sources=(), name="")])
-    assert table in (PACKAGE_ROOT / "README.md").read_text("utf-8")
+def test_the_readme_has_the_headline_table_and_the_verdicts(results):
+    study, readme = results.studies["tables"], (PACKAGE_ROOT / "README.md").read_text("utf-8")
+    for table in (headline_table(study), verdicts_table(study, list(SEEDS))):
+        assert as_markdown([replace(table, notes=(), sources=(), name="")]) in readme
+    changes = [change for task in SEEDS for change in changes_of(study, task)]
+    too_large = sum(one.judgement.rules_out_quoted and falls_short(fmean(one.by_seed), one.quoted) for one in changes)
+    assert f"in {too_large} of the {len(changes)} cases the paper's figure is too large" in readme
 
 
 def test_the_published_scores_are_those_of_the_committed_results():
     assert (PACKAGE_ROOT / "published.csv").read_text("utf-8") == published_text(summarise(REPORTS, lambda _: True))
 
 
-def test_all_26_configurations_have_three_seeds_or_more(results):
+def test_all_26_configurations_have_their_tasks_seeds(results):
     tables = results.studies["tables"]
-    configurations = [tables.select(task, variant) for task in tables.tasks for variant in tables.variants(task)]
+    configurations = [(task, tables.select(task, variant)) for task in SEEDS for variant in tables.variants(task)]
     assert len(configurations) == 26
-    assert all(len(trials.scores("test", trials.headline)) >= 3 for trials in configurations)
+    assert all(len(trials.scores("test", trials.headline)) == SEEDS[task] for task, trials in configurations)
 
 
 @pytest.mark.parametrize("task", GOLD)
@@ -96,5 +104,5 @@ def test_the_committed_trials_of_the_tables_keep_their_ids(results, mirror, tmp_
     task = task.with_tables({"glove": build_embedding("glove", task.train, params.embeddings).table})
     (manifest,) = (each for each in results.manifests if each.study == "tables")
     trials = [results.records[entry.trial_id].trial for entry in manifest.entries if entry.task == name]
-    assert len(trials) == 24
+    assert len(trials) == 8 * SEEDS[name]
     assert [replan(find_system("mpcnn"), trial, task)[0].id for trial in trials] == [trial.id for trial in trials]
