@@ -149,10 +149,10 @@ def with_scores(summary, scores):
 
 def test_on_the_published_scores_other_seeds_pass_and_any_seed_of_zero_fails():
     random, truth = np.random.default_rng(0), read_published(PACKAGE_ROOT / FILE_NAME)
-    truth = [summary for summary in truth if summary.seeds == 3]
+    truth = [summary for summary in truth if summary.seeds >= 3]
 
     def reproduction():
-        return [with_scores(each, random.normal(each.mean, each.spread, 3)) for each in truth]
+        return [with_scores(each, random.normal(each.mean, each.spread, each.seeds)) for each in truth]
 
     alarms = [any(check.outside for check in check_scores(reproduction(), reproduction())) for _ in range(4000)]
     assert np.mean(alarms) < 0.08  # the rate is 7%, so it takes this many draws to tell
