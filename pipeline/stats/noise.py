@@ -117,4 +117,5 @@ def _correlation(changes: Sequence[Sequence[float]]) -> float:
     complete = [each for each in changes if len(each) == seeds and np.ptp(each) > 0]  # whose seeds line up
     if len(complete) < 2:
         return 1.0
-    return max(0.5, float(np.corrcoef(complete)[np.triu_indices(len(complete), 1)].mean()))
+    correlations = np.asarray(np.corrcoef(complete))[np.triu_indices(len(complete), 1)]
+    return max(0.5, float(correlations.mean()))
