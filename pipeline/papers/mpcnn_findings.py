@@ -8,7 +8,7 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.report.changes import Change, changes_of
 from mpsim.pipeline.report.formats.page import Block, Cell, Paragraph, Table
 from mpsim.pipeline.report.results import ReportedStudy
-from mpsim.pipeline.report.tables.cells import NO_FIGURE, change_title, size_text
+from mpsim.pipeline.report.tables.cells import NO_FIGURE, size_text
 from mpsim.pipeline.report.tables.notes import with_sources
 from mpsim.pipeline.stats.inference import Verdict
 from mpsim.pipeline.stats.verdicts import falls_short
@@ -21,7 +21,7 @@ _RULED_OUT = "†"
 
 
 def which_matter(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
-    """The answer in words, then each verdict, then their count."""
+    """The answer in words, and then each verdict."""
     if not (ablations := _ablations(study, tasks)):
         return []
     untested = Counter(change.verdict for change in ablations if not change.judgement)
@@ -29,7 +29,7 @@ def which_matter(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
     if not (tested := [change for change in ablations if change.judgement]):
         return [Paragraph(f"{_QUESTION} These runs cannot say. Changes without a verdict, by reason: {reasons}.")]
     tally = _tally(tested) + (f" No verdict yet on {untested.total()} more: {reasons}." if untested else "")
-    return [Paragraph(" ".join([_QUESTION, *_answers(tested)])), verdicts_table(study, tasks), Paragraph(tally)]
+    return [Paragraph(" ".join([_QUESTION, *_answers(tested), tally])), verdicts_table(study, tasks)]
 
 
 def verdicts_table(study: ReportedStudy, tasks: Sequence[str]) -> Table:
@@ -40,9 +40,8 @@ def verdicts_table(study: ReportedStudy, tasks: Sequence[str]) -> Table:
         for variant, row in ABLATIONS.items()
         if any((variant, task) in cells for task in tasks)
     ]
-    measures = "; ".join(f"{RESULTS[task].title}: {change_title(RESULTS[task].metrics[0])}" for task in tasks)
     notes = [
-        f"The change from the full model ({measures}), and its verdict. {_RULED_OUT} The paper's figure is ruled out."
+        f"Changes from the full model, in r or in points of accuracy. {_RULED_OUT} The paper's figure is ruled out."
     ]
     table = Table(
         ["Removed", *(RESULTS[task].title for task in tasks)], rows, notes, labels=1 + len(tasks), name="verdicts"
@@ -69,10 +68,12 @@ def _answers(tested: Sequence[Change]) -> Iterator[str]:
         "Beyond seed noise and test-set sampling, the score falls without": [c for c in clear if sum(c.by_seed) < 0],
         "The score rises, beyond noise, without": [change for change in clear if sum(change.by_seed) > 0],
         "The change is negligible without": [change for change in tested if change.verdict == Verdict.NEGLIGIBLE],
-        "The paper's figure is too large for": too_large,
         "The paper's figure is too small for": [change for change in ruled_out if change not in too_large],
     }
     yield from (f"{opening}: {_named(changes, with_tasks=True)}." for opening, changes in findings.items() if changes)
+    if too_large:
+        others = "other " * (too_large != ruled_out)
+        yield f"The paper's figure is too large for {counted(len(too_large), f'{others}change')} with {_RULED_OUT}."
     decided = {change.variant for change in tested if change.verdict != Verdict.UNCLEAR}
     if unsettled := [change for change in tested if change.variant not in decided]:
         which = _named(unsettled, with_tasks=False) if decided else "any of them"
@@ -93,8 +94,7 @@ def _tally(tested: Sequence[Change]) -> str:
     verdicts = Counter(change.verdict for change in tested)
     counts = ", ".join(f"{verdicts[name]} {name}" for name in _VERDICTS)
     alike = sum(fmean(change.by_seed) * (change.quoted or 0) > 0 for change in tested)
-    ruled_out = sum(bool(change.judgement and change.judgement.rules_out_quoted) for change in tested)
     return (
         f"Of the paper's {counted(len(tested), 'change')} that we tested, with Holm's correction within each task: "
-        f"{counts}. Ours has the paper's sign in {alike}, and rules out the paper's figure in {ruled_out}."
+        f"{counts}. Ours has the paper's sign in {alike}."
     )

@@ -71,7 +71,7 @@ def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_t
         "falls without: similarity layer (SICK).",
         "rises, beyond noise, without: multiple widths (SICK).",
         "from noise for per-dimension filters.",
-        "too large for: multiple widths (SICK).",
+        "too large for 1 other change with †.",
         "too small for: similarity layer (SICK).",
         "1 confirmed, 1 reversed, 0 negligible, 0 smaller than quoted, 1 not distinguishable",
     ):
