@@ -107,6 +107,8 @@ embeddings:
     model: sentence-transformers/all-MiniLM-L6-v2   # a Hugging Face name, or a folder
   multilingual:
     model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2   # a second encoder, for other languages
+  base_encoder:
+    model: FacebookAI/roberta-base                  # a third, larger one, to fine-tune
 
 # The files of sweeps/ that `dvc repro` runs.
 studies: [tables, paper-recipe, sick-grid, sick-search, semeval, systems]
@@ -166,11 +168,14 @@ cosine:
   scale: null                  # line or curve; null: the line in a study, and the curve in `mpsim train`
 
 cross_encoder:
-  inputs: [encoder]            # or [multilingual]
-  trained_layers: null         # counted from the top; null: all. The embeddings stay frozen
+  inputs: [encoder]            # or [multilingual] or [base_encoder]
+  trained_layers: null         # counted from the top; null: all
+  update_embeddings: false
   attention_across: 0.15       # a factor on the attention between the two sentences; 1 leaves it as it is
+  head: cosine                 # ours; or first_token, the usual one
   head_rate: 5.0               # a factor on the learning rate of the new weights
   dropout: false               # the transformer's own
+  precision: float32           # bfloat16: mixed precision in training, for hardware that has it
 
 bi_encoder:                    # these mean what they do in cross_encoder
   inputs: [encoder]

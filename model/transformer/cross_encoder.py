@@ -1,6 +1,7 @@
 """A transformer that reads both sentences as one text, and a head that scores them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -47,28 +48,57 @@ class JoinedPairs:
         return by_length(self._joined, most)
 
 
-class CrossEncoder(FineTunedNetwork):
-    """A network that compares the mean vectors of two sentences, each read with the other in view.
+class CosineStartHead(nn.Linear):
+    """Compares the mean vectors of the two sentences, and starts as a line through their cosine.
 
-    It starts as a line through their cosine. With little attention across, that is nearly a sentence encoder's own
-    score, so training starts from all that the encoder already knows of similarity.
+    With little attention across, that is nearly a sentence encoder's own score, so training starts from all that the
+    encoder already knows of similarity.
     """
 
-    head: nn.Linear
-
-    def __init__(self, reader: TokenReader, dim: int, tuning: CrossTuning, target: Target) -> None:
-        super().__init__(reader, tuning)
-        self._attention_across, self._ordered = tuning.attention_across, kind_of(target).ordered
-        self.head = nn.Linear(1 + (4 if self._ordered else 3) * dim, self.loss(target).outputs)
+    def __init__(self, dim: int, outputs: int, *, ordered: bool) -> None:
+        super().__init__(1 + (4 if ordered else 3) * dim, outputs)
+        self._ordered = ordered
         with torch.no_grad():
-            self.head.bias.zero_()
-            self.head.weight.zero_()[0, 0] = self.head.out_features == 1  # no class is known to follow the cosine
+            self.bias.zero_()
+            self.weight.zero_()[0, 0] = outputs == 1  # no class is known to follow the cosine
 
-    def forward(self, pairs: Sequence[Tokens]) -> Tensor:
-        a, b = _side_means(self.reader(pairs, self._attention_across), pairs)
+    def forward(self, vectors: Tensor, pairs: Sequence[Tokens]) -> Tensor:  # type: ignore[override]
+        a, b = _side_means(vectors, pairs)
         cosine = _COSINE_SLOPE * (functional.cosine_similarity(a, b) - _MIDDLING_COSINE)
         features = [cosine[:, None], (a + b) / 2, (a - b).abs(), a * b, *([a - b] if self._ordered else [])]
-        outputs: Tensor = self.head(torch.cat(features, dim=1))
+        return super().forward(torch.cat(features, dim=1))
+
+
+class FirstTokenHead(nn.Linear):
+    """Reads the vector of each pair's first token, such as [CLS], as in BERT's fine-tuning (Devlin et al. 2019)."""
+
+    def __init__(self, dim: int, outputs: int) -> None:
+        super().__init__(dim, outputs)
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, vectors: Tensor, pairs: Sequence[Tokens]) -> Tensor:  # type: ignore[override]
+        starts = np.cumsum([0, *(len(pair.ids) for pair in pairs[:-1])])
+        return super().forward(vectors.index_select(0, torch.tensor(starts, device=vectors.device)))
+
+
+class CrossEncoder(FineTunedNetwork):
+    """A network that reads each sentence with the other in view. Its head gets the vectors of all their tokens."""
+
+    def __init__(self, reader: TokenReader, dim: int, tuning: CrossTuning, target: Target) -> None:
+        super().__init__(reader, tuning, update_embeddings=tuning.update_embeddings)
+        self._attention_across, self._mixed = tuning.attention_across, tuning.precision == "bfloat16"
+        outputs = self.loss(target).outputs
+        if tuning.head == "first_token":
+            self.head = FirstTokenHead(dim, outputs)
+        else:
+            self.head = CosineStartHead(dim, outputs, ordered=kind_of(target).ordered)
+
+    def forward(self, pairs: Sequence[Tokens]) -> Tensor:
+        device = next(self.parameters()).device
+        with torch.autocast(device.type, torch.bfloat16) if self._mixed and self.training else nullcontext():
+            vectors = self.reader(pairs, self._attention_across)
+        outputs: Tensor = self.head(vectors.float(), pairs)
         return outputs
 
 

@@ -18,14 +18,14 @@ class FineTunedNetwork(Network):
 
     head: nn.Module
 
-    def __init__(self, reader: nn.Module, tuning: FineTuning) -> None:
+    def __init__(self, reader: nn.Module, tuning: FineTuning, *, update_embeddings: bool = False) -> None:
         super().__init__()
         self.reader, self._tuning = reader, tuning
-        # The embeddings stay frozen: a task has few of their words, and Adam would step through them all.
-        reader.requires_grad_(False)
+        # Embeddings are best left frozen: a task has few of their words, and Adam would step through them all.
+        reader.requires_grad_(update_embeddings)
         layers = next((module for module in reader.modules() if isinstance(module, nn.ModuleList)), [reader])
-        for layer in layers[-(tuning.trained_layers or len(layers)) :]:
-            layer.requires_grad_(True)
+        for depth, layer in enumerate(reversed(layers)):
+            layer.requires_grad_(depth < (tuning.trained_layers or len(layers)))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -56,7 +56,7 @@ def embedding_builder(name: str, settings: EmbeddingSettings, source: DownloadSo
             shared = _pretrained(_glove_source(settings, source, folder), folder)
         case "paragram":
             shared = _paragram(settings, source, folder)
-        case "encoder" | "multilingual":
+        case _ if name in settings.encoders:
             shared = build_encoder(settings.encoders[name], folder)
         case "pos":
             return _word2vec(settings.pos, "tag", source, folder)

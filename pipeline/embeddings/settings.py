@@ -9,6 +9,7 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from mpsim.model.limits import LARGEST_FACTOR, MOST_DIMENSIONS, MOST_THREADS
+from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Count, Epochs, Strict
 
@@ -17,7 +18,6 @@ from .pretrained.public import PUBLIC_VECTORS
 TABLES = ("glove", "paragram", "pos", "learned")  # a stage makes each of these for every task
 FASTTEXT = "fasttext"  # this stage makes a table of each size
 STAGES = (*TABLES, FASTTEXT)
-ENCODER, MULTILINGUAL = ENCODERS = ("encoder", "multilingual")
 
 _MOST_NGRAM_VALUES = 2 * 10**9  # 8 GB. fastText's own models have 2 million buckets of 300.
 _Dim = Annotated[int, Field(ge=2, le=MOST_DIMENSIONS)]
@@ -155,6 +155,12 @@ class MultilingualSettings(EncoderSettings):
     model: str = Field(default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", min_length=1)
 
 
+class BaseEncoderSettings(EncoderSettings):
+    """The input `base_encoder`: a third encoder, by default one of BERT-base's size, for fine-tuning."""
+
+    model: str = Field(default="FacebookAI/roberta-base", min_length=1)
+
+
 class EmbeddingSettings(Strict):
     """The settings of every embedding, by its name."""
 
@@ -165,10 +171,11 @@ class EmbeddingSettings(Strict):
     fasttext: FastTextSettings = FastTextSettings()
     encoder: EncoderSettings = EncoderSettings()
     multilingual: MultilingualSettings = MultilingualSettings()
+    base_encoder: BaseEncoderSettings = BaseEncoderSettings()
 
     @property
     def encoders(self) -> dict[str, EncoderSettings]:
-        return {ENCODER: self.encoder, MULTILINGUAL: self.multilingual}
+        return {name: getattr(self, name) for name in ENCODERS}
 
     @property
     def names(self) -> tuple[str, ...]:

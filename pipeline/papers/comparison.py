@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.report.figures.drawing import BLUE, metric_axis, named_rows, picture
 from mpsim.pipeline.report.formats.page import Block, Caution, Cell, Gallery, Heading, Picture, Table
 from mpsim.pipeline.report.paper import Paper

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from statistics import median
 from typing import Any, NamedTuple, Self
 
+from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.trial.record import Record
 
 # Seconds on one core, from the trials in reports/.

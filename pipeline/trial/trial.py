@@ -21,7 +21,10 @@ from .identity import system_code, vector_code
 # as before. At that value it stays out of a trial's id.
 ADDED_SETTINGS: dict[str, Any] = {
     "cosine.scale": None,
+    "cross_encoder.head": "cosine",
     "cross_encoder.inputs": ["encoder"],
+    "cross_encoder.precision": "float32",
+    "cross_encoder.update_embeddings": False,
     "mpcnn.block_b_scale": 1.0,
     "mpcnn.cross_width_scale": 1.0,
     "mpcnn.feature_centring": False,
@@ -34,6 +37,7 @@ _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
     "multilingual": "the multilingual encoder",
+    "base_encoder": "the base-sized encoder",
     "pooling": "the encoder's pooling or prompts",
     "vector_code": "the code that computes vectors",
     "corrections": "mpsim, which corrects this result",

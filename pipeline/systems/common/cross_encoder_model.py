@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.target import Target
 from mpsim.model.transformer.cross_encoder import CrossEncoder, JoinedPairs
 from mpsim.model.transformer.fine_tuning import CrossTuning
+from mpsim.model.transformer.token_reader import SPECIAL
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.transformer.model import Transformer
@@ -25,6 +27,11 @@ class CrossEncoderModel(FineTunedModel):
     """A pretrained transformer that is trained as a cross-encoder."""
 
     def __init__(self, transformer: Transformer, tuning: CrossTuning, target: Target, runtime: Runtime) -> None:
+        if tuning.head == "first_token" and SPECIAL not in transformer.tokens("a", "b").sides[:1]:
+            raise UserError(
+                "cross_encoder.head: first_token needs an encoder that starts each text with a token such as [CLS], "
+                "and this one does not. Set it to cosine."
+            )
         network = CrossEncoder(transformer.reader, transformer.dim, tuning, target)
         super().__init__(network, transformer, target, runtime)
 

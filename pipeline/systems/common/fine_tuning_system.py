@@ -32,7 +32,10 @@ class FineTuningSystem(System):
         return Needs()  # the trained model has its own copy of the encoder
 
     def unused_settings(self) -> dict[str, str]:
-        return {"train.embedding_rate": "keeps its embeddings frozen", "train.hidden_rate": "has head_rate instead"}
+        return {
+            "train.embedding_rate": "has no rate of its own for embeddings",
+            "train.hidden_rate": "has head_rate instead",
+        }
 
     def selects_on_dev(self) -> bool:
         return bool(self.settings.train.keep == "best")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
+from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.display import duration, table
 from mpsim.pipeline.core.validation import flatten
-from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
 from mpsim.pipeline.report.tables.cells import confusion_rows
