@@ -5,18 +5,16 @@ from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
-from matplotlib.figure import Figure
-
 from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.report.figures.drawing import BLUE, metric_axis, named_rows, picture
+from mpsim.pipeline.report.figures.costs import Priced, score_against_cost
+from mpsim.pipeline.report.figures.drawing import picture
 from mpsim.pipeline.report.formats.page import Block, Caution, Cell, Gallery, Heading, Picture, Table
 from mpsim.pipeline.report.paper import Paper
 from mpsim.pipeline.report.results import ReportData
-from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_cell, score_text
+from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_cell
 from mpsim.pipeline.report.tables.notes import inputs_of, sample_caution, with_sources
 from mpsim.pipeline.report.trials import Trials
-from mpsim.pipeline.stats.ranking import best_first
 from mpsim.pipeline.trial.record import Record
 
 from . import semeval
@@ -33,8 +31,10 @@ _LABELS = {
     "cosine-encoder": "Cosine of an encoder",
     "mpcnn-encoder": "MP-CNN on an encoder",
     "cross-encoder": "Cross-encoder",
+    "cross-encoder-base": "Cross-encoder, base-sized",
 }
 _LEAK = "† A pretrained encoder may have seen these sentences, even the test pairs, so its scores may be too high."
+_CAPTION = "Each task's test scores against the time of training on it. No cheaper system beats a blue one."
 
 # By a system's label, and then by task.
 Entrants = dict[str, dict[str, Trials]]
@@ -53,7 +53,7 @@ class SystemsCompared(Paper):
     """A section that spans the papers. It quotes nothing, and so has no study to fill tables."""
 
     name = "systems"
-    companions = (semeval.SYSTEMS_STUDY, _ENCODERS_STUDY)
+    companions = (semeval.SYSTEMS_STUDY, _ENCODERS_STUDY, "base-encoder")
     task_titles = {"stsb": "STS Benchmark"}
 
     def overview(self, results: ReportData) -> list[Block]:
@@ -76,7 +76,7 @@ class SystemsCompared(Paper):
             *sample_caution(used),
             *[Caution(_LEAK)] * _reads_an_encoder(used),
             _table(entrants, columns, used, with_encoders=_ENCODERS_STUDY in results.studies),
-            *[Gallery(pictures, "The systems' test scores, best first. Each task has its own scale.")] * bool(pictures),
+            *[Gallery(pictures, _CAPTION)] * bool(pictures),
         ]
 
 
@@ -169,23 +169,12 @@ def _costs_note(timed: _Column, used: Trials) -> str:
 
 
 def _picture(entrants: Entrants, column: _Column, used: Trials) -> Picture | None:
-    means = {
-        label: fmean(scores)
+    models = [
+        Priced(label, fmean(scores), costs[0])
         for label, tasks in entrants.items()
-        if column.task in tasks and (scores := tasks[column.task].scores(column.split, column.metric))
-    }
+        if (costs := _mean_costs(tasks.get(column.task)))
+        and (scores := tasks[column.task].scores(column.split, column.metric))
+    ]
     name = f"systems-{safe_name(column.title.lower().replace(' ', '-'))}"
-    return picture(name, column.title, used, partial(_draw, means=means, metric=column.metric)) if means else None
-
-
-def _draw(figure: Figure, means: dict[str, float], metric: str) -> None:
-    ranked = best_first(means, means.get, metric)
-    figure.set_figheight(0.85 + 0.22 * len(ranked))
-    panel = figure.subplots()
-    panel.plot([means[label] for label in ranked], range(len(ranked)), "o", color=BLUE, markersize=5)
-    for row, label in enumerate(ranked):
-        panel.text(1.03, row, score_text(metric, means[label]), transform=panel.get_yaxis_transform(), va="center")
-    named_rows(panel, ranked)
-    metric_axis(panel, metric, metric_title(metric))
-    panel.margins(x=0.08)
-    panel.grid(axis="y")
+    draw = partial(score_against_cost, models=models, metric=column.metric)
+    return picture(name, column.title, used, draw) if models else None

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -88,11 +89,11 @@ def named_rows(panel: Axes, labels: Sequence[str]) -> None:
     panel.spines["left"].set_visible(False)
 
 
-def metric_axis(panel: Axes, metric: str, label: str) -> None:
-    """The horizontal axis, in the units of the tables."""
-    panel.set_xlabel(label)
-    panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    panel.xaxis.set_major_formatter(lambda value, _: f"{float(size_text(metric, value)):zg}".replace("-", "−"))
+def metric_axis(axis: Axis, metric: str, label: str) -> None:
+    """Label and tick an axis in the units of the tables."""
+    axis.set_label_text(label)
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: f"{float(size_text(metric, value)):zg}".replace("-", "−"))
 
 
 def learning_curves(figure: Figure, curves: Sequence[PlottedCurve], key: str, label: str) -> None:

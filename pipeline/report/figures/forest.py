@@ -86,5 +86,5 @@ def _panel(panel: Axes, changes: Sequence[Change], variants: list[str]) -> None:
         dot: dict[str, Any] = {"color": colour, "markerfacecolor": colour if change.verdict in _CLEAR else "white"}
         panel.plot(fmean(change.by_seed), row, "o", markersize=5.5, label=f"ours: {change.verdict}", **dot)
     panel.axvline(0, color=INK, linewidth=0.7, zorder=1.5)
-    metric_axis(panel, metric, f"Change in {change_title(metric)}")
+    metric_axis(panel.xaxis, metric, f"Change in {change_title(metric)}")
     panel.grid(axis="y")

@@ -61,16 +61,43 @@ def load(folder):
     return load_weights(CrossEncoderSystem(settings()), folder, Target("graded", 0, 5), Runtime())
 
 
-@pytest.mark.parametrize(("binary", "metric"), [(False, "pearson"), (True, "accuracy")])
-def test_learns(encoder, toy_task, binary, metric):
+@pytest.mark.parametrize(
+    ("binary", "metric", "tuning"),
+    [(False, "pearson", {}), (True, "accuracy", {}), (False, "pearson", {"precision": "bfloat16"})],
+)
+def test_learns(encoder, toy_task, binary, metric, tuning):
     task = toy_task(binary=binary, pairs=400, dev=False)
-    before, after = (
-        kind_of(task.target).evaluate(fit(encoder, task, settings(recipe)).predict(task.train, {}), task.train.gold)[
-            metric
-        ]
-        for recipe in ({"learning_rate": 1e-12}, {"epochs": 5})
-    )
-    assert after > before + 0.2
+    models = (fit(encoder, task, settings(recipe, **tuning)) for recipe in ({"learning_rate": 1e-12}, {"epochs": 5}))
+    before, after = (kind_of(task.target).evaluate(each.predict(task.train, {}), task.train.gold) for each in models)
+    assert after[metric] > before[metric] + 0.2
+
+
+def test_plain_fine_tuning_learns_and_is_saved_with_its_embeddings(encoder, toy_task, tmp_path):
+    task = toy_task(pairs=64, dev=False)
+    chosen = settings({"epochs": 40, "swap": False}, head="first_token", attention_across=1, update_embeddings=True)
+    (model := fit(encoder, task, chosen)).save(tmp_path)
+    assert np.corrcoef(model.predict(task.train, {}), task.train.gold)[0, 1] > 0.8
+    loaded = load_weights(CrossEncoderSystem(chosen), tmp_path, task.target, Runtime())
+    alone = [loaded.predict(AWKWARD.take([row]), {})[0] for row in range(len(AWKWARD))]
+    np.testing.assert_allclose(model.predict(AWKWARD, {}), alone, atol=1e-3)
+
+
+def test_the_first_token_head_scores_as_a_linear_layer_on_the_library_s_first_vector(encoder, toy_task, tmp_path):
+    from transformers import AutoModel, AutoTokenizer
+
+    task = toy_task(pairs=32, dev=False)
+    (model := fit(encoder, task, settings(head="first_token", attention_across=1))).save(tmp_path)
+    tokenizer, transformer = (each.from_pretrained(tmp_path / "transformer") for each in (AutoTokenizer, AutoModel))
+    texts = [[sentence.text for sentence in side] for side in (task.train.a, task.train.b)]
+    first = transformer(**tokenizer(*texts, padding=True, return_tensors="pt")).last_hidden_state[:, 0].detach()
+    logits = torch.nn.functional.linear(first, **load_file(tmp_path / "head.safetensors"))
+    np.testing.assert_allclose(model.predict(task.train, {}), 5 * logits.sigmoid()[:, 0], atol=1e-4)
+
+
+def test_bfloat16_changes_the_training_and_not_the_scoring(encoder, model, toy_task, tmp_path):
+    (mixed := fit(encoder, toy_task(), settings(precision="bfloat16"))).save(tmp_path)
+    assert not np.array_equal(mixed.predict(AWKWARD, {}), model.predict(AWKWARD, {}))
+    np.testing.assert_array_equal(mixed.predict(AWKWARD, {}), load(tmp_path).predict(AWKWARD, {}))
 
 
 def test_scores_lie_on_the_range_of_the_target(encoder, model, toy_task):
@@ -96,14 +123,17 @@ def test_attention_across_governs_how_much_one_sentence_changes_the_other(encode
     assert 0 < change(0.01) < change(0.3) < change(1)
 
 
-@pytest.mark.parametrize("trained_layers", [1, None, LAYERS + 1])
-def test_only_the_top_layers_of_a_copy_are_trained(encoder, toy_task, tmp_path, trained_layers):
+@pytest.mark.parametrize(("trained_layers", "embeddings"), [(1, False), (None, False), (LAYERS + 1, False), (1, True)])
+def test_only_the_chosen_parts_of_a_copy_are_trained(encoder, toy_task, tmp_path, trained_layers, embeddings):
     vectors = encoder.token_vectors(["w1 w2"], "cpu", 1)
-    fit(encoder, toy_task(dev=False), settings(trained_layers=trained_layers)).save(tmp_path)
+    fit(encoder, toy_task(dev=False), settings(trained_layers=trained_layers, update_embeddings=embeddings)).save(
+        tmp_path
+    )
     encoder.save(tmp_path / "original")
     before, after = (load_file(tmp_path / name / "model.safetensors") for name in ("original", "transformer"))
     changed = {".".join(name.split(".")[:3]) for name in before if not torch.equal(before[name], after[name])}
-    assert changed == {f"encoder.layer.{number}" for number in range(LAYERS)[-(trained_layers or LAYERS) :]}
+    top = {f"encoder.layer.{number}" for number in range(LAYERS)[-(trained_layers or LAYERS) :]}
+    assert changed == top | {name for name in before if embeddings and name.startswith("embeddings.")}
     np.testing.assert_array_equal(encoder.token_vectors(["w1 w2"], "cpu", 1), vectors)
 
 
@@ -151,10 +181,13 @@ def test_a_model_that_reads_left_to_right_and_has_no_special_tokens_serves_too(e
     decoder, task = open_encoder(str(tmp_path)), toy_task(pairs=32, dev=False)
     damped, plain = (fit(decoder, task, settings(attention_across=each)) for each in (0.1, 1))
     np.testing.assert_array_equal(damped.predict(AWKWARD, {}), plain.predict(AWKWARD, {}))
+    with pytest.raises(UserError, match=r"first_token needs an encoder that starts each text with a token such as"):
+        fit(decoder, task, settings(head="first_token"))
 
 
-def test_a_model_trained_on_a_gpu_scores_alike_on_the_cpu(cuda, encoder, toy_task, tmp_path):
-    model = fit(encoder, toy_task(), settings(), device=cuda)
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_model_trained_on_a_gpu_scores_alike_on_the_cpu(cuda, encoder, toy_task, tmp_path, precision):
+    model = fit(encoder, toy_task(), settings(precision=precision), device=cuda)
     model.save(tmp_path)
     np.testing.assert_allclose(load(tmp_path).predict(AWKWARD, {}), model.predict(AWKWARD, {}), atol=1e-2)
 
