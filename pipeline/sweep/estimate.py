@@ -14,7 +14,8 @@ from mpsim.pipeline.trial.record import Record
 _PER_TRIAL, _PER_WORD = 1.0, 5e-5
 _ENCODING, _BACK_THROUGH_A_LAYER = 3e-4, 1.7e-4  # for a word
 _MPCNN_STEP, _MPCNN_PAIR, _MPCNN_WORD = 0.022, 9e-4, 6e-5
-_LAYERS = 6  # of the default encoder
+_LAYERS, _BASE_LAYERS = 6, 12  # of the default encoder, and of the base-sized one
+_BASE_LAYER, _BFLOAT16 = 4.0, 0.35  # factors on the time: of a layer twice as wide, and of mixed precision
 _MEASURED_PAIRS = 2500  # a measure fits its scale on a sample, and scores the dev pairs
 _TELLING_SECONDS = 5.0  # a shorter trial says little of the machine's speed
 
@@ -81,13 +82,20 @@ def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float
         width = 2.5 if reads_encoder(system, settings) else 1 + 0.4 * (len(inputs) - 1)
         epoch = width * (pairs * (_MPCNN_STEP / batch + _MPCNN_PAIR) + words * _MPCNN_WORD)
     elif system in ("cross_encoder", "bi_encoder"):
-        layers = _count(settings[f"{system}.trained_layers"], _LAYERS)
-        return _PER_TRIAL + epochs * words * (_ENCODING + _BACK_THROUGH_A_LAYER * layers)
+        return _PER_TRIAL + epochs * words * _fine_tuning_a_word(system, settings)
     elif system in ("cosine", "aligner"):
         words, epoch = words * min(1, _MEASURED_PAIRS / pairs), 0
     else:
         epoch = words * _PER_WORD
     return _PER_TRIAL + epochs * epoch + words * _ENCODING * reads_encoder(system, settings)
+
+
+def _fine_tuning_a_word(system: str, settings: Mapping[str, Any]) -> float:
+    layers, factor = (_BASE_LAYERS, _BASE_LAYER) if "base_encoder" in _inputs(system, settings) else (_LAYERS, 1)
+    if settings.get(f"{system}.precision") == "bfloat16":
+        factor *= _BFLOAT16
+    trained = _count(settings[f"{system}.trained_layers"], layers)
+    return factor * (_ENCODING * layers / _LAYERS + _BACK_THROUGH_A_LAYER * trained)
 
 
 def _inputs(system: str, settings: Mapping[str, Any]) -> list[Any]:

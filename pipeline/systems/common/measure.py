@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.line import ClassLines, Line
 from mpsim.model.tasks.target import Target
+from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
@@ -73,7 +74,7 @@ class MeasureSystem(System):
         """A number for each pair, higher for a closer one, and best from -1 to 1."""
 
     def uses_gpu(self) -> bool:
-        return "encoder" in self.needs().tables
+        return any(name in ENCODERS for name in self.needs().tables)
 
     def estimated_gpu_memory(self, training: Training) -> int | None:
         return reading_bytes(training.tables) or None

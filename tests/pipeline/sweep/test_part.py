@@ -134,6 +134,16 @@ def test_an_estimate_follows_the_records_and_grows_with_the_epochs():
     assert costs.seconds("twin_rnn", "sick", {}) == pytest.approx(slowness * untimed.seconds("twin_rnn", "sick", {}))
 
 
+def test_the_estimate_knows_that_a_base_sized_encoder_is_slower_and_mixed_precision_faster():
+    costs = CostModel({"sick": Size.guessed(5000)}, [])
+    small, base, mixed = (
+        costs.seconds("cross_encoder", "sick", {"cross_encoder": {"trained_layers": None} | own})
+        for own in ({}, {"inputs": ["base_encoder"]}, {"inputs": ["base_encoder"], "precision": "bfloat16"})
+    )
+    assert base == pytest.approx(8 * small, rel=0.05)  # as many times the weights in its layers
+    assert small < mixed < base / 2
+
+
 def sweep(lab, part=WHOLE, score=0.8, **keys):
     """Record what the part lacks with this score, then run it. Returns how many trials it lacked."""
     study = lab.study("tables", **(keys or TABLES))
