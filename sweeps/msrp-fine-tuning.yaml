@@ -7,7 +7,7 @@ folds: 3
 objective: roc_auc  # steadier than accuracy
 set:  # the starting recipe; params.yaml has the winner
   cross_encoder: {trained_layers: 4, attention_across: 0.15, head: cosine, update_embeddings: false, dropout: false}
-  cross_encoder.precision: bfloat16  # to spare the CPU
+  cross_encoder.precision: bfloat16  # 3 times as fast on a CPU that has it, and far slower on others
   train: {epochs: 3, learning_rate: 1.0e-4}
 grid:
   - {}

@@ -48,58 +48,43 @@ class JoinedPairs:
         return by_length(self._joined, most)
 
 
-class CosineStartHead(nn.Linear):
-    """Compares the mean vectors of the two sentences, and starts as a line through their cosine.
+class CrossEncoder(FineTunedNetwork):
+    """A network that reads each sentence with the other in view, and ends in a linear head.
 
-    With little attention across, that is nearly a sentence encoder's own score, so training starts from all that the
-    encoder already knows of similarity.
+    The head `first_token` reads the vector of a token such as [CLS], as in BERT's fine-tuning (Devlin et al. 2019).
+    The head `cosine` compares the two sentences' mean vectors, and starts as a line through their cosine. With little
+    attention across, that is nearly a sentence encoder's own score, so training starts from all that the encoder
+    already knows of similarity.
     """
 
-    def __init__(self, dim: int, outputs: int, *, ordered: bool) -> None:
-        super().__init__(1 + (4 if ordered else 3) * dim, outputs)
-        self._ordered = ordered
-        with torch.no_grad():
-            self.bias.zero_()
-            self.weight.zero_()[0, 0] = outputs == 1  # no class is known to follow the cosine
-
-    def forward(self, vectors: Tensor, pairs: Sequence[Tokens]) -> Tensor:  # type: ignore[override]
-        a, b = _side_means(vectors, pairs)
-        cosine = _COSINE_SLOPE * (functional.cosine_similarity(a, b) - _MIDDLING_COSINE)
-        features = [cosine[:, None], (a + b) / 2, (a - b).abs(), a * b, *([a - b] if self._ordered else [])]
-        return super().forward(torch.cat(features, dim=1))
-
-
-class FirstTokenHead(nn.Linear):
-    """Reads the vector of each pair's first token, such as [CLS], as in BERT's fine-tuning (Devlin et al. 2019)."""
-
-    def __init__(self, dim: int, outputs: int) -> None:
-        super().__init__(dim, outputs)
-        nn.init.zeros_(self.weight)
-        nn.init.zeros_(self.bias)
-
-    def forward(self, vectors: Tensor, pairs: Sequence[Tokens]) -> Tensor:  # type: ignore[override]
-        starts = np.cumsum([0, *(len(pair.ids) for pair in pairs[:-1])])
-        return super().forward(vectors.index_select(0, torch.tensor(starts, device=vectors.device)))
-
-
-class CrossEncoder(FineTunedNetwork):
-    """A network that reads each sentence with the other in view. Its head gets the vectors of all their tokens."""
+    reader: TokenReader
+    head: nn.Linear
+    _tuning: CrossTuning
 
     def __init__(self, reader: TokenReader, dim: int, tuning: CrossTuning, target: Target) -> None:
         super().__init__(reader, tuning, update_embeddings=tuning.update_embeddings)
-        self._attention_across, self._mixed = tuning.attention_across, tuning.precision == "bfloat16"
-        outputs = self.loss(target).outputs
-        if tuning.head == "first_token":
-            self.head = FirstTokenHead(dim, outputs)
-        else:
-            self.head = CosineStartHead(dim, outputs, ordered=kind_of(target).ordered)
+        self._ordered, compares = kind_of(target).ordered, tuning.head == "cosine"
+        features = 1 + (4 if self._ordered else 3) * dim if compares else dim
+        self.head = nn.Linear(features, self.loss(target).outputs)
+        with torch.no_grad():
+            self.head.bias.zero_()
+            # No class is known to follow the cosine.
+            self.head.weight.zero_()[0, 0] = compares and self.head.out_features == 1
 
     def forward(self, pairs: Sequence[Tokens]) -> Tensor:
-        device = next(self.parameters()).device
-        with torch.autocast(device.type, torch.bfloat16) if self._mixed and self.training else nullcontext():
-            vectors = self.reader(pairs, self._attention_across)
-        outputs: Tensor = self.head(vectors.float(), pairs)
+        tuning, device = self._tuning, self.head.weight.device
+        read = self.reader.first_vectors if tuning.head == "first_token" else self.reader
+        mixed = tuning.precision == "bfloat16" and self.training
+        with torch.autocast(device.type, torch.bfloat16) if mixed else nullcontext():
+            vectors = read(pairs, tuning.attention_across).float()
+        outputs: Tensor = self.head(self._comparison(vectors, pairs) if tuning.head == "cosine" else vectors)
         return outputs
+
+    def _comparison(self, vectors: Tensor, pairs: Sequence[Tokens]) -> Tensor:
+        a, b = _side_means(vectors, pairs)
+        cosine = _COSINE_SLOPE * (functional.cosine_similarity(a, b) - _MIDDLING_COSINE)
+        features = [cosine[:, None], (a + b) / 2, (a - b).abs(), a * b, *([a - b] if self._ordered else [])]
+        return torch.cat(features, dim=1)
 
 
 def _side_means(vectors: Tensor, pairs: Sequence[Tokens]) -> tuple[Tensor, ...]:

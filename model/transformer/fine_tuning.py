@@ -5,23 +5,17 @@ from typing import Literal
 
 from ..limits import LARGEST_FACTOR, MOST_COUNTED, check_range
 
-ENCODER = "encoder"
-ENCODERS = (ENCODER, "multilingual", "base_encoder")  # the inputs that are pretrained transformers
-
 
 @dataclass(frozen=True)
 class FineTuning:
     """The settings of any fine-tuning, and all of the `bi_encoder` section of params.yaml."""
 
-    inputs: tuple[str, ...] = (ENCODER,)  # the pretrained encoder to start from
+    inputs: tuple[str, ...] = ("encoder",)  # the pretrained encoder to start from
     trained_layers: int | None = None  # counted from the top; None trains them all
     head_rate: float = 5.0  # a factor on the learning rate of the new weights
     dropout: bool = False  # whether the transformer's own dropout is on
 
     def __post_init__(self) -> None:
-        if len(self.inputs) != 1 or self.inputs[0] not in ENCODERS:
-            choices = " or ".join(f"[{name}]" for name in ENCODERS)
-            raise ValueError(f"inputs must be {choices}, not [{', '.join(self.inputs)}]")
         check_range(self, "trained_layers", 1, MOST_COUNTED)
         check_range(self, "head_rate", 0, LARGEST_FACTOR, above=True)
 

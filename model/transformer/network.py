@@ -14,7 +14,7 @@ from .fine_tuning import FineTuning
 
 
 class FineTunedNetwork(Network):
-    """A pretrained `reader`, whose top layers are trained, and a new `head` that gives one logit, or one a class."""
+    """A pretrained `reader`, trained as `tuning` says, and a new `head` that gives one logit, or one a class."""
 
     head: nn.Module
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ..memory import memory_shortage
 from ..training.batching import Indices
@@ -49,19 +50,32 @@ class TokenReader(nn.Module):
 
         `attention_across` is a factor on the attention between two joined texts, where the transformer allows one.
         """
+        vectors, positions = self._read_windows(texts, attention_across)
+        # A special token is in each window of its text, and keeps its vector from one of them.
+        distinct, places = np.unique(positions, return_index=True)
+        return vectors.index_select(0, torch.tensor(places[distinct >= 0], device=vectors.device))
+
+    def first_vectors(self, texts: Sequence[Tokens], attention_across: float = 1.0) -> Tensor:
+        """[texts, dim]: the vector of each text's first token, a special one, as its mean over the text's windows."""
+        vectors, positions = self._read_windows(texts, attention_across)
+        places = np.flatnonzero(np.isin(positions, starts := _starts(texts)))
+        places = places[np.argsort(positions[places], kind="stable")]
+        offsets = np.searchsorted(positions[places], starts)
+        rows, bags = (torch.tensor(each, device=vectors.device) for each in (places, offsets))
+        return functional.embedding_bag(rows, vectors, bags, mode="mean")
+
+    def _read_windows(self, texts: Sequence[Tokens], attention_across: float) -> tuple[Tensor, Indices]:
+        """Every vector that the transformer gives, and its token's position in the texts laid end to end."""
         device = next(self.parameters()).device
         tokens = np.pad(np.concatenate(texts, axis=1), [(0, 0), (0, 1)])  # position -1 is the padding
-        starts = np.cumsum([0, *(len(text.ids) for text in texts[:-1])])
         pieces = [
             start + window
-            for start, text in zip(starts, texts, strict=True)
+            for start, text in zip(_starts(texts), texts, strict=True)
             for window in windows(text.sides, self._most_tokens)
         ]
         groups = list(_padded_groups(pieces, _ON_CPU if device.type == "cpu" else _ON_GPU))
         vectors = [self._read(Tokens(*tokens[:, rows]), rows >= 0, attention_across, device) for rows in groups]
-        # A special token is in each window of its text, and keeps its vector from one of them.
-        positions, places = np.unique(np.concatenate(groups, axis=None), return_index=True)
-        return torch.cat(vectors).index_select(0, torch.tensor(places[positions >= 0], device=device))
+        return torch.cat(vectors), np.concatenate(groups, axis=None)
 
     def _read(self, padded: Tokens, real: NDArray[np.bool_], attention_across: float, device: torch.device) -> Tensor:
         """Arrays of [texts, width] -> [texts × width, dim]"""
@@ -73,6 +87,10 @@ class TokenReader(nn.Module):
         more = {"token_type_ids": types} if self._takes_types else {}
         vectors: Tensor = self.transformer(input_ids=ids, attention_mask=mask, **more).last_hidden_state
         return vectors.flatten(0, 1)
+
+
+def _starts(texts: Sequence[Tokens]) -> Indices:
+    return np.cumsum([0, *(len(text.ids) for text in texts[:-1])])
 
 
 def _as_biases(mask: Tensor) -> Tensor:

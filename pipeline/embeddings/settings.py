@@ -9,7 +9,6 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from mpsim.model.limits import LARGEST_FACTOR, MOST_DIMENSIONS, MOST_THREADS
-from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Count, Epochs, Strict
 
@@ -18,6 +17,8 @@ from .pretrained.public import PUBLIC_VECTORS
 TABLES = ("glove", "paragram", "pos", "learned")  # a stage makes each of these for every task
 FASTTEXT = "fasttext"  # this stage makes a table of each size
 STAGES = (*TABLES, FASTTEXT)
+ENCODER = "encoder"
+ENCODERS = (ENCODER, "multilingual", "base_encoder")
 
 _MOST_NGRAM_VALUES = 2 * 10**9  # 8 GB. fastText's own models have 2 million buckets of 300.
 _Dim = Annotated[int, Field(ge=2, le=MOST_DIMENSIONS)]

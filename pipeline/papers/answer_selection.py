@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from mpsim.model.transformer.fine_tuning import ENCODER
+from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.report.formats.page import Block, Cell, Table
 from mpsim.pipeline.report.paper import Paper
 from mpsim.pipeline.report.results import ReportData

@@ -5,8 +5,8 @@ from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
-from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.report.figures.costs import Priced, score_against_cost
 from mpsim.pipeline.report.figures.drawing import picture
 from mpsim.pipeline.report.formats.page import Block, Caution, Cell, Gallery, Heading, Picture, Table
@@ -34,7 +34,6 @@ _LABELS = {
     "cross-encoder-base": "Cross-encoder, base-sized",
 }
 _LEAK = "† A pretrained encoder may have seen these sentences, even the test pairs, so its scores may be too high."
-_CAPTION = "Each task's test scores against the time of training on it. No cheaper system beats a blue one."
 
 # By a system's label, and then by task.
 Entrants = dict[str, dict[str, Trials]]
@@ -76,7 +75,7 @@ class SystemsCompared(Paper):
             *sample_caution(used),
             *[Caution(_LEAK)] * _reads_an_encoder(used),
             _table(entrants, columns, used, with_encoders=_ENCODERS_STUDY in results.studies),
-            *[Gallery(pictures, _CAPTION)] * bool(pictures),
+            *[Gallery(pictures, _caption(used))] * bool(pictures),
         ]
 
 
@@ -159,11 +158,21 @@ def _scores_note(columns: Sequence[_Column], used: Trials) -> str:
     )
 
 
-def _costs_note(timed: _Column, used: Trials) -> str:
+def _clock(used: Trials) -> str:
     devices = sorted({record.provenance.device for record in used.records})
-    clock = "CPU seconds" if devices == ["cpu"] else f"CPU seconds on a CPU, else elapsed (run on {', '.join(devices)})"
+    return "CPU seconds" if devices == ["cpu"] else f"CPU seconds on a CPU, else elapsed (run on {', '.join(devices)})"
+
+
+def _caption(used: Trials) -> str:
     return (
-        f"Training time, scoring speed and size are those on {timed.title}. Times are {clock}, and leave out "
+        "Each task's test scores against the time of training on it. No system that trained faster beats a blue one. "
+        f"Times are {_clock(used)}."
+    )
+
+
+def _costs_note(timed: _Column, used: Trials) -> str:
+    return (
+        f"Training time, scoring speed and size are those on {timed.title}. Times are {_clock(used)}, and leave out "
         "tokenising and building word tables. Size leaves out the vectors that a system reads, a frozen encoder too."
     )
 

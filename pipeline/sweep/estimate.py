@@ -5,17 +5,18 @@ from collections.abc import Iterable, Mapping
 from statistics import median
 from typing import Any, NamedTuple, Self
 
-from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.embeddings.settings import ENCODER, ENCODERS
 from mpsim.pipeline.trial.record import Record
 
 # Seconds on one core, from the trials in reports/.
 _PER_TRIAL, _PER_WORD = 1.0, 5e-5
-_ENCODING, _BACK_THROUGH_A_LAYER = 3e-4, 1.7e-4  # for a word
+_ENCODING, _BACK_THROUGH_A_LAYER = 3e-4, 1.7e-4  # for a word, with the first of the encoders
 _MPCNN_STEP, _MPCNN_PAIR, _MPCNN_WORD = 0.022, 9e-4, 6e-5
-_LAYERS, _BASE_LAYERS = 6, 12  # of the default encoder, and of the base-sized one
-_BASE_LAYER, _BFLOAT16 = 4.0, 0.35  # factors on the time: of a layer twice as wide, and of mixed precision
+# Each encoder's default model: its layers, and what one of them costs in layers of the first.
+_SHAPES = dict(zip(ENCODERS, [(6, 1), (12, 1), (12, 4)], strict=True))
+_BFLOAT16 = 0.35  # a factor on the time, where the hardware has it
 _MEASURED_PAIRS = 2500  # a measure fits its scale on a sample, and scores the dev pairs
 _TELLING_SECONDS = 5.0  # a shorter trial says little of the machine's speed
 
@@ -65,7 +66,7 @@ def scoring_seconds(size: Size, *, by_encoder: bool) -> float:
 
 
 def reads_encoder(system: str, settings: Mapping[str, Any]) -> bool:
-    return system == "cross_encoder" or any(name in ENCODERS for name in _inputs(system, flatten(settings)))
+    return any(name in ENCODERS for name in _inputs(system, flatten(settings)))
 
 
 def _kin(system: str, task: str, settings: Mapping[str, Any]) -> list[tuple[object, ...]]:
@@ -87,19 +88,28 @@ def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float
         words, epoch = words * min(1, _MEASURED_PAIRS / pairs), 0
     else:
         epoch = words * _PER_WORD
-    return _PER_TRIAL + epochs * epoch + words * _ENCODING * reads_encoder(system, settings)
+    return _PER_TRIAL + epochs * epoch + words * _encoding(*_shape(inputs))
+
+
+def _shape(inputs: list[Any]) -> tuple[int, int]:
+    return next((shape for name, shape in _SHAPES.items() if name in inputs), (0, 0))
+
+
+def _encoding(layers: int, layer_cost: int) -> float:
+    return _ENCODING * layers * layer_cost / _SHAPES[ENCODER][0]
 
 
 def _fine_tuning_a_word(system: str, settings: Mapping[str, Any]) -> float:
-    layers, factor = (_BASE_LAYERS, _BASE_LAYER) if "base_encoder" in _inputs(system, settings) else (_LAYERS, 1)
-    if settings.get(f"{system}.precision") == "bfloat16":
-        factor *= _BFLOAT16
+    layers, layer_cost = _shape(_inputs(system, settings))
     trained = _count(settings[f"{system}.trained_layers"], layers)
-    return factor * (_ENCODING * layers / _LAYERS + _BACK_THROUGH_A_LAYER * trained)
+    backward = layers if settings.get(f"{system}.update_embeddings") else trained
+    seconds = _encoding(layers, layer_cost) + _BACK_THROUGH_A_LAYER * layer_cost * backward
+    return seconds * (_BFLOAT16 if settings.get(f"{system}.precision") == "bfloat16" else 1)
 
 
 def _inputs(system: str, settings: Mapping[str, Any]) -> list[Any]:
-    return list(given) if isinstance(given := settings.get(f"{system}.inputs"), list | tuple) else []
+    given = settings.get(f"{system}.inputs", [ENCODER] * (system == "cross_encoder"))  # older records name none
+    return list(given) if isinstance(given, list | tuple) else []
 
 
 def _count(setting: object, otherwise: int) -> int:

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
@@ -10,7 +13,7 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .common.fine_tuning_system import FineTuningSystem
+from .common.fine_tuning_system import FineTuningSystem, from_one_encoder
 from .interface import Model, Runtime, Training
 
 
@@ -21,7 +24,7 @@ class BiEncoderSystem(FineTuningSystem):
     padding = 2.5  # on a GPU, a batch is as wide as its longest sentence
 
     class Settings(Strict):
-        bi_encoder: FineTuning = FineTuning()
+        bi_encoder: Annotated[FineTuning, AfterValidator(from_one_encoder)] = FineTuning()
         train: Recipe = Recipe(epochs=3, learning_rate=7e-5, batch_size=16, l2=0.0, warmup=0.1)  # as cross_encoder's
 
     settings: Settings

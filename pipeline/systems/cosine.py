@@ -11,11 +11,11 @@ from pydantic import Field
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.encoder import Role
+from mpsim.pipeline.embeddings.settings import ENCODERS
 
 from .common.gpu_memory import reading_bytes
 from .common.inputs import Inputs

@@ -9,8 +9,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.systems.registry import ENTRY_POINTS
 
 from .storage.description import ModelDescription

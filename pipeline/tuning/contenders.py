@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mpsim.model.transformer.fine_tuning import ENCODER
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.sweep.space import Point
 
 _GLOVE = "glove"

@@ -5,10 +5,10 @@ from typing import Any
 
 from mpsim.model.files import replacing
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.transformer.fine_tuning import ENCODER
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task_store import save_splits
+from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trained.adapt import adaptations

@@ -4,14 +4,13 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.data.corpora.download import downloaded_model
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
 from mpsim.pipeline.data.task import Embedding, Task
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_encoder
-from mpsim.pipeline.embeddings.settings import EmbeddingSettings
+from mpsim.pipeline.embeddings.settings import ENCODERS, EmbeddingSettings
 from mpsim.pipeline.embeddings.store import LazyTables, load_table
 
 from .params import load_params

@@ -120,10 +120,12 @@ cross-encoder-plain-attention-dropout:
   system: cross_encoder
   task: msrvid
   set: {cross_encoder.attention_across: 1.0, cross_encoder.head_rate: 2.0, cross_encoder.dropout: true}
-cross-encoder-first-token:
+cross-encoder-plain-fine-tuning:
   system: cross_encoder
   task: msrvid
-  set: {cross_encoder: {head: first_token, update_embeddings: true, attention_across: 1.0}, train.epochs: 1}
+  set:
+    cross_encoder: {head: first_token, update_embeddings: true, attention_across: 1.0}
+    train: {epochs: 2, learning_rate: 3.0e-3}
 
 bi-encoder-top-layer: {system: bi_encoder, task: sick, set: {bi_encoder.trained_layers: 1, train.epochs: 1}}
 bi-encoder-binary-dropout:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.stats.ranking import direction
+from mpsim.pipeline.stats.ranking import direction, pareto_front
 from mpsim.pipeline.trial.manifest import SYSTEM
 
 from ..formats.page import Block, Gallery, Heading, Picture
@@ -134,10 +134,8 @@ def _importance(figure: Figure, found: Sequence[Effect]) -> None:
 
 def _score_against_cost(figure: Figure, ranking: Ranking) -> None:
     panel = figure.subplots()
-    front: list[tuple[float, float]] = []
-    for seconds, score in sorted((candidate.seconds, score) for candidate, score in ranking.scores.items()):
-        if not front or direction(ranking.objective) * (score - front[-1][1]) > 0:
-            front.append((seconds, score))
+    places = [(candidate.seconds, score) for candidate, score in ranking.scores.items()]
+    front = pareto_front(places, lambda place: place, ["train_seconds", ranking.objective])
     drawn = [candidate for _, candidate in _thinned(list(ranking.scores))]
     panel.scatter([one.seconds for one in drawn], [ranking.scores[one] for one in drawn], 20, BLUE, label="finished")
     panel.step(*zip(*front, strict=True), where="post", color=GREY, zorder=0.9, label="best for the time")

@@ -5,6 +5,7 @@ from typing import Any
 
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import counted, csv_text, setting_text
+from mpsim.pipeline.stats.ranking import TIMES
 from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM
 
 from ..formats.page import Block, Caution, Cell, Link, Paragraph, Table
@@ -90,7 +91,7 @@ def _front_section(ranking: Ranking) -> list[Block]:
     if (second := ranking.manifest.second_objective) is None or not ranking.scores:
         return []
     notes = ["No other point is better in one of the two and as good in the other. The first picks the winner."]
-    if second in _COSTS and second != "model_bytes":
+    if second in TIMES:
         notes.append("Times are as recorded, on whatever ran the trial.")
     if lacking := sum(one.second_score is None for one in ranking.scores):
         notes.append(f"Left out for lack of a figure: {counted(lacking, 'point')} with earlier records.")

@@ -4,10 +4,19 @@ from abc import abstractmethod
 
 from mpsim.model.transformer.fine_tuning import FineTuning
 from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.embeddings.transformer.hugging_face import PretrainedEncoder
 
 from ..interface import Needs, System, Training
 from .gpu_memory import TOKENS_PER_WORD, batch_words, reading_bytes
+
+
+def from_one_encoder(tuning: FineTuning) -> FineTuning:
+    """The validator of a section's `inputs`."""
+    if len(tuning.inputs) != 1 or tuning.inputs[0] not in ENCODERS:
+        choices = " or ".join(f"[{name}]" for name in ENCODERS)
+        raise ValueError(f"inputs must be {choices}, not [{', '.join(tuning.inputs)}]")
+    return tuning
 
 
 class FineTuningSystem(System):

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.line import ClassLines, Line
 from mpsim.model.tasks.target import Target
-from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
 from ..interface import Model, Runtime, System, Training

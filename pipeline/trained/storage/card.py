@@ -1,4 +1,8 @@
-"""The model card: a saved model's README.md."""
+"""The model card: a saved model's README.md.
+
+A model of the first release has no seal, so `seal.card_is_edited` compares its card with the one written here.
+Rewording what such a card holds would make it look edited.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.model.transformer.fine_tuning import ENCODERS
 from mpsim.pipeline.core.display import duration, table
 from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
 from mpsim.pipeline.report.tables.cells import confusion_rows

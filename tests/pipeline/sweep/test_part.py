@@ -142,6 +142,10 @@ def test_the_estimate_knows_that_a_base_sized_encoder_is_slower_and_mixed_precis
     )
     assert base == pytest.approx(8 * small, rel=0.05)  # as many times the weights in its layers
     assert small < mixed < base / 2
+    small, base = (
+        costs.seconds("cosine", "sick", {"cosine": {"inputs": [name]}}) for name in ("encoder", "base_encoder")
+    )
+    assert base == pytest.approx(8 * small, rel=0.1)
 
 
 def sweep(lab, part=WHOLE, score=0.8, **keys):

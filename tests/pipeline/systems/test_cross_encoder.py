@@ -94,6 +94,16 @@ def test_the_first_token_head_scores_as_a_linear_layer_on_the_library_s_first_ve
     np.testing.assert_allclose(model.predict(task.train, {}), 5 * logits.sigmoid()[:, 0], atol=1e-4)
 
 
+@pytest.mark.parametrize("head", ["cosine", "first_token"])
+def test_every_word_of_a_long_pair_counts(encoder, toy_task, head):
+    model = fit(encoder, toy_task(pairs=64, dev=False), settings(head=head))
+    words = ["w1"] * (2 * MOST_TOKENS)
+    edited = [[*words[:at], "w2", *words[at + 1 :]] for at in range(0, len(words), MOST_TOKENS // 3)]
+    first = [Sentence(" ".join(each), ()) for each in (words, *edited)]
+    original, *others = model.predict(Pairs(first, [Sentence("w3", ())] * len(first)), {})
+    assert original not in others
+
+
 def test_bfloat16_changes_the_training_and_not_the_scoring(encoder, model, toy_task, tmp_path):
     (mixed := fit(encoder, toy_task(), settings(precision="bfloat16"))).save(tmp_path)
     assert not np.array_equal(mixed.predict(AWKWARD, {}), model.predict(AWKWARD, {}))
