@@ -1,9 +1,15 @@
 format: 1
-extends: msrp-fine-tuning.yaml
 description: From our cross-encoder to plain fine-tuning, a step at a time, by SICK's dev pairs
 tasks: [sick]
-folds: null
-objective: pearson
-set:
-  cross_encoder.trained_layers: 3
-  train.learning_rate: 7.0e-5
+system: cross_encoder
+seeds: []
+set:  # the starting recipe; params.yaml has the one that was chosen
+  cross_encoder: {trained_layers: 3, attention_across: 0.15, head: cosine, update_embeddings: false, dropout: false}
+  cross_encoder.precision: bfloat16  # faster on a CPU that has it, and far slower on others
+  train: {epochs: 3, learning_rate: 7.0e-5}
+grid:
+  - {}
+  - {cross_encoder: &all-layers {trained_layers: null}}
+  - {cross_encoder: &undamped {<<: *all-layers, attention_across: 1.0}}
+  - {cross_encoder: &first-token {<<: *undamped, head: first_token}}
+  - {cross_encoder: {<<: *first-token, update_embeddings: true, dropout: true}}

@@ -27,7 +27,7 @@ def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, tr
     Args:
         folder: What `train`, `model.save`, `mpsim train` or `mpsim export` wrote.
         device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
-        threads: CPU threads. By default, one for each core that the process may use.
+        threads: CPU threads. By default, one for each core that the process may use, up to 16.
         trust_code: Run the Python file that the model holds, if it has one. Without this, such a model is refused.
 
     Raises:
@@ -81,7 +81,7 @@ def train(
         bundle: Copy all pretrained inputs into `out` too.
         overwrite: Replace the saved model at `out`.
         device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
-        threads: CPU threads. By default, one for each core that the process may use.
+        threads: CPU threads. By default, one for each core that the process may use, up to 16.
         **reading: How to read the pairs, such as `a_column`, `label_column` or `positive`.
 
     Raises:

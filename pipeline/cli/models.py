@@ -30,7 +30,7 @@ ScoreRange = Annotated[
 Bundle = Annotated[bool, typer.Option("--bundle", help="Copy in all pretrained inputs too, to work offline anywhere.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the saved model at --out.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if there is one.")]
-Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads. By default, one for each core.")]
+Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads. By default, one a core, up to 16.")]
 TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a model run the Python file that it holds.")]
 
 

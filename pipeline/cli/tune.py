@@ -30,7 +30,7 @@ def tune(
     test: Test = None,
     system: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Try only this. May be repeated.")] = None,
     objective: Annotated[
-        str | None, typer.Option(metavar="METRIC", help="What ranks the models: pearson or roc_auc if unset.")
+        str | None, typer.Option(metavar="METRIC", help="What ranks the models. Each kind of task has a default.")
     ] = None,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Other vectors, as in embeddings.glove.path.")
