@@ -1,4 +1,4 @@
-"""Fit the defaults to a user's model: to a small file, a rare class, a ranking, and scores that will be read."""
+"""Fit the defaults to a user's model: to a small file, a rare class, the kind of task, and scores that will be read."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -15,6 +15,7 @@ _ENOUGH_STEPS = 300  # about what the recipe for MSRVID's 750 pairs takes
 _MOST_EPOCHS = 30
 _RARE = 0.5  # of an even share
 _RANKING_HIDDEN_RATE = 0.1  # the winner on the dev questions of both WikiQA and TrecQA
+_ACROSS = "cross_encoder.attention_across"
 
 
 class Adaptation(NamedTuple):
@@ -51,6 +52,10 @@ def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Ite
     is_hasty = "mpcnn.inputs" in settings and settings["train.hidden_rate"] > _RANKING_HIDDEN_RATE
     if kind.grouped and is_hasty and "train.hidden_rate" not in given:
         yield Adaptation("train.hidden_rate", _RANKING_HIDDEN_RATE, "a ranking's scores can collapse at a higher rate")
+    # Decided on folds of MSRP, which is neither small nor graded: see sweeps/msrp-fine-tuning.yaml.
+    is_like_msrp = kind.label_names and not kind.ordered and count >= FEW_PAIRS
+    if is_like_msrp and settings.get(_ACROSS, 1) < 1 and _ACROSS not in given:
+        yield Adaptation(_ACROSS, 1.0, "a yes or no may turn on a detail that only one sentence has")
     if (classes := kind.label_names) and not kind.grouped and "train.balance_classes" not in given:
         share, answer = min((np.mean(task.train.gold == label), name) for label, name in enumerate(classes))
         if share < _RARE / len(classes):
