@@ -245,10 +245,10 @@ tuned:
   cross_encoder:
     all:
       train: {epochs: 3, learning_rate: 7.0e-5, batch_size: 16, l2: 0.0, warmup: 0.1}
+    msrp: {cross_encoder: {attention_across: 1.0}, train: {learning_rate: 1.0e-4}}
     # Fewer layers and epochs, to spare the CPU.
     sick: {cross_encoder: {trained_layers: 3}}
     msrvid: {cross_encoder: {trained_layers: 3}}
-    msrp: {cross_encoder: {trained_layers: 4}, train: {learning_rate: 1.0e-4}}
     stsb: {cross_encoder: {trained_layers: 3}, train: {epochs: 2}}
     sts2017: {cross_encoder: {trained_layers: 3}, train: {epochs: 1}}
     wikiqa: {cross_encoder: {trained_layers: 3}, train: {epochs: 1}}
