@@ -2,6 +2,7 @@ format: 1
 description: The cross-encoder on a base-sized encoder, fine-tuned the usual way
 tasks: [sick, msrp]
 seeds: [1]
+resources: {memory_gb: 8}
 variants:
   cross-encoder-base:
     system: cross_encoder

@@ -3,7 +3,7 @@ description: From our cross-encoder to plain fine-tuning, a step at a time, by S
 tasks: [sick]
 system: cross_encoder
 seeds: []
-set:  # the starting recipe; params.yaml has the one that was chosen
+set:  # the starting recipe
   cross_encoder: {trained_layers: 3, attention_across: 0.15, head: cosine, update_embeddings: false, dropout: false}
   cross_encoder.precision: bfloat16  # faster on a CPU that has it, and far slower on others
   train: {epochs: 3, learning_rate: 7.0e-5}
