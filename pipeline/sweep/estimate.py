@@ -16,7 +16,7 @@ _ENCODING, _BACK_THROUGH_A_LAYER = 3e-4, 1.7e-4  # for a word, with the first of
 _MPCNN_STEP, _MPCNN_PAIR, _MPCNN_WORD = 0.022, 9e-4, 6e-5
 # Each encoder's default model: its layers, and what one of them costs in layers of the first.
 _SHAPES = dict(zip(ENCODERS, [(6, 1), (12, 1), (12, 4)], strict=True))
-_BFLOAT16 = 0.35  # a factor on the time, where the hardware has it
+_BFLOAT16 = 0.6  # a factor on the time, where the hardware has it
 _MEASURED_PAIRS = 2500  # a measure fits its scale on a sample, and scores the dev pairs
 _TELLING_SECONDS = 5.0  # a shorter trial says little of the machine's speed
 

@@ -119,7 +119,7 @@ def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None, *
         ]
     for key in written - _sections(systems):
         known = [name for system in systems for name in flatten(Params().settings(system, ""))]
-        inner = [name for name in known if name.endswith(f".{key}")]
+        inner = [name for name in dict.fromkeys(known) if name.endswith(f".{key}")]
         nearest = suggestion(key, inner or [*Params.model_fields, *_sections(systems)])
         hint = " If it belongs to a system of yours, list that file under `systems`." if path and not own else ""
         raise UserError(f"{where}: unknown key '{key}'. {nearest}{hint}")
