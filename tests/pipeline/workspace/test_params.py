@@ -107,3 +107,9 @@ def test_assignments_are_yaml():
     assert (settings["train.l2"], settings["mpcnn.inputs"]) == (1e-5, ["glove", "pos"])
     with pytest.raises(UserError, match="KEY=VALUE"):
         parse_assignments(["epochs"])
+
+
+def test_a_key_without_its_section_is_suggested_once():
+    with pytest.raises(UserError, match="unknown key 'precision'") as raised:
+        load_params(None, {"precision": "bfloat16"}, find_system("cross_encoder"))
+    assert str(raised.value).count("cross_encoder.precision") == 1
