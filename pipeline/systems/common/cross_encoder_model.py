@@ -1,5 +1,6 @@
 """A cross-encoder as a `Model`: fit it, score with it, save it and load it."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -9,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.target import Target
+from mpsim.model.training.recipe import Recipe
 from mpsim.model.transformer.cross_encoder import CrossEncoder, JoinedPairs
 from mpsim.model.transformer.fine_tuning import CrossTuning
 from mpsim.model.transformer.token_reader import SPECIAL
@@ -17,10 +19,13 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.transformer.model import Transformer
 
-from ..interface import Runtime
+from ..interface import Runtime, Training
 from .fine_tuned import FineTunedModel, check_saved_format
 
+logger = logging.getLogger(__name__)
+
 TRANSFORMER = "transformer"
+_BFLOAT16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")  # the last is Arm's
 
 
 class CrossEncoderModel(FineTunedModel):
@@ -34,6 +39,16 @@ class CrossEncoderModel(FineTunedModel):
             )
         network = CrossEncoder(transformer.reader, transformer.dim, tuning, target)
         super().__init__(network, transformer, target, runtime)
+        self._tuning = tuning
+
+    def fit(self, recipe: Recipe, training: Training) -> None:
+        on_the_cpu = torch.device(self._runtime.device).type == "cpu"
+        if self._tuning.precision == "bfloat16" and on_the_cpu and not _cpu_has_bfloat16():
+            logger.warning(
+                "This CPU has no bfloat16 instructions, so training is far slower than it need be. "
+                "Set cross_encoder.precision to float32."
+            )
+        super().fit(recipe, training)
 
     def sentence_vectors(
         self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
@@ -56,3 +71,7 @@ class CrossEncoderModel(FineTunedModel):
     def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> JoinedPairs:
         texts = [(a.text, b.text) for a, b in zip(pairs.a, pairs.b, strict=True)]
         return JoinedPairs(texts, self._transformer.tokens, torch.device(self._runtime.device))
+
+
+def _cpu_has_bfloat16() -> bool:
+    return any(map(torch.cpu.get_capabilities().get, _BFLOAT16_INSTRUCTIONS))

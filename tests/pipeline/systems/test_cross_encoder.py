@@ -110,6 +110,18 @@ def test_bfloat16_changes_the_training_and_not_the_scoring(encoder, model, toy_t
     np.testing.assert_array_equal(mixed.predict(AWKWARD, {}), load(tmp_path).predict(AWKWARD, {}))
 
 
+@pytest.mark.parametrize(
+    ("precision", "native", "warns"), [("bfloat16", False, True), ("bfloat16", True, False), ("float32", False, False)]
+)
+def test_bfloat16_gets_a_warning_on_a_cpu_that_lacks_it(
+    encoder, toy_task, monkeypatch, caplog, precision, native, warns
+):
+    capabilities = {"avx2": True, "avx512_bf16": native, "amx_bf16": False}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    fit(encoder, toy_task(pairs=8, dev=False), settings(precision=precision))
+    assert ("Set cross_encoder.precision to float32" in caplog.text) == warns
+
+
 def test_scores_lie_on_the_range_of_the_target(encoder, model, toy_task):
     task = toy_task()
     wide = Pairs(task.train.a, task.train.b, task.train.gold * 20 - 30)
