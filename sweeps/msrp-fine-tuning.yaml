@@ -1,11 +1,7 @@
 format: 1
 extends: sick-fine-tuning.yaml
-description: From our cross-encoder to plain fine-tuning in two steps, by 3 folds of MSRP's training pairs
+description: From our cross-encoder to plain fine-tuning, a step at a time, by 3 folds of MSRP's training pairs
 tasks: [msrp]
 folds: 3
 objective: roc_auc  # steadier than accuracy
 set: {cross_encoder.trained_layers: 4, train.learning_rate: 1.0e-4}
-grid:
-  - {}
-  - {cross_encoder: &undamped {trained_layers: null, attention_across: 1.0}}
-  - {cross_encoder: {<<: *undamped, head: first_token, update_embeddings: true, dropout: true}}
