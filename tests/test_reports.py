@@ -15,12 +15,14 @@ from mpsim.pipeline.data.preprocess import assemble_task
 from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.embeddings.build import build_embedding
 from mpsim.pipeline.papers import PAPERS
+from mpsim.pipeline.papers.comparison import SystemsCompared
 from mpsim.pipeline.papers.mpcnn import headline_table
 from mpsim.pipeline.papers.mpcnn_findings import verdicts_table
 from mpsim.pipeline.papers.published import published_text, summarise
 from mpsim.pipeline.report.changes import changes_of
 from mpsim.pipeline.report.exports import read_exports
 from mpsim.pipeline.report.formats.markdown import as_markdown
+from mpsim.pipeline.report.formats.page import Table
 from mpsim.pipeline.report.render import render
 from mpsim.pipeline.stats.verdicts import falls_short
 from mpsim.pipeline.sweep.rerun import replan
@@ -66,6 +68,14 @@ def test_the_readme_has_the_headline_table_and_the_verdicts(results):
     changes = [change for task in SEEDS for change in changes_of(study, task)]
     too_large = sum(one.judgement.rules_out_quoted and falls_short(fmean(one.by_seed), one.quoted) for one in changes)
     assert f"in {too_large} of the {len(changes)} cases the paper's figure is too large" in readme
+
+
+def test_the_readme_has_the_best_systems_scores(results):
+    table = SystemsCompared().overview(results)[-2]
+    columns = [table.header.index(name) for name in ("System", "SICK", "MSRP")]
+    header, *rows = ([line[column] for column in columns] for line in (table.header, *table.rows))
+    best = [row for row in rows if row[0].startswith(("MP-CNN", "Cross-encoder"))]
+    assert as_markdown([Table(header, best)]) in (PACKAGE_ROOT / "README.md").read_text("utf-8")
 
 
 def test_the_published_scores_are_those_of_the_committed_results():

@@ -57,7 +57,8 @@ class SystemsCompared(Paper):
 
     def overview(self, results: ReportData) -> list[Block]:
         entrants: Entrants = {}
-        for study in (study for study in results.studies_of_variants if study.name in self.companions):
+        studies = {study.name: study for study in results.studies_of_variants}
+        for study in (studies[name] for name in self.companions if name in studies):
             for task in study.tasks:
                 main = results.trials.where(study=results.main_study, task=task)
                 for variant in study.variants(task):
