@@ -71,7 +71,7 @@ def test_the_readme_has_the_headline_table_and_the_verdicts(results):
 
 
 def test_the_readme_has_the_best_systems_scores(results):
-    table = SystemsCompared().overview(results)[-2]
+    [table] = (block for block in SystemsCompared().overview(results) if isinstance(block, Table))
     columns = [table.header.index(name) for name in ("System", "SICK", "MSRP")]
     header, *rows = ([line[column] for column in columns] for line in (table.header, *table.rows))
     best = [row for row in rows if row[0].startswith(("MP-CNN", "Cross-encoder"))]

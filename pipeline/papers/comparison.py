@@ -52,7 +52,7 @@ class SystemsCompared(Paper):
     """A section that spans the papers. It quotes nothing, and so has no study to fill tables."""
 
     name = "systems"
-    companions = (semeval.SYSTEMS_STUDY, _ENCODERS_STUDY, "base-encoder")
+    companions = (semeval.SYSTEMS_STUDY, _ENCODERS_STUDY, "base-encoder")  # in the order of the rows
     task_titles = {"stsb": "STS Benchmark"}
 
     def overview(self, results: ReportData) -> list[Block]:
@@ -167,7 +167,7 @@ def _clock(used: Trials) -> str:
 def _caption(used: Trials) -> str:
     return (
         "Each task's test scores against the time of training on it. No system that trained faster beats a blue one. "
-        f"Times are {_clock(used)}."
+        f"Times are {_clock(used)}, on whichever machine ran the trial."
     )
 
 

@@ -46,7 +46,7 @@ class CrossEncoderModel(FineTunedModel):
         if self._tuning.precision == "bfloat16" and on_the_cpu and not _cpu_has_bfloat16():
             logger.warning(
                 "This CPU has no bfloat16 instructions, so training is far slower than it need be. "
-                "Set cross_encoder.precision to float32."
+                "Set cross_encoder.precision to float32, in the study's file if that sets it."
             )
         super().fit(recipe, training)
 
