@@ -1,4 +1,4 @@
-"""Which of MP-CNN's nine components matter, which don't, and where its paper's figures are too large."""
+"""Which of MP-CNN's nine components matter with a study's recipe, and where that differs from its paper."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,22 @@ from mpsim.pipeline.report.formats.page import Block, Cell, Paragraph, Table
 from mpsim.pipeline.report.results import ReportedStudy
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, size_text
 from mpsim.pipeline.report.tables.notes import with_sources
+from mpsim.pipeline.report.trials import Trials
 from mpsim.pipeline.stats.inference import Verdict
-from mpsim.pipeline.stats.verdicts import falls_short
 
 from .mpcnn_quoted import ABLATIONS, RESULTS
 
 _QUESTION = "Which of the nine components matter?"
 _VERDICTS = (Verdict.CONFIRMED, Verdict.REVERSED, Verdict.NEGLIGIBLE, Verdict.SMALLER, Verdict.UNCLEAR)
 _RULED_OUT = "†"
+# Our additions to the paper's model, each with the value that turns it off.
+_ADDITIONS = {
+    "horizontal_scale": 1.0,
+    "cross_width_scale": 1.0,
+    "block_b_scale": 1.0,
+    "feature_centring": False,
+    "feature_dropout": 0.0,
+}
 
 
 def which_matter(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
@@ -29,7 +37,8 @@ def which_matter(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
     if not (tested := [change for change in ablations if change.judgement]):
         return [Paragraph(f"{_QUESTION} These runs cannot say. Changes without a verdict, by reason: {reasons}.")]
     tally = _tally(tested) + (f" No verdict yet on {untested.total()} more: {reasons}." if untested else "")
-    return [Paragraph(" ".join([_QUESTION, *_answers(tested), tally])), verdicts_table(study, tasks)]
+    scope = _scope(study.trials.where(task=list(tasks), variant=study.manifest.baseline))
+    return [Paragraph(" ".join([_QUESTION, scope, *_answers(tested), tally])), verdicts_table(study, tasks)]
 
 
 def verdicts_table(study: ReportedStudy, tasks: Sequence[str]) -> Table:
@@ -41,7 +50,8 @@ def verdicts_table(study: ReportedStudy, tasks: Sequence[str]) -> Table:
         if any((variant, task) in cells for task in tasks)
     ]
     notes = [
-        f"Changes from the full model, in r or in points of accuracy. {_RULED_OUT} The paper's figure is ruled out."
+        f"Changes from the full model, in r or in points of accuracy. {_RULED_OUT} This recipe does not give the "
+        "paper's figure. That is taken as exact here, although it is a single run with noise of its own."
     ]
     table = Table(
         ["Removed", *(RESULTS[task].title for task in tasks)], rows, notes, labels=1 + len(tasks), name="verdicts"
@@ -60,20 +70,37 @@ def _verdict_cell(change: Change) -> Cell:
     return Cell(f"{size} {change.verdict}" + f" {_RULED_OUT}" * bool(judged.rules_out_quoted), change.compared)
 
 
+def _scope(baseline: Trials) -> str:
+    """What the answer holds for, since a removal's cost depends on how the model is trained."""
+    own_optimiser, with_additions = False, []
+    for row in baseline.finished:
+        settings = row.record.trial.settings
+        own_optimiser |= settings["train"]["recipe"] != "paper"
+        if any(settings.get("mpcnn", {}).get(key, off) != off for key, off in _ADDITIONS.items()):
+            with_additions.append(row.task_title)
+    departures = ["our optimiser"] if own_optimiser else []
+    if with_additions:
+        departures.append(f"our scaling, centring or dropout of features ({', '.join(dict.fromkeys(with_additions))})")
+    scope = "The answer holds for this recipe alone, since the cost of a removal depends on it."
+    if not departures:
+        return scope
+    return f"{scope} These runs use {' and '.join(departures)}, so they do not test the paper's own recipe."
+
+
 def _answers(tested: Sequence[Change]) -> Iterator[str]:
     clear = [change for change in tested if change.verdict in (Verdict.CONFIRMED, Verdict.REVERSED)]
     ruled_out = [change for change in tested if change.judgement and change.judgement.rules_out_quoted]
-    too_large = [change for change in ruled_out if falls_short(fmean(change.by_seed), change.quoted or 0)]
+    cheaper = [change for change in ruled_out if fmean(change.by_seed) > (change.quoted or 0)]
     findings = {
         "Beyond seed noise and test-set sampling, the score falls without": [c for c in clear if sum(c.by_seed) < 0],
         "The score rises, beyond noise, without": [change for change in clear if sum(change.by_seed) > 0],
         "The change is negligible without": [change for change in tested if change.verdict == Verdict.NEGLIGIBLE],
-        "The paper's figure is too small for": [change for change in ruled_out if change not in too_large],
+        "A removal costs more here than in the paper for": [change for change in ruled_out if change not in cheaper],
     }
     yield from (f"{opening}: {_named(changes, with_tasks=True)}." for opening, changes in findings.items() if changes)
-    if too_large:
-        others = "other " * (too_large != ruled_out)
-        yield f"The paper's figure is too large for {counted(len(too_large), f'{others}change')} with {_RULED_OUT}."
+    if cheaper:
+        cases = counted(len(cheaper), "case" if cheaper == ruled_out else "other case")
+        yield f"A removal costs less here than in the paper in {cases} with {_RULED_OUT}."
     decided = {change.variant for change in tested if change.verdict != Verdict.UNCLEAR}
     if unsettled := [change for change in tested if change.variant not in decided]:
         which = _named(unsettled, with_tasks=False) if decided else "any of them"

@@ -103,8 +103,8 @@ class Tests:
 
 
 def falls_short(change: float, quoted: float) -> bool:
-    """Whether a change goes less far than a quoted one in that one's direction, or goes the other way."""
-    return (quoted - change) * quoted > 0
+    """Whether a change is smaller in size than a quoted one. A larger change the other way is not."""
+    return abs(change) < abs(quoted)
 
 
 def _pooled(evidence: Sequence[Evidence]) -> list[_Change]:

@@ -137,7 +137,10 @@ def _judgement_notes(study: ReportedStudy, task: str, changes: Sequence[Change],
     margin = margin_text(used.headline, margin_of(study, task))
     meanings = f"Negligible: within {margin} of {study.variants(task)[0]}, which comes before any other verdict."
     if quotes:
-        meanings += " Confirmed and reversed judge the quoted change's direction, and ruled out its size."
+        meanings += (
+            " Confirmed and reversed judge the quoted change's direction, and ruled out its size, for this recipe "
+            "alone and as if the quoted figure had no noise."
+        )
     if any(change.verdict == Verdict.UNCLEAR for change in changes):
         meanings += " Seeds needed: about how many in all would give a verdict, if any number would."
     return [tests, meanings]

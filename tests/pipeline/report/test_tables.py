@@ -16,6 +16,7 @@ from mpsim.pipeline.report.formats.page import Caution, Paragraph, Table
 from mpsim.pipeline.report.tables.notes import provenance_notes
 from mpsim.pipeline.report.tables.trial_time import trial_time
 from mpsim.pipeline.report.tables.variants import variant_tables
+from mpsim.pipeline.stats.verdicts import falls_short
 
 SICK, TICKETS = task("sick"), task("tickets", binary=True)
 
@@ -71,11 +72,19 @@ def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_t
         "falls without: similarity layer (SICK).",
         "rises, beyond noise, without: multiple widths (SICK).",
         "from noise for per-dimension filters.",
-        "too large for 1 other change with †.",
-        "too small for: similarity layer (SICK).",
+        "holds for this recipe alone, since the cost of a removal depends on it. These runs use our optimiser, so",
+        "costs less here than in the paper in 1 other case with †.",
+        "costs more here than in the paper for: similarity layer (SICK).",
         "1 confirmed, 1 reversed, 0 negligible, 0 smaller than quoted, 1 not distinguishable",
     ):
         assert words in sentences(results)
+
+
+def test_a_loss_where_the_paper_has_a_tiny_gain_costs_more_than_in_the_paper():
+    results = results_of([SICK], tables=runs(SICK, {"full": 0.5, "ablation-4": 0.9}))
+    assert "costs more here than in the paper for: min and mean pooling (SICK)." in sentences(results)
+    assert "costs less" not in sentences(results)
+    assert [falls_short(change, 0.0001) for change in (-0.0029, 0.00005, 0.0029)] == [False, True, False]
 
 
 def test_small_changes_are_negligible_or_smaller_than_quoted_and_the_rest_say_what_they_need():
