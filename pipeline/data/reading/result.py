@@ -20,3 +20,5 @@ class Reading:
     sides: tuple[str, str] = ("", "")  # the names of the sentences' columns
     classes: tuple[str, ...] = ()
     numbered: bool = False
+    label_column: str | None = None  # its name
+    group_column: str | None = None

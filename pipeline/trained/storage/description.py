@@ -52,8 +52,10 @@ class ModelDescription(Versioned):
     target: StoredTarget
     calibration: Calibration | None
     positive: str | None = None  # the label that meant yes, if the user named one
-    # The names of the sentences' columns in the training, if their order matters.
+    # The names of the training's columns: of the two sentences, the labels and the groups.
     sides: tuple[str, str] | None = Field(default=None, exclude_if=lambda sides: sides is None)
+    label_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    group_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
     tables: dict[_Name, EmbeddingSource]
     tagger: SpacyModel | None
     parse: bool = False  # whether the tagger must parse too
