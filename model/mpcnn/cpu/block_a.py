@@ -28,7 +28,7 @@ from .jit import (
     parallel_kernel,
     share,
 )
-from .simd import LANES, Lanes, add, full, if_greater, inline, load, peek, prefetch, store, tanh
+from .simd import LANES, Lanes, add, full, if_greater, inline, load, maximum, peek, prefetch, store, tanh
 from .sparse import Sparse
 from .tiles import multiply
 from .tokens import BatchTokens
@@ -136,7 +136,7 @@ def _pool_extreme(
             best, winner = full(-math.inf, LANES), full(offsets[s], LANES)
             for t in range(offsets[s], offsets[s + 1] - width + 1):
                 match = sign * _match(projected, numbers, t, f)
-                best, winner = if_greater(match, best, match, best), if_greater(match, best, t, winner)
+                best, winner = maximum(match, best), if_greater(match, best, t, winner)
             store(out[s], f, tanh(sign * best + load(bias, f)))
             store(winners[s], f, winner)
 

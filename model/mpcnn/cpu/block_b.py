@@ -13,7 +13,7 @@ from ..layout import SIGNS
 from ..sentence import BlockB
 from .buffers import Buffers, values
 from .jit import Dense2, Dense3, Floats, Floats3, Ints1, Thread, parallel_kernel, share
-from .simd import LANES, Lanes, add, full, if_greater, inline, load, peek, store, tanh
+from .simd import LANES, Lanes, add, full, if_greater, inline, load, maximum, peek, store, tanh
 from .tokens import BatchTokens
 
 
@@ -73,13 +73,13 @@ def _pool_width(
                 if len(winners):
                     for t in range(start, stop):
                         match = _match(embedded, weight, t, f, d, width)
-                        best, winner = if_greater(match, best, match, best), if_greater(match, best, position, winner)
+                        best, winner = maximum(match, best), if_greater(match, best, position, winner)
                         position += 1
                     store(winners[s, f], d, winner)
                 else:
                     for t in range(start, stop):
                         match = _match(embedded, weight, t, f, d, width)
-                        best = if_greater(match, best, match, best)
+                        best = maximum(match, best)
                 store(row, d, best)
             # Apart from the loop above, so that the long chains of many tanh overlap.
             for d in range(0, dim, LANES):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..architecture import Pooling
 from ..layout import SIGNS
 from .jit import Dense2, Floats, Floats2, Ints1, kernel
-from .simd import LANES, Lanes, add, full, if_greater, inline, load, magnitude, peek, prefetch, store
+from .simd import LANES, Lanes, add, full, if_greater, inline, load, magnitude, maximum, peek, prefetch, store
 from .tokens import BatchTokens
 
 
@@ -29,7 +29,7 @@ def _scan(embedded: Dense2, start: int, stop: int, d: int, sign: float) -> tuple
         prefetch(embedded, t, d + 2 * LANES)
         x = peek(embedded, t, d, LANES)
         summed += x
-        best, winner = if_greater(sign * x, best, sign * x, best), if_greater(sign * x, best, t, winner)
+        best, winner = maximum(sign * x, best), if_greater(sign * x, best, t, winner)
     return sign * best if sign else summed / (stop - start), winner
 
 

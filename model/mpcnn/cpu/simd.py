@@ -97,6 +97,17 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     )
 
 
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The larger, lane by lane. A NaN wins, so that a training that has diverged shows it."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        larger = builder.select(builder.fcmp_ordered(">", x, y), x, y)
+        return builder.select(builder.fcmp_unordered("uno", x, x), x, larger)
+
+    return _lanewise(emit, (a, b))
+
+
 @intrinsic(prefer_literal=True)
 def full(_: Any, number: Any, count: Any) -> Any:
     """`count` lanes, a constant, that all hold `number`."""

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from . import jit
 from .groups import joined_weights, read_group
-from .jit import BLOCK, TILE, Kernel, blocks, tanh
+from .jit import BLOCK, TILE, Kernel, blocks, maximum, tanh
 from .tokens import BatchTokens
 
 
@@ -111,7 +111,7 @@ def _pool(
         best, winner = tl.full([BLOCK], float("-inf"), tl.float32), tl.full([BLOCK], start, tl.int32)
         for t in range(start, stop):
             match = sign * _match(own, inside, numbers + t * tables, width, tables, word_stride, filters)
-            best, winner = tl.maximum(match, best), tl.where(match > best, t, winner)
+            best, winner = maximum(match, best), tl.where(match > best, t, winner)
         tl.store(out + at, tanh(sign * best + bias), inside)
         tl.store(winners + at, winner, inside)
 

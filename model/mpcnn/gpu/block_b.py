@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from . import jit
 from .groups import joined_weights, read_group
-from .jit import BLOCK, TILE, Kernel, blocks, tanh
+from .jit import BLOCK, TILE, Kernel, blocks, maximum, tanh
 from .tokens import BatchTokens
 
 
@@ -78,7 +78,7 @@ def _pool(
         for k in range(width):
             match += tl.load(weight + k * channels, inside, 0) * tl.load(x + (t + k) * dim)
         match *= sign
-        best, winner = tl.maximum(match, best), tl.where(match > best, t, winner)
+        best, winner = maximum(match, best), tl.where(match > best, t, winner)
     at = (s * tl.num_programs(1) + place) * channels + c
     tl.store(out + at, tanh(sign * best + tl.load(biases + g * channels + c, inside, 0)), inside)
     tl.store(winners + at, winner, inside)

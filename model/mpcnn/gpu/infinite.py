@@ -7,7 +7,7 @@ import triton.language as tl
 from torch import Tensor
 
 from . import jit
-from .jit import BLOCK, TILE, Kernel, blocks
+from .jit import BLOCK, TILE, Kernel, blocks, maximum
 from .tokens import BatchTokens
 
 
@@ -47,7 +47,7 @@ def _pool(
     for t in range(start, end):
         x = tl.load(embedded + t * dim + d, inside, 0)
         summed += x
-        best, winner = tl.maximum(sign * x, best), tl.where(sign * x > best, t, winner)
+        best, winner = maximum(sign * x, best), tl.where(sign * x > best, t, winner)
     at = (s * tl.num_programs(1) + p) * dim + d
     tl.store(out + at, tl.where(sign == 0, summed / (end - start), sign * best), inside)
     tl.store(winners + at, winner, inside)

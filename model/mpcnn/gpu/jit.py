@@ -52,6 +52,12 @@ def blocks(columns: int) -> int:
 
 
 @triton.jit
+def maximum(x: tl.tensor, y: tl.tensor) -> tl.tensor:
+    """A card's own maximum drops a NaN, which would hide that a training has diverged."""
+    return tl.maximum(x, y, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
 def tanh(x: tl.tensor) -> tl.tensor:
     """With a relative error under 1e-6. Near zero the quotient would lose digits, so there it is a series."""
     decay = tl.exp(-2 * tl.abs(x))

@@ -111,3 +111,17 @@ def test_threads_leave_the_result_as_it_is(random_pairs):
         results = outputs_and_gradients(FusedMPCNN, Architecture(per_dimension_filters=4, hidden_units=40), pairs)
         found.append({name: value.clone() for name, value in results.items()})
     torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("form", [MPCNN, FusedMPCNN])
+@pytest.mark.parametrize("spoilt", ["block_a", "block_b", "a word"])
+def test_max_pooling_keeps_a_nan_so_that_divergence_shows(random_pairs, form, spoilt):
+    architecture = Architecture(per_dimension_filters=2, hidden_units=7, poolings=("max",))
+    data, pairs = random_pairs(architecture.max_window)
+    network = form(architecture, 5, 3)
+    with torch.no_grad():
+        if spoilt == "a word":
+            pairs.tables[0][data.tokens[0, 1]] = torch.nan
+        else:
+            getattr(network.sentence_model, spoilt)[0].weight.view(-1)[0] = torch.nan
+        assert network(pairs.batch(np.arange(1))).isnan().all()

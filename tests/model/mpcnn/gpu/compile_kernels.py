@@ -41,6 +41,8 @@ def main(capabilities):
             assert compiled.asm["cubin"]
             assert f".target sm_{capability}" in compiled.asm["ptx"]
             assert "atom." not in compiled.asm["ptx"]
+            assert "arith.maxnumf" not in compiled.asm["ttir"]  # which drops a NaN, as the interpreter does not
+            assert ("arith.maximumf" in compiled.asm["ttir"]) == kernel.name.endswith("._pool")
             binaries[kernel.name].add(compiled.hash)
 
     Kernel.launch = compile_only
