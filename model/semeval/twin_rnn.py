@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -9,7 +10,7 @@ from torch.nn import functional
 from ..tasks.kinds import kind_of
 from ..tasks.losses import Loss
 from ..tasks.target import Target
-from ..training.batching import Batch
+from ..training.batching import Batch, upload
 from ..training.network import Network
 from .pair_vector import PairVector
 
@@ -123,15 +124,16 @@ class TwinRNN(Network):
 
     def sentence_vectors(self, batch: Batch) -> Tensor:
         """[sentences, width]. Sentences within a factor of two in length go together, which spares most padding."""
-        octaves = batch.lengths.clamp(min=SHORT).log2().ceil()
-        groups = [torch.where(octaves == octave)[0] for octave in octaves.unique()]
+        lengths, device = np.diff(batch.encoded.offsets), batch.tokens.device  # the host groups, so no GPU is awaited
+        octaves = np.ceil(np.log2(np.maximum(lengths, SHORT)))
+        groups = [np.flatnonzero(octaves == octave) for octave in np.unique(octaves)]
         vectors = []
         for group in groups:
-            lengths = batch.lengths[group]
-            tokens = batch.tokens[:, group, : int(lengths.max())]
+            rows = upload(group, device)
+            tokens = batch.tokens[:, rows, : lengths[group].max()]
             words = torch.cat(list(map(functional.embedding, tokens, batch.tables)), dim=2)
-            vectors.append(self.twin(words, lengths))
-        return torch.cat(vectors).index_select(0, torch.cat(groups).argsort())
+            vectors.append(self.twin(words, batch.lengths[rows]))
+        return torch.cat(vectors).index_select(0, upload(np.concatenate(groups).argsort(), device))
 
 
 def _recurrent(kind: type[nn.LSTM | nn.GRU | nn.RNN], inputs: int, units: int) -> nn.RNNBase:
