@@ -54,12 +54,13 @@ def _gpu_form(device: torch.device) -> type[MPCNN]:
         from .gpu.network import TritonMPCNN
 
         check(device)
-    except Exception as error:  # Triton may be absent, lack a C compiler, or not support the card
+    except Exception as error:  # Triton may be absent, be unable to compile, or not support the card
         if memory_shortage(error):  # which says nothing of the kernels, and the plain model needs more
             raise
         _require_working(device)
         logger.warning(
             f"MP-CNN's GPU kernels can't be used ({_cause(error)}). The plain model runs in their place. "
+            "They need Triton, a C compiler and Python's headers (Python.h, in python3-dev on Debian). "
             "`make gpu-check` prints a page for a bug report."
         )
         return MPCNN

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 def workload_of(name: str, source: DownloadSource) -> benchmark.Workload:
-    """The paper's full model, whatever the workspace at hand says, so that figures compare between machines."""
+    """The shipped full model, whatever the workspace at hand says, so that figures compare between machines."""
     spec = find_system("mpcnn")
     system = spec.build(load_params(Workspace(PACKAGE_ROOT).params).settings(spec, name))
     architecture = system.settings.mpcnn

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ from mpsim.model.mpcnn.architecture import Architecture
 from mpsim.model.mpcnn.benchmark import Workload, main, measure_gpu_work
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import EncodedPairs
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -70,3 +72,10 @@ def test_the_bare_benchmark_refuses_a_device_that_is_not_there(device, monkeypat
 
 def test_an_unknown_device_is_refused(mpsim):
     assert "Unknown device" in mpsim("bench", "--device", "abacus", fails=True).stderr
+
+
+def test_the_manual_has_the_counts_that_the_command_gives(mpsim, mirror, tmp_path):
+    pytest.importorskip("triton", reason="needs Triton, which is made for Linux")
+    figures = json.loads(mpsim("bench", "--task", "sick", "--gpu-work", "--json", cwd=tmp_path).stdout)
+    manual = (PACKAGE_ROOT / "docs" / "gpu-kernels.md").read_text("utf-8")
+    assert {key: float(value) for key, value in re.findall(r"\| `(\w+)` \| ([\d.]+) \|", manual)} == figures

@@ -75,6 +75,7 @@ def test_so_does_a_failure_to_compile(on_launch, caplog):
     assert [build.form_for(CARD) for _ in range(2)] == [MPCNN, MPCNN]
     [warning] = caplog.messages
     assert "(Failed to find C compiler.). The plain model runs" in warning
+    assert "a C compiler and Python's headers" in warning
 
 
 def test_so_does_a_missing_triton(monkeypatch, caplog):
