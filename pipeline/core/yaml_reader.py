@@ -73,14 +73,13 @@ def parse_yaml(text: str, where: str) -> Any:
 
 
 def check_keys(settings: Any, where: str) -> None:
-    """Warn of each key that one layer of settings gives both dotted and nested. Refuse settings nested too deeply."""
+    """Refuse a layer of settings that gives one key both dotted and nested, or that is nested too deeply."""
     given: dict[tuple[str | int, ...], Any] = {}
     for path, value in _walk(settings, (), where):
-        in_list = path and isinstance(path[-1], int)
-        if path in given and not in_list and not (isinstance(value, Mapping) and isinstance(given[path], Mapping)):
-            logger.warning(
+        if path in given and not (isinstance(value, Mapping) and isinstance(given[path], Mapping)):
+            raise UserError(
                 f"{where}: {'.'.join(map(str, path))} is given both dotted and nested, as {given[path]!r:.40} and "
-                f"then as {value!r:.40}. The later one counts: remove the other."
+                f"as {value!r:.40}. Remove one."
             )
         given[path] = value
 

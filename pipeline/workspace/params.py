@@ -137,11 +137,14 @@ def _sections(systems: Iterable[SystemSpec]) -> set[str]:
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     """The settings in a list of `--set KEY=VALUE` options. Values are YAML."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for assignment in assignments:
-        key, equals, value = assignment.partition("=")
+        key, equals, text = assignment.partition("=")
         if not (key and equals):
             raise UserError(f"--set {assignment}: expected KEY=VALUE, such as train.epochs=10.")
-        settings[key.strip()] = parse_yaml(value, f"--set {assignment:.80}")
+        key, value = key.strip(), parse_yaml(text, f"--set {assignment:.80}")
+        if isinstance(value, dict) and isinstance(settings.get(key), dict):  # two flags may fill one section
+            value = merge(settings[key], value)
+        settings[key] = value
     check_keys(settings, "--set")
     return settings

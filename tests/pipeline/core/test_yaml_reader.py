@@ -9,7 +9,7 @@ from mpsim.pipeline.api.arguments import as_yaml_value
 from mpsim.pipeline.core import yaml_reader
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.validation import Versioned, merge, validate
+from mpsim.pipeline.core.validation import Versioned, validate
 from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 from mpsim.pipeline.workspace.params import load_params, parse_assignments
 
@@ -127,16 +127,19 @@ def test_typography_in_prose_quotes_and_comments_is_just_text(read, caplog):
     "give",
     [
         lambda read: read("train.epochs: 3\ntrain: {epochs: 5, l2: 0}"),
-        lambda read: read("variants: {a: {set: {train: {epochs: 3}, train.epochs: 5}}}")["variants"]["a"]["set"],
-        lambda read: read("grid: [{}, {train: {epochs: 3}, train.epochs: 5}]")["grid"][1],
+        lambda read: read("variants: {a: {set: {train: {epochs: 3}, train.epochs: 5}}}"),
+        lambda read: read("grid: [{}, {train: {epochs: 3}, train.epochs: 5}]"),
         lambda _: parse_assignments(["train.epochs=3", "train={epochs: 5}"]),
         lambda _: as_yaml_value({"train": {"epochs": 3}, "train.epochs": 5}, "set"),
     ],
 )
-def test_a_key_given_both_dotted_and_nested_gets_a_warning(read, caplog, give):
-    assert merge(give(read))["train"]["epochs"] == 5
-    (warning,) = caplog.messages
-    assert "train.epochs is given both dotted and nested, as 3 and then as 5. The later one counts" in warning
+def test_a_key_given_both_dotted_and_nested_is_refused(read, give):
+    with pytest.raises(UserError, match=r"train\.epochs is given both dotted and nested, as 3 and as 5\. Remove one"):
+        give(read)
+
+
+def test_two_flags_for_one_section_both_count():
+    assert parse_assignments(["train={epochs: 3}", "train={l2: 0}"]) == {"train": {"epochs": 3, "l2": 0}}
 
 
 def test_layers_and_neighbours_get_no_warning(read, caplog, tmp_path):
