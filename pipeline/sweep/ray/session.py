@@ -1,5 +1,6 @@
 """Start a private Ray on loopback, or join the cluster that RAY_ADDRESS names."""
 
+import ipaddress
 import logging
 import os
 import secrets
@@ -145,6 +146,19 @@ def _start(folder: Path, least_cores: int, gpus: Sequence[Gpu]) -> None:
             object_store_memory=max(10**8, min(_OBJECT_STORE_BYTES, memory // 8, _shared_memory())),
             _memory=int(0.9 * memory),
         )
+    _require_loopback()
+
+
+def _require_loopback() -> None:
+    """The switch that keeps Ray on loopback is undocumented, so a later Ray may ignore it."""
+    import ray
+
+    for address in (node["NodeManagerAddress"] for node in ray.nodes()):
+        if address != "localhost" and not ipaddress.ip_address(address).is_loopback:
+            raise UserError(
+                f"Ray {ray.__version__} listens on {address}, where other machines can reach it, so it was stopped. "
+                "Install the version of Ray in mpsim's constraints.txt."
+            )
 
 
 @contextmanager
