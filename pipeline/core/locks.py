@@ -5,7 +5,6 @@ the holder. filelock's own fallback can't clear the lock of another host, which 
 """
 
 import errno
-import fcntl
 import logging
 import math
 import os
@@ -47,6 +46,8 @@ def file_lock(path: Path, timeout: float = math.inf) -> Iterator[None]:
 
 def is_locked(path: Path) -> bool:
     """Whether someone holds a lock. This writes nothing, so it works on a read-only disk."""
+    import fcntl  # not at the top: Windows lacks it, and only sweeps come here
+
     with suppress(OSError), path.open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
