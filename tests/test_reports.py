@@ -1,6 +1,7 @@
 """The committed results."""
 
 import csv
+from collections import Counter
 from dataclasses import replace
 from statistics import fmean
 
@@ -24,7 +25,6 @@ from mpsim.pipeline.report.exports import read_exports
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Table
 from mpsim.pipeline.report.render import render
-from mpsim.pipeline.stats.verdicts import falls_short
 from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.workspace.params import load_params
@@ -66,8 +66,10 @@ def test_the_readme_has_the_headline_table_and_the_verdicts(results):
     for table in (headline_table(study), verdicts_table(study, list(SEEDS))):
         assert as_markdown([replace(table, notes=(), sources=(), name="")]) in readme
     changes = [change for task in SEEDS for change in changes_of(study, task)]
-    too_large = sum(one.judgement.rules_out_quoted and falls_short(fmean(one.by_seed), one.quoted) for one in changes)
-    assert f"in {too_large} of the {len(changes)} cases the paper's figure is too large" in readme
+    cheaper = sum(one.judgement.rules_out_quoted and fmean(one.by_seed) > one.quoted for one in changes)
+    assert f"{cheaper} of the {len(changes)} removals cost clearly less" in " ".join(readme.split())
+    verdicts = Counter(one.verdict for one in changes)
+    assert (verdicts["confirmed"], verdicts["negligible"]) == (3, 6)  # as the README says in words
 
 
 def test_the_readme_has_the_best_systems_scores(results):
