@@ -110,9 +110,8 @@ def test_the_committed_trials_of_the_tables_keep_their_ids(results, mirror, tmp_
     params = load_params(PACKAGE_ROOT / "params.yaml")
     download(name, "public", tmp_path)
     readings, declared = read_task(name, params.tasks[name], tmp_path / name), params.tasks[name]
-    task = assemble_task(
-        name, "", readings, declared.range, declared.holdout, model_folder(obtain_model()), parse=False
-    )
+    tagger = model_folder(obtain_model())
+    task = assemble_task(name, "", readings, declared.range, declared.holdout, tagger, parse=False, official=True)
     task = task.with_tables({"glove": build_embedding("glove", task.train, params.embeddings).table})
     (manifest,) = (each for each in results.manifests if each.study == "tables")
     trials = [results.records[entry.trial_id].trial for entry in manifest.entries if entry.task == name]

@@ -1,26 +1,29 @@
 """Make a task: read a task's files, check them, hold out dev pairs, tokenise, tag and parse."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
-from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.groups import group_rows
+from mpsim.model.tasks.kinds import TaskKind, kind_of
 
+from .corpora.catalogue import CORPORA
 from .corpora.download import corpus_info
 from .pairs import Pairs
 from .reading import Reading
-from .reading.groups import check_groups, count_shared_groups, joined_groups
+from .reading.groups import check_groups, joined_groups
 from .reading.log import excerpt
 from .reading.names import are_reversed
 from .reading.targets import match_labels, names_of, target_of
 from .settings import TaskSettings
-from .split import count_shared, hold_out
+from .split import hold_out, shared_rows
 from .task import Task
 from .task_files import Readings, check_counts, naming_keys, read_task
+from .task_store import stored_source
 from .tokeniser import Tokeniser
 
 logger = logging.getLogger(__name__)
@@ -36,10 +39,31 @@ def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path |
         check_counts(name, settings, readings)
     source = info.title if info else ", ".join(f"{settings.folder}/{file}" for file in settings.train)
     tracks = list(settings.test) if isinstance(settings.test, dict) else []
+    official = is_benchmark(settings)
     with naming_keys(name):
         return assemble_task(
-            name, source, readings, settings.range, settings.holdout, tagger, parse=True, tracks=tracks
+            name,
+            source,
+            readings,
+            settings.range,
+            settings.holdout,
+            tagger,
+            parse=True,
+            tracks=tracks,
+            official=official,
         )
+
+
+def is_benchmark(settings: TaskSettings) -> bool:
+    """Whether the task reads a public corpus from where it is downloaded to."""
+    return any(Path(settings.folder).is_relative_to(f"data/raw/{corpus}") for corpus in CORPORA)
+
+
+def has_leaking_dev(settings: TaskSettings, prepared: Path) -> bool:
+    """Whether a user's task was prepared by a release that kept training pairs among the dev pairs, and said so."""
+    if settings.dev is None or is_benchmark(settings):
+        return False
+    return re.search(r"; [\d,]+ of [\d,]+ dev (pairs|groups) ", stored_source(prepared)) is not None
 
 
 def assemble_task(
@@ -52,17 +76,31 @@ def assemble_task(
     *,
     parse: bool,
     tracks: Sequence[str] = (),
+    official: bool = False,
 ) -> Task:
-    """A task from the readings of "train" and, if there are any, of "dev" and "test". `tracks` names the last."""
+    """A task from the readings of "train" and, if there are any, of "dev" and "test". `tracks` names the last.
+
+    Dev pairs that are also training pairs would favour a model that learns by heart, and are left out unless the
+    splits are a benchmark's `official` ones. Test pairs choose nothing, and stay as they are.
+    """
     target = target_of(readings["train"], range)
-    ordered = kind_of(target).ordered
-    if ordered:
+    kind = kind_of(target)
+    if kind.ordered:
         _check_order([reading for files in readings.values() for reading in files])
     splits = {}
     for split, files in readings.items():
         matched = [match_labels(reading, target, "this task", strict=range is not None) for reading in files]
         splits[split] = _joined(matched, tracks=split == "test")
-    if overlap := _overlap(splits, ordered=ordered):
+    if "dev" in splits and not official:
+        dev, note = _without_copies(splits["train"], splits["dev"], kind)
+        if dev is None:
+            del splits["dev"]
+            logger.warning(f"{name}: {note}. Going on as if no dev pairs were given.")
+        elif note:
+            splits["dev"] = dev
+            logger.warning(f"{name}: {note}.")
+        source += f"; {note}" if note else ""
+    if overlap := _overlap(splits, kind):
         logger.warning(f"{name}: {overlap} also occur in the training data. They are kept, and may flatter the scores.")
         source += f"; {overlap} also occur in training"  # which carries it into the reports
     if "dev" not in splits and holdout:
@@ -71,8 +109,9 @@ def assemble_task(
     tokenised = {split: tokeniser.pairs(pairs) for split, pairs in splits.items()}
     sizes = {track: len(readings["test"][number].pairs) for number, track in enumerate(tracks)}
     train, dev, test = tokenised["train"], tokenised.get("dev"), tokenised.get("test")
-    sides = next((reading.sides for reading in readings["train"] if ordered and all(reading.sides)), None)
-    return Task(name, source, target, train, dev, test, {}, sizes, sides)
+    sides = next((reading.sides for reading in readings["train"] if all(reading.sides)), None)
+    first = readings["train"][0]
+    return Task(name, source, target, train, dev, test, {}, sizes, sides, first.label_column, first.group_column)
 
 
 def _check_order(readings: Sequence[Reading]) -> None:
@@ -97,16 +136,28 @@ def _joined(readings: Sequence[Reading], *, tracks: bool) -> Pairs[str]:
     return pairs
 
 
-def _overlap(splits: Mapping[str, Pairs[str]], *, ordered: bool) -> str:
+def _without_copies(train: Pairs[str], dev: Pairs[str], kind: TaskKind) -> tuple[Pairs[str] | None, str]:
+    """The dev pairs that are no training pairs, if they can still judge a model, and a note on those left out."""
+    shared = shared_rows(train, dev, ordered=kind.ordered)
+    if not shared:
+        return dev, ""
+    rest = dev.take(np.setdiff1d(np.arange(len(dev)), shared))
+    note = f"left out {_count(dev.take(shared))} of the {_count(dev)} dev {kind.units}, which training has too"
+    if any(np.ptp(rest.gold[rows]) > 0 for rows in group_rows(rest.groups or [""] * len(rest))):
+        return rest, note
+    return None, note + (", and the rest, whose labels don't vary" if len(rest) else "")
+
+
+def _overlap(splits: Mapping[str, Pairs[str]], kind: TaskKind) -> str:
     """How much of the other splits the training data holds: of their pairs or, in a ranking, of their groups."""
-    if ordered:  # marked, a second sentence equals no first one, so (b, a) is no copy of (a, b)
-        splits = {split: replace(pairs, b=[f"\0{text}" for text in pairs.b]) for split, pairs in splits.items()}
-    train, shares = splits["train"], []
+    shares = []
     for split, pairs in splits.items():
-        if split == "train":
-            continue
-        if pairs.groups and (shared := count_shared_groups(train, pairs)):
-            shares.append(f"{shared:,} of {len(set(pairs.groups)):,} {split} groups")
-        elif not pairs.groups and (shared := count_shared(train, pairs)):
-            shares.append(f"{shared:,} of {len(pairs):,} {split} pairs")
+        shared = [] if split == "train" else shared_rows(splits["train"], pairs, ordered=kind.ordered)
+        if shared:
+            shares.append(f"{_count(pairs.take(shared))} of {_count(pairs)} {split} {kind.units}")
     return " and ".join(shares)
+
+
+def _count(pairs: Pairs[str]) -> str:
+    """The number of pairs or, in a ranking, of groups."""
+    return f"{len(set(pairs.groups)) if pairs.groups else len(pairs):,}"

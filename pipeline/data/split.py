@@ -70,10 +70,25 @@ def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
     return folds
 
 
-def count_shared(first: Pairs[Side], second: Pairs[Side]) -> int:
-    """How many pairs of `second` are copies of one in `first`."""
-    known = set(_pair_keys(first))
-    return sum(key in known for key in _pair_keys(second))
+def shared_rows(first: Pairs[Side], second: Pairs[Side], *, ordered: bool = False) -> list[int]:
+    """The rows of `second` that are copies of a pair in `first`. If pairs are `ordered`, (b, a) is no copy of (a, b).
+
+    In a ranking, they are all rows of each group that has a question or a pair of `first`, whatever the group's id.
+    """
+
+    def keys(pairs: Pairs[Side]) -> Iterable[Hashable]:
+        if ordered and pairs.groups is None:
+            return zip(map(_key, pairs.a), map(_key, pairs.b), strict=True)
+        return _pair_keys(pairs)
+
+    known = set(keys(first))
+    copies = [row for row, key in enumerate(keys(second)) if key in known]
+    if second.groups is None:
+        return copies
+    asked = set(map(_key, first.questions))
+    asked_again = [row for row, question in enumerate(second.questions) if _key(question) in asked]
+    groups = {second.groups[row] for row in copies + asked_again}
+    return [row for row, group in enumerate(second.groups) if group in groups]
 
 
 def _parted(pairs: Pairs[Side], held: list[int]) -> tuple[Pairs[Side], Pairs[Side]]:

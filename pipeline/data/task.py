@@ -66,7 +66,9 @@ class Task:
     test: Pairs[Sentence] | None
     tables: Tables
     tracks: Mapping[str, int] = field(default_factory=dict)  # the sizes of the parts of `test` that are scored apart
-    sides: tuple[str, str] | None = None  # the names of the sentences' columns, if their order matters
+    sides: tuple[str, str] | None = None  # the names of the sentences' columns
+    label_column: str | None = None
+    group_column: str | None = None
     whole_tables: Tables = field(default_factory=dict)
     _digests: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
     _whole_digests: dict[str, str] = field(default_factory=dict, init=False, repr=False)

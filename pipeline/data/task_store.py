@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
@@ -32,6 +32,16 @@ class _Task(Versioned):
     splits: dict[str, _Pairs]
     tracks: dict[str, int] = {}
     sides: tuple[str, str] | None = Field(default=None, exclude_if=lambda sides: sides is None)
+    label_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    group_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
+
+
+class _Source(Versioned):
+    """The part of a stored task that describes its corpus."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    source: str
 
 
 def task_file(folder: Path) -> Path:
@@ -43,7 +53,15 @@ def save_splits(task: Task, folder: Path) -> None:
         name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist(), groups=pairs.groups)
         for name, pairs in task.splits.items()
     }
-    stored = _Task(source=task.source, target=task.target, splits=splits, tracks=dict(task.tracks), sides=task.sides)
+    stored = _Task(
+        source=task.source,
+        target=task.target,
+        splits=splits,
+        tracks=dict(task.tracks),
+        sides=task.sides,
+        label_column=task.label_column,
+        group_column=task.group_column,
+    )
     write_stored(stored, task_file(folder))
 
 
@@ -54,7 +72,13 @@ def load_splits(folder: Path) -> Task:
         name: Pairs(pairs.a, pairs.b, np.array(pairs.labels), pairs.groups) for name, pairs in stored.splits.items()
     }
     train, dev, test = splits["train"], splits.get("dev"), splits.get("test")
-    return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks, stored.sides)
+    columns = stored.sides, stored.label_column, stored.group_column
+    return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks, *columns)
+
+
+def stored_source(folder: Path) -> str:
+    """The task's `source`, without the time that making its pairs takes."""
+    return read_stored(_Source, task_file(folder)).source
 
 
 def prepared_tasks(prepared: Path) -> list[str]:

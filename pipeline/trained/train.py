@@ -153,7 +153,7 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
     task = assemble_task(file.stem, file.name, by_split, data.range, holdout, tagger_folder, parse=needs.parse)
     configuration.warn_of_idle(task)
     changes = list(adaptations(task, flatten(configuration.settings()), configuration.given))
-    notes = [*_facts(task, data), *map(str, changes)]
+    notes = [*_facts(task, data, held_out=len(task.train) < len(readings["train"].pairs)), *map(str, changes)]
     for note in notes:
         logger.info(note)
 
@@ -196,13 +196,13 @@ def _sized_up(configuration: Configuration, names: Sequence[str]) -> dict[str, F
     return pretrained
 
 
-def _facts(task: Task, data: TrainingData) -> list[str]:
+def _facts(task: Task, data: TrainingData, *, held_out: bool) -> list[str]:
     labels = f"The labels are {kind_of(task.target).describe_training(task.train.gold)}."
     if task.dev is None:
         dev = f"Learning from all {_size(task.train)}, with none held out as dev data."
     else:
         verb = "is" if len(task.dev) == 1 else "are"
-        origin = f"of {data.name('dev')} {verb}" if "dev" in data.sources else f"{verb} held out as"
+        origin = f"{verb} held out as" if held_out else f"of {data.name('dev')} {verb}"
         dev = f"Learning from {_size(task.train)}; {_size(task.dev)} {origin} dev data."
     return [labels, dev]
 

@@ -86,7 +86,7 @@ def split_pairs(request: Request) -> TuningTask:
     if folds and (classes := kind_of(task.target).label_names):  # each fold needs every class
         folds = min(folds, max(2, min(int(np.sum(task.train.gold == label)) for label in range(len(classes)))))
     objective = _objective(task, folds, request.options.objective)
-    return TuningTask(replace(task, test=None), task.test, folds, bool(task.dev) and "dev" not in readings, objective)
+    return TuningTask(replace(task, test=None), task.test, folds, len(task.train) < count, objective)
 
 
 def _objective(task: Task, folds: int | None, asked: str | None) -> str:

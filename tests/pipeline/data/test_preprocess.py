@@ -6,7 +6,7 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.preprocess import prepare_task
+from mpsim.pipeline.data.preprocess import has_leaking_dev, prepare_task
 from mpsim.pipeline.data.settings import TaskSettings
 from mpsim.pipeline.data.task_store import load_splits, save_splits
 
@@ -15,12 +15,12 @@ TRAIN = [(f"The cat {n} sleeps.", f"A dog {n} barks.", n % 11) for n in range(44
 
 @pytest.fixture
 def prepare(tmp_path):
-    def write_and_prepare(train=TRAIN, test=None, header="sentence1,sentence2,score", **settings):
-        files = {split: rows for split, rows in {"train": train, "test": test}.items() if rows}
+    def write_and_prepare(train=TRAIN, test=None, dev_rows=None, header="sentence1,sentence2,score", **settings):
+        files = {split: rows for split, rows in {"train": train, "dev": dev_rows, "test": test}.items() if rows}
         for split, rows in files.items():
             (tmp_path / f"{split}.csv").write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
         names = {split: f"{split}.csv" for split in files}
-        return prepare_task("pets", TaskSettings(folder="own", **names | settings), tmp_path, None)
+        return prepare_task("pets", TaskSettings(**{"folder": "own"} | names | settings), tmp_path, None)
 
     return write_and_prepare
 
@@ -39,6 +39,37 @@ def test_pairs_in_both_training_and_test_data_are_kept_and_reported(prepare, cap
     assert len(task.test) == 2
     assert "1 of 2 test pairs" in task.source
     assert "1 of 2 test pairs" in capsys.readouterr().err
+
+
+COPIES = [TRAIN[0], ("a dog 3 barks.", "THE  cat 3 sleeps.", 3)]
+NEW = [("One thing.", "Another thing.", 3), ("The cat 3 sleeps.", "That thing.", 8)]
+
+
+def test_dev_pairs_that_are_training_pairs_are_left_out(prepare):
+    task = prepare(dev_rows=COPIES + NEW)
+    assert (len(task.train), task.dev.gold.tolist()) == (44, [3, 8])
+    assert task.source == "own/train.csv; left out 2 of the 4 dev pairs, which training has too"
+
+
+@pytest.mark.parametrize("rows", [COPIES, COPIES + NEW[:1]])
+def test_pairs_are_held_out_if_the_dev_file_has_too_little_of_its_own(prepare, rows):
+    task, without = prepare(dev_rows=rows), prepare()
+    assert (task.train.a, task.dev.a) == (without.train.a, without.dev.a)
+    assert prepare(dev_rows=rows, holdout=0).dev is None
+
+
+def test_a_benchmark_keeps_its_official_dev_pairs(prepare):
+    assert len(prepare(dev_rows=COPIES + NEW, folder="data/raw/sick").dev) == 4
+    assert len(prepare(dev_rows=COPIES + NEW, folder="own/sick").dev) == 2
+
+
+def test_what_an_earlier_release_prepared_is_known_to_leak(prepare, tmp_path):
+    own, benchmark = (TaskSettings(folder=name, train="train.csv", dev="dev.csv") for name in ("own", "data/raw/sick"))
+    save_splits(prepare(dev_rows=COPIES + NEW, folder="data/raw/sick"), tmp_path / "earlier")
+    save_splits(prepare(dev_rows=COPIES + NEW, test=COPIES), tmp_path / "today")
+    assert has_leaking_dev(own, tmp_path / "earlier")
+    assert not has_leaking_dev(benchmark, tmp_path / "earlier")
+    assert not has_leaking_dev(own, tmp_path / "today")
 
 
 def test_test_labels_never_widen_the_range(prepare, capsys):
@@ -191,8 +222,9 @@ def test_every_file_shares_the_classes_of_the_training_files(prepare_files):
 
 def test_among_classes_a_swapped_pair_is_another_pair(prepare_files):
     dev = ["premise,hypothesis,label", "A pet 0 rests.,A red cat sits.,tan", "a tan cat sits.,A pet 1 rests.,tan"]
+    dev.append("A new cat sits.,A pet rests.,red")
     task = prepare_files({"train.csv": classed("red", "tan"), "dev.csv": dev}, train="train.csv", dev="dev.csv")
-    assert task.source.endswith("; 1 of 2 dev pairs also occur in training")
+    assert [sentence.text for sentence in task.dev.a] == ["A pet 0 rests.", "A new cat sits."]
 
 
 def test_files_must_agree_on_which_sentence_is_first(prepare_files):
@@ -215,6 +247,12 @@ def test_groups_that_training_shares_are_told_by_their_questions(prepare_files):
     files = {"train.csv": asked("tea", "rice"), "dev.csv": asked("jam", "oil"), "test.csv": asked("rice", "salt")}
     task = prepare_files(files, train="train.csv", dev="dev.csv", test="test.csv", group_column="id")
     assert task.source == "own/train.csv; 1 of 2 test groups also occur in training"
+
+
+def test_a_dev_group_whose_question_training_has_is_left_out_whole(prepare_files):
+    dev = [*asked("jam", "RICE"), "2,What is RICE?,A new answer.,0"]
+    files = {"train.csv": asked("tea", "rice"), "dev.csv": dev}
+    assert prepare_files(files, train="train.csv", dev="dev.csv", group_column="id").dev.groups == ["1", "1"]
 
 
 def test_no_group_spans_two_tracks(prepare_files):

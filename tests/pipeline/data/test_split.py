@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.split import count_shared, fold_numbers, hold_out
+from mpsim.pipeline.data.split import fold_numbers, hold_out, shared_rows
 
 
 def make(labels, first=str):
@@ -56,9 +56,10 @@ def test_one_pair_cannot_be_split():
 
 def test_shared_pairs_are_counted_in_either_order():
     train, test = Pairs(["A cat", "A dog"], ["A pet", "A pet"]), Pairs(["a  pet", "A cat"], ["A cat", "A dog"])
-    assert count_shared(train, test) == 1
+    assert shared_rows(train, test) == [0]
+    assert shared_rows(train, test, ordered=True) == []
     tokenised = Pairs(*([Sentence(text, ()) for text in side] for side in (train.a, train.b)))
-    assert count_shared(tokenised, tokenised) == 2
+    assert shared_rows(tokenised, tokenised) == [0, 1]
 
 
 SPELLINGS = st.sampled_from([str, str.upper, str.lower, str.swapcase, str.title, " {}\u200b ".format])

@@ -9,7 +9,7 @@ from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.catalogue import CORPORA, Corpus, CorpusFile
 from mpsim.pipeline.data.corpora.download import corpus_info, download
 from mpsim.pipeline.data.corpora.fetch import RemoteFile, Unavailable
-from mpsim.pipeline.data.split import count_shared
+from mpsim.pipeline.data.split import shared_rows
 from mpsim.pipeline.data.task_files import check_counts, read_task
 from mpsim.pipeline.workspace.params import load_params
 
@@ -66,8 +66,8 @@ def test_the_pool_and_the_benchmark_against_seven_english_tracks(read):
         assert sum(bool({"the", "is", "are"} & set(text.lower().split())) for text in side) > 100
 
     track_5 = semeval["test"][5]
-    assert not any(count_shared(part, track_5) for part in semeval["train"])
-    assert [count_shared(pairs, track_5) for (pairs,) in benchmark.values()] == [0, 125, 125]
+    assert not any(shared_rows(part, track_5) for part in semeval["train"])
+    assert [len(shared_rows(pairs, track_5)) for (pairs,) in benchmark.values()] == [0, 125, 125]
 
 
 def test_past_tracks_leave_the_pool(read):
