@@ -2,14 +2,16 @@
 
 import threading
 from abc import ABC, abstractmethod
+from typing import Any, cast
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import Batches
-from mpsim.model.training.loop import Trainer, predict, train
+from mpsim.model.training.loop import Trainer, cpu_settings, predict, train
 from mpsim.model.training.network import Network
 from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.out_of_memory import explaining_memory
@@ -33,6 +35,18 @@ class NetworkModel(ABC):
         batches = self._batches(pairs, tables)
         with self._scoring:
             return predict(self._network, batches, self._target, self._runtime.threads)
+
+    @property
+    def compares_vectors(self) -> bool:
+        """Whether the network sees nothing of a sentence but its vector, so that `from_vectors` works."""
+        return hasattr(self._network, "compare_vectors")
+
+    def from_vectors(self, first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.floating]:
+        """What `predict` gives for pairs whose sentences have these `sentence_vectors`, each [pairs, dim]."""
+        compare = cast(Any, self._network.eval()).compare_vectors
+        with self._scoring, cpu_settings(self._runtime.threads), torch.no_grad():
+            outputs = compare(*(torch.as_tensor(side, device=self._runtime.device) for side in (first, second)))
+            return self._network.loss(self._target).predict(outputs).cpu().numpy()
 
     def _train(self, batches: Batches, recipe: Recipe, training: Training) -> None:
         dev, runtime = training.dev, self._runtime
