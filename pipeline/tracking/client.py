@@ -29,6 +29,7 @@ _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
     "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
 }
 PREFIX_VARIABLE = "MPSIM_EXPERIMENT_PREFIX"
@@ -134,11 +135,12 @@ def _create_database(path: Path) -> None:
 @cache
 def _empty_database() -> sqlite3.Connection:
     """Run MLflow's migrations in memory: on disk each waits for the drive, and a kill between two ruins the file."""
-    from mlflow.store.db.utils import _initialize_tables
-    from sqlalchemy import create_engine
+    from mlflow import MlflowClient
 
-    memory = sqlite3.connect(":memory:", check_same_thread=False)
-    _initialize_tables(create_engine("sqlite://", creator=lambda: memory))
+    name = "file:mpsim-empty-store?mode=memory&cache=shared"
+    memory = sqlite3.connect(name, uri=True, check_same_thread=False)
+    uri = f"sqlite:///{name}&uri=true"
+    MlflowClient(uri, registry_uri=uri).search_experiments()  # the first use of a store makes its tables
     return memory
 
 

@@ -190,14 +190,14 @@ class Store:
             synchronous=True,
         )
         with uploading(_UPLOAD_SECONDS):
-            Artifacts(self.location, run.info.artifact_uri).write(layout.files(record))
+            Artifacts(self.location, run).write(client, layout.files(record))
         client.set_terminated(run_id, layout.STATUS[record.result.outcome], ended)
 
     def _record_of(self, run: "Run") -> Record | None:
         """None unless the run is whole. One that lost its file counts as never recorded, and is filled again."""
         if run.info.status == "RUNNING" or not _is_filled(run):
             return None
-        text = Artifacts(self.location, run.info.artifact_uri).read(layout.RECORD_FILE)
+        text = Artifacts(self.location, run).read(layout.RECORD_FILE)
         where = f"{self.location}, run {run.info.run_id}, {layout.RECORD_FILE}"
         remedy = "Delete the run in `mpsim ui`, and its trial will run again."
         return parse_stored(Record, text, where, remedy) if text else None
