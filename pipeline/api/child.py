@@ -6,6 +6,7 @@ In a process of their own, none of that reaches the caller, whose thread and ear
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,6 @@ from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from pkgutil import resolve_name
-from signal import SIGKILL, SIGTERM
 from typing import Any
 
 import psutil
@@ -25,6 +25,7 @@ import psutil
 from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.sweep.platforms import refuse_windows
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
 _STOP_SECONDS = 30  # for a child to shut Ray down, before it is killed
@@ -34,6 +35,7 @@ _SHOWN_CHARACTERS = 4000
 
 def call_in_child(function: str, *arguments: object, variables: Mapping[str, str] | None = None) -> Any:
     """Return what `module:function` returns, or raise UserError. No process outlives the call, however it ends."""
+    refuse_windows()
     path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     environment = os.environ | NO_TELEMETRY | {"PYTHONPATH": path, **(variables or {})}
     ours, theirs = Pipe()
@@ -104,9 +106,9 @@ class _Sender(QueueHandler):
 def _end_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(_WATCH_SECONDS)
-    os.kill(os.getpid(), SIGTERM)
+    os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(_STOP_SECONDS)
-    os.kill(os.getpid(), SIGKILL)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _serve(descriptor: int, parent_id: int) -> None:

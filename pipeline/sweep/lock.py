@@ -17,6 +17,8 @@ from mpsim.pipeline.core.locks import file_lock, is_locked
 from mpsim.pipeline.workspace.dvc_experiment import inherit_journals
 from mpsim.pipeline.workspace.paths import Workspace
 
+from .platforms import refuse_windows
+
 logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 1  # `mpsim status` holds the lock for an instant
@@ -26,6 +28,7 @@ _EXPERIMENT = "DVC experiment"
 @contextmanager
 def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], None]]:
     """Hold the lock, and yield a function that sets the status that `current_driver` reports."""
+    refuse_windows()
     if workspace.experiment:
         command = f"{_EXPERIMENT} {workspace.experiment}, {command}"
 
