@@ -28,6 +28,7 @@ class Estimate(NamedTuple):
 class Verdict(StrEnum):
     """What a test says of a change."""
 
+    IDENTICAL = "identical to the baseline"
     CONFIRMED = "confirmed"
     REVERSED = "reversed"
     BETTER = "better"

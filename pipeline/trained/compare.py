@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from mpsim.model.tasks.metrics import MAJORITY, metric_named
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import Reading, ReadOptions
 from mpsim.pipeline.data.reading.spelling import class_key
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Table
-from mpsim.pipeline.stats.bootstrap import RESAMPLES, paired_bootstrap
-from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, verdict
+from mpsim.pipeline.report.tables.cells import p_text
+from mpsim.pipeline.stats.bootstrap import RESAMPLES, p_value, paired_bootstrap
+from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, holm, is_significant, verdict
 
 from .classes import class_numbers
 from .evaluate import read_for
@@ -57,19 +59,33 @@ def _metrics(models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64
     judges, (units, *_) = zip(
         *(model.calibrated.judge(own, pairs) for model, own in zip(models, scores, strict=True)), strict=True
     )
+    estimates = paired_bootstrap(judges, units, metrics)
+    tests = [(metric, number) for metric in metrics for number in range(1, len(models))]
+    corrected = holm([p_value(estimates[metric][number][1]) for metric, number in tests])
+    p_values = dict(zip(tests, corrected, strict=True))
+    identical = [
+        np.array_equal(own, scores[0]) and model.threshold == models[0].threshold
+        for model, own in zip(models, scores, strict=True)
+    ]
     rows = []
-    for metric, estimates in paired_bootstrap(judges, units, metrics).items():
-        for number, (model, (own, difference)) in enumerate(zip(models, estimates, strict=True)):
-            against = [_interval(difference, "+"), _verdict(metric, difference)] if number else ["", ""]
-            rows.append([metric, str(model.folder), _interval(own, ""), *against])
+    for metric in metrics:
+        for number, (own, difference) in enumerate(estimates[metric]):
+            against = ["", "", ""]
+            if number:
+                p = p_values[metric, number]
+                found = Verdict.IDENTICAL if identical[number] else _verdict(metric, difference.value, p)
+                against = [_interval(difference, "+"), p_text(p), found]
+            rows.append([metric, str(models[number].folder), _interval(own, ""), *against])
     drawn = models[0].calibrated.kind.units
     notes = [
         f"In parentheses, {CONFIDENCE:.0%} intervals from {RESAMPLES:,} resamples of the {units:,} {drawn}, the "
-        f"same for every model. They cover the choice of {drawn}, not the luck of a training run."
+        f"same for every model. They cover the choice of {drawn}, not the luck of a training run.",
+        f"A verdict needs p below {1 - CONFIDENCE:.2f} after Holm's correction for this table's "
+        f"{counted(len(tests), 'difference')}. The intervals are not corrected.",
     ]
     if majority is not None:
         notes.append(f"Always giving the majority's answer has an accuracy of {majority:.4f}.")
-    return Table(["Metric", "Model", "Value", "Against the first", "Verdict"], rows, notes, labels=2)
+    return Table(["Metric", "Model", "Value", "Against the first", "Holm's p", "Verdict"], rows, notes, labels=2)
 
 
 def _interval(estimate: Estimate, sign: str) -> str:
@@ -77,8 +93,8 @@ def _interval(estimate: Estimate, sign: str) -> str:
     return f"{value} ({low} to {high})"
 
 
-def _verdict(metric: str, difference: Estimate) -> str:
-    found = verdict(metric, difference.value, clear=not difference.holds(0))
+def _verdict(metric: str, difference: float, p: float) -> str:
+    found = verdict(metric, difference, clear=is_significant(p))
     return "no clear difference" if found is Verdict.UNCLEAR else found
 
 

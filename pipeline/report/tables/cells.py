@@ -37,6 +37,10 @@ def size_text(metric: str, value: float, sign: str = "") -> str:
     return f"{100 * value:{sign}.2f}" if _in_percent(metric) else f"{value:{sign}.4f}"
 
 
+def p_text(p: float) -> str:
+    return f"{p:.3f}" if p >= 0.001 else "<0.001"
+
+
 def margin_text(metric: str, margin: float) -> str:
     return f"±{100 * margin:g} point{'s' * (100 * margin != 1)}" if _in_percent(metric) else f"±{margin:g}"
 

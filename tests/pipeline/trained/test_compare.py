@@ -3,7 +3,8 @@ import pytest
 from own_pairs import run, train, write_pairs
 
 from mpsim.pipeline import UserError, load
-from mpsim.pipeline.stats.bootstrap import paired_bootstrap
+from mpsim.pipeline.stats.bootstrap import p_value, paired_bootstrap
+from mpsim.pipeline.stats.inference import Estimate
 
 
 def rows_of(page):
@@ -43,7 +44,22 @@ def test_a_model_judged_on_its_training_file_gets_a_warning(graded, tmp_path):
 def test_it_tells_a_worse_model_from_an_equal_one(graded, untrained):
     rows = rows_of(run("compare", graded.model, untrained, graded.model, graded.test, "--disagreements", 0).out)
     verdicts = {metric: [row[-1] for row in rows if row[0] == metric] for metric in ("pearson", "spearman", "mse")}
-    assert list(verdicts.values()) == [["", "worse", "no clear difference"]] * 3
+    assert list(verdicts.values()) == [["", "worse", "identical to the baseline"]] * 3
+
+
+def test_p_is_at_the_level_where_the_interval_touches_zero():
+    assert [p_value(each) for each in (Estimate(0.1, 0, 0.3), Estimate(-0.1, -0.15, 0))] == pytest.approx([0.05] * 2)
+    assert p_value(Estimate(0.2, 0.1, 0.3)) == pytest.approx(8.9e-5, rel=0.01)  # 3.92 standard errors
+    assert [p_value(each) for each in (Estimate(0, 0, 0), Estimate(*[np.nan] * 3), Estimate(1, 1, 1))] == [1, 1, 0]
+
+
+def test_verdicts_have_holms_correction_over_all_models_and_metrics(graded, untrained, monkeypatch):
+    def just_clear(judges, units, metrics):
+        return {metric: [(Estimate(0.5, 0.4, 0.6), Estimate(0.11, 0.01, 0.21))] * len(judges) for metric in metrics}
+
+    monkeypatch.setattr("mpsim.pipeline.trained.compare.paired_bootstrap", just_clear)
+    rows = rows_of(run("compare", graded.model, untrained, untrained, graded.test, "--disagreements", 0).out)
+    assert [row[-2:] for row in rows if row[1] == str(untrained)] == [["0.187", "no clear difference"]] * 6  # 6 × 0.031
 
 
 def test_it_lists_the_largest_disagreements_by_line(graded, untrained):
