@@ -32,13 +32,17 @@ def which_matter(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
     """The answer in words, and then each verdict."""
     if not (ablations := _ablations(study, tasks)):
         return []
-    untested = Counter(change.verdict for change in ablations if not change.judgement)
+    identical = [change for change in ablations if change.verdict == Verdict.IDENTICAL]
+    unchanged = [f"The model is {Verdict.IDENTICAL} without: {_named(identical, with_tasks=True)}."] * bool(identical)
+    untested = Counter(change.verdict for change in ablations if not (change.judgement or change in identical))
     reasons = ", ".join(f"{reason} ({count})" for reason, count in untested.items())
     if not (tested := [change for change in ablations if change.judgement]):
-        return [Paragraph(f"{_QUESTION} These runs cannot say. Changes without a verdict, by reason: {reasons}.")]
+        undecided = [f"These runs cannot say. Changes without a verdict, by reason: {reasons}."] * bool(untested)
+        return [Paragraph(" ".join([_QUESTION, *undecided, *unchanged]))]
     tally = _tally(tested) + (f" No verdict yet on {untested.total()} more: {reasons}." if untested else "")
     scope = _scope(study.trials.where(task=list(tasks), variant=study.manifest.baseline))
-    return [Paragraph(" ".join([_QUESTION, scope, *_answers(tested), tally])), verdicts_table(study, tasks)]
+    answer = " ".join([_QUESTION, scope, *_answers(tested), *unchanged, tally])
+    return [Paragraph(answer), verdicts_table(study, tasks)]
 
 
 def verdicts_table(study: ReportedStudy, tasks: Sequence[str]) -> Table:

@@ -8,6 +8,7 @@ from statistics import fmean
 import pandas as pd
 
 from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.stats.inference import Verdict
 from mpsim.pipeline.stats.noise import FEWEST_PAIRS, FEWEST_SEEDS
 from mpsim.pipeline.stats.verdicts import MARGINS, Evidence, Judgement, Tests
 from mpsim.pipeline.trial.manifest import Manifest
@@ -24,7 +25,7 @@ NO_SHARED_SEED = "no shared seed"
 
 @dataclass(frozen=True)
 class Change:
-    """A variant's change in the headline metric. Without a `judgement`, `obstacle` says why there is none.
+    """A variant's change in the headline metric. Without a `judgement`, `obstacle` says why it was not tested.
 
     `trials` are the variant's, `compared` the ids of both sides' trials behind `by_seed`.
     """
@@ -103,6 +104,9 @@ def _measured(study: ReportedStudy, task: str, variant: str) -> tuple[Change, Ev
     if not by_seed:
         unpaired = study.manifest.part and trials.finished and study.baseline(task).finished
         return replace(change, obstacle=NO_SHARED_SEED if unpaired else trials.absence), None
+    if all(map(_predict_alike, after.records, before.records)):
+        # It is no evidence either: its variance of zero would narrow the other variants' intervals.
+        return replace(change, obstacle=Verdict.IDENTICAL.value), None
     if len(by_seed) < FEWEST_SEEDS:
         return replace(change, obstacle=TOO_FEW_SEEDS), None
     if not (contrast := study.results.derived.contrast(after, before)):
@@ -110,6 +114,12 @@ def _measured(study: ReportedStudy, task: str, variant: str) -> tuple[Change, Ev
     if contrast.sampling.pairs < FEWEST_PAIRS:
         return replace(change, obstacle=f"too few {trials.units}"), None
     return change, Evidence(tuple(by_seed), contrast.sampling, change.quoted)
+
+
+def _predict_alike(one: Record, other: Record) -> bool:
+    """Whether two trials gave every pair the same score. The metrics tell if their thresholds differ to any effect."""
+    ours, theirs = one.result, other.result
+    return bool(ours.predictions) and ours.predictions == theirs.predictions and ours.metrics == theirs.metrics
 
 
 @lru_cache  # several tables and a figure ask for the same ones

@@ -21,6 +21,7 @@ from .cells import (
     ensemble_cell,
     margin_text,
     metric_title,
+    p_text,
     score_cell,
     score_text,
     shown_metrics,
@@ -29,6 +30,10 @@ from .cells import (
 from .notes import origin_note, section
 
 _TOO_FEW_SEEDS = f"Too few seeds for intervals and verdicts: they need {FEWEST_SEEDS}."
+_IDENTICAL = (
+    "Identical to the baseline: with each seed, every prediction is the baseline's. Check that what the variant sets "
+    "reaches the model."
+)
 
 
 def variant_tables(study: ReportedStudy) -> list[Block]:
@@ -40,7 +45,7 @@ def variant_tables(study: ReportedStudy) -> list[Block]:
             blocks += _baseline_results(study, task)
         blocks += _confusion(study, task)
         has_verdicts = trials.seed_count >= FEWEST_SEEDS and any(change.ablation for change in changes)
-        if changes and (unshown or has_verdicts):
+        if changes and (unshown or has_verdicts or _any_identical(changes)):
             blocks += _changes_table(study, task, changes)
     return blocks
 
@@ -86,7 +91,8 @@ def _changes_table(study: ReportedStudy, task: str, changes: Sequence[Change]) -
     """Each variant against the baseline. Beside a paper's changes there is room for the headline metric only."""
     used, baseline = study.tasks[task], study.variants(task)[0]
     citation = next((one.ablation.citation for one in changes if one.ablation and one.quoted is not None), None)
-    quotes, tested = citation is not None, used.seed_count >= FEWEST_SEEDS
+    quotes, enough_seeds = citation is not None, used.seed_count >= FEWEST_SEEDS
+    tested = enough_seeds or _any_identical(changes)
     metrics = [used.headline] if quotes else shown_metrics(used)
     header = ["Variant", *_titles(metrics), *["Quoted change"] * quotes, "Change"]
     header += [
@@ -106,22 +112,27 @@ def _changes_table(study: ReportedStudy, task: str, changes: Sequence[Change]) -
     meaning = f"Change: the difference from {baseline} in {change_title(used.headline)}, seed by seed."
     notes = [
         origin_note(f"{_split_note(used)} {meaning}", used, citation),
-        *(_judgement_notes(study, task, changes, quotes) if tested else [_TOO_FEW_SEEDS]),
+        *(_judgement_notes(study, task, changes, quotes) if enough_seeds else [_TOO_FEW_SEEDS]),
+        *[_IDENTICAL] * _any_identical(changes),
     ]
     title = f"{'Ablations' if all(change.ablation for change in changes) else 'Variants'} on {study.title_of(task)}"
     return section(title, Table(header, rows, notes, name=f"changes-{safe_name(task)}", strong=0), used)
 
 
+def _any_identical(changes: Sequence[Change]) -> bool:
+    return any(change.verdict == Verdict.IDENTICAL for change in changes)
+
+
 def _judgement(change: Change, quotes: bool) -> list[str | Cell]:
     if not (judged := change.judgement):
-        return [NO_FIGURE, NO_FIGURE, Cell(change.verdict), *[NO_FIGURE] * quotes, NO_FIGURE]
+        traced = change.compared if change.verdict == Verdict.IDENTICAL else []
+        return [NO_FIGURE, NO_FIGURE, Cell(change.verdict, traced), *[NO_FIGURE] * quotes, NO_FIGURE]
     low, high = (size_text(change.metric, end, sign="+") for end in (judged.interval.low, judged.interval.high))
-    p = f"{judged.p:.3f}" if judged.p >= 0.001 else "<0.001"
     ruled_out = {None: NO_FIGURE, True: "yes", False: "no"}[judged.rules_out_quoted]
     needed = NO_FIGURE if judged.seeds_needed is None else f"{judged.seeds_needed:,.0f}"
     if judged.seeds_needed == math.inf:
         needed = f"{change.trials.split} set too small"
-    texts = f"{low} to {high}", p, change.verdict, *[ruled_out] * quotes, needed
+    texts = f"{low} to {high}", p_text(judged.p), change.verdict, *[ruled_out] * quotes, needed
     return [text if text == NO_FIGURE else Cell(text, change.compared) for text in texts]
 
 

@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import math
 from statistics import fmean
 
 import pytest
@@ -97,3 +98,30 @@ def test_the_frame_says_why_a_change_has_no_interval_and_is_empty_for_a_search()
     assert (set(frame.verdict), frame.p.isna().all(), frame.change.notna().all()) == ({"too few seeds"}, True, True)
     assert set(frame_of(runs("mpcnn"), {}).verdict) == {"not derived"}
     assert frame_of(runs("mpcnn"), {}, kind="search").shape == (0, 9)
+
+
+def without_effect(listed, baseline):
+    """The baseline's results under other settings."""
+    settings = {"unused": 1}
+    return [
+        ("no effect", one.model_copy(update={"trial": one.trial.model_copy(update={"settings": settings})}))
+        for variant, one in listed
+        if variant == baseline
+    ]
+
+
+@pytest.mark.parametrize("seeds", [(1,), (1, 2, 3)])
+def test_a_setting_that_changes_nothing_is_identical_to_the_baseline(seeds):
+    listed = runs("mpcnn", seeds)
+    listed += without_effect(listed, "mpcnn")
+    row = frame_of(listed, {"sick": SICK}).set_index("variant").loc["no effect"]
+    assert (row.verdict, row.change, math.isnan(row.seeds_needed)) == ("identical to the baseline", 0, True)
+    table = render(results_of([SICK], ideas=listed)).files["studies/ideas/tables/changes-sick.csv"]
+    *_, last = csv.DictReader(io.StringIO(table))
+    assert (last["Verdict"], last["Seeds needed"]) == ("identical to the baseline", "–")
+
+
+def test_an_identical_variant_narrows_no_other_interval():
+    listed = runs("mpcnn")[:6]
+    alone, beside = (frame_of(each, {"sick": SICK}) for each in (listed, listed + without_effect(listed, "mpcnn")))
+    assert beside.interval[0] == alone.interval[0]
