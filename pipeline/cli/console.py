@@ -8,6 +8,7 @@ from rich.console import Console
 from typer.core import TyperGroup
 
 from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.text import without_controls
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -16,10 +17,11 @@ class _Handler(logging.Handler):
     """Prints the log on the console, with warnings marked."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        message = without_controls(self.format(record))
         if record.levelno >= logging.WARNING:
-            _console.print(f"Warning: {self.format(record)}", style="yellow")
+            _console.print(f"Warning: {message}", style="yellow")
         else:
-            _console.print(self.format(record), style="dim" if record.levelno < logging.INFO else None)
+            _console.print(message, style="dim" if record.levelno < logging.INFO else None)
 
 
 _handler = _Handler()

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from .text import without_controls
+
 
 def aligned(rows: Sequence[Sequence[str]], labels: int | None = None) -> list[list[str]]:
     """The cells, padded to their column's width. Columns after the first `labels` are figures, and set to the right."""
@@ -11,7 +13,7 @@ def aligned(rows: Sequence[Sequence[str]], labels: int | None = None) -> list[li
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    return "\n".join("  ".join(row).rstrip() for row in aligned(rows))
+    return without_controls("\n".join("  ".join(row).rstrip() for row in aligned(rows)))
 
 
 def duration(seconds: float) -> str:

@@ -3,9 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from .text import without_controls
+
 
 class UserError(Exception):
     """Something the user can mend. The message says what is wrong, where, and what to do."""
+
+    def __str__(self) -> str:
+        return without_controls(super().__str__())  # it may quote a file, and ends up in a terminal
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 # An underscore inside a word is no markup, and settings' names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but the tab and the line feed
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -16,10 +17,15 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text).strip()
 
 
+def without_controls(text: str) -> str:
+    """With a space for each character, such as ESC, that a terminal would obey and not show."""
+    return _CONTROLS.sub(" ", text)
+
+
 def printable(text: str) -> str:
     """For standard output: not every terminal has ρ and ±."""
     encoding = sys.stdout.encoding or "utf-8"
-    return text.encode(encoding, "replace").decode(encoding)
+    return without_controls(text).encode(encoding, "replace").decode(encoding)
 
 
 def markdown_text(text: str) -> str:
