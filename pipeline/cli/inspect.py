@@ -10,6 +10,7 @@ import typer
 from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
 
+from .models import ScoreRange
 from .read_flags import with_read_flags
 
 if TYPE_CHECKING:
@@ -25,25 +26,32 @@ app = typer.Typer()
 def inspect(
     file: Annotated[Path, typer.Argument(help="A file of pairs, a Castor folder, or - for standard input.")],
     read: "ReadOptions",
+    score_range: ScoreRange = None,
     jsonl: Annotated[bool, typer.Option("--jsonl", help="Print every pair as a line of JSON instead.")] = False,
 ) -> None:
     """Show how a file of pairs is read."""
     from mpsim.pipeline.data.reading import read_pairs
+    from mpsim.pipeline.data.reading.targets import check_minus_one
 
     reading = read_pairs(file, read, need_labels=False)
+    if reading.pairs.labels is not None:
+        if score_range:
+            reading = reading.as_scores()
+        else:
+            check_minus_one([reading])
     as_json = (json.dumps(_fields(reading, row)) for row in range(len(reading.pairs)))
-    for line in as_json if jsonl else _description(reading):
+    for line in as_json if jsonl else _description(reading, score_range):
         print(line)
 
 
-def _description(reading: "Reading") -> Iterator[str]:
+def _description(reading: "Reading", score_range: tuple[float, float] | None) -> Iterator[str]:
     """The decisions taken, and the first pairs to check them by."""
     from mpsim.pipeline.data.reading.log import excerpt
 
     pairs, log = reading.pairs, reading.log
     counts = {"pairs": len(pairs)} | ({} if pairs.groups is None else {"groups": len(set(pairs.groups))})
     facts = {"file": log.name, **log.facts, **{name: f"{count:,}" for name, count in counts.items()}}
-    yield table([*facts.items(), ("task", _task(reading))])
+    yield table([*facts.items(), ("task", _task(reading, score_range))])
     yield ""
     for row in range(min(len(pairs), _PAIRS_SHOWN)):
         values = [value for value in _fields(reading, row).values() if value is not None]
@@ -59,14 +67,14 @@ def _fields(reading: "Reading", row: int) -> dict[str, str | float | None]:
     return {"a": pairs.a[row], "b": pairs.b[row], "label": label, **group}
 
 
-def _task(reading: "Reading") -> str:
+def _task(reading: "Reading", score_range: tuple[float, float] | None) -> str:
     from mpsim.model.tasks.kinds import kind_of
     from mpsim.pipeline.data.reading import check_labels, target_of
 
     if reading.pairs.labels is None:
         return "none: there are no labels, so the pairs can only be scored"
     try:
-        target = target_of([reading])
+        target = target_of([reading], score_range)
         return kind_of(target).summary(check_labels(reading, target, "this task").pairs.gold)
     except UserError as error:
         return f"none: {str(error).removeprefix(f'{reading.log.name}: ')}"

@@ -102,9 +102,9 @@ def score(
     """Print a score for each pair, a line each, in order."""
     from mpsim.pipeline.trained.score import pairs_named, score_pairs
 
-    pairs_for = pairs_named(inputs or [], read)
+    source = pairs_named(inputs or [])
     loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
-    score_pairs(loaded, pairs_for(loaded), sys.stdout, decide=decide, as_csv=as_csv)
+    score_pairs(loaded, source, sys.stdout, read, decide=decide, as_csv=as_csv)
 
 
 @app.command()
@@ -120,10 +120,10 @@ def evaluate(
 ) -> None:
     """Measure a saved model on labelled pairs."""
     from mpsim.pipeline.report.tables.cells import confusion_rows
-    from mpsim.pipeline.trained.evaluate import evaluate_file
+    from mpsim.pipeline.trained.evaluate import evaluate_pairs
 
     loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
-    metrics, confusion = evaluate_file(loaded, file, read)
+    metrics, confusion = evaluate_pairs(loaded, file, read)
     if as_json:
         print(json.dumps(metrics | ({"classes": loaded.classes, "confusion": confusion} if confusion else {})))
         return

@@ -24,6 +24,7 @@ _FLAGS = {
     "encoding": _text("NAME", "The text encoding, such as cp1251."),
     "decimal": _text("point|comma", "The decimal mark of the labels."),
     "positive": _text("LABEL", "The label that means yes; the others mean no."),
+    "unlabelled": _text("LABEL", "What stands for a missing label, such as -1. Those pairs are skipped."),
     "classes": Annotated[
         bool | None, typer.Option("--classes/--no-classes", help="Whether the labels are classes, even numbers.")
     ],

@@ -3,11 +3,13 @@
 import io
 import logging
 import re
+import sys
 from collections.abc import Iterator
 from itertools import count
 from typing import Any, NoReturn
 
 from .errors import UserError
+from .pipes import Pipe
 
 logger = logging.getLogger(__name__)
 
@@ -17,13 +19,17 @@ MAX_LINE = 1_000_000  # characters
 _SAMPLE_BYTES = 64 * 2**20
 # Given every code page to choose from, the library takes short Windows-1252 files for Windows-1250.
 _ENCODINGS = {
-    "utf_8": "UTF-8",
+    "ascii": "UTF-8",
+    "utf-8": "UTF-8",
+    "utf-8-sig": "UTF-8",
     "cp1252": "Windows-1252",
-    "utf_16": "UTF-16",
-    "utf_16_le": "UTF-16LE",
-    "utf_16_be": "UTF-16BE",
-    "utf_32": "UTF-32",
+    "utf-16": "UTF-16",
+    "utf-16-le": "UTF-16LE",
+    "utf-16-be": "UTF-16BE",
+    "utf-32": "UTF-32",
 }
+# Those of other scripts are offered too, or their files would pass for Windows-1252. They are refused until named.
+_OTHER_SCRIPTS = ("cp1251", "koi8-r", "cp1253", "cp1256", "cp932", "gb18030", "cp949")
 _GUESSES = ("Windows-1252", "UTF-16LE", "UTF-16BE")  # almost any bytes are valid in these, and no mark confirms them
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -35,14 +41,20 @@ class EncodingError(UserError):
 class TextFile:
     """The lines of a binary stream, to iterate once. They may end in LF, CRLF or CR.
 
-    Without an `encoding`, the first 64 MB decide it. `name` is the file's name in messages.
+    Without an `encoding`, the first 64 MB decide it, or what a `pipe` gives before it pauses.
+    `name` is the file's name in messages.
     """
 
     def __init__(
-        self, stream: io.BufferedIOBase, name: str, encoding: str | None = None, longest: int = MAX_LINE
+        self,
+        stream: io.BufferedIOBase,
+        name: str,
+        encoding: str | None = None,
+        longest: int = MAX_LINE,
+        pipe: Pipe | None = None,
     ) -> None:
         self._name, self._longest = name, longest
-        sample = b"" if encoding else stream.read(_SAMPLE_BYTES)
+        sample = b"" if encoding else _sample(stream, pipe)
         self.encoding = encoding or self._detect(sample)
         self._is_guess = not encoding and self.encoding in _GUESSES
         self._text = io.TextIOWrapper(io.BufferedReader(_Rewound(sample, stream)), self.encoding, "surrogateescape")
@@ -60,15 +72,16 @@ class TextFile:
             yield number, line.removeprefix("\ufeff") if number == 1 else line
 
     def _detect(self, sample: bytes) -> str:
-        from charset_normalizer import from_bytes
+        import chardet
 
-        if len(sample) == _SAMPLE_BYTES:
-            end = max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1
-            sample = sample[:end] + bytes(-end % 4)  # in UTF-16 and UTF-32, a line end goes on with zero bytes
-        match = from_bytes(sample, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False).best()
-        if match is None:
-            self._refuse("cut off, or not plain text in UTF-8, UTF-16, UTF-32 or Windows-1252")
-        return _ENCODINGS[match.encoding]
+        # The library takes text with a terminal's colour codes for binary data.
+        sample = sample.replace(b"\x1b", b" ")
+        choices = [*_ENCODINGS, *_OTHER_SCRIPTS]
+        found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, compat_names=False, include_encodings=choices)
+        name = found["encoding"] or "utf-8"  # what is no text is then refused at its first bad line
+        if name not in _ENCODINGS:
+            self._refuse(f"perhaps {name}, and not UTF-8, UTF-16, UTF-32 or Windows-1252")
+        return _ENCODINGS[name]
 
     def _check(self, line: str, number: int) -> None:
         if "\0" in line:
@@ -81,7 +94,7 @@ class TextFile:
         if line.isascii():
             return
         if _UNDECODED.search(line):
-            self._refuse(f"not valid {self.encoding}", number)
+            self._refuse(f"not valid {self.encoding}, or not plain text", number)
         if self._is_guess:
             self._is_guess = False  # one word is enough
             word = next(word for word in re.split("[ \t,;]", line) if not word.isascii())
@@ -90,6 +103,16 @@ class TextFile:
     def _refuse(self, problem: str, number: int | None = None) -> NoReturn:
         place = self._name if number is None else f"{self._name}, line {number}"
         raise EncodingError(f"{place}: {problem}. Save the file as UTF-8.") from None
+
+
+def _sample(stream: io.BufferedIOBase, pipe: Pipe | None) -> bytes:
+    sample = bytearray()
+    while len(sample) <= _SAMPLE_BYTES:
+        chunk = stream.read1(2**20)
+        sample += chunk
+        if not chunk or (pipe and pipe.has_paused_after(sys.maxsize)):
+            break
+    return bytes(sample)
 
 
 class _Rewound(io.RawIOBase):
@@ -102,4 +125,6 @@ class _Rewound(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._taken.readinto(buffer) or self._rest.readinto1(buffer)
+        chunk = self._taken.read(len(buffer)) or self._rest.read1(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)

@@ -19,13 +19,22 @@ class _Served:
         from mlflow.exceptions import MlflowException
         from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
 
-        pairs = model_input[COLUMNS].to_numpy()  # `a` comes first, whatever the training called its columns
         try:
+            pairs = model_input[self._columns(model_input)]
             return (self._model.classify if self._model.classes else self._model.score)(pairs)
         except MemoryShortageError as error:  # the server's fault, not the request's
             raise MlflowException(str(error), TEMPORARILY_UNAVAILABLE) from None
         except UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
+
+    def _columns(self, frame: Any) -> list[str]:
+        """Those of the training if the request has them, and else `a` and `b`."""
+        choices = [list(dict.fromkeys(names)) for names in (self._model.sides, COLUMNS) if names]
+        for names in choices:
+            if set(names) <= set(frame.columns) and frame[names].notna().all(axis=None):
+                return names
+        wanted = ", or ".join(" and ".join(map(repr, names)) for names in choices)
+        raise UserError(f"A record lacks a sentence. Give each the fields {wanted}.")
 
 
 def _load_pyfunc(folder: str) -> _Served:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.reading.spelling import class_key
 
 if TYPE_CHECKING:
@@ -23,23 +22,18 @@ def likeliest(classes: Sequence[str], probabilities: NDArray[np.float64]) -> lis
     return [classes[number] for number in probabilities.argmax(axis=1)]
 
 
-def predictions_frame(classes: Sequence[str], probabilities: NDArray[np.float64]) -> "pd.DataFrame":
+def predictions_frame(classes: Sequence[str], probabilities: NDArray[np.float64], pairs: object) -> "pd.DataFrame":
+    """With the index of `pairs`, if that is a frame or a series with a row for each."""
     import pandas as pd
 
     frame = pd.DataFrame(probabilities, columns=probability_columns(classes))
     frame.insert(0, LABEL, pd.Series(likeliest(classes, probabilities), dtype=str))
+    if isinstance(pairs, pd.DataFrame | pd.Series) and len(pairs) == len(frame):
+        frame.index = pairs.index
     return frame
 
 
-def class_numbers(classes: Sequence[str], labels: Iterable[object]) -> NDArray[np.float64]:
-    """The place of each label among the classes, whatever its case and spacing."""
+def class_numbers(classes: Sequence[str], names: Iterable[str]) -> NDArray[np.int64]:
+    """The place of each name among the classes, whatever its case and spacing."""
     numbers = {class_key(name): number for number, name in enumerate(classes)}
-    found = []
-    for index, label in enumerate(labels):
-        if (key := class_key(str(label))) not in numbers:
-            raise UserError(
-                f"The label at index {index} is '{label!s:.80}', and the training data had no such class. "
-                f"The model's classes are {', '.join(classes)}."
-            )
-        found.append(numbers[key])
-    return np.array(found, np.float64)
+    return np.array([numbers[class_key(name)] for name in names], np.int64)

@@ -1,15 +1,23 @@
-"""`mpsim evaluate`, and reading a labelled file for a model that exists already."""
+"""`mpsim evaluate` and `model.evaluate`, and reading labelled pairs for a model that exists already."""
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from os import PathLike
+from typing import TYPE_CHECKING, NamedTuple
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.data.reading import Reading, ReadOptions, check_labels, options_for, read_pairs
-from mpsim.pipeline.data.reading.names import are_reversed
+from mpsim.pipeline.data.reading import (
+    Labels,
+    PairSource,
+    Reading,
+    ReadOptions,
+    check_labels,
+    options_for,
+    read_pairs,
+)
 
-from .model import TrainedModel
+if TYPE_CHECKING:
+    from .model import TrainedModel
 
 logger = logging.getLogger(__name__)
 
@@ -21,40 +29,47 @@ class Evaluation(NamedTuple):
     confusion: list[list[int]] | None
 
 
-def evaluate_file(model: TrainedModel, file: Path, options: ReadOptions) -> Evaluation:
-    reading = read_for([model], file, options, need_labels=True)
+def evaluate_pairs(
+    model: "TrainedModel",
+    source: PairSource,
+    options: ReadOptions,
+    labels: Labels | None = None,
+    groups: Labels | None = None,
+) -> Evaluation:
+    reading = read_for([model], source, options, need_labels=True, labels=labels, groups=groups)
     pairs = reading.pairs
     scores = model.score(zip(pairs.a, pairs.b, strict=True))
-    for finding in model.calibrated.diagnose(scores, pairs, f"the pairs in {reading.log.name}"):
+    called = f"the pairs in {reading.log.name}" if isinstance(source, str | PathLike) else "these pairs"
+    for finding in model.calibrated.diagnose(scores, pairs, called):
         logger.warning(finding)
     return Evaluation(model.calibrated.evaluate(scores, pairs), model.calibrated.confusion(scores, pairs))
 
 
-def read_for(models: Sequence[TrainedModel], file: Path, options: ReadOptions, *, need_labels: bool) -> Reading:
-    """Unless `options` say otherwise, yes is the label and the first sentence the column that it was in the training.
+def read_for(
+    models: Sequence["TrainedModel"],
+    source: PairSource,
+    options: ReadOptions,
+    *,
+    need_labels: bool,
+    labels: Labels | None = None,
+    groups: Labels | None = None,
+) -> Reading:
+    """Unless `options` say otherwise, the columns and the label that means yes are those of the models' training.
 
     Classes are numbered as the first model's are.
     """
-    if options.positive is None:
-        positive, *others = {model.positive for model in models}
-        if others:
-            raise UserError("These models were trained with different --positive labels. Name this file's with it.")
-        if positive is not None:
-            logger.info(f"Reading labels with --positive {positive}, as the training did.")
-            options = options.model_copy(update={"positive": positive})
-    known = [model.sides for model in models if model.sides]
-    if options.a_column is None and any(are_reversed(sides, known[0]) for sides in known):
-        raise UserError("These models took their two columns in opposite orders. Name the first with --a-column.")
-    options, sides = options_for(models[0].target, options), next(iter(known), None)
-    reading = read_pairs(file, options, need_labels=need_labels, sides=sides)
+    options = options_for(models[0].target, options)
+    memories = [model.remembered for model in models]
+    if options.positive is None and len({memory.positive for memory in memories}) > 1:
+        raise UserError("These models were trained with different --positive labels. Name this file's with it.")
+    reading = read_pairs(source, options.remembering(*memories), labels, need_labels=need_labels, groups=groups)
     logger.info(reading.log.summary)
     if reading.pairs.labels is not None:
         count = len(reading.pairs)
-        matched = [check_labels(reading, model.target, str(model.folder)) for model in models]
+        names = [str(model.folder or "the model") for model in models]
+        matched = [check_labels(reading, model.target, name) for model, name in zip(models, names, strict=True)]
         reading = matched[0]
-        for model in models:
+        for model, name in zip(models, names, strict=True):
             if seen := model.count_seen(reading.pairs):
-                logger.warning(
-                    f"{model.folder} learnt from {seen:,} of these {count:,} pairs, which flatters its scores."
-                )
+                logger.warning(f"{name} learnt from {seen:,} of these {count:,} pairs, which flatters its scores.")
     return reading

@@ -61,7 +61,7 @@ def _log(folder: Path, description: ModelDescription, client: Any, location: Loc
             name=safe_name(description.system.replace(".", "_")),
             loader_module=_LOADER,
             data_path=str(folder),
-            signature=_signature(description.target.classes),
+            signature=_signature(description.target.classes, description.sides),
             code_paths=[str(copy_package(Path(scratch)))],
             pip_requirements=requirements(description),
             params=flatten(description.settings),
@@ -73,13 +73,16 @@ def _log(folder: Path, description: ModelDescription, client: Any, location: Loc
     return f"models:/{register}/{logged.registered_model_version}" if register else str(logged.model_uri)
 
 
-def _signature(classes: Sequence[str]) -> Any:
+def _signature(classes: Sequence[str], sides: Sequence[str] | None = None) -> Any:
+    """The sentences come as `a` and `b`, or under the names of the training's columns, so neither is required."""
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
 
     named = Schema([ColSpec("string", LABEL), *(ColSpec("double", name) for name in probability_columns(classes))])
     outputs = named if classes else Schema([ColSpec("double")])
-    return ModelSignature(Schema([ColSpec("string", name) for name in COLUMNS]), outputs)
+    names = dict.fromkeys([*COLUMNS, *(sides or ())])
+    inputs = Schema([ColSpec("string", name, required=len(names) == len(COLUMNS)) for name in names])
+    return ModelSignature(inputs, outputs)
 
 
 def _workspace_or_here() -> Workspace:

@@ -4,28 +4,28 @@ import itertools
 import logging
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
-from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.core.validation import flatten, validate
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.reading import PairSource, check_sentence, stream_pairs, warn_of_scale
-from mpsim.pipeline.data.reading.groups import check_groups, given_groups
+from mpsim.pipeline.data.reading import Labels, PairSource, ReadOptions, Remembered, check_sentence, stream_pairs
 from mpsim.pipeline.data.reading.names import are_reversed, sentence_columns
 from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 
-from .classes import class_numbers, predictions_frame
+from .classes import predictions_frame
+from .evaluate import evaluate_pairs
 from .search.methods import SearchMethods
 from .storage.contents import ModelContents, fingerprints, write_contents
 from .storage.folder import check_destination
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
-_EVALUATED = "The pairs to evaluate"
+_ABOUT_LABELS = {"decimal", "positive", "unlabelled", "classes", "class_names"}  # among the reader's options
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
@@ -96,8 +96,14 @@ class TrainedModel(SearchMethods):
 
     @property
     def sides(self) -> tuple[str, str] | None:
-        """The names of the columns of the first and the second sentence in its training, if their order matters."""
+        """The names of the columns of the first and the second sentence in its training, if they had any."""
         return self._description.sides
+
+    @property
+    def remembered(self) -> Remembered:
+        """How its training pairs were read, for reading later ones in the same way."""
+        a, b = self.sides or (None, None)
+        return Remembered(a, b, self._description.label_column, self._description.group_column, self.positive)
 
     @explaining_memory("Scoring")
     def score(self, pairs: PairSource) -> NDArray[np.float64]:
@@ -107,44 +113,62 @@ class TrainedModel(SearchMethods):
         probabilities. `pairs` is an iterable of two strings each, a data frame or a file's path.
         """
         none = np.empty((0, *self.calibrated.kind.output_shape))
-        return np.concatenate([none, *(scores for _, scores in self.score_in_chunks(pairs))])
+        return np.concatenate([none, *map(self.chunk_scorer(), chunks(self._rows(pairs)))])
 
     def classify(self, pairs: PairSource) -> "pd.DataFrame":
-        """A row for each pair: the name of its likeliest class as `label`, and each class's probability as `p_NAME`."""
+        """A row for each pair: the name of its likeliest class as `label`, and each class's probability as `p_NAME`.
+
+        If `pairs` is a data frame, the result has its index.
+        """
         if not self.classes:
             raise UserError(f"{self.folder or self} has no classes: it learnt {self.calibrated.kind}. Call `score`.")
-        return predictions_frame(self.classes, self.score(pairs))
+        return predictions_frame(self.classes, self.score(pairs), pairs)
 
-    def score_in_chunks(self, pairs: PairSource) -> Iterator[tuple[Pairs[str], NDArray[np.float64]]]:
-        """Some pairs at a time, with their scores. The first chunk with text unknown to the model gets a warning."""
-        parts, unknown = [*self._contents.tables.values(), self.calibrated.model], None
-        for chunk in _chunks(self._rows(pairs)):
+    def chunk_scorer(self) -> Callable[[Pairs[str]], NDArray[np.float64]]:
+        """A function that scores the chunks of one input. The first with text unknown to the model gets a warning."""
+        parts, has_warned = [*self._contents.tables.values(), self.calibrated.model], False
+
+        def score(chunk: Pairs[str]) -> NDArray[np.float64]:
+            nonlocal has_warned
             with self._tokenising, explaining_memory("Scoring"):
                 sentences = self._tokeniser.pairs(chunk)
-            if not unknown and (unknown := describe_unknown(sentences.sentences, parts)):
+            unknown = None if has_warned else describe_unknown(sentences.sentences, parts)
+            if unknown:
+                has_warned = True
                 logger.warning(
                     f"The model can't read {unknown}: most of their words are unknown to its vectors or encoder, so "
                     "their scores mean little. For text in another language, train with vectors or an encoder for it."
                 )
-            yield chunk, self._score(sentences)
+            return self._score(sentences)
 
-    def evaluate(self, pairs: PairSource, labels: ArrayLike, groups: ArrayLike | None = None) -> dict[str, float]:
-        """Metrics by name. Labels are scores, 0 and 1, or the names of classes. Ranking takes each pair's group too."""
-        kind, gold = self.calibrated.kind, self._label_numbers(labels)
-        if (groups is None) == kind.grouped:
-            raise UserError("A ranking model, and no other, is evaluated with `groups`: the question of each pair.")
-        names = None if groups is None else given_groups(groups)
-        scores = self.score(pairs)
-        if gold.shape != (len(scores),) or not gold.size:
-            raise UserError(
-                f"Expected some pairs and a label for each, not {len(scores)} pairs and {gold.size} labels."
-            )
-        if names is not None:
-            if len(names) != len(scores):
-                raise UserError(f"Expected a group for each of the {len(scores)} pairs, and got {len(names)}.")
-            check_groups(names, gold, _EVALUATED)
-        warn_of_scale(gold, _EVALUATED, self.target, str(self.folder or "the model"))
-        return kind.evaluate(scores, gold, self.threshold or 0.0, names)
+        return score
+
+    def evaluate(
+        self, pairs: PairSource, labels: Labels | None = None, groups: Labels | None = None, **reading: Any
+    ) -> dict[str, float]:
+        """Metrics by name, as `mpsim evaluate` gives them.
+
+        Args:
+            pairs: A file's path, a data frame, or an iterable of `(a, b)` or of `(a, b, label)`.
+            labels: One for each pair, as the training had them, or the name of their column. By default, the
+                training's column.
+            groups: Likewise each pair's question or its id, for a ranking model.
+            **reading: How to read the pairs, such as `a_column` or `positive`.
+        """
+        if groups is not None and not self.calibrated.kind.grouped:
+            raise UserError("Only a ranking model is evaluated with `groups`. Leave them out.")
+        is_file = isinstance(pairs, str | PathLike)
+        if is_file and not _are_values(labels) and not _are_values(groups):
+            named = {"label_column": labels, "group_column": groups}
+            reading |= {option: column for option, column in named.items() if column is not None}
+            labels = groups = None
+        options = validate(ReadOptions, reading, "the arguments")
+        if is_file and _are_values(labels):
+            pairs = list(filter(None, stream_pairs(pairs, options.remembering(self.remembered))))
+            options = ReadOptions(**options.model_dump(include=_ABOUT_LABELS))
+        elif _are_values(labels) and len(getattr(pairs, "columns", ())) == 2 and not options.columns:
+            pairs = list(self._rows(pairs))
+        return evaluate_pairs(self, pairs, options, labels, groups).metrics
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
         """Write the model as a new folder, for `mpsim.load`. With `bundle`, it holds all pretrained inputs too."""
@@ -163,27 +187,14 @@ class TrainedModel(SearchMethods):
         if len(names := list(map(str, getattr(pairs, "columns", ())))) == 2:
             pairs = pairs.to_numpy()[:, :: -1 if self._takes_second_first(names) else 1]
         elif hasattr(pairs, "columns") or isinstance(pairs, str | PathLike | Mapping):
-            pairs = stream_pairs(pairs, sides=self.sides)
+            pairs = filter(None, stream_pairs(pairs, ReadOptions().remembering(self.remembered)))
         return cast(Iterable[Sequence[str]], pairs)
 
     def _takes_second_first(self, names: Sequence[str]) -> bool:
-        """Where the order matters, two columns go by the training's names, or else by those of a known couple."""
+        """Two columns go by the training's names, or else by those of a known couple."""
         if self.sides and (are_reversed(names, self.sides) or are_reversed(names[::-1], self.sides)):
             return are_reversed(names, self.sides)
-        return self.calibrated.kind.ordered and sentence_columns(names, known_only=True) == [(1, 0)]
-
-    def _label_numbers(self, labels: ArrayLike) -> NDArray[np.float64]:
-        if self.classes:
-            return class_numbers(self.classes, np.ravel(np.asarray(labels, object)))
-        try:
-            gold = np.asarray(labels, np.float64)
-        except ValueError as error:
-            raise UserError(f"Labels must be numbers, with 1 for yes and 0 for no: {error}.") from None
-        if (kind := self.calibrated.kind).label_names and not kind.admits(gold).all():
-            raise UserError(f"Each label must be {kind.allowed_labels}.")
-        if not np.isfinite(gold).all():
-            raise UserError("Each label must be a finite number.")
-        return gold
+        return sentence_columns(names, known_only=True) == [(1, 0)]
 
     @cached_property
     def _tokeniser(self) -> Tokeniser:
@@ -200,7 +211,11 @@ class TrainedModel(SearchMethods):
             raise UserError(f"{self.folder or self}: {error}. Train it again, with a lower learning rate.") from None
 
 
-def _chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:
+def _are_values(labels: Labels | None) -> bool:
+    return not isinstance(labels, str | int | None)
+
+
+def chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:
     checked = itertools.starmap(_checked, enumerate(pairs))
     while chunk := list(itertools.islice(checked, CHUNK)):
         yield Pairs([a for a, _ in chunk], [b for _, b in chunk])

@@ -1,9 +1,9 @@
-"""`mpsim score`: a line out for each pair in, in constant memory."""
+"""`mpsim score`: a line out for each row in, in constant memory."""
 
 import csv
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -11,30 +11,67 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.text import csv_cell, one_line
+from mpsim.pipeline.core.text import csv_cell, one_line, without_controls
 from mpsim.pipeline.data.reading import STDIN, ReadOptions, stream_pairs
 
 from .classes import LABEL, likeliest, probability_columns
-from .model import TrainedModel
+from .model import CHUNK, TrainedModel, chunks
+
+_GUESS = ReadOptions()
 
 
 def score_pairs(
-    model: TrainedModel, pairs: Iterable[tuple[str, str]], out: TextIO, *, decide: bool, as_csv: bool
+    model: TrainedModel,
+    source: Path | Iterable[tuple[str, str]],
+    out: TextIO,
+    options: ReadOptions = _GUESS,
+    *,
+    decide: bool,
+    as_csv: bool,
 ) -> None:
     """With `decide`, a binary model's 1 or 0 takes the place of its probability, and a class's name stands alone."""
     if decide and model.threshold is None and not model.classes:
         raise UserError(f"{model.folder} gives {model.target.kind} scores, so it has no yes or no. Leave out --decide.")
-    writer = csv.writer(out, lineterminator="\n")
-    header: list[list[object]] = [["a", "b", *_columns(model, decide)]]
-    for chunk, scores in model.score_in_chunks(pairs):
-        rows = _rows(model, scores, decide)
-        if as_csv:
-            whole = [[a, b, *row] for a, b, row in zip(chunk.a, chunk.b, rows, strict=True)]
-            writer.writerows(map(_cell, row) for row in header + whole)
-            header = []
+    answers = _Answers(model, out, decide, as_csv)
+    rows: Iterable[tuple[str, str] | None]
+    if isinstance(source, Path):
+        rows = stream_pairs(source, options.remembering(model.remembered), on_pause=answers.flush)
+    else:
+        rows = source
+    for row in rows:
+        answers.add(row)
+    answers.flush()
+
+
+class _Answers:
+    """Gathers rows, and scores and writes them in batches. A row without a pair gets an empty answer."""
+
+    def __init__(self, model: TrainedModel, out: TextIO, decide: bool, as_csv: bool) -> None:
+        self._model, self._out, self._decide, self._as_csv = model, out, decide, as_csv
+        self._score = model.chunk_scorer()
+        self._waiting: list[tuple[str, str] | None] = []
+        self._header = ["a", "b", *_columns(model, decide)]
+        self._has_begun = False
+
+    def add(self, row: tuple[str, str] | None) -> None:
+        self._waiting.append(row)
+        if len(self._waiting) == CHUNK:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        rows, self._waiting = self._waiting, []
+        scores = map(self._score, chunks(filter(None, rows)))
+        answers = (answer for each in scores for answer in _rows(self._model, each, self._decide))
+        if self._as_csv:
+            table = [[*row, *next(answers)] if row else [""] * len(self._header) for row in rows]
+            header = [] if self._has_begun else [self._header]
+            csv.writer(self._out, lineterminator="\n").writerows(map(_cell, row) for row in [*header, *table])
         else:
-            out.writelines(_line(model.classes, *row) for row in rows)
-        out.flush()
+            self._out.writelines(_line(self._model.classes, *next(answers)) if row else "\n" for row in rows)
+        self._has_begun = True
+        self._out.flush()
 
 
 def _columns(model: TrainedModel, decide: bool) -> list[str]:
@@ -52,7 +89,7 @@ def _rows(model: TrainedModel, scores: NDArray[np.float64], decide: bool) -> lis
 
 
 def _cell(value: object) -> object:
-    return csv_cell(" ".join(value.splitlines())) if isinstance(value, str) else value
+    return csv_cell(without_controls(" ".join(value.splitlines()))) if isinstance(value, str) else value
 
 
 def _line(classes: Sequence[str], answer: object, *probabilities: object) -> str:
@@ -60,20 +97,17 @@ def _line(classes: Sequence[str], answer: object, *probabilities: object) -> str
     return "\t".join(map(one_line, [str(answer), *named])) + "\n"
 
 
-def pairs_named(arguments: Sequence[str], options: ReadOptions) -> Callable[[TrainedModel], Iterable[tuple[str, str]]]:
-    """The pairs that the command line stands for: those of a file or of standard input, or two sentences.
-
-    A mistake is refused at once, and the pairs are read once the model is loaded, which knows their columns' order.
-    """
+def pairs_named(arguments: Sequence[str]) -> Path | list[tuple[str, str]]:
+    """What the command line stands for: a file, standard input, or two sentences."""
     match arguments:
         case []:
             if not sys.stdin.isatty():
-                return lambda model: stream_pairs(STDIN, options, model.sides)
+                return STDIN
         case [file]:
             if Path(file) == STDIN or os.path.exists(file):  # noqa: PTH110  (Path.exists raises on a long sentence)
-                return lambda model: stream_pairs(Path(file), options, model.sides)
+                return Path(file)
             raise UserError(f"{file}: no such file. Name a file of pairs, or two sentences.")
         case [a, b]:
             if not all(map(os.path.isfile, arguments)):
-                return lambda model: [(a, b)]
+                return [(a, b)]
     raise UserError("Name one file, or two sentences in quotes, or pipe the pairs in.")

@@ -4,32 +4,40 @@ formats    opens a file and picks its format; delimited, json_files, workbook, p
 in_memory  turns a data frame, or a program's own pairs, into the same rows
 header     finds where the data starts
 columns    finds the two sentences and the label
+candidates finds the rows that hold several pairs, as triplets do
 parsing    checks each row against those decisions
 labels     turns scores, and yes and no, into numbers; classes does so for names, and groups names a ranking's groups
 targets    tells what kind of task the labels make, and holds other files to it
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..pairs import Pairs
-from .classes import are_classes, declared_positive, no_class_marks, parse_classes, remark_on_classes
+from .classes import (
+    are_classes,
+    declared_positive,
+    no_class_marks,
+    numbered_inference_classes,
+    parse_classes,
+    remark_on_classes,
+)
 from .companions import GoldFile, find_gold
 from .formats import STDIN, open_rows
-from .groups import group_names, remark_on_groups
+from .groups import group_names, remark_on_groups, with_question_first
 from .in_memory import Labels, read_in_memory
-from .labels import DASHES, parse_labels
+from .labels import DASHES, is_numeric, parse_labels
 from .log import ReadError, ReadLog, excerpt
-from .names import are_reversed
-from .options import ReadOptions
-from .parsing import RawPair, check_sentence, labelled_pairs, parse_pairs
+from .options import ReadOptions, Remembered
+from .parsing import ParsedRows, RawPair, check_sentence, labelled_pairs, parse_pairs
 from .result import Reading
 from .rows import RowStream
-from .targets import check_labels, infer_target, options_for, target_of, warn_of_scale
+from .spelling import class_key
+from .targets import check_labels, infer_target, options_for, target_of
 
 __all__ = [
     "STDIN",
@@ -38,6 +46,7 @@ __all__ = [
     "ReadError",
     "ReadOptions",
     "Reading",
+    "Remembered",
     "check_labels",
     "check_sentence",
     "infer_target",
@@ -46,7 +55,6 @@ __all__ = [
     "read_splits",
     "stream_pairs",
     "target_of",
-    "warn_of_scale",
 ]
 
 PairSource = str | os.PathLike[str] | Iterable[Any]
@@ -60,8 +68,7 @@ class _Unparsed(NamedTuple):
     pairs: list[RawPair]
     log: ReadLog
     label_log: ReadLog
-    sides: tuple[str, str]
-    classes: Sequence[str]  # as the file declares them
+    parsed: ParsedRows
 
 
 def read_pairs(
@@ -71,32 +78,34 @@ def read_pairs(
     *,
     name: str = "pairs",
     need_labels: bool = True,
-    sides: tuple[str, str] | None = None,
+    groups: Labels | None = None,
 ) -> Reading:
     """Read pairs from a path or from memory. What is skipped or doubtful is logged as a warning.
 
     A path names a file, a Castor folder or `STDIN`. In memory, `source` is a data frame, a mapping of columns, or an
-    iterable of `(a, b)`, of `(a, b, label)` or of mappings, and messages call it `name`. Its `labels` may be given
-    apart: one for each row, or the name of their column.
+    iterable of `(a, b)`, of `(a, b, label)` or of mappings, and messages call it `name`. Its `labels` and `groups`
+    may be given apart: one for each row, or the name of their column.
 
     Where there are labels, pairs that lack theirs are skipped. Having none is an error if `need_labels`.
-    Columns that have the names in `sides` are taken in that order, unless the options choose.
     """
     if isinstance(source, str | os.PathLike):
-        found = _read_file(source, options, labels)
+        found = _read_file(source, options, labels, groups)
         remedy = "Name their column with --label-column, or their file with --gold."
     else:
-        stream, options = read_in_memory(source, labels, options, ReadLog(name, unit="row"))
+        stream, options = read_in_memory(source, labels, options, ReadLog(name, unit="row"), groups)
         found = _all_pairs(stream, options, with_labels=True)
         remedy = "Pass them, or the name of their column, as `labels`."
-    if _must_turn(found.sides, sides, options):
-        facts = found.log.facts
-        facts["a"], facts["b"] = facts["b"], facts["a"]
-        turned = [pair._replace(a=pair.b, b=pair.a) for pair in found.pairs]
-        found = found._replace(pairs=turned, sides=found.sides[::-1])
+    options = found.parsed.options
     written = {pair.label for pair in found.pairs}
-    if written - {"", *DASHES} - no_class_marks(written, options.class_names or ()):
-        reading = _labelled(found, options)
+    declared = found.parsed.classes
+    if not (declared or options.class_names) and options.wants_classes is not False:
+        declared = numbered_inference_classes(written, found.parsed.names.get("b_column", ""))
+    blanks = DASHES | no_class_marks(written, options.class_names or declared)
+    if options.unlabelled is not None:
+        blanks |= {label for label in written if class_key(label) == class_key(options.unlabelled)}
+    if written - blanks - {""}:
+        found = found._replace(pairs=labelled_pairs(found.pairs, blanks, found.log))
+        reading = _labelled(found, declared, _with_positive(options, declared, found))
     elif need_labels:
         if options.positive is not None:
             remedy = f"No column holds '{options.positive}', which --positive names: check its spelling. {remedy}"
@@ -104,6 +113,8 @@ def read_pairs(
     else:
         reading = _unlabelled(found, options)
     if reading.pairs.groups is not None:
+        if all(reading.sides) and options.a_column is None and options.b_column is None:
+            reading = with_question_first(reading)
         remark_on_groups(reading)
     reading.log.warn()
     return reading
@@ -112,27 +123,56 @@ def read_pairs(
 def _unlabelled(found: _Unparsed, options: ReadOptions) -> Reading:
     groups = None if options.group_column is None else group_names(found.pairs, found.log)
     pairs = Pairs([pair.a for pair in found.pairs], [pair.b for pair in found.pairs], groups=groups)
-    return Reading(pairs, [pair.line for pair in found.pairs], found.log, found.sides)
+    names = found.parsed.names
+    return Reading(
+        pairs,
+        [pair.line for pair in found.pairs],
+        found.log,
+        sides=(names.get("a_column", ""), names.get("b_column", "")),
+        label_column=names.get("label_column"),
+        group_column=names.get("group_column"),
+    )
 
 
-def _labelled(found: _Unparsed, options: ReadOptions) -> Reading:
-    found = found._replace(pairs=labelled_pairs(found.pairs, options.class_names or (), found.log))
+def _labelled(found: _Unparsed, declared: Sequence[str], options: ReadOptions) -> Reading:
     cells = [(pair.label_line, pair.label) for pair in found.pairs]
     classes: tuple[str, ...] = ()
-    if are_classes(cells, found.classes, options, found.label_log):
-        values, classes = parse_classes(cells, found.classes, options, found.label_log)
+    if are_classes(cells, declared, options, found.label_log):
+        values, classes = parse_classes(cells, declared, options, found.label_log)
         remark_on_classes(classes, options, found.log)
     else:
-        values = parse_labels(cells, declared_positive(options, found.classes), found.label_log, found.log)
+        values = parse_labels(cells, declared_positive(options, declared), found.label_log, found.log)
+    signed = set(values) == {-1, 1}
     reading = _unlabelled(found, options)
-    numbered = bool(classes and found.classes) and not options.wants_classes
-    return replace(reading, pairs=replace(reading.pairs, labels=values), classes=classes, numbered=numbered)
+    pairs = replace(reading.pairs, labels=values.clip(min=0) if signed else values)
+    numbered = bool(classes and declared) and not options.wants_classes
+    return replace(reading, pairs=pairs, classes=classes, numbered=numbered, signed=signed)
 
 
-def _read_file(file: str | os.PathLike[str], options: ReadOptions, labels: Labels | None) -> _Unparsed:
+def _with_positive(options: ReadOptions, declared: Sequence[str], found: _Unparsed) -> ReadOptions:
+    """The options, with the label that meant yes in a model's training, unless these labels say so in their own way."""
+    positive = options.likely_positive
+    if not found.parsed.own_labels:
+        if options.positive is not None:
+            found.log.refuse("the names of its columns say which pairs are a yes. Leave out --positive.")
+        return options
+    if options.positive is not None or positive is None:
+        return options
+    plain = {"0", "1", "true", "false"}
+    is_word = not (is_numeric(positive) or class_key(positive) in plain)
+    if is_word and not declared and {class_key(label) for label in {pair.label for pair in found.pairs}} <= plain:
+        return options
+    return options.model_copy(update={"positive": positive})
+
+
+def _read_file(
+    file: str | os.PathLike[str], options: ReadOptions, labels: Labels | None, groups: Labels | None
+) -> _Unparsed:
     path = Path(file)
     if isinstance(file, str) and path != STDIN and not os.path.exists(file):  # noqa: PTH110  (it may be a long sentence)
         raise ReadError(f"{excerpt(file, 200)}: no such file. Pass a path, a data frame or a list of (a, b) pairs.")
+    if groups is not None:
+        raise ReadError(f"{path}: `groups` is for pairs in memory. For a file, set `group_column`.")
     if labels is not None:
         raise ReadError(f"{path}: `labels` is for pairs in memory. For a file, set `label_column` or `gold`.")
     gold_path = find_gold(path, options)
@@ -145,10 +185,11 @@ def _read_file(file: str | os.PathLike[str], options: ReadOptions, labels: Label
 
 
 def _all_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -> _Unparsed:
-    parsed = parse_pairs(stream, options, with_labels=with_labels)
-    if not (raw_pairs := list(parsed.pairs)):
+    parsed = parse_pairs(stream, options, with_labels=with_labels, with_groups=True)
+    raw_pairs = [pair for pair in parsed.pairs if pair]
+    if not raw_pairs:
         stream.log.refuse("holds no pairs.")
-    return _Unparsed(raw_pairs, stream.log, stream.log, parsed.sides, parsed.classes)
+    return _Unparsed(raw_pairs, stream.log, stream.log, parsed)
 
 
 def read_splits(
@@ -171,23 +212,19 @@ def read_splits(
 
 
 def stream_pairs(
-    source: PairSource, options: ReadOptions = _GUESS, sides: tuple[str, str] | None = None
-) -> Iterator[tuple[str, str]]:
+    source: PairSource, options: ReadOptions = _GUESS, on_pause: Callable[[], None] | None = None
+) -> Iterator[tuple[str, str] | None]:
     """Each row's `(a, b)`, in order and in bounded memory. Labels are not looked at. Warnings come at the end.
 
-    Columns that have the names in `sides` are taken in that order, unless the options choose.
+    None stands for a row among the pairs that holds none, such as a blank one.
+    With `on_pause`, a pipe gives its pairs as they arrive, and that is called whenever its writer pauses.
     """
     opened: AbstractContextManager[RowStream]
     if isinstance(source, str | os.PathLike):
-        opened = open_rows(Path(source), options)
+        opened = open_rows(Path(source), options, on_pause=on_pause)
     else:
         opened = nullcontext(read_in_memory(source, None, options, ReadLog("pairs", unit="row"))[0])
     with opened as stream:
-        parsed = parse_pairs(stream, options, with_labels=False)
-        turn = _must_turn(parsed.sides, sides, options)
-        yield from ((pair.b, pair.a) if turn else (pair.a, pair.b) for pair in parsed.pairs)
+        for pair in parse_pairs(stream, options, with_labels=False, with_groups=False).pairs:
+            yield (pair.a, pair.b) if pair else None
     stream.log.warn()
-
-
-def _must_turn(found: tuple[str, str], sides: tuple[str, str] | None, options: ReadOptions) -> bool:
-    return sides is not None and options.a_column is None and options.b_column is None and are_reversed(found, sides)

@@ -1,9 +1,14 @@
 """A cell of a row: its text, or what it holds instead."""
 
+import math
 import re
+import sys
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from numbers import Number
 from typing import Any, Literal
+
+import numpy as np
 
 from mpsim.pipeline.core.decoding import MAX_LINE
 
@@ -22,6 +27,7 @@ class BadCell:
 
     problem: str
     keys: tuple[str, ...] = ()  # of an object
+    content: Any = field(default=None, compare=False)  # the list or the object, which may hold candidates
 
     def __bool__(self) -> Literal[False]:
         return False
@@ -39,13 +45,35 @@ def text_cell(text: str) -> Cell:
     return NOT_TEXT if _HALF_A_CHARACTER.search(text) else text.strip()
 
 
-def object_cell(keys: Collection[Any]) -> BadCell:
-    return BadCell("holds an object", tuple(map(str, keys))) if keys else NOT_TEXT
+def list_cell(items: Any) -> BadCell:
+    return replace(LIST, content=items)
+
+
+def object_cell(content: Mapping[Any, Any]) -> BadCell:
+    return BadCell("holds an object", tuple(map(str, content)), content) if content else NOT_TEXT
+
+
+def to_cell(value: Any) -> Cell:
+    """Any value that a program may hold."""
+    if isinstance(value, str):
+        return text_cell(value)
+    pandas = sys.modules.get("pandas")
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    if value is None or is_nan or (pandas and value is pandas.NA):
+        return ""
+    if isinstance(value, Number | np.bool_):
+        return NumberCell(value)
+    if isinstance(value, Mapping):
+        return object_cell(value)
+    if isinstance(value, BadCell):
+        return value
+    return list_cell(value) if isinstance(value, list | tuple | np.ndarray) else NOT_TEXT
 
 
 def inner_columns(names: Collection[str], options: ReadOptions) -> list[tuple[str, str]]:
     """The options that reach into a column of objects, as `labels.score` does: each one's column, and the rest."""
-    given = dict.fromkeys(options.columns.values())
+    remembered = [name for each in options.remembered for name in each.columns.values()]
+    given = dict.fromkeys([*options.columns.values(), *remembered])
     return [
         (name, dotted.removeprefix(f"{name}."))
         for dotted in given

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from mpsim.pipeline.core.errors import suggestion
 
-from .labels import LabelCells, first_lines, is_label, is_missing_mark, is_numeric
+from .labels import DASHES, LabelCells, first_lines, is_label, is_missing_mark, is_numeric
 from .log import ReadLog, excerpt
+from .names import words
 from .options import ReadOptions
 from .spelling import class_key, plain_name
 
@@ -40,15 +41,25 @@ def listed(classes: Sequence[str]) -> str:
     return ", ".join(map(excerpt, classes[:10])) + ", ..." * (len(classes) > 10)
 
 
+def is_class_name(cell: str) -> bool:
+    """Whether a filled cell is short, and no sentence."""
+    return len(cell) <= MAX_CLASS_NAME / 2 and len(cell.split()) <= 3 and cell[-1] not in _SENTENCE_ENDS
+
+
 def category_like(cells: Sequence[str]) -> bool:
     """Whether a column holds two or more short names, again and again."""
     counts = Counter(cell for cell in cells if cell and not is_missing_mark(cell))
-    short = all(
-        len(cell) <= MAX_CLASS_NAME / 2 and len(cell.split()) <= 3 and cell[-1] not in _SENTENCE_ENDS for cell in counts
-    )
+    short = all(map(is_class_name, counts))
     if not (counts and short) or all(map(is_numeric, counts)):
         return False
     return 2 <= len(set(map(class_key, counts))) <= min(MAX_CLASSES, _MOST_DIFFERENT * counts.total())
+
+
+def numbered_inference_classes(labels: Iterable[str], second_column: str) -> tuple[str, ...]:
+    """Beside a hypothesis, 0, 1 and 2 are entailment, neutral and contradiction in some order, and never scores."""
+    classes = ("0", "1", "2")
+    found = {class_key(label) for label in labels} - {"", UNLABELLED, *DASHES}
+    return classes if words(second_column) == ["hypothesis"] and found == set(classes) else ()
 
 
 def are_classes(cells: LabelCells, declared: Sequence[str], options: ReadOptions, file: ReadLog) -> bool:
@@ -59,18 +70,18 @@ def are_classes(cells: LabelCells, declared: Sequence[str], options: ReadOptions
         return True
     counts = Counter(text for _, text in cells if not _is_no_class(text))
     numbers = [text for text in counts if is_numeric(text)]
-    words = {text: count for text, count in counts.items() if not (is_numeric(text) or is_label(text))}
-    if not words or 2 * sum(counts[text] for text in numbers) >= counts.total():
+    names = {text: count for text, count in counts.items() if not (is_numeric(text) or is_label(text))}
+    if not names or 2 * sum(counts[text] for text in numbers) >= counts.total():
         return False
     if numbers:
         file.refuse(
-            f"the label {excerpt(numbers[0])} is a number, but others are names, such as {excerpt(next(iter(words)))}. "
+            f"the label {excerpt(numbers[0])} is a number, but others are names, such as {excerpt(next(iter(names)))}. "
             "Mend it, or pass --classes if it is a class too.",
             first_lines(cells)[numbers[0]],
             option="classes",
         )
-    share = sum(words.values()) / counts.total()
-    return share >= 0.5 or (share > _STRAY and max(words.values()) > 1)
+    share = sum(names.values()) / counts.total()
+    return share >= 0.5 or (share > _STRAY and max(names.values()) > 1)
 
 
 def parse_classes(
@@ -120,7 +131,7 @@ def remark_on_classes(classes: Sequence[str], options: ReadOptions, log: ReadLog
         log.remark(f"labels such as {excerpt(classes[0])} are read as classes; for scores, keep only their numbers")
     for name in classes:
         if class_key(name) in (UNLABELLED, "none"):
-            log.remark(f"the label {name} is read as a class; if it marks pairs without a label, empty those cells")
+            log.remark(f"the label {name} is read as a class; if it marks pairs without a label, pass --unlabelled")
 
 
 def _is_no_class(text: str) -> bool:
@@ -136,7 +147,7 @@ def _check_names(spellings: Mapping[str, int], file: ReadLog) -> None:
     for text, line in spellings.items():
         if _is_no_class(text):
             file.refuse(
-                f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it. "
+                f"{excerpt(text)} is not a label. Give the pair one, or skip such pairs with --unlabelled. "
                 "If it is a class, list it in --class-names.",
                 line,
                 option="class_names",

@@ -1,20 +1,31 @@
-"""Find the two sentences and the label among the columns: from options, else names, else content."""
+"""Find the two sentences and the label among the columns: by options, a model's training, names or content."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 from typing import NoReturn
 
 from mpsim.pipeline.core.errors import suggestion
 
-from .cells import MISSING, NOT_TEXT, BadCell
+from .cells import LIST, MISSING, NOT_TEXT, BadCell
 from .classes import category_like
 from .labels import is_label, is_missing_mark, is_tally, is_votes
 from .log import ReadLog, excerpt
-from .names import names_identifier, names_label, rules_out_classes, rules_out_label, sentence_columns, words
-from .options import ReadOptions
+from .names import (
+    names_gold,
+    names_identifier,
+    names_instruction,
+    names_label,
+    names_plain_label,
+    names_verdict,
+    rules_out_classes,
+    rules_out_label,
+    sentence_columns,
+    words,
+)
+from .options import ReadOptions, Remembered
 from .rows import RawRow
 
 _LETTER = re.compile(r"[^\W\d_]")
@@ -61,6 +72,37 @@ class Columns:
     @property
     def group(self) -> int | None:
         return self.given(self.options.group_column)
+
+    def stored_name(self, column: int) -> str:
+        """What a model remembers a column by. Without a header, that is its place in a table of this width."""
+        return self.name(column) if self.names else f"column {column + 1} of {self.width}"
+
+    def with_remembered(self, roles: Sequence[str]) -> "Columns":
+        """With the models' own columns as options, for those of the `roles` that no option settles."""
+        update: dict[str, int] = {}
+        for remembered in self.options.remembered:
+            for option, column in self._remembered_columns(remembered, roles).items():
+                if update.setdefault(option, column) != column:
+                    self.log.refuse(
+                        f"the models learnt from different columns: {self._list([update[option], column], 'and')}. "
+                        f"Choose with --{option.replace('_', '-')}.",
+                        option=option,
+                    )
+        numbers = {option: str(column + 1) for option, column in update.items()}
+        return replace(self, options=self.options.model_copy(update=numbers))
+
+    def named_sentences(self) -> list[int]:
+        """The one pair of columns with well-known names for the two sentences, if there is one."""
+        found = [pair for pair in sentence_columns(self.names, known_only=True) if all(map(self._is_text, pair))]
+        return list(found[0]) if len(found) == 1 else []
+
+    def text_columns(self) -> list[int]:
+        return [at for at in range(self.width) if self._is_text(at) and not names_identifier(self.name(at))]
+
+    def is_repetitive(self, column: int) -> bool:
+        """Whether a column holds an instruction or a category, or one text throughout."""
+        is_constant = len(self.body) > 1 and len(set(self._cells(column))) == 1
+        return is_constant or self._is_category(column) or names_instruction(self.name(column))
 
     def sentences(self, fixed: tuple[int, int] | None) -> tuple[int, int]:
         a, b = self.given(self.options.a_column), self.given(self.options.b_column)
@@ -150,21 +192,70 @@ class Columns:
         found = [column for column, name in enumerate(self.names) if name == wanted]
         return found or [column for column, name in enumerate(self.names) if words(name) == words(wanted)]
 
+    def _remembered_columns(self, remembered: Remembered, roles: Sequence[str]) -> dict[str, int]:
+        given = {option: self.given(name) for option, name in self.options.columns.items()}
+        found = {option: self._stored_as(remembered.columns.get(option)) for option in roles}
+        a, b = found["a_column"], found["b_column"]
+        if a is None or b is None:
+            found["a_column"] = found["b_column"] = None
+        elif given.get("a_column") == b or given.get("b_column") == a:
+            found["a_column"], found["b_column"] = b, a
+        if found.get("label_column") in given.values():
+            del found["label_column"]
+        return {option: column for option, column in found.items() if column is not None and option not in given}
+
+    def _stored_as(self, name: str | None) -> int | None:
+        if name is None:
+            return None
+        found = [at for at in range(self.width) if self.stored_name(at) == name]
+        found = found or [at for at in range(self.width) if words(self.name(at)) == words(name) != []]
+        # A key of an object makes a column of bad cells where the objects lack it.
+        found = [at for at in found if "." not in name or self._cells(at)]
+        return found[0] if len(found) == 1 else None
+
     def _label_candidates(self, columns: list[int], first_sentence: int) -> list[int]:
         """The columns with the best claim: a label's name counts first, and numbers before classes unless asked."""
         named = {column for column in columns if names_label(self.name(column))}
-        numbers = {column for column in columns if label_like(self._cells(column), self.options.positive)}
+        numbers = {column for column in columns if label_like(self._cells(column), self.options.likely_positive)}
         classes = set(filter(self._is_category, columns)) - numbers
-        gold = {column for column in classes if "gold" in words(self.name(column))}  # beside each annotator's, in SNLI
+        # Beside it, SNLI has each annotator's label, and XNLI a column `match`.
+        gold = {column for column in numbers | classes if names_gold(self.name(column))}
+        plain = {column for column in classes if names_plain_label(self.name(column))}
         other_numbers = {column for column in numbers if not self._is_bookkeeping(column, first_sentence)}
         other_classes = {column for column in classes if not rules_out_classes(self.name(column))}
-        claims = [named & numbers, named & gold, named & classes, named, other_numbers]
+        claims = [gold, self._with_rivals(named & numbers, numbers | classes), plain, named & classes, named]
+        claims.append(other_numbers)
         if self.options.wants_classes:
             scores = {column for column in numbers if any(map(_FRACTION.fullmatch, self._cells(column)))}
-            claims = [named & gold, named & classes, named - scores, other_classes, other_numbers - scores, *claims]
+            claims = [
+                gold & classes,
+                plain,
+                named & classes,
+                named - scores,
+                other_classes,
+                other_numbers - scores,
+                *claims,
+            ]
         elif self.options.wants_classes is None:
             claims.append(other_classes)
         return sorted(next(filter(None, claims), set()))
+
+    def _with_rivals(self, chosen: set[int], labels: set[int]) -> set[int]:
+        """Columns of numbers that are named like a label, and those among the other `labels` with as good a name."""
+        if len(chosen) != 1:
+            return chosen
+        (column,) = chosen
+        name = self.name(column)
+        if not names_plain_label(name):
+            rivals = {other for other in labels if names_verdict(self.name(other))}
+        else:  # classes that are named otherwise are a second task, as in SICK
+            rivals = {other for other in labels if words(self.name(other)) == ["label"]}
+        return chosen | {other for other in rivals if not self._say_the_same(column, other)}
+
+    def _say_the_same(self, first: int, second: int) -> bool:
+        """Whether one column just spells the other in its own way, as 0 and 1 do the names of two classes."""
+        pairs = {(row.text(first), row.text(second)) for row in self.body}
+        return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
 
     def _sentences_by_name(self) -> tuple[int, int] | None:
         # A column of ids may well be called `query`.
@@ -172,7 +263,7 @@ class Columns:
         known = sentence_columns(names, known_only=True)
         candidates = known or sentence_columns(names, known_only=False)
         found = [pair for pair in candidates if all(map(self._is_text, pair))]
-        prose = [column for column in range(self.width) if self._is_prose(column)]
+        prose = [column for column in range(self.width) if self.is_prose(column)]
         if len(prose) >= 2 and not (known and found):
             found = [pair for pair in found if set(pair) <= set(prose)]
         elif not found and len(known) == 1:
@@ -184,16 +275,17 @@ class Columns:
         return found[0] if found else None
 
     def _sentences_in_one_cell(self) -> tuple[int, int] | None:
-        prose = [column for column in range(self.width) if self._is_prose(column)]
+        prose = [column for column in range(self.width) if self.is_prose(column)]
         return (prose[0], prose[0]) if len(prose) == 1 and self.separator(prose[0]) else None
 
     def _sentences_by_content(self) -> tuple[int, int]:
-        text = [
-            column for column in range(self.width) if self._is_text(column) and not names_identifier(self.name(column))
-        ]
+        text = self.text_columns()
         if len(text) > 2:
             text = [column for column in text if not self._has_other_role(column)]
-        found = text if len(text) <= 2 else [column for column in text if self._is_prose(column)]
+        if any(cell == LIST or cell.keys for cell in self.body[0].cells if isinstance(cell, BadCell)):
+            # The second sentences may be in a list, and a prompt must not stand in for them.
+            text = [column for column in text if not self.is_repetitive(column)]
+        found = text if len(text) <= 2 else [column for column in text if self.is_prose(column)]
         if len(found) != 2:  # the names of classes look like prose in some scripts, and like pairs of single words
             rest = found if len(found) > 2 else text
             rest = [column for column in rest if column == self.group or not self._is_category(column)]
@@ -207,7 +299,8 @@ class Columns:
     def _refuse_sentences(self, candidates: list[int]) -> None:
         if len(candidates) > 2:
             self.log.refuse(
-                f"{self._list(candidates, 'and')} all hold text. Choose two with --a-column and --b-column.",
+                f"{self._list(candidates, 'and')} all hold text. Choose two with --a-column and --b-column. "
+                "If these are triplets, call them anchor, positive and negative in a header.",
                 option="a_column",
             )
         first = self.body[0]
@@ -224,9 +317,9 @@ class Columns:
 
     def _is_text(self, column: int) -> bool:
         cells = self._cells(column)
-        return not label_like(cells, self.options.positive) and any(map(_LETTER.search, cells))
+        return not label_like(cells, self.options.likely_positive) and any(map(_LETTER.search, cells))
 
-    def _is_prose(self, column: int) -> bool:
+    def is_prose(self, column: int) -> bool:
         """Sentences have several words, or are in a script without spaces; ids and categories are neither."""
         return self._is_text(column) and fmean(" " in cell or not cell.isascii() for cell in self._cells(column)) >= 0.5
 
@@ -236,7 +329,7 @@ class Columns:
     def _has_other_role(self, column: int) -> bool:
         """Whether the options make these the labels, or the ids of groups. Groups may also be named by a sentence."""
         if self.options.label_column and column in self._called(self.options.label_column):
-            return self._is_category(column) or not self._is_prose(column)
+            return self._is_category(column) or not self.is_prose(column)
         return column == self.group and all(_ID.fullmatch(cell) for cell in self._cells(column))
 
     def _holds(self, kind: Callable[[str], bool], column: int) -> bool:

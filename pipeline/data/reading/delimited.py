@@ -21,7 +21,7 @@ _SAMPLE_ROWS = 200
 
 
 def read_delimited(lines: Iterator[NumberedLine], options: ReadOptions, log: ReadLog) -> RowStream:
-    head, lines = peek_lines(lines)
+    head, lines = peek_lines(lines, log)
     delimiter, quotes = options.delimiter, options.quotes
     if head and (hint := _EXCEL_HINT.fullmatch(head[0][1])):
         delimiter = delimiter or hint[1]
@@ -44,7 +44,7 @@ def _tab_rows(lines: Iterator[NumberedLine], log: ReadLog) -> Iterator[RawRow]:
     above: deque[NumberedLine] = deque(maxlen=20)
     for line in lines:
         if '"' in line[1]:
-            below, rest = peek_lines(chain([line], lines))
+            below, rest = peek_lines(chain([line], lines), log)
             yield from _split(rest, "\t", False if _quotes_are_text([*above, *below]) else None, log)
             return
         above.append(line)

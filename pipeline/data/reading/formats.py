@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import dropwhile, islice
@@ -14,6 +14,7 @@ from typing import IO
 
 from mpsim.pipeline.core.decoding import EncodingError
 from mpsim.pipeline.core.packing import ZIP, unpacked
+from mpsim.pipeline.core.pipes import Pipe, may_pause
 
 from .companions import is_semeval_input, read_castor
 from .delimited import read_delimited
@@ -38,8 +39,13 @@ _NOT_READ = {
 
 
 @contextmanager
-def open_rows(path: Path, options: ReadOptions, *, one_array: bool = False) -> Iterator[RowStream]:
-    """With `one_array`, `["a", "b"]` is a JSON array of two rows, and not one row of JSON Lines."""
+def open_rows(
+    path: Path, options: ReadOptions, *, one_array: bool = False, on_pause: Callable[[], None] | None = None
+) -> Iterator[RowStream]:
+    """With `one_array`, `["a", "b"]` is a JSON array of two rows, and not one row of JSON Lines.
+
+    With `on_pause`, a pipe gives its rows as they arrive, and that is called whenever its writer pauses.
+    """
     log = ReadLog("standard input" if path == STDIN else str(path))
     with ExitStack() as stack:
         try:
@@ -47,17 +53,23 @@ def open_rows(path: Path, options: ReadOptions, *, one_array: bool = False) -> I
                 log.facts["format"] = "Castor folder"
                 yield read_castor(path, options, log)
             else:
-                yield _read(_open(path, stack, log), path, options, stack, log, one_array)
+                yield _read(_open(path, stack, log, on_pause), path, options, stack, log, one_array)
         except EncodingError as error:
             raise ReadError(f"{error} Or name its encoding with --encoding.", "encoding") from None
 
 
-def _open(path: Path, stack: ExitStack, log: ReadLog) -> io.BufferedReader:
+def _open(path: Path, stack: ExitStack, log: ReadLog, on_pause: Callable[[], None] | None) -> io.BufferedReader:
     try:
         stream = open(sys.stdin.fileno(), "rb", closefd=False) if path == STDIN else path.open("rb")  # noqa: SIM115
     except OSError as error:
         log.refuse(f"{error.strerror}.")
-    return unpacked(stack.enter_context(stream), log.name)
+    stack.enter_context(stream)
+    if on_pause and may_pause(stream):
+        stream = io.BufferedReader(Pipe(stream, on_pause))
+    content = unpacked(stream, log.name)
+    if isinstance(content.raw, Pipe):  # a packed stream has no lines to count
+        log.pipe = content.raw
+    return content
 
 
 def _read(
@@ -88,7 +100,7 @@ def _read(
 def _read_text(stream: io.BufferedReader, path: Path, options: ReadOptions, log: ReadLog) -> RowStream:
     log.facts["format"] = "delimited text"
     lines = read_lines(stream, options.encoding, log)
-    head, lines = peek_lines(dropwhile(lambda line: line[0] <= options.skip_rows, lines))
+    head, lines = peek_lines(dropwhile(lambda line: line[0] <= options.skip_rows, lines), log)
     if not options.delimiter and ({".jsonl", ".ndjson"} & set(path.suffixes) or is_json_lines(head)):
         log.facts["format"] = "JSON Lines"
         return read_json_lines(lines, options, log)

@@ -3,9 +3,10 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from mpsim.pipeline.core.errors import UserError
 
@@ -34,14 +35,13 @@ def group_names(raw_pairs: Sequence[RawPair], log: ReadLog) -> list[str]:
     return [names[pair.group] for pair in raw_pairs]
 
 
-def given_groups(groups: ArrayLike) -> list[str]:
-    """A program's ids, as names."""
-    import pandas as pd
-
-    ids = np.ravel(np.asarray(groups, object))
-    if (missing := pd.isna(ids)).any():
-        raise UserError(f"The pair at index {missing.argmax()} has no group. Give each pair one.")
-    return list(map(str, ids))
+def with_question_first(reading: Reading) -> Reading:
+    """The reading with its two columns exchanged, if the pairs of a group share their second sentence."""
+    pairs, facts = reading.pairs, reading.log.facts
+    if pairs.questions is pairs.a or any(len(asked) > 1 for asked in _questions(pairs).values()):
+        return reading
+    facts["a"], facts["b"] = facts["b"], facts["a"]
+    return replace(reading, pairs=replace(pairs, a=pairs.b, b=pairs.a), sides=reading.sides[::-1])
 
 
 def remark_on_groups(reading: Reading) -> None:
@@ -94,12 +94,6 @@ def joined_groups(readings: Sequence[Reading], *, keep_apart: bool) -> list[str]
             )
         joined += [renamed[name] for name in _groups(reading.pairs)]
     return joined
-
-
-def count_shared_groups(first: Pairs[str], second: Pairs[str]) -> int:
-    """How many groups of `second` ask a question of `first`. Ids don't tell, as each file may count from 1."""
-    known = set(_question_keys(first))
-    return sum(not known.isdisjoint(questions) for questions in _questions(second).values())
 
 
 def _groups(pairs: Pairs[str]) -> Sequence[str]:

@@ -8,7 +8,16 @@ from .classes import category_like
 from .columns import label_like
 from .labels import is_label, is_missing_mark
 from .log import ReadLog, excerpt
-from .names import could_be_name, names_identifier, names_label, names_text, sentence_columns
+from .names import (
+    candidate_label,
+    could_be_name,
+    names_anchor,
+    names_candidates,
+    names_identifier,
+    names_label,
+    names_text,
+    sentence_columns,
+)
 from .options import ReadOptions
 from .rows import RawRow
 from .spelling import class_key
@@ -29,7 +38,7 @@ def find_top(head: list[RawRow], options: ReadOptions, log: ReadLog) -> FirstRow
     """Divide the first rows, none of them blank."""
     if options.header is False:
         return FirstRows([], None, head)
-    header = _row_with_given_names(head, options) or named_header(head)
+    header = _row_with_given_names(head, options) or _row_with_remembered_names(head, options) or named_header(head)
     if header and not any(_is_pair(row, header) for row in head[: head.index(header)]):
         start = head.index(header)
         return FirstRows(head[:start], header, head[start + 1 :])
@@ -47,9 +56,11 @@ def find_top(head: list[RawRow], options: ReadOptions, log: ReadLog) -> FirstRow
 
 
 def named_header(head: list[RawRow]) -> RawRow | None:
-    """The first row that has well-known names for the two sentences."""
+    """The first row that has well-known names for the two sentences, or for a triplet's."""
     for row in head[:_MAX_TITLE_ROWS]:
         names = [cell or "" for cell in row.cells]
+        if _names_candidates(names):
+            return row
         if sentence_columns(names, known_only=True):
             labelled = any(is_label(name) and name.casefold() != "y" and not names_label(name) for name in names)
             if not labelled or any(map(names_label, names)):
@@ -57,9 +68,22 @@ def named_header(head: list[RawRow]) -> RawRow | None:
     return None
 
 
+def _names_candidates(names: list[str]) -> bool:
+    """A lone `negative` may be a pair's label, so it takes `positive` or a name such as `anchor` too."""
+    labels = set(map(candidate_label, names)) - {None}
+    has_anchor = any(names_anchor(name) or name == "sent0" for name in names)
+    has_lists = any(names_candidates(name) and " " not in name for name in names)
+    return all(map(could_be_name, names)) and (len(labels) == 2 or (has_anchor and (bool(labels) or has_lists)))
+
+
 def _row_with_given_names(head: list[RawRow], options: ReadOptions) -> RawRow | None:
     wanted = {name.casefold() for name in options.columns.values() if name and not name.isdecimal()}
     return next((row for row in head[:_MAX_TITLE_ROWS] if wanted & {cell.casefold() for cell in row.filled}), None)
+
+
+def _row_with_remembered_names(head: list[RawRow], options: ReadOptions) -> RawRow | None:
+    couples = [{each.a_column, each.b_column} for each in options.remembered]
+    return next((row for row in head[:_MAX_TITLE_ROWS] if any(names <= set(row.filled) for names in couples)), None)
 
 
 def _is_pair(row: RawRow, header: RawRow) -> bool:
@@ -81,7 +105,9 @@ def _is_header(first: RawRow, rest: list[RawRow], options: ReadOptions, log: Rea
         return False
     columns = {at: [row.text(at) for row in rest] for at in range(len(first.cells))}
     above_labels = {
-        first.text(at): cells for at, cells in columns.items() if first.text(at) and label_like(cells, options.positive)
+        first.text(at): cells
+        for at, cells in columns.items()
+        if first.text(at) and label_like(cells, options.likely_positive)
     }
     if above_labels:
         return not any(_is_value(cell, below) for cell, below in above_labels.items())

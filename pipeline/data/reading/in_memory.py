@@ -1,16 +1,14 @@
 """Pairs that a program holds: a data frame, a mapping of columns, or an iterable of tuples or mappings."""
 
-import math
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from mpsim.pipeline.core.text import counted
 
-from .cells import LIST, NOT_TEXT, BadCell, Cell, NumberCell, inner_columns, inner_value, object_cell, text_cell
+from .cells import inner_columns, inner_value, to_cell
 from .log import ReadLog
 from .options import ReadOptions
 from .rows import RawRow, RowStream
@@ -22,36 +20,48 @@ _EXAMPLE = "as in [('A cat sits.', 'A cat rests.')]"
 
 
 def read_in_memory(
-    source: Iterable[Any], labels: Labels | None, options: ReadOptions, log: ReadLog
+    source: Iterable[Any],
+    labels: Labels | None,
+    options: ReadOptions,
+    log: ReadLog,
+    groups: Labels | None = None,
 ) -> tuple[RowStream, ReadOptions]:
-    """The rows, with `labels` as one more column, and the options with the columns that are thereby known."""
+    """The rows, with `labels` and `groups` as more columns, and the options with the columns that are thereby known."""
     if options.gold:
         log.refuse("a gold file labels only a file of pairs. Pass the labels as `labels`.", option="gold")
-    if labels is not None and options.label_column:
-        log.refuse("both `labels` and `label_column` are given. Leave one out.")
+    apart = {noun: values for noun, values in {"label": labels, "group": groups}.items() if values is not None}
+    for noun in apart:
+        if f"{noun}_column" in options.columns:
+            log.refuse(f"both `{noun}s` and `{noun}_column` are given. Leave one out.")
     columns, known = _columns(source, options, log, with_labels=labels is None)
+    are_tuples = bool(known)
     known |= options.columns
-    if isinstance(labels, str | int):
-        known["label_column"] = str(labels)
+    known |= {f"{noun}_column": str(name) for noun, name in apart.items() if isinstance(name, str | int)}
     by_name = {str(name): values for name, values in columns}
     for name, rest in inner_columns(by_name, options.model_copy(update=known)):
         columns.append((f"{name}.{rest}", [inner_value(value, rest) for value in by_name[name]]))
+    own_names = 0 if are_tuples else len(columns)
     # Elsewhere a number counts columns from 1, but where it is a column's name, that is what a program means by it.
     places = {str(name): str(place) for place, (name, _) in enumerate(columns, 1) if str(name).isdecimal()}
     known = {option: places.get(column, column) for option, column in known.items()}
-    if not isinstance(labels, str | int | None):
-        values, count = _values(labels, "`labels`", log), len(columns[0][1])
+    for noun, given in apart.items():
+        if isinstance(given, str | int):
+            continue
+        values, count = _values(given, f"`{noun}s`", log), len(columns[0][1])
         if len(values) != count:
-            log.refuse(f"{counted(count, 'pair')} but {counted(len(values), 'label')}. Give each pair one label.")
-        columns.append(("labels", values))
-        known["label_column"] = str(len(columns))
+            log.refuse(f"{counted(count, 'pair')} but {counted(len(values), noun)}. Give each pair one {noun}.")
+        columns.append((f"{noun}s", values))
+        known[f"{noun}_column"] = str(len(columns))
 
     def rows() -> Iterator[RawRow]:
         for number, row in enumerate(zip(*(values for _, values in columns), strict=True), 1):
             if number > options.skip_rows:
-                yield RawRow(number, [_cell(value) for value in row])
+                yield RawRow(number, list(map(to_cell, row)))
 
-    return RowStream(log, rows(), names=[str(name) for name, _ in columns]), options.model_copy(update=known)
+    names = [str(name) for name, _ in columns]
+    return RowStream(log, rows(), names=names, made_up_names=range(own_names, len(names))), options.model_copy(
+        update=known
+    )
 
 
 def _columns(
@@ -125,19 +135,3 @@ def _items(values: Any, expected: str, log: ReadLog) -> list[Any]:
 def _is_ordered(values: Any) -> bool:
     """Whether this yields several values in an order that repeats. A string yields only its characters."""
     return np.iterable(values) and not isinstance(values, str | bytes | set | frozenset)
-
-
-def _cell(value: Any) -> Cell:
-    if isinstance(value, str):
-        return text_cell(value)
-    pandas = sys.modules.get("pandas")
-    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
-    if value is None or is_nan or (pandas and value is pandas.NA):
-        return ""
-    if isinstance(value, Number | np.bool_):
-        return NumberCell(value)
-    if isinstance(value, Mapping):
-        return object_cell(value)
-    if isinstance(value, BadCell):
-        return value
-    return LIST if isinstance(value, list | tuple | np.ndarray) else NOT_TEXT

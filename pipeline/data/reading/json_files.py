@@ -7,7 +7,7 @@ from typing import Any
 
 from mpsim.pipeline.core.decoding import NumberedLine
 
-from .cells import LIST, MISSING, BadCell, Cell, inner_columns, inner_value, object_cell, text_cell
+from .cells import MISSING, BadCell, Cell, inner_columns, inner_value, list_cell, object_cell, text_cell
 from .log import ReadLog
 from .options import ReadOptions
 from .rows import HEAD_LENGTH, RawRow, RowStream, peek_lines
@@ -32,7 +32,7 @@ def read_json_lines(lines: Iterator[NumberedLine], options: ReadOptions, log: Re
     def items(lines: Iterable[NumberedLine]) -> Iterator[_Item]:
         return ((number, _decode(text, number, log) if text.strip() else None) for number, text in lines)
 
-    head, lines = peek_lines(lines)
+    head, lines = peek_lines(lines, log)
     return _rows(items(head), items(lines), options, log)
 
 
@@ -88,7 +88,7 @@ def _cell(value: Any) -> Cell:
     if isinstance(value, dict):
         return object_cell(value)
     if isinstance(value, list):
-        return LIST
+        return list_cell(value)
     if isinstance(value, BadCell):
         return value
     return "" if value is None else str(value)

@@ -65,7 +65,9 @@ def parse_labels(cells: LabelCells, options: ReadOptions, file: ReadLog, log: Re
     spellings = first_lines(cells)
     for text, line in spellings.items():
         if is_missing_mark(text):
-            file.refuse(f"{excerpt(text)} is not a label. Give the pair one, or leave it empty to skip it.", line)
+            file.refuse(
+                f"{excerpt(text)} is not a label. Give the pair one, or skip such pairs with --unlabelled.", line
+            )
     if options.positive is not None:
         values = _yes_or_no(spellings, options.positive, file, log)
     elif _VOTES.fullmatch(cells[0][1]):
@@ -77,7 +79,7 @@ def parse_labels(cells: LabelCells, options: ReadOptions, file: ReadLog, log: Re
         if mark == "comma":
             log.facts["decimal mark"] = mark
         _remark_on_codes(set(values.values()), options, log)
-    if options.group_column is not None:
+    if options.group_column is not None and set(values.values()) != {-1, 1}:
         _check_right_or_wrong(values, spellings, file)
     return np.array([values[text] for _, text in cells], dtype=np.float64)
 
@@ -164,10 +166,6 @@ def _remark_on_codes(values: set[float], options: ReadOptions, log: ReadLog) -> 
     """Note numbers that are read as scores, though they often stand for something else."""
     if values - {-1} == {0, 1, 2} and options.wants_classes is None:
         log.remark("the labels 0, 1 and 2 are read as scores; if they are classes, pass --classes or --class-names")
-    if values == {-1, 1}:
-        log.remark("the labels -1 and 1 are read as scores; for yes and no, pass --positive 1")
-    elif {value for value in values if value < 0} == {-1}:
-        log.remark("the label -1 is read as a score; if it marks pairs without a label, empty those cells")
 
 
 def _vote_shares(spellings: dict[str, int], file: ReadLog) -> dict[str, float]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.pipes import Pipe
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ class ReadLog:
     name: str
     unit: str = "line"
     facts: dict[str, str] = field(default_factory=dict)
+    pipe: Pipe | None = None  # if its lines are answered as they arrive, so that no guess may wait for more
     _remarks: list[str] = field(default_factory=list)
     _tallies: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
 

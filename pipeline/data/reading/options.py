@@ -1,8 +1,8 @@
 """What a user can say about a file of pairs when it can't be guessed."""
 
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from mpsim.pipeline.core.validation import Strict
 
@@ -10,6 +10,20 @@ from .spelling import class_key
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}
 _COLUMN_OPTIONS = ("a_column", "b_column", "label_column", "group_column")
+
+
+class Remembered(NamedTuple):
+    """How a model's training pairs were read. Each holds for a later file that it fits, unless an option is given."""
+
+    a_column: str | None = None
+    b_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    positive: str | None = None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {option: column for option in _COLUMN_OPTIONS if (column := getattr(self, option)) is not None}
 
 
 class ReadOptions(Strict):
@@ -29,10 +43,29 @@ class ReadOptions(Strict):
     encoding: str | None = None
     decimal: Literal["point", "comma"] | None = None
     positive: str | None = None
+    unlabelled: str | None = None
     classes: bool | None = None
     class_names: tuple[str, ...] | None = None
     gold: str | None = None
     sheet: str | None = None
+    _remembered: tuple[Remembered, ...] = PrivateAttr(default=())
+
+    @property
+    def remembered(self) -> tuple[Remembered, ...]:
+        """Of each model for which the pairs are read."""
+        return self._remembered
+
+    def remembering(self, *remembered: Remembered) -> Self:
+        copy = self.model_copy()
+        copy._remembered = remembered
+        return copy
+
+    @property
+    def likely_positive(self) -> str | None:
+        """The label that is said to mean yes, or else the one that did in the models' training."""
+        if self.positive is None and self.remembered:
+            return self.remembered[0].positive
+        return self.positive
 
     @property
     def columns(self) -> dict[str, str]:
@@ -77,7 +110,7 @@ class ReadOptions(Strict):
             raise ValueError("a class is named twice: case and spacing don't tell classes apart")
         return texts
 
-    @field_validator(*_COLUMN_OPTIONS, "positive", "sheet", mode="before")
+    @field_validator(*_COLUMN_OPTIONS, "positive", "unlabelled", "sheet", mode="before")
     @classmethod
     def _as_text(cls, value: object) -> object:
         """YAML reads `2` and `true` as a number and a truth value."""

@@ -1,6 +1,6 @@
 """What the reader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..pairs import Pairs
 from .log import ReadLog
@@ -11,7 +11,7 @@ class Reading:
     """Pairs as they were read, the line or row that each came from, and the reader's decisions.
 
     If the labels are `classes`, each is its class's place among those. `numbered` says that the file itself holds
-    these numbers, so that they can serve as scores too.
+    these numbers, so that they can serve as scores too. If the labels are `signed`, the file has -1 for each 0.
     """
 
     pairs: Pairs[str]
@@ -22,3 +22,10 @@ class Reading:
     numbered: bool = False
     label_column: str | None = None  # its name
     group_column: str | None = None
+    signed: bool = False
+
+    def as_scores(self) -> "Reading":
+        """With the numbers that the file holds, for a task that turns out to be graded."""
+        if not self.signed:
+            return self
+        return replace(self, pairs=replace(self.pairs, labels=2 * self.pairs.gold - 1), signed=False)

@@ -46,6 +46,7 @@ class RowStream:
     log: ReadLog
     rows: Iterator[RawRow]
     names: list[str] | None = None
+    made_up_names: range = range(0)  # the columns that their source gave no name, such as the items of tuples
     sentences: tuple[int, int] | None = None
     delimited: bool = False  # so a stray delimiter or line break can shift its cells
     classes: dict[str, list[str]] = field(default_factory=dict)  # the names that the file declares, by column
@@ -54,7 +55,7 @@ class RowStream:
 def read_lines(
     stream: io.BufferedIOBase, encoding: str | None, log: ReadLog, longest: int = MAX_LINE
 ) -> Iterator[NumberedLine]:
-    text = TextFile(stream, log.name, encoding, longest)
+    text = TextFile(stream, log.name, encoding, longest, log.pipe)
     log.facts["encoding"] = text.encoding
 
     def lines() -> Iterator[NumberedLine]:
@@ -70,22 +71,40 @@ def read_lines(
     return lines()
 
 
-def peek_lines(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], Iterator[NumberedLine]]:
+def peek_lines(lines: Iterator[NumberedLine], log: ReadLog) -> tuple[list[NumberedLine], Iterator[NumberedLine]]:
     """The first lines, and all the lines again."""
-    return _peek(lines, lambda line: len(line[1]))
+
+    def is_all_for_now(head: list[NumberedLine]) -> bool:
+        return bool(log.pipe and log.pipe.has_paused_after(head[-1][0]) and any(text.strip() for _, text in head))
+
+    return _peek(lines, lambda line: len(line[1]), is_all_for_now)
 
 
-def peek_rows(rows: Iterator[RawRow]) -> tuple[list[RawRow], Iterator[RawRow]]:
-    """The first rows that aren't blank, which every guess is based on, and all the rows again."""
-    head, rows = _peek(rows, lambda row: sum(map(len, row.filled)))
+def peek_rows(
+    stream: RowStream, has_data: Callable[[list[RawRow]], bool] = bool
+) -> tuple[list[RawRow], Iterator[RawRow]]:
+    """The first rows that aren't blank, which every guess is based on, and all the rows again.
+
+    A pipe's pause ends them, once they pass `has_data`.
+    """
+
+    def is_all_for_now(head: list[RawRow]) -> bool:
+        last_line = head[-1].line + stream.delimited * "".join(head[-1].filled).count("\n")
+        if not (stream.log.pipe and stream.log.pipe.has_paused_after(last_line)):
+            return False
+        return has_data([row for row in head if not row.blank])
+
+    head, rows = _peek(stream.rows, lambda row: sum(map(len, row.filled)), is_all_for_now)
     return [row for row in head if not row.blank], rows
 
 
-def _peek(items: Iterator[_Item], characters: Callable[[_Item], int]) -> tuple[list[_Item], Iterator[_Item]]:
+def _peek(
+    items: Iterator[_Item], characters: Callable[[_Item], int], is_all_for_now: Callable[[list[_Item]], bool]
+) -> tuple[list[_Item], Iterator[_Item]]:
     head, size = [], 0
     for item in items:
         head.append(item)
         size += characters(item)
-        if len(head) == HEAD_LENGTH or size > MAX_LINE:
+        if len(head) == HEAD_LENGTH or size > MAX_LINE or is_all_for_now(head):
             break
     return head, chain(head, items)

@@ -41,7 +41,25 @@ def target_of(readings: Sequence[Reading], range: tuple[float, float] | None = N
         return Target("ranking")
     if named:
         return Target.of_classes(_training_classes(named, where))
+    if range is None:
+        check_minus_one(readings)
+    if range or not all(np.isin(reading.pairs.gold, (0, 1)).all() for reading in readings):
+        readings = [reading.as_scores() for reading in readings]
     return infer_target(np.concatenate([reading.pairs.gold for reading in readings]), range, where)
+
+
+def check_minus_one(readings: Sequence[Reading]) -> None:
+    """Refuse scores whose only negative one is -1: many data sets write that for a pair without a label."""
+    labels = np.concatenate([reading.pairs.gold for reading in readings])
+    if set(labels[labels < 0]) != {-1} or labels.max() < 0:
+        return
+    reading = next(reading for reading in readings if reading.pairs.gold.min() < 0)
+    reading.log.refuse(
+        "the label -1 could mark a pair that has no label, or be the lowest score. "
+        f"To skip such pairs, pass --unlabelled -1. To learn it as a score, pass --range -1 {labels.max():g}.",
+        reading.lines[int(reading.pairs.gold.argmin())],
+        option="unlabelled",
+    )
 
 
 def infer_target(
@@ -79,7 +97,8 @@ def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool =
     if kind_of(target).grouped:
         if reading.pairs.groups is None:
             problem = f"{owner} ranks the pairs of each group"
-            reading.log.refuse(f"{problem}. Name the groups' column with --group-column.", option="group_column")
+            remedy = "Name the groups' column with --group-column or, in Python, pass them as `groups`"
+            reading.log.refuse(f"{problem}. {remedy}.", option="group_column")
         check_groups(reading.pairs.groups, reading.pairs.gold, reading.log.name)
     return match_labels(reading, target, owner, strict=strict)
 
@@ -91,7 +110,10 @@ def match_labels(reading: Reading, target: Target, owner: str, *, strict: bool =
     """
     if target.classes:
         return _renumbered(reading, target.classes, owner)
-    labels, kind = reading.pairs.gold, kind_of(target)
+    kind = kind_of(target)
+    if not kind.label_names:
+        reading = reading.as_scores()
+    labels = reading.pairs.gold
     if reading.classes and not reading.numbered:
         reading.log.refuse(
             f"the labels are the classes {listed(reading.classes)}, but those of {owner} are {kind.allowed_labels}. "
@@ -101,12 +123,13 @@ def match_labels(reading: Reading, target: Target, owner: str, *, strict: bool =
     if (strict or kind.label_names) and not (fits := kind.admits(labels)).all():
         row = int(fits.argmin())
         problem = f"the label is {labels[row]:g}, but the labels of {owner} are {kind.allowed_labels}"
-        reading.log.refuse(f"{problem}. Mend it, or train with a range that includes it.", reading.lines[row])
-    warn_of_scale(labels, reading.log.name, target, owner)
+        remedy = "skip such pairs with --unlabelled -1" if labels[row] == -1 else "train with a range that includes it"
+        reading.log.refuse(f"{problem}. Mend it, or {remedy}.", reading.lines[row])
+    _warn_of_scale(labels, reading.log.name, target, owner)
     return replace(reading, classes=(), numbered=False)
 
 
-def warn_of_scale(labels: NDArray[np.float64], name: str, target: Target, owner: str) -> None:
+def _warn_of_scale(labels: NDArray[np.float64], name: str, target: Target, owner: str) -> None:
     """Warn if the labels of the pairs called `name` seem to be on another scale than `owner`'s."""
     kind = kind_of(target)
     scale = f"the labels of {owner} are {kind.allowed_labels}"

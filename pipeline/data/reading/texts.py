@@ -157,7 +157,7 @@ def _without_blanks(numbered: Iterable[tuple[int, str]], log: ReadLog) -> Texts:
 def _column(stream: RowStream, options: ReadOptions) -> Iterator[tuple[int, str]]:
     """Each row's number, and its text in the column `options.a_column` or in the only one that there is."""
     log = stream.log
-    head, rows = peek_rows(stream.rows)
+    head, rows = peek_rows(stream)
     if not head and options.a_column:
         log.refuse("holds no texts.")
     top = _top(stream, head, options)

@@ -110,6 +110,8 @@ def trial_contents(
         calibration=result.calibration,
         positive=positive,
         sides=task.sides,
+        label_column=task.label_column,
+        group_column=task.group_column,
         tables={name: vectors[name].source for name in needs.tables},
         tagger=tagger if needs_tagger(needs) else None,
         parse=needs.parse,

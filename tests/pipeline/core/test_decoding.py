@@ -37,6 +37,20 @@ def test_tiny_files(content, caplog):
     assert not caplog.messages
 
 
+@pytest.mark.parametrize(
+    "content", ["−0.5\n", "a,b,–\n", "x y\tz w\t½\n", "°C,£5\n", "Да,Нет\n", "\x1b[31mred,b\n" * 2]
+)
+def test_short_valid_utf_8_is_read_as_that(content):
+    text = TextFile(io.BytesIO(content.encode()), "file")
+    assert (text.encoding, [line for _, line in text]) == ("UTF-8", content.splitlines())
+
+
+@pytest.mark.parametrize(("content", "encoding"), [("猫が寝ている。", "cp932"), ("고양이가 잔다.", "cp949")])
+def test_another_script_does_not_pass_for_windows_1252(content, encoding):
+    with pytest.raises(EncodingError, match=f"perhaps {encoding}"):
+        lines(content.encode(encoding) * 3)
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be"])
 def test_a_guess_shows_one_word_unless_the_encoding_was_named(encoding, caplog):
     content = "\n".join(LINES).encode(encoding)

@@ -130,7 +130,7 @@ def test_a_class_that_the_training_lacks_is_named(classifier, tmp_path):
     rows = [*directed(5, 1), (WORDS[0], WORDS[1], "both")]
     with pytest.raises(UserError, match=r"line 7.*no class 'both'"):
         run("evaluate", classifier[0], write_pairs(tmp_path / "new.csv", rows))
-    with pytest.raises(UserError, match="index 5 is 'both', and the training data had no such class"):
+    with pytest.raises(UserError, match="row 6: the training data has no class 'both'"):
         mpsim.load(classifier[0]).evaluate([row[:2] for row in rows], [row[2] for row in rows])
 
 
@@ -159,7 +159,7 @@ def test_both_losses_learn_to_rank_and_differ(rankers):
 
 def test_groups_in_memory_are_checked_as_those_of_a_file(rankers, capsys):
     model, pairs = mpsim.load(rankers[0]), [row[1:3] for row in questions(1, 1)[:4]]
-    with pytest.raises(UserError, match="index 2 has no group"):
+    with pytest.raises(UserError, match="row 3: the pair has no group"):
         model.evaluate(pairs, [1, 0, 1, 0], [1, 1, np.nan, np.nan])
     with pytest.raises(UserError, match="every group has just one pair"):
         model.evaluate(pairs, [1, 0, 1, 0], range(4))
@@ -176,7 +176,7 @@ def test_the_commands_judge_a_ranking_by_its_groups(rankers, folder):
     scored = list(csv.reader(io.StringIO(run("score", rankers[0], test, "--csv").out)))
     assert [row[:2] for row in scored[1:]] == [list(row[1:3]) for row in questions(30, 1)]
     with pytest.raises(UserError, match="--group-column"):
-        run("evaluate", rankers[0], test)
+        run("evaluate", rankers[0], write_pairs(folder / "no-groups.csv", [row[1:] for row in questions(2, 1)]))
 
 
 @pytest.fixture

@@ -2,7 +2,11 @@ import csv
 import io
 import json
 import os
+import queue
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from own_pairs import run, write_pairs
@@ -25,6 +29,60 @@ def test_a_file_two_sentences_and_python_agree(graded):
 def test_every_row_gets_a_line_whether_it_has_a_label_or_not(graded, tmp_path):
     file = write_pairs(tmp_path / "some.csv", [("wak wal", "wam", 1), ("wan", "", ""), ("NA", "007", "")])
     assert len(numbers(run("score", graded.model, file).out)) == 3
+
+
+@pytest.mark.parametrize(("flags", "header", "empty"), [((), 0, ""), (("--decide",), 0, ""), (("--csv",), 1, ",,")])
+def test_a_row_without_a_pair_gets_an_empty_line(rare, tmp_path, flags, header, empty):
+    (file := tmp_path / "gaps.csv").write_text("a,b\n\nwak wal,wam\n,\na,b\n\nwan,wao wap\n\n")
+    lines = run("score", rare.model, file, *flags).out.splitlines()[header:]
+    assert [line == empty for line in lines] == [True, False, True, True, True, False]
+
+
+class Lines(io.StringIO):
+    """Hands each flush's lines to another thread."""
+
+    def __init__(self):
+        super().__init__()
+        self.flushed = queue.Queue()
+
+    def flush(self):
+        self.flushed.put(self.getvalue().splitlines())
+        self.seek(0)
+        self.truncate()
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "{}\t{}\n"),
+        ("", '"{}"\t"{}"\n'),
+        ("sentence1,sentence2\r\n", "{},{}\r\n"),
+        ("sentence1,sentence2\n", '"{}\n ok",{}\n'),
+        ("", '{{"a": "{}", "b": "{}"}}\n'),
+    ],
+)
+def test_a_pipe_gets_each_answer_before_it_sends_the_next_pair(graded, monkeypatch, header, row):
+    model, out = load(graded.model), Lines()
+    reader, writer = os.pipe()
+    with os.fdopen(reader) as stdin, ThreadPoolExecutor() as pool, os.fdopen(writer, "wb", buffering=0) as pipe:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        scoring = pool.submit(score_pairs, model, Path("-"), out, decide=False, as_csv=False)
+        pipe.write(header.encode())
+        for a, b, _ in graded.rows[:3]:
+            pipe.write(row.format(a, b).encode())
+            expected = model.score([(f"{a}\n ok" if "ok" in row else a, b)])
+            assert list(map(float, out.flushed.get(timeout=120))) == expected.tolist()
+    scoring.result()
+
+
+def test_what_a_pipe_holds_already_is_scored_at_once(graded, monkeypatch):
+    reader, writer = os.pipe()
+    os.write(writer, b"wak wal\twam wan\n" * 2000)
+    os.close(writer)
+    with os.fdopen(reader) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        score_pairs(load(graded.model), Path("-"), out := Lines(), decide=False, as_csv=False)
+    assert len(out.flushed.get_nowait()) == 2000
 
 
 def test_it_writes_before_it_has_read_everything(graded):

@@ -161,7 +161,6 @@ def test_what_only_looks_like_classes_is_refused(reading, labels, options, messa
         ([*LABELS, "other"], {}, "line 8: the class 'other' has only 1 pair. That is too few"),
         (["1 star", "5 stars"] * 2, {}, "labels such as '1 star' are read as classes"),
         ([0, 1, -1] * 2, {"classes": True}, "the label -1 is read as a class"),
-        ([0, 1, 2], {}, "the labels 0, 1 and 2 are read as scores"),
         ([0, 2] * 2, {"class_names": NLI}, "no pair has the class 'neutral'"),
     ],
 )

@@ -83,6 +83,42 @@ def test_an_ambiguity_is_refused_until_an_option_settles_it(read, refusal, heade
     assert read(table(header, row), **options)[0] == PAIRS
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("gold_label,sentence1,sentence2,label1,match", "{y},{a},{b},1,True"),
+        ("sentence1,sentence2,score,gold_score", "{a},{b},0.{n},{y}"),
+        ("sentence1,sentence2,label,label_text", "{a},{b},{y},kind{y}"),
+        ("sentence1,sentence2,is_duplicate,category", "{a},{b},{y},kind{y}"),
+    ],
+)
+def test_the_label_is_told_from_columns_with_a_like_name(read, header, row):
+    assert read(table(header, row))[0] == PAIRS
+
+
+@pytest.mark.parametrize("label", ["label", "judgment"])
+@pytest.mark.parametrize("other", ["match", "same_genre", "confidence_score"])
+def test_a_vague_name_does_not_win_over_the_classes(refusal, label, other):
+    rows = [f"A cat sits.,A dog runs.,{name},{number % 2}" for number, name in enumerate(["ent", "neu", "con"] * 2)]
+    message = refusal("\n".join([f"premise,hypothesis,{label},{other}", *rows]))
+    assert f"column 3 ('{label}') or column 4 ('{other}')" in message
+
+
+@pytest.mark.parametrize("padding", [0, 16])
+@pytest.mark.parametrize("votes", ["label1", "label1\tlabel2\tlabel3\tlabel4\tlabel5"])
+def test_the_gold_label_is_the_last_field_however_many_votes_precede_it(read, votes, padding):
+    rows = [f"{a}\t{b}\t" + f"{1 - y}\t" * count + str(y) for (a, b, y), count in zip(PAIRS, (1, 5, 4), strict=True)]
+    lines = [f"sentence1\tsentence2\t{votes}\tgold_label", *rows]
+    assert read("\n".join(line + "\t" * (padding - line.count("\t")) for line in lines))[0] == PAIRS
+
+
+def test_a_stray_tab_is_not_taken_for_one_more_vote(refusal):
+    content = (
+        table("sentence1\tsentence2\tlabel1\tgold_label", "{a}\t{b}\t{y}\t{y}") + "\nA cat\tsits.\tIt rests.\t1\t1"
+    )
+    assert "line 5: 5 fields where 4 are expected" in refusal(content)
+
+
 def test_a_row_that_could_be_a_header_or_a_pair(read, refusal):
     content = table("Vorher,Nachher", "{a},{b}")
     assert "line 1: 'Vorher', 'Nachher' could be a header or a pair" in refusal(content)

@@ -143,9 +143,16 @@ def test_a_ranking_model_needs_groups(ranked):
             [*ROWS, (7, "Why is that?", "It just is.", 1)],
             ["more than one question, and are still ranked as one: 1 (line 6)"],
         ),
-        ([(g, b, a, y) for g, a, b, y in ROWS], ["share their second sentence, column 3 ('answer')"]),
     ],
 )
 def test_doubtful_groups_get_a_warning(ranked, caplog, rows, warnings):
     assert len(check_labels(ranked(table(rows)), RANKING, "the model").pairs) == len(rows)
     assert all(warning in message for warning, message in zip(warnings, caplog.messages, strict=True))
+
+
+def test_the_sentence_that_a_group_shares_comes_first_unless_an_option_chooses(ranked, caplog):
+    content = table([(g, b, a, y) for g, a, b, y in ROWS])
+    reading = ranked(content)
+    assert (list(reading.pairs.a), reading.sides) == ([row[1] for row in ROWS], ("answer", "question"))
+    assert list(ranked(content, a_column="question").pairs.a) == [row[2] for row in ROWS]
+    assert "share their second sentence, column 3 ('answer')" in caplog.text

@@ -86,7 +86,6 @@ def test_dashes_and_minus_one_are_treated_as_in_a_file(caplog):
     assert triples(PAIRS, ["ja", "-", "nein"], positive="ja") == [(*PAIRS[0], 1), (*PAIRS[2], 0)]
     assert "their label is '-': 1 (row 2)" in caplog.text
     assert triples(UNLABELLED.assign(label=[0, -1, 1]))[1][2] == -1
-    assert "the label -1 is read as a score" in caplog.text
 
 
 def test_a_missing_sentence_is_empty_as_in_a_file(caplog):
@@ -139,7 +138,8 @@ def test_labels_come_from_one_place(save):
 
 
 def test_a_task_is_assembled_from_any_sources(save):
-    readings = read_splits({"train": PAIRS, "dev": FRAME[:2], "test": save(FRAME.to_csv())}, labels={"train": SCORES})
+    dev = FRAME[:2].replace(r"\.$", " again.", regex=True)
+    readings = read_splits({"train": PAIRS, "dev": dev, "test": save(FRAME.to_csv())}, labels={"train": SCORES})
     by_split = {split: [reading] for split, reading in readings.items()}
     task = assemble_task("own", "own pairs", by_split, None, 0.1, None, parse=False)
     assert [pairs.gold.tolist() for pairs in task.splits.values()] == [SCORES, SCORES[:2], SCORES]

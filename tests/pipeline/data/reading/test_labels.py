@@ -3,7 +3,7 @@ import pytest
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.data.reading import check_labels, infer_target, read_pairs
+from mpsim.pipeline.data.reading import ReadOptions, check_labels, infer_target, read_pairs, target_of
 
 
 def labelled(labels, delimiter="\t"):
@@ -49,11 +49,42 @@ def test_only_dashes_are_no_labels_at_all(read):
     assert read(labelled("--"))[0] == [("x y", "z w", None)] * 2
 
 
-@pytest.mark.parametrize(
-    ("labels", "warns"), [([0, -1, 1], True), ([0, 2, "-1.0"], True), ([4.5, -1], True), ([-1, -0.5, 1], False)]
-)
-def test_a_lone_minus_one_gets_a_warning(read, labels, warns):
-    assert ("the label -1 is read as a score" in read(labelled(labels))[1]) == warns
+def test_minus_one_and_one_are_no_and_yes_unless_the_task_is_graded(save):
+    signed = read_pairs(save(labelled([1, -1, "+1", "-1.0"])))
+    assert target_of([signed]) == Target("binary")
+    assert check_labels(signed, Target("binary"), "it").pairs.gold.tolist() == [1, 0, 1, 0]
+    assert target_of([signed], (-1, 1)) == Target("graded", -1, 1)
+    assert check_labels(signed, Target("graded", -1, 1), "it").pairs.gold.tolist() == [1, -1, 1, -1]
+    assert target_of([signed, read_pairs(save(labelled([0.5, -0.5])))]) == Target("graded", -1, 1)
+
+
+def test_a_ranking_takes_minus_one_for_wrong(read):
+    assert [label for *_, label in read(labelled([1, -1]), group_column="a")[0]] == [1, 0]
+
+
+@pytest.mark.parametrize(("labels", "top"), [([0, -1, 1], 1), ([0, "-1.0", 4.5], 4.5)])
+def test_a_lone_minus_one_is_refused_until_an_option_says_what_it_is(save, labels, top):
+    file = save(labelled(labels))
+    with pytest.raises(UserError, match=rf"line 3: .* --unlabelled -1\. .* --range -1 {top}\."):
+        target_of([read_pairs(file)])
+    assert read_pairs(file, ReadOptions(unlabelled=-1)).pairs.gold.tolist() == [0, top]
+    assert target_of([read_pairs(file)], (-1, top)) == Target("graded", -1, top)
+
+
+def test_minus_one_is_a_score_among_other_negative_ones(save):
+    assert target_of([read_pairs(save(labelled([-1, -0.5, 1])))]) == Target("graded", -1, 1)
+
+
+def test_any_mark_may_stand_for_a_missing_label(read):
+    assert [label for *_, label in read(labelled([1, "N/A", 0]), unlabelled="n/a")[0]] == [1, 0]
+
+
+def test_0_1_and_2_are_classes_beside_a_hypothesis_and_scores_elsewhere(save, read):
+    inference = read_pairs(save(labelled([2, 0, -1, 1]).replace("a\tb", "premise\thypothesis")))
+    assert inference.pairs.gold.tolist() == [2, 0, 1]
+    assert target_of([inference]).classes == ("0", "1", "2")
+    assert target_of([inference], (0, 2)) == Target("graded", 0, 2)
+    assert "the labels 0, 1 and 2 are read as scores" in read(labelled([2, 0, 1]))[1]
 
 
 def test_votes_give_the_share_in_favour(read):

@@ -136,7 +136,7 @@ def test_labels_from_0_to_1_get_a_warning_wherever_they_judge_a_model_of_0_to_5(
     file = write_pairs(tmp_path / "shares.csv", [(*pair, label) for pair, label in zip(PAIRS, labels, strict=True)])
     warning = f"no label is above 1, but the labels of {model} are from 0 to 5. On another scale, mse means nothing."
     load(model).evaluate(PAIRS, 5 * labels)
-    assert not caplog.text
+    assert "another scale" not in caplog.text
     load(model).evaluate(PAIRS, labels)
     assert warning in caplog.text
     assert warning in run("evaluate", model, file).err
