@@ -24,7 +24,7 @@ class Checkpoint:
     """Saves and restores `state`, a set of live tensors, at the end of an epoch."""
 
     def __init__(self, path: Path | None, state: Mapping[str, Tensor]) -> None:
-        self._path, self._state = path, dict(state)
+        self._path, self.state = path, dict(state)
         self._saved_at = time.monotonic()
 
     def restore(self) -> Curve:
@@ -33,13 +33,13 @@ class Checkpoint:
             return []
         try:
             saved = _load_checked(self._path)
-            usable = saved["format"] == FORMAT and _shapes(saved["state"]) == _shapes(self._state)
+            usable = saved["format"] == FORMAT and _shapes(saved["state"]) == _shapes(self.state)
         except Exception:  # damage to an archive or a pickle can raise nearly anything
             usable = False
         if not usable:
             logger.warning(f"{self._path} is damaged or of another format: training starts again.")
             return []
-        for name, tensor in self._state.items():
+        for name, tensor in self.state.items():
             tensor.copy_(saved["state"][name])
         return list(saved["curve"])
 
@@ -48,7 +48,7 @@ class Checkpoint:
             return
         try:
             with replacing(self._path) as scratch, scratch.open("wb") as file:
-                torch.save({"format": FORMAT, "state": self._state, "curve": curve}, file)
+                torch.save({"format": FORMAT, "state": self.state, "curve": curve}, file)
         except RuntimeError as error:
             # torch's writer reports a full disk as an error of its own, on top of the real one.
             raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None

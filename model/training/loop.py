@@ -1,6 +1,7 @@
 """Train a network on sentence pairs, and score pairs with it."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from ..tasks.kinds import Groups, kind_of
 from ..tasks.target import Target
 from .batching import Batches, Indices
 from .checkpoint import Checkpoint, Curve
+from .isolation import seeded_generators, usable_threads
 from .network import Network
 from .objectives import Objective, Pairwise, Pointwise
 from .optimizer import Weight
@@ -24,21 +26,21 @@ from .recipe import Recipe
 def cpu_settings(threads: int) -> Iterator[None]:
     """Set the thread count, and flush denormals: decaying weights reach them, and they are slow."""
     before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    was_flushing = sys.float_info.min / 2 == 0
+    torch.set_num_threads(usable_threads(threads))
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_flushing)
         torch.set_num_threads(before)
 
 
 @contextmanager
 def seeded(device: torch.device, *seeds: int) -> Iterator[np.random.Generator]:
-    """Seed torch for the length of the block, and yield a generator with the same seeds."""
+    """Seed torch, numpy and `random` for the length of the block, and yield a generator with the same seeds."""
     random = np.random.default_rng([seed % 2**64 for seed in seeds])
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(int(random.integers(2**63)))
+    with seeded_generators(int(random.integers(2**63)), str(device)):
         yield random
 
 
@@ -108,10 +110,15 @@ def train(
 ) -> Curve:
     """Run every epoch that the checkpoint lacks. Raises FloatingPointError if the loss stops being finite."""
     weights = {name: weight.value.detach() for name, weight in trainer.optimizer.weights.items()}
+
+    def learnt() -> dict[str, Tensor]:
+        """Looked up each time, since a network may replace a buffer with a new tensor."""
+        return weights | _prefixed("buffers", _saved_buffers(trainer.network))
+
     keeps_best = trainer.recipe.keep == "best" and dev_metrics is not None
     averages = trainer.recipe.keep == "average"
-    kept = {name: value.clone() for name, value in weights.items() if keeps_best or averages}
-    state = weights | _prefixed("moments", trainer.optimizer.moments) | _prefixed("kept", kept)
+    kept = {name: value.clone() for name, value in learnt().items() if keeps_best or averages}
+    state = learnt() | _prefixed("moments", trainer.optimizer.moments) | _prefixed("kept", kept)
     checkpoint = Checkpoint(checkpoint_path, state)
 
     def merit(point: dict[str, float]) -> float:
@@ -127,17 +134,18 @@ def train(
         if not math.isfinite(point["train_loss"]):
             raise FloatingPointError(f"the training loss is not finite in epoch {number + 1}")
         if dev_metrics is not None:
-            point |= {f"dev_{name}": float(value) for name, value in dev_metrics().items()}
+            with seeded(trainer.pairs.device, seed):  # or a resumed training could draw other numbers
+                point |= {f"dev_{name}": float(value) for name, value in dev_metrics().items()}
         if keeps_best and all(merit(point) > merit(earlier) for earlier in curve):
-            _copy(weights, to=kept)
+            _copy(learnt(), to=kept)
         if averages and (averaged := number + 1 - trainer.recipe.epochs // 2) > 0:
-            for name, mean in kept.items():
-                mean.lerp_(weights[name], 1 / averaged)
+            _average(learnt(), into=kept, count=averaged)
         curve.append(point)
         if len(curve) < trainer.recipe.epochs:
+            checkpoint.state |= learnt()
             checkpoint.save_if_due(curve)
         on_epoch(dict(point))
-    _copy(kept, to=weights)
+    _copy(kept, to=learnt())
     return curve
 
 
@@ -153,6 +161,22 @@ def predict(network: Network, pairs: Batches, target: Target, threads: int = 1) 
     if not scores.isfinite().all():
         raise FloatingPointError("the model's scores are not finite")
     return scores.cpu().numpy()
+
+
+def _saved_buffers(network: Network) -> dict[str, Tensor]:
+    """Such as BatchNorm's statistics. Those that are not persistent are caches, and no part of the model."""
+    buffers = dict(network.named_buffers())
+    saved = network.state_dict() if buffers else {}
+    return {name: buffer.detach() for name, buffer in buffers.items() if name in saved}
+
+
+def _average(tensors: dict[str, Tensor], into: dict[str, Tensor], count: int) -> None:
+    """Add the `count`th values to their running means. Whole numbers, which count or index, take the latest."""
+    for name, mean in into.items():
+        value = tensors[name]
+        if count > 1 and mean.is_floating_point():
+            value = torch.where(mean == value, value, mean.lerp(value, 1 / count))  # a mask's -inf would become NaN
+        mean.copy_(value)
 
 
 def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

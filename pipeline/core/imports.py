@@ -46,6 +46,13 @@ def imported_files(*starts: Path, packages: Collection[str] = ()) -> set[Path]:
     return found
 
 
+def package_module_files(modules: Collection[str]) -> set[Path]:
+    """The files of these installed modules and of all that they may import, other libraries aside."""
+    packages = {module.partition(".")[0] for module in modules}
+    starts = [file for name in modules for file in module_files(name, PACKAGE_ROOT, packages)]
+    return imported_files(*starts, packages=packages)
+
+
 @cache
 def imports_of(source: bytes, *, eager: bool = False) -> Imports:
     """What a source imports, inside functions too unless `eager`."""

@@ -1,7 +1,7 @@
 """Sentence pairs in memory, as text or as tokens."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -57,3 +57,17 @@ class Pairs(Generic[Side]):
         labels = None if self.labels is None else self.labels[chosen]
         groups = None if self.groups is None else [self.groups[row] for row in chosen]
         return Pairs([self.a[row] for row in chosen], [self.b[row] for row in chosen], labels, groups)
+
+    def sample(self, most: int | None, seed: int) -> "Pairs[Side]":
+        """At most so many pairs, drawn by the seed and in their order. With None, all."""
+        if most is None:
+            return self
+        return self.take(np.sort(np.random.default_rng(seed % 2**64).permutation(len(self))[:most]))
+
+    def unlabelled(self) -> "Pairs[Side]":
+        return replace(self, labels=None)
+
+    def text_order(self) -> list[int]:
+        """The rows by group and then by text. Unlike a file's order, it owes nothing to the labels."""
+        groups = [""] * len(self) if self.groups is None else self.groups
+        return sorted(range(len(self)), key=lambda row: (groups[row], self.a[row], self.b[row]))

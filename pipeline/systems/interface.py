@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -29,7 +30,7 @@ class Needs:
 
 @dataclass(frozen=True)
 class Training:
-    """What a system learns from. It never sees test pairs here."""
+    """What a system learns from. It holds neither the test pairs nor the fold that scores a trial."""
 
     target: Target
     train: Pairs[Sentence]
@@ -49,7 +50,10 @@ class Runtime:
     # Told the share of the training that is done, after each step.
     on_progress: Callable[[float], None] = lambda share: None
     # Told `epoch` (from 1), `train_loss` and `dev_<metric>`. After a resume it hears the earlier epochs again.
-    on_epoch: Callable[[dict[str, float]], None] = lambda point: None
+    # `fit` may pass its model of that epoch too. The runner then measures the `dev_<metric>` itself.
+    on_epoch: Callable[..., None] = lambda point, model=None: None
+    # For mpsim's training loop, whose checkpoints hold the curve: the metrics of `predict(pairs)` on the trial's fold.
+    measure_fold: Callable[..., dict[str, float]] | None = None
 
 
 class Model(Protocol):
@@ -70,7 +74,9 @@ class System(ABC):
     """A kind of model, with one choice of its settings. Its module imports quickly: torch waits until `fit`."""
 
     # Of its behaviour. It is part of each trial's id, and a built-in system takes a new one when its results change.
-    version: ClassVar[str] = "1"
+    version: ClassVar[str] = "2"
+    # The block in which its code runs. For a user's file, the registry sets it to `UserFile.in_use`.
+    _own_modules: ClassVar[Callable[[], AbstractContextManager[None]]] = nullcontext
 
     class Settings(Strict):
         """A system's settings: a field, with a default, for each section of params.yaml that it reads."""
@@ -91,7 +97,7 @@ class System(ABC):
         return {}
 
     def selects_on_dev(self) -> bool:
-        """Whether `fit` chooses something by the dev pairs, as early stopping does. They are then never a fold."""
+        """Whether `fit` chooses something by the dev pairs, as early stopping does. A task must then have some."""
         return False
 
     def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:

@@ -14,11 +14,14 @@ from safetensors import SafetensorError
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.imports import package_module_files
 from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.validation import Strict, validate
 
 from . import BUILT_IN
-from .interface import Model, Runtime, System
+from .guard import Guard, GuardedModel, refusing_exit
+from .interface import Needs, Runtime, System
+from .local_modules import forget_if_edited
 from .user_file import UserFile, blaming_user_code, user_traceback
 
 ENTRY_POINTS = "mpsim.systems"
@@ -36,7 +39,11 @@ class SystemSpec:
 
     @property
     def cls(self) -> type[System]:
-        found = self.origin.module() if isinstance(self.origin, UserFile) else resolve_name(self.origin)
+        if isinstance(self.origin, UserFile):
+            system = _only_system(self.origin.module(), self.name)
+            system._own_modules = self.origin.in_use
+            return system
+        found = resolve_name(self.origin)
         return _only_system(found, self.name) if isinstance(found, ModuleType) else found
 
     @property
@@ -78,6 +85,7 @@ def find_system(name: str, *folders: Path) -> SystemSpec:
             f"Unknown system '{name}'. {suggestion(name, {*BUILT_IN, *offered.names})} "
             "For one of your own, name its .py file, or install its package."
         )
+    forget_if_edited(package_module_files({offered[name].module}))
     return _checked(SystemSpec(name, offered[name].value))
 
 
@@ -86,10 +94,10 @@ def installed_systems() -> Iterator[SystemSpec]:
 
 
 @explaining_memory("Loading the model")
-def load_weights(system: System, folder: Path, target: Target, runtime: Runtime) -> Model:
+def load_weights(system: System, folder: Path, target: Target, runtime: Runtime, seed: int = 0) -> GuardedModel:
     """The model that was saved in `folder`. However its files are unfit, the error is a UserError."""
     try:
-        return system.load(folder, target, runtime)
+        return Guard(system, target, runtime, seed).load(folder)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         if type(error).__name__ == "AcceleratorError":  # torch's class for a fault of the device, not of the files
             raise
@@ -119,6 +127,7 @@ def _is_system(value: object) -> bool:
     return inspect.isclass(value) and issubclass(value, System)
 
 
+@refusing_exit()
 @blaming_user_code()
 def _checked(spec: SystemSpec) -> SystemSpec:
     if not _is_system(cls := spec.cls):
@@ -128,6 +137,8 @@ def _checked(spec: SystemSpec) -> SystemSpec:
     if not issubclass(cls.Settings, Strict):
         raise UserError(f"{spec.name}: make {cls.__name__}.Settings a subclass of mpsim.systems.Section.")
     where = f"{spec.name}, where every setting needs a default"
-    defaults = spec.build({}, where).settings
-    spec.build({name: {} for name, value in defaults if isinstance(value, Strict)}, where)
+    system = spec.build({}, where)
+    if not isinstance(system.needs(), Needs):
+        raise UserError(f"{spec.name}: {cls.__name__}.needs must return a mpsim.systems.Needs.")
+    spec.build({name: {} for name, value in system.settings if isinstance(value, Strict)}, where)
     return spec

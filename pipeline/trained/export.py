@@ -91,7 +91,7 @@ def _kept_model(system: System, folder: Path, record: Record, task: Task, runtim
     try:
         verify_checksums(folder)
         calibrated = CalibratedModel(
-            load_weights(system, folder, trial.target, runtime), trial.target, record.result.calibration
+            load_weights(system, folder, trial.target, runtime, trial.seed), trial.target, record.result.calibration
         )
         _check_scores(calibrated, record, task, training_of(system, trial, task))
     except MemoryShortageError:
@@ -105,7 +105,7 @@ def _kept_model(system: System, folder: Path, record: Record, task: Task, runtim
 
 def _check_scores(calibrated: CalibratedModel, record: Record, task: Task, training: Training) -> None:
     for split, recorded in record.result.predictions.items():
-        pairs = training.dev if split == "dev" else task.test
+        pairs = task.split(record.trial.fold)[1] if split == "dev" else task.test
         assert pairs is not None
         scores = calibrated.score(pairs.take(range(min(len(pairs), _CHECKED_PAIRS))), training.tables)
         if np.abs(scores - recorded[: len(scores)]).max() > _TOLERANCE * (task.target.high - task.target.low):

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from mpsim.model.tasks.calibration import Calibration, threshold_of
 from mpsim.model.tasks.kinds import Judge, TaskKind, kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
@@ -33,13 +32,7 @@ class CalibratedModel:
     @explaining_memory("Scoring")
     def score(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
         """For each pair: a graded or ranking score, the probability of a yes, or the classes' probabilities."""
-        outputs = np.asarray(self.model.predict(pairs, tables), np.float64)
-        if outputs.shape != (len(pairs), *self.kind.output_shape):
-            wanted = f"{len(self.kind.label_names)} logits" if self.kind.output_shape else "a number"
-            raise UserError(
-                f"The system's `predict` must give {wanted} a pair, and gave {outputs.shape} for {len(pairs)}."
-            )
-        return self.scores_of(outputs)
+        return self.scores_of(self.model.predict(pairs, tables))
 
     def scores_of(self, outputs: ArrayLike) -> NDArray[np.float64]:
         """What users see of the model's outputs."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.imports import imported_files, module_files
+from mpsim.pipeline.core.imports import imported_files, package_module_files
 from mpsim.pipeline.core.paths import PUBLIC_MODULES
 from mpsim.pipeline.core.source_digest import file_digests, syntax_digest
 from mpsim.pipeline.systems import BUILT_IN
@@ -64,10 +64,7 @@ def _own_code(system: SystemSpec) -> tuple[set[Path], list[tuple[str, str]]]:
     if isinstance(file := system.origin, UserFile):
         carried = sorted((name, syntax_digest(source)) for name, source in file.sources.items())
         return imported_files(*file.other_files()), carried
-    modules = {file.partition(":")[0], system.cls.__module__}
-    packages = {module.partition(".")[0] for module in modules}
-    starts = [each for name in modules for each in module_files(name, _RUNNER, packages)]
-    return imported_files(*starts, packages=packages), []
+    return package_module_files({file.partition(":")[0], system.cls.__module__}), []
 
 
 def _code(version: str, starts: Iterable[Path]) -> Code:

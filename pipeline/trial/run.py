@@ -1,8 +1,10 @@
 """The one function that runs a trial. Sweeps, `mpsim train` and the tests all call it."""
 
 import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,8 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.systems.interface import Runtime, System, Training
+from mpsim.pipeline.systems.guard import Guard
+from mpsim.pipeline.systems.interface import Model, Runtime, System, Training
 from mpsim.pipeline.systems.memory import check_memory
 
 from .calibrated import CalibratedModel
@@ -28,22 +31,27 @@ def run_trial(
     system: System, trial: "Trial", task: Task, runtime: Runtime, *, raising: bool = False
 ) -> tuple[TrialResult, CalibratedModel | None]:
     """Train and score. Unless `raising`, divergence and a lack of memory are outcomes, which come without a model."""
+    guard = Guard(system, task.target, runtime, trial.seed)
     started = time.monotonic()
     curve: list[dict[str, float]] = []
+    training, held_out = training_of(system, trial, task), task.split(trial.fold)[1]
+    measure = _measuring(guard, held_out) if held_out else None
 
-    def on_epoch(point: dict[str, float]) -> None:
-        if "epoch" not in point:
-            raise UserError(f"The system must give `on_epoch` a dict with the key 'epoch', and gave {point}.")
-        curve.append(point)
-        runtime.on_epoch(point)
+    def on_epoch(point: object, model: Model | None = None) -> None:
+        numbers = _checked_point(point)
+        if model is not None and measure:
+            metrics = measure(lambda pairs: model.predict(pairs, training.tables))
+            numbers |= {f"dev_{name}": value for name, value in metrics.items()}
+        curve.append(numbers)
+        runtime.on_epoch(numbers)
 
-    training = training_of(system, trial, task)
-    scored = {"dev": task.split(trial.fold)[1], "test": task.test if trial.final else None}
+    watched = replace(runtime, on_epoch=on_epoch, measure_fold=measure if trial.fold else None)
+    scored = {"dev": held_out, "test": task.test if trial.final else None}
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
     meter = Meter(runtime)
     try:
         check_memory(system, training, runtime)
-        calibrated = _fit(system, task, training, replace(runtime, on_epoch=on_epoch))
+        calibrated = _calibrated(guard.fit(training, watched), task, training)
         meter.trained()
         scores = {name: calibrated.score(pairs, training.tables) for name, pairs in splits.items()}
         # A tuning trial's cost is always measured, since a later study may share its record and rank by that.
@@ -78,17 +86,35 @@ def failed_result(error: BaseException) -> TrialResult | None:
 
 
 def training_of(system: System, trial: "Trial", task: Task) -> Training:
-    train, held_out = task.split(trial.fold)
+    """With a fold, `dev` is still the task's own: a fold that chose anything would flatter the trial that it scores."""
+    train, _ = task.split(trial.fold)
     needs = system.needs()
     tables = {name: (task.whole_tables if needs.whole_tables else task.tables)[name] for name in needs.tables}
-    # A fold that chose the epoch would flatter the trial that it then scores.
-    return Training(task.target, train, task.dev if system.selects_on_dev() else held_out, tables, trial.seed)
+    return Training(task.target, train, task.dev, tables, trial.seed)
 
 
-def _fit(system: System, task: Task, training: Training, runtime: Runtime) -> CalibratedModel:
-    model = system.fit(training, runtime)
-    if not hasattr(model, "predict"):
-        raise UserError(f"The system's `fit` must return a model that has `predict`, not {type(model).__name__}.")
+def _measuring(guard: Guard, held_out: Pairs[Sentence]) -> Callable[..., dict[str, float]]:
+    """The function that gives a learning curve's metrics, on all of the held-out pairs or on at `most` so many."""
+
+    @explaining_memory("Scoring")
+    def measure(predict: Callable[[Pairs[Sentence]], Any], most: int | None = None) -> dict[str, float]:
+        pairs = held_out.sample(most, guard.seed)
+        outputs = guard.outputs(predict, pairs)
+        if not np.isfinite(outputs).all():
+            raise FloatingPointError("the model's scores are not finite")
+        return kind_of(guard.target).evaluate(outputs, pairs.gold, groups=pairs.groups)
+
+    return measure
+
+
+def _checked_point(point: object) -> dict[str, float]:
+    if isinstance(point, Mapping) and "epoch" in point:
+        with suppress(TypeError, ValueError):
+            return {str(name): float(value) for name, value in point.items()}
+    raise UserError(f"The system must give `on_epoch` a dict of numbers with the key 'epoch', and gave {point}.")
+
+
+def _calibrated(model: Model, task: Task, training: Training) -> CalibratedModel:
     kind = kind_of(task.target)
     # A fold is never used here: it must judge the model as the test pairs will.
     if (dev := task.dev) is None:

@@ -21,6 +21,7 @@ from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
+from ..guard import checked_numbers
 from ..interface import Model, Runtime, System, Training
 from .gpu_memory import reading_bytes
 
@@ -46,8 +47,13 @@ class MeasureModel:
     target: Target
 
     @classmethod
-    def fit(cls, measure: Measure, training: Training, runtime: Runtime, *, curved: bool = False) -> Self:
+    def fit(
+        cls, measure: Measure, training: Training, runtime: Runtime, *, curved: bool = False, by_text: bool = False
+    ) -> Self:
+        """The measure gets a sample of the pairs in the order of their labels, unless it is to be `by_text`."""
         sample = _across_the_labels(training.train)
+        if by_text:
+            sample = sample.take(sample.text_order())
         similarities = _in_chunks(measure, sample, training.tables, runtime.on_progress)
         kind = kind_of(training.target)
         return cls(measure, (kind.fit_curve if curved else kind.fit_line)(similarities, sample.gold), training.target)
@@ -80,7 +86,7 @@ class MeasureSystem(System):
         return reading_bytes(training.tables) or None
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
-        return MeasureModel.fit(partial(self.similarities, runtime=runtime), training, runtime)
+        return MeasureModel.fit(partial(self.similarities, runtime=runtime), training, runtime, by_text=True)
 
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
         return MeasureModel.load(partial(self.similarities, runtime=runtime), folder, target)
@@ -107,10 +113,11 @@ def _across_the_labels(pairs: Pairs[Sentence]) -> Pairs[Sentence]:
 def _in_chunks(
     measure: Measure, pairs: Pairs[Sentence], tables: Tables, on_progress: Callable[[float], None] = lambda share: None
 ) -> NDArray[np.float64]:
-    similarities: list[float] = []
+    similarities, unlabelled = np.empty(len(pairs)), pairs.unlabelled()
     for start in range(0, len(pairs), _CHUNK):
-        similarities.extend(measure(pairs.take(range(len(pairs))[start : start + _CHUNK]), tables))
-        on_progress(len(similarities) / len(pairs))
-    if (shape := np.shape(similarities)) != (len(pairs),):
-        raise UserError(f"The system's `similarities` must give a number a pair, and gave {shape} for {len(pairs)}.")
-    return np.array(similarities, np.float64)
+        rows = range(len(pairs))[start : start + _CHUNK]
+        similarities[rows] = checked_numbers(measure(unlabelled.take(rows), tables), (len(rows),), "similarities")
+        on_progress(rows.stop / len(pairs))
+    if np.isnan(similarities).any():
+        raise FloatingPointError("some of the system's similarities are NaN")
+    return similarities

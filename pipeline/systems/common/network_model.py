@@ -1,7 +1,8 @@
 """The one way in which a PyTorch network is trained and scores pairs."""
 
-import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import Batches
+from mpsim.model.training.isolation import ProcessLock
 from mpsim.model.training.loop import Trainer, cpu_settings, predict, train
 from mpsim.model.training.network import Network
 from mpsim.model.training.recipe import Recipe
@@ -26,7 +28,7 @@ class NetworkModel(ABC):
 
     def __init__(self, network: Network, target: Target, runtime: Runtime) -> None:
         self._network, self._target, self._runtime = network, target, runtime
-        self._scoring = threading.Lock()  # the kernels reuse their buffers, and servers call from threads
+        self._scoring = ProcessLock()  # the kernels reuse their buffers, and servers call from threads
 
     @abstractmethod
     def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> Batches: ...
@@ -56,6 +58,9 @@ class NetworkModel(ABC):
             assert dev is not None
             return kind_of(self._target).evaluate(self.predict(dev, training.tables), dev.gold, groups=dev.groups)
 
+        judge: Callable[[], dict[str, float]] | None = dev_metrics if dev else None
+        # The fold gives the curve only where the curve chooses nothing.
+        if runtime.measure_fold and recipe.keep != "best":
+            judge = partial(runtime.measure_fold, partial(self.predict, tables=training.tables))
         trainer = Trainer(self._network, batches, training.train.gold, self._target, recipe, training.train.groups)
-        judge = dev_metrics if dev else None
         train(trainer, training.seed, runtime.threads, judge, runtime.checkpoint, runtime.on_progress, runtime.on_epoch)

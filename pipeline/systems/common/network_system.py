@@ -36,7 +36,7 @@ class NetworkSystem(System):
 
     @abstractmethod
     def network(self, dim: int, target: Target, device: "torch.device") -> "Network":
-        """A new network for vectors of `dim` dimensions. The caller seeds torch, and moves it to `device`."""
+        """A new network for vectors of `dim` dimensions. The caller seeds it, and moves it to `device`."""
 
     def needs(self) -> Needs:
         return Needs(tuple(self.inputs().names))

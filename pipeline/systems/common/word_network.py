@@ -1,6 +1,7 @@
 """A network over embedding tables as a `Model`: fit it, score with it, save it and load it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol, Self, runtime_checkable
 
@@ -12,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import Batch, Batcher, Indices
 from mpsim.model.training.loop import cpu_settings, seeded
+from mpsim.model.training.network import Network
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
@@ -49,7 +51,12 @@ class WordNetworkModel(NetworkModel):
     def __init__(self, system: NetworkSystem, dim: int, target: Target, runtime: Runtime, seed: int = 0) -> None:
         self._inputs, self._dim, self._device = system.inputs(), dim, torch.device(runtime.device)
         with seeded(self._device, seed):
-            super().__init__(system.network(dim, target, self._device).to(self._device), target, runtime)
+            network = system.network(dim, target, self._device)
+        if not isinstance(network, Network):
+            raise UserError(
+                f"The system's `network` must return a subclass of mpsim.nn.Network, not {type(network).__name__}."
+            )
+        super().__init__(network.to(self._device), target, runtime)
         # With updated embeddings: for each vocabulary, the rows of the training keys, and their vectors.
         self._trained: list[tuple[dict[str, int], torch.Tensor]] = []
 
@@ -57,6 +64,7 @@ class WordNetworkModel(NetworkModel):
     def fit(cls, system: NetworkSystem, training: Training, runtime: Runtime) -> Self:
         encoded, vocabularies = encode(training.train, training.tables, inputs := system.inputs(), runtime)
         model = cls(system, _dim_of(vocabularies), training.target, runtime, training.seed)
+        model._network.register_forward_hook(partial(_check_outputs, model._network.loss(training.target).outputs))
         tables = [model._upload(each).requires_grad_(inputs.updated) for each in vocabularies]
         if inputs.updated:
             model._trained = [(each.rows, table.detach()) for each, table in zip(vocabularies, tables, strict=True)]
@@ -91,7 +99,9 @@ class WordNetworkModel(NetworkModel):
 
     def save(self, folder: Path) -> None:
         tables = {f"table{number}": vectors for number, (_, vectors) in enumerate(self._trained)}
-        save_file(self._network.state_dict() | tables, folder / WEIGHTS)
+        # Copies, since safetensors refuses tied weights and transposed ones.
+        weights = {name: value.contiguous().clone() for name, value in self._network.state_dict().items()}
+        save_file(weights | tables, folder / WEIGHTS)
         keys = [list(rows) for rows, _ in self._trained]
         write_stored(_Stored(dim=self._dim, trained_keys=keys), folder / DESCRIPTION)
 
@@ -131,6 +141,17 @@ class WordNetworkModel(NetworkModel):
 
     def _upload(self, vocabulary: Vocabulary) -> torch.Tensor:
         return torch.from_numpy(vocabulary.vectors).to(self._device)
+
+
+def _check_outputs(width: int, network: torch.nn.Module, inputs: tuple[Batch], outputs: object) -> None:
+    """A hook on `forward`. The loss would broadcast outputs of another shape in silence."""
+    shape = (len(inputs[0].encoded), width)
+    if not isinstance(outputs, torch.Tensor) or outputs.shape != shape:
+        given = f"the shape {tuple(outputs.shape)}" if isinstance(outputs, torch.Tensor) else type(outputs).__name__
+        raise UserError(
+            f"The network's `forward` must give a tensor of the shape {shape}, and it gave {given}. "
+            f"Give each pair of the batch a row of `self.loss(target).outputs` values, which is {width} here."
+        )
 
 
 def _mean_vectors(batch: Batch) -> torch.Tensor:

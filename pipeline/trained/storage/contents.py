@@ -10,24 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
+from mpsim.model.training.isolation import standard_settings
 from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.out_of_memory import MemoryShortageError, explaining_memory
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
-from mpsim.pipeline.data.pairs import Pairs, Side
+from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
 from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.build import FullEmbedding, TableOrEncoder
 from mpsim.pipeline.embeddings.pretrained.sources import open_source
 from mpsim.pipeline.embeddings.store import load_table, save_table
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, reopen_encoder
 from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems.guard import GuardedModel
 from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.memory import without_pairs
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
-from mpsim.pipeline.systems.user_file import UserFile
+from mpsim.pipeline.systems.user_file import UserFile, blaming_user_code
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 
@@ -46,11 +49,19 @@ from .description import (
     needs_tagger,
     table_folder,
 )
-from .folder import check_trust, checksums, creating, read_checked
+from .folder import check_trust, checksums, creating, read_checked, rescue
 from .seal import check_values, misfit, write_seal
 from .sentence_encoder import expose_sentence_encoder
 
 logger = logging.getLogger(__name__)
+
+_COMPARED_PAIRS = 64  # that a model scores before and after it is saved
+_TOLERANCE = 1e-3  # of the spread of those scores
+# A loaded model has no pairs of its own.
+_ANY_PAIRS = Pairs(
+    ["A cat sleeps.", "A man is playing a guitar.", "Who wrote the book?", "Prices rose by 3% in May."],
+    ["A kitten is napping.", "A man is playing a guitar.", "She wrote it in 1990.", "Two dogs run on the beach."],
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +69,8 @@ class ModelContents:
     """All that a trained model is made of.
 
     `tables` are whole, not cut down to a task's words. `tagger` is the folder of a spaCy model, if the model needs
-    tags or a parse. `seen` has the training pairs' fingerprints.
+    tags or a parse. `seen` has the training pairs' fingerprints. `sample` has a few of those pairs, unless the model
+    was loaded.
     """
 
     system: SystemSpec
@@ -67,6 +79,7 @@ class ModelContents:
     tables: dict[str, TableOrEncoder]
     tagger: Path | None
     seen: NDArray[np.uint64]
+    sample: Pairs[Sentence] | None = None
 
 
 def trial_contents(
@@ -120,7 +133,8 @@ def trial_contents(
         files={},
     )
     tables = {name: vectors[name].table for name in needs.tables}
-    return ModelContents(system, description, calibrated, tables, _tagger(Path(), description), fingerprints(train))
+    seen, sample = fingerprints(train), train.sample(_COMPARED_PAIRS, seed=0)
+    return ModelContents(system, description, calibrated, tables, _tagger(Path(), description), seen, sample)
 
 
 @explaining_memory("Saving the model")
@@ -129,9 +143,16 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
     with creating(out, overwrite) as folder:
         (folder / WEIGHTS).mkdir()
         contents.calibrated.model.save(folder / WEIGHTS)
-        expose_sentence_encoder(folder)
         if isinstance(file := contents.system.origin, UserFile):
             file.write(folder / SYSTEM)
+        if problem := _reloading_problem(contents, folder):
+            rescued = rescue(folder / WEIGHTS, out.resolve().with_name(f"{out.resolve().name}-weights"))
+            raise UserError(
+                f"The model was not saved in {out}, since it {problem}\n"
+                "The system's `save` must write all that its scores depend on, and `load` must read it back. In a "
+                f"network, make each such tensor a parameter or a buffer. What `save` wrote is in {rescued}."
+            )
+        expose_sentence_encoder(folder)
         save_file({"pairs": np.unique(contents.seen)}, folder / SEEN)
         for name in filter(description.holds, description.tables):
             if isinstance(table := contents.tables[name], EmbeddingTable):
@@ -149,6 +170,8 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
 
 
 @explaining_memory("Loading the model")
+@blaming_user_code((SystemExit,))
+@standard_settings()
 def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelContents:
     check_trust(folder, description := read_checked(folder), trust_code)
     spec = find_system(description.system, folder / SYSTEM)
@@ -160,7 +183,7 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelC
     tables = {name: _table(folder, description, name) for name in description.tables}
     if spec.name in BUILT_IN and needs == system.needs():
         _check_weight_size(folder, system, tables)
-    model = load_weights(system, folder / WEIGHTS, description.target, runtime)
+    model = load_weights(system, folder / WEIGHTS, description.target, runtime, description.history.seed)
     calibrated = CalibratedModel(model, description.target, description.calibration)
     seen = load_file(folder / SEEN)["pairs"] if (folder / SEEN).exists() else np.empty(0, np.uint64)
     return ModelContents(spec, description, calibrated, tables, _tagger(folder, description), seen)
@@ -173,6 +196,27 @@ def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
     joined = ("\n".join(sorted({a, b})) for a, b in zip(keys[: len(pairs)], keys[len(pairs) :], strict=True))
     digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in joined)
     return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _reloading_problem(contents: ModelContents, folder: Path) -> str | None:
+    """Load the new files as another process would, and say how that model falls short of the one in memory."""
+    model, description = contents.calibrated.model, contents.description
+    if not isinstance(model, GuardedModel):  # files that are only copied
+        return None
+    pairs = contents.sample or Tokeniser(contents.tagger, description.parse).pairs(_ANY_PAIRS)
+    expected = model.predict(pairs, contents.tables)
+    try:
+        with blaming_user_code():
+            system = find_system(description.system, folder / SYSTEM).build(description.settings)
+            loaded = load_weights(system, folder / WEIGHTS, description.target, model.guard.runtime, model.guard.seed)
+            found = loaded.predict(pairs, contents.tables)
+    except MemoryShortageError:
+        raise
+    except (UserError, FloatingPointError) as error:
+        return f"can't be loaded again. {error}"
+    if np.allclose(found, expected, rtol=1e-5, atol=1e-6 + _TOLERANCE * np.ptp(expected)):
+        return None
+    return f"gives other scores once it is loaded again: they differ by up to {np.abs(found - expected).max():.3g}."
 
 
 def _check_weight_size(folder: Path, system: System, tables: Mapping[str, TableOrEncoder]) -> None:

@@ -50,8 +50,12 @@ def creating(out: Path, overwrite: bool) -> Iterator[Path]:
             check_destination(out, overwrite)
         except UserError as error:
             # The place was taken during the training, whose result should not be lost.
-            rescued = new.rename(place.with_name(f"{place.name}-{secrets.token_hex(4)}"))
-            raise UserError(f"{error} The new model is in {rescued}.") from None
+            raise UserError(f"{error} The new model is in {rescue(new, place)}.") from None
+
+
+def rescue(folder: Path, place: Path) -> Path:
+    """Move a folder that would be deleted to a new name, which starts as that of `place`."""
+    return folder.rename(place.with_name(f"{place.name}-{secrets.token_hex(4)}"))
 
 
 def checksums(folder: Path) -> dict[str, str]:
@@ -111,5 +115,5 @@ def _settle(folder: Path) -> None:
     for file in folder.rglob("*"):
         if file.is_file():
             shutil.copymode(folder / DESCRIPTION, file)
-            with file.open("rb") as written:
+            with file.open("r+b") as written:  # Windows syncs only a file that is open for writing
                 os.fsync(written.fileno())

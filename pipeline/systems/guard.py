@@ -1,0 +1,153 @@
+"""The one guard around a system: what it is given, the state of the process while it runs, and what it returns."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from inspect import isroutine
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
+from mpsim.model.training.isolation import seeded_generators, standard_settings, training_steps
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
+
+from .interface import Model, Runtime, System, Training
+
+_FITTING, _LOADING, _SCORING = range(1, 4)  # each draws its own random numbers from a trial's seed
+
+
+class Guard:
+    """Calls a system for one trial, on one runtime."""
+
+    def __init__(self, system: System, target: Target, runtime: Runtime, seed: int) -> None:
+        self.system, self.target, self.runtime, self.seed = system, target, runtime, seed
+        self._built_in = type(system).__module__.startswith(f"{__package__}.")
+        if not self._built_in:
+            import torch  # noqa: F401 - if the system imported it later, its generator would have no seed
+
+    def fit(self, training: Training, runtime: Runtime) -> "GuardedModel":
+        """The system gets copies of the pairs, with labels that it can't write to."""
+        given = replace(training, train=_read_only(training.train), dev=training.dev and _read_only(training.dev))
+        with training_steps() as give_way, self._running(_FITTING):
+
+            def on_progress(share: float) -> None:
+                runtime.on_progress(share)
+                give_way()
+
+            model = self.system.fit(given, replace(runtime, on_progress=on_progress))
+        return self._guarded(model, "fit")
+
+    def load(self, folder: Path) -> "GuardedModel":
+        with self._running(_LOADING):
+            model = self.system.load(folder, self.target, self.runtime)
+        return self._guarded(model, "load")
+
+    def call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        """Call a method of one of the system's models."""
+        # A built-in model draws no random numbers, so it need not wait for the threads that do.
+        with standard_settings() if self._built_in else self._running(_SCORING):
+            return method(*arguments, **keywords)
+
+    def outputs(
+        self, predict: Callable[[Pairs[Sentence]], Any], pairs: Pairs[Sentence], name: str = "predict"
+    ) -> NDArray[np.float64]:
+        """What `predict` gives for the pairs. It sees neither their labels nor their order, which may follow those."""
+        order = range(len(pairs)) if self._built_in else pairs.text_order()
+        shape = (len(pairs), *kind_of(self.target).output_shape)
+        outputs = np.empty(shape)
+        outputs[order] = self.call(lambda: checked_numbers(predict(pairs.unlabelled().take(order)), shape, name))
+        return outputs
+
+    def _guarded(self, model: Any, source: str) -> "GuardedModel":
+        if not all(callable(getattr(model, name, None)) for name in ("predict", "save")):
+            raise UserError(
+                f"The system's `{source}` must return a model that has `predict` and `save`, "
+                f"not {type(model).__name__}."
+            )
+        return GuardedModel(model, self)
+
+    @contextmanager
+    def _running(self, purpose: int) -> Iterator[None]:
+        seed = int(np.random.default_rng([purpose, self.seed % 2**64, 0, purpose]).integers(2**63))
+        with ExitStack() as stack:
+            stack.enter_context(standard_settings())
+            stack.enter_context(seeded_generators(seed, self.runtime.device))
+            if not self._built_in:
+                stack.enter_context(refusing_exit())
+                stack.enter_context(type(self.system)._own_modules())
+            yield
+
+
+class GuardedModel:
+    """A system's model, with each of its methods under the guard. It has the optional ones that the model has."""
+
+    def __init__(self, model: Model, guard: Guard) -> None:
+        self._model, self.guard = model, guard
+
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
+        return self.guard.outputs(lambda given: self._model.predict(given, tables), pairs)
+
+    def save(self, folder: Path) -> None:
+        self.guard.call(self._model.save, folder)
+
+    def known_share(self, sentence: Sentence) -> float | None:
+        """For `coverage.Reader`, which takes None from a model that has no vocabulary."""
+        known_share = getattr(self._model, "known_share", None)
+        return known_share(sentence) if known_share else None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_model":  # `copy` and `pickle` ask before there is a model
+            raise AttributeError(name)
+        found, guard = getattr(self._model, name), self.guard
+        if name == "predict_shared":
+            return lambda pairs, tables: guard.outputs(lambda given: found(given, tables), pairs, name)
+        if name == "from_cosines":
+            return lambda cosines: checked_numbers(guard.call(found, cosines), cosines.shape, name)
+        if isroutine(found):
+            return lambda *arguments, **keywords: guard.call(found, *arguments, **keywords)
+        return found
+
+
+def checked_numbers(returned: Any, shape: tuple[int, ...], method: str) -> NDArray[np.float64]:
+    """What a system's method returned, as an array of this shape."""
+    is_array = hasattr(returned, "__array__")
+    if isinstance(returned, Iterable) and not is_array and not isinstance(returned, str | bytes | Mapping | Set):
+        returned = list(returned)
+    wanted = f"The system's `{method}` must give {f'{shape[1]} numbers' if shape[1:] else 'a number'} a pair"
+    try:
+        numbers = np.asarray(returned)
+        if numbers.dtype.kind not in "biuf":  # numpy would read None as NaN, and "1" as 1
+            numbers = np.reshape([0.0 + each for each in numbers.ravel().tolist()], numbers.shape)
+        numbers = numbers.astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError, RuntimeError) as error:
+        cause = f": {error}" if is_array else "."
+        raise UserError(f"{wanted}, and gave {returned!r:.80}{cause}") from None
+    if numbers.shape != shape:
+        raise UserError(f"{wanted}: the shape {shape}, and it gave the shape {numbers.shape}.")
+    return numbers
+
+
+@contextmanager
+def refusing_exit() -> Iterator[None]:
+    """`sys.exit(0)` in a user's code would end the command as if it had succeeded."""
+    try:
+        yield
+    except SystemExit as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise UserError(
+            f"Your system called sys.exit({error.code!r}), in {place.filename}, line {place.lineno}. "
+            "Return a result there, or raise an exception."
+        ) from error
+
+
+def _read_only(pairs: Pairs[Sentence]) -> Pairs[Sentence]:
+    copy = pairs.take(range(len(pairs)))
+    copy.gold.flags.writeable = False
+    return copy
