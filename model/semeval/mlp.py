@@ -49,7 +49,11 @@ class MLP(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         sentences = batch.tables[0][batch.tokens[0, :, 0]]  # [sentences, d]
-        p = self.pair_vector(sentences[batch.first], sentences[batch.second])  # [pairs, parts × d]
+        return self.compare_vectors(sentences[batch.first], sentences[batch.second])
+
+    def compare_vectors(self, s_a: Tensor, s_b: Tensor) -> Tensor:
+        """The outputs for pairs with these sentence vectors, each [pairs, d]."""
+        p = self.pair_vector(s_a, s_b)  # [pairs, parts × d]
         hidden = self.dropout(p)
         for layer in self.hidden:
             hidden = layer(hidden).relu()

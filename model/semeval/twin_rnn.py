@@ -117,7 +117,10 @@ class TwinRNN(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         sentences = self.sentence_vectors(batch)
-        s_a, s_b = sentences.index_select(0, batch.first), sentences.index_select(0, batch.second)
+        return self.compare_vectors(sentences.index_select(0, batch.first), sentences.index_select(0, batch.second))
+
+    def compare_vectors(self, s_a: Tensor, s_b: Tensor) -> Tensor:
+        """The outputs for pairs with these sentence vectors, each [pairs, width]."""
         p = self.pair_vector(s_a, s_b)  # [pairs, parts × width]
         outputs: Tensor = self.output(self.maxout(p))
         return outputs
