@@ -9,6 +9,7 @@ from mpsim.pipeline.data.task import Tables
 
 _SHOWN = 40  # characters
 _SAMPLE = 500  # pairs
+_TOO_FEW_READABLE = 0.1  # of the pairs: text in any language has some that are all names, numbers or English
 _TOLERATED = 0.02  # the share of sentences that names and misspellings may make unreadable in English
 
 
@@ -30,12 +31,7 @@ def known_share(words: Sequence[str], knows: Callable[[str], bool]) -> float:
 def describe_unknown(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | None:
     """In words, the sentences of which no `Reader` among the parts knows half. None, if there are hardly any."""
     readers, distinct = [part for part in parts if isinstance(part, Reader)], dict.fromkeys(sentences)
-
-    def is_unknown(sentence: Sentence) -> bool:
-        shares = (reader.known_share(sentence) for reader in readers)
-        return max((share for share in shares if share is not None), default=1.0) < 0.5
-
-    unknown = list(filter(is_unknown, distinct))
+    unknown = [sentence for sentence in distinct if _is_unknown(sentence, readers)]
     in_other_scripts = [sentence for sentence in unknown if known_share(sentence.text, str.isascii) < 0.5]
     if len(unknown) <= _TOLERATED * len(distinct) and not in_other_scripts:
         return None
@@ -43,12 +39,36 @@ def describe_unknown(sentences: Iterable[Sentence], parts: Iterable[object]) -> 
     return f"{len(unknown):,} of {len(distinct):,} sentences, such as {example!r}"
 
 
+def unreadable_example(train: Pairs[Sentence], parts: Iterable[object]) -> str | None:
+    """The start of a sentence that no `Reader` among the parts can read, if nearly every pair has such a one."""
+    readers, sample = [part for part in parts if isinstance(part, Reader)], _sample(train)
+    example, readable = None, 0
+    for pair in zip(sample.a, sample.b, strict=True):
+        unknown = [sentence for sentence in pair if _is_unknown(sentence, readers)]
+        if unknown:
+            example = example or unknown[0].text[:_SHOWN]
+        else:
+            readable += 1
+        if readable > _TOO_FEW_READABLE * len(sample):
+            return None
+    return example
+
+
 def training_warnings(train: Pairs[Sentence], tables: Tables) -> Iterator[str]:
     """One for each input that can't read a good part of the training pairs, going by a sample of them."""
-    sample = train.take(range(0, len(train), math.ceil(len(train) / _SAMPLE))).sentences
+    sample = _sample(train).sentences
     for name, table in tables.items():
         if found := describe_unknown(sample, [table]):
             yield (
                 f"The input '{name}' can't read {found}: most of their words are unknown to it. "
                 "For text in another language, name vectors or an encoder for it."
             )
+
+
+def _is_unknown(sentence: Sentence, readers: Sequence[Reader]) -> bool:
+    shares = (reader.known_share(sentence) for reader in readers)
+    return max((share for share in shares if share is not None), default=1.0) < 0.5
+
+
+def _sample(pairs: Pairs[Sentence]) -> Pairs[Sentence]:
+    return pairs.take(range(0, len(pairs), math.ceil(len(pairs) / _SAMPLE)))

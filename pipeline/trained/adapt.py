@@ -54,7 +54,7 @@ def adaptations(task: Task, settings: Mapping[str, Any], given: set[str]) -> Ite
         yield Adaptation("train.hidden_rate", _RANKING_HIDDEN_RATE, "a ranking's scores can collapse at a higher rate")
     # Decided on folds of MSRP, which is neither small nor graded: see sweeps/msrp-fine-tuning.yaml.
     is_like_msrp = kind.label_names and not kind.ordered and count >= FEW_PAIRS
-    if is_like_msrp and settings.get(_ACROSS, 1) < 1 and _ACROSS not in given:
+    if is_like_msrp and settings.get(_ACROSS, 1) != 1 and _ACROSS not in given:
         yield Adaptation(_ACROSS, 1.0, "a yes or no may turn on a detail that only one sentence has")
     if (classes := kind.label_names) and not kind.grouped and "train.balance_classes" not in given:
         share, answer = min((np.mean(task.train.gold == label), name) for label, name in enumerate(classes))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,21 +21,26 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.preprocess import assemble_task
 from mpsim.pipeline.data.reading import Labels, PairSource, Reading, ReadOptions, read_splits
 from mpsim.pipeline.data.settings import HOLDOUT
-from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.data.task import Tables, Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.coverage import training_warnings
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.memory import check_size, without_pairs
+from mpsim.pipeline.systems.readable import check_readable
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.unused import unused_settings
+from mpsim.pipeline.trial.calibrated import CalibratedModel
+from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params, section_defaults
 from mpsim.pipeline.workspace.stages import stage_of
 
 from .adapt import Adaptation, adaptations
+from .calibration import pooled_calibration, train_folds
 from .fitting import fit_with_progress
+from .reversal import reversal
 from .storage.card import BASELINE_NOTE, output_of
 from .storage.contents import ModelContents, trial_contents
 from .storage.description import History, needs_tagger
@@ -158,10 +163,21 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
         logger.info(note)
 
     vectors = {name: pretrained.get(name) or configuration.embedding(name, task.train) for name in needs.tables}
-    task = _with_tables(task, vectors)
+    tables = {name: each.table for name, each in vectors.items()}
     settings = configuration.settings(*changes)
+    check_readable(system.build(settings), system.name, task.train, tables)
+    task = _with_tables(task, tables)
     trial = plan_trial(system, settings, task, seed=seed, final=task.test is not None)
     record, calibrated = fit_with_progress(system.build(settings), trial, task, runtime)
+    _refuse_reversed(record, calibrated, task, tables, data.read.positive)
+    if calibrated.calibration:
+        held_out = [record] * bool(task.dev) + train_folds(system, trial, task, runtime)
+        if held_out:
+            calibration, note = pooled_calibration(calibrated, tables, held_out, task)
+            calibrated = replace(calibrated, calibration=calibration)
+            record = _rescored(record, calibrated, task, tables)
+            logger.info(note)
+            notes.append(note)
 
     for split, scores in record.result.predictions.items():
         for finding in calibrated.diagnose(np.array(scores), task.splits[split], f"the {split} pairs"):
@@ -171,6 +187,25 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
     contents = trial_contents(system, record, calibrated, task, vectors, tagger, data.read.positive, notes)
     _judge_by_baseline(contents.description.history, kind_of(task.target).validation_metrics)
     return contents
+
+
+def _refuse_reversed(record: Record, model: CalibratedModel, task: Task, tables: Tables, positive: str | None) -> None:
+    dev, on_dev = task.dev, None
+    if dev is not None:
+        on_dev = model.kind.agreement(np.array(record.result.predictions["dev"]), dev.gold, dev.groups)
+    if problem := reversal(task, on_dev, lambda pairs: model.score(pairs, tables), positive):
+        raise UserError(problem)
+
+
+def _rescored(record: Record, model: CalibratedModel, task: Task, tables: Tables) -> Record:
+    """The record of a trial whose model has been given another calibration."""
+    scores = {split: model.score(task.splits[split], tables) for split in record.result.predictions}
+    changes = {
+        "calibration": model.calibration,
+        "predictions": {split: each.tolist() for split, each in scores.items()},
+        "metrics": {split: model.evaluate(each, task.splits[split]) for split, each in scores.items()},
+    }
+    return record.model_copy(update={"result": record.result.model_copy(update=changes)})
 
 
 def _judge_by_baseline(history: History, metrics: Sequence[str]) -> None:
@@ -212,9 +247,8 @@ def _size(pairs: Pairs[Sentence]) -> str:
     return counted(len(pairs), "pair") + groups
 
 
-def _with_tables(task: Task, vectors: Mapping[str, FullEmbedding]) -> Task:
+def _with_tables(task: Task, tables: Tables) -> Task:
     """The task with each table cut down to its own words or tags."""
-    tables = {name: each.table for name, each in vectors.items()}
     for name, whole in tables.items():
         if not isinstance(whole, EmbeddingTable):
             continue

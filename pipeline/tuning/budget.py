@@ -9,6 +9,7 @@ from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.sweep.estimate import CostModel, Size, scoring_seconds
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.space import Point
+from mpsim.pipeline.trained.calibration import FOLDS
 from mpsim.pipeline.trial.trial import Trial
 
 from .contenders import Contender, contender_of
@@ -98,7 +99,8 @@ class TimeBudget:
         """
         tuning = self._tuning
         retrains = tuning.folds or (optional and tuning.retrains and self._fits_retraining(schedule, point))
-        return self._closing(point) + (self._retraining(schedule, point) if retrains else 0)
+        calibrating = tuning.calibration_trainings * self._training(schedule, point, 1 - 1 / FOLDS)
+        return self._closing(point) + calibrating + (self._retraining(schedule, point) if retrains else 0)
 
     def _fits_retraining(self, schedule: Schedule, point: Point) -> bool:
         return self._closing(point) + self._retraining(schedule, point) <= self.seconds_left

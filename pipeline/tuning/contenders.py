@@ -41,6 +41,11 @@ class Contender:
     def reads_encoder(self) -> bool:
         return self.inputs == ENCODER or self.system in FINE_TUNED
 
+    @property
+    def table(self) -> str | None:
+        """The pretrained input that it reads, if any."""
+        return ENCODER if self.reads_encoder else self.inputs
+
     def has(self, point: Point) -> bool:
         return all(point.get(key) == value for key, value in self.defaults.items())
 

@@ -24,13 +24,15 @@ _STATE = "tuning.json"
 class TuningState(Versioned):
     """tuning.json: what the records don't tell.
 
-    `inputs` is a digest of the pairs and the vectors' settings, and `seconds` the time spent on them. `saved` has the
-    trial id of each model that was written to OUT, `contenders` the name of each that any command could try, and
-    `finished` a digest of the minutes and the contenders of the last command that ran to its end.
+    `inputs` is a digest of the pairs and the vectors' settings, and `seconds` the time spent on them. `vectors` has a
+    digest of the content of each vector file and encoder. `saved` has the trial id of each model that was written to
+    OUT, `contenders` the name of each that any command could try, and `finished` a digest of the minutes and the
+    contenders of the last command that ran to its end.
     `tested` has each test set's metrics, by its digest and that id.
     """
 
     inputs: str | None = None
+    vectors: dict[str, str] = {}
     seconds: float = 0.0
     saved: list[str] = []
     contenders: list[str] = []
@@ -74,19 +76,24 @@ class TuningFolder:
             except TimeoutError:
                 raise UserError(f"Another `mpsim tune` is writing {self.out}. Wait, or choose another --out.") from None
             self.state = self._read()
-            if self.state.inputs != inputs:
-                if self.saved and not self._overwrite:
-                    raise UserError(
-                        f"{self.out} was tuned on other pairs, or with other options. To go on with it, give the same "
-                        "ones. To start anew, choose another --out, or add --overwrite."
-                    )
-                shutil.rmtree(self.workspace.prepared.parent, ignore_errors=True)
-                self.update(inputs=inputs, seconds=0.0, saved=[], contenders=[], finished=None)
             self._origin = started - self.state.seconds
+            if self.state.inputs != inputs:
+                self.start_anew("on other pairs, or with other options. To go on with it, give the same ones", started)
+                shutil.rmtree(self.workspace.prepared.parent, ignore_errors=True)
+                self.update(inputs=inputs, contenders=[])
             try:
                 yield
             finally:
                 self.update()
+
+    def start_anew(self, how_tuned: str, started: float) -> None:
+        """Forget the earlier commands. Without --overwrite their model stays, and `how_tuned` tells the user why."""
+        if self.saved and not self._overwrite:
+            raise UserError(
+                f"{self.out} was tuned {how_tuned}. To start anew, choose another --out, or add --overwrite."
+            )
+        self._origin = started
+        self.update(vectors={}, saved=[], finished=None)
 
     @property
     def seconds(self) -> float:

@@ -10,16 +10,20 @@ from mpsim.pipeline.core.environment import environment
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
+from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.ray.session import check_cluster
+from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.signals import Interrupted, Interrupts
+from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.tracking.frame import recorded_frame
+from mpsim.pipeline.trained.reversal import polarity_remedy, runs_against_overlap
 from mpsim.pipeline.trained.storage.card import results_text
 
 from .budget import TimeBudget
 from .leaderboard import Leaderboard
 from .request import Request
-from .study import prepare_study
-from .task import split_pairs
+from .study import prepare_study, vector_digests
+from .task import TuningTask, split_pairs
 from .winner import Winner
 
 if TYPE_CHECKING:
@@ -46,7 +50,11 @@ def run_tuning(request: Request) -> Findings:
         logger.info(f"Models are ranked by their {tuning.objective} on {tuning.ranked_on}.")
         study, contenders = prepare_study(tuning, request)
         command = value_digest([options.minutes, [each.name for each in contenders]])
-        winner = Winner(tuning, folder)
+        winner = Winner(tuning, folder, request.positive)
+        _check_unchanged(request, tuning, study, winner)
+        if runs_against_overlap(tuning.task):
+            remedy = polarity_remedy(tuning.task, request.positive)
+            logger.warning(f"The labels fall as sentences get more alike, which few systems can learn. {remedy}")
         budget = TimeBudget(request, tuning, contenders, _seconds(request, command), winner.keep)
         signal, failed = None, False
         try:
@@ -60,6 +68,8 @@ def run_tuning(request: Request) -> Findings:
             signal = interrupt.number
         if not (budget.ranking.best and (schedule := budget.schedule)):
             raise UserError("No model could be trained. `mpsim train` on the same pairs says why.")
+        if problem := winner.reversal(budget.ranking.best[0]):
+            raise UserError(problem)
         board = Leaderboard(budget.ranking, tuning, contenders)
         blocks = [str(board)]
         try:
@@ -78,6 +88,20 @@ def run_tuning(request: Request) -> Findings:
             signal = interrupt.number
     trials = recorded_frame([schedule.manifest()], schedule.records, {})
     return Findings("\n\n".join(blocks), board.frame, trials, signal)
+
+
+def _check_unchanged(request: Request, tuning: TuningTask, study: InlineStudy, winner: Winner) -> None:
+    """Start anew unless the earlier commands' results still count. Else any new point would replace the winner."""
+    folder = request.folder
+    digests = vector_digests(tuning, folder)
+    changed = [name for name, digest in digests.items() if folder.state.vectors.get(name, digest) != digest]
+    if changed:
+        how = f"before the content of its input '{changed[0]}' changed. To go on with it, restore that"
+        folder.start_anew(how, request.started)
+    elif folder.saved and not winner.is_ranked(Schedule(Plan(folder.workspace, study))):
+        how = "by trials that no longer count: their vectors, their records or mpsim's code have changed"
+        folder.start_anew(how, request.started)
+    folder.update(vectors=folder.state.vectors | digests)
 
 
 def _seconds(request: Request, command: str) -> float:

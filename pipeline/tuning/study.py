@@ -6,9 +6,11 @@ from typing import Any
 from mpsim.model.files import replacing
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task_store import save_splits
-from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.embeddings.coverage import unreadable_example
+from mpsim.pipeline.embeddings.settings import ENCODER, EmbeddingSettings
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trained.adapt import adaptations
@@ -17,6 +19,7 @@ from mpsim.pipeline.workspace.prepared import load_vectors
 from mpsim.pipeline.workspace.stages import embed
 
 from .contenders import FINE_TUNED, Contender, contenders_named, search_space
+from .folder import TuningFolder
 from .request import MOST_MINUTES, Request, has_extra
 from .task import TuningTask
 
@@ -48,6 +51,7 @@ def prepare_study(tuning: TuningTask, request: Request) -> tuple[InlineStudy, li
     if any(each.inputs == "glove" for each in possible):
         params = load_params(workspace.params)
         embed(workspace, "glove", params)
+    possible = _able_to_read(possible, tuning, request)
     folder.update(contenders=[each.name for each in possible])
     defaults = {each.system: plain[each.system] | adapted[each.system] for each in possible}
     keys: dict[str, Any] = {
@@ -62,6 +66,38 @@ def prepare_study(tuning: TuningTask, request: Request) -> tuple[InlineStudy, li
         "budget": {"minutes": MOST_MINUTES},  # the steering keeps the time, and no earlier point may drop out
     }
     return InlineStudy(STUDY, keys, workspace.root), [each for each in options.contenders if each in possible]
+
+
+def vector_digests(tuning: TuningTask, folder: TuningFolder) -> dict[str, str]:
+    """A digest of the content of each vector file and encoder that the tuning's contenders read."""
+    digests = {}
+    for name in _tables(contenders_named(folder.state.contenders)):
+        source = load_vectors(folder.workspace, tuning.task.name, name).source
+        assert source is not None  # both are pretrained
+        digests[name] = value_digest(source.model_dump(include={"checksum", "modules"}))
+    return digests
+
+
+def _able_to_read(contenders: list[Contender], tuning: TuningTask, request: Request) -> list[Contender]:
+    task, workspace = tuning.task, request.folder.workspace
+    for name in _tables(contenders):
+        example = unreadable_example(task.train, [load_vectors(workspace, task.name, name).table])
+        if example is None:
+            continue
+        contenders = [each for each in contenders if each.table != name]
+        problem = f"The input '{name}' can't read these pairs: it lacks most words of sentences such as {example!r}"
+        remedy = (
+            f"For another language, --set embeddings.encoder.model={EmbeddingSettings().multilingual.model} "
+            "with a system that reads an encoder, or name vectors of that language with --set embeddings.glove.path."
+        )
+        if not any(each in contenders for each in request.options.contenders):
+            raise UserError(f"{problem}. {remedy}")
+        logger.warning(f"{problem}, so nothing is tried on it. {remedy}")
+    return contenders
+
+
+def _tables(contenders: list[Contender]) -> list[str]:
+    return list(dict.fromkeys(each.table for each in contenders if each.table))
 
 
 def _open_encoder(tuning: TuningTask, request: Request) -> bool:

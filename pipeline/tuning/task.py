@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from mpsim.pipeline.data.preprocess import assemble_task
 from mpsim.pipeline.data.settings import HOLDOUT
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.trained.adapt import FEW_PAIRS
+from mpsim.pipeline.trained.calibration import ENOUGH, calibration_folds, rarer_count
 
 from .ranking import held_out
 from .request import Request
@@ -47,6 +49,11 @@ class TuningTask:
         """Whether the winner has more pairs to learn from. A calibration keeps the held-out pairs that it needs."""
         return bool(self.folds) or (self.spare and kind_of(self.task.target).default_calibration is None)
 
+    @cached_property
+    def calibration_trainings(self) -> int:
+        """On how many folds the winner must be trained, to calibrate it, where too few dev pairs have an answer."""
+        return 0 if self.folds else len(calibration_folds(self.task))
+
     @property
     def ranked_on(self) -> str:
         pairs, units = self.task.dev or self.task.train, kind_of(self.task.target).units
@@ -75,7 +82,7 @@ def split_pairs(request: Request) -> TuningTask:
             f"{file}: {groups} groups are too few to tell models apart, which takes at least {FEWEST_GROUPS}. "
             "Label more, or check --group-column."
         )
-    is_large = count >= FEW_PAIRS and not 0 < groups < _FEW_GROUPS
+    is_large = count >= FEW_PAIRS and not 0 < groups < _FEW_GROUPS and not _has_rare_answer(request)
     holdout = (HOLDOUT if is_large else 0) if request.holdout is None else request.holdout
     name = "-".join(re.findall(r"\w+", file.stem[:60])) or "pairs"
     by_split = {split: [reading] for split, reading in readings.items()}
@@ -87,6 +94,14 @@ def split_pairs(request: Request) -> TuningTask:
         folds = min(folds, max(2, min(int(np.sum(task.train.gold == label)) for label in range(len(classes)))))
     objective = _objective(task, folds, request.options.objective)
     return TuningTask(replace(task, test=None), task.test, folds, len(task.train) < count, objective)
+
+
+def _has_rare_answer(request: Request) -> bool:
+    """Whether the usual holdout would have too few of a yes or of a no to rank and to calibrate on."""
+    reading = request.readings["train"]
+    labels = reading.pairs.gold
+    is_binary = request.range is None and not reading.classes and reading.pairs.groups is None
+    return is_binary and bool(np.isin(labels, (0, 1)).all()) and HOLDOUT * rarer_count(labels) < ENOUGH
 
 
 def _objective(task: Task, folds: int | None, asked: str | None) -> str:

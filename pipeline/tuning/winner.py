@@ -9,20 +9,23 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
-from mpsim.model.tasks.calibration import Calibration
+from mpsim.model.tasks.agreement import Agreement
+from mpsim.model.tasks.calibration import calibrate
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables, Task
-from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.schedule import Candidate, Schedule
 from mpsim.pipeline.sweep.space import describe
 from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.trained import calibration
 from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline
 from mpsim.pipeline.trained.export import recorded_model, workspace_contents
 from mpsim.pipeline.trained.fitting import fit_with_progress
+from mpsim.pipeline.trained.reversal import reversal
 from mpsim.pipeline.trained.runtime import choose_runtime
 from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents, write_contents
 from mpsim.pipeline.trained.storage.description import History
@@ -35,8 +38,6 @@ from .ranking import DevScore, RankedPoint, Ranking, held_out
 from .task import TuningTask
 
 logger = logging.getLogger(__name__)
-
-_SURE = 1e-6  # a stored probability has six decimals
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,23 @@ class _KeptWeights:
 class Winner:
     """The model in OUT."""
 
-    def __init__(self, tuning: TuningTask, folder: TuningFolder) -> None:
-        self._tuning, self._folder = tuning, folder
+    def __init__(self, tuning: TuningTask, folder: TuningFolder, positive: str | None) -> None:
+        self._tuning, self._folder, self._positive = tuning, folder, positive
+
+    def is_ranked(self, schedule: Schedule) -> bool:
+        """Whether the search ranks the point of the model in OUT, so that only a better one can replace it."""
+        saved = self._folder.saved
+        assert saved is not None
+        alike = (each for each in schedule.ranking if each.jobs[0].trial.system == saved.system)
+        return any(self._holds(each.jobs[0].id) or self._is_retrained(each) for each in alike)
+
+    def reversal(self, leader: RankedPoint) -> str | None:
+        """Why the leader must not be saved, if it is worse than chance."""
+        task, parts = self._tuning.task, []
+        for record in leader.records:
+            scores, pairs = np.array(record.result.predictions["dev"]), held_out(task, record.trial.fold)
+            parts.append(kind_of(task.target).agreement(scores, pairs.gold, pairs.groups))
+        return reversal(task, Agreement.pooled(parts), None, self._positive)
 
     def keep(self, ranking: Ranking, schedule: Schedule) -> None:
         """After a trial: save the leader, and delete the weights that can no longer win."""
@@ -68,15 +84,16 @@ class Winner:
     def finish(self, leader: RankedPoint, baseline: DevScore, retrain: bool, bundle: bool) -> History:
         """Save the winner for good, and return what its card tells."""
         runtime = choose_runtime("auto", None)
-        if self._tuning.retrains and not (retrain or self._is_retrained(leader)):
+        if self._tuning.retrains and not (retrain or self._is_retrained(leader.candidate)):
             logger.info("There is no time to retrain the winner with the held-out pairs, so it is saved as it is.")
-        if self._is_retrained(leader) or (self._holds(leader.id) and not retrain):
+        if self._is_retrained(leader.candidate) or (self._holds(leader.id) and not retrain):
             contents = read_contents(self._folder.out, runtime, trust_code=False)
         elif retrain:
             contents = self._retrained(leader, baseline, runtime)
         else:
             contents = recorded_model(self._folder.workspace, leader.records[0], runtime)
-        self._folder.save(contents := self._tested(contents), bundle=bundle)
+        contents = self._tested(self._calibrated(contents, leader, runtime))
+        self._folder.save(contents, bundle=bundle)
         return contents.description.history
 
     @cached_property
@@ -96,10 +113,16 @@ class Winner:
         """Save the leader's trial, unless OUT has a better model: its own, or one that learnt from every fold."""
         saved, record = self._folder.saved, leader.records[0]
         weights = self._folder.workspace.weights / leader.id
-        if self._holds(leader.id) or self._is_retrained(leader) or not weights.is_dir():
+        if self._holds(leader.id) or self._is_retrained(leader.candidate) or not weights.is_dir():
             return
         if saved and self._tuning.folds and "dev" not in saved.history.pairs:
             return
+        if self.reversal(leader):
+            return
+        if record.result.calibration and self._tuning.folds:  # a fold's trial has no dev pairs to calibrate on
+            margins = np.concatenate(list(map(calibration.held_out_margins, leader.records)))
+            pooled = calibrate(margins, calibration.held_out_labels(leader.records, self._task))
+            record = record.model_copy(update={"result": record.result.model_copy(update={"calibration": pooled})})
         calibrated = CalibratedModel(_KeptWeights(weights), record.trial.target, record.result.calibration)
         contents = workspace_contents(self._folder.workspace, self._task, record, calibrated)
         with logger_level(write_contents.__module__, logging.WARNING):
@@ -110,22 +133,18 @@ class Winner:
     def _holds(self, trial_id: str) -> bool:
         return (saved := self._folder.saved) is not None and saved.history.trial_id == trial_id
 
-    def _is_retrained(self, leader: RankedPoint) -> bool:
-        return self._tuning.retrains and self._holds(self._retraining(leader).id)
+    def _is_retrained(self, candidate: Candidate) -> bool:
+        return self._tuning.retrains and self._holds(self._retraining(candidate).id)
 
-    def _retraining(self, leader: RankedPoint) -> Trial:
-        job = leader.candidate.jobs[0]
+    def _retraining(self, candidate: Candidate) -> Trial:
+        job = candidate.jobs[0]
         return plan_trial(job.system, job.trial.settings, self._whole, seed=job.trial.seed)
 
     def _retrained(self, leader: RankedPoint, baseline: DevScore, runtime: Runtime) -> ModelContents:
         logger.info(f"Retraining the winner on all {len(self._whole.train):,} pairs.")
-        trial, system = self._retraining(leader), leader.candidate.jobs[0].system
+        trial, system = self._retraining(leader.candidate), leader.candidate.jobs[0].system
         record, calibrated = fit_with_progress(system.build(trial.settings), trial, self._whole, runtime)
-        calibration = self._calibration(leader)
-        record = record.model_copy(update={"result": record.result.model_copy(update={"calibration": calibration})})
-        contents = workspace_contents(
-            self._folder.workspace, self._whole, record, replace(calibrated, calibration=calibration)
-        )
+        contents = workspace_contents(self._folder.workspace, self._whole, record, calibrated)
         note = "It was then retrained on all the pairs. The dev figures are from before that."
         dev = {"metrics": {"dev": leader.dev.metrics}, "baseline": {"dev": baseline.metrics}}
         confusion = self._dev_confusion(calibrated, leader)
@@ -139,11 +158,30 @@ class Winner:
         ]
         return {"dev": np.sum(np.array(parts), axis=0).tolist()} if parts[0] else {}
 
-    def _calibration(self, leader: RankedPoint) -> Calibration | None:
-        """From the folds' held-out scores. Those are uncalibrated: the logistic function of the model's outputs."""
-        scores = np.concatenate([record.result.predictions["dev"] for record in leader.records])
-        labels = np.concatenate([held_out(self._task, record.trial.fold).gold for record in leader.records])
-        return kind_of(self._task.target).calibrate(lambda: logit(scores.clip(_SURE, 1 - _SURE)), labels)
+    def _calibrated(self, contents: ModelContents, leader: RankedPoint, runtime: Runtime) -> ModelContents:
+        """A binary model, calibrated on all that its point held out, and on folds too if that is too little."""
+        history, task = contents.description.history, self._task
+        if contents.calibrated.calibration is None or any(note.startswith(calibration.NOTE) for note in history.notes):
+            return contents
+        job, records = leader.candidate.jobs[0], leader.records
+        if not self._tuning.folds:
+            records = records + calibration.train_folds(job.system, job.trial, task, runtime)
+        fitted, note = calibration.pooled_calibration(contents.calibrated, contents.tables, records, task)
+        logger.info(note)
+        model = replace(contents.calibrated, calibration=fitted)
+        on_dev = [
+            model.evaluate(model.scores_of(calibration.held_out_margins(each)), held_out(task, each.trial.fold))
+            for each in leader.records
+        ]
+        # Test metrics that an earlier command measured were those of another threshold.
+        tested = {
+            digest: {trial: metrics for trial, metrics in by_trial.items() if trial != history.trial_id}
+            for digest, by_trial in self._folder.state.tested.items()
+        }
+        self._folder.update(tested=tested)
+        description = contents.description.model_copy(update={"calibration": fitted})
+        contents = replace(contents, calibrated=model, description=description)
+        return _with(contents, metrics={"dev": mean_over_tracks(on_dev)}, notes=[*history.notes, note])
 
     def _tested(self, contents: ModelContents) -> ModelContents:
         """With its scores on the test pairs. A model is scored on them once, however many commands ask."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..agreement import Agreement
 from ..calibration import Calibration
 from ..line import ClassLines, Line
 from ..target import Target
@@ -119,6 +120,10 @@ class TaskKind(ABC):
             yield f"The predictions are constant: all of {pairs} score about {scores.mean():.3g}."
         else:
             yield from self._weaknesses(scores, labels, threshold, groups, pairs)
+
+    def agreement(self, scores: Floats, labels: Floats, groups: Groups = None) -> Agreement:
+        """How far the scores order these pairs as the labels do."""
+        return Agreement.of(scores, labels, groups)
 
     def histogram(self, scores: Floats, labels: Floats, groups: Groups = None) -> NDArray[np.int64]:
         """The number of pairs by label, in rows, and by prediction, in columns. Bins cut the range evenly."""

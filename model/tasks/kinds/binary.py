@@ -14,6 +14,8 @@ from .base import Floats, Groups, ScaleLoss, TaskKind
 if TYPE_CHECKING:
     from ..losses import Loss
 
+_LOPSIDED = 0.75  # the commoner answer's share
+
 
 class Binary(TaskKind):
     """The yes-or-no kind of task, with labels 0 and 1. An output is a margin, and a score is a yes's probability."""
@@ -70,9 +72,11 @@ class Binary(TaskKind):
         self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str
     ) -> Iterator[str]:
         called, found = scores > threshold, self.evaluate(scores, labels, threshold)
+        # To find a rare answer at all, a sound model gives up some accuracy.
+        finds_rare = found[metrics.MAJORITY] > _LOPSIDED and self.agreement(scores, labels).beats_chance
         if called.all() or not called.any():
             yield f"The predictions are constant: the model says {self.label_names[int(called[0])]} to all of {pairs}."
-        elif found["accuracy"] <= found[metrics.MAJORITY]:
+        elif found["accuracy"] <= found[metrics.MAJORITY] and not finds_rare:
             yield (
                 f"On {pairs}, the accuracy of {found['accuracy']:.3f} does not beat always giving the majority's "
                 f"answer. The PR-AUC is {found['pr_auc']:.3f}, where guessing gives {labels.mean():.3f}."

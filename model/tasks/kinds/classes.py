@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import metrics
+from ..agreement import Agreement
 from ..calibration import Calibration
 from ..line import ClassLines
 from .base import Floats, Groups, ScaleLoss, TaskKind
@@ -57,6 +58,11 @@ class Classes(TaskKind):
     def as_shares(self, scores: Floats) -> Floats:
         return scores
 
+    def agreement(self, scores: Floats, labels: Floats, groups: Groups = None) -> Agreement:
+        """The mean over the classes, each against the rest."""
+        each = [Agreement.of(column, (labels == number).astype(float)) for number, column in enumerate(scores.T)]
+        return Agreement(*np.mean(each, axis=0).tolist())
+
     def histogram(self, scores: ArrayLike, labels: ArrayLike, groups: Groups = None) -> NDArray[np.int64]:
         """The confusion matrix: the number of pairs by true class, in rows, and by likeliest class, in columns."""
         count = len(self.label_names)
@@ -85,7 +91,5 @@ class Classes(TaskKind):
         elif found["accuracy"] <= found[metrics.MAJORITY]:
             yield f"On {pairs}, the accuracy of {found['accuracy']:.3f} does not beat always naming the largest class."
         elif len(missed := np.setdiff1d(labels, called)):
-            yield (
-                f"The model says {' or '.join(map(self.label_text, missed))} to none of {pairs}, though some have that "
-                "label. For a rare class, set train.balance_classes to true."
-            )
+            names = " or ".join(map(self.label_text, missed))
+            yield f"The model says {names} to none of {pairs}, though some have that label."

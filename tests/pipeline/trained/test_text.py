@@ -52,10 +52,25 @@ def test_text_that_looks_alike_scores_alike_and_other_scripts_get_a_warning(trai
 
 @pytest.mark.parametrize("settings", [{}, {"cosine.inputs": ["encoder"]}])
 @pytest.mark.slow
-def test_training_on_text_that_the_input_cannot_read_gets_a_warning(train, capsys, settings):
-    train("cosine", [(f"{THAI} {number}", RUSSIAN, number) for number in range(6)], **settings)
+def test_training_on_some_text_that_the_input_cannot_read_gets_a_warning(train, capsys, settings):
+    train("cosine", [*ROWS, *((f"{THAI} {number}", RUSSIAN, number) for number in range(6))], **settings)
     name = "encoder" if settings else "glove"
     assert f"Warning: The input '{name}' can't read" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("system", "second"), [("mpcnn", RUSSIAN), ("cosine", ENGLISH), ("aligner", RUSSIAN), ("bi_encoder", THAI)]
+)
+def test_pairs_that_no_input_can_read_are_refused_before_the_training(train, monkeypatch, system, second):
+    monkeypatch.delattr("mpsim.pipeline.trained.train.fit_with_progress")
+    rows = [ROWS[0], *((f"{THAI} {number}", second, number % 5) for number in range(40))]
+    with pytest.raises(mpsim.UserError, match=r"can't read these pairs.*\[multilingual\].*\[learned\]"):
+        train(system, rows)
+
+
+def test_one_input_that_reads_the_pairs_is_enough(train):
+    rows = [(a.replace("w", "ж"), b.replace("w", "ж"), label) for a, b, label in ROWS]
+    assert train("cosine", rows, **{"cosine.inputs": ["glove", "learned"]}).metrics["dev"]["pearson"] > 0.5
 
 
 def test_words_whose_vectors_were_trained_are_known(train, capsys):

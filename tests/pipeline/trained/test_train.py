@@ -149,7 +149,10 @@ def test_constant_predictions_get_a_warning(vectors, tmp_path):
         (["--set", "train.epochs=10000000000000000000"], "epochs must be at least 1 and at most 1,000,000"),
         (["--set", "mpcnn.per_dimension_filters=1000000"], "GB of memory, and the limit is 32.0 GB"),
         (["--set", "mpcnn={holistic_filters: 1000000, infinite_window: none}"], "GB of memory, and the limit"),
-        (["--set", "mpcnn={inputs: [learned], max_window: 16}", "--set", "embeddings.learned.dim=9999"], "GB of mem"),
+        (
+            ["--set", "mpcnn.inputs=[learned]", "--set", "mpcnn.max_window=16", "--set", "embeddings.learned.dim=9999"],
+            "GB of memory",
+        ),
         (["--system", "twin_rnn", "--set", "twin_rnn.hidden_units=1000000"], "GB of memory, and the limit"),
         (["--system", "doc2vec_mlp", "--set", "doc2vec_mlp.hidden_layers=[99999, 99999]"], "GB of memory"),
         (["--set", "embeddings.fasttext.buckets=100000000"], "`buckets` times the largest of `dims`"),

@@ -6,11 +6,12 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
-from own_pairs import directed, overlapping, questions, run, write_pairs
+from own_pairs import directed, overlapping, questions, run, write_pairs, write_vectors
 from tiny_encoder import tiny_encoder
 
 import mpsim
 from mpsim import UserError
+from mpsim.pipeline.trial.identity import system_code
 
 CHEAP = ("--system", "cosine", "--system", "aligner")
 
@@ -197,3 +198,78 @@ def test_a_ranking_is_tuned_on_whole_groups(tune):
     assert "100 train" in (tune.out / "README.md").read_text()
     with pytest.raises(UserError, match="7 groups are too few"):
         tune(write_pairs(tune.folder / "few.csv", questions(7, 0), header), 10, *flags, "--overwrite")
+
+
+def test_a_changed_vector_file_makes_another_tuning(tune):
+    file, flags = tune.pairs("pairs.csv", 60), (*CHEAP, "--holdout", 0.3)
+    first, original = tune(file, 10, *flags), tune.vectors.read_text()
+    saved = (tune.out / "model.json").read_text()
+    for content in (write_vectors(tune.folder / "other.txt", seed=1).read_text(), original + "new" + " 0.5" * 12):
+        tune.vectors.write_text(content)
+        with pytest.raises(UserError, match=r"the content of its input 'glove' changed.*--overwrite"):
+            tune(file, 10, *flags)
+        assert (tune.out / "model.json").read_text() == saved
+
+    tune.vectors.write_text(original)
+    assert tune(file, 10, *flags).out == first.out
+    assert not tune.ran
+
+    write_vectors(tune.vectors, seed=1)
+    tune(file, 10, *flags, "--overwrite")
+    assert len(tune.ran) == 9  # it has all its minutes again
+
+
+def test_a_winner_whose_trials_no_longer_count_is_not_replaced(tune, monkeypatch):
+    file = tune.pairs("pairs.csv", 60)
+    tune(file, 10, "--system", "cosine")
+    saved = (tune.out / "model.json").read_text()
+    monkeypatch.setattr("mpsim.pipeline.systems.cosine.CosineSystem.version", "next")
+    system_code.cache_clear()
+    try:
+        with pytest.raises(UserError, match=r"trials that no longer count.*--overwrite"):
+            tune(file, 10, "--system", "cosine")
+        assert (tune.out / "model.json").read_text() == saved
+        tune(file, 10, "--system", "cosine", "--overwrite")
+        assert len(tune.ran) == 5
+    finally:
+        system_code.cache_clear()
+
+
+def test_labels_that_mean_the_opposite_leave_no_model(tune):
+    file = tune.pairs("pairs.csv", 60, label=lambda same: int(same < 3))
+    with pytest.raises(UserError, match="--positive 0"):
+        tune(file, 10, *CHEAP)
+    assert not tune.out.exists()
+    tune(file, 10, "--system", "cosine", "--positive", 0)
+    assert mpsim.load(tune.out).metrics["dev"]["roc_auc"] > 0.8
+
+
+def test_pairs_that_no_input_can_read_are_refused(tune):
+    rows = [(a.replace("w", "ж"), b.replace("w", "ж"), same) for a, b, same in overlapping(40, 0)]
+    with pytest.raises(UserError, match=r"'glove' can't read these pairs.*multilingual.*embeddings\.glove\.path"):
+        tune(write_pairs(tune.folder / "pairs.csv", rows), 10, *CHEAP)
+    assert not tune.ran
+
+
+def test_training_pairs_among_the_dev_pairs_rank_nothing(tune):
+    file = tune.pairs("pairs.csv", 60)
+    copies = [(b.upper(), a, same) for a, b, same in overlapping(60, 0)]
+    dev = write_pairs(tune.folder / "dev.csv", copies + overlapping(30, 1))
+    assert tune(file, 10, "--system", "cosine", "--dev", dev).out.startswith("Ranked by pearson on 30 dev pairs")
+    only_copies = tune(file, 10, "--system", "cosine", "--dev", file, "--overwrite")
+    assert only_copies.out.startswith("Ranked by pearson on 5 folds")
+
+
+@pytest.mark.parametrize(
+    ("count", "flags", "held_out"),
+    [(2000, (), "3 folds"), (600, ("--holdout", 0.1), "the dev pairs and 3 folds")],
+)
+def test_a_rare_yes_is_calibrated_on_all_its_pairs(tune, count, flags, held_out):
+    rows = [(a, b, int(same == 4)) for a, b, same in overlapping(count, 0, [0.25, 0.25, 0.25, 0.2, 0.05, 0])]
+    file = write_pairs(tune.folder / "rare.csv", rows)
+    tune(file, 10, "--system", "cosine", *flags)
+    model, card = mpsim.load(tune.out), (tune.out / "README.md").read_text()
+    assert f"{count:,} held-out pairs, {sum(row[2] for row in rows)} of them a yes: {held_out}" in card
+    assert model.score([(a, a) for a, _, _ in rows[:50]]).min() > max(0.5, model.threshold)
+    assert "Training" not in tune(file, 10, "--system", "cosine", *flags).err
+    assert (tune.out / "README.md").read_text() == card

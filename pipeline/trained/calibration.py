@@ -1,0 +1,103 @@
+"""Calibrate a user's binary model on enough held-out pairs of each answer, and so that identical texts are a yes."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mpsim.model.tasks.calibration import Calibration, calibrate
+from mpsim.model.tasks.kinds import Floats, kind_of
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.data.task import Fold, Tables, Task
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.trial.calibrated import CalibratedModel
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.trial import Trial, plan_trial
+
+from .fitting import fit_with_progress
+
+logger = logging.getLogger(__name__)
+
+ENOUGH = 40  # held-out pairs of the rarer answer
+FOLDS = 3
+NOTE = "The calibration was fitted on"
+_STRAY_LABELS = 4  # so many identical pairs that are labelled no may be mistakes
+_IDENTICAL_PAIRS = 200
+_LOW_QUANTILE = 0.02  # of their margins: a network's differ from sentence to sentence
+
+
+def rarer_count(labels: Floats) -> int:
+    """How many pairs have the rarer of the answers yes and no."""
+    return int(min(labels.sum(), len(labels) - labels.sum()))
+
+
+def calibration_folds(task: Task) -> list[Fold]:
+    """The folds of the training pairs that a calibration needs besides the dev pairs. Each takes a training."""
+    if kind_of(task.target).default_calibration is None:
+        return []
+    labels, folds = task.dev.gold if task.dev else np.empty(0), []
+    for fold in (Fold(index=index, count=FOLDS) for index in range(FOLDS)):
+        if rarer_count(labels) >= ENOUGH:
+            break
+        try:
+            held_out = task.held_out(fold)
+        except UserError:  # too few pairs for folds
+            break
+        if rarer_count(task.train.gold[~held_out]):
+            labels = np.concatenate([labels, task.train.gold[held_out]])
+            folds.append(fold)
+    return folds if rarer_count(labels) else []
+
+
+def train_folds(system: SystemSpec, trial: Trial, task: Task, runtime: Runtime) -> list[Record]:
+    """Train as in `trial` without each of the `calibration_folds`, and score that fold."""
+    folds, records = calibration_folds(task), []
+    for number, fold in enumerate(folds, 1):
+        logger.info(f"Too few held-out pairs to calibrate on, so training on folds too: {number} of {len(folds)}.")
+        on_fold = plan_trial(system, trial.settings, task, seed=trial.seed, fold=fold)
+        records.append(fit_with_progress(system.build(trial.settings), on_fold, task, runtime)[0])
+    return records
+
+
+def held_out_margins(record: Record) -> Floats:
+    """What a trial's model gave its dev pairs or its fold, before its calibration."""
+    assert record.result.calibration is not None
+    return record.result.calibration.margins(record.result.predictions["dev"])
+
+
+def held_out_labels(records: Sequence[Record], task: Task) -> Floats:
+    splits = (task.split(record.trial.fold)[1] for record in records)
+    return np.concatenate([pairs.gold for pairs in splits if pairs])
+
+
+def pooled_calibration(
+    model: CalibratedModel, tables: Tables, records: Sequence[Record], task: Task
+) -> tuple[Calibration, str]:
+    """The calibration from all that these trials of the model's settings held out, and a note for its card."""
+    margins, labels = np.concatenate(list(map(held_out_margins, records))), held_out_labels(records, task)
+    folds = sum(record.trial.fold is not None for record in records)
+    parts = ["the dev pairs"] if folds < len(records) else []
+    if folds:
+        parts.append(f"{counted(folds, 'fold')} of the training pairs")
+    note = f"{NOTE} {len(labels):,} held-out pairs, {labels.sum():,.0f} of them a yes: {' and '.join(parts)}."
+    identical = _identical_margin(model, tables, task)
+    # Where the model ranks them below the usual yes, a yes stands for something else than sameness.
+    is_top = identical is not None and labels.any() and identical > np.median(margins[labels == 1])
+    return calibrate(margins, labels, sure_yes=identical if is_top else None), note
+
+
+def _identical_margin(model: CalibratedModel, tables: Tables, task: Task) -> float | None:
+    """What the model gives nearly every sentence against itself, at least. None if the labels call such pairs a no."""
+    train = task.train
+    labelled = train.gold[[a.text == b.text for a, b in zip(train.a, train.b, strict=True)]]
+    if np.sum(labelled == 0) > max(_STRAY_LABELS, labelled.sum()):
+        return None
+    sentences = train.sentences[:: math.ceil(2 * len(train) / _IDENTICAL_PAIRS)]
+    plain = Calibration()
+    scores = replace(model, calibration=plain).score(Pairs(sentences, sentences), tables)
+    return float(np.quantile(plain.margins(scores), _LOW_QUANTILE))

@@ -1,0 +1,61 @@
+"""Refuse a model that is worse than chance, as one is whose labels run against similarity."""
+
+from collections.abc import Callable
+
+from mpsim.model.tasks.agreement import Agreement
+from mpsim.model.tasks.kinds import Floats, kind_of
+from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.split import hold_out
+from mpsim.pipeline.data.task import Task
+
+from .baseline import fit_baseline
+
+_SAMPLE = 2000  # training pairs
+_WORKS = 0.5  # an agreement, such as a ROC-AUC of 0.75, that passes even on too few pairs to be clear
+
+Scorer = Callable[[Pairs[Sentence]], Floats]
+
+
+def reversal(task: Task, held_out: Agreement | None, score: Scorer | None, positive: str | None) -> str | None:
+    """Why a model must not be saved, if there is a reason, going by its `held_out` pairs and its training pairs.
+
+    `score` scores the latter, if the model is at hand. `positive` is the label that the user named as a yes.
+    """
+    if held_out and held_out.beats_chance:
+        return None
+    on_training = _on_training(task, score) if score else None
+    judged = held_out or on_training
+    assert judged is not None
+    remedy = polarity_remedy(task, positive)
+    if on_training and on_training.is_reversed:
+        return f"The model is worse than chance on its own training pairs, so it is not saved. {remedy}"
+    if not judged.beats_chance and judged.effect < _WORKS and runs_against_overlap(task):
+        return f"The labels fall as sentences get more alike, and the model has not learnt that. {remedy}"
+    if judged.is_reversed:
+        remedy = "Check that their labels run the same way as those of the training pairs. " + remedy
+        return f"The model is worse than chance on the dev pairs, so it is not saved. {remedy}"
+    return None
+
+
+def runs_against_overlap(task: Task) -> bool:
+    """Whether the training pairs with the higher labels clearly share fewer words."""
+    baseline = fit_baseline(task.target, task.train)
+    return _on_training(task, lambda pairs: baseline.score(pairs, {})).is_reversed
+
+
+def polarity_remedy(task: Task, positive: str | None) -> str:
+    kind = kind_of(task.target)
+    if kind.output_shape:
+        return "If numbers stand for the classes, check their order in --class-names."
+    if not kind.label_names:
+        return f"If the labels are distances, turn them round: replace each by {kind.low + kind.high:g} minus itself."
+    if positive is not None:
+        return f"--positive names '{positive}'. Name the label of the pairs that match, or leave it out."
+    return "If 0 marks the pairs that match, pass --positive 0, or the word that the file has for that label."
+
+
+def _on_training(task: Task, score: Scorer) -> Agreement:
+    pairs = task.train
+    if len(pairs) > 2 * _SAMPLE:
+        pairs = pairs.take(range(_SAMPLE)) if pairs.groups else hold_out(pairs, _SAMPLE / len(pairs))[1]
+    return kind_of(task.target).agreement(score(pairs), pairs.gold, pairs.groups)
