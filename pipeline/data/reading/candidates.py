@@ -81,6 +81,11 @@ def find_candidates(columns: Columns) -> Candidates | None:
     anchor = columns.given(options.a_column)
     if anchor is None:
         anchor = _anchor(columns, texts)
+    if anchor is None and not is_plain and {source.label for source in sources} == {"0", "1"}:
+        columns.log.refuse(
+            "has positives and negatives, but no one column of the texts that they belong to. Name it with --a-column.",
+            option="a_column",
+        )
     if anchor is None or anchor in {source.column for source in sources}:
         return None
     return Candidates(columns, anchor, sources)

@@ -118,3 +118,7 @@ def test_lists_of_two_lengths_are_refused():
     records[2]["labels"] = [1, 0]
     with pytest.raises(UserError, match=r"row 3: .* holds 3 texts for 2 labels"):
         read_pairs(records)
+
+
+def test_a_positive_is_never_paired_with_its_negative(refusal):
+    assert "Name it with --a-column" in refusal("positive,negative\nIt opens at nine.,A permit is dear.\n")
