@@ -25,12 +25,12 @@ tables: install ## Train for the paper's Tables 1-4 with one seed, on the real c
 	@$(RUN) mpsim report
 
 reproduce: install ## Run the whole pipeline on the real corpora, and render reports/
-	@$(RUN) dvc repro
+	@$(RUN) mpsim repro
 	@$(RUN) mpsim verify
 
 transformers: $(WITH_TRANSFORMERS) ## Add the systems on a pretrained encoder to reports/
-	@$(RUN) dvc repro optional/dvc.yaml
-	@$(RUN) dvc repro --single-item report
+	@$(RUN) mpsim repro optional/dvc.yaml
+	@$(RUN) mpsim repro --single-item report
 
 applications: $(WITH_TRANSFORMERS) ## Add answer selection, entailment and other languages to reports/
 	@for study in answer-selection answer-encoders entailment languages; do $(RUN) mpsim sweep $$study || exit; done

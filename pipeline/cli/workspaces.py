@@ -1,4 +1,4 @@
-"""`mpsim demo` and `mpsim init`."""
+"""`mpsim demo`, `mpsim init` and `mpsim repro`."""
 
 import logging
 from pathlib import Path
@@ -43,3 +43,14 @@ def init(
         "  one score, in minutes   mpsim sweep tables --task msrvid --variant full --seeds 1\n"
         "  every listed study      dvc repro"
     )
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def repro(
+    arguments: Annotated[list[str] | None, typer.Argument(help="The targets and flags of `dvc repro`.")] = None,
+) -> None:
+    """Run `dvc repro` in the workspace's root, after clearing the lock of a DVC that was killed."""
+    from mpsim.pipeline.workspace.paths import Workspace
+    from mpsim.pipeline.workspace.scaffold import reproduce
+
+    reproduce(Workspace.find(), *arguments or ())

@@ -9,7 +9,6 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
@@ -40,7 +39,7 @@ def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], 
     workspace.state.mkdir(exist_ok=True)
     with ExitStack() as held:
         try:
-            held.enter_context(file_lock(_path(workspace), _TIMEOUT_SECONDS))
+            held.enter_context(file_lock(workspace.driver_lock, _TIMEOUT_SECONDS))
         except TimeoutError:
             holder = _holder(workspace)
             if not (workspace.experiment or holder.startswith(_EXPERIMENT)):
@@ -49,7 +48,7 @@ def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], 
                     "Wait for it or stop it; `mpsim status` shows how far it is."
                 ) from None
             logger.info(f"Waiting for {holder}.")
-            held.enter_context(file_lock(_path(workspace)))
+            held.enter_context(file_lock(workspace.driver_lock))
         set_status("")
         inherit_journals(workspace)
         yield set_status
@@ -57,11 +56,7 @@ def driver_lock(workspace: Workspace, command: str) -> Iterator[Callable[[str], 
 
 def current_driver(workspace: Workspace) -> str | None:
     """The command that holds the lock, if any."""
-    return _holder(workspace) if is_locked(_path(workspace)) else None
-
-
-def _path(workspace: Workspace) -> Path:
-    return workspace.state / "driver.lock"
+    return _holder(workspace) if is_locked(workspace.driver_lock) else None
 
 
 def _holder(workspace: Workspace) -> str:

@@ -111,6 +111,11 @@ class Workspace:
         return self.original / ".mpsim"
 
     @property
+    def driver_lock(self) -> Path:
+        """The lock that a running sweep holds."""
+        return self.state / "driver.lock"
+
+    @property
     def own_state(self) -> Path:
         """Where searches go: an experiment's have the names of the workspace's, and must not replace them."""
         return self.state / "experiments" / name if (name := self.experiment) else self.state

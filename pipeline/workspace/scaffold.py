@@ -1,4 +1,4 @@
-"""Make or update a DVC workspace, from the stages, settings and studies that ship with mpsim."""
+"""Make, update or run a DVC workspace, from the stages, settings and studies that ship with mpsim."""
 
 import logging
 import os
@@ -16,6 +16,7 @@ from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 
 from .code_lock import LOCK_FILE, check_lock_format, write_lock
 from .dvc_files import DVC_FILES, dump_yaml, load_yaml, runs_mpsim, shipped_stages, update_stages
+from .dvc_lock import running_dvc
 from .paths import Workspace
 
 logger = logging.getLogger(__name__)
@@ -56,9 +57,15 @@ def init_workspace(folder: Path, *, demo: bool = False) -> Workspace:
 def run_demo(folder: Path) -> None:
     """Run every stage on the bundled sample. DVC and the report write to this process's streams."""
     workspace = init_workspace(folder, demo=True)
-    _dvc(workspace, "repro", "sweep", stdout=sys.stderr)
+    reproduce(workspace, "sweep", stdout=sys.stderr)
     # Forced, so that a second demo shows the tables too.
-    _dvc(workspace, "repro", "--force", "--single-item", "report")
+    reproduce(workspace, "--force", "--single-item", "report")
+
+
+def reproduce(workspace: Workspace, *arguments: str, stdout: Any = None) -> None:
+    """Run `dvc repro`, which here also resumes after a DVC that was killed."""
+    with running_dvc(workspace):
+        _dvc(workspace, "repro", *arguments, stdout=stdout)
 
 
 def _refuse_other_projects(root: Path) -> None:
