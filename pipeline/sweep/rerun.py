@@ -13,9 +13,10 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
+from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
-from mpsim.pipeline.workspace.staleness import warn_of_stale
+from mpsim.pipeline.workspace.staleness import refuse_stale
 from mpsim.pipeline.workspace.system_copies import system_of
 
 logger = logging.getLogger(__name__)
@@ -28,10 +29,11 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult
     tracker = Tracker(workspace)
     recorded = tracker.find(trial_id)
     old = recorded.trial
-    warn_of_stale(workspace, {old.task: old.inputs})
     task = load_task(workspace, old.task)
     trial, changes = replan(spec := system_of(workspace, old), old, task)
     if changes:
+        # The recorded trial needs the data as it was. A new one must not be made from data that is out of date.
+        refuse_stale(workspace, load_params(workspace.params), {old.task: old.inputs})
         origin = f" (commit {recorded.provenance.commit})" if recorded.provenance.commit else ""
         logger.warning(
             f"Changed since {old.id} was recorded{origin}: {', '.join(changes)}. "
