@@ -7,7 +7,7 @@ import pandas as pd
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.report.changes import changes_frame
-from mpsim.pipeline.report.parts import local_manifests
+from mpsim.pipeline.report.parts import latest_manifests
 from mpsim.pipeline.sweep import summary
 from mpsim.pipeline.sweep.best import best_trial
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
@@ -39,8 +39,8 @@ def study_result(
     )
 
 
-def recorded_trials(workspace: Workspace, study: str | None) -> pd.DataFrame:
-    return read_frame(workspace, local_manifests(workspace).main, study)
+def recorded_trials(workspace: Workspace, study: str | None, include_outdated: bool = False) -> pd.DataFrame:
+    return read_frame(workspace, latest_manifests(workspace), study, include_outdated=include_outdated)
 
 
 def _source(workspace: Workspace, study: str | dict[str, Any], name: str | None) -> Path | InlineStudy:

@@ -102,25 +102,26 @@ def run_study(
     return result
 
 
-def trials(workspace: StrPath = ".", study: str | None = None) -> "pd.DataFrame":
-    """A workspace's recorded trials as a data frame, with a row for each trial in each study that has used it.
+def trials(workspace: StrPath = ".", study: str | None = None, *, include_outdated: bool = False) -> "pd.DataFrame":
+    """A workspace's current trials as a data frame, with a row for each trial in each study that has used it.
 
     >>> trials("demo", "tables").groupby(["task", "variant"])["test_pearson"].mean()
 
     The columns are `trial_id`, `study`, `system`, `task`, `variant`, `seed`, `fold`, `final`, `outcome`, `seconds`,
-    `in_manifest`, each setting by its dotted key, and each metric, such as `dev_pearson`. `in_manifest` tells the
-    trials of a study's latest whole run from those of earlier code or settings, an interrupted run or an import.
+    `in_manifest`, `current`, `code` (the digest of the system's code), each setting by its dotted key, and each metric,
+    such as `dev_pearson`. A trial is current until a later sweep of its study has other code, settings or data, or you
+    edit its system. `in_manifest` is true for the current trials of a sweep that ran to its end here.
 
     Args:
         workspace: A folder with a params.yaml.
         study: The name of one study. By default, all.
+        include_outdated: Also give the trials that are not current.
 
     Raises:
         UserError: The folder is no workspace, or it has no such study.
     """
-    return call_in_child(
-        f"{__package__}.results:recorded_trials", Workspace.at(workspace), as_yaml_value(study, "study")
-    )
+    arguments = Workspace.at(workspace), as_yaml_value(study, "study"), include_outdated
+    return call_in_child(f"{__package__}.results:recorded_trials", *arguments)
 
 
 def _listed(given: object, key: str, kind: type) -> tuple[Any, ...]:

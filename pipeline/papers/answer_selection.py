@@ -45,7 +45,7 @@ class AnswerSelection(Paper):
     task_titles = _TASKS
 
     def overview(self, results: ReportData) -> list[Block]:
-        if not (used := results.trials.where(study=[*self.companions], task=[*_TASKS])):
+        if not (used := results.trials.where(study=[*self.companions], task=[*_TASKS]).of_one_version()):
             return []
         rows: list[list[str | Cell]] = []
         for variant, trials in used.by("variant").items():

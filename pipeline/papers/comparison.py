@@ -58,11 +58,13 @@ class SystemsCompared(Paper):
     def overview(self, results: ReportData) -> list[Block]:
         entrants: Entrants = {}
         studies = {study.name: study for study in results.studies_of_variants}
-        for study in (studies[name] for name in self.companions if name in studies):
+        names = [name for name in self.companions if name in studies]
+        comparable = results.trials.where(study=names).of_one_version()
+        for study in (studies[name] for name in names):
             for task in study.tasks:
                 main = results.trials.where(study=results.main_study, task=task)
                 for variant in study.variants(task):
-                    trials = _with_more_seeds(study.select(task, variant), main)
+                    trials = _with_more_seeds(comparable.where(study=study.name, task=task, variant=variant), main)
                     entrants.setdefault(_LABELS.get(variant, variant), {})[task] = trials
         if not entrants:
             return []

@@ -35,12 +35,14 @@ class OtherLanguages(Paper):
     companions = (_STUDY,)
 
     def overview(self, results: ReportData) -> list[Block]:
-        if not (original := results.trials.where(study=_STUDY, task=_TASK, variant=_MULTILINGUAL)):
+        studies = dict.fromkeys(study for study, _ in _TRANSLATING.values())
+        comparable = results.trials.where(study=[*studies], task=[_TASK, semeval.TASK]).of_one_version(_STUDY)
+        if not (original := comparable.where(study=_STUDY, task=_TASK, variant=_MULTILINGUAL)):
             return []
         translated = {
             model: trials
             for model, (study, variant) in _TRANSLATING.items()
-            if (trials := results.trials.where(study=study, task=semeval.TASK, variant=variant))
+            if (trials := comparable.where(study=study, task=semeval.TASK, variant=variant))
         }
         rows: list[Sequence[str | Cell]] = [
             ["Multilingual encoder", "original", "quoted", *_MTEB],

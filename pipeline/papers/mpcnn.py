@@ -109,12 +109,16 @@ def _results(study: ReportedStudy, task: str, *, with_departures: bool) -> list[
         cells = [ensemble_cell(study.results.derived, full, metric) for metric in metrics]
         rows.append(ours("MP-CNN, ensemble: the mean of the seeds' predictions", full, cells))
     departures = dict(_departures(study.results, task) if with_departures else ())
-    rows += [ours(model, trials) for model, trials in departures.items()]
+    used = Trials.join([full, *departures.values()]).of_one_version(study.name)
+    rows += [
+        ours(model, used.where(study=trials.values("study"), trial_id=trials.ids))
+        for model, trials in departures.items()
+    ]
     header = ["Model", "Source", *map(metric_title, metrics), "Seeds"]
     notes = [origin_note("On the test split.", full, CITATION)]
     name, caption = f"table-{quoted.number}-{task}", f"Results on {quoted.title}"
     table = Table(header, rows, notes, labels=2, name=name, strong=len(quoted.rows), caption=caption)
-    return section(f"Table {quoted.number}: {quoted.title}", table, Trials.join([full, *departures.values()]))
+    return section(f"Table {quoted.number}: {quoted.title}", table, used)
 
 
 def _departures(results: ReportData, task: str) -> Iterator[tuple[str, Trials]]:

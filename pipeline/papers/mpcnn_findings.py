@@ -55,7 +55,7 @@ def verdicts_table(study: ReportedStudy, tasks: Sequence[str]) -> Table:
     ]
     notes = [
         f"Changes from the full model, in r or in points of accuracy. {_RULED_OUT} This recipe does not give the "
-        "paper's figure. That is taken as exact here, although it is a single run with noise of its own."
+        "paper's figure, a single run whose own noise is left out here."
     ]
     table = Table(
         ["Removed", *(RESULTS[task].title for task in tasks)], rows, notes, labels=1 + len(tasks), name="verdicts"
@@ -85,10 +85,10 @@ def _scope(baseline: Trials) -> str:
     departures = ["our optimiser"] if own_optimiser else []
     if with_additions:
         departures.append(f"our scaling, centring or dropout of features ({', '.join(dict.fromkeys(with_additions))})")
-    scope = "The answer holds for this recipe alone, since the cost of a removal depends on it."
+    scope = "The answer holds for this recipe alone."
     if not departures:
         return scope
-    return f"{scope} These runs use {' and '.join(departures)}, so they do not test the paper's own recipe."
+    return f"{scope} These runs use {' and '.join(departures)}, unlike the paper."
 
 
 def _answers(tested: Sequence[Change]) -> Iterator[str]:

@@ -105,7 +105,8 @@ def _tracks(study: ReportedStudy) -> list[Block]:
             rows.append([model, "quoted", "fastText", *TWINS[variant]])
         rows.append(ours(model, study.select(TASK, variant)))
     mpcnn = study.results.trials.where(study=SYSTEMS_STUDY, task=TASK, variant="full")
-    rows.append(ours("MP-CNN", mpcnn))
+    used = (study.trials.where(task=TASK, variant=[*_TWINS]) + mpcnn).of_one_version(study.name)
+    rows.append(ours("MP-CNN", used.where(study=SYSTEMS_STUDY, variant="full")))
     notes = [
         "Pearson's r on each test track of 2017, through English translations but for track 5. The paper's Track 1 to "
         f"Track 7 are taken to be these, in order. {_DIFFERENCE_AND_PRODUCT}, pools over time, and has skip "
@@ -114,9 +115,7 @@ def _tracks(study: ReportedStudy) -> list[Block]:
         "to score them.",
     ]
     table = Table(["Model", "Source", "Vectors", *TRACKS, "Mean"], rows, notes, labels=3)
-    return _section(
-        1, "twin networks on the seven tracks", table, study.trials.where(task=TASK, variant=[*_TWINS]) + mpcnn
-    )
+    return _section(1, "twin networks on the seven tracks", table, used)
 
 
 def _twin_sizes(study: ReportedStudy) -> list[Block]:

@@ -13,7 +13,6 @@ from mpsim.pipeline.report.formats.markdown import as_terminal_text
 from mpsim.pipeline.report.formats.page import Block, Caution, Heading, Paragraph, Table
 from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_text, size_text
-from mpsim.pipeline.report.trials import used_the_sample
 from mpsim.pipeline.stats.inference import CONFIDENCE
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
@@ -33,7 +32,7 @@ def verify(workspace: Workspace) -> str:
         if local_manifests(workspace).apart:
             return "Nothing to compare: only a part has run here, and it is reported apart. Run `make reproduce`."
         return "Nothing to compare: no study has finished in this workspace. Run `make reproduce` or `dvc repro`."
-    if not (real := {trial_id for trial_id, one in own_records.items() if not (one and used_the_sample(one))}):
+    if not (real := {trial_id for trial_id, one in own_records.items() if not (one and one.used_the_sample)}):
         return "Nothing to compare: these runs are on the bundled sample, and the published ones on the real corpora."
     path = own if (own := workspace.root / FILE_NAME).exists() else PACKAGE_ROOT / FILE_NAME
     published = read_published(path)

@@ -9,6 +9,7 @@ from pathlib import Path
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.sweep.manifest_files import all_reports, part_report
@@ -18,6 +19,7 @@ from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.system_edits import edited_since
 from mpsim.pipeline.workspace.unused_stages import why_unused
 
 from .derived import derive
@@ -73,7 +75,8 @@ def _report(workspace: Workspace, folder: Path, manifests: list[Manifest], paper
 
 def _write(workspace: Workspace, folder: Path, results: ReportData, problem: str | None) -> BuiltReport:
     _check_claims(results)
-    report = render(replace(results, mislabelled=_mislabelled(workspace, results)))
+    edited = edited_since(workspace, (record.trial.code for record in results.records.values()))
+    report = render(replace(results, mislabelled=_mislabelled(workspace, results), edited=edited))
     with file_lock(workspace.state / "report.lock"):
         publish(folder, report.files)
     logger.debug(f"{folder} has {len(report.files)} files, from the studies {', '.join(results.studies)}.")
@@ -100,11 +103,8 @@ def _recorded_results(
     kept = [manifest for manifest in read_manifests(folder / "manifests") if manifest.study not in finished]
     for manifest in kept:
         logger.info(f"Study '{manifest.study}' has not run here, and keeps the results in {folder}.")
-    for name in load_params(workspace.params).studies if parts != manifests else ():
-        if name not in finished | {manifest.study for manifest in kept} and not why_unused(workspace, "sweep", name):
-            logger.warning(
-                f"study '{name}' has not finished, and is left out. To run it: {_sweep_command(workspace, name)}"
-            )
+    for name in _unfinished(workspace, finished | {manifest.study for manifest in kept}) if parts != manifests else ():
+        logger.warning(f"study '{name}' has not finished, and is left out. To go on: {_sweep_command(workspace, name)}")
     exported = read_records(folder) if kept or parts else {}  # a part adds to those that were exported
     records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept + parts) & exported.keys()}
     records |= Tracker(workspace).read(_trial_ids(manifests))
@@ -113,6 +113,13 @@ def _recorded_results(
     return replace(
         results, derived=derive(results, {name: load_splits(workspace.prepared / name) for name in reported})
     )
+
+
+def _unfinished(workspace: Workspace, reported: Collection[str]) -> list[str]:
+    """The studies of params.yaml that were started here, and have no results to report."""
+    listed = [name for name in load_params(workspace.params).studies if name not in reported]
+    started = Tracker(workspace).studies() if listed else {}
+    return [name for name in listed if safe_name(name) in started and not why_unused(workspace, "sweep", name)]
 
 
 def _mislabelled(workspace: Workspace, results: ReportData) -> frozenset[str]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mpsim.pipeline.sweep.manifest_files import manifest_folders
+from mpsim.pipeline.sweep.part import place
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -14,6 +15,17 @@ class LocalManifests(NamedTuple):
 
     main: list[Manifest]
     apart: list[Manifest]
+
+
+def latest_manifests(workspace: Workspace) -> list[Manifest]:
+    """Each study as its sweeps here have left it: its whole run, with what its parts have since added or outdated."""
+    of_wholes, of_parts, *_ = manifest_folders(workspace)
+    latest = {whole.study: whole for whole in read_manifests(of_wholes)}
+    for part in read_manifests(of_parts):
+        whole, taken = latest.get(part.study, part), {*map(place, part.entries)}
+        kept = [entry for entry in whole.entries if place(entry) not in taken and entry not in part.outdated]
+        latest[part.study] = part.model_copy(update={"entries": [*kept, *part.entries]})
+    return list(latest.values())
 
 
 def local_manifests(workspace: Workspace) -> LocalManifests:

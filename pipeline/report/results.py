@@ -20,6 +20,7 @@ class ReportData:
     """The studies of one report, with their `records` by trial id. The first of the `papers` leads the report.
 
     `mislabelled` holds the ids of the trials that lack a setting which the running DVC experiment will show.
+    `edited` holds the digests of the users' systems whose files have changed since they ran.
     """
 
     manifests: Sequence[Manifest]
@@ -27,12 +28,16 @@ class ReportData:
     papers: Sequence["Paper"] = ()
     derived: DerivedStatistics = field(default_factory=DerivedStatistics)
     mislabelled: frozenset[str] = frozenset()
+    edited: frozenset[str] = frozenset()
 
     @cached_property
     def studies(self) -> dict[str, "ReportedStudy"]:
         """Each study by its name: the main one first, then in alphabetical order."""
         ordered = sorted(self.manifests, key=lambda manifest: (manifest.study != self.main_study, manifest.study))
-        return {one.study: ReportedStudy(one, Trials.of(one, self.records, self.task_titles), self) for one in ordered}
+        return {
+            one.study: ReportedStudy(one, Trials.of(one, self.records, self.task_titles, self.edited), self)
+            for one in ordered
+        }
 
     @cached_property
     def trials(self) -> Trials:

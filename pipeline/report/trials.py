@@ -1,6 +1,6 @@
 """Selections from the frame of trials, and their scores over seeds."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -10,25 +10,32 @@ import pandas as pd
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.tracking.frame import metric_column, trials_frame
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 
-_SAMPLE_TITLES = tuple(corpus.sample_title for corpus in CORPORA.values() if corpus.sample_title)
+OTHER_VERSION = "other version"
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """Some rows of `trials_frame`, which also have the `record` (None if missing), `point` and `task_title`."""
+    """Some rows of `trials_frame`, which also have the `record` (None if missing), `point` and `task_title`.
+
+    `edited` tells that the system's files have changed since the trial, and `other_version` is set by `of_one_version`.
+    """
 
     frame: pd.DataFrame
 
     @staticmethod
-    def of(manifest: Manifest, records: Mapping[str, Record], task_titles: Mapping[str, str]) -> "Trials":
+    def of(
+        manifest: Manifest, records: Mapping[str, Record], task_titles: Mapping[str, str], edited: Collection[str] = ()
+    ) -> "Trials":
         entries = manifest.entries
+        found = [records.get(entry.trial_id) for entry in entries]
         frame = trials_frame({manifest.study: entries}, records, with_settings=False).assign(
-            record=pd.Series([records.get(entry.trial_id) for entry in entries], dtype=object),
+            record=pd.Series(found, dtype=object),
+            edited=[record is not None and record.trial.code in edited for record in found],
+            other_version=False,
             point=[entry.point for entry in entries],
             point_id=[value_digest(entry.point) for entry in entries],
             task_title=[task_titles.get(entry.task, entry.task) for entry in entries],
@@ -68,6 +75,28 @@ class Trials:
         """Each of a column's values once, in the order in which they first occur."""
         return list(dict.fromkeys(self.frame[column].dropna().tolist()))
 
+    def of_one_version(self, lead: str | None = None) -> "Trials":
+        """These trials for a table that draws on several studies, which may have run at different times.
+
+        Each system keeps one version of its code, and each task one of its pairs. The other rows lose their records.
+        The versions are those of the study `lead`, then those that have not been edited since, then the first.
+        """
+        rows, versions, others = list(self), dict[tuple[str, str], str](), set[int]()
+        for number, row in sorted(enumerate(rows), key=lambda each: (each[1].study != lead, each[1].edited)):
+            if not row.record:
+                continue
+            trial = row.record.trial
+            own = {("system", trial.system): trial.code}
+            if "test" in trial.inputs:
+                own["task", trial.task] = trial.inputs["train"] + trial.inputs["test"]
+            if all(versions.get(key, digest) == digest for key, digest in own.items()):
+                versions |= own
+            else:
+                others.add(number)
+        records = [None if number in others else row.record for number, row in enumerate(rows)]
+        frame = self.frame.reset_index(drop=True)
+        return Trials(frame.assign(record=pd.Series(records, dtype=object), other_version=frame.index.isin(others)))
+
     @property
     def distinct(self) -> "Trials":
         """The first row of each trial, which several studies or variants may list."""
@@ -93,7 +122,7 @@ class Trials:
 
     @property
     def is_sample(self) -> bool:
-        return any(map(used_the_sample, self.records))
+        return any(record.used_the_sample for record in self.records)
 
     @property
     def headline(self) -> str:
@@ -113,6 +142,8 @@ class Trials:
     @property
     def absence(self) -> str:
         """Why these trials give no number, such as `diverged` or `missing`."""
+        if self.frame.other_version.any():
+            return OTHER_VERSION
         return ", ".join(sorted({one.result.outcome_in_words for one in self.records} - {"finished"})) or "missing"
 
     def metrics(self, split: str) -> set[str]:
@@ -127,11 +158,6 @@ class Trials:
         """These trials and the baseline's, for the seeds that both finished."""
         seeds = sorted({*self.finished.values("seed")} & {*baseline.finished.values("seed")})
         return self.finished.where(seed=seeds), baseline.finished.where(seed=seeds)
-
-
-def used_the_sample(record: Record) -> bool:
-    """Whether a trial ran on the bundled sample. Its corpus is recorded as a title, which remarks may follow."""
-    return record.provenance.sources.get("corpus", "").startswith(_SAMPLE_TITLES)
 
 
 def mean_curve(records: Sequence[Record]) -> list[dict[str, float]]:

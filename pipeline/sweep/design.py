@@ -15,7 +15,9 @@ from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.stats.ranking import COSTS
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.systems.unused import foreign_sections
-from mpsim.pipeline.trial.manifest import SYSTEM
+from mpsim.pipeline.trial.identity import system_code
+from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM
+from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -37,6 +39,13 @@ class ResolvedVariant:
     task: str
     changes: dict[str, Any]
     settings: dict[str, Any]
+
+    def describes(self, trial: Trial) -> bool:
+        """Whether a recorded trial ran this, with today's code. That leaves open whether it had today's data."""
+        if (trial.system, trial.task) != (self.system.name, self.task):
+            return False
+        today = trial.model_copy(update={"settings": self.settings, "code": system_code(self.system).digest})
+        return today.id == trial.id
 
 
 class Design:
@@ -104,6 +113,24 @@ class Design:
 
     def has_point(self, point: Point) -> bool:
         return point in self.starts or self._in_space(point)
+
+    def describes_a_point(self, trial: Trial) -> bool:
+        """Whether a recorded trial ran one of the study's points, with today's code and other settings."""
+        if not (trial.final or (trial.fold.count if trial.fold else None) == self.study.folds):
+            return False
+        if trial.seed not in (self.study.seeds if trial.final else self.study.ranked_seeds):
+            return False
+        values = flatten(trial.settings) | {SYSTEM: trial.system}
+        points = list(self.starts)
+        for branch in self.branches:
+            points += spaces.points(branch) if CHANGE in branch else [{key: values.get(key) for key in branch}]
+        for point in filter(self.has_point, points):
+            system, changes = self.system_at(point), spaces.settings_at(point)
+            with suppress(UserError):  # its settings clash
+                settings = self._tuning_settings(system, changes, self.where)
+                if ResolvedVariant(system, self.task_names[0], changes, settings).describes(trial):
+                    return True
+        return False
 
     def as_written(self, point: Point) -> Point:
         """One of the study's points, with its keys in the study's order."""

@@ -9,9 +9,11 @@ from statistics import fmean
 
 from mpsim.pipeline.core.display import duration, table
 from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.data.task_store import load_splits
 from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
 from . import disk, summary
@@ -29,7 +31,11 @@ _USUAL_PAIRS = 5000
 
 
 class Preview:
-    """A study's `schedules`, as far as its data is prepared. The other trials have no id yet, and count as to run."""
+    """A study's `schedules`, as far as its data is prepared.
+
+    The other trials have no id yet. One counts as done if the study has a record with its code, settings and seed, as
+    after an import, and else as to run.
+    """
 
     def __init__(
         self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE, *, retry: bool = True
@@ -37,19 +43,43 @@ class Preview:
         self.design = design = Preflight(workspace, source, part)
         self.schedules: list[Schedule] = []
         self._unprepared: list[tuple[str, ResolvedVariant]] = []  # each trial's label
+        self._recorded: list[tuple[str, Record]] = []  # likewise, of the unprepared trials that need not run
         if not design.preparation:
             self.schedules.append(Schedule(Plan(workspace, source, part), retry=retry))
             return
+        records = self._study_records()
+        if design.space:
+            self._recorded = [(one.trial.task, one) for one in records if design.describes_a_point(one.trial)]
         for task in design.task_names:
             ready = []
             for name, each in design.variants_on(task).items():
                 if design.preparation.lacks(task, each.system.build(each.settings).needs().tables):
-                    self._unprepared += [(f"{task} {name} seed {seed}", each) for seed in design.study.seeds_on(task)]
+                    self._add_unprepared(name, each, records)
                 else:
                     ready.append(name)
             if ready:
                 plan = Plan(workspace, source, replace(part, tasks=(task,), variants=tuple(ready)))
                 self.schedules.append(Schedule(plan, retry=retry))
+
+    def _study_records(self) -> list[Record]:
+        """The study's records that a sweep would reuse, if the data comes out as it was."""
+        design = self.design
+        on_sample = design.params.download.source == "sample"
+        return [
+            record
+            for record in Tracker(design.workspace).read_study(design.name, strict=False).values()
+            if record.result.outcome == "finished" or not record.trial.final
+            if record.trial.task not in CORPORA or record.used_the_sample == on_sample
+        ]
+
+    def _add_unprepared(self, name: str, variant: ResolvedVariant, records: list[Record]) -> None:
+        by_seed = {one.trial.seed: one for one in records if one.trial.final and variant.describes(one.trial)}
+        for seed in self.design.study.seeds_on(variant.task):
+            label = f"{variant.task} {name} seed {seed}"
+            if seed in by_seed:
+                self._recorded.append((label, by_seed[seed]))
+            else:
+                self._unprepared.append((label, variant))
 
     @property
     def warnings(self) -> list[str]:
@@ -59,7 +89,10 @@ class Preview:
     def state(self) -> str:
         if not self.design.preparation:
             return summary.state(self.schedules[0])
-        outcomes = Counter(one.result.outcome_in_words for each in self.schedules for one in each.records.values())
+        records = {one.trial.id: one for _, one in self._recorded}
+        for schedule in self.schedules:
+            records |= schedule.records
+        outcomes = Counter(one.result.outcome_in_words for one in records.values())
         queued = len(self._unprepared) + sum(len(schedule.queue) for schedule in self.schedules)
         grid = int(self._tuning_trials) if self.design.study.grid else 0
         return summary.state_line(self.design, outcomes, queued + grid, self._unplanned - grid, self._search_seconds)
@@ -69,6 +102,7 @@ class Preview:
         preparation = self.design.preparation
         preparation.check()
         rows = [row for schedule in self.schedules for row in summary.trial_rows(schedule, schedule.jobs)]
+        rows += [[one.trial.id, label, one.result.outcome_in_words] for label, one in self._recorded]
         rows += [["(not prepared)", label, "to run"] for label, _ in self._unprepared]
         reasons = [reason for schedule in self.schedules for reason in rerun_reasons(schedule)]
         needs = f"To prepare first: {preparation}." if preparation else disk.estimate(self.schedules[0], max_concurrent)
@@ -76,14 +110,22 @@ class Preview:
 
     @property
     def _tuning_trials(self) -> float:
-        study = self.design.study
-        return min(self.design.point_count, study.budget.trials or math.inf) * study.trials_per_point
+        """At most how many are left, of a grid or a search whose data is not prepared."""
+        study, recorded = self.design.study, [one for _, one in self._recorded if not one.trial.final]
+        points = min(self.design.point_count, study.budget.trials or math.inf)
+        if math.isinf(points) and len(recorded) < len(self._recorded):  # a tested winner shows that the time was up
+            return 0
+        pruned = sum(one.result.outcome == "pruned" for one in recorded)  # their other folds and seeds never run
+        return max((points - pruned) * study.trials_per_point - (len(recorded) - pruned), 0)
 
     @property
     def _unplanned(self) -> float:
         if not self.design.space:
             return 0
-        return self.schedules[0].unplanned if self.schedules else self._tuning_trials + len(self.design.study.seeds)
+        if self.schedules:
+            return self.schedules[0].unplanned
+        tested = {one.trial.seed for _, one in self._recorded if one.trial.final}
+        return self._tuning_trials + len(self.design.study.seeds) - len(tested)
 
     @property
     def _search_seconds(self) -> float:

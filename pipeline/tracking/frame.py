@@ -1,6 +1,7 @@
 """Trials as a pandas data frame."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,14 @@ from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.manifest import CHANGE, Entry, Manifest
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.system_edits import edited_since
 
 from .tracker import Tracker
 
 if TYPE_CHECKING:
     import pandas as pd
+
+logger = logging.getLogger(__name__)
 
 _FIXED_COLUMNS = {
     **dict.fromkeys(["trial_id", "study", "system", "task", "variant"], "str"),
@@ -52,11 +56,18 @@ def trials_frame(
 
 
 def recorded_frame(
-    manifests: Iterable[Manifest], records: Mapping[str, Record], members: Mapping[str, Mapping[str, str]]
+    manifests: Iterable[Manifest],
+    records: Mapping[str, Record],
+    members: Mapping[str, Mapping[str, str]],
+    edited: Collection[str] = (),
 ) -> "pd.DataFrame":
-    """The recorded trials of the manifests, and of the `members` from `Tracker.studies`. `in_manifest` tells which."""
+    """The recorded trials of the manifests, and of the `members` from `Tracker.studies`.
+
+    `in_manifest` tells the former, but for those whose `code` is among the `edited`. They are also the `current` ones.
+    In a study that has none, as after an import or an interruption, those of its latest run are current.
+    """
     known = {safe_name(manifest.study): manifest for manifest in manifests}
-    studies, in_manifest = {}, []
+    studies, in_manifest, current = {}, [], []
     for name in sorted(known.keys() | members.keys()):
         title, listed = (known[name].study, known[name].entries) if name in known else (name, [])
         entries = [entry for entry in listed if entry.trial_id in records]
@@ -65,15 +76,24 @@ def recorded_frame(
             if trial_id in records and trial_id not in ids:
                 identity = records[trial_id].trial.model_dump(include={"system", "task", "seed", "final"})
                 entries.append(Entry(trial_id=trial_id, variant=variant, **identity))
+        unedited = [entry for entry in entries if records[entry.trial_id].trial.code not in edited]
+        ids &= {entry.trial_id for entry in unedited}
+        latest = ids or _latest(unedited, records)
         studies[title] = entries
         in_manifest += [entry.trial_id in ids for entry in entries]
+        current += [entry.trial_id in latest for entry in entries]
     frame = trials_frame(studies, records)
-    frame.insert(len(_FIXED_COLUMNS), "in_manifest", np.array(in_manifest, bool))
+    code = frame["trial_id"].map(lambda trial_id: records[trial_id].trial.code).astype("str")
+    added = {"in_manifest": np.array(in_manifest, bool), "current": np.array(current, bool), "code": code}
+    for offset, (column, values) in enumerate(added.items()):
+        frame.insert(len(_FIXED_COLUMNS) + offset, column, values)
     return frame
 
 
-def read_frame(workspace: Workspace, manifests: list[Manifest], study: str | None) -> "pd.DataFrame":
-    """The `recorded_frame` of all that a workspace's store holds, or of one study."""
+def read_frame(
+    workspace: Workspace, manifests: list[Manifest], study: str | None, *, include_outdated: bool = False
+) -> "pd.DataFrame":
+    """The `recorded_frame` of the current trials in a workspace's store, or of those of one study."""
     members = (tracker := Tracker(workspace)).studies()
     if study is not None:
         # The store knows a study by its safe name alone.
@@ -84,7 +104,32 @@ def read_frame(workspace: Workspace, manifests: list[Manifest], study: str | Non
             raise UserError(f"{workspace.root} has no study '{study}'. {hint}")
         manifests, members = [one for one in manifests if safe_name(one.study) == name], {name: members.get(name, {})}
     listed = {entry.trial_id for manifest in manifests for entry in manifest.entries}
-    return recorded_frame(manifests, tracker.read(listed.union(*members.values())), members)
+    records = tracker.read(listed.union(*members.values()))
+    edited = edited_since(workspace, (record.trial.code for record in records.values()))
+    frame = recorded_frame(manifests, records, members, edited)
+    if include_outdated:
+        return frame
+    if systems := sorted(set(frame["system"][frame["code"].isin(edited) & frame["trial_id"].isin(listed)])):
+        logger.warning(
+            f"The latest trials of {', '.join(systems)} are left out, since the code has changed. Run the study again, "
+            "or pass include_outdated=True."
+        )
+    return frame[frame["current"]].reset_index(drop=True)
+
+
+def _latest(entries: Sequence[Entry], records: Mapping[str, Record]) -> set[str]:
+    """The ids of the entries, oldest first, that agree with the last of their kind in code, settings and data."""
+
+    def versions(entry: Entry) -> dict[tuple[str, ...], object]:
+        trial = records[entry.trial_id].trial
+        found: dict[tuple[str, ...], object] = {("code", trial.system): trial.code}
+        found["pairs", trial.task] = trial.inputs.get("train")
+        if trial.final:  # the others are the points of a search, whose settings differ
+            found["variant", trial.task, entry.variant] = trial.system, trial.settings, trial.inputs
+        return found
+
+    latest = {key: version for entry in entries for key, version in versions(entry).items()}
+    return {entry.trial_id for entry in entries if versions(entry).items() <= latest.items()}
 
 
 def metric_column(split: str, metric: str) -> str:

@@ -82,6 +82,7 @@ class Manifest(Versioned):
     `tuning_seeds` counts the seeds over which a point is scored.
     `branches` has each system's space, if a grid or a search spans several. `space` then has only their names.
     `part` says that only some of the study's trials were asked for.
+    `outdated` has the study's earlier trials, outside this part, whose code, settings or data have changed since.
     `results` is a digest of the trials' results, so that DVC renders the report again when they differ.
     """
 
@@ -93,6 +94,7 @@ class Manifest(Versioned):
     paper: str | None = Field(default=None, exclude_if=lambda name: name is None)
     margin: dict[str, float] = Field(default={}, exclude_if=lambda margin: not margin)
     part: bool = Field(default=False, exclude_if=lambda part: not part)
+    outdated: list[Entry] = Field(default=[], exclude_if=lambda entries: not entries)
     objective: str | None = None
     second_objective: str | None = Field(default=None, exclude_if=lambda name: name is None)
     folds: int | None = None

@@ -3,9 +3,12 @@
 from pydantic import Field
 
 from mpsim.pipeline.core.validation import Strict, Versioned
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
 
 from .result import TrialResult
 from .trial import Trial
+
+_SAMPLE_TITLES = tuple(corpus.sample_title for corpus in CORPORA.values() if corpus.sample_title)
 
 
 class Provenance(Strict):
@@ -29,3 +32,8 @@ class Record(Versioned):
     trial: Trial
     result: TrialResult
     provenance: Provenance
+
+    @property
+    def used_the_sample(self) -> bool:
+        """Whether the trial ran on the bundled sample. Its corpus is recorded as a title, which remarks may follow."""
+        return self.provenance.sources.get("corpus", "").startswith(_SAMPLE_TITLES)

@@ -1,20 +1,30 @@
-"""A copy of each version of a user's system file that a sweep has run, so that its trials outlive an edit."""
+"""Each version of a user's system that a sweep has run: a copy of it lets its trials outlive an edit."""
 
+import inspect
 from pathlib import Path
 
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.imports import imported_files
+from mpsim.pipeline.core.paths import package_files
 from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, is_file_name
 from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.trial import Trial
 
 from .paths import Workspace
+from .system_edits import note_sources
 
 
 def keep_copy(workspace: Workspace, system: SystemSpec) -> None:
-    if isinstance(system.origin, UserFile) and not (folder := _folder(workspace, system_code(system).digest)).exists():
+    if system.name in BUILT_IN:
+        return
+    code = system_code(system).digest
+    note_sources(workspace, code, _sources(system))
+    folder = _folder(workspace, code)
+    if isinstance(system.origin, UserFile) and not folder.exists():
         with replacing(folder) as scratch:
             system.origin.write(scratch)
 
@@ -29,6 +39,17 @@ def system_of(workspace: Workspace, trial: Trial) -> SystemSpec:
             "Get the file, and run its study here once: recorded trials are not trained again."
         )
     return find_system(file.name, file.parent)
+
+
+def _sources(system: SystemSpec) -> dict[Path, bytes]:
+    """The user's own files that the system runs, with their content."""
+    if isinstance(system.origin, UserFile):
+        carried = {system.origin.path.parent / name: source for name, source in system.origin.sources.items()}
+        imported = imported_files(*system.origin.other_files())
+    else:
+        carried, package = {}, system.cls.__module__.partition(".")[0]
+        imported = imported_files(Path(inspect.getfile(system.cls)), packages=[package])
+    return {file: file.read_bytes() for file in imported.difference(package_files())} | carried
 
 
 def _folder(workspace: Workspace, code: str) -> Path:

@@ -1,4 +1,4 @@
-"""The notes around a table: its seeds, corpora, vectors, recipe and commit, as the trials recorded them."""
+"""The notes around a table: its seeds, corpora, vectors, recipe and code, as the trials recorded them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from mpsim.pipeline.core.text import counted
 
 from ..derived import NOT_DERIVED
 from ..formats.page import Block, Caution, Cell, Heading, Table
-from ..trials import Trials
+from ..trials import OTHER_VERSION, Trials
 from .cells import NO_FIGURE
 
 _MOST_LISTED = 6
@@ -28,7 +28,13 @@ def section(title: str, table: Table, used: Trials) -> list[Block]:
 
 def with_sources(table: Table, used: Trials) -> Table:
     underived = any(isinstance(cell, Cell) and cell.text == NOT_DERIVED for row in table.rows for cell in row)
-    return replace(table, notes=[*table.notes, *[_UNDERIVED] * underived], sources=provenance_notes(used))
+    notes = [*table.notes, *[_UNDERIVED] * underived]
+    if studies := used.where(other_version=True).values("study"):
+        notes.append(
+            f"{OTHER_VERSION.capitalize()}: left out, since the system's code or the task's pairs were not those of "
+            f"this table's other runs. To compare them, sweep its studies again. The runs are of {', '.join(studies)}."
+        )
+    return replace(table, notes=notes, sources=provenance_notes(used))
 
 
 def sample_caution(trials: Trials) -> list[Block]:
@@ -55,7 +61,7 @@ def inputs_of(trials: Trials) -> str:
 
 
 def provenance_notes(trials: Trials) -> list[str]:
-    """A line for each corpus, one for the vectors, one for the recipe and the commit, and one for collapsed runs."""
+    """A line each for every corpus, the vectors, the systems' code, the recipe and commit, and collapsed runs."""
     if not (records := trials.records):
         return []
     corpora = [record.provenance.sources.get("corpus", "unknown") for record in records]
@@ -66,13 +72,19 @@ def provenance_notes(trials: Trials) -> list[str]:
                 vectors[source.rstrip(".")][name] = None
     described = [f"{', '.join(names)} = {source}" for source, names in vectors.items()]
     flat = [record.trial.id for record in records if _is_constant(record.result.predictions.get("test", []))]
-    commits = (record.provenance.commit or f"none (installed code {record.trial.code})" for record in records)
+    commits = (record.provenance.commit or "none" for record in records)
     return [
         *(f"Corpus: {corpus.rstrip('.')}." for corpus in dict.fromkeys(corpora)),
         *([f"Vectors: {'; '.join(described)}."] if described else []),
+        f"Code: {'; '.join(dict.fromkeys(_code(row) for row in trials if row.record))}.",
         f"Recipe: {_recipes(trials)}. Commit: {_listed(commits, ', ')}.",
         *([f"Collapsed, with the same score for every test pair: {_listed(flat, ', ')}."] if flat else []),
     ]
+
+
+def _code(row: Any) -> str:
+    """A trial's system and the digest of its code. The commit is mpsim's, and says nothing of a user's files."""
+    return f"{row.system} {row.record.trial.code}" + (" (its source has changed since)" if row.edited else "")
 
 
 def _is_constant(scores: Sequence[object]) -> bool:

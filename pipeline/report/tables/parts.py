@@ -20,7 +20,10 @@ def part_caution(study: ReportedStudy) -> list[Block]:
         facts.append(variants[0] if len(variants) == 1 else counted(len(variants), "variant"))
     if seeds:
         facts.append(f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, sorted(seeds)))}")
-    return [Caution(f"This is part of the study {study.name}, and shows only what ran: {'; '.join(facts)}.")]
+    text = f"This is part of the study {study.name}, and shows only what ran: {'; '.join(facts)}."
+    if outdated := dict.fromkeys(f"{one.system} on {study.title_of(one.task)}" for one in study.manifest.outdated):
+        text += f" It leaves out earlier trials whose code, settings or data have changed since: {', '.join(outdated)}."
+    return [Caution(text)]
 
 
 def without_unplanned(blocks: Iterable[Block]) -> list[Block]:

@@ -225,7 +225,7 @@ def test_variants_are_compared_only_on_tasks_that_they_share(lab, toy_task):
     assert results.study_result(lab.workspace, keys, None, None).best["dev_pearson"] == 0.6
 
 
-def test_trials_has_every_record_whether_or_not_a_manifest_lists_it(lab):
+def test_trials_has_every_record_on_request_whether_or_not_a_manifest_lists_it(lab):
     (job,) = Plan(lab.workspace, lab.study("my study", variants={"full": {}})).variant_jobs()
     invent(lab, [job], lambda job: 0.1, "my study", code="earlier")
     invent(lab, [job], lambda job: 0.2, "imported")
@@ -233,8 +233,9 @@ def test_trials_has_every_record_whether_or_not_a_manifest_lists_it(lab):
     results.study_result(lab.workspace, "my study", None, None)
     columns = ["study", "dev_pearson", "in_manifest"]
     rows = [["imported", 0.2, False], ["my study", 0.2, True], ["my study", 0.1, False]]
-    assert results.recorded_trials(lab.workspace, None)[columns].to_numpy().tolist() == rows
-    assert results.recorded_trials(lab.workspace, "my study")[columns].to_numpy().tolist() == rows[1:]
+    assert results.recorded_trials(lab.workspace, None)[columns].to_numpy().tolist() == rows[:2]
+    assert results.recorded_trials(lab.workspace, None, True)[columns].to_numpy().tolist() == rows
+    assert results.recorded_trials(lab.workspace, "my study", True)[columns].to_numpy().tolist() == rows[1:]
     with pytest.raises(UserError, match=r"has no study 'imprted'. Did you mean 'imported'"):
         results.recorded_trials(lab.workspace, "imprted")
 

@@ -145,9 +145,11 @@ def test_a_fresh_clone_keeps_its_reports(workspace, reported):
 
 
 @pytest.mark.usefixtures("blank_figures")
-def test_a_listed_study_that_has_not_run_is_named(workspace, capsys, caplog):
-    workspace.params.write_text("studies: [tables, later]")
+def test_a_listed_study_is_named_if_it_was_started_and_has_not_finished(workspace, capsys, caplog):
+    workspace.params.write_text("studies: [tables, later, never]")
+    Tracker(workspace).record(record(seed=9), study="later", variant="full")
     build_report(workspace, PAPERS)
+    assert "never" not in caplog.text.replace(str(workspace.root), "")
     assert "study 'later' has not finished" in caplog.text
     assert not capsys.readouterr().out
 

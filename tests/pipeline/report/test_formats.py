@@ -129,7 +129,7 @@ def test_the_terminal_gets_the_papers_tables_and_ends_with_the_answer(report):
     assert all(f"Table {number}" in before for number in (1, 2, 3, 4))
     assert "reports/studies/systems/README.md" in before
     assert "Which of the nine components matter?" in after
-    assert report.text.count("\n") < 130
+    assert report.text.count("\n") < 135
 
 
 def test_the_sample_says_so_wherever_a_table_or_figure_travels():

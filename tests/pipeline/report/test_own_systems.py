@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import math
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -125,3 +126,29 @@ def test_an_identical_variant_narrows_no_other_interval():
     listed = runs("mpcnn")[:6]
     alone, beside = (frame_of(each, {"sick": SICK}) for each in (listed, listed + without_effect(listed, "mpcnn")))
     assert beside.interval[0] == alone.interval[0]
+
+
+def changed(one, **changes):
+    return one.model_copy(update={"trial": one.trial.model_copy(update=changes)})
+
+
+@pytest.mark.parametrize("changes", [{"code": "4444"}, {"inputs": {"train": "other", "test": "pairs"}}])
+def test_a_table_across_studies_has_one_version_of_each_system_and_task(changes):
+    first, second = scored(SICK, "full"), changed(scored(SICK, "mpcnn-encoder", error=0.2), **changes)
+    score = f"{second.result.metrics['test']['pearson']:.4f}"
+    files = render(results_of([SICK], systems=[("full", first)], transformers=[("mpcnn-encoder", second)])).files
+    assert (score in files["tables/systems.csv"], score in files["studies/transformers/README.md"]) == (False, True)
+    assert all(words in files["tables/systems.csv"] for words in ("other version", "Code: mpcnn 3333."))
+
+
+def test_of_two_versions_the_table_keeps_the_one_that_is_not_edited_since():
+    old, new = scored(SICK, "a", system="mine.py"), changed(scored(SICK, "b", system="mine.py"), code="4444")
+    results = replace(results_of([SICK], systems=[("a", old)], transformers=[("b", new)]), edited=frozenset(["3333"]))
+    assert "Code: mine.py 4444." in render(results).files["tables/systems.csv"]
+
+
+def test_a_papers_table_borrows_no_row_of_other_code():
+    own, borrowed = (scored(task("msrvid"), name) for name in ("full", "paper-recipe"))
+    studies = {"tables": [("full", own)], "paper-recipe": [("paper-recipe", changed(borrowed, code="4444"))]}
+    table = render(results_of(**studies)).files["tables/table-3-msrvid.csv"]
+    assert 'training recipe",ours,other version,0' in table

@@ -72,7 +72,7 @@ def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_t
         "falls without: similarity layer (SICK).",
         "rises, beyond noise, without: multiple widths (SICK).",
         "from noise for per-dimension filters.",
-        "holds for this recipe alone, since the cost of a removal depends on it. These runs use our optimiser, so",
+        "holds for this recipe alone. These runs use our optimiser, unlike the paper.",
         "costs less here than in the paper in 1 other case with †.",
         "costs more here than in the paper for: similarity layer (SICK).",
         "1 confirmed, 1 reversed, 0 negligible, 0 smaller than quoted, 1 not distinguishable",

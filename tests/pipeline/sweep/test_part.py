@@ -172,10 +172,10 @@ def test_parts_add_up_while_their_settings_hold_and_the_whole_reuses_them(lab):
     assert sweep(lab, Part(("msrvid",))) == 1
     assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 1), ("msrvid", "ablation-5", 1)]]
     shutil.rmtree(lab.workspace.prepared / "sick")
-    assert Preview(lab.workspace, lab.study("tables", **TABLES)).state == "tables: 2 finished, 2 to run"
+    assert Preview(lab.workspace, lab.study("tables", **TABLES)).state == "tables: 3 finished, 1 to run"
 
     sweep(lab, Part(("msrvid",), ("full",), (2,)), **TABLES, set={"train.l2": 0})
-    assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 2)]]
+    assert listed(lab) == [[("msrvid", "full", 2)]]
     assert sweep(lab, tasks=["msrvid"], variants=TABLES["variants"]) == 0
 
 

@@ -1,0 +1,167 @@
+"""Results after an edit to a system, its settings or its data, and after an import. No Ray starts."""
+
+import shutil
+from dataclasses import replace
+
+import made_up
+import pytest
+
+from mpsim.pipeline.api.results import recorded_trials
+from mpsim.pipeline.data.task_store import load_splits, save_splits
+from mpsim.pipeline.papers import PAPERS
+from mpsim.pipeline.report.build import build_report
+from mpsim.pipeline.report.merge import import_records
+from mpsim.pipeline.sweep.driver import run_sweep
+from mpsim.pipeline.sweep.part import WHOLE, Part
+from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.status import read_status
+
+SYSTEM = """
+from helper import SCALE
+from mpsim.systems import MeasureSystem, Needs
+
+
+class Mine(MeasureSystem):
+    def needs(self):
+        return Needs(())
+
+    def similarities(self, pairs, tables, runtime):
+        return [SCALE * len(sentence.words) for sentence in pairs.a]
+"""
+OWN = {"tasks": ["sick", "msrvid"], "seeds": [1, 2], "variants": {"full": {"system": "mine.py"}}}
+BUILT_IN = OWN | {"variants": {"full": {}}}
+SICK, MSRVID = Part(("sick",)), Part(("msrvid",))
+
+
+@pytest.fixture(autouse=True)
+def own_system(lab, blank_figures):
+    lab.workspace.studies.mkdir(exist_ok=True)
+    (lab.workspace.studies / "mine.py").write_text(SYSTEM)
+    (lab.workspace.studies / "helper.py").write_text("SCALE = 1\n")
+
+
+def edit(lab, file="mine.py", line="SCALE = 2"):
+    with (lab.workspace.studies / file).open("a") as source:
+        source.write(f"{line}\n")
+
+
+def record(lab, part, score, keys):
+    """Record what the part lacks with this score, as a sweep does before it writes its manifest."""
+    schedule = Schedule(Plan(lab.workspace, lab.study("ideas", **keys), part))
+    while schedule.has_next():
+        job = schedule.start_next()
+        made = made_up.record(score, pairs=32, final=job.trial.final)
+        schedule.complete(job, made.model_copy(update={"trial": job.trial}))
+    return schedule
+
+
+def sweep(lab, part, score, keys=OWN):
+    """Returns the digest of the code that ran."""
+    schedule = record(lab, part, score, keys)
+    run_sweep(lab.workspace, schedule.plan.source, part=part)
+    return schedule.jobs[0].trial.code
+
+
+def page(lab):
+    build_report(lab.workspace, PAPERS)
+    return (lab.workspace.reports / "studies" / "ideas" / "README.md").read_text()
+
+
+def means(lab):
+    return recorded_trials(lab.workspace, "ideas").groupby("task")["test_pearson"].mean().to_dict()
+
+
+@pytest.mark.parametrize("file", ["mine.py", "helper.py"])
+def test_parts_before_and_after_an_edit_never_share_a_report(lab, file):
+    old = sweep(lab, SICK, 0.6)
+    edit(lab, file)
+    new = sweep(lab, MSRVID, 0.8)
+    text = page(lab)
+    assert (f"Code: mine.py {new}." in text, old in text, "0.6000" in text) == (True, False, False)
+    assert "have changed since: mine.py on SICK." in text
+    assert means(lab) == {"msrvid": 0.8}
+    sweep(lab, SICK, 0.7)
+    assert "changed since" not in page(lab)
+    assert means(lab) == {"msrvid": 0.8, "sick": 0.7}
+
+
+def test_a_report_says_when_the_source_has_changed_since(lab, caplog):
+    code = sweep(lab, WHOLE, 0.6)
+    edit(lab, line="# a comment changes nothing")
+    assert page(lab).count(f"Code: mine.py {code}.") == 2
+    edit(lab, "helper.py")
+    assert page(lab).count(f"Code: mine.py {code} (its source has changed since).") == 2
+    assert (lab.workspace.reports / "results.csv").read_text().splitlines()[1].endswith(f",ideas,{code}")
+    assert means(lab) == {}
+    assert "The latest trials of mine.py are left out" in caplog.text
+
+
+def test_trials_are_those_of_the_latest_code_and_the_others_come_on_request(lab):
+    old = sweep(lab, WHOLE, 0.6)
+    edit(lab)
+    new = sweep(lab, Part(("sick",), seeds=(1,)), 0.8)
+    assert means(lab) == {"sick": 0.8}
+    frame = recorded_trials(lab.workspace, "ideas", include_outdated=True)
+    assert frame.groupby(["code", "in_manifest", "current"]).size().to_dict() == {
+        (old, False, False): 4,
+        (new, True, True): 1,
+    }
+
+
+@pytest.mark.parametrize("first", [WHOLE, SICK, Part(seeds=(2, 3))])
+def test_other_settings_outdate_every_earlier_task_and_seed(lab, first):
+    sweep(lab, first, 0.6, BUILT_IN)
+    changed = BUILT_IN | {"set": {"train.l2": 0}}
+    sweep(lab, Part(("msrvid",), seeds=(1,)), 0.8, changed)
+    assert means(lab) == {"msrvid": 0.8}
+    sweep(lab, WHOLE, 0.8, changed)
+    assert means(lab) == {"msrvid": 0.8, "sick": 0.8}
+
+
+def test_a_whole_run_outdates_the_extra_seeds_of_an_earlier_part(lab):
+    sweep(lab, Part(seeds=(3,)), 0.6, BUILT_IN)
+    sweep(lab, WHOLE, 0.9, BUILT_IN)
+    assert means(lab) == pytest.approx({"msrvid": 0.8, "sick": 0.8})
+    sweep(lab, WHOLE, 0.7, BUILT_IN | {"set": {"train.l2": 0}})
+    assert means(lab) == {"msrvid": 0.7, "sick": 0.7}
+
+
+def test_other_pairs_outdate_their_task(lab):
+    sweep(lab, SICK, 0.6)
+    task = load_splits(lab.workspace.prepared / "sick")
+    save_splits(replace(task, train=task.train.take(range(40))), lab.workspace.prepared / "sick")
+    sweep(lab, MSRVID, 0.8)
+    assert means(lab) == {"msrvid": 0.8}
+
+
+def test_without_a_manifest_the_latest_settings_are_current(lab):
+    record(lab, SICK, 0.6, BUILT_IN)
+    record(lab, Part(("sick",), seeds=(1,)), 0.8, BUILT_IN | {"set": {"train.l2": 0}})
+    assert means(lab) == {"sick": 0.8}
+
+
+@pytest.mark.parametrize(
+    ("keys", "imported", "changed"),
+    [
+        (OWN, "4 finished, 0 to run", "0 finished, 4 to run"),
+        ({"grid": {"train.l2": [0, 0.1]}}, "3 finished, 0 to run", "0 finished, 2 to run, up to 1 more to be chosen"),
+        ({"grid": [{}, {"train.l2": 0}], "seeds": []}, "2 finished, 0 to run", "0 finished, 2 to run"),
+        (
+            {"search": {"train.l2": {"low": 0, "high": 0.1}}, "budget": {"trials": 2}},
+            "3 finished, 0 to run",
+            "0 finished, 0 to run, up to 3 more to be chosen",
+        ),
+    ],
+)
+def test_status_counts_imported_trials_before_the_data_is_prepared(lab, new_lab, keys, imported, changed):
+    sweep(lab, WHOLE, 0.6, keys)
+    build_report(lab.workspace, PAPERS)
+    clone = new_lab()
+    shutil.rmtree(clone.workspace.prepared)
+    shutil.copytree(lab.workspace.studies, clone.workspace.studies)
+    import_records(clone.workspace, lab.workspace.reports)
+    assert read_status(clone.workspace).studies["ideas"].state == f"ideas: {imported}"
+    edit(clone)
+    clone.study("ideas", **keys | ({} if keys is OWN else {"set": {"mpcnn.max_window": 1}}))
+    assert read_status(clone.workspace).studies["ideas"].state == f"ideas: {changed}"
