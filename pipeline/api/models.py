@@ -85,9 +85,11 @@ def train(
         **reading: How to read the pairs, such as `a_column`, `label_column` or `positive`.
 
     Raises:
-        UserError: The pairs or the settings have a mistake, the training diverged, or memory ran out.
+        UserError: The pairs or the settings have a mistake, the training diverged or ended worse than chance, or
+            memory ran out.
     """
     from mpsim.pipeline.systems.registry import find_system
+    from mpsim.pipeline.systems.user_file import blaming_user_code
     from mpsim.pipeline.trained.model import TrainedModel
     from mpsim.pipeline.trained.runtime import choose_runtime
     from mpsim.pipeline.trained.storage.contents import write_contents
@@ -103,10 +105,11 @@ def train(
         check_destination(folder, overwrite)
     data = training_data(pairs, labels, dev, test, range, holdout, reading)
     file = Path(params).expanduser() if params else None
-    configuration = Configuration(find_system(os.fspath(system), Path()), file, settings)
-    contents = train_model(data, configuration, seed, choose_runtime(device, threads))
-    if folder:
-        write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
+    with blaming_user_code((SystemExit,)):
+        configuration = Configuration(find_system(os.fspath(system), Path()), file, settings)
+        contents = train_model(data, configuration, seed, choose_runtime(device, threads))
+        if folder:
+            write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
     return TrainedModel(contents, folder)
 
 

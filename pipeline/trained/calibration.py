@@ -1,7 +1,6 @@
 """Calibrate a user's binary model on enough held-out pairs of each answer, and so that identical texts are a yes."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from mpsim.model.tasks.calibration import Calibration, calibrate
 from mpsim.model.tasks.kinds import Floats, kind_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Tables, Task
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec
@@ -97,7 +96,12 @@ def _identical_margin(model: CalibratedModel, tables: Tables, task: Task) -> flo
     labelled = train.gold[[a.text == b.text for a, b in zip(train.a, train.b, strict=True)]]
     if np.sum(labelled == 0) > max(_STRAY_LABELS, labelled.sum()):
         return None
-    sentences = train.sentences[:: math.ceil(2 * len(train) / _IDENTICAL_PAIRS)]
+    # Held-out sentences first: a network may know a training sentence by heart as one of a no.
+    sentences = [*_spread(task.dev.sentences if task.dev else []), *_spread(train.sentences)][:_IDENTICAL_PAIRS]
     plain = Calibration()
     scores = replace(model, calibration=plain).score(Pairs(sentences, sentences), tables)
     return float(np.quantile(plain.margins(scores), _LOW_QUANTILE))
+
+
+def _spread(sentences: list[Sentence]) -> list[Sentence]:
+    return sentences[:: max(len(sentences) // _IDENTICAL_PAIRS, 1)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.training.isolation import one_training, standard_settings
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.text import counted
@@ -140,6 +141,8 @@ class Configuration:
 
 
 @explaining_memory("The training")
+@one_training()
+@standard_settings()
 def train_model(data: TrainingData, configuration: Configuration, seed: int, runtime: Runtime) -> ModelContents:
     system = configuration.system
     params, needs = configuration.params, system.build(configuration.settings()).needs()
