@@ -31,8 +31,8 @@ def known_share(words: Sequence[str], knows: Callable[[str], bool]) -> float:
 def describe_unknown(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | None:
     """In words, the sentences of which no `Reader` among the parts knows half. None, if there are hardly any."""
     readers, distinct = [part for part in parts if isinstance(part, Reader)], dict.fromkeys(sentences)
-    unknown = [sentence for sentence in distinct if _is_unknown(sentence, readers)]
-    in_other_scripts = [sentence for sentence in unknown if known_share(sentence.text, str.isascii) < 0.5]
+    unknown = [sentence for sentence in distinct if _best_share(sentence, readers) < 0.5]
+    in_other_scripts = [sentence for sentence in unknown if _is_in_other_script(sentence)]
     if len(unknown) <= _TOLERATED * len(distinct) and not in_other_scripts:
         return None
     example = (in_other_scripts or unknown)[0].text[:_SHOWN]
@@ -44,7 +44,7 @@ def unreadable_example(train: Pairs[Sentence], parts: Iterable[object]) -> str |
     readers, sample = [part for part in parts if isinstance(part, Reader)], _sample(train)
     example, readable = None, 0
     for pair in zip(sample.a, sample.b, strict=True):
-        unknown = [sentence for sentence in pair if _is_unknown(sentence, readers)]
+        unknown = [sentence for sentence in pair if _is_unreadable(sentence, readers)]
         if unknown:
             example = example or unknown[0].text[:_SHOWN]
         else:
@@ -65,9 +65,18 @@ def training_warnings(train: Pairs[Sentence], tables: Tables) -> Iterator[str]:
             )
 
 
-def _is_unknown(sentence: Sentence, readers: Sequence[Reader]) -> bool:
+def _is_unreadable(sentence: Sentence, readers: Sequence[Reader]) -> bool:
+    """In Latin letters it takes more than for a warning: a small vector file may hold just the words that matter."""
+    return _best_share(sentence, readers) < (0.5 if _is_in_other_script(sentence) else 0.2)
+
+
+def _is_in_other_script(sentence: Sentence) -> bool:
+    return known_share(sentence.text, str.isascii) < 0.5
+
+
+def _best_share(sentence: Sentence, readers: Sequence[Reader]) -> float:
     shares = (reader.known_share(sentence) for reader in readers)
-    return max((share for share in shares if share is not None), default=1.0) < 0.5
+    return max((share for share in shares if share is not None), default=1.0)
 
 
 def _sample(pairs: Pairs[Sentence]) -> Pairs[Sentence]:

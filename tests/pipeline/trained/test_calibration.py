@@ -49,7 +49,8 @@ def test_folds_make_up_for_too_few_dev_pairs(train, system, count, share, option
     identical = model.score([(a, a) for a, _, _ in unseen])
     assert identical.min() > model.threshold
     assert np.mean(identical > 0.5) > 0.95
-    assert model.score([row[:2] for row in unseen]).mean() == pytest.approx(share, abs=0.03 if abs(share - 0.5) > 0.4 else 0.15)
+    tolerance = 0.03 if abs(share - 0.5) > 0.4 else 0.15
+    assert model.score([row[:2] for row in unseen]).mean() == pytest.approx(share, abs=tolerance)
 
 
 def test_the_metrics_are_those_of_the_saved_calibration_and_test_pairs_choose_nothing(train, tmp_path):
