@@ -19,12 +19,12 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import Trial, plan_trial
 
 from .fitting import fit_with_progress
+from .storage.card import CALIBRATION_NOTE
 
 logger = logging.getLogger(__name__)
 
 ENOUGH = 40  # held-out pairs of the rarer answer
 FOLDS = 3
-NOTE = "The calibration was fitted on"
 _STRAY_LABELS = 4  # so many identical pairs that are labelled no may be mistakes
 _IDENTICAL_PAIRS = 200
 _LOW_QUANTILE = 0.02  # of their margins: a network's differ from sentence to sentence
@@ -74,20 +74,22 @@ def held_out_labels(records: Sequence[Record], task: Task) -> Floats:
     return np.concatenate([pairs.gold for pairs in splits if pairs])
 
 
-def pooled_calibration(
+def recalibrated(
     model: CalibratedModel, tables: Tables, records: Sequence[Record], task: Task
-) -> tuple[Calibration, str]:
-    """The calibration from all that these trials of the model's settings held out, and a note for its card."""
+) -> tuple[CalibratedModel, str]:
+    """The model, calibrated on all that these trials of its settings held out, and a note for its card."""
     margins, labels = np.concatenate(list(map(held_out_margins, records))), held_out_labels(records, task)
     folds = sum(record.trial.fold is not None for record in records)
     parts = ["the dev pairs"] if folds < len(records) else []
     if folds:
         parts.append(f"{counted(folds, 'fold')} of the training pairs")
-    note = f"{NOTE} {len(labels):,} held-out pairs, {labels.sum():,.0f} of them a yes: {' and '.join(parts)}."
+    size = f"{len(labels):,} held-out pairs, {labels.sum():,.0f} of them a yes"
+    note = f"{CALIBRATION_NOTE} {size}: {' and '.join(parts)}."
+    logger.info(note)
     identical = _identical_margin(model, tables, task)
     # Where the model ranks them below the usual yes, a yes stands for something else than sameness.
     is_top = identical is not None and labels.any() and identical > np.median(margins[labels == 1])
-    return calibrate(margins, labels, sure_yes=identical if is_top else None), note
+    return replace(model, calibration=calibrate(margins, labels, sure_yes=identical if is_top else None)), note
 
 
 def _identical_margin(model: CalibratedModel, tables: Tables, task: Task) -> float | None:
@@ -99,7 +101,10 @@ def _identical_margin(model: CalibratedModel, tables: Tables, task: Task) -> flo
     # Held-out sentences first: a network may know a training sentence by heart as one of a no.
     sentences = [*_spread(task.dev.sentences if task.dev else []), *_spread(train.sentences)][:_IDENTICAL_PAIRS]
     plain = Calibration()
-    scores = replace(model, calibration=plain).score(Pairs(sentences, sentences), tables)
+    try:
+        scores = replace(model, calibration=plain).score(Pairs(sentences, sentences), tables)
+    except FloatingPointError:  # a user's measure may divide by their distance
+        return None
     return float(np.quantile(plain.margins(scores), _LOW_QUANTILE))
 
 

@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from mpsim.model.tasks.metrics import MAJORITY
@@ -28,13 +30,19 @@ def fit_with_progress(system: System, trial: Trial, task: Task, runtime: Runtime
     with Bars() as bars, explaining_memory("The training", "Try a lower train.batch_size, or a smaller model."):
         watcher = _Watcher(bars)
         watched = replace(runtime, on_progress=watcher.step, on_epoch=watcher.epoch)
-        try:
+        with explaining_divergence():
             result, calibrated = run_trial(system, trial, task, watched, raising=True)
-        except FloatingPointError as error:
-            raise UserError(f"The training diverged: {error}. Try a lower train.learning_rate.") from None
     assert calibrated is not None
     logger.info(f"Trained in {duration(result.seconds)}.")
     return Record(trial=trial, result=result, provenance=facts), calibrated
+
+
+@contextmanager
+def explaining_divergence() -> Iterator[None]:
+    try:
+        yield
+    except FloatingPointError as error:
+        raise UserError(f"The training diverged: {error}. Try a lower train.learning_rate.") from None
 
 
 class _Watcher:

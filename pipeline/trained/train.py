@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -39,8 +39,8 @@ from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params, sect
 from mpsim.pipeline.workspace.stages import stage_of
 
 from .adapt import Adaptation, adaptations
-from .calibration import pooled_calibration, train_folds
-from .fitting import fit_with_progress
+from .calibration import recalibrated, train_folds
+from .fitting import explaining_divergence, fit_with_progress
 from .reversal import reversal
 from .storage.card import BASELINE_NOTE, output_of
 from .storage.contents import ModelContents, trial_contents
@@ -173,21 +173,18 @@ def train_model(data: TrainingData, configuration: Configuration, seed: int, run
     trial = plan_trial(system, settings, task, seed=seed, final=task.test is not None)
     record, calibrated = fit_with_progress(system.build(settings), trial, task, runtime)
     _refuse_reversed(record, calibrated, task, tables, data.read.positive)
-    if calibrated.calibration:
-        held_out = [record] * bool(task.dev) + train_folds(system, trial, task, runtime)
-        if held_out:
-            calibration, note = pooled_calibration(calibrated, tables, held_out, task)
-            calibrated = replace(calibrated, calibration=calibration)
-            record = _rescored(record, calibrated, task, tables)
-            logger.info(note)
-            notes.append(note)
+    held_out = ([record] if task.dev else []) + train_folds(system, trial, task, runtime)
+    if calibrated.calibration and held_out:
+        calibrated, note = recalibrated(calibrated, tables, held_out, task)
+        record = _rescored(record, calibrated, task, tables)
+        notes.append(note)
 
     for split, scores in record.result.predictions.items():
         for finding in calibrated.diagnose(np.array(scores), task.splits[split], f"the {split} pairs"):
             logger.warning(finding)
             notes.append(finding)
-    logger.info(f"The model gives {output_of(task.target, calibrated.calibration)}.")
     contents = trial_contents(system, record, calibrated, task, vectors, tagger, data.read.positive, notes)
+    logger.info(f"The model gives {output_of(contents.description)}.")
     _judge_by_baseline(contents.description.history, kind_of(task.target).validation_metrics)
     return contents
 
@@ -196,7 +193,9 @@ def _refuse_reversed(record: Record, model: CalibratedModel, task: Task, tables:
     dev, on_dev = task.dev, None
     if dev is not None:
         on_dev = model.kind.agreement(np.array(record.result.predictions["dev"]), dev.gold, dev.groups)
-    if problem := reversal(task, on_dev, lambda pairs: model.score(pairs, tables), positive):
+    with explaining_divergence():
+        problem = reversal(task, on_dev, lambda pairs: model.score(pairs, tables), positive)
+    if problem:
         raise UserError(problem)
 
 

@@ -27,6 +27,7 @@ from mpsim.pipeline.trained.export import recorded_model, workspace_contents
 from mpsim.pipeline.trained.fitting import fit_with_progress
 from mpsim.pipeline.trained.reversal import reversal
 from mpsim.pipeline.trained.runtime import choose_runtime
+from mpsim.pipeline.trained.storage.card import has_calibration_note
 from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents, write_contents
 from mpsim.pipeline.trained.storage.description import History
 from mpsim.pipeline.trial.calibrated import CalibratedModel
@@ -161,14 +162,12 @@ class Winner:
     def _calibrated(self, contents: ModelContents, leader: RankedPoint, runtime: Runtime) -> ModelContents:
         """A binary model, calibrated on all that its point held out, and on folds too if that is too little."""
         history, task = contents.description.history, self._task
-        if contents.calibrated.calibration is None or any(note.startswith(calibration.NOTE) for note in history.notes):
+        if contents.calibrated.calibration is None or has_calibration_note(history):
             return contents
         job, records = leader.candidate.jobs[0], leader.records
         if not self._tuning.folds:
             records = records + calibration.train_folds(job.system, job.trial, task, runtime)
-        fitted, note = calibration.pooled_calibration(contents.calibrated, contents.tables, records, task)
-        logger.info(note)
-        model = replace(contents.calibrated, calibration=fitted)
+        model, note = calibration.recalibrated(contents.calibrated, contents.tables, records, task)
         on_dev = [
             model.evaluate(model.scores_of(calibration.held_out_margins(each)), held_out(task, each.trial.fold))
             for each in leader.records
@@ -179,7 +178,7 @@ class Winner:
             for digest, by_trial in self._folder.state.tested.items()
         }
         self._folder.update(tested=tested)
-        description = contents.description.model_copy(update={"calibration": fitted})
+        description = contents.description.model_copy(update={"calibration": model.calibration})
         contents = replace(contents, calibrated=model, description=description)
         return _with(contents, metrics={"dev": mean_over_tracks(on_dev)}, notes=[*history.notes, note])
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.display import duration, table
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODERS
@@ -19,12 +18,13 @@ from mpsim.pipeline.report.tables.cells import confusion_rows
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.result import Cost
 
-from .description import SYSTEM, ModelDescription
+from .description import SYSTEM, History, ModelDescription
 
 Metrics = Mapping[str, Mapping[str, float]]  # by split and name
 Confusion = Mapping[str, Sequence[Sequence[int]]]  # by split, true class and predicted class
 
 BASELINE_NOTE = "The baseline needs no model: it is the share of words that the two sentences have in common."
+CALIBRATION_NOTE = "The calibration was fitted on"
 _OF_THE_BASELINE = ("pearson", "accuracy", "roc_auc", "map")
 _HERE = "in this folder"
 _ENCODER_NOTE = (
@@ -59,7 +59,7 @@ def model_card(description: ModelDescription) -> str:
     history, facts = description.history, description.history.provenance
     opening: list[Block] = [
         Heading(f"{description.system} for {history.task}", level=1),
-        Paragraph(f"For two sentences, this model gives {output_of(description.target, description.calibration)}."),
+        Paragraph(f"For two sentences, this model gives {output_of(description)}."),
     ]
     if description.positive is not None:
         opening.append(Paragraph(f"A yes stands for the label '{description.positive}'."))
@@ -87,7 +87,13 @@ def model_card(description: ModelDescription) -> str:
     return "\n".join([as_markdown(opening), use, as_markdown(sections), _LIMITS])
 
 
-def output_of(target: Target, calibration: Calibration | None) -> str:
+def has_calibration_note(history: History) -> bool:
+    """Whether `train` or `tune` has calibrated the model. Else its calibration is its trial's, from the dev pairs."""
+    return any(note.startswith(CALIBRATION_NOTE) for note in history.notes)
+
+
+def output_of(description: ModelDescription) -> str:
+    target, calibration = description.target, description.calibration
     if target.classes:
         return f"a probability for each of {kind_of(target)}"
     if kind_of(target).grouped:
@@ -98,7 +104,8 @@ def output_of(target: Target, calibration: Calibration | None) -> str:
         return (
             "a number from 0 to 1 that means yes above 0.5 (it is not calibrated: that takes dev pairs of both kinds)"
         )
-    return f"the probability of a yes, and says yes above {calibration.threshold:.4g} (both fitted on the dev pairs)"
+    fitted_on = "held-out pairs" if has_calibration_note(description.history) else "the dev pairs"
+    return f"the probability of a yes, and says yes above {calibration.threshold:.4g} (both fitted on {fitted_on})"
 
 
 def metric_rows(own: Metrics, baseline: Metrics) -> list[list[str]]:
