@@ -40,7 +40,7 @@ def search(
     read: "ReadOptions",
     top: Annotated[int, typer.Option(min=1, metavar="N", help="How many texts to print.")] = 10,
     candidates: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Texts to score. By default 3 times --top, and at least 30.")
+        int | None, typer.Option(min=1, metavar="N", help="Texts to score. By default as many as it takes.")
     ] = None,
     exact: Exact = False,
     by: By = None,
@@ -66,11 +66,11 @@ def duplicates(
     texts: Texts,
     read: "ReadOptions",
     top: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many pairs to print: 100, or all that are --above.")
+        int | None, typer.Option(min=1, metavar="N", help="Print the best N pairs, even if they are no duplicates.")
     ] = None,
-    above: Annotated[float | None, typer.Option(metavar="SCORE", help="Print only pairs that score higher.")] = None,
+    above: Annotated[float | None, typer.Option(metavar="SCORE", help="Print the pairs that score higher.")] = None,
     candidates: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Pairs to score for each text. Usually 8.")
+        int | None, typer.Option(min=1, metavar="N", help="Pairs to score for each text. By default 8 or more.")
     ] = None,
     exact: Exact = False,
     by: By = None,
@@ -80,7 +80,10 @@ def duplicates(
     device: Device = "cpu",
     threads: Threads = None,
 ) -> None:
-    """Print the most similar pairs of texts in a list, best first."""
+    """Print the duplicates in a list of texts: the exact repeats, and then the other pairs, best first.
+
+    By default, those are the pairs that a binary model says yes to, those of the class --by, or else the best 100.
+    """
     from threadpoolctl import threadpool_limits
 
     loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
@@ -88,7 +91,9 @@ def duplicates(
         options = {"above": above, "candidates": candidates, "exact": exact, "by": by, **_reading(read, column)}
         found = loaded.duplicates(texts, top, **options)
     if found.empty and above is not None:
-        print(f"No pair scores above {above:g}. Without --above, you get the best ones.", file=sys.stderr)
+        print(f"No pair scores above {above:g}. With --top in its place, you get the best ones.", file=sys.stderr)
+    elif found.empty and top is None:
+        print("The model finds no duplicates. With --top, you get the closest pairs.", file=sys.stderr)
     if jsonl:
         _print_json_lines(found[["a", "b", "score"]])
     else:

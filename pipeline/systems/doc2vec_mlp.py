@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
     from mpsim.model.training.network import Network
     from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+
+    from .common.network_model import NetworkModel
 
 _TABLE = "doc2vec"
 
@@ -53,6 +55,7 @@ class Doc2VecMLP:
 
     vectors: "SentenceVectors"
     mlp: Model
+    compares_vectors = True
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
         return self.mlp.predict(_as_tokens(pairs), _tables(self.vectors, pairs))
@@ -61,6 +64,10 @@ class Doc2VecMLP:
         self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
     ) -> NDArray[np.float32]:
         return self.vectors.embed(sentences)
+
+    def from_vectors(self, first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.floating]:
+        """What `predict` gives for pairs whose sentences have these `sentence_vectors`."""
+        return cast("NetworkModel", self.mlp).from_vectors(first, second)
 
     def known_share(self, sentence: Sentence) -> float:
         return known_share(sentence.words, lambda word: word.lower() in self.vectors.doc2vec.wv)

@@ -1,17 +1,21 @@
 """Encoded texts, in memory and on disk."""
 
+import hashlib
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import AfterValidator, Field
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from mpsim.model.files import replacing
+from mpsim.model.files import check_format, replacing
 from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import parse_stored
@@ -19,11 +23,13 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.reading.texts import Texts
 
+from .matcher import Encoded
 from .pairing import Vectors
 
 logger = logging.getLogger(__name__)
 
 REMEDY = "Encode the texts again, with `mpsim index` or model.index(texts)."
+FORMAT = 2  # the first had no lengths and no checksum
 _KEY = "mpsim.index"
 _SIGNATURE = f'{{"__metadata__":{{"{_KEY}"'.encode()  # after the eight bytes that give the header's length
 
@@ -31,7 +37,9 @@ _SIGNATURE = f'{{"__metadata__":{{"{_KEY}"'.encode()  # after the eight bytes th
 class _Header(Versioned):
     """The metadata of an index's file."""
 
+    format: Annotated[int, Field(ge=1), AfterValidator(partial(check_format, newest=FORMAT))] = FORMAT
     model: str
+    checksum: str | None = None
 
 
 class _Entries(Versioned):
@@ -45,12 +53,17 @@ class _Entries(Versioned):
 class TextIndex:
     """Texts that a model has encoded, for it to search again and again. `model.index(texts)` makes one.
 
-    `vectors` has a row for each distinct text. `model` is the id of the trial that trained the model.
+    `encoded` has a row for each distinct text. `model` is the id of the trial that trained the model.
     """
 
     entries: Texts
-    vectors: Vectors
+    encoded: Encoded
     model: str
+
+    @property
+    def vectors(self) -> Vectors:
+        """[distinct texts, dim], of unit length."""
+        return self.encoded.directions
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -62,28 +75,50 @@ class TextIndex:
         """Write one file, whose path can then stand for the texts. It replaces nothing but another index."""
         check_destination(path := Path(file).expanduser())
         entries = _Entries(texts=self.entries.texts, positions=self.entries.positions).model_dump_json().encode()
-        tensors: dict[str, NDArray[Any]] = {"vectors": self.vectors, "entries": np.frombuffer(entries, np.uint8)}
-        with replacing(path) as scratch:
-            scratch.touch()
-            mode = scratch.stat().st_mode  # the umask's; safetensors writes for the owner alone
-            save_file(tensors, scratch, {_KEY: _Header(model=self.model).model_dump_json()})
-            scratch.chmod(mode)
+        tensors: dict[str, NDArray[Any]] = {
+            "vectors": self.vectors,
+            "lengths": self.encoded.lengths,
+            "entries": np.frombuffer(entries, np.uint8),
+        }
+        header = _Header(model=self.model, checksum=_checksum(tensors))
+        try:
+            with replacing(path) as scratch:
+                scratch.touch()
+                mode = scratch.stat().st_mode  # the umask's; safetensors writes for the owner alone
+                save_file(tensors, scratch, {_KEY: header.model_dump_json()})
+                scratch.chmod(mode)
+        except (OSError, SafetensorError) as error:
+            needed = size(sum(tensor.nbytes for tensor in tensors.values()))
+            raise UserError(
+                f"Can't write {path}: {getattr(error, 'strerror', None) or error}. "
+                f"Choose a folder that you may write to, with room for {needed}."
+            ) from None
         logger.info(f"Saved {counted(len(self), 'encoded text')} in {path} ({size(path.stat().st_size)}).")
 
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            with safe_open(path, "numpy") as file:
-                header = parse_stored(_Header, file.metadata()[_KEY].encode(), str(path), REMEDY)
-                entries = parse_stored(_Entries, file.get_tensor("entries").tobytes(), str(path), REMEDY)
-                vectors = file.get_tensor("vectors")
-        except SafetensorError as error:
-            raise UserError(f"{path} is cut off or damaged ({error}). {REMEDY}") from None
-        index = cls(Texts(entries.texts, entries.positions), vectors, header.model)
-        fits = vectors.shape[:-1] == (len(index.entries.distinct),) and len(entries.positions) == len(index)
-        if not (fits and np.isfinite(vectors).all()):
-            raise UserError(f"{path} is damaged: its vectors don't fit its texts. {REMEDY}")
-        return index
+
+def load_index(path: Path, model: str) -> TextIndex | Texts:
+    """The index that the trial `model` encoded. Of the first format, only the texts can be trusted."""
+    try:
+        with safe_open(path, "numpy") as file:
+            header = parse_stored(_Header, file.metadata()[_KEY].encode(), str(path), REMEDY)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (it is no mapping)
+    except SafetensorError as error:
+        raise UserError(f"{path} is cut off or damaged ({error}). {REMEDY}") from None
+    if header.format > 1 and header.checksum != _checksum(tensors):
+        raise UserError(f"{path} is damaged: its content doesn't match its checksum. {REMEDY}")
+    if header.model != model:
+        raise UserError(f"{path}: another model encoded these texts. {REMEDY}")
+    entries = parse_stored(_Entries, tensors.get("entries", np.empty(0)).tobytes(), str(path), REMEDY)
+    if len(entries.positions) != len(entries.texts):
+        raise UserError(f"{path} is damaged: its positions don't fit its texts. {REMEDY}")
+    texts = Texts(entries.texts, entries.positions)
+    if header.format == 1:
+        logger.warning(
+            f"{path} is from an earlier release, so its texts are encoded again. "
+            f"To spare that time, renew it: mpsim index MODEL {path} --out {path}"
+        )
+        return texts
+    return TextIndex(texts, Encoded(tensors["vectors"], tensors["lengths"]), model)
 
 
 def is_index(path: Path) -> bool:
@@ -96,3 +131,11 @@ def is_index(path: Path) -> bool:
 def check_destination(path: Path) -> None:
     if path.exists() and not is_index(path):
         raise UserError(f"{path} exists, and is not an index of texts. Choose another file.")
+
+
+def _checksum(tensors: Mapping[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
+        digest.update(np.ascontiguousarray(tensor).data)
+    return digest.hexdigest()

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from mpsim.pipeline.systems import BUILT_IN
 
 from ..storage.contents import ModelContents
 from .fallback import fallback_vectors
-from .pairing import Numbers, Vectors, runs
+from .pairing import Numbers, Scores, Vectors, runs
 from .progress import progress
 
 logger = logging.getLogger(__name__)
@@ -29,9 +29,26 @@ PAIRS_AT_ONCE = 8192
 _JUDGED_TEXTS = 100  # enough to notice a list in a language that the model doesn't know
 _ANY_TEXT = "A cat sleeps."
 
+Scorer = Callable[[Numbers], Scores]  # of some pairs, each the numbers of a first and of a second text
+
+
+class Encoded(NamedTuple):
+    """A model's vectors of some texts, as directions for cosines and the lengths that make them whole again."""
+
+    directions: Vectors
+    lengths: NDArray[np.float32]
+
+    def whole(self, numbers: Numbers) -> NDArray[np.float32]:
+        return self.directions[numbers] * self.lengths[numbers, None]
+
 
 class Matcher:
-    """A model as a search sees it. A model of classes scores a pair by the probability of the class `by`."""
+    """A model as a search sees it. A model of classes scores a pair by the probability of the class `by`.
+
+    Attributes:
+        scores_by_cosine: A pair's score rises with the cosine of its vectors, and depends on nothing else.
+        scores_by_vectors: A pair's score follows from its vectors, so no text needs to be read twice.
+    """
 
     def __init__(
         self, contents: ModelContents, tokenise: Callable[[Sequence[str]], list[Sentence]], by: str | None = None
@@ -40,51 +57,63 @@ class Matcher:
         self._model: Any = contents.calibrated.model  # the methods that a search asks for are optional
         has_cosines = hasattr(self._model, "from_cosines") and hasattr(self._model, "sentence_vectors")
         self.scores_by_cosine = has_cosines and not contents.description.target.classes
+        self._has_head = getattr(self._model, "compares_vectors", False)
+        self.scores_by_vectors = has_cosines or self._has_head
         reads_words = any(isinstance(table, EmbeddingTable) for table in self._tables.values())
         # An encoder cuts text into tokens of its own, and spaCy takes seconds to start.
         self._tokenise = _whole if has_cosines and contents.system.name in BUILT_IN and not reads_words else tokenise
 
-    def vectors(self, texts: Sequence[str], *, queries: bool = False) -> Vectors:
-        """[texts, dim], of unit length."""
+    def vectors(self, texts: Sequence[str], *, queries: bool = False) -> Encoded:
         if not texts:
-            return self._vectors([_ANY_TEXT], queries)[:0]
+            directions, lengths = self._vectors([_ANY_TEXT], queries)
+            return Encoded(directions[:0], lengths[:0])
         self.warn_of_unknown(texts)
         by_length = np.argsort([-len(text) for text in texts], kind="stable")  # so that little is padding
-        vectors = np.empty(0, np.float32)
+        directions, lengths = np.empty(0, np.float32), np.empty(len(texts), np.float32)
         with progress(f"Encoding {counted(len(texts), 'text')}") as show:
             for start in range(0, len(texts), TEXTS_AT_ONCE):
                 chosen = by_length[start : start + TEXTS_AT_ONCE]
                 found = self._vectors([texts[number] for number in chosen], queries)
-                vectors = vectors if start else np.empty((len(texts), found.shape[1]), np.float32)
-                vectors[chosen] = found
+                if start == 0:
+                    directions = np.empty((len(texts), found.directions.shape[1]), np.float32)
+                directions[chosen], lengths[chosen] = found
                 show((start + len(chosen)) / len(texts))
-        return vectors
+        return Encoded(directions, lengths)
 
     def gives(self, vector: Vectors, text: str, *, queries: bool = False) -> bool:
-        """Whether this is the text's vector, but for rounding."""
-        own = self._vectors([text], queries)[0]
+        """Whether this is the direction of the text's vector, but for rounding."""
+        own = self._vectors([text], queries).directions[0]
         return own.shape == vector.shape and bool(np.linalg.norm(own - vector) < 1e-2)
 
-    def from_cosines(self, cosines: NDArray[np.floating]) -> NDArray[np.float64]:
-        """The scores of a model that `scores_by_cosine`."""
+    def from_cosines(self, cosines: NDArray[np.floating]) -> Scores:
+        """The scores of a model whose outputs follow from the cosines."""
         with _refusing_nan():
             return self._calibrated.scores_of(self._model.from_cosines(cosines.astype(np.float64).clip(-1, 1)))
 
-    def scored(
-        self, texts: Sequence[str], groups: Iterable[Numbers], total: int
-    ) -> Iterator[tuple[Numbers, NDArray[np.float64]]]:
-        """The `total` pairs of the groups, in order and some at a time, with their scores. A pair numbers two texts."""
-        done = 0
-        with progress(f"Scoring {counted(total, 'pair')}") as show:
-            for pairs in (run for group in groups for run in runs(group, TEXTS_AT_ONCE, PAIRS_AT_ONCE)):
-                numbers, places = np.unique(pairs.ravel(), return_inverse=True)
-                sentences = self._tokenise([texts[number] for number in numbers])
-                sides = [sentences[place] for place in places]
-                yield pairs, self._scores(Pairs(sides[::2], sides[1::2]))
-                show((done := done + len(pairs)) / total)
+    def text_scorer(self, first: Sequence[str], second: Sequence[str], *, if_likeliest: bool = False) -> Scorer:
+        """Scores pairs by reading their texts. With `if_likeliest`, a pair of another class than `by` gets -inf."""
 
-    def scores(self, texts: Sequence[str], pairs: Numbers) -> NDArray[np.float64]:
-        return np.concatenate([np.empty(0), *(scores for _, scores in self.scored(texts, [pairs], len(pairs)))])
+        def score(pairs: Numbers) -> Scores:
+            texts = [*(first[number] for number in pairs[:, 0]), *(second[number] for number in pairs[:, 1])]
+            sentences = self._tokenise(texts)
+            scores = self._scores(Pairs(sentences[: len(pairs)], sentences[len(pairs) :]))
+            return self._of_class(scores, if_likeliest)
+
+        return score
+
+    def vector_scorer(self, first: Encoded, second: Encoded, *, if_likeliest: bool = False) -> Scorer:
+        """The same from the texts' vectors, for a model that `scores_by_vectors`."""
+
+        def score(pairs: Numbers) -> Scores:
+            a, b = pairs.T
+            if self._has_head:
+                with _refusing_nan():
+                    scores = self._calibrated.scores_of(self._model.from_vectors(first.whole(a), second.whole(b)))
+            else:
+                scores = self.from_cosines(np.vecdot(first.directions[a], second.directions[b]))
+            return self._of_class(scores, if_likeliest)
+
+        return score
 
     def warn_of_unknown(self, texts: Sequence[str]) -> None:
         sample = self._tokenise(texts[:: len(texts) // _JUDGED_TEXTS + 1])
@@ -94,25 +123,47 @@ class Matcher:
                 "encoder, so what it finds for them means little."
             )
 
-    def _scores(self, pairs: Pairs[Sentence]) -> NDArray[np.float64]:
+    def _scores(self, pairs: Pairs[Sentence]) -> Scores:
         with _refusing_nan():
             if hasattr(self._model, "predict_shared"):
-                scores = self._calibrated.scores_of(self._model.predict_shared(pairs, self._tables))
-            else:
-                scores = self._calibrated.score(pairs, self._tables)
-        return scores if self._by is None else scores[:, self._calibrated.target.classes.index(self._by)]
+                return self._calibrated.scores_of(self._model.predict_shared(pairs, self._tables))
+            return self._calibrated.score(pairs, self._tables)
 
-    def _vectors(self, texts: Sequence[str], queries: bool) -> Vectors:
+    def _of_class(self, scores: Scores, if_likeliest: bool) -> Scores:
+        if self._by is None:
+            return scores
+        column = self._calibrated.target.classes.index(self._by)
+        if if_likeliest:
+            return np.where(scores.argmax(axis=1) == column, scores[:, column], -np.inf)
+        return scores[:, column]
+
+    def _vectors(self, texts: Sequence[str], queries: bool) -> Encoded:
         sentences = self._tokenise(texts)
-        if not hasattr(self._model, "sentence_vectors"):
-            return unit_rows(fallback_vectors(sentences, self._tables))
-        vectors = np.asarray(self._model.sentence_vectors(sentences, self._tables, queries=queries), np.float32)
+        if hasattr(self._model, "sentence_vectors"):
+            vectors = np.asarray(self._model.sentence_vectors(sentences, self._tables, queries=queries), np.float32)
+        else:
+            vectors = fallback_vectors(sentences, self._tables)
         if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
             raise UserError(
                 "The system's `sentence_vectors` must give a row of finite numbers a sentence, "
                 f"and gave {vectors.shape} for {len(texts)}."
             )
-        return unit_rows(vectors)
+        return Encoded(unit_rows(vectors), np.linalg.norm(vectors, axis=1))
+
+
+def scored(score: Scorer, groups: Iterable[Numbers], total: int) -> Iterator[tuple[Numbers, Scores]]:
+    """The `total` pairs of the groups, in order and some of one group at a time, with their scores."""
+    done = 0
+    with progress(f"Scoring {counted(total, 'pair')}") as show:
+        for group in groups:
+            for pairs in runs(group, TEXTS_AT_ONCE, PAIRS_AT_ONCE):
+                yield pairs, score(pairs)
+                done += len(pairs)
+                show(done / total)
+
+
+def all_scores(score: Scorer, pairs: Numbers) -> Scores:
+    return np.concatenate([np.empty(0), *(scores for _, scores in scored(score, [pairs], len(pairs)))])
 
 
 def _whole(texts: Sequence[str]) -> list[Sentence]:

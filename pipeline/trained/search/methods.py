@@ -20,16 +20,18 @@ from mpsim.pipeline.data.reading.spelling import class_key
 from mpsim.pipeline.data.reading.texts import Texts, TextSource, checked_text, checked_texts, is_list, read_texts
 
 from ..storage.contents import ModelContents
-from .finding import Scores, best_among, best_pairs, best_texts
-from .index import REMEDY, TextIndex, is_index
+from . import shortlist
+from .finding import Budget, Found, Wanted, best_of_all, best_pairs, best_texts, usual_budget
+from .index import REMEDY, TextIndex, is_index, load_index
 from .matcher import Matcher
-from .pairing import Numbers, Vectors
+from .pairing import Numbers, Scores, Vectors
 
 if TYPE_CHECKING:
     import pandas as pd
 
 logger = logging.getLogger(__name__)
 
+USUAL_PAIRS = 100  # that `duplicates` returns if nothing says which pairs are duplicates
 MOST_PAIRS = 1_000_000  # that `duplicates` returns unless `top` asks for more
 
 
@@ -56,7 +58,7 @@ class SearchMethods(ABC):
             listed = _entries(self._read(texts, reading)).texts
         else:
             listed = checked_texts(texts)
-        return Matcher(self._contents, self._tokenise).vectors(listed, queries=queries)
+        return Matcher(self._contents, self._tokenise).vectors(listed, queries=queries).directions
 
     @explaining_memory("Encoding")
     def index(self, texts: TextSource | TextIndex, **reading: Any) -> TextIndex:
@@ -72,7 +74,7 @@ class SearchMethods(ABC):
         """
         matcher, queries = self._matcher(by), [_query(query, "The query")]
         entries = _entries(read := self._read(texts, reading))
-        [(numbers, scores)] = self._best(matcher, queries, read, max(len(entries), 1), None)
+        [(numbers, scores)] = self._best(matcher, queries, read, max(len(entries), 1), len(entries))
         ranks = np.argsort(numbers)[entries.numbers]
         order = np.argsort(ranks, kind="stable")
         return _frame(text=_texts(entries, order), score=scores[ranks[order]], position=_positions(entries, order))
@@ -94,16 +96,16 @@ class SearchMethods(ABC):
 
         Args:
             queries: One query or several. Each is the first sentence of its pairs.
-            candidates: How many texts, those with the closest vectors, the model scores for each query. By default 3
-                times `top` and at least 30, and never fewer than `top`.
+            candidates: How many texts the model scores for each query, and never fewer than `top`. By default it goes
+                on until the later half of those that it has scored holds none of the best.
             exact: Score every text.
             by: For a model of classes, the class whose probability is the score.
         """
         matcher, top = self._matcher(by), _count(top, "top")
-        candidates = max(_candidates(candidates, exact) or max(3 * top, 30), top)
+        candidates = _candidates(candidates, exact)
         asked = _queries(queries)
         entries = _entries(read := self._read(texts, reading))
-        found = self._best(matcher, asked, read, top, None if exact else candidates)
+        found = self._best(matcher, asked, read, top, len(entries) if exact else candidates and max(candidates, top))
         chosen = entries.first_entries[np.concatenate([np.empty(0, np.int64), *(numbers for numbers, _ in found)])]
         return _frame(
             query=[query for query, (numbers, _) in zip(asked, found, strict=True) for _ in numbers],
@@ -124,15 +126,19 @@ class SearchMethods(ABC):
         by: str | None = None,
         **reading: Any,
     ) -> "pd.DataFrame":
-        """The pairs of texts that score highest: a frame of `a`, `b`, `score`, `a_position` and `b_position`.
+        """The duplicates among texts: a frame of `a`, `b`, `score`, `a_position` and `b_position`.
 
-        `a` is the earlier text, and a pair is scored in that order alone. A repeat is paired with its first occurrence.
+        Exact repeats come first, whatever they score, each paired with its first occurrence. The other pairs follow,
+        best first. `a` is the earlier text, and a pair is scored in that order alone.
+
+        Without `top` and `above`, a binary model gives the pairs above its threshold, a model of classes those whose
+        likeliest class is `by`, and any other the best 100, or all the repeats if they are more.
 
         Args:
-            top: The most pairs to give. By default 100 or, with `above`, all up to a million.
-            above: Give only pairs with a higher score.
+            top: Give the best so many pairs, even if the model would not call them duplicates.
+            above: Give the pairs with a higher score, up to `top` or a million.
             candidates: The model scores this many pairs for each text: those whose vectors are closest in the whole
-                list. By default 8, with more in a short list and fewer in a very long one.
+                list. By default it begins with about 8, and doubles them while that brings results.
             exact: Score every pair.
             by: For a model of classes, the class whose probability is the score.
         """
@@ -141,12 +147,15 @@ class SearchMethods(ABC):
             raise UserError(f"above must be a score, not {above!r}.")
         if above is not None:
             self._check_scale(above)
-        top = _count(top, "top") if top is not None else 100 if above is None else None
+        top = None if top is None else _count(top, "top")
         index = self._encoded(self._read(texts, reading))
         count = len(index.entries.distinct)
-        candidates = count if exact else candidates
-        budget = count * candidates if candidates else _usual_budget(count, top)
-        pairs, scores = best_pairs(matcher, index, top or MOST_PAIRS, -math.inf if above is None else above, budget)
+        wanted = self._wanted(top, above, repeats=len(index) - count)
+        if exact or candidates:
+            budget = Budget(least=count * (candidates or count), most=count * (candidates or count))
+        else:
+            budget = usual_budget(matcher, count, None if wanted.top == MOST_PAIRS else wanted.top)
+        pairs, scores = best_pairs(matcher, index, wanted, budget)
         if top is None and len(pairs) == MOST_PAIRS:
             logger.warning(f"These are only the best {MOST_PAIRS:,} pairs. Raise --above or, for more of them, --top.")
         (a, b), entries = pairs.T, index.entries
@@ -161,13 +170,24 @@ class SearchMethods(ABC):
     @explaining_memory("The search")
     def _best(
         self, matcher: Matcher, queries: list[str], read: Texts | TextIndex, top: int, candidates: int | None
-    ) -> list[tuple[Numbers, Scores]]:
-        """Where every text is a candidate, a model that scores pairs needs no vectors."""
+    ) -> list[Found]:
+        """Where every text is a candidate, a model that reads pairs needs no vectors."""
         texts = _entries(read).distinct
-        if matcher.scores_by_cosine or (candidates and candidates < len(texts)):
-            return best_texts(matcher, queries, self._encoded(read), top, candidates or top)
+        if matcher.scores_by_vectors or (candidates or shortlist.FEWEST) < len(texts):
+            return best_texts(matcher, queries, self._encoded(read), top, candidates)
         matcher.warn_of_unknown([*queries, *texts])
-        return best_among(matcher, queries, texts, [np.arange(len(texts))] * len(queries), top)
+        return best_of_all(matcher.text_scorer(queries, texts), len(queries), len(texts), top)
+
+    def _wanted(self, top: int | None, above: float | None, repeats: int) -> Wanted:
+        """Unless the user says which pairs are duplicates, the model does, if it can."""
+        calibration = self._contents.calibrated.calibration
+        if top is not None or above is not None:
+            return Wanted(top or MOST_PAIRS, -math.inf if above is None else above)
+        if calibration:
+            return Wanted(MOST_PAIRS, calibration.threshold)
+        if self._contents.description.target.classes:
+            return Wanted(MOST_PAIRS, if_likeliest=True)
+        return Wanted(max(USUAL_PAIRS, repeats))
 
     def _check_scale(self, above: float) -> None:
         """A threshold that suits a cosine, such as 0.9, would pass every pair of a model that scores from 1 to 5."""
@@ -207,12 +227,16 @@ class SearchMethods(ABC):
             texts = os.path.expanduser(texts)  # noqa: PTH111  (Path.expanduser raises on a text such as "~5 km")
         if not (isinstance(texts, str) and is_index(path := Path(texts))):
             return read_texts(texts, None if column is None else str(column), checked)
-        index, matcher = TextIndex.load(path), Matcher(self._contents, self._tokenise)
-        if index.model != self._trial_id:
-            raise UserError(f"{path}: another model encoded these texts. {REMEDY}")
-        if len(index) and not matcher.gives(index.vectors[0], index.entries.texts[0]):
+        index = load_index(path, self._trial_id)
+        if isinstance(index, TextIndex) and not self._gives_vectors_of(index):
             raise UserError(f"{path}: this model, in this release of mpsim, gives other vectors. {REMEDY}")
         return index
+
+    def _gives_vectors_of(self, index: TextIndex) -> bool:
+        """By its first text, and by its longest, which alone may show a change in how long texts are read."""
+        texts, matcher = index.entries.distinct, Matcher(self._contents, self._tokenise)
+        checked = {0, texts.index(max(texts, key=len))} if texts else set()
+        return all(matcher.gives(index.vectors[number], texts[number]) for number in checked)
 
     def _encoded(self, read: Texts | TextIndex) -> TextIndex:
         if isinstance(read, TextIndex):
@@ -248,11 +272,6 @@ def _candidates(candidates: int | None, exact: bool) -> int | None:
     if exact and candidates is not None:
         raise UserError("An exact search takes everything as a candidate. Leave out --candidates or --exact.")
     return None if candidates is None else _count(candidates, "candidates")
-
-
-def _usual_budget(texts: int, top: int | None) -> int:
-    """How many pairs `duplicates` scores by default. The few best of a very long list need no more than 100,000."""
-    return max(8 * texts if top is None else min(8 * texts, 100_000), 20 * (top or 0), 5000)
 
 
 def _texts(entries: Texts, chosen: Numbers) -> list[str]:

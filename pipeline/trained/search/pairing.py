@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Numbers = NDArray[np.int64]
 Vectors = NDArray[np.float32]  # [texts, dim], of unit length
+Scores = NDArray[np.float64]
 
 TILE = 2048  # the side of the largest square of cosines that exists at once
 

@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+import resource
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +17,18 @@ import mpsim
 from mpsim import UserError
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.trained.search import matcher, methods, progress
+from mpsim.pipeline.trained.search import finding, matcher, methods, progress
 
 ROWS = overlapping(300, seed=0)
+CLASS_ROWS = [(a, b, ["far", "near", "same"][shared // 2]) for a, b, shared in ROWS]
 # Texts 0 and 1, 2 and 3, and 4 and 5 differ in one word, and the rest are unrelated.
 TEXTS = [
     *(" ".join(WORDS[start + shift :][:6]) for start in (0, 10, 20) for shift in (0, 1)),
     *(a for a, _, _ in overlapping(18, seed=1)),
 ]
 CLOSE = {(0, 1), (2, 3), (4, 5)}
+MANY = [a for a, _, _ in overlapping(1500, seed=2)]
+FIRST_RELEASE = Path(__file__).parents[1] / "storage/format-1"
 QUERY = " ".join(WORDS[11:16])
 MPCNN = {"mpcnn": {"max_window": 2, "per_dimension_filters": 2, "hidden_units": 16}, "train.learning_rate": 0.01}
 ONCE = {"train.epochs": 1}
@@ -115,6 +120,40 @@ def test_every_system_finds_what_it_scores_highest(train, case, monkeypatch):
     assert [*vectors[0], *vectors[-2]] == near([*model.encode(TEXTS[:1])[0]] * 2)
     assert model.encode([]).shape == (0, vectors.shape[1])
 
+    pairs = model.duplicates([*TEXTS, *TEXTS[:20]], 25)
+    assert positions(pairs[:20]) == {(number, len(TEXTS) + number) for number in range(20)}
+    assert pairs.score.tolist() == near(model.score(pairs[["a", "b"]]))
+    assert pairs.score[20:].tolist() == near(model.duplicates(TEXTS, 5).score)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", sorted({*BUILT_IN, "overlap.py"}))
+def test_the_default_search_finds_the_exact_top_ten(train, case):
+    model, queries = train(case), TEXTS[6:12]
+    found = model.search(queries, model.index(MANY)).score.to_numpy().reshape(-1, 10)
+    tenth_best = [np.sort(model.score([(query, text) for text in MANY]))[-10] for query in queries]
+    assert np.mean(np.array(tenth_best) - 1e-4 <= found.T) >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("case", "by"),
+    [
+        ("twin_rnn", None),
+        ("doc2vec_mlp", None),
+        ("cosine", "near"),
+        pytest.param("bi_encoder", "near", marks=pytest.mark.slow),
+    ],
+)
+def test_a_model_that_compares_vectors_searches_exactly_and_reads_no_text_again(train, case, by, tmp_path, monkeypatch):
+    model = train(case, CLASS_ROWS if by else ROWS)
+    scores = model.score([(QUERY, text) for text in MANY[:400]])
+    scores = scores[:, model.classes.index(by)] if by else scores
+    model.index(MANY[:400]).save(saved := tmp_path / "texts.index")
+    monkeypatch.delattr(matcher.Matcher, "text_scorer")
+    found = model.search(QUERY, saved, by=by)
+    assert found.score.tolist() == near(np.sort(scores)[::-1][:10])
+    assert found.score.tolist() == near(scores[found.position])
+
 
 @pytest.mark.parametrize("case", ["mpcnn", "aligner", "overlap.py"])
 def test_few_candidates_hold_the_close_pairs(train, mpcnn, case):
@@ -125,16 +164,20 @@ def test_few_candidates_hold_the_close_pairs(train, mpcnn, case):
 
 @pytest.mark.parametrize("kind", ["graded", "binary"])
 def test_a_model_of_the_first_release_can_search(kind):
-    model = mpsim.load(Path(__file__).parents[1] / "storage/format-1" / kind, threads=1)
+    model = mpsim.load(FIRST_RELEASE / kind, threads=1)
     check_against_every_score(model, model.score)
 
 
 @pytest.mark.parametrize("case", ["mpcnn", "cosine"])
 def test_a_model_of_classes_ranks_by_the_one_that_is_named(train, case):
-    model = train(case, [(a, b, ["far", "near", "same"][shared // 2]) for a, b, shared in ROWS])
+    model = train(case, CLASS_ROWS)
     column = model.target.classes.index("near")
     check_against_every_score(model, lambda pairs: model.score(pairs)[:, column], by="Near")
     assert len(model.encode(TEXTS)) == len(TEXTS)
+    labels = model.classify(itertools.combinations(TEXTS, 2)).label
+    called = set(itertools.compress(itertools.combinations(range(len(TEXTS)), 2), labels == "same"))
+    assert 0 < len(called) < 100
+    assert positions(model.duplicates(TEXTS, by="same")) == called
     with pytest.raises(UserError, match=r"a probability for each class.*--by.*'far'"):
         model.search(QUERY, TEXTS)
     with pytest.raises(UserError, match="no class 'nearby'"):
@@ -163,6 +206,48 @@ def test_above_gives_every_pair_past_a_score(system, request, monkeypatch, caplo
     monkeypatch.setattr(methods, "MOST_PAIRS", 50)
     assert len(model.duplicates(TEXTS, above=above)) == 50
     assert "only the best 50 pairs" in caplog.text
+
+
+@pytest.mark.parametrize("case", ["mpcnn", "cosine"])
+def test_a_binary_model_gives_the_pairs_that_it_says_yes_to(train, case, file, tmp_path):
+    model = train(case, [(a, b, int(shared > 2)) for a, b, shared in ROWS], out=tmp_path / "model")
+    scores = model.score(itertools.combinations(TEXTS, 2))
+    called = set(itertools.compress(itertools.combinations(range(len(TEXTS)), 2), scores > model.threshold))
+    assert 0 < len(called) < 100
+    assert positions(model.duplicates(TEXTS)) == called
+    assert len(run("duplicates", model.folder, file, "--jsonl", "--threads=1").out.splitlines()) == len(called)
+    assert len(model.duplicates(TEXTS, top=100)) == 100
+    assert len(model.duplicates(TEXTS, above=model.threshold / 2)) == np.sum(scores > model.threshold / 2)
+
+    variants = [f"{TEXTS[0]} {word}" for word in WORDS[:20]]
+    yes = model.score(itertools.combinations(variants, 2)) > model.threshold
+    assert len(model.duplicates(variants)) == yes.sum() > 100
+
+    file.write_text(f"{TEXTS[0]}\n{TEXTS[4]}")
+    assert "finds no duplicates" in run("duplicates", model.folder, file, "--threads=1").err
+
+
+def test_exact_repeats_come_first_whatever_they_score(mpcnn, caplog):
+    texts, repeats = [*MANY[:150], *MANY[:120]], {(number, 150 + number) for number in range(120)}
+    assert positions(mpcnn.duplicates(texts)) == repeats
+    assert positions(mpcnn.duplicates(texts, above=5)) == repeats
+    assert "leave out" not in caplog.text
+    few = positions(mpcnn.duplicates(texts, top=7))
+    assert len(few & repeats) == 7
+    assert "leave out 113 exact repeats" in caplog.text
+
+
+def test_duplicates_takes_more_candidates_while_they_bring_results(mpcnn, monkeypatch, caplog):
+    """With vectors of noise, only scoring every pair finds the best."""
+    texts, random = MANY[:160], np.random.default_rng(0)
+    index, exact = mpcnn.index(texts), mpcnn.duplicates(texts, exact=True)
+    index.vectors[1:] = random.normal(size=index.vectors[1:].shape)
+    assert mpcnn.duplicates(index).score.tolist() == near(exact.score)
+    assert "Raise --candidates" not in caplog.text
+    monkeypatch.setattr(finding, "QUICK_PAIRS", 0)
+    monkeypatch.setattr(finding, "_MOST_GROWTH", 2)
+    mpcnn.duplicates(index)
+    assert "least likely of the 10,000 candidates" in caplog.text
 
 
 def test_too_few_candidates_get_a_warning(mpcnn, caplog):
@@ -237,16 +322,64 @@ def test_an_index_serves_its_own_model_alone(mpcnn, train, file, tmp_path, monke
     ("edit", "message"),
     [
         (lambda content: content[:-10], "cut off or damaged"),
-        (lambda content: content.replace(rb"\"format\":1", rb"\"format\":2"), "format 2 needs a newer mpsim"),
-        (lambda content: content.replace(b'"positions":[0,', b'"positions":[  '), "vectors don't fit its texts"),
-        (lambda content: content.replace(b'["wak', b'["wfk'), "gives other vectors"),
+        (lambda content: content.replace(rb"\"format\":2", rb"\"format\":3"), "format 3 needs a newer mpsim"),
+        (lambda content: content[:20_000] + bytes(40_000) + content[60_000:], "doesn't match its checksum"),
+        (lambda content: content[:1000] + bytes(4) + content[1004:], "doesn't match its checksum"),
+        (lambda content: content.replace(b'"positions":[0,', b'"positions":[7,'), "doesn't match its checksum"),
+        (lambda content: content.replace(b" wak", b" wfk"), "doesn't match its checksum"),
     ],
 )
 def test_a_damaged_or_newer_index_is_refused(cosine, tmp_path, edit, message):
-    cosine.index(TEXTS).save(saved := tmp_path / "texts.index")
+    cosine.index(MANY).save(saved := tmp_path / "texts.index")
     saved.write_bytes(edit(saved.read_bytes()))
     with pytest.raises(UserError, match=message):
         cosine.search(QUERY, saved)
+
+
+def test_an_index_is_refused_if_its_longest_text_now_has_another_vector(cosine, tmp_path):
+    index = cosine.index([*TEXTS, " ".join(WORDS)])
+    index.vectors[-1] = cosine.encode([" ".join(WORDS[:10])])[0]  # as if that text had been cut
+    index.save(saved := tmp_path / "texts.index")
+    with pytest.raises(UserError, match="gives other vectors"):
+        cosine.search(QUERY, saved)
+
+
+def test_an_index_of_the_first_format_gives_its_texts_and_not_its_vectors(tmp_path, caplog):
+    folder, saved = FIRST_RELEASE / "graded", shutil.copy(Path(__file__).with_name("format-1.index"), tmp_path)
+    model, texts = mpsim.load(folder, threads=1), ["wak wal wam", "wbk wbl wbm", "wak wal wan", "wbk wbl wbm"]
+    content = Path(saved).read_bytes()
+    vectors_end = content.index(b'{"format":1,"texts"')
+    Path(saved).write_bytes(content[: vectors_end - 40] + bytes(40) + content[vectors_end:])
+    np.testing.assert_allclose(model.index(saved).vectors, model.index(texts).vectors, atol=1e-6)
+    assert "from an earlier release" in caplog.text
+
+    run("index", folder, saved, "--out", saved, "--threads=1")
+    assert "earlier release" not in run("search", folder, saved, QUERY, "--threads=1").err
+    assert model.duplicates(saved).equals(model.duplicates(texts))
+
+
+def test_an_index_that_cannot_be_written_leaves_the_old_one_whole(cosine, tmp_path):
+    cosine.index(TEXTS).save(saved := tmp_path / "texts.index")
+    content, index, limits = saved.read_bytes(), cosine.index(MANY), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))  # a write past it fails, as on a full disk
+    try:
+        with pytest.raises(UserError, match=r"Can't write .*texts\.index: .*with room for 0\.1 MB"):
+            index.save(saved)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == [saved]
+    assert saved.read_bytes() == content
+    with pytest.raises(UserError, match="Can't write"):
+        index.save(saved / "inside a file")
+
+
+@pytest.mark.parametrize("layout", [[], ["--jsonl"]])
+@pytest.mark.parametrize("command", [["search", QUERY], ["duplicates", "--top=1"]])
+def test_no_control_character_reaches_the_terminal(mpcnn, file, command, layout):
+    file.write_text("wak \x1b[2J \x9b2J \x07 \x7f \u202e wal\n" * 3, "utf-8")
+    output = run(command[0], mpcnn.folder, file, command[1], *layout, "--encoding=utf-8", "--threads=1")
+    assert "[2J" in output.out
+    assert all(line.isprintable() for line in (output.out + output.err).split("\n"))
 
 
 def test_the_commands_print_json_lines_or_a_table(mpcnn, file, tmp_path):
