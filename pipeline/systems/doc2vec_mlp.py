@@ -1,7 +1,8 @@
 """The MLP over doc2vec vectors of Arroyo-Fernández and Meza (2017) as a `System`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -15,7 +16,7 @@ from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.validation import Count, Epochs, Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.task import Tables
+from mpsim.pipeline.data.task import Embedding, Tables
 from mpsim.pipeline.embeddings.coverage import known_share
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
@@ -121,6 +122,8 @@ class Doc2VecSystem(NetworkSystem):
         vectors = SentenceVectors.learn(train.sentences, own.dim, own.doc2vec_epochs, training.seed)
         tables = _tables(vectors, train, dev) if dev else _tables(vectors, train)
         embedded = replace(training, train=_as_tokens(train), dev=dev and _as_tokens(dev), tables=tables)
+        if runtime.measure_fold:
+            runtime = replace(runtime, measure_fold=_on_vectors(runtime.measure_fold, vectors))
         return Doc2VecMLP(vectors, super().fit(embedded, runtime))
 
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
@@ -128,6 +131,20 @@ class Doc2VecSystem(NetworkSystem):
 
         vectors = SentenceVectors.load(folder, self.settings.doc2vec_mlp.dim)
         return Doc2VecMLP(vectors, super().load(folder, target, runtime))
+
+
+def _on_vectors(
+    measure_fold: Callable[..., dict[str, float]], vectors: "SentenceVectors"
+) -> Callable[..., dict[str, float]]:
+    """Let it measure the MLP, which reads the fold's sentence vectors. They are inferred once, for all epochs."""
+    tables: dict[str, Embedding] = {}
+
+    def on_fold(predict: Callable[..., NDArray[np.floating]], pairs: Pairs[Sentence]) -> NDArray[np.floating]:
+        if not tables:
+            tables.update(_tables(vectors, pairs))
+        return predict(_as_tokens(pairs), tables=tables)
+
+    return lambda predict: measure_fold(partial(on_fold, predict))
 
 
 def _as_tokens(pairs: Pairs[Sentence]) -> Pairs[Sentence]:

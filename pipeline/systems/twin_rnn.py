@@ -1,15 +1,14 @@
 """The twin recurrent networks of Arroyo-Fernández and Meza (2017) as a `System`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
 from pydantic import Field
 
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.validation import Count, Strict
-from mpsim.pipeline.data.pairs import Pairs, Sentence
 
 from .common.inputs import Inputs
 from .common.network_system import ONE_RATE, NetworkSystem
@@ -73,12 +72,9 @@ class TwinRNNSystem(NetworkSystem):
         return self.settings.twin_rnn.maxout_units * self.settings.twin_rnn.maxout_pieces
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
-        train = _at_most(self.settings.twin_rnn.train_pairs, training.train, training.seed)
-        dev = training.dev and _at_most(self.settings.twin_rnn.dev_pairs, training.dev, training.seed)
+        own = self.settings.twin_rnn
+        train = training.train.sample(own.train_pairs, training.seed)
+        dev = training.dev and training.dev.sample(own.dev_pairs, training.seed)
+        if runtime.measure_fold:
+            runtime = replace(runtime, measure_fold=partial(runtime.measure_fold, most=own.dev_pairs))
         return super().fit(replace(training, train=train, dev=dev), runtime)
-
-
-def _at_most(count: int | None, pairs: Pairs[Sentence], seed: int) -> Pairs[Sentence]:
-    if count is None:
-        return pairs
-    return pairs.take(np.sort(np.random.default_rng(seed % 2**64).permutation(len(pairs))[:count]))
