@@ -94,7 +94,11 @@ class BiEncoder(FineTunedNetwork):
         self._roles, self.head = roles, head
 
     def forward(self, pairs: Sequence[TextPair]) -> Tensor:
-        outputs: Tensor = self.head(*self.vectors(pairs))
+        return self.compare_vectors(*self.vectors(pairs))
+
+    def compare_vectors(self, a: Tensor, b: Tensor) -> Tensor:
+        """The outputs for pairs with these sentence vectors, each [pairs, dim]."""
+        outputs: Tensor = self.head(a, b)
         return outputs
 
     def vectors(self, pairs: Sequence[TextPair]) -> tuple[Tensor, ...]:
