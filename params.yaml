@@ -105,10 +105,13 @@ embeddings:
     seed: 0
   encoder:
     model: sentence-transformers/all-MiniLM-L6-v2   # a Hugging Face name, or a folder
+    prompts: {query: null, document: null}          # prefixes for cosine and bi_encoder; null: the model's own
   multilingual:
     model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2   # a second encoder, for other languages
+    prompts: {query: null, document: null}
   base_encoder:
     model: FacebookAI/roberta-base                  # a third, larger one, to fine-tune
+    prompts: {query: null, document: null}
 
 # The files of sweeps/ that `dvc repro` runs.
 studies: [tables, paper-recipe, sick-grid, sick-search, semeval, systems]
@@ -171,11 +174,11 @@ cross_encoder:
   inputs: [encoder]            # or [multilingual] or [base_encoder]
   trained_layers: null         # counted from the top; null: all
   update_embeddings: false
-  attention_across: 0.15       # a factor on the attention between the two sentences; 1 leaves it as it is
-  head: cosine                 # ours; or first_token, the usual one
+  attention_across: null       # a factor on the attention between the two sentences; null: 0.15, or 1 for a classifier
+  head: null                   # published, cosine or first_token; null: the published one if it fits, or else cosine
   head_rate: 5.0               # a factor on the learning rate of the new weights
   dropout: false               # the transformer's own
-  precision: float32           # bfloat16: mixed precision in training, for hardware that has it
+  precision: float32           # bfloat16: mixed precision in training, where the hardware has it
 
 bi_encoder:                    # these mean what they do in cross_encoder
   inputs: [encoder]

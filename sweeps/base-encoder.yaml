@@ -4,7 +4,7 @@ tasks: [sick, msrp]
 seeds: [1]
 resources: {memory_gb: 8}
 set:
-  cross_encoder.precision: bfloat16  # write float32 for a CPU that lacks it, where it is far slower
+  cross_encoder.precision: bfloat16  # hardware that lacks it trains in float32
 variants:
   cross-encoder-base:
     system: cross_encoder

@@ -5,7 +5,7 @@ system: cross_encoder
 seeds: []
 set:  # the starting recipe
   cross_encoder: {trained_layers: 3, attention_across: 0.15, head: cosine, update_embeddings: false, dropout: false}
-  cross_encoder.precision: bfloat16  # faster on a CPU that has it, and far slower on others
+  cross_encoder.precision: bfloat16  # hardware that lacks it trains in float32
   train: {epochs: 3, learning_rate: 7.0e-5}
 grid:
   - {}

@@ -6,31 +6,44 @@ import string
 import pytest
 
 DIM, LAYERS, MOST_TOKENS, MOST_POOLED_TOKENS = 16, 2, 48, 32
+# For a ModernBERT whose second layer sees 4 tokens to either side.
+SLIDING = {"local_attention": 8, "bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
 
 _WORDS = [f"w{number}" for number in range(40)]  # the toy task's; any other word is spelt out
 _CHARACTERS = string.ascii_lowercase + string.digits + ".,"
 _VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_WORDS, *_CHARACTERS, *(f"##{c}" for c in _CHARACTERS)]
 
 
-def tiny_encoder(folder, seed=0):
+def tiny_encoder(folder, seed=0, architecture="BertModel", **changes):
     """Write the model and its tokenizer into `folder`, and return it. Skips the test without the extra."""
     transformers = pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
     import torch
 
-    config = transformers.BertConfig(
-        vocab_size=len(_VOCABULARY),
-        hidden_size=DIM,
-        num_hidden_layers=LAYERS,
-        num_attention_heads=2,
-        intermediate_size=2 * DIM,
-        max_position_embeddings=MOST_TOKENS,
-        initializer_range=0.1,  # large enough for context to matter
-    )
+    model = getattr(transformers, architecture)
+    config = {
+        "vocab_size": len(_VOCABULARY),
+        "hidden_size": DIM,
+        "num_hidden_layers": LAYERS,
+        "num_attention_heads": 2,
+        "intermediate_size": 2 * DIM,
+        "max_position_embeddings": MOST_TOKENS,
+        "initializer_range": 0.1,  # large enough for context to matter
+        "pad_token_id": 0,
+    }
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        transformers.BertModel(config).save_pretrained(folder)
-    transformers.BertTokenizer(vocab={token: row for row, token in enumerate(_VOCABULARY)}).save_pretrained(folder)
+        model(model.config_class(**config | changes)).save_pretrained(folder)
+    tokenizer = transformers.BertTokenizer(vocab={token: row for row, token in enumerate(_VOCABULARY)})
+    if not architecture.startswith("Bert"):
+        tokenizer = transformers.BertTokenizer(vocab=tokenizer.vocab, model_input_names=["input_ids", "attention_mask"])
+    tokenizer.save_pretrained(folder)
     return folder
+
+
+def tiny_classifier(folder, labels=("LABEL_0",), family="Bert", **changes):
+    """The same model with a head, as a reranker or an NLI model is published."""
+    architecture = f"{family}ForSequenceClassification"
+    return tiny_encoder(folder, 0, architecture, id2label=dict(enumerate(labels)), initializer_range=0.3, **changes)
 
 
 def tiny_sentence_encoder(folder, pooling="mean_tokens", prompts=None):

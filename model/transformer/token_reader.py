@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..memory import memory_shortage
-from ..training.batching import Indices
+from ..training.batching import Indices, upload
 
 SPECIAL = -1  # the side of a token that the tokenizer added, such as [CLS]
+_MOST_REPEATED = 0.75  # of a window: the longest text that goes whole into each, so that the other still advances
 
 
 class Tokens(NamedTuple):
@@ -31,62 +32,136 @@ class _Pass(NamedTuple):
     padding: int  # so many tokens cost about as much as starting another pass
 
 
+_UNSEEN = torch.finfo(torch.float32).min  # the bias on a token that gets no attention
 _ON_CPU, _ON_GPU = _Pass(tokens=2048, padding=80), _Pass(tokens=16384, padding=4096)
 
 
-class TokenReader(nn.Module):
-    """A module that gives a transformer's vector for each token of some texts.
+class WindowReader(nn.Module):
+    """A module that runs a transformer over texts, at most `most_tokens` of each at a time.
 
-    `transformer` is called as Hugging Face's models are. It gets at most `most_tokens` of a text at a time.
+    `transformer` is called as Hugging Face's models are. A subclass says which of its outputs is wanted.
     """
 
-    def __init__(self, transformer: nn.Module, most_tokens: int, takes_types: bool) -> None:
+    repeats_shorter = True  # as in `windows`
+
+    def __init__(self, transformer: nn.Module, most_tokens: int, takes_types: bool, padding_id: int = 0) -> None:
         super().__init__()
         self.transformer, self._most_tokens, self._takes_types = transformer, most_tokens, takes_types
-        self._takes_biases = _takes_biases(transformer)
+        self._padding_id = padding_id
+        self.sliding_window = window = _sliding_window(transformer, most_tokens)
+        # How far its sliding-window layers look to either side. Some models count the token itself in their window.
+        reaches = [None] if window is None else [window, window - 1]
+        understood = [reach for reach in reaches if self._understands_biases(reach)]
+        self._takes_biases, self._reach = bool(understood), next(iter(understood), None)
+
+    def _output(self, **inputs: Any) -> Tensor:
+        """The transformer's output for a padded batch, with a row for each text."""
+        raise NotImplementedError
+
+    def _read_windows(self, texts: Sequence[Tokens], attention_across: float) -> tuple[list[Tensor], list[Indices]]:
+        """The output of each pass, and the positions of its tokens in the texts laid end to end, [windows, width]."""
+        device = next(self.parameters()).device
+        padding = [[self._padding_id], [0], [0]]  # at position -1
+        tokens = np.concatenate([*texts, padding], axis=1)
+        pieces = [
+            start + window
+            for start, text in zip(_starts(texts), texts, strict=True)
+            for window in windows(text.sides, self._most_tokens, repeats_shorter=self.repeats_shorter)
+        ]
+        groups = list(_padded_groups(pieces, _ON_CPU if device.type == "cpu" else _ON_GPU))
+        return [self._read(Tokens(*tokens[:, rows]), rows >= 0, attention_across, device) for rows in groups], groups
+
+    def _read(self, padded: Tokens, real: NDArray[np.bool_], attention_across: float, device: torch.device) -> Tensor:
+        """One pass over arrays of [windows, width]."""
+        real[:, 0] = True  # attention needs something to look at, even in an empty text
+        ids, types, sides, mask = upload(np.stack([*padded, real], dtype=np.int64), device)
+        inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask}
+        if self._takes_types:
+            inputs["token_type_ids"] = types
+        # Given the usual mask, the library waits for a GPU to tell whether it holds any padding.
+        if self._takes_biases and (attention_across != 1 or device.type != "cpu"):
+            is_across = sides[:, None, :, None] + sides[:, None, None, :] == 1
+            biases = _as_biases(mask) + math.log(attention_across) * is_across
+            inputs["attention_mask"] = _by_layer(biases, self._reach)
+        return self._output(**inputs)
+
+    @torch.no_grad()
+    def _understands_biases(self, reach: int | None) -> bool:
+        """Whether a mask of biases does what the usual one does. It won't in a model that reads left to right."""
+        length = 3 + (reach or 0)
+        ids = torch.tensor([[4 + place % 3 for place in range(length)] + [self._padding_id]])
+        mask = torch.tensor([[1] * length + [0]])
+        try:
+            usual = self._output(input_ids=ids, attention_mask=mask)
+            biased = self._output(input_ids=ids, attention_mask=_by_layer(_as_biases(mask), reach))
+        except (RuntimeError, ValueError, IndexError, AssertionError, AttributeError, TypeError) as error:
+            if memory_shortage(error):
+                raise
+            return False
+        return bool(biased.shape == usual.shape and torch.allclose(biased[:, :length], usual[:, :length], atol=1e-3))
+
+
+class TokenReader(WindowReader):
+    """A module that gives a transformer's vector for each token of some texts."""
 
     def forward(self, texts: Sequence[Tokens], attention_across: float = 1.0) -> Tensor:
         """The vectors of all the texts' tokens, end to end: [tokens, dim].
 
         `attention_across` is a factor on the attention between two joined texts, where the transformer allows one.
         """
-        vectors, positions = self._read_windows(texts, attention_across)
+        vectors, positions = self._read_tokens(texts, attention_across)
+        distinct, places, counts = np.unique(positions, return_index=True, return_counts=True)
+        real = distinct >= 0
         # A special token is in each window of its text, and keeps its vector from one of them.
-        distinct, places = np.unique(positions, return_index=True)
-        return vectors.index_select(0, torch.tensor(places[distinct >= 0], device=vectors.device))
+        found = vectors.index_select(0, upload(places[real], vectors.device))
+        # A text that went whole into each window has met every part of the other, and gets its mean over them.
+        repeated = np.flatnonzero((counts[real] > 1) & (np.concatenate([text.sides for text in texts]) != SPECIAL))
+        if not len(repeated):
+            return found
+        return found.index_copy(0, upload(repeated, vectors.device), pooled(vectors, positions, repeated, "mean"))
 
     def first_vectors(self, texts: Sequence[Tokens], attention_across: float = 1.0) -> Tensor:
         """[texts, dim]: the vector of each text's first token, a special one, as its mean over the text's windows."""
-        vectors, positions = self._read_windows(texts, attention_across)
-        places = np.flatnonzero(np.isin(positions, starts := _starts(texts)))
-        places = places[np.argsort(positions[places], kind="stable")]
-        offsets = np.searchsorted(positions[places], starts)
-        rows, bags = (torch.tensor(each, device=vectors.device) for each in (places, offsets))
-        return functional.embedding_bag(rows, vectors, bags, mode="mean")
+        return pooled(*self._read_tokens(texts, attention_across), _starts(texts), "mean")
 
-    def _read_windows(self, texts: Sequence[Tokens], attention_across: float) -> tuple[Tensor, Indices]:
+    def _read_tokens(self, texts: Sequence[Tokens], attention_across: float) -> tuple[Tensor, Indices]:
         """Every vector that the transformer gives, and its token's position in the texts laid end to end."""
-        device = next(self.parameters()).device
-        tokens = np.pad(np.concatenate(texts, axis=1), [(0, 0), (0, 1)])  # position -1 is the padding
-        pieces = [
-            start + window
-            for start, text in zip(_starts(texts), texts, strict=True)
-            for window in windows(text.sides, self._most_tokens)
-        ]
-        groups = list(_padded_groups(pieces, _ON_CPU if device.type == "cpu" else _ON_GPU))
-        vectors = [self._read(Tokens(*tokens[:, rows]), rows >= 0, attention_across, device) for rows in groups]
-        return torch.cat(vectors), np.concatenate(groups, axis=None)
+        outputs, groups = self._read_windows(texts, attention_across)
+        return torch.cat([output.flatten(0, 1) for output in outputs]), np.concatenate(groups, axis=None)
 
-    def _read(self, padded: Tokens, real: NDArray[np.bool_], attention_across: float, device: torch.device) -> Tensor:
-        """Arrays of [texts, width] -> [texts × width, dim]"""
-        ids, types, sides, mask = (torch.tensor(each, dtype=torch.int64, device=device) for each in (*padded, real))
-        mask[:, 0] = 1  # attention needs something to look at, even in an empty text
-        if attention_across != 1 and self._takes_biases:
-            is_across = sides[:, None, :, None] + sides[:, None, None, :] == 1
-            mask = _as_biases(mask) + math.log(attention_across) * is_across
-        more = {"token_type_ids": types} if self._takes_types else {}
-        vectors: Tensor = self.transformer(input_ids=ids, attention_mask=mask, **more).last_hidden_state
-        return vectors.flatten(0, 1)
+    def _output(self, **inputs: Any) -> Tensor:
+        vectors: Tensor = self.transformer(**inputs).last_hidden_state
+        return vectors
+
+
+class LogitReader(WindowReader):
+    """A module that gives the logits of a transformer which ends in a classification head."""
+
+    def forward(self, texts: Sequence[Tokens], attention_across: float = 1.0) -> tuple[Tensor, Indices]:
+        """The logits of each window, [windows, labels], and the number of its text."""
+        outputs, groups = self._read_windows(texts, attention_across)
+        firsts = np.concatenate([rows[:, 0] for rows in groups])
+        return torch.cat(outputs), np.searchsorted(_starts(texts), firsts, side="right") - 1
+
+    def _output(self, **inputs: Any) -> Tensor:
+        logits: Tensor = self.transformer(**inputs).logits
+        return logits
+
+
+def pooled(rows: Tensor, keys: Indices, wanted: Indices, mode: Literal["mean", "max"]) -> Tensor:
+    """For each of the rising `wanted`, the mean or the maximum of the `rows` that have it as their key."""
+    places = np.flatnonzero(np.isin(keys, wanted))
+    places = places[np.argsort(keys[places], kind="stable")]
+    offsets = np.searchsorted(keys[places], wanted)
+    return functional.embedding_bag(upload(places, rows.device), rows, upload(offsets, rows.device), mode=mode)
+
+
+def _sliding_window(transformer: nn.Module, most_tokens: int) -> int | None:
+    """The window of those layers that attend only to nearby tokens, as ModernBERT's do, if a text can outgrow it."""
+    config: Any = getattr(transformer, "config", None)
+    if "sliding_attention" not in (getattr(config, "layer_types", None) or ()):
+        return None
+    return int(config.sliding_window) if config.sliding_window < most_tokens else None
 
 
 def _starts(texts: Sequence[Tokens]) -> Indices:
@@ -95,33 +170,40 @@ def _starts(texts: Sequence[Tokens]) -> Indices:
 
 def _as_biases(mask: Tensor) -> Tensor:
     """[texts, width] of 0 and 1 -> [texts, 1, width, width], to be added to the attention's scores."""
-    biases = torch.where(mask == 1, 0.0, torch.finfo(torch.float32).min)
+    biases = torch.where(mask == 1, 0.0, _UNSEEN)
     return biases[:, None, None, :].repeat(1, 1, mask.shape[1], 1)
 
 
-@torch.no_grad()
-def _takes_biases(transformer: nn.Module) -> bool:
-    """Whether it understands a mask in that form. BERT and its like do; a model that reads left to right doesn't."""
-    ids, mask = torch.tensor([[4, 5, 6, 0]]), torch.tensor([[1, 1, 1, 0]])
-    usual = transformer(input_ids=ids, attention_mask=mask).last_hidden_state
-    try:
-        biased = transformer(input_ids=ids, attention_mask=_as_biases(mask)).last_hidden_state
-    except (RuntimeError, ValueError, IndexError, AssertionError) as error:
-        if memory_shortage(error):
-            raise
-        return False
-    return bool(biased.shape == usual.shape and torch.allclose(biased[:, :3], usual[:, :3], atol=1e-3))
+def _by_layer(biases: Tensor, reach: int | None) -> Tensor | dict[str, Tensor]:
+    """The mask for each kind of layer. The library would use a single one as it is, even in a sliding window."""
+    if reach is None:
+        return biases
+    places = torch.arange(biases.shape[-1], device=biases.device)
+    distances = (places[:, None] - places).abs()
+    # Padding that is far from any real token still sees itself.
+    nearby = biases.masked_fill(distances > reach, _UNSEEN).masked_fill(distances == 0, 0)
+    return {"full_attention": biases, "sliding_attention": nearby}
 
 
-def windows(sides: Indices, most: int) -> list[Indices]:
-    """Positions to read together: all if they fit, or else the special tokens with an equal share of each text."""
+def windows(sides: Indices, most: int, *, repeats_shorter: bool = True) -> list[Indices]:
+    """Positions to read together: all if they fit, or else the special tokens with a part of the longer text.
+
+    The shorter text goes whole into each window. If it is too long for that, or without `repeats_shorter`, each has
+    an equal share of both.
+    """
     if len(sides) <= most:
         return [np.arange(len(sides))]
-    special = sides == SPECIAL
-    room = most - special.sum() - 1  # both texts' shares may be rounded up
-    count = math.ceil((~special).sum() / room)
-    shares = [np.array_split(np.flatnonzero(sides == side), count) for side in (0, 1)]
-    return [np.sort(np.concatenate([np.flatnonzero(special), *both])) for both in zip(*shares, strict=True)]
+    special = np.flatnonzero(sides == SPECIAL)
+    shorter, longer = sorted((np.flatnonzero(sides == side) for side in (0, 1)), key=len)
+    room = most - len(special)
+    if repeats_shorter and 0 < len(shorter) <= _MOST_REPEATED * room:
+        count = math.ceil(len(longer) / (room - len(shorter)))
+        shares = [shorter] * count
+    else:
+        count = math.ceil((len(shorter) + len(longer)) / (room - 1))  # both shares may be rounded up
+        shares = np.array_split(shorter, count)
+    parts = zip(shares, np.array_split(longer, count), strict=True)
+    return [np.sort(np.concatenate([special, share, part])) for share, part in parts]
 
 
 def _padded_groups(pieces: Sequence[Indices], limits: _Pass) -> Iterator[Indices]:

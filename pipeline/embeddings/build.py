@@ -68,10 +68,15 @@ def embedding_builder(name: str, settings: EmbeddingSettings, source: DownloadSo
 
 
 def build_encoder(settings: EncoderSettings, folder: Path) -> FullEmbedding:
-    encoder, local = open_encoder(settings.model, folder), folder / Path(settings.model).expanduser()
+    encoder = open_encoder(settings.model, folder, prompts=settings.prompts)
+    local = folder / Path(settings.model).expanduser()
     name = str(local.resolve()) if local.is_dir() else settings.model
     source = EncoderSource(
-        description=encoder.source, checksum=encoder.digest, encoder=name, modules=encoder.modules_digest
+        description=encoder.source,
+        checksum=encoder.digest,
+        encoder=name,
+        modules=encoder.modules_digest,
+        prompts=encoder.prompts,
     )
     return FullEmbedding(encoder, source)
 

@@ -16,14 +16,20 @@ class Encoder(Embedding, Protocol):
     """A source of contextual vectors. Pickled, it needs no file: that is how it reaches a cluster's workers."""
 
     @property
-    def modules_digest(self) -> str | None:
-        """Of its pooling and prompts, if it has any. `digest` covers only what makes the token vectors."""
+    def has_pooling(self) -> bool:
+        """Whether it has a pooling or prompts of its own."""
 
     def token_vectors(self, texts: Sequence[str], device: str, threads: int) -> list[NDArray[np.float32]]:
         """[tokens, dim] for each text, whatever the other texts are."""
 
     def sentence_vectors(self, texts: Sequence[str], role: Role, device: str, threads: int) -> NDArray[np.float32]:
         """A row for each text, by its own pooling and prompts or, if it has none, the mean of the token vectors."""
+
+    def pooling_digest(self, roles: Iterable[Role]) -> str | None:
+        """Of its pooling and its prompts for these roles, if it has any. `digest` covers only the token vectors."""
+
+    def pools_in_parts(self, texts: Iterable[str], role: Role) -> bool:
+        """Whether any of these texts is too long for its pooling to take at once."""
 
     def averages_tokens(self, texts: Iterable[str]) -> bool:
         """Whether the sentence vector of each of these texts points the same way as the mean of its token vectors."""

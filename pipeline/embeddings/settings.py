@@ -144,10 +144,21 @@ class FastTextSettings(PretrainedSettings):
         return self
 
 
+class Prompts(Strict):
+    """What an encoder reads before a query and before a document. None leaves the model's own.
+
+    Outside a task of ranking, both sentences get `query`.
+    """
+
+    query: str | None = None
+    document: str | None = None
+
+
 class EncoderSettings(Strict):
     """A pretrained encoder: a Hugging Face name or a folder. It has no stage, and is opened on first use."""
 
     model: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+    prompts: Prompts = Prompts()
 
 
 class MultilingualSettings(EncoderSettings):

@@ -8,12 +8,13 @@ from pydantic import AfterValidator
 
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
-from mpsim.model.transformer.fine_tuning import FineTuning
+from mpsim.model.transformer.fine_tuning import FineTuning, starts_balanced
 from mpsim.pipeline.core.validation import Strict
-from mpsim.pipeline.data.pairs import Sentence
+from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
 from .common.fine_tuning_system import FineTuningSystem, from_one_encoder
+from .common.sentence_vectors import long_text_corrections, roles
 from .interface import Model, Runtime, Training
 
 
@@ -33,8 +34,14 @@ class BiEncoderSystem(FineTuningSystem):
     def tuning(self) -> FineTuning:
         return self.settings.bi_encoder
 
-    def pooling_digest(self, tables: Tables, sentences: Sequence[Sentence]) -> str | None:
-        return self.encoder(tables).modules_digest
+    def pooling_digest(self, tables: Tables, target: Target, sentences: Sequence[Sentence]) -> str | None:
+        return self.encoder(tables).pooling_digest(roles(target))
+
+    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
+        return ["balanced-start"] if starts_balanced(self.settings.train, target) else []
+
+    def encoder_corrections(self, training: Training, scored: Sequence[Pairs[Sentence]]) -> list[str]:
+        return long_text_corrections(self.encoder(training.tables), training.target, [training.train, *scored])
 
     def unused_settings(self) -> dict[str, str]:
         return super().unused_settings() | {"train.swap": "reads each sentence alone"}

@@ -20,7 +20,7 @@ from mpsim.pipeline.embeddings.settings import ENCODERS
 from .common.gpu_memory import reading_bytes
 from .common.inputs import Inputs
 from .common.measure import MeasureModel, word_vectors
-from .common.sentence_vectors import roles
+from .common.sentence_vectors import long_text_corrections, roles
 from .interface import Model, Needs, Runtime, System, Training
 
 
@@ -89,12 +89,20 @@ class CosineSystem(System):
     def needs(self) -> Needs:
         return Needs(self.settings.cosine.inputs)
 
-    def pooling_digest(self, tables: Tables, sentences: Sequence[Sentence]) -> str | None:
+    def pooling_digest(self, tables: Tables, target: Target, sentences: Sequence[Sentence]) -> str | None:
         encoder = Inputs(self.settings.cosine.inputs).encoder(tables)
         # This version began with the mean of all tokens, and its ids stand wherever the pooling comes to that.
         if encoder is None or encoder.averages_tokens(sentence.text for sentence in sentences):
             return None
-        return encoder.modules_digest
+        return encoder.pooling_digest(roles(target))
+
+    def encoder_corrections(self, training: Training, scored: Sequence[Pairs[Sentence]]) -> list[str]:
+        encoder = Inputs(self.settings.cosine.inputs).encoder(training.tables)
+        if encoder is None or not encoder.has_pooling:
+            return []
+        # A ranking has no scale to learn, so its training pairs change nothing.
+        splits = scored if kind_of(training.target).grouped else [training.train, *scored]
+        return long_text_corrections(encoder, training.target, splits)
 
     def uses_gpu(self) -> bool:
         return any(name in ENCODERS for name in self.settings.cosine.inputs)

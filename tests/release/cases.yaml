@@ -130,6 +130,7 @@ cross-encoder-plain-fine-tuning:
 bi-encoder-top-layer: {system: bi_encoder, task: sick, set: {bi_encoder.trained_layers: 1, train.epochs: 1}}
 bi-encoder-binary-dropout:
   {system: bi_encoder, task: msrp-dev, set: {bi_encoder.dropout: true, bi_encoder.head_rate: 2.0, train.epochs: 1}}
+bi-encoder-balanced: {system: bi_encoder, task: msrp-dev, set: {train.balance_classes: true, train.epochs: 1}}
 
 # The other kinds of task.
 mpcnn-classes: {system: mpcnn, task: sick, kind: classes}
@@ -141,6 +142,7 @@ mpcnn-ranking-pairwise-fold:
 cosine-classes: {system: cosine, task: sick, kind: classes}
 cosine-ranking: {system: cosine, task: sick, kind: ranking}
 cross-encoder-ranking: {system: cross_encoder, task: sick, kind: ranking}
+bi-encoder-ranking: {system: bi_encoder, task: sick, kind: ranking, set: {train.epochs: 1}}
 bi-encoder-classes: {system: bi_encoder, task: sick, kind: classes, set: {train.epochs: 1}}
 
 # Sizes and threads.

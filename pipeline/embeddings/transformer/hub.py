@@ -21,6 +21,7 @@ _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _OTHERS = ("model.safetensors.index.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _PARTS = {"config.json": ("config.json",), "safetensors weights": _WEIGHTS, "tokenizer": _VOCABULARIES}
 _FILES = ("config.json", "merges.txt", *_WEIGHTS, *_VOCABULARIES, *_OTHERS)  # no pickle, and no code
+_POOLING_FILES = ("sentence_*_config.json", "[0-9]*_Pooling/config.json")
 _MODULE_FILES = (MODULES, PROMPTS, "sentence_*_config.json", "[0-9]*_*/config.json", "[0-9]*_*/model.safetensors")
 
 
@@ -55,7 +56,9 @@ def find_model(model: str, folder: Path, *, with_modules: bool) -> Path:
     with calling_hugging_face(bars=Bars.terminal is not None):
         found = local if local.is_dir() else _from_hub(model, local)
         if with_modules and found != local:
-            _fetch_modules(model, revision=found.name)
+            _fetch_modules(model, found)
+    if with_modules and not module_files(found) and _matching(found, _POOLING_FILES):
+        raise UserError(f"The encoder {model} has files of a pooling, but no {MODULES}. Copy or fetch it again, whole.")
     if lacking := _lacking(transformer_files(found)):
         raise UserError(
             f"The encoder {model} has no {' and no '.join(lacking)}. "
@@ -105,22 +108,39 @@ def _from_hub(name: str, local: Path) -> Path:
         ) from None
 
 
-def _fetch_modules(name: str, revision: str) -> None:
-    """Complete a cached model with its modules' files. The cache lists the hub's files, and so knows if it has any."""
+def _fetch_modules(name: str, snapshot: Path) -> None:
+    """Complete a cached model with its modules' files. Without its pooling it would give other vectors."""
     import huggingface_hub as hub
 
-    download = partial(hub.snapshot_download, name, revision=revision, allow_patterns=list(_MODULE_FILES))
-    with suppress(hub.errors.LocalEntryNotFoundError):
+    download = partial(hub.snapshot_download, name, revision=snapshot.name, allow_patterns=list(_MODULE_FILES))
+    try:
         download(local_files_only=True)
-        return
+    except hub.errors.LocalEntryNotFoundError:
+        must_have_them = True
+    else:
+        if module_files(snapshot) or _is_listed(name, snapshot.name):
+            return
+        # Another program cached it file by file, so only the hub knows whether there are more.
+        must_have_them = name.startswith("sentence-transformers/")
     try:
         _reach_hub(name)
         download()
-    except Exception as error:  # a model that was cached without them must go on working offline
-        logger.warning(
-            f"The cached {name} lacks the files of its pooling, and their download failed: {first_line(error)}. "
-            "Until it is opened with a connection, a sentence's vector is the mean of its tokens'."
-        )
+    except Exception as error:
+        if must_have_them:
+            raise UserError(
+                f"The cached {name} lacks the files of its pooling, and their download failed: {first_line(error)}. "
+                "Try again with a connection, or copy the whole model from another machine and name its folder."
+            ) from None
+        logger.warning(f"The hub can't be asked whether {name} has a pooling of its own, and the cache holds none.")
+
+
+def _is_listed(name: str, revision: str) -> bool:
+    """Whether the cache has the list of the model's files on the hub, by which it knows those that it lacks."""
+    import huggingface_hub as hub
+
+    with suppress(hub.errors.CachedRepoTreeNotFoundError):
+        return bool(hub.get_cached_repo_tree(name, revision=revision))
+    return False
 
 
 def _reach_hub(name: str) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
@@ -17,38 +18,44 @@ from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Sentence
 
 from ..encoder import Role
+from ..settings import Prompts
 from .hub import find_model, module_files, transformer_files
+from .prompts import choose_prompts
 
 if TYPE_CHECKING:
     from .model import Transformer
     from .sentence_encoder import SentenceEncoder
 
 Files = Mapping[str, bytes]  # by their paths in the model's folder
+_OWN_PROMPTS = Prompts()
 
 
 class EncoderSource(Versioned):
     """Where to find an encoder again: `encoder` is a Hugging Face name or an absolute folder, `checksum` its digest.
 
     `modules` is the digest of its pooling and prompts. Without one, it is opened without them, even if it has some.
+    `prompts` lie over those of its files.
     """
 
     description: str
     checksum: str
     encoder: str
     modules: str | None = None
+    prompts: Prompts = Field(default=_OWN_PROMPTS, exclude_if=lambda prompts: prompts == _OWN_PROMPTS)
 
 
 class PretrainedEncoder:
     """A Hugging Face model, held as its files' bytes so that its digest and pickle outlive a library's version.
 
     `files` make its token vectors. `modules` are those from which sentence-transformers makes one vector of them.
+    `prompts` lie over the modules' own.
     """
 
     version = "64ae93147d86dfeb"  # of how it computes vectors; part of a trial's id
 
-    def __init__(self, name: str, files: Files, modules: Files) -> None:
-        self.name, self._files, self._modules = name, files, modules
-        self.dim, self.weight_count = self._frozen.dim, self._frozen.weight_count
+    def __init__(self, name: str, files: Files, modules: Files, prompts: Prompts) -> None:
+        self.name, self._files, self._modules, self.prompts = name, files, modules, prompts
+        self.dim, self.weight_count, self.labels = self._frozen.dim, self._frozen.weight_count, self._frozen.labels
 
     @property
     def source(self) -> str:
@@ -60,7 +67,12 @@ class PretrainedEncoder:
 
     @cached_property
     def modules_digest(self) -> str | None:
+        """Of the files of its pooling and prompts, if it has any. `digest` covers only what makes token vectors."""
         return _digest(self._modules) if self._modules else None
+
+    @property
+    def has_pooling(self) -> bool:
+        return bool(self._modules or self.prompts.query or self.prompts.document)
 
     def restricted_to(self, sentences: Iterable[Sentence]) -> Self:
         return self
@@ -70,12 +82,30 @@ class PretrainedEncoder:
         return self._frozen.token_vectors(texts, device, threads)
 
     def sentence_vectors(self, texts: Sequence[str], role: Role, device: str, threads: int) -> NDArray[np.float32]:
-        if self._modules:
+        if self.has_pooling:
             return self._frozen_with_modules.vectors(texts, role, device, threads)
         return self._frozen.mean_vectors(texts, device, threads)
 
     def averages_tokens(self, texts: Iterable[str]) -> bool:
-        return not self._modules or self._frozen_with_modules.averages_tokens(texts)
+        return not self.has_pooling or self._frozen_with_modules.averages_tokens(texts)
+
+    def pooling_digest(self, roles: Iterable[Role]) -> str | None:
+        if self.prompts == _OWN_PROMPTS:
+            return self.modules_digest
+        changed = self._frozen_with_modules.changed_prompts(roles)
+        return value_digest([self.modules_digest, changed]) if changed else self.modules_digest
+
+    def pools_in_parts(self, texts: Iterable[str], role: Role) -> bool:
+        return any(len(self._frozen_with_modules.parts(text, role)) > 1 for text in texts)
+
+    def joins_in_parts(self, pairs: Iterable[tuple[str, str]]) -> bool:
+        """Whether any of these pairs is too long to be read as one text."""
+        return any(self._frozen.exceeds(self._frozen.most_tokens, a, b) for a, b in pairs)
+
+    def outgrows_sliding_window(self, pairs: Iterable[tuple[str, str]]) -> bool:
+        """Whether some of its layers attend only to nearby tokens, and any of these pairs has tokens further apart."""
+        window = self._frozen.reader.sliding_window
+        return window is not None and any(self._frozen.exceeds(window, a, b) for a, b in pairs)
 
     def known_share(self, sentence: Sentence) -> float:
         return self._frozen.known_share(sentence.text)
@@ -85,19 +115,19 @@ class PretrainedEncoder:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
-    def load(self) -> "Transformer":
+    def load(self, *, with_head: bool = False) -> "Transformer":
         """A copy of the model, which the caller may train."""
         from .model import Transformer
 
         with self._unpacked() as folder:
-            return Transformer(folder)
+            return Transformer(folder, with_head=with_head)
 
     def with_modules(self, transformer: "Transformer") -> "SentenceEncoder":
         """A copy from `load`, followed by the model's pooling and other modules."""
         from .sentence_encoder import SentenceEncoder
 
         with self._unpacked() as folder:
-            return SentenceEncoder(folder, transformer)
+            return SentenceEncoder(folder, transformer, self.prompts)
 
     @cached_property
     def _frozen(self) -> "Transformer":
@@ -124,20 +154,18 @@ class PretrainedEncoder:
         return {name: value for name, value in vars(self).items() if not name.startswith("_frozen")}
 
 
-def open_encoder(model: str, folder: Path = Path(), *, with_modules: bool = True) -> PretrainedEncoder:
+def open_encoder(
+    model: str, folder: Path = Path(), *, with_modules: bool = True, prompts: Prompts = _OWN_PROMPTS
+) -> PretrainedEncoder:
     """`model` is a folder, which may be relative to `folder`, or else a name on the Hugging Face hub."""
-    try:
-        found = find_model(model, folder, with_modules=with_modules)
-        files, modules = _read(found, transformer_files(found)), _read(found, module_files(found) * with_modules)
-    except OSError as error:
-        raise UserError(f"The encoder {model} can't be read: {error.filename}: {error.strerror}.") from None
-    return PretrainedEncoder(model, files, modules)
+    files, modules = _read_model(model, folder, with_modules)
+    return PretrainedEncoder(model, files, modules, choose_prompts(prompts, model, {**files, **modules}))
 
 
 def reopen_encoder(source: EncoderSource, copy: Path | None = None) -> PretrainedEncoder:
-    """The encoder of `source`, from the folder `copy` or else from where it came."""
+    """The encoder of `source`, with the prompts that it had, from the folder `copy` or else from where it came."""
     name = str(copy.absolute()) if copy else source.encoder
-    encoder = open_encoder(name, with_modules=source.modules is not None)
+    encoder = PretrainedEncoder(name, *_read_model(name, Path(), source.modules is not None), source.prompts)
     if encoder.digest != source.checksum:
         problem = f"its digest is {encoder.digest}, not {source.checksum}"
     elif encoder.modules_digest != source.modules:
@@ -145,6 +173,14 @@ def reopen_encoder(source: EncoderSource, copy: Path | None = None) -> Pretraine
     else:
         return encoder
     raise UserError(f"{name} is not the encoder that was used: {problem}. Restore that version of it.")
+
+
+def _read_model(model: str, folder: Path, with_modules: bool) -> tuple[Files, Files]:
+    try:
+        found = find_model(model, folder, with_modules=with_modules)
+        return _read(found, transformer_files(found)), _read(found, module_files(found) * with_modules)
+    except OSError as error:
+        raise UserError(f"The encoder {model} can't be read: {error.filename}: {error.strerror}.") from None
 
 
 def _read(folder: Path, files: Iterable[Path]) -> Files:

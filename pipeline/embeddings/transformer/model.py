@@ -1,7 +1,10 @@
 """A Hugging Face model and its tokenizer, loaded from a folder."""
 
+import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +14,41 @@ from numpy.typing import NDArray
 
 from mpsim.model.memory import memory_shortage
 from mpsim.model.training.loop import cpu_settings
-from mpsim.model.transformer.token_reader import SPECIAL, TokenReader, Tokens, by_length
+from mpsim.model.transformer.token_reader import SPECIAL, LogitReader, TokenReader, Tokens, by_length
 from mpsim.pipeline.core.errors import UserError
 
 from .hub import calling_hugging_face, first_line
 
 MOST_TOKENS = 512  # read at once, even by a model that takes more: attention's cost grows with their square
 _TEXTS_AT_ONCE = 512
+_MOST_ADDED_TOKENS = 8  # that a tokenizer puts around a text or a pair
 _SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
 class Transformer:
     """A loaded model with its tokenizer. `reader` is the torch module that gives token vectors."""
 
-    def __init__(self, folder: Path) -> None:
-        """Raises ValueError if the folder holds no model that gives a vector for each token of a text."""
+    def __init__(self, folder: Path, *, with_head: bool = False) -> None:
+        """Raises ValueError if the folder holds no model that gives a vector for each token of a text.
+
+        `with_head`, the model is the whole classifier that was published, and `logit_reader` runs it.
+        """
         with raising_value_errors():
             with calling_hugging_face():
-                self.model, self._tokenizer = _load_model(folder), _load_tokenizer(folder)
+                self.model, self._tokenizer = _load_model(folder, with_head), _load_tokenizer(folder)
             if max(self._tokenizer.get_vocab().values()) >= len(self.model.get_input_embeddings().weight):
                 raise ValueError("its tokenizer has tokens that its weights lack")
-            takes_types = "token_type_ids" in self._tokenizer.model_input_names
-            self.reader = TokenReader(self.model, self.most_tokens, takes_types)
+            self.labels = published_labels(folder)
+            self._takes_types = "token_type_ids" in self._tokenizer.model_input_names
+            body = self.model.base_model if with_head else self.model
+            self.reader = TokenReader(body, self.most_tokens, self._takes_types)
             self.dim = int(self.token_vectors(["a"], "cpu", threads=1)[0].shape[1])
+
+    def logit_reader(self) -> LogitReader:
+        config = self.model.config
+        if config.pad_token_id is None:  # a model that reads left to right finds a text's end by it
+            config.pad_token_id = self._tokenizer.pad_token_id or 0
+        return LogitReader(self.model, self.most_tokens, self._takes_types, config.pad_token_id)
 
     @property
     def weight_count(self) -> int:
@@ -53,6 +68,35 @@ class Transformer:
         encoding = self._tokenizer.backend_tokenizer.encode(text, second)
         sides = [SPECIAL if side is None else side for side in encoding.sequence_ids]
         return Tokens(*np.array([encoding.ids, encoding.type_ids, sides], np.int64))
+
+    def exceeds(self, most: int, text: str, second: str | None = None) -> bool:
+        """Whether the text, or the pair, has more than `most` tokens."""
+        # No token is shorter than a byte, so few texts need to be tokenised.
+        if len(f"{text}{second or ''}".encode()) + _MOST_ADDED_TOKENS <= most:
+            return False
+        return len(self.tokens(text, second).ids) > most
+
+    def parts(self, text: str, prompt: str, most: int) -> list[str]:
+        """The text in parts of about equal length, each of which has at most `most` tokens after the `prompt`."""
+        if len(text) < 2 or not self.exceeds(most, prompt + text):
+            return [text]
+        room = most - len(self.tokens(prompt).ids)
+        if room < 1:
+            raise UserError(f"The encoder reads {most} tokens at once, and its prompt takes them all. Shorten that.")
+        encoding = self._tokenizer.backend_tokenizer.encode(text, add_special_tokens=False)
+        starts, words = np.array([start for start, _ in encoding.offsets]), np.array(encoding.word_ids)
+        count = max(2, math.ceil(len(starts) / room))
+        cuts = np.arange(1, count) * len(starts) // count
+        # Between words, unless a word is too long for that, as in a script without spaces.
+        word_starts = np.searchsorted(words, words[cuts])
+        cuts = np.where(cuts - word_starts < room // 4, word_starts, cuts)
+        inner = sorted(set(starts[cuts].tolist()) - {0, len(text)}) or [len(text) // 2]
+        # A part may come to more tokens on its own than it had in the text.
+        return [
+            part
+            for start, end in pairwise([0, *inner, len(text)])
+            for part in self.parts(text[start:end], prompt, most)
+        ]
 
     def known_share(self, text: str) -> float:
         """The share of the text's characters that don't become the token for anything unknown."""
@@ -99,33 +143,47 @@ def raising_value_errors() -> Iterator[None]:
         raise ValueError(first_line(error)) from error
 
 
-def without_kernels(config: Any) -> dict[str, Any]:
-    """The arguments with which loading a model of this config fetches no compiled code from the hub.
+def without_kernels(folder: Path) -> dict[str, Any]:
+    """The arguments with which loading the model in this folder fetches no compiled code from the hub.
 
     The library would do so on a GPU whenever a model with `use_kernels` changes mode, and anywhere for an attention
     that the config names. `local_files_only` stops neither.
     """
-    attention = config._attn_implementation if config._attn_implementation in ("eager", "sdpa") else None
+    named = json.loads((folder / "config.json").read_bytes()).get("attn_implementation")
+    attention = named if named in ("eager", "sdpa") else None
     return {"use_kernels": False, "kernel_config": None, "attn_implementation": attention}
 
 
-def _load_model(folder: Path) -> Any:
+def published_labels(folder: Path) -> list[str]:
+    """The names of the outputs of the classification head of the model in this folder. Most encoders have none."""
+    with calling_hugging_face(), raising_value_errors():
+        import transformers
+
+        config = transformers.AutoConfig.from_pretrained(folder, **_SAFELY)
+    if not any(name.endswith("ForSequenceClassification") for name in config.architectures or ()):
+        return []
+    return [str(name) for _, name in sorted(config.id2label.items())]
+
+
+def _load_model(folder: Path, with_head: bool) -> Any:
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(folder, **_SAFELY)
-    # Of a model such as T5 or CLIP, only the part that reads text is wanted.
-    has_text_part = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
-    loader = transformers.AutoModelForTextEncoding if has_text_part else transformers.AutoModel
+    loader: Any = transformers.AutoModel
+    if with_head:
+        loader = transformers.AutoModelForSequenceClassification
+    elif type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+        loader = transformers.AutoModelForTextEncoding  # of a model such as T5 or CLIP, the part that reads text
     model, report = loader.from_pretrained(
         folder,
         dtype=torch.float32,
         use_safetensors=True,
         output_loading_info=True,
-        **without_kernels(config),
+        **without_kernels(folder),
         **_SAFELY,
     )
-    # The library fills gaps with random numbers. Only the pooler's output is never read.
-    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):
+    # The library fills gaps with random numbers. Only a head reads the pooler's output.
+    if missing := sorted(name for name in report["missing_keys"] if with_head or not name.startswith("pooler")):
         raise ValueError(f"{len(missing)} of its tensors are missing, such as {missing[0]}")
     for weight in model.parameters():
         weight.data = weight.data.clone()  # out of the memory-mapped file, which may go away

@@ -12,17 +12,18 @@ from torch.nn import functional
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
+from mpsim.model.training.batching import Indices
 from mpsim.model.training.loop import cpu_settings
 from mpsim.model.training.recipe import Recipe
 from mpsim.model.transformer.bi_encoder import BiEncoder, ClassHead, CosineHead, TextPairs
-from mpsim.model.transformer.fine_tuning import FineTuning
+from mpsim.model.transformer.fine_tuning import FineTuning, starts_balanced
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.transformer.model import Transformer
 from mpsim.pipeline.embeddings.transformer.sentence_encoder import SentenceEncoder
 
 from ..interface import Runtime, Training
-from .fine_tuned import FineTunedModel, check_saved_format
+from .fine_tuned import FineTunedModel, saved_format
 from .sentence_vectors import roles
 
 _SAMPLE = 128  # training pairs: enough for the mean and the spread of their cosines
@@ -64,10 +65,16 @@ class CosineBiEncoderModel(BiEncoderModel):
 
     def fit(self, recipe: Recipe, training: Training) -> None:
         train, target = training.train, self._target
-        sample = self._batches(train, {}).batch(np.arange(0, len(train), math.ceil(len(train) / _SAMPLE)))
+        if starts_balanced(recipe, target):
+            # Training hardly moves the line, so it is placed on as many pairs of either label, as the loss sees them.
+            sides = [np.flatnonzero(train.gold == label) for label in np.unique(train.gold)]
+            rows = np.concatenate([np.resize(_spread(side, _SAMPLE // 2), _SAMPLE // 2) for side in sides])
+            share = train.gold[rows].mean()
+        else:
+            rows = _spread(np.arange(len(train)), _SAMPLE)
+            share = (train.gold.mean() - target.low) / (target.high - target.low)
         with torch.no_grad(), cpu_settings(self._runtime.threads):
-            a, b = self._network.eval().vectors(sample)
-        share = (train.gold.mean() - target.low) / (target.high - target.low)
+            a, b = self._network.eval().vectors(self._batches(train, {}).batch(rows))
         self._head.start_from(functional.cosine_similarity(a, b), share)
         super().fit(recipe, training)
 
@@ -79,6 +86,11 @@ class CosineBiEncoderModel(BiEncoderModel):
         return outputs.cpu().numpy().astype(np.float64).reshape(cosines.shape)
 
 
+def _spread(rows: Indices, most: int) -> Indices:
+    """At most so many of the rows, at even steps."""
+    return rows[:: math.ceil(len(rows) / most)]
+
+
 def new_model(encoder: SentenceEncoder, tuning: FineTuning, target: Target, runtime: Runtime) -> BiEncoderModel:
     """With an untrained head. No cosine tells classes such as entailment from contradiction."""
     if classes := kind_of(target).output_shape:
@@ -87,7 +99,7 @@ def new_model(encoder: SentenceEncoder, tuning: FineTuning, target: Target, runt
 
 
 def load_model(folder: Path, tuning: FineTuning, target: Target, runtime: Runtime) -> BiEncoderModel:
-    check_saved_format(folder)
+    saved_format(folder)
     model = new_model(SentenceEncoder(folder, Transformer(folder)), tuning, target, runtime)
     model.load_head(folder)
     return model

@@ -1,6 +1,5 @@
 """A cross-encoder as a `Model`: fit it, score with it, save it and load it."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -10,45 +9,28 @@ import torch
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.target import Target
-from mpsim.model.training.recipe import Recipe
-from mpsim.model.transformer.cross_encoder import CrossEncoder, JoinedPairs
+from mpsim.model.transformer.cross_encoder import ChosenLabels, CrossEncoder, JoinedPairs, PublishedCrossEncoder
 from mpsim.model.transformer.fine_tuning import CrossTuning
+from mpsim.model.transformer.network import FineTunedNetwork
+from mpsim.model.transformer.published_head import matching_labels
 from mpsim.model.transformer.token_reader import SPECIAL
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
-from mpsim.pipeline.embeddings.transformer.model import Transformer
+from mpsim.pipeline.embeddings.transformer.model import Transformer, published_labels
 
-from ..interface import Runtime, Training
-from .fine_tuned import FineTunedModel, check_saved_format
-
-logger = logging.getLogger(__name__)
+from ..interface import Runtime
+from .fine_tuned import FineTunedModel, saved_format
 
 TRANSFORMER = "transformer"
-_BFLOAT16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")  # the last is Arm's
 
 
 class CrossEncoderModel(FineTunedModel):
     """A pretrained transformer that is trained as a cross-encoder."""
 
     def __init__(self, transformer: Transformer, tuning: CrossTuning, target: Target, runtime: Runtime) -> None:
-        if tuning.head == "first_token" and SPECIAL not in transformer.tokens("a", "b").sides[:1]:
-            raise UserError(
-                "cross_encoder.head: first_token needs an encoder that starts each text with a token such as [CLS], "
-                "and this one does not. Set it to cosine."
-            )
-        network = CrossEncoder(transformer.reader, transformer.dim, tuning, target)
-        super().__init__(network, transformer, target, runtime)
-        self._tuning = tuning
-
-    def fit(self, recipe: Recipe, training: Training) -> None:
-        on_the_cpu = torch.device(self._runtime.device).type == "cpu"
-        if self._tuning.precision == "bfloat16" and on_the_cpu and not _cpu_has_bfloat16():
-            logger.warning(
-                "This CPU has no bfloat16 instructions, so training is far slower than it need be. "
-                "Set cross_encoder.precision to float32, in the study's file if that sets it."
-            )
-        super().fit(recipe, training)
+        """`tuning` leaves nothing open. For the head `published`, the transformer was loaded with that."""
+        super().__init__(new_network(transformer, tuning, target), transformer, target, runtime)
 
     def sentence_vectors(
         self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
@@ -63,8 +45,12 @@ class CrossEncoderModel(FineTunedModel):
 
     @classmethod
     def load(cls, folder: Path, tuning: CrossTuning, target: Target, runtime: Runtime) -> Self:
-        check_saved_format(folder)
-        model = cls(Transformer(folder / TRANSFORMER), tuning, target, runtime)
+        version = saved_format(folder)
+        labels = published_labels(folder / TRANSFORMER)
+        tuning = tuning.for_encoder(labels, target)
+        model = cls(Transformer(folder / TRANSFORMER, with_head=tuning.head == "published"), tuning, target, runtime)
+        # It goes on reading long pairs in the way that it was trained to.
+        model._format, model._transformer.reader.repeats_shorter = version, version > 1
         model.load_head(folder)
         return model
 
@@ -73,5 +59,13 @@ class CrossEncoderModel(FineTunedModel):
         return JoinedPairs(texts, self._transformer.tokens, torch.device(self._runtime.device))
 
 
-def _cpu_has_bfloat16() -> bool:
-    return any(map(torch.cpu.get_capabilities().get, _BFLOAT16_INSTRUCTIONS))
+def new_network(transformer: Transformer, tuning: CrossTuning, target: Target) -> FineTunedNetwork:
+    if tuning.head == "published":
+        head = ChosenLabels(matching_labels(transformer.labels, target) or [], len(transformer.labels))
+        return PublishedCrossEncoder(transformer.logit_reader(), head, tuning, target)
+    if tuning.head == "first_token" and SPECIAL not in transformer.tokens("a", "b").sides[:1]:
+        raise UserError(
+            "cross_encoder.head: first_token needs an encoder that starts each text with a token such as [CLS], "
+            "and this one does not. Set it to cosine."
+        )
+    return CrossEncoder(transformer.reader, transformer.dim, tuning, target)

@@ -15,7 +15,7 @@ from mpsim.pipeline.embeddings.transformer.model import Transformer
 from ..interface import Runtime, Training
 from .network_model import NetworkModel
 
-FORMAT = 1
+FORMAT = 2  # in format 1, a cross-encoder cut both texts of a long pair into parts
 HEAD = "head.safetensors"
 
 
@@ -23,6 +23,7 @@ class FineTunedModel(NetworkModel):
     """A network that trains `transformer`. A subclass saves that, beside the head."""
 
     _network: FineTunedNetwork
+    _format = FORMAT
 
     def __init__(self, network: FineTunedNetwork, transformer: Transformer, target: Target, runtime: Runtime) -> None:
         super().__init__(network.to(runtime.device), target, runtime)
@@ -35,12 +36,13 @@ class FineTunedModel(NetworkModel):
         return self._transformer.known_share(sentence.text)
 
     def save(self, folder: Path) -> None:
-        save_file(self._network.head.state_dict(), folder / HEAD, metadata={"format": str(FORMAT)})
+        save_file(self._network.head.state_dict(), folder / HEAD, metadata={"format": str(self._format)})
 
     def load_head(self, folder: Path) -> None:
         self._network.head.load_state_dict(load_file(folder / HEAD))
 
 
-def check_saved_format(folder: Path) -> None:
+def saved_format(folder: Path) -> int:
+    """The format of the model in `folder`. One from a later release is refused."""
     with safe_open(folder / HEAD, "pt") as head:
-        check_format(int(head.metadata()["format"]), FORMAT)
+        return check_format(int(head.metadata()["format"]), FORMAT)

@@ -31,7 +31,23 @@ def test_windows_fit_and_lose_no_token(first, second, most):
     parts = windows(sides, most)
     assert max(map(len, parts)) <= most
     assert all((np.diff(part) > 0).all() for part in parts)
-    np.testing.assert_array_equal(np.bincount(np.concatenate(parts)), np.where(sides == SPECIAL, len(parts), 1))
+    is_repeated = sides == SPECIAL
+    if min(first, second) <= 0.75 * (most - 3):
+        is_repeated |= sides == int(second < first)
+    np.testing.assert_array_equal(np.bincount(np.concatenate(parts)), np.where(is_repeated, len(parts), 1))
+
+
+def test_the_shorter_text_has_its_mean_over_the_windows():
+    class Summing(Echo):
+        def forward(self, input_ids, attention_mask, token_type_ids=None):
+            sums = input_ids.sum(dim=1, keepdim=True).expand_as(input_ids)
+            return super().forward(input_ids, attention_mask, sums)
+
+    sides = sides_of(2, 6)
+    pair = Tokens(np.array([0, 1, 2, 0, 10, 10, 10, 20, 20, 20, 0]), np.zeros_like(sides), sides)
+    ids, sums = TokenReader(Summing(), most_tokens=8, takes_types=True)([pair]).detach().T
+    np.testing.assert_array_equal(ids, pair.ids)
+    np.testing.assert_array_equal(sums[sides != SPECIAL], [48, 48, 33, 33, 33, 63, 63, 63])
 
 
 @given(st.lists(st.integers(0, 70), min_size=1, max_size=40))

@@ -222,7 +222,7 @@ def test_a_cached_model_needs_no_hub(hub, encoder, tmp_path):
     assert open_encoder("owner/tiny").digest == encoder.digest
 
 
-def test_a_model_that_was_cached_without_its_pooling_works_offline_with_a_warning(hub, encoder, monkeypatch, capsys):
+def test_a_model_that_was_cached_without_its_pooling_is_refused_offline(hub, encoder, monkeypatch):
     import huggingface_hub
 
     def snapshot_download(name, allow_patterns, **options):
@@ -232,6 +232,14 @@ def test_a_model_that_was_cached_without_its_pooling_works_offline_with_a_warnin
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
     assert open_encoder("owner/tiny", with_modules=False).digest == encoder.digest
-    assert capsys.readouterr().err == ""
-    assert open_encoder("owner/tiny").modules_digest is None
-    assert "lacks the files of its pooling" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"lacks the files of its pooling, .* Try again with a connection"):
+        open_encoder("owner/tiny")
+
+
+def test_so_is_a_sentence_encoder_that_another_program_cached_file_by_file(hub, encoder, tmp_path):
+    cached, commit = tmp_path / "cache" / "models--sentence-transformers--tiny", "a" * 40
+    encoder.save(cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    with pytest.raises(UserError, match="lacks the files of its pooling"):
+        open_encoder("sentence-transformers/tiny")

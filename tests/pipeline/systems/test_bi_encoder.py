@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tiny_encoder import DIM, MOST_TOKENS, tiny_sentence_encoder
+from tiny_encoder import DIM, MOST_POOLED_TOKENS, tiny_sentence_encoder
 
 from mpsim import UserError, load, train
 from mpsim.model.tasks.kinds import kind_of
@@ -19,7 +19,7 @@ from mpsim.pipeline.trial.trial import plan_trial
 pytestmark = pytest.mark.slow
 
 PROMPTS = {"query": "w7 ", "document": "w8 w9 "}
-TEXTS = [("w1 w2", "w1 w3"), ("", ""), ("w4", "w1 w2"), ("w5 w6 " * MOST_TOKENS, "w6"), ("w1", "Spelt out.")]
+TEXTS = [("w1 w2", "w1 w3"), ("", ""), ("w4", "w1 w2"), ("w5 w6 " * 12, "w6"), ("w1", "Spelt out.")]
 AWKWARD = Pairs(*([Sentence(text, ()) for text in side] for side in zip(*TEXTS, strict=True)))
 RECIPE = {"epochs": 3, "batch_size": 32, "learning_rate": 3e-3, "l2": 0}
 
@@ -105,6 +105,60 @@ def test_a_saved_model_s_own_folder_loads_in_the_library(trainings, tmp_path):
     expected = model.calibrated.model.from_cosines(library_cosines(tmp_path / "model"))
     np.testing.assert_allclose(model.score(TEXTS), expected, atol=1e-4)
     assert open_encoder(str(tmp_path / "model" / "weights")).dim == DIM
+
+
+@pytest.mark.parametrize("system", ["cosine", "bi_encoder"])
+def test_every_token_of_a_long_text_counts_and_prompts_travel_with_the_model(trainings, tmp_path, system):
+    pairs, original = trainings["graded"].train.take(range(32)), tiny_sentence_encoder(tmp_path / "tiny")
+    texts = [(a.text, b.text) for a, b in zip(pairs.a, pairs.b, strict=True)]
+    settings = {"embeddings.encoder": {"model": str(original), "prompts": PROMPTS}, f"{system}.inputs": ["encoder"]}
+    recipe = {"train": {"epochs": 1, "learning_rate": 1e-12}} if system == "bi_encoder" else {}
+    train(texts, pairs.gold, system=system, set=settings | recipe, out=tmp_path / "model")
+    model, opening = load(tmp_path / "model"), "w1 w2 " * MOST_POOLED_TOKENS
+    one, other = opening + "w3 " * 30, opening + "w4 " * 30
+    repeat, unlike = model.score([(one, one), (one, other)])
+    assert unlike < repeat - 0.01
+
+    from sentence_transformers import SentenceTransformer
+
+    expected = SentenceTransformer(str(original), device="cpu").encode([PROMPTS["query"] + "w1 w2"])
+    np.testing.assert_allclose(model.encode(["w1 w2"]), expected, atol=1e-5)
+
+
+def test_it_finds_a_rare_class_under_a_balanced_loss(encoder):
+    random = np.random.default_rng(0)
+    a, b = ([" ".join(f"w{word}" for word in random.choice(40, 5)) for _ in range(400)] for _ in range(2))
+    labels = (np.arange(400) % 20 == 3).astype(float)
+    b = [f"{first} w0" if label else second for first, second, label in zip(a, b, labels, strict=True)]
+    pairs = Pairs(*([Sentence(text, ()) for text in side] for side in (a, b)), labels)
+    training = Training(Target("binary"), pairs, None, {"encoder": encoder}, seed=0)
+    outputs = bi_encoder(epochs=1, balance_classes=True).fit(training, Runtime()).predict(pairs, {})
+    assert (outputs[labels == 1] > 0).mean() > 0.9
+    assert (outputs[labels == 0] > 0).mean() < 0.2
+
+
+def test_only_the_trials_that_a_correction_or_a_prompt_changes_get_other_ids(trainings, toy_task, tmp_path):
+    def inputs(system, kind, long=None, folder=tmp_path / "tiny", **recipe):
+        splits = dict.fromkeys(["train", "dev", "test"], trainings[kind].train)
+        if long:
+            splits[long] = replace(splits[long], b=[Sentence("w1 " * MOST_POOLED_TOKENS, ()), *splits[long].b[1:]])
+        task = replace(toy_task(), target=trainings[kind].target, tables={"encoder": opened[folder]}, **splits)
+        spec = find_system(system)
+        settings = spec.resolve({system: {"inputs": ["encoder"]}} | ({"train": recipe} if recipe else {}))
+        return plan_trial(spec, settings, task, seed=1).inputs
+
+    passage = tiny_sentence_encoder(tmp_path / "passage", prompts={"passage": "w7 "})
+    opened = {folder: open_encoder(str(folder)) for folder in (tiny_sentence_encoder(tmp_path / "tiny"), passage)}
+    for system in ("cosine", "bi_encoder"):
+        assert "corrections" not in inputs(system, "graded", "test")
+        assert inputs(system, "graded", "train")["corrections"] == "long-texts"
+        assert inputs(system, "graded", folder=passage)["pooling"] == opened[passage].modules_digest
+        assert inputs(system, "ranking", folder=passage)["pooling"] != opened[passage].modules_digest
+    assert "corrections" not in inputs("cosine", "ranking", "train")
+    assert inputs("cosine", "ranking", "dev")["corrections"] == "long-texts"
+    assert "corrections" not in inputs("bi_encoder", "binary")
+    assert "corrections" not in inputs("bi_encoder", "classes", balance_classes=True)
+    assert inputs("bi_encoder", "binary", balance_classes=True)["corrections"] == "balanced-start"
 
 
 def test_the_pooling_enters_the_ids_of_the_trials_whose_results_it_changes(toy_task, tmp_path):

@@ -1,15 +1,17 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from tiny_encoder import DIM, LAYERS, MOST_TOKENS, tiny_encoder
+from tiny_encoder import DIM, LAYERS, MOST_TOKENS, SLIDING, tiny_encoder
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.model.training import checkpoint
 from mpsim.model.training.loop import seeded
+from mpsim.model.transformer.cross_encoder import has_bfloat16
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs, Sentence
@@ -17,6 +19,7 @@ from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
 from mpsim.pipeline.systems.cross_encoder import CrossEncoderSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.registry import find_system, load_weights
+from mpsim.pipeline.trial.trial import plan_trial
 
 pytestmark = pytest.mark.slow
 
@@ -104,22 +107,56 @@ def test_every_word_of_a_long_pair_counts(encoder, toy_task, head):
     assert original not in others
 
 
-def test_bfloat16_changes_the_training_and_not_the_scoring(encoder, model, toy_task, tmp_path):
+def test_bfloat16_changes_the_training_and_not_the_scoring(encoder, model, toy_task, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
     (mixed := fit(encoder, toy_task(), settings(precision="bfloat16"))).save(tmp_path)
     assert not np.array_equal(mixed.predict(AWKWARD, {}), model.predict(AWKWARD, {}))
     np.testing.assert_array_equal(mixed.predict(AWKWARD, {}), load(tmp_path).predict(AWKWARD, {}))
 
 
-@pytest.mark.parametrize(
-    ("precision", "native", "warns"), [("bfloat16", False, True), ("bfloat16", True, False), ("float32", False, False)]
-)
-def test_bfloat16_gets_a_warning_on_a_cpu_that_lacks_it(
-    encoder, toy_task, monkeypatch, caplog, precision, native, warns
-):
-    capabilities = {"avx2": True, "avx512_bf16": native, "amx_bf16": False}
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
-    fit(encoder, toy_task(pairs=8, dev=False), settings(precision=precision))
-    assert ("Set cross_encoder.precision to float32" in caplog.text) == warns
+def test_a_cpu_that_lacks_bfloat16_trains_in_float32(encoder, model, toy_task, monkeypatch, caplog):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": False})
+    asked = fit(encoder, toy_task(), settings(precision="bfloat16"))
+    np.testing.assert_array_equal(asked.predict(AWKWARD, {}), model.predict(AWKWARD, {}))
+    assert not caplog.text
+
+
+def test_a_card_that_only_emulates_bfloat16_lacks_it(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
+    assert not has_bfloat16(torch.device("cuda"))
+
+
+def test_modernbert_keeps_its_sliding_window_under_damped_attention(tmp_path):
+    transformer = open_encoder(str(tiny_encoder(tmp_path, 0, "ModernBertModel", **SLIDING))).load()
+    words = [f"w{number}" for number in range(40)]
+    pairs = [transformer.tokens(" ".join(words[:length]), " ".join(words[-length:])) for length in (20, 2)]
+    published = [transformer.model(torch.tensor(pair.ids)[None]).last_hidden_state[0] for pair in pairs]
+    torch.testing.assert_close(transformer.reader(pairs, 1 - 1e-9), torch.cat(published), atol=1e-5, rtol=0)
+    assert not torch.allclose(transformer.reader(pairs, 0.15), torch.cat(published), atol=1e-4)
+
+
+def test_a_model_of_the_first_format_reads_long_pairs_as_it_was_trained_to(model, saved, tmp_path_factory):
+    save_file(load_file(saved / "head.safetensors"), saved / "older", {"format": "1"})
+    (saved / "older").replace(saved / "head.safetensors")
+    (older := load(saved)).save(again := tmp_path_factory.mktemp("again"))
+    is_long = [len(a) > MOST_TOKENS for a, _ in TEXTS]
+    np.testing.assert_array_equal(~np.isclose(older.predict(AWKWARD, {}), model.predict(AWKWARD, {})), is_long)
+    np.testing.assert_array_equal(load(again).predict(AWKWARD, {}), older.predict(AWKWARD, {}))
+
+
+def test_only_the_trials_that_a_correction_changes_name_it(encoder, toy_task, tmp_path):
+    def corrections(encoder, length, **tuning):
+        spec, task = find_system("cross_encoder"), toy_task(dev=False)
+        pair = Pairs([Sentence("w1 " * length, ())], [Sentence("w2", ())], np.ones(1))
+        task = replace(task, train=pair, tables={"encoder": encoder})
+        return plan_trial(spec, spec.resolve({"cross_encoder": tuning}), task, seed=1).inputs.get("corrections")
+
+    assert corrections(encoder, MOST_TOKENS - 4) is None
+    assert corrections(encoder, MOST_TOKENS - 3) == "long-pairs"
+    modern = open_encoder(str(tiny_encoder(tmp_path, 0, "ModernBertModel", **SLIDING)))
+    assert corrections(modern, 9) == "sliding-window"
+    assert corrections(modern, 9, attention_across=1) is None
 
 
 def test_scores_lie_on_the_range_of_the_target(encoder, model, toy_task):
@@ -181,7 +218,7 @@ def test_a_saved_model_stands_alone(model, saved):
     [
         (lambda head: head.write_bytes(b"half"), "damaged"),
         (lambda head: save_file({"weight": torch.zeros(1, 2)}, head, {"format": "1"}), "doesn't fit"),
-        (lambda head: save_file({}, head, {"format": "2"}), "needs a newer mpsim"),
+        (lambda head: save_file({}, head, {"format": "3"}), "needs a newer mpsim"),
         (lambda head: (head.parent / "transformer" / "model.safetensors").unlink(), r"model\.safetensors"),
     ],
 )
