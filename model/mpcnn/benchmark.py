@@ -24,6 +24,7 @@ from ..limits import MOST_ROUNDS, MOST_THREADS, check_range
 from ..tasks.kinds import kind_of
 from ..tasks.target import Target
 from ..training.batching import Batcher, EncodedPairs
+from ..training.isolation import standard_settings
 from ..training.loop import Trainer, cpu_settings, predict
 from ..training.recipe import Recipe
 from .architecture import Architecture
@@ -177,6 +178,7 @@ def _peak_rss_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
+@standard_settings()
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time MP-CNN on a file from `mpsim bench --save-workload`.")
     parser.add_argument("workload", type=Path)
