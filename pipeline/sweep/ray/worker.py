@@ -177,7 +177,7 @@ class _Run:
             self._events.put(self._train(TrialConfig.model_validate_json(self._config)))
         except _Cancelled:
             pass
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if _DEVICE_ERROR.search(str(error)):
                 self._broken.set()
             self._events.put(self._event_of(error))
@@ -220,7 +220,7 @@ class _Run:
         result, calibrated = run_trial(system, trial, task, runtime)
         return Completed(result, _files_of(calibrated.model) if calibrated and config.send_weights else {})
 
-    def _event_of(self, error: Exception) -> Completed | Raised:
+    def _event_of(self, error: BaseException) -> Completed | Raised:
         if failed := failed_result(error):  # as when an encoder is moved to a card, before the trial's clock starts
             return Completed(failed)
         if isinstance(error, UserError):
