@@ -33,11 +33,20 @@ def verify(
     publish: Annotated[
         bool, typer.Option("--publish", help="Write published.csv from reports/results.csv instead.")
     ] = False,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Check only what has run, and let other scores be missing.")
+    ] = False,
 ) -> None:
-    """Compare the test scores of this workspace's runs with the published ones."""
+    """Compare the test scores of this workspace's runs with the published ones. Fails if any differ or are missing."""
     from mpsim.pipeline.papers.verify import publish_scores, verify
 
-    print(printable((publish_scores if publish else verify)(Workspace.find())))
+    if publish:
+        print(printable(publish_scores(Workspace.find())))
+        return
+    found = verify(Workspace.find(), partial=partial)
+    print(printable(found.text))
+    if found.problem:
+        raise UserError(found.problem)
 
 
 @app.command()

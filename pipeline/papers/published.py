@@ -21,6 +21,7 @@ from mpsim.pipeline.trial.record import Record
 from . import PAPERS
 
 FILE_NAME = "published.csv"
+_PAIRS_IN = {"pairs": 1, "groups": 25}  # no record has its groups, and those of TrecQA and WikiQA are smaller
 # A paper's own model has all the metrics that the paper reports.
 _PAPERS_METRICS = {
     (paper.system, task, DEFAULT_BASELINE): metrics for paper in PAPERS for task, metrics in paper.metrics.items()
@@ -28,7 +29,10 @@ _PAPERS_METRICS = {
 
 
 class Summary(Strict):
-    """A line of the file. `spread` is the standard deviation over seeds, and `runs` has the runs' fingerprints."""
+    """A line of the file. `spread` is the standard deviation over seeds, and `runs` has the runs' fingerprints.
+
+    Files of earlier releases name no `study`.
+    """
 
     system: str
     task: str
@@ -38,6 +42,7 @@ class Summary(Strict):
     spread: Annotated[float, Field(ge=0)] | None = None
     seeds: Annotated[int, Field(ge=1)]
     runs: str
+    study: str | None = None
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -46,6 +51,16 @@ class Summary(Strict):
     @property
     def is_headline(self) -> bool:
         return (self.system, self.task, self.variant) in _PAPERS_METRICS
+
+
+class Score(Summary):
+    """A summary of runs whose records are at hand, with what these tell of its noise.
+
+    `units` is about how many independent pairs or questions were scored. A system that is not `trained` has no epochs.
+    """
+
+    units: float = Field(exclude=True)
+    trained: bool = Field(exclude=True)
 
 
 class _ResultsRow(BaseModel):
@@ -58,9 +73,10 @@ class _ResultsRow(BaseModel):
     metric: str
     value: float
     trial_id: str
+    study: str
 
 
-def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Summary]:
+def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Score]:
     """The main test metrics in results.csv, from the runs that `counts` accepts."""
     records = {trial_id: record for trial_id, record in read_records(reports).items() if counts(record)}
     groups = defaultdict(list)
@@ -71,7 +87,7 @@ def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Summary]:
         if row.metric in _PAPERS_METRICS.get((row.system, row.task, row.variant), [headline]):
             groups[row.system, row.task, row.variant, row.metric].append(row)
     return [
-        Summary(
+        Score(
             system=system,
             task=task,
             variant=variant,
@@ -80,9 +96,19 @@ def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Summary]:
             spread=round(stdev(row.value for row in rows), 6) if len(rows) > 1 else None,
             seeds=len(rows),
             runs=" ".join(fingerprint(records[row.trial_id]) for row in rows),
+            study=rows[0].study,
+            units=_units(records[rows[0].trial_id], task),
+            trained=bool(records[rows[0].trial_id].result.curve),
         )
         for (system, task, variant, metric), rows in groups.items()
     ]
+
+
+def _units(record: Record, task: str) -> float:
+    """`task` may be one of the tracks of the record's, which are about equally long."""
+    pairs = len(record.result.predictions.get("test", ()))
+    tracks = 1 if task == record.trial.task else sum(split.startswith("test-") for split in record.result.metrics)
+    return max(pairs / tracks / _PAIRS_IN[kind_of(record.trial.target).units], 1)
 
 
 def fingerprint(record: Record) -> str:

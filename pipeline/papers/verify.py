@@ -1,8 +1,10 @@
 """`mpsim verify`: a workspace's own test scores against the published ones."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
@@ -13,48 +15,86 @@ from mpsim.pipeline.report.formats.markdown import as_terminal_text
 from mpsim.pipeline.report.formats.page import Block, Caution, Heading, Paragraph, Table
 from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_text, size_text
-from mpsim.pipeline.stats.inference import CONFIDENCE
+from mpsim.pipeline.sweep.manifest_files import part_report
+from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.unused_stages import why_unused
 
 from . import PAPERS
 from .check import Check, check_scores
-from .published import FILE_NAME, Summary, fingerprint, published_text, read_published, summarise
+from .published import FILE_NAME, Score, Summary, fingerprint, published_text, read_published, summarise
 
+_LAST_DIGIT = 1e-6  # of published.csv
 _LARGEST_SHOWN = 3
 _VARIANTS_SHOWN = 3
 _TITLES = {task: title for paper in PAPERS for task, title in paper.task_titles.items()}
 
 
-def verify(workspace: Workspace) -> str:
-    """Compare with the workspace's published.csv or, if it has none, the one that came with mpsim."""
-    if not (own_records := _own_records(workspace)):
-        if local_manifests(workspace).apart:
-            return "Nothing to compare: only a part has run here, and it is reported apart. Run `make reproduce`."
-        return "Nothing to compare: no study has finished in this workspace. Run `make reproduce` or `dvc repro`."
-    if not (real := {trial_id for trial_id, one in own_records.items() if not (one and one.used_the_sample)}):
-        return "Nothing to compare: these runs are on the bundled sample, and the published ones on the real corpora."
+class Verification(NamedTuple):
+    """What `verify` found, as `text` for a terminal. `problem` says why the published scores are not reproduced."""
+
+    text: str
+    problem: str | None = None
+
+
+class _OwnRuns(NamedTuple):
+    """A report's folder, and the record of each trial of a study that ran here. A trial that failed has none."""
+
+    reports: Path
+    manifest: Manifest
+    records: dict[str, Record | None]
+
+
+def verify(workspace: Workspace, *, partial: bool = False) -> Verification:
+    """Compare with the workspace's published.csv or, if it has none, the one that came with mpsim.
+
+    Every score of the studies that `dvc repro` runs, and of any other that ran here, must be there, unless `partial`.
+    """
+    runs = _own_runs(workspace)
+    if not runs:
+        raise UserError("Nothing to compare: no study has finished in this workspace. Run `make reproduce`.")
+    if all(record and record.used_the_sample for each in runs for record in each.records.values()):
+        raise UserError("Nothing to compare: these runs are on the bundled sample, and the published ones are not.")
     path = own if (own := workspace.root / FILE_NAME).exists() else PACKAGE_ROOT / FILE_NAME
     published = read_published(path)
     theirs = {run for summary in published for run in summary.runs.split()}
+    ours = _scores(runs, lambda record: fingerprint(record) not in theirs)
+    # A run can't check itself, so imported ones count only where nothing else has run, and only as not missing.
+    imported = {key: one for key, one in _scores(runs, lambda record: True).items() if key not in ours}
+    checks, copies = (check_scores(list(scores.values()), published) for scores in (ours, imported))
+    unchanged = [check for check in copies if abs(check.difference) < _LAST_DIGIT]
+    checks += [check for check in copies if check not in unchanged]
 
-    def made_here(record: Record) -> bool:
-        return record.trial.id in real and fingerprint(record) not in theirs
-
-    ours = summarise(workspace.reports, made_here)
-    checks = check_scores(ours, published)
-    blocks: list[Block] = _findings(checks, published) if checks else [Paragraph(f"Nothing to compare with {path}.")]
-    if unscored := sum(not one or (one.trial.final and not one.result.metrics) for one in own_records.values()):
-        text = f"Without a score, and so in no mean: {counted(unscored, 'run')} of yours that failed or diverged."
-        blocks.append(Caution(f"{text} `mpsim status` names the studies to sweep again."))
-    if unmatched := len(ours) - len(checks):
+    blocks = _findings(checks, published) if checks else [Paragraph(f"Nothing to compare with {path}.")]
+    if unchanged:
+        text = f"Left out: {counted(len(unchanged), 'score')} from the very runs that {path} was made of."
+        blocks.append(Paragraph(f"{text} A run can't check itself."))
+    if unmatched := len(ours) + len(imported) - len(checks) - len(unchanged):
         blocks.append(
             Paragraph(f"Left out: {counted(unmatched, 'score')} of tasks or variants that {FILE_NAME} lacks.")
         )
-    if copies := sum(fingerprint(record) in theirs for record in own_records.values() if record):
-        text = f"Left out: {counted(copies, 'run')} from which {path} was made, since a run can't check itself."
-        blocks.append(Paragraph(text))
-    return as_terminal_text(blocks)
+    lacking = [summary for summary in published if summary.key not in ours and summary.key not in imported]
+    missing = [] if partial else _required(lacking, workspace, runs)
+    if missing:
+        blocks += [Caution(f"Missing from your runs: {counted(len(missing), 'score')}."), _lacking_table(missing)]
+    if unchecked := [summary for summary in lacking if summary not in missing]:
+        studies = ", ".join(dict.fromkeys(summary.study or "unnamed" for summary in unchecked))
+        blocks.append(Paragraph(f"Not run here, and not required: {counted(len(unchecked), 'score')} of {studies}."))
+
+    problems = []
+    if outside := sum(check.outside for check in checks):
+        problems.append(f"Further off than seeds explain: {counted(outside, 'score')}.")
+    if missing:
+        remedy = "Run `make reproduce`, or check only what has run: mpsim verify --partial"
+        problems.append(f"Missing: {counted(len(missing), 'score')}. {remedy}")
+    if failed := _failed(runs, published):
+        problems.append(f"Failed or diverged: {counted(failed, 'run')}. `mpsim status` names the studies to sweep.")
+    if not (checks or unchanged or problems):
+        problems.append(f"None of your scores is in {path}.")
+    problem = "\n".join(["The published scores are not reproduced.", *problems]) if problems else None
+    return Verification(as_terminal_text(blocks), problem)
 
 
 def publish_scores(workspace: Workspace) -> str:
@@ -64,14 +104,50 @@ def publish_scores(workspace: Workspace) -> str:
     return f"Wrote {counted(len(summaries), 'score')} to {workspace.root / FILE_NAME}."
 
 
-def _own_records(workspace: Workspace) -> dict[str, Record | None]:
-    """By trial id, for the studies that ran here. Those have a manifest here, since manifests are not committed."""
-    manifests, exported = local_manifests(workspace).main, read_manifests(workspace.reports / "manifests")
-    for manifest in manifests:
-        if manifest not in exported:
-            raise UserError(f"{workspace.reports} lacks your latest run of '{manifest.study}'. Run `mpsim report`.")
-    records = read_records(workspace.reports)
-    return {entry.trial_id: records.get(entry.trial_id) for manifest in manifests for entry in manifest.entries}
+def _own_runs(workspace: Workspace) -> list[_OwnRuns]:
+    """Those of the studies and then of the parts that ran here. They have a manifest, which no clone brings along."""
+    main, apart = local_manifests(workspace)
+    folders = [(workspace.reports, one) for one in main] + [(part_report(workspace, one.study), one) for one in apart]
+    records = {folder: read_records(folder) for folder in dict(folders)}
+    runs = []
+    for folder, manifest in folders:
+        if manifest not in read_manifests(folder / "manifests"):
+            raise UserError(f"{folder} lacks your latest run of '{manifest.study}'. Run `mpsim report`.")
+        own = {entry.trial_id: records[folder].get(entry.trial_id) for entry in manifest.entries}
+        runs.append(_OwnRuns(folder, manifest, own))
+    return runs
+
+
+def _scores(runs: Sequence[_OwnRuns], counts: Callable[[Record], bool]) -> dict[tuple[str, ...], Score]:
+    """The scores on the real corpora, from the records that `counts` accepts. The first report to have one gives it."""
+    own = {fingerprint(record) for each in runs for record in each.records.values() if record}
+
+    def ran_here(record: Record) -> bool:
+        return fingerprint(record) in own and not record.used_the_sample and counts(record)
+
+    scores: dict[tuple[str, ...], Score] = {}
+    for folder in dict.fromkeys(each.reports for each in runs):
+        for score in summarise(folder, ran_here):
+            scores.setdefault(score.key, score)
+    return scores
+
+
+def _required(scores: Sequence[Summary], workspace: Workspace, runs: Sequence[_OwnRuns]) -> list[Summary]:
+    """Those of the scores that belong to a study which `dvc repro` runs, or which has run here."""
+    listed = [name for name in load_params(workspace.params).studies if not why_unused(workspace, "sweep", name)]
+    studies = {None, *listed, *(each.manifest.study for each in runs)}
+    return [summary for summary in scores if summary.study in studies]
+
+
+def _failed(runs: Sequence[_OwnRuns], published: Sequence[Summary]) -> int:
+    """How many final runs of the published studies have no score, and so are in no mean."""
+    studies = {summary.study for summary in published}
+    failed = set()
+    for _, manifest, records in runs:
+        if manifest.study in studies or None in studies:
+            finals = {entry.trial_id: records[entry.trial_id] for entry in manifest.entries if entry.final}
+            failed |= {trial_id for trial_id, record in finals.items() if not (record and record.result.metrics)}
+    return len(failed)
 
 
 def _findings(checks: Sequence[Check], published: Sequence[Summary]) -> list[Block]:
@@ -81,7 +157,7 @@ def _findings(checks: Sequence[Check], published: Sequence[Summary]) -> list[Blo
         blocks.append(_table(headline))
     if lone := sorted((check for check in checks if not check.has_verdict), key=lambda check: -abs(check.difference)):
         typical = median(abs(check.difference) for check in lone)
-        text = f"With too few seeds to judge by: {counted(len(lone), 'score')}."
+        text = f"With too few seeds and pairs to judge by: {counted(len(lone), 'score')}."
         blocks += [
             Paragraph(f"{text} The median difference is {typical:.4f}; the largest:"),
             _table(lone[:_LARGEST_SHOWN]),
@@ -91,7 +167,7 @@ def _findings(checks: Sequence[Check], published: Sequence[Summary]) -> list[Blo
         blocks.append(
             Paragraph(
                 f"Within the spread of the seeds: {len(judged) - len(outside):,} of {counted(len(judged), 'score')}. "
-                f"Other seeds stay within all these limits at once about {CONFIDENCE:.0%} of the time."
+                "Other seeds stay within all these limits at once in over 99 of 100 runs."
             )
         )
         if outside:
@@ -100,10 +176,6 @@ def _findings(checks: Sequence[Check], published: Sequence[Summary]) -> list[Blo
         if erratic := sum(check.erratic for check in outside):
             text = f"In {counted(erratic, 'score')} your seeds disagree far more than the published ones."
             blocks.append(Caution(f"{text} Look in reports/results.csv for a seed that failed."))
-    checked = {check.published.key for check in checks}
-    if lacking := [summary for summary in published if summary.key not in checked]:
-        text = f"Not checked: {counted(len(lacking), 'published score')} that your runs lack."
-        blocks += [Caution(text), _lacking_table(lacking)]
     return blocks
 
 
@@ -128,7 +200,7 @@ def _table(checks: Sequence[Check]) -> Table:
             _score(check.published),
             _score(check.ours),
             size_text(check.ours.metric, check.difference, "+z"),
-            NO_FIGURE if check.limit is None else f"±{size_text(check.ours.metric, check.limit)}",
+            f"±{size_text(check.ours.metric, check.limit)}",
             "NO" if check.outside else "yes" if check.has_verdict else NO_FIGURE,
         ]
         for check in checks

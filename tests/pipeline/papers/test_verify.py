@@ -1,5 +1,6 @@
 import csv
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.papers import verify as module
 from mpsim.pipeline.papers.check import Check, check_scores
-from mpsim.pipeline.papers.published import FILE_NAME, Summary, read_published
+from mpsim.pipeline.papers.published import FILE_NAME, summarise
 from mpsim.pipeline.papers.verify import publish_scores, verify
 from mpsim.pipeline.report.exports import export_files
 from mpsim.pipeline.report.folder import publish
@@ -20,7 +21,10 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 def runs(variant, *scores, task="sick", **more):
     settings = {"variant": variant}
-    return [(variant, record(one, task, seed=seed, settings=settings, **more)) for seed, one in enumerate(scores)]
+    return [
+        (variant, record(one, task, seed=seed, settings=settings, pairs=1400, **more))
+        for seed, one in enumerate(scores)
+    ]
 
 
 THEIRS = {
@@ -32,7 +36,7 @@ THEIRS = {
 def reported(root, ran_here=(), **studies):
     workspace, joined = Workspace(root), results_of(**studies)
     publish(workspace.reports, dict([*export_files(joined), *data_files(joined)]))
-    workspace.params.write_text("")
+    workspace.params.write_text("studies: [tables]")
     workspace.manifests.mkdir(exist_ok=True)
     for name in ran_here:
         shutil.copy(workspace.reports / "manifests" / f"{name}.json", workspace.manifests)
@@ -52,7 +56,7 @@ def row(text, *start):
 
 def test_publishing_sums_up_the_main_test_metrics(clone):
     with (clone / "published.csv").open() as file:
-        rows = [line[:-1] for line in csv.reader(file)]
+        rows = [line[:-2] for line in csv.reader(file)]
     assert rows == [
         ["system", "task", "variant", "metric", "mean", "spread", "seeds"],
         ["mpcnn", "sick", "full", "pearson", "0.88", "0.001", "3"],
@@ -63,63 +67,107 @@ def test_publishing_sums_up_the_main_test_metrics(clone):
     ]
 
 
+def repeated(*scores, variant="full", **more):
+    return runs(variant, *scores, seconds=9, **more)
+
+
+TABLES = repeated(0.881, 0.882, 0.883) + repeated(0.869, 0.87, 0.872, variant="ablation-3")
+SYSTEMS = repeated(0.71, variant="cosine-glove", task="stsb")
+
+
 @pytest.mark.slow
-def test_a_repeat_is_judged_by_the_spread_and_one_seed_is_not_judged(clone, mpsim):
-    tables = runs("full", 0.881, 0.882, 0.883, seconds=9) + runs("ablation-3", 0.859, 0.86, 0.861, seconds=9)
-    systems = runs("cosine-glove", 0.6, task="stsb", seconds=9) + runs("mine", 0.5, task="stsb")
-    reported(clone, THEIRS, tables=tables, systems=systems)
+def test_the_command_fails_on_a_score_that_differs_and_passes_a_repeat(clone, mpsim):
+    reported(clone, THEIRS, tables=TABLES, systems=SYSTEMS + runs("mine", 0.5, task="stsb"))
     text = mpsim("verify", cwd=clone).stdout
-    # t(4 df, 95% for four scores at once) = 4.315, times 0.001 * sqrt(2/3)
+    # t(4 df, 99.6% for four scores at once) = 8.610, times 0.001 * sqrt(2/3)
     assert row(text, "SICK", "full", "Pearson's r") == [
         "0.8800 ± 0.0010",
         "0.8820 ± 0.0010",
         "+0.0020",
-        "±0.0035",
+        "±0.0070",
         "yes",
     ]
-    assert row(text.partition("Further off")[2], "SICK", "ablation-3")[-3:] == ["-0.0100", "±0.0035", "NO"]
-    assert row(text, "STS Benchmark", "cosine-glove")[-3:] == ["-0.1000", "–", "–"]
-    assert "3 of 4 scores" in text
-    assert "Left out: 1 score of" in text
+    assert all(words in text for words in ("5 of 5 scores", "Left out: 1 score of"))
+
+    reported(clone, THEIRS, tables=TABLES[:3] + repeated(0.859, 0.86, 0.861, variant="ablation-3"), systems=SYSTEMS)
+    failed = subprocess.run(["mpsim", "verify"], cwd=clone, capture_output=True, text=True)
+    assert row(failed.stdout.partition("Further off")[2], "SICK", "ablation-3")[-3:] == ["-0.0100", "±0.0070", "NO"]
+    assert (failed.returncode, "Further off than seeds explain: 1 score." in failed.stderr) == (1, True)
 
 
-def test_exports_that_came_with_the_clone_are_never_compared(clone):
-    assert "no study has finished in this workspace" in verify(Workspace(clone))
-    others = THEIRS | {"tables": runs("full", 0.5, 0.6), "systems": runs("cosine-glove", 0.7, task="stsb", seconds=9)}
-    text = verify(reported(clone, ["systems"], **others))
-    compared, _, lacking = text.partition("Not checked: 4 published scores that your runs lack.")
-    assert "1 of 5" in compared
-    assert "SICK" not in compared
+@pytest.mark.parametrize(("score", "epochs", "passes"), [(0.62, 3, True), (0.5, 3, False), (0.62, 0, False)])
+def test_one_seed_on_each_side_is_judged_by_the_size_of_the_test_set(clone, score, epochs, passes):
+    systems = repeated(score, variant="cosine-glove", task="stsb", epochs=epochs)
+    assert (verify(reported(clone, THEIRS, tables=TABLES, systems=systems)).problem is None) == passes
+
+
+def test_exports_that_came_with_the_clone_count_as_missing(clone):
+    with pytest.raises(UserError, match="no study has finished in this workspace"):
+        verify(Workspace(clone))
+    workspace = reported(clone, ["systems"], tables=runs("full", 0.5, 0.6), systems=SYSTEMS)
+    text, problem = verify(workspace)
+    compared, _, lacking = text.partition("Missing from your runs: 4 scores.")
+    assert ("1 of 5" in compared, "SICK" in compared) == (True, False)
     assert row(lacking, "SICK") == ["full, ablation-3", "4"]
+    assert "Missing: 4 scores" in problem
+    assert verify(workspace, partial=True).problem is None
 
 
-def test_a_seed_that_scored_zero_widens_no_limit_and_one_that_diverged_is_named(clone):
-    tables = runs("full", 0.88, 0.881, 0.0, seconds=9) + runs("ablation-3", 0.87, 0.871, seconds=9)
-    tables.append(("ablation-3", record(seed=2, outcome="diverged")))
-    systems = runs("cosine-glove", 0.7, 0.7, 0.0, task="stsb", seconds=9)
-    text = verify(reported(clone, THEIRS, tables=tables, systems=systems))
-    assert row(text, "SICK", "full", "Pearson's r")[-3:] == ["-0.2930", "±0.0038", "NO"]
-    assert row(text, "STS Benchmark", "cosine-glove")[-2:] == ["–", "NO"]
+def test_an_optional_study_is_required_only_once_it_has_run(clone):
+    text, problem = verify(reported(clone, ["tables"], tables=TABLES))
+    assert (problem, "not required: 1 score of systems" in text) == (None, True)
+    others = runs("mine", 0.5, task="stsb")
+    assert "Missing: 1 score." in verify(reported(clone, THEIRS, tables=TABLES, systems=others)).problem
+
+
+def test_a_file_of_an_earlier_release_names_no_study_and_requires_all(clone):
+    file = clone / FILE_NAME
+    file.write_text("".join(f"{line.rpartition(',')[0]}\n" for line in file.read_text().splitlines()))
+    assert verify(reported(clone, THEIRS, tables=TABLES, systems=SYSTEMS)).problem is None
+    (clone / "manifests" / "systems.json").unlink()
+    assert "Missing: 1 score." in verify(Workspace(clone)).problem
+
+
+@pytest.mark.parametrize(("score", "passes"), [(0.881, True), (0.7, False)])
+def test_a_part_beside_a_clones_results_is_compared(clone, score, passes):
+    part = results_of(tables=repeated(score), keys={"tables": {"part": True}})
+    publish(apart := clone / "reports" / "parts" / "tables", dict([*export_files(part), *data_files(part)]))
+    shutil.copytree(apart / "manifests", clone / "manifests" / "parts")
+    assert (verify(Workspace(clone), partial=True).problem is None) == passes
+    assert "Missing: 1 score." in verify(Workspace(clone)).problem
+
+
+def test_a_seed_that_scored_zero_widens_no_limit(clone):
+    systems = repeated(0.7, 0.7, 0.0, variant="cosine-glove", task="stsb")
+    text, problem = verify(reported(clone, THEIRS, tables=repeated(0.88, 0.881, 0.0) + TABLES[3:], systems=systems))
+    assert row(text, "SICK", "full", "Pearson's r")[-3:] == ["-0.2930", "±0.0075", "NO"]
+    assert row(text, "STS Benchmark", "cosine-glove")[-1] == "NO"
     assert "In 4 scores your seeds disagree" in text
-    assert "1 run of yours that failed or diverged" in text
-    assert "Not checked" not in text
+    assert "4 scores" in problem
+
+
+def test_a_run_that_diverged_fails_it(clone):
+    tables = [*TABLES[:5], ("ablation-3", record(seed=2, outcome="diverged"))]
+    assert "Failed or diverged: 1 run." in verify(reported(clone, ["tables"], tables=tables)).problem
 
 
 def test_the_published_runs_do_not_check_themselves_after_an_import(clone):
-    text = verify(reported(clone, THEIRS, **THEIRS))
-    assert text.startswith("Nothing to compare")
-    assert "Left out: 7 runs" in text
+    text, problem = verify(workspace := reported(clone, THEIRS, **THEIRS))
+    assert (text.startswith("Nothing to compare"), "Left out: 5 scores" in text, problem) == (True, True, None)
+    (clone / FILE_NAME).write_text((clone / FILE_NAME).read_text().replace("0.87,", "0.77,"))
+    assert "1 score" in verify(workspace).problem
 
 
 def test_a_workspace_without_the_file_takes_the_installed_one(clone, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(module, "PACKAGE_ROOT", clone)
-    workspace = reported(tmp_path_factory.mktemp("own"), ["tables"], tables=runs("full", 0.88, seconds=9))
-    assert row(verify(workspace), "SICK", "full", "Pearson's r")[-2:] == ["±0.0088", "yes"]
+    workspace = reported(tmp_path_factory.mktemp("own"), ["tables"], tables=repeated(0.88))
+    assert row(verify(workspace).text, "SICK", "full", "Pearson's r")[-1] == "yes"
 
 
 def test_the_sample_has_nothing_to_compare(clone):
     workspace = reported(clone, ["tables"], tables=runs("full", 0.5, corpus=CORPORA["sick"].sample_title))
-    assert "Nothing to compare: these runs are on the bundled sample" in verify(workspace)
+    with pytest.raises(UserError, match="Nothing to compare: these runs are on the bundled sample"):
+        verify(workspace)
 
 
 def test_a_stale_report_and_a_damaged_file_are_refused_with_a_remedy(clone):
@@ -132,36 +180,51 @@ def test_a_stale_report_and_a_damaged_file_are_refused_with_a_remedy(clone):
         verify(reported(clone, **THEIRS))
 
 
-@pytest.mark.parametrize("seeds", [1, 3])
-def test_seeds_alone_pass_the_limit_once_in_a_hundred_among_five_scores(seeds):
-    def summary(scores):
-        spread = scores.std(ddof=1) if len(scores) > 1 else None
-        names = dict.fromkeys(["system", "task", "variant", "metric", "runs"], "")
-        return Summary(mean=scores.mean(), spread=spread, seeds=len(scores), **names)
-
-    draws = np.random.default_rng(0).normal(0.8, 0.01, (4000, 3 + seeds))
-    assert 0.006 < np.mean([Check(summary(draw[3:]), summary(draw[:3]), 5).outside for draw in draws]) < 0.014
+@pytest.fixture(scope="module")
+def committed():
+    return summarise(PACKAGE_ROOT / "reports", lambda _: True)
 
 
 def with_scores(summary, scores):
-    return summary.model_copy(update={"mean": scores.mean(), "spread": scores.std(ddof=1), "seeds": len(scores)})
+    spread = scores.std(ddof=1) if len(scores) > 1 else None
+    return summary.model_copy(update={"mean": scores.mean(), "spread": spread, "seeds": len(scores)})
 
 
-def test_on_the_published_scores_other_seeds_pass_and_any_seed_of_zero_fails():
-    random, truth = np.random.default_rng(0), read_published(PACKAGE_ROOT / FILE_NAME)
-    truth = [summary for summary in truth if summary.seeds >= 3]
-
-    def reproduction():
-        return [with_scores(each, random.normal(each.mean, each.spread, each.seeds)) for each in truth]
-
-    alarms = [any(check.outside for check in check_scores(reproduction(), reproduction())) for _ in range(4000)]
-    assert np.mean(alarms) < 0.08  # the rate is 7%, so it takes this many draws to tell
-    for seeds in (2, 3, 20):
-        broken = [with_scores(each, np.array([0, *[each.mean] * (seeds - 1)])) for each in truth]
-        assert all(check.outside for check in check_scores(broken, truth) if check.ours.metric != "mse")
+def standard_error(score):
+    return Check(score, score)._assumed_spread / 2
 
 
-def test_a_limit_that_any_score_keeps_to_passes_none():
-    published = Summary(mean=0.8, seeds=1, **dict.fromkeys(["system", "task", "variant", "metric", "runs"], ""))
-    steady, loose = (Check(with_scores(published, np.array([0.8, 0.8, last])), published) for last in (0.79, 0.65))
-    assert [(check.outside, check.has_verdict) for check in (steady, loose)] == [(False, True), (False, False)]
+def test_the_published_seeds_spread_by_less_than_the_standard_error_that_stands_in_for_them(committed):
+    assert all(each.spread < standard_error(each) for each in committed if each.seeds > 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("most_seeds", [None, 1], ids=["make reproduce", "make tables"])
+def test_other_seeds_raise_a_false_alarm_in_under_one_whole_run_of_a_hundred(committed, most_seeds):
+    random = np.random.default_rng(0)
+    truth = [each for each in committed if each.study == "tables" or not most_seeds]
+
+    def run(seeds=None):
+        """A trained system of which one seed was published gets a standard error, more than any measured spread."""
+        spreads = (each.spread or standard_error(each) * each.trained for each in truth)
+        return [
+            with_scores(each, random.normal(each.mean, spread, seeds or each.seeds))
+            for each, spread in zip(truth, spreads, strict=True)
+        ]
+
+    alarms = [any(check.outside for check in check_scores(run(most_seeds), run())) for _ in range(1000)]
+    print(f"False alarms: {np.mean(alarms):.2%}")
+    assert np.mean(alarms) < 0.01
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 20])
+def test_any_seed_of_zero_fails(committed, seeds):
+    truth = [each for each in committed if each.seeds >= 3 and each.metric != "mse"]
+    broken = [with_scores(each, np.array([0, *[each.mean] * (seeds - 1)])) for each in truth]
+    assert all(check.outside for check in check_scores(broken, truth))
+
+
+def test_a_limit_that_any_score_keeps_to_passes_none(committed):
+    lone = next(each for each in committed if each.trained and each.seeds == 1 and each.metric == "pearson")
+    few, many = (Check(one, one) for one in (lone.model_copy(update={"units": units}) for units in (10, 10_000)))
+    assert [(check.outside, check.has_verdict) for check in (many, few)] == [(False, True), (False, False)]
