@@ -14,6 +14,7 @@ from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.embeddings.coverage import training_warnings
 from mpsim.pipeline.stats.ranking import COSTS
 from mpsim.pipeline.systems.memory import check_size
+from mpsim.pipeline.systems.readable import check_readable
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.unused import unused_settings
 from mpsim.pipeline.systems.user_file import UserFile
@@ -79,6 +80,7 @@ class Plan(Design):
         self.tasks = {first: load_task(workspace, first)}
         self._variant_jobs(most_seeds=1)  # most mistakes show here, before the other tasks take time to load
         self.tasks |= {name: load_task(workspace, name) for name in others}
+        self._check_readable()
         if self.space:
             self._check_tuning()
 
@@ -209,6 +211,14 @@ class Plan(Design):
             with suppress(UserError):
                 return self._tuning_job(point)
         return self._tuning_job(points[-1])
+
+    def _check_readable(self) -> None:
+        for each in self.resolved_variants:
+            task = self.tasks[each.task]
+            try:
+                check_readable(each.system.build(each.settings), each.system.name, task.train, task.tables)
+            except UserError as error:
+                raise UserError(f"{self.where}, on {task.name}: {error}") from None
 
     def _check_tuning(self) -> None:
         task, folds = self.task, self.study.folds

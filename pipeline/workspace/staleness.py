@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.data.preprocess import has_leaking_dev
 from mpsim.pipeline.data.task_store import task_file
 from mpsim.pipeline.embeddings.settings import TABLES
 
@@ -71,6 +72,8 @@ def _staged_tables(params: Params, task: str) -> list[str]:
 def _pending_task(workspace: Workspace, params: Params, task: str) -> Pending | None:
     if not task_file(folder := workspace.prepared / task).exists():
         return Pending(task)
+    if task in params.known_tasks and has_leaking_dev(params.known_tasks[task], folder):
+        return Pending(task, None, ("some of its dev pairs are training pairs, which are now left out",))
     if task not in params.known_tasks or not (record := InputRecord.read(folder)):
         return None
     changes = list(task_inputs(workspace, task, params.known_tasks[task]).changes_since(record))

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -220,3 +221,21 @@ def test_a_sweep_prepares_just_what_it_reads_as_the_stages_do(workspace, prepare
     write_text(workspace.root / "own/train-2.csv", PAIRS)
     with pytest.raises(UserError, match="out of date"):
         Preflight(workspace, keys)
+
+
+def test_a_task_that_an_earlier_release_prepared_with_training_pairs_as_dev_pairs_is_stale(workspace):
+    configure({"tasks.pets.dev": "x.csv"})
+    run("preprocess", "pets")
+    assert ("pets", None) not in waiting(workspace)[0]
+    task = load_splits(folder := workspace.prepared / "pets")
+    save_splits(replace(task, dev=task.train, source="own; 12 of 12 dev pairs also occur in training"), folder)
+    with pytest.raises(UserError, match=r"(?s)dev pairs are training pairs.*mpsim preprocess pets"):
+        Plan(workspace, study(workspace))
+
+
+def test_a_study_whose_inputs_cannot_read_its_task_is_refused(workspace):
+    write_text(workspace.root / "own/train-1.csv", PAIRS.replace("a cat sat", "кошка сидела"))
+    run("preprocess", "pets")
+    run("embed", "glove")
+    with pytest.raises(UserError, match=r"on pets: cosine can't read these pairs.*multilingual"):
+        Plan(workspace, study(workspace))
