@@ -84,7 +84,8 @@ def _panel(panel: Axes, changes: Sequence[Change], variants: list[str]) -> None:
         if change.quoted is not None:
             panel.plot(change.quoted, row + 0.3, "x", color=INK, markersize=4.5, label="the paper", zorder=4)
         dot: dict[str, Any] = {"color": colour, "markerfacecolor": colour if change.verdict in _CLEAR else "white"}
-        panel.plot(fmean(change.by_seed), row, "o", markersize=5.5, label=f"ours: {change.verdict}", **dot)
+        label = f"ours: {change.verdict}" if change.ablation else change.verdict
+        panel.plot(fmean(change.by_seed), row, "o", markersize=5.5, label=label, **dot)
     panel.axvline(0, color=INK, linewidth=0.7, zorder=1.5)
     metric_axis(panel.xaxis, metric, f"Change in {change_title(metric)}")
     panel.grid(axis="y")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.stats.inference import CONFIDENCE, Verdict
 from mpsim.pipeline.stats.noise import FEWEST_SEEDS
 
@@ -114,9 +115,26 @@ def _changes_table(study: ReportedStudy, task: str, changes: Sequence[Change]) -
         origin_note(f"{_split_note(used)} {meaning}", used, citation),
         *(_judgement_notes(study, task, changes, quotes) if enough_seeds else [_TOO_FEW_SEEDS]),
         *[_IDENTICAL] * _any_identical(changes),
+        *_differences_note(study.baseline(task), changes),
     ]
     title = f"{'Ablations' if all(change.ablation for change in changes) else 'Variants'} on {study.title_of(task)}"
     return section(title, Table(header, rows, notes, name=f"changes-{safe_name(task)}", strong=0), used)
+
+
+def _differences_note(baseline: Trials, changes: Sequence[Change]) -> list[str]:
+    """What each variant changes: its system, or else its settings. A paper's ablation says so in its label."""
+    if not baseline.records:
+        return []
+    base, described = baseline.records[0].trial, []
+    before = flatten(base.settings)
+    for change in changes:
+        if change.ablation or not change.trials.records:
+            continue
+        trial = change.trials.records[0].trial
+        settings = [f"{key} {value}" for key, value in flatten(trial.settings).items() if before.get(key) != value]
+        what = f"the system {trial.system}" if trial.system != base.system else ", ".join(settings) or "nothing"
+        described.append(f"{change.variant}: {what}")
+    return [f"What each variant changes. {'; '.join(described)}."] if described else []
 
 
 def _any_identical(changes: Sequence[Change]) -> bool:

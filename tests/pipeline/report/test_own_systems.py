@@ -120,6 +120,7 @@ def test_a_setting_that_changes_nothing_is_identical_to_the_baseline(seeds):
     table = render(results_of([SICK], ideas=listed)).files["studies/ideas/tables/changes-sick.csv"]
     *_, last = csv.DictReader(io.StringIO(table))
     assert (last["Verdict"], last["Seeds needed"]) == ("identical to the baseline", "–")
+    assert "not derived: the system bare.py; no effect: unused 1." in table
 
 
 def test_an_identical_variant_narrows_no_other_interval():
