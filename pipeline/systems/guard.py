@@ -20,6 +20,8 @@ from mpsim.pipeline.data.task import Tables
 
 from .interface import Model, Runtime, System, Training
 
+Shape = tuple[int, ...]
+
 _FITTING, _LOADING, _SCORING = range(1, 4)  # each draws its own random numbers from a trial's seed
 
 
@@ -60,9 +62,10 @@ class Guard:
     ) -> NDArray[np.float64]:
         """What `predict` gives for the pairs. It sees neither their labels nor their order, which may follow those."""
         order = range(len(pairs)) if self._built_in else pairs.text_order()
-        shape = (len(pairs), *kind_of(self.target).output_shape)
-        outputs = np.empty(shape)
-        outputs[order] = self.call(lambda: checked_numbers(predict(pairs.unlabelled().take(order)), shape, name))
+        given, each = pairs.unlabelled().take(order), kind_of(self.target).output_shape
+        outputs = np.empty((len(pairs), *each))
+        # Checked inside the call, since a generator runs only as it is read.
+        outputs[order] = self.call(lambda: checked_numbers(predict(given), name, (len(pairs),), each))
         return outputs
 
     def _guarded(self, model: Any, source: str) -> "GuardedModel":
@@ -75,7 +78,8 @@ class Guard:
 
     @contextmanager
     def _running(self, purpose: int) -> Iterator[None]:
-        seed = int(np.random.default_rng([purpose, self.seed % 2**64, 0, purpose]).integers(2**63))
+        seeds = np.random.SeedSequence(self.seed % 2**64, spawn_key=[purpose])
+        seed = int(seeds.generate_state(1)[0])
         with ExitStack() as stack:
             stack.enter_context(standard_settings())
             stack.enter_context(seeded_generators(seed, self.runtime.device))
@@ -109,26 +113,28 @@ class GuardedModel:
         if name == "predict_shared":
             return lambda pairs, tables: guard.outputs(lambda given: found(given, tables), pairs, name)
         if name == "from_cosines":
-            return lambda cosines: checked_numbers(guard.call(found, cosines), cosines.shape, name)
+            each = kind_of(guard.target).output_shape
+            return lambda cosines: checked_numbers(guard.call(found, cosines), name, cosines.shape, each)
         if isroutine(found):
             return lambda *arguments, **keywords: guard.call(found, *arguments, **keywords)
         return found
 
 
-def checked_numbers(returned: Any, shape: tuple[int, ...], method: str) -> NDArray[np.float64]:
-    """What a system's method returned, as an array of this shape."""
+def checked_numbers(returned: Any, method: str, pairs: Shape, each: Shape = ()) -> NDArray[np.float64]:
+    """What a system's method returned, as an array that has the shape `each` for each of the `pairs`."""
     is_array = hasattr(returned, "__array__")
     if isinstance(returned, Iterable) and not is_array and not isinstance(returned, str | bytes | Mapping | Set):
         returned = list(returned)
-    wanted = f"The system's `{method}` must give {f'{shape[1]} numbers' if shape[1:] else 'a number'} a pair"
+    wanted = f"The system's `{method}` must give {f'{each[0]} logits' if each else 'a number'} a pair"
     try:
         numbers = np.asarray(returned)
         if numbers.dtype.kind not in "biuf":  # numpy would read None as NaN, and "1" as 1
-            numbers = np.reshape([0.0 + each for each in numbers.ravel().tolist()], numbers.shape)
+            numbers = np.reshape([0.0 + item for item in numbers.ravel().tolist()], numbers.shape)
         numbers = numbers.astype(np.float64, casting="same_kind")
     except (TypeError, ValueError, RuntimeError) as error:
         cause = f": {error}" if is_array else "."
         raise UserError(f"{wanted}, and gave {returned!r:.80}{cause}") from None
+    shape = (*pairs, *each)
     if numbers.shape != shape:
         raise UserError(f"{wanted}: the shape {shape}, and it gave the shape {numbers.shape}.")
     return numbers

@@ -16,6 +16,7 @@ from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.trial.weights import verify_checksums
+from mpsim.pipeline.workspace.inputs import InputRecord
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
@@ -75,12 +76,17 @@ def workspace_contents(workspace: Workspace, task: Task, record: Record, calibra
     spec = system_of(workspace, trial := record.trial)
     needs = spec.build(trial.settings).scoring_needs()
     vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
-    declared = load_params(workspace.params).known_tasks.get(task.name)
     tagger = load_tagger(workspace) if needs_tagger(needs) else None
     notes = [f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else []
-    return trial_contents(
-        spec, record, calibrated, task, vectors, tagger, declared.positive if declared else None, notes
-    )
+    return trial_contents(spec, record, calibrated, task, vectors, tagger, _positive(workspace, task.name), notes)
+
+
+def _positive(workspace: Workspace, task: str) -> str | None:
+    """The label that meant yes when the task was prepared. params.yaml may have been edited since."""
+    if prepared := InputRecord.read(workspace.prepared / task):
+        return prepared.settings.get(f"tasks.{task}.positive")
+    declared = load_params(workspace.params).known_tasks.get(task)
+    return declared.positive if declared else None
 
 
 def _kept_model(system: System, folder: Path, record: Record, task: Task, runtime: Runtime) -> CalibratedModel | None:

@@ -86,10 +86,15 @@ class MeasureSystem(System):
         return reading_bytes(training.tables) or None
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
-        return MeasureModel.fit(partial(self.similarities, runtime=runtime), training, runtime, by_text=True)
+        return MeasureModel.fit(partial(_similarities, self, runtime), training, runtime, by_text=True)
 
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
-        return MeasureModel.load(partial(self.similarities, runtime=runtime), folder, target)
+        return MeasureModel.load(partial(_similarities, self, runtime), folder, target)
+
+
+def _similarities(system: MeasureSystem, runtime: Runtime, pairs: Pairs[Sentence], tables: Tables) -> Iterable[float]:
+    """By position, since a subclass may name its parameters otherwise."""
+    return system.similarities(pairs, tables, runtime)
 
 
 def word_vectors(words: Sequence[str], tables: Tables, names: Sequence[str]) -> NDArray[np.float32]:
@@ -116,7 +121,7 @@ def _in_chunks(
     similarities, unlabelled = np.empty(len(pairs)), pairs.unlabelled()
     for start in range(0, len(pairs), _CHUNK):
         rows = range(len(pairs))[start : start + _CHUNK]
-        similarities[rows] = checked_numbers(measure(unlabelled.take(rows), tables), (len(rows),), "similarities")
+        similarities[rows] = checked_numbers(measure(unlabelled.take(rows), tables), "similarities", (len(rows),))
         on_progress(rows.stop / len(pairs))
     if np.isnan(similarities).any():
         raise FloatingPointError("some of the system's similarities are NaN")

@@ -160,7 +160,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
             else:
                 table.save(table_folder(folder, name))
         if bundle and description.tagger:
-            copy_model(description.tagger, folder / TAGGER)
+            copy_model(description.tagger, folder / TAGGER, contents.tagger)
         write_seal(folder, description)
         description = description.model_copy(update={"files": checksums(folder)})
         write_text(folder / CARD, model_card(description))

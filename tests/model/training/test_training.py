@@ -23,13 +23,13 @@ class BagOfWords(Network):
         return self.output(sums[batch.first] + sums[batch.second])
 
 
-def rare_positives(target=BINARY, groups=None, **recipe):
+def rare_positives(target=BINARY, groups=None, network=BagOfWords, **recipe):
     """One pair in twenty is positive. All those have a cue, and so do twice as many negative ones."""
     labels, cued = np.arange(200) < 10, np.arange(200) < 30
     data = EncodedPairs(np.array([[1, 2]]), np.arange(3), np.column_stack([cued, cued]).astype(np.int64))
     torch.manual_seed(0)
     pairs = Batcher(data, [torch.tensor([[0.0], [-1.0], [1.0]])], shortest=1)
-    return Trainer(BagOfWords(), pairs, labels.astype(float), target, Recipe(**recipe), groups)
+    return Trainer(network(), pairs, labels.astype(float), target, Recipe(**recipe), groups)
 
 
 @pytest.mark.parametrize(("balance", "called"), [(False, 0), (True, 30)])
@@ -93,3 +93,50 @@ def test_averaging_keeps_the_mean_weights_of_the_later_half(epochs, averaged):
     bias = trainer.network.output.bias
     train(trainer, seed=0, on_epoch=lambda _: biases.append(bias.tolist()))
     assert bias.tolist() == pytest.approx(np.mean(biases[-averaged:], axis=0))
+
+
+class WithBuffers(BagOfWords):
+    """BatchNorm's buffers change in place. `drift` is replaced at each step, and `mask` never changes."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm = torch.nn.BatchNorm1d(2)
+        self.register_buffer("drift", torch.zeros(()))
+        self.register_buffer("mask", torch.tensor([0.0, -torch.inf]))
+
+    def forward(self, batch):
+        if self.training:
+            self.drift = self.drift + 1
+        return self.norm(super().forward(batch))
+
+
+def states_of_training(keep, **options):
+    """The network's state after each of four epochs, and at the end. The second epoch is the best."""
+    trainer, states = rare_positives(network=WithBuffers, epochs=4, keep=keep, learning_rate=0.05), []
+
+    def note(point=None):
+        states.append({name: value.clone() for name, value in trainer.network.state_dict().items()})
+
+    train(trainer, 0, dev_metrics=lambda: {"roc_auc": float(len(states) == 1)}, on_epoch=note, **options)
+    note()
+    return states
+
+
+def test_the_best_epoch_comes_with_its_buffers():
+    *epochs, final = states_of_training("best")
+    torch.testing.assert_close(final, epochs[1], rtol=0, atol=0)
+
+
+def test_buffers_are_averaged_but_for_whole_numbers():
+    *_, third, fourth, final = states_of_training("average")
+    means = {name: (third[name] + value) / 2 if value.is_floating_point() else value for name, value in fourth.items()}
+    torch.testing.assert_close(final, means)
+
+
+@pytest.mark.parametrize("keep", ["last", "best", "average"])
+def test_a_checkpoint_holds_the_buffers(keep, tmp_path, monkeypatch):
+    monkeypatch.setattr("mpsim.model.training.checkpoint.INTERVAL_SECONDS", 0)
+    unbroken, shares = states_of_training(keep, checkpoint_path=tmp_path / "rolling"), []
+    resumed = states_of_training(keep, checkpoint_path=tmp_path / "rolling", on_progress=shares.append)
+    assert min(shares) > 3 / 4
+    torch.testing.assert_close(resumed[-1], unbroken[-1], rtol=0, atol=0)

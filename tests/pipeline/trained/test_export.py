@@ -7,6 +7,7 @@ from own_pairs import overlapping, run, write_pairs, write_vectors
 from tiny_encoder import tiny_encoder
 
 from mpsim.pipeline import UserError, load
+from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.task import Fold
 from mpsim.pipeline.embeddings.settings import STAGES
 from mpsim.pipeline.sweep.disk import store_weights
@@ -21,6 +22,7 @@ from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
+from mpsim.pipeline.workspace.system_copies import keep_copy
 
 pytestmark = pytest.mark.slow
 
@@ -58,14 +60,14 @@ def workspace(tmp_path_factory):
 
 def recorded(workspace, seed, keep=False, fold=None, pruned=False, system="mpcnn", overrides=None):
     """Run and record a trial as a sweep would."""
-    task = load_task(workspace, "mine")
-    settings = load_params(workspace.params).settings(find_system(system), "mine", overrides)
-    trial = plan_trial(find_system(system), settings, task, seed=seed, fold=fold, final=fold is None)
-    result, fitted = run_trial(find_system(system).build(settings), trial, task, Runtime())
+    task, spec = load_task(workspace, "mine"), find_system(system, workspace.root)
+    settings = load_params(workspace.params).settings(spec, "mine", overrides)
+    trial = plan_trial(spec, settings, task, seed=seed, fold=fold, final=fold is None)
+    result, fitted = run_trial(spec.build(settings), trial, task, Runtime())
     record = Record(
         trial=trial,
         result=TrialResult(outcome="pruned") if pruned else result,
-        provenance=provenance(find_system(system).build(settings), task, Runtime()),
+        provenance=provenance(spec.build(settings), task, Runtime()),
     )
     Tracker(workspace).record(record, study="study", variant="full")
     if keep:
@@ -169,3 +171,24 @@ def test_changed_pairs_and_unknown_ids_are_refused(workspace, tmp_path, monkeypa
         export(trial_id, tmp_path / "model")
     with pytest.raises(UserError, match="No trial 'xyz'"):
         export("xyz", tmp_path / "model")
+
+
+def test_a_model_keeps_the_positive_label_that_its_task_was_prepared_with(workspace, tmp_path):
+    trial_id, _ = recorded(workspace, seed=31, keep=True)
+    try:
+        workspace.params.write_text(PARAMS.replace("positive: 1", "positive: 0"))
+        export(trial_id, tmp_path / "model")
+    finally:
+        workspace.params.write_text(PARAMS)
+    assert load(tmp_path / "model").positive == "1"
+
+
+def test_kept_weights_that_lack_something_never_become_a_model(workspace, tmp_path):
+    source = (PACKAGE_ROOT / "tests/release/systems/network.py").read_text()
+    source = source.replace("__init__()", "__init__()\n        self.shift = torch.randn(dim)")
+    (file := tmp_path / "forgetful.py").write_text(source.replace(".abs()", ".abs() + self.shift"))
+    keep_copy(workspace, find_system(str(file), tmp_path))
+    trial_id, _ = recorded(workspace, seed=32, keep=True, system=str(file))
+    with pytest.raises(UserError, match="gives other scores once it is loaded"):
+        export(trial_id, tmp_path / "model")
+    assert not (tmp_path / "model").exists()
