@@ -16,7 +16,7 @@ from .classes import is_class_name
 from .columns import Columns, is_sts_benchmark, split_pair
 from .header import FirstRows, find_top
 from .log import ReadLog, excerpt
-from .names import could_be_header, names_vote
+from .names import could_be_header, names_label, names_vote
 from .options import ReadOptions
 from .rows import RawRow, RowStream, peek_rows
 
@@ -113,10 +113,12 @@ def _with_label_last(row: RawRow, header: RawRow) -> RawRow:
     width = header.width
     if len(row.cells) == width or not names_vote(header.text(width - 2)):
         return row
+    if names_vote(header.text(width - 1)) or not names_label(header.text(width - 1)):
+        return row
     first_vote = next(column for column in range(width) if names_vote(header.text(column)))
     end = row.width if len(header.cells) > width else len(row.cells)  # a spreadsheet pads the header too
     labels = [row.text(column) for column in range(first_vote, end)]
-    if len(labels) < 2 or names_vote(header.text(width - 1)) or not all(map(is_class_name, filter(None, labels))):
+    if len(labels) < 2 or not all(map(is_class_name, filter(None, labels))):
         return row
     votes = (labels[:-1] + [""] * width)[: width - 1 - first_vote]
     padding = [""] * (len(header.cells) - width)

@@ -128,7 +128,7 @@ def test_classify_keeps_a_frames_index(train):
 
 
 def test_no_command_passes_a_terminals_codes_on(train, tmp_path):
-    rows = [(f"{a} \x1b[2J", f"{b}\x9b\x07", f"\x1b[31m{label}") for a, b, label in directed(40, 0)]
+    rows = [(f"{a} {a} \x1b[2J", f"{b} {b} \x9b\x07", f"\x1b[31m{label}") for a, b, label in directed(40, 0)]
     file = write_pairs(tmp_path / "\x1b[1m.csv", [*rows, ("a", "b", "")])
     folder = train(file).folder
     commands = [
