@@ -3,7 +3,6 @@
 import itertools
 import logging
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.target import Target
+from mpsim.model.training.isolation import ProcessLock
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.validation import flatten, validate
@@ -29,6 +29,7 @@ from .evaluate import evaluate_pairs
 from .search.methods import SearchMethods
 from .storage.contents import ModelContents, fingerprints, write_contents
 from .storage.folder import check_destination
+from .storage.packed import PackedModel
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,10 +47,18 @@ class TrainedModel(SearchMethods):
     def __init__(self, contents: ModelContents, folder: Path | None = None) -> None:
         self.folder, self._contents, self._description = folder, contents, contents.description
         self.calibrated = contents.calibrated
-        self._tokenising = threading.Lock()  # spaCy's vocabulary is not safe to share between threads
+        self._tokenising = ProcessLock()  # spaCy's vocabulary is not safe to share between threads
 
     def __repr__(self) -> str:
         return f"<{self.system} model{f' from {self.folder}' if self.folder else ''}>"
+
+    def __getstate__(self) -> tuple[PackedModel, Path | None]:
+        return self._packed, self.folder
+
+    def __setstate__(self, state: tuple[PackedModel, Path | None]) -> None:
+        packed, folder = state
+        contents, self._unpacked_in = packed.unpack()
+        TrainedModel.__init__(self, contents, folder)
 
     @property
     def system(self) -> str:
@@ -195,6 +204,11 @@ class TrainedModel(SearchMethods):
         if self.sides and (are_reversed(names, self.sides) or are_reversed(names[::-1], self.sides)):
             return are_reversed(names, self.sides)
         return sentence_columns(names, known_only=True) == [(1, 0)]
+
+    @cached_property
+    def _packed(self) -> PackedModel:
+        """Kept, since a pool pickles the model again for each of its tasks."""
+        return PackedModel.of(self._contents)
 
     @cached_property
     def _tokeniser(self) -> Tokeniser:
