@@ -1,4 +1,4 @@
-"""Refuse a model that is worse than chance, as one is whose labels run against similarity."""
+"""Refuse a model that is worse than chance because its labels may be the wrong way round."""
 
 from collections.abc import Callable
 
@@ -24,12 +24,16 @@ def reversal(task: Task, held_out: Agreement | None, score: Scorer | None, posit
     if held_out and held_out.beats_chance:
         return None
     on_training = _on_training(task, score) if score else None
-    judged = held_out or on_training
+    judged, overlap, remedy = held_out or on_training, overlap_agreement(task), polarity_remedy(task, positive)
     assert judged is not None
-    remedy = polarity_remedy(task, positive)
-    if on_training and on_training.is_reversed:
-        return f"The model is worse than chance on its own training pairs, so it is not saved. {remedy}"
-    if not judged.beats_chance and judged.effect < _WORKS and runs_against_overlap(task):
+    if on_training and not on_training.beats_chance:
+        # With sound labels, this is an untrained network or a measure of the user's, whose figures were asked for.
+        # Classes have no direction, so their training labels can't be the wrong way round.
+        if overlap.beats_chance or task.target.classes:
+            return None
+        if on_training.is_reversed:
+            return f"The model is worse than chance on its own training pairs, so it is not saved. {remedy}"
+    if overlap.is_reversed and not judged.beats_chance and judged.effect < _WORKS:
         return f"The labels fall as sentences get more alike, and the model has not learnt that. {remedy}"
     if judged.is_reversed:
         remedy = "Check that their labels run the same way as those of the training pairs. " + remedy
@@ -37,21 +41,21 @@ def reversal(task: Task, held_out: Agreement | None, score: Scorer | None, posit
     return None
 
 
-def runs_against_overlap(task: Task) -> bool:
-    """Whether the training pairs with the higher labels clearly share fewer words."""
+def overlap_agreement(task: Task) -> Agreement:
+    """How far the training labels rise with the words that two sentences share."""
     baseline = fit_baseline(task.target, task.train)
-    return _on_training(task, lambda pairs: baseline.score(pairs, {})).is_reversed
+    return _on_training(task, lambda pairs: baseline.score(pairs, {}))
 
 
 def polarity_remedy(task: Task, positive: str | None) -> str:
     kind = kind_of(task.target)
-    if kind.output_shape:
+    if task.target.classes:
         return "If numbers stand for the classes, check their order in --class-names."
     if not kind.label_names:
         return f"If the labels are distances, turn them round: replace each by {kind.low + kind.high:g} minus itself."
     if positive is not None:
         return f"--positive names '{positive}'. Name the label of the pairs that match, or leave it out."
-    return "If 0 marks the pairs that match, pass --positive 0, or the word that the file has for that label."
+    return "If 0 marks the pairs that match, pass --positive 0 (or -1, no or false, as the file has it)."
 
 
 def _on_training(task: Task, score: Scorer) -> Agreement:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.display import duration, table
-from mpsim.pipeline.stats.inference import CONFIDENCE, Verdict, verdict
+from mpsim.pipeline.stats.bootstrap import p_value
+from mpsim.pipeline.stats.inference import CONFIDENCE, Verdict, holm, is_significant, verdict
 from mpsim.pipeline.stats.ranking import best_first
 from mpsim.pipeline.sweep.space import describe
 from mpsim.pipeline.trained import baseline
@@ -27,6 +28,10 @@ class Leaderboard:
         self._tuning, self._leader, self._tried = tuning, ranking.best[0], ranking.scored
         self.baseline = ranking.baseline(tuning.task, tuning.objective)
         self._untried = [each.name for each in contenders if each not in self._tried]
+        others = [*(each.dev for each in ranking.best[1:]), self.baseline]
+        self._p_values = dict(
+            zip(others, holm([p_value(dev.against(self._leader.dev)) for dev in others]), strict=True)
+        )
         rows = [*map(self._row_of, ranking.best), self._row(_BASELINE, self.baseline)]
         self._rows = best_first(rows, lambda row: row[tuning.objective], tuning.objective)
 
@@ -51,7 +56,7 @@ class Leaderboard:
 
     def _row(self, name: str, dev: DevScore) -> dict[str, Any]:
         change = dev.against(self._leader.dev)
-        found = verdict(self._tuning.objective, change.value, clear=not change.holds(0))
+        found = verdict(self._tuning.objective, change.value, clear=is_significant(self._p_values.get(dev, 1.0)))
         return {
             "model": name,
             **dev.metrics,

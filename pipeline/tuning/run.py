@@ -16,7 +16,7 @@ from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.signals import Interrupted, Interrupts
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.tracking.frame import recorded_frame
-from mpsim.pipeline.trained.reversal import polarity_remedy, runs_against_overlap
+from mpsim.pipeline.trained.reversal import overlap_agreement, polarity_remedy
 from mpsim.pipeline.trained.storage.card import results_text
 
 from .budget import TimeBudget
@@ -52,7 +52,7 @@ def run_tuning(request: Request) -> Findings:
         command = value_digest([options.minutes, [each.name for each in contenders]])
         winner = Winner(tuning, folder, request.positive)
         _check_unchanged(request, tuning, study, winner)
-        if runs_against_overlap(tuning.task):
+        if overlap_agreement(tuning.task).is_reversed:
             remedy = polarity_remedy(tuning.task, request.positive)
             logger.warning(f"The labels fall as sentences get more alike, which few systems can learn. {remedy}")
         budget = TimeBudget(request, tuning, contenders, _seconds(request, command), winner.keep)

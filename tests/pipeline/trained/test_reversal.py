@@ -1,7 +1,9 @@
-"""No model that is worse than chance is saved."""
+"""Labels that are the wrong way round never give a saved model that is worse than chance."""
+
+import json
 
 import pytest
-from own_pairs import directed, overlapping, questions, train, write_pairs
+from own_pairs import directed, overlapping, questions, run, train, write_pairs
 
 from mpsim import UserError, load
 
@@ -16,7 +18,7 @@ def test_where_1_means_no_the_refusal_names_the_flag_that_works(vectors, tmp_pat
         train(file, tmp_path / "model", *flags, vectors=vectors)
     assert not (tmp_path / "model").exists()
     train(file, tmp_path / "model", *flags, "--positive", 0, vectors=vectors)
-    assert load(tmp_path / "model").evaluate([row[:2] for row in ROWS], [row[2] > 2 for row in ROWS])["roc_auc"] > 0.8
+    assert json.loads(run("evaluate", tmp_path / "model", file, "--json").out)["roc_auc"] > 0.8
 
 
 def test_a_network_that_learns_the_reverse_is_kept_and_one_that_does_not_is_refused(vectors, tmp_path):

@@ -88,7 +88,7 @@ def test_a_fine_tuned_encoder_needs_no_original(train, tmp_path):
 
 def test_a_model_that_learnt_from_parses_scores_with_them(train, mirror, tmp_path):
     file = SAMPLE / "corpora/sick/SICK_trial.txt"
-    expected = train("aligner", [GLOVE, "aligner.alignment=cross"], [file, file])
+    expected = train("aligner", ["aligner.alignment=cross"], [file, file])
     pairs = read_pairs(file, ReadOptions(), need_labels=True).pairs
     assert load("model").score(zip(pairs.a, pairs.b, strict=True)) == expected
     assert json.loads((tmp_path / "model/model.json").read_text())["parse"]
