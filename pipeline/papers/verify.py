@@ -67,7 +67,7 @@ def verify(workspace: Workspace, *, partial: bool = False) -> Verification:
     unchanged = [check for check in copies if abs(check.difference) < _LAST_DIGIT]
     checks += [check for check in copies if check not in unchanged]
 
-    blocks = _findings(checks, published) if checks else [Paragraph(f"Nothing to compare with {path}.")]
+    blocks: list[Block] = _findings(checks, published) if checks else [Paragraph(f"Nothing to compare with {path}.")]
     if unchanged:
         text = f"Left out: {counted(len(unchanged), 'score')} from the very runs that {path} was made of."
         blocks.append(Paragraph(f"{text} A run can't check itself."))
