@@ -38,7 +38,8 @@ def _loaded(files: Set[Path]) -> dict[str, Path]:
     """The modules that have been imported from these files, by name."""
     stems = {file.parent.name if file.stem == "__init__" else file.stem for file in files}
     names = [name for name in list(sys.modules) if name.rpartition(".")[2] in stems - {"__main__"}]
-    return {name: file for name in names if (file := _file_of(name)) in files}
+    found = {name: _file_of(name) for name in names}
+    return {name: file for name, file in found.items() if file and file in files}
 
 
 def _file_of(module: str) -> Path | None:

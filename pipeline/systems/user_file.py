@@ -119,7 +119,8 @@ class UserFile:
         if not level and self._carries(name):
             return self.module(f"{name}.py")
         package, statement = name.partition(".")[0], (name, *(fromlist or ()))
-        if level or package == "mpsim" or statement in self._checked_imports:
+        is_fixed = package in ("mpsim", "__main__") or package.startswith(_PREFIX)  # pickle imports these too
+        if level or is_fixed or statement in self._checked_imports:
             return builtins.__import__(name, globals, locals, fromlist, level)
         self._checked_imports.add(statement)
         if is_library(package):

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 from own_pairs import overlapping, questions, write_vectors
+from tiny_encoder import tiny_encoder
 
 from mpsim import UserError, load, train
 from mpsim.pipeline.data.task import Fold
@@ -70,6 +71,11 @@ SMALL = {
     "mpcnn": {"mpcnn.per_dimension_filters": 2, "mpcnn.hidden_units": 8, "mpcnn.dropout": 0.3, "train.epochs": 3},
     "twin_rnn": {"twin_rnn.hidden_units": 4, "twin_rnn.dev_pairs": 9, "train.epochs": 2},
     "doc2vec_mlp": {"doc2vec_mlp.dim": 4, "doc2vec_mlp.doc2vec_epochs": 2, "train.epochs": 2},
+}
+ON_AN_ENCODER = {
+    "cosine": {"cosine.inputs": ["encoder"]},
+    "cross_encoder": {"train.epochs": 1, "cross_encoder.dropout": True},
+    "bi_encoder": {"train.epochs": 1},
 }
 
 
@@ -354,9 +360,11 @@ def test_two_systems_each_get_their_own_module_of_one_name(own, toy_task, tmp_pa
 
 
 @pytest.mark.slow
-def test_trainings_in_threads_give_the_serial_models_while_another_thread_loads_and_scores(own, vectors):
+def test_trainings_in_threads_give_the_serial_models_while_another_thread_loads_and_scores(own, vectors, tmp_path):
+    encoder = {"embeddings.encoder.model": str(tiny_encoder(tmp_path / "encoder"))}
     noisy = own("network", f"def alter(self, features): return features + {NOISE}")
     jobs = [("mpcnn", SMALL["mpcnn"], 1), ("mpcnn", SMALL["mpcnn"], 2), (noisy, {}, 3)]
+    jobs += [("cross_encoder", ON_AN_ENCODER["cross_encoder"] | encoder, 4)]
 
     def scores(job):
         system, settings, seed = job
@@ -364,14 +372,16 @@ def test_trainings_in_threads_give_the_serial_models_while_another_thread_loads_
         return model.score(PAIRS).tolist()
 
     expected, done = list(map(scores, jobs)), threading.Event()
-    served = train(ROWS, system=noisy, set=vectors, out="model").score(PAIRS).tolist()
+    served = train(ROWS, system=noisy, set=vectors, out="noisy").score(PAIRS).tolist()
+    cosines = train(ROWS, system="cosine", set=ON_AN_ENCODER["cosine"] | encoder, out="cosine").score(PAIRS).tolist()
 
     def serve():
         while not done.is_set():
-            assert load("model", trust_code=True).score(PAIRS).tolist() == served
+            assert load("noisy", trust_code=True).score(PAIRS).tolist() == served
+            assert load("cosine").score(PAIRS).tolist() == cosines
 
     before = generators()
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(5) as pool:
         server = pool.submit(serve)
         try:
             assert list(pool.map(scores, jobs)) == expected
@@ -407,15 +417,18 @@ def setting(change, value, usual):
         change(usual)
 
 
-CALLERS = {
-    "no_grad": torch.no_grad,
-    "inference_mode": torch.inference_mode,
-    "autocast": lambda: torch.autocast("cpu"),
-    "float64": lambda: setting(torch.set_default_dtype, torch.float64, torch.float32),
-    "device": lambda: setting(torch.set_default_device, "meta", None),
-    "matmul": lambda: setting(torch.set_float32_matmul_precision, "medium", "highest"),
-    "numpy": lambda: np.errstate(all="raise"),
-}
+@contextmanager
+def other_precisions():
+    float64 = setting(torch.set_default_dtype, torch.float64, torch.float32)
+    matmul = setting(torch.set_float32_matmul_precision, "medium", "highest")
+    with torch.no_grad(), torch.autocast("cpu"), float64, matmul, np.errstate(all="raise"):
+        yield
+
+
+@contextmanager
+def inference_elsewhere():
+    with torch.inference_mode(), setting(torch.set_default_device, "meta", None):
+        yield
 
 
 def torch_settings():
@@ -425,13 +438,17 @@ def torch_settings():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*SMALL, "network"])
-def test_the_callers_settings_change_no_result_and_stay(own, vectors, name):
-    system = name if name in SMALL else own(name)
-    settings = SMALL.get(name, {}) | ({} if name == "doc2vec_mlp" else vectors)
+@pytest.mark.parametrize("name", [*SMALL, *ON_AN_ENCODER, "network"])
+def test_the_callers_settings_change_no_result_and_stay(own, vectors, tmp_path, name):
+    system = own(name) if name == "network" else name
+    if name in ON_AN_ENCODER:
+        settings = ON_AN_ENCODER[name] | {"embeddings.encoder.model": str(tiny_encoder(tmp_path / "encoder"))}
+    else:
+        settings = SMALL.get(name, {}) | ({} if name == "doc2vec_mlp" else vectors)
     reference = train(ROWS, system=system, set=settings)
     texts = [a for a, _ in PAIRS[:5]]
-    for caller, context in CALLERS.items():
+    for context in (other_precisions, inference_elsewhere):
+        caller = context.__name__
         with context():
             before = torch_settings()
             models = [train(ROWS, system=system, set=settings, out=caller), load(caller, trust_code=True)]
