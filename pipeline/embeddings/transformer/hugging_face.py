@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from mpsim.model.training.isolation import seeded_generators, standard_settings
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Versioned
@@ -52,6 +53,8 @@ class PretrainedEncoder:
     """
 
     version = "64ae93147d86dfeb"  # of how it computes vectors; part of a trial's id
+    _frozen_model: "Transformer | None" = None  # these two load on first use, and are never pickled
+    _frozen_pooling: "SentenceEncoder | None" = None
 
     def __init__(self, name: str, files: Files, modules: Files, prompts: Prompts) -> None:
         self.name, self._files, self._modules, self.prompts = name, files, modules, prompts
@@ -119,31 +122,40 @@ class PretrainedEncoder:
         """A copy of the model, which the caller may train."""
         from .model import Transformer
 
-        with self._unpacked() as folder:
+        with self._loading() as folder:
             return Transformer(folder, with_head=with_head)
 
     def with_modules(self, transformer: "Transformer") -> "SentenceEncoder":
         """A copy from `load`, followed by the model's pooling and other modules."""
         from .sentence_encoder import SentenceEncoder
 
-        with self._unpacked() as folder:
+        with self._loading() as folder:
             return SentenceEncoder(folder, transformer, self.prompts)
 
-    @cached_property
+    # Not cached_property, whose lock in Python 3.11 could deadlock with the one that loading takes.
+    @property
     def _frozen(self) -> "Transformer":
-        return self.load()
+        if self._frozen_model is None:
+            self._frozen_model = self.load()
+        return self._frozen_model
 
-    @cached_property
+    @property
     def _frozen_with_modules(self) -> "SentenceEncoder":
-        return self.with_modules(self._frozen)
+        if self._frozen_pooling is None:
+            self._frozen_pooling = self.with_modules(self._frozen)
+        return self._frozen_pooling
 
     @contextmanager
-    def _unpacked(self) -> Iterator[Path]:
-        """Its files in a temporary folder. A failure to load them becomes a UserError."""
+    def _loading(self) -> Iterator[Path]:
+        """Its files in a temporary folder. A failure to load them becomes a UserError.
+
+        Loading draws random weights before it reads the real ones, which must not disturb another thread's training.
+        """
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             self.save(Path(scratch))
             try:
-                yield Path(scratch)
+                with standard_settings(), seeded_generators(0):
+                    yield Path(scratch)
             except ValueError as error:
                 raise UserError(
                     f"The encoder {self.name} can't be used: {str(error).replace(scratch, self.name)}. "
