@@ -196,7 +196,7 @@ def windows(sides: Indices, most: int, *, repeats_shorter: bool = True) -> list[
     special = np.flatnonzero(sides == SPECIAL)
     shorter, longer = sorted((np.flatnonzero(sides == side) for side in (0, 1)), key=len)
     room = most - len(special)
-    if repeats_shorter and 0 < len(shorter) <= _MOST_REPEATED * room:
+    if repeats_shorter and shorter_fits(sides, most):
         count = math.ceil(len(longer) / (room - len(shorter)))
         shares = [shorter] * count
     else:
@@ -204,6 +204,12 @@ def windows(sides: Indices, most: int, *, repeats_shorter: bool = True) -> list[
         shares = np.array_split(shorter, count)
     parts = zip(shares, np.array_split(longer, count), strict=True)
     return [np.sort(np.concatenate([special, share, part])) for share, part in parts]
+
+
+def shorter_fits(sides: Indices, most: int) -> bool:
+    """Whether there are two texts, and the shorter leaves enough of a window for a part of the other."""
+    shorter = min(np.count_nonzero(sides == side) for side in (0, 1))
+    return bool(0 < shorter <= _MOST_REPEATED * (most - np.count_nonzero(sides == SPECIAL)))
 
 
 def _padded_groups(pieces: Sequence[Indices], limits: _Pass) -> Iterator[Indices]:

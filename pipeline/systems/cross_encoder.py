@@ -46,7 +46,7 @@ class CrossEncoderSystem(FineTuningSystem):
         encoder, tuning = self.encoder(training.tables), self._tuning_for(training.tables, training.target)
         splits = [training.train, *scored]
         pairs = [(a.text, b.text) for split in splits for a, b in zip(split.a, split.b, strict=True)]
-        found = ["long-pairs"] if encoder.joins_in_parts(pairs) else []
+        found = ["long-pairs"] if encoder.repeats_a_text(pairs) else []
         if tuning.attention_across != 1 and encoder.outgrows_sliding_window(pairs):
             found.append("sliding-window")
         return found

@@ -101,9 +101,9 @@ class PretrainedEncoder:
     def pools_in_parts(self, texts: Iterable[str], role: Role) -> bool:
         return any(len(self._frozen_with_modules.parts(text, role)) > 1 for text in texts)
 
-    def joins_in_parts(self, pairs: Iterable[tuple[str, str]]) -> bool:
-        """Whether any of these pairs is too long to be read as one text."""
-        return any(self._frozen.exceeds(self._frozen.most_tokens, a, b) for a, b in pairs)
+    def repeats_a_text(self, pairs: Iterable[tuple[str, str]]) -> bool:
+        """Whether any of these pairs is read in several windows, with its shorter text whole in each."""
+        return any(self._frozen.repeats_a_text(a, b) for a, b in pairs)
 
     def outgrows_sliding_window(self, pairs: Iterable[tuple[str, str]]) -> bool:
         """Whether some of its layers attend only to nearby tokens, and any of these pairs has tokens further apart."""

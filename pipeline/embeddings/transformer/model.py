@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mpsim.model.memory import memory_shortage
 from mpsim.model.training.loop import cpu_settings
-from mpsim.model.transformer.token_reader import SPECIAL, LogitReader, TokenReader, Tokens, by_length
+from mpsim.model.transformer.token_reader import SPECIAL, LogitReader, TokenReader, Tokens, by_length, shorter_fits
 from mpsim.pipeline.core.errors import UserError
 
 from .hub import calling_hugging_face, first_line
@@ -75,6 +75,10 @@ class Transformer:
         if len(f"{text}{second or ''}".encode()) + _MOST_ADDED_TOKENS <= most:
             return False
         return len(self.tokens(text, second).ids) > most
+
+    def repeats_a_text(self, a: str, b: str) -> bool:
+        """Whether the pair is read in several windows, with its shorter text whole in each."""
+        return self.exceeds(self.most_tokens, a, b) and shorter_fits(self.tokens(a, b).sides, self.most_tokens)
 
     def parts(self, text: str, prompt: str, most: int) -> list[str]:
         """The text in parts of about equal length, each of which has at most `most` tokens after the `prompt`."""

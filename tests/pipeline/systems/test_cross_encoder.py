@@ -146,14 +146,15 @@ def test_a_model_of_the_first_format_reads_long_pairs_as_it_was_trained_to(model
 
 
 def test_only_the_trials_that_a_correction_changes_name_it(encoder, toy_task, tmp_path):
-    def corrections(encoder, length, **tuning):
+    def corrections(encoder, length, second=1, **tuning):
         spec, task = find_system("cross_encoder"), toy_task(dev=False)
-        pair = Pairs([Sentence("w1 " * length, ())], [Sentence("w2", ())], np.ones(1))
+        pair = Pairs([Sentence("w1 " * length, ())], [Sentence("w2 " * second, ())], np.ones(1))
         task = replace(task, train=pair, tables={"encoder": encoder})
         return plan_trial(spec, spec.resolve({"cross_encoder": tuning}), task, seed=1).inputs.get("corrections")
 
     assert corrections(encoder, MOST_TOKENS - 4) is None
     assert corrections(encoder, MOST_TOKENS - 3) == "long-pairs"
+    assert corrections(encoder, MOST_TOKENS, MOST_TOKENS) is None  # both are still cut
     modern = open_encoder(str(tiny_encoder(tmp_path, 0, "ModernBertModel", **SLIDING)))
     assert corrections(modern, 9) == "sliding-window"
     assert corrections(modern, 9, attention_across=1) is None
