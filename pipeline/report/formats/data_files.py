@@ -19,7 +19,7 @@ from ..trials import Trials, mean_curve
 
 logger = logging.getLogger(__name__)
 
-_COLUMNS = ("system", "task", "variant", "seed", "split", "metric", "value", "trial_id", "study", "code")
+_COLUMNS = ("system", "task", "variant", "seed", "split", "metric", "value", "trial_id", "study")
 
 # For a system, a task and a variant's name, the one study in which it goes by that bare name.
 Owners = dict[tuple[str, str, str], ReportedStudy]
@@ -64,12 +64,11 @@ def _rows(results: ReportData, studies: Sequence[ReportedStudy], owners: Owners)
         study = results.studies[row.study]
         name = row.variant if study.manifest.kind == "variants" else "winner"
         variant = name if owners.get((row.system, row.task, name)) is study else f"{study.name}/{name}"
-        code = row.record.trial.code
         for part, metrics in sorted(row.record.result.metrics.items()):
             split, _, track = part.partition("-")
             task = f"{row.task}-{track}" if track else row.task
             for metric, value in metrics.items():
-                yield [row.system, task, variant, row.seed, split, metric, value, row.trial_id, study.name, code]
+                yield [row.system, task, variant, row.seed, split, metric, value, row.trial_id, study.name]
 
 
 def _predictions(study: ReportedStudy, task: str) -> Iterator[tuple[str, str]]:

@@ -92,7 +92,7 @@ def test_a_report_says_when_the_source_has_changed_since(lab, caplog):
     assert page(lab).count(f"Code: mine.py {code}.") == 2
     edit(lab, "helper.py")
     assert page(lab).count(f"Code: mine.py {code} (its source has changed since).") == 2
-    assert (lab.workspace.reports / "results.csv").read_text().splitlines()[1].endswith(f",ideas,{code}")
+    assert "has changed since" in (lab.workspace.reports / "studies/ideas/tables/results-sick.csv").read_text()
     assert means(lab) == {}
     assert "The latest trials of mine.py are left out" in caplog.text
 
