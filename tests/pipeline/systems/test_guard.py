@@ -224,7 +224,7 @@ def test_an_exit_is_an_error(own, tmp_path, method):
     assert not (tmp_path / "model").exists()
 
 
-@pytest.mark.parametrize("method", ["similarities", "uses_gpu", "kernels"])
+@pytest.mark.parametrize("method", ["similarities", "estimated_bytes", "kernels"])
 def test_an_exit_fails_a_sweep(own, lab, method):
     file = own("measure", f"def {method}(self, *_): sys.exit(0)")
     sweep = lab.start(lab.study(variants={"full": {"system": str(file)}}, seeds=[1]))
