@@ -7,11 +7,13 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.embeddings.settings import STAGES
-from mpsim.pipeline.workspace.dvc_files import own_dependencies
+from mpsim.pipeline.systems.user_file import UserFile
+from mpsim.pipeline.workspace.dvc_files import own_dependencies, sweep_dependencies
 from mpsim.pipeline.workspace.params import Params, load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.stages import stage_of
 from mpsim.pipeline.workspace.staleness import unrecorded_stages
+from mpsim.pipeline.workspace.system_copies import own_sources
 from mpsim.pipeline.workspace.unused_stages import note_use
 
 from .design import Design
@@ -22,7 +24,10 @@ def write_needs(workspace: Workspace) -> None:
     """This checks every listed study too, so that a mistake shows before anything is downloaded."""
     params = load_params(workspace.params)
     studies = runnable_studies(workspace, params)
-    reads = (tables for file in studies.values() for tables in Design(workspace, file).reads.values())
+    designs = [Design(workspace, file) for file in studies.values()]
+    for design in designs:
+        _check_watched(workspace, design)
+    reads = (tables for design in designs for tables in design.reads.values())
     own = own_dependencies(workspace.root)
     stages = {stage_of(table) for tables in reads for table in tables}
     stages |= {stage for stage in STAGES if _overlaps(workspace, workspace.embeddings / stage, own)}
@@ -50,6 +55,18 @@ def runnable_studies(workspace: Workspace, params: Params) -> dict[str, Path]:
         if not ((tasks := load_study(file).tasks) and removed.issuperset(tasks)):
             runnable[name] = file
     return runnable
+
+
+def _check_watched(workspace: Workspace, design: Design) -> None:
+    """DVC would call a study up to date after an edit to a file that its stage does not depend on."""
+    watched = sweep_dependencies(workspace.root)
+    for system in design.systems.values():
+        for file in own_sources(system) if isinstance(system.origin, UserFile) else ():
+            if not _overlaps(workspace, file, watched):
+                raise UserError(
+                    f"{design.where}: `dvc repro` would keep old results after an edit to {file}. Move it into "
+                    f"{workspace.studies}, or add it to the `deps` of the stage `sweep` in dvc.yaml."
+                )
 
 
 def _input_paths(params: Params, stages: Collection[str]) -> Iterator[str]:

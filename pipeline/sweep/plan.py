@@ -17,7 +17,6 @@ from mpsim.pipeline.systems.memory import check_size
 from mpsim.pipeline.systems.readable import check_readable
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.unused import unused_settings
-from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.manifest import Entry
 from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.trial.trial import Trial, plan_trial
@@ -87,8 +86,6 @@ class Plan(Design):
     @property
     def warnings(self) -> list[str]:
         found = (self.params.without_effect(system, list(self.tasks)) for system in self.systems.values())
-        files = [each.origin.path for each in self.systems.values() if isinstance(each.origin, UserFile)]
-        watched = self.workspace.studies.resolve()
         return [
             *(f"{self.where}: {text}" for text in dict.fromkeys(self._unused_settings())),
             *(
@@ -97,11 +94,6 @@ class Plan(Design):
                 for text in training_warnings(task.train, {key: task.tables[key] for key in sorted(self.reads[name])})
             ),
             *(f"params.yaml: {text}" for text in dict.fromkeys(text for texts in found for _, text in texts)),
-            *(
-                f"`dvc repro` won't notice an edit to {file}. Move it into {watched}."
-                for file in files
-                if self.name in self.params.studies and not file.resolve().is_relative_to(watched)
-            ),
         ]
 
     @property

@@ -56,6 +56,12 @@ def own_dependencies(root: Path) -> list[str]:
     return [str(path) for stage in stages if not _is_mpsims(stage) for path in stage.get("deps") or ()]
 
 
+def sweep_dependencies(root: Path) -> list[str]:
+    """The paths that the stages which run studies depend on."""
+    stages = [stage for stage in _stages(read_yaml(root / "dvc.yaml")) if "mpsim sweep" in str(stage.get("cmd"))]
+    return [str(path) for stage in stages for path in stage.get("deps") or ()]
+
+
 def update_stages(root: Path, name: str) -> None:
     """Mend what earlier releases wrote in mpsim's stages, and change nothing else. The old file is kept beside it."""
     if not (file := root / name).exists():

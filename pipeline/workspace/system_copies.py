@@ -22,7 +22,7 @@ def keep_copy(workspace: Workspace, system: SystemSpec) -> None:
     if system.name in BUILT_IN:
         return
     code = system_code(system).digest
-    note_sources(workspace, code, _sources(system))
+    note_sources(workspace, code, own_sources(system))
     folder = _folder(workspace, code)
     if isinstance(system.origin, UserFile) and not folder.exists():
         with replacing(folder) as scratch:
@@ -41,7 +41,7 @@ def system_of(workspace: Workspace, trial: Trial) -> SystemSpec:
     return find_system(file.name, file.parent)
 
 
-def _sources(system: SystemSpec) -> dict[Path, bytes]:
+def own_sources(system: SystemSpec) -> dict[Path, bytes]:
     """The user's own files that the system runs, with their content."""
     if isinstance(system.origin, UserFile):
         carried = {system.origin.path.parent / name: source for name, source in system.origin.sources.items()}

@@ -107,6 +107,19 @@ def test_a_mistake_stops_the_first_stage(lab, used, name, tasks, message):
         used({"tasks": OWN, "studies": [name]})
 
 
+def test_a_system_whose_edits_dvc_would_miss_is_refused(lab, used):
+    params, stages = {"tasks": OWN, "studies": ["study"]}, lab.root / "dvc.yaml"
+    lab.study(tasks=["own"], variants={"full": {"system": "overlap.py"}})
+    shutil.copy(PACKAGE_ROOT / "examples/overlap.py", lab.root)
+    with pytest.raises(UserError, match=r"would keep old results after an edit to .*overlap\.py"):
+        used(params)
+    stages.write_text(stages.read_text().replace("        - sweeps\n", "        - sweeps\n        - overlap.py\n"))
+    assert "sweep@study" in used(params)
+    shutil.copy(PACKAGE_ROOT / "dvc.yaml", stages)
+    (lab.root / "overlap.py").rename(lab.root / "sweeps/overlap.py")
+    assert "sweep@study" in used(params)
+
+
 def test_a_table_that_cannot_tell_when_it_is_stale_is_made_again(lab, used, toy_task):
     lab.prepare(toy_task("own"))
     folder = lab.workspace.embeddings / "learned" / "own"
