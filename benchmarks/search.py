@@ -30,7 +30,7 @@ TEXTS, CHECKED_TEXTS, MANY_TEXTS, QUERIES, TOP = 5000, 1000, 100_000, 50, 100
 MPSIM = Path(sys.executable).with_name("mpsim")
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 FINE_TUNED = ("bi_encoder", "cross_encoder")  # for one epoch, to spare the CPU
-CHECKED_QUERIES = {"cross_encoder": 10}  # of a system too slow to score every text with all the queries
+CHECKED_QUERIES = dict.fromkeys(BUILT_IN, 20) | {"mpcnn": QUERIES, "cross_encoder": 10}  # each scores every text
 ROUNDING = 1e-5  # by which one pair's score may differ between two batches
 
 
@@ -65,7 +65,7 @@ class Bench:
         lists = {"SICK": (self.queries, self.texts), "MSRP": (news[-QUERIES:], news[:CHECKED_TEXTS])}
         for system in self.systems:
             for corpus, (queries, texts) in lists.items():
-                yield self.recall_of(system, corpus, queries[: CHECKED_QUERIES.get(system)], texts)
+                yield self.recall_of(system, corpus, queries[: CHECKED_QUERIES[system]], texts)
 
     def recall_of(self, system: str, corpus: str, queries: list[str], texts: list[str]) -> Figure:
         """By `model.score` of every pair. A text that ties with the tenth best counts as found."""
@@ -186,7 +186,11 @@ def main() -> None:
     arguments = parser.parse_args()
     bench = Bench(arguments.folder, arguments.system or list(BUILT_IN))
     chosen = arguments.only or (["recall"] if arguments.system else parts)
-    figures = [figure for part in parts if part in chosen for figure in getattr(bench, part)()]
+    figures = []
+    for part in sorted(set(chosen), key=parts.index):
+        for figure in getattr(bench, part)():
+            print(f"{figure.name}: {figure.value}", file=sys.stderr)
+            figures.append(figure)
     print(table([["", "measured", "target"], *(figure[:3] for figure in figures)]))
     if missed := [figure.name for figure in figures if not figure.met]:
         sys.exit(f"Missed: {'; '.join(missed)}.")

@@ -12,7 +12,7 @@ from .pairing import Numbers, Scores, Vectors, best_first
 
 FEWEST = 256  # texts that are scored for a query, unless the user names a number
 _ROUND = 64  # the fewest texts of a round
-_WATCHED = 10  # the fewest best texts that tell when to stop: fewer might all come early by chance
+_FEWEST_WATCHED = 20
 
 _PENALTY = 0.2  # of the ridge regression, where the scored vectors lie at a distance of 1 from their mean
 _COSINE_SPREAD = 1.5  # the cosine is one more feature, and at this scale it is hardly penalised
@@ -56,7 +56,9 @@ class Shortlist:
     def _wanted(self) -> int:
         if self._size is not None:
             return self._size
-        latest = best_first(self._scores, max(self._top, _WATCHED)).max(initial=0)
+        # The runners-up count too: a few best texts may all come early by chance, while better ones lie beyond.
+        watched = max(2 * self._top, _FEWEST_WATCHED)
+        latest = best_first(self._scores, watched).max(initial=0)
         return max(FEWEST, 2 * (int(latest) + 1))
 
     def _promise(self) -> NDArray[np.float32]:
