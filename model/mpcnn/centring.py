@@ -14,7 +14,7 @@ class Centring(nn.Module):
 
     def __init__(self, features: int) -> None:
         super().__init__()
-        # Frozen parameters rather than buffers, so that they are checkpointed, kept and averaged with the weights.
+        # Frozen parameters and not buffers, since saved models and checkpoints have them so.
         self.total = nn.Parameter(torch.zeros(features), requires_grad=False)
         self.mass = nn.Parameter(torch.zeros(1), requires_grad=False)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.gpus import usable_gpus
 from mpsim.pipeline.stats.ranking import TIMES
+from mpsim.pipeline.systems.user_file import blaming_user_code
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import keep_copy
@@ -57,6 +58,7 @@ def run_sweep(
     try:
         with (
             Interrupts() as interrupts,
+            blaming_user_code((SystemExit,)),  # or `Interrupts` would take a system's sys.exit for SIGTERM
             ray_environment(),
             driver_lock(workspace, f"mpsim sweep {source}") as set_status,
         ):
