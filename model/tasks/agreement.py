@@ -29,10 +29,10 @@ class Agreement(NamedTuple):
         found = best = variance = 0.0
         for rows in group_rows(groups or [""] * len(labels)):
             ours, theirs = centred(ranks(scores[rows])), centred(ranks(labels[rows]))
-            found += ours @ theirs
-            best += np.arange(len(rows)) @ np.sort(theirs)
-            variance += (ours @ ours) * (theirs @ theirs) / max(len(rows) - 1, 1)
-        return cls(float(found / best), float(found / np.sqrt(variance))) if variance else cls(0.0, 0.0)
+            found += float(ours @ theirs)
+            best += float(np.arange(len(rows)) @ np.sort(theirs))
+            variance += float(ours @ ours) * float(theirs @ theirs) / max(len(rows) - 1, 1)
+        return cls(found / best, found / variance**0.5) if variance else cls(0.0, 0.0)
 
     @classmethod
     def pooled(cls, parts: Sequence["Agreement"]) -> Self:

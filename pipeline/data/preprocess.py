@@ -92,12 +92,12 @@ def assemble_task(
         matched = [match_labels(reading, target, "this task", strict=range is not None) for reading in files]
         splits[split] = _joined(matched, tracks=split == "test")
     if "dev" in splits and not official:
-        dev, note = _without_copies(splits["train"], splits["dev"], kind)
-        if dev is None:
+        own, note = _without_copies(splits["train"], splits["dev"], kind)
+        if own is None:
             del splits["dev"]
             logger.warning(f"{name}: {note}. Going on as if no dev pairs were given.")
         elif note:
-            splits["dev"] = dev
+            splits["dev"] = own
             logger.warning(f"{name}: {note}.")
         source += f"; {note}" if note else ""
     if overlap := _overlap(splits, kind):
