@@ -24,9 +24,11 @@ def extend(root, study, text):
     file.write_text(f"extends: base.yaml\n{text}\n")
 
 
-def test_new_trials_need_no_reason(released):
+def test_a_correction_is_named_and_new_trials_need_no_reason(released):
     extend(released, "systems", "seeds: [1, 77]")
-    assert reasons(released, "systems") == []
+    assert reasons(released, "systems") == [
+        "1 trial of cross_encoder must run again, because of a change in mpsim, which corrects this result."
+    ]
 
 
 def test_an_edited_file_is_named(released, monkeypatch):

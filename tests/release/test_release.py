@@ -13,10 +13,11 @@ from mpsim.pipeline.cli import app
 SCORES = json.loads(Path(__file__).with_name("scores.json").read_text("utf-8"))
 TOLERANCE = 1e-4
 STATES = {
-    "systems": "systems: 21 finished, 0 to run",
+    "systems": "systems: 20 finished, 1 to run",
     "grid": "grid: 9 finished, 0 to run",
     "search": "search: 5 finished, 3 pruned, 0 to run",
 }
+CORRECTED_TRIAL = "c2f9adcc1659ac18"  # the cross-encoder on sick, whose pairs are longer than the tiny window
 KEPT_TRIAL = "790affab54a7b5a6"  # the full model on msrp, from which models/mpcnn was exported
 
 
@@ -40,7 +41,7 @@ def run(released, monkeypatch, capsys):
     return run
 
 
-def test_status_finds_every_released_study_complete(run):
+def test_status_counts_every_released_trial_but_the_corrected_one(run):
     need_the_extra()
     *states, warning = run("status")
     assert states == list(STATES.values())
@@ -49,10 +50,8 @@ def test_status_finds_every_released_study_complete(run):
     assert not any("mpsim.lock" in line for line in run("status", "grid"))
 
 
-@pytest.mark.parametrize("study", STATES)
+@pytest.mark.parametrize("study", ["grid", "search"])
 def test_a_released_study_resumes_with_nothing_to_train(released, run, study):
-    if study == "systems":
-        need_the_extra()
     manifest = released / "manifests" / f"{study}.json"
     before, weights = manifest.read_bytes(), contents(released / "weights")
     # Checked first, so that a failure starts no training.
@@ -61,6 +60,20 @@ def test_a_released_study_resumes_with_nothing_to_train(released, run, study):
     assert STATES[study] in run("sweep", study)
     assert manifest.read_bytes() == before
     assert contents(released / "weights") == weights
+
+
+def test_so_does_the_study_of_every_system_without_the_corrected_trial(released, run):
+    def trial_ids():
+        return {
+            entry["trial_id"] for entry in json.loads((released / "manifests/systems.json").read_bytes())["entries"]
+        }
+
+    need_the_extra()
+    study, before = released / "sweeps" / "systems.yaml", trial_ids()
+    study.write_text(study.read_text().replace("cross_encoder, tasks: [sick, ", "cross_encoder, tasks: ["))
+    assert "systems: 20 finished, 0 to run" in run("status", "systems")
+    assert "systems: 20 finished, 0 to run" in run("sweep", "systems")
+    assert trial_ids() == before - {CORRECTED_TRIAL}
 
 
 @pytest.mark.parametrize("with_journal", [True, False])
