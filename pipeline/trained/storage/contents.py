@@ -39,6 +39,7 @@ from .card import model_card
 from .description import (
     CARD,
     DESCRIPTION,
+    PROBE,
     REMEDY,
     SEEN,
     SYSTEM,
@@ -57,7 +58,7 @@ logger = logging.getLogger(__name__)
 
 _COMPARED_PAIRS = 64  # that a model scores before and after it is saved
 _TOLERANCE = 1e-3  # of the spread of those scores
-# A loaded model has no pairs of its own.
+# A loaded model has no pairs of its own. Saved models may hold their outputs for these, so they never change.
 _ANY_PAIRS = Pairs(
     ["A cat sleeps.", "A man is playing a guitar.", "Who wrote the book?", "Prices rose by 3% in May."],
     ["A kitten is napping.", "A man is playing a guitar.", "She wrote it in 1990.", "Two dogs run on the beach."],
@@ -152,6 +153,8 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
                 "The system's `save` must write all that its scores depend on, and `load` must read it back. In a "
                 f"network, make each such tensor a parameter or a buffer. What `save` wrote is in {rescued}."
             )
+        if isinstance(file, UserFile) and file.other_files() and isinstance(contents.calibrated.model, GuardedModel):
+            save_file({"outputs": _probe(contents)}, folder / PROBE)
         expose_sentence_encoder(folder)
         save_file({"pairs": np.unique(contents.seen)}, folder / SEEN)
         for name in filter(description.holds, description.tables):
@@ -186,7 +189,10 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelC
     model = load_weights(system, folder / WEIGHTS, description.target, runtime, description.history.seed)
     calibrated = CalibratedModel(model, description.target, description.calibration)
     seen = load_file(folder / SEEN)["pairs"] if (folder / SEEN).exists() else np.empty(0, np.uint64)
-    return ModelContents(spec, description, calibrated, tables, _tagger(folder, description), seen)
+    contents = ModelContents(spec, description, calibrated, tables, _tagger(folder, description), seen)
+    if PROBE in description.files and isinstance(spec.origin, UserFile):
+        _check_other_modules(contents, folder, spec.origin)
+    return contents
 
 
 def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
@@ -217,6 +223,22 @@ def _reloading_problem(contents: ModelContents, folder: Path) -> str | None:
     if np.allclose(found, expected, rtol=1e-5, atol=1e-6 + _TOLERANCE * np.ptp(expected)):
         return None
     return f"gives other scores once it is loaded again: they differ by up to {np.abs(found - expected).max():.3g}."
+
+
+def _probe(contents: ModelContents) -> NDArray[np.floating]:
+    pairs = Tokeniser(contents.tagger, contents.description.parse).pairs(_ANY_PAIRS)
+    return contents.calibrated.model.predict(pairs, contents.tables)
+
+
+def _check_other_modules(contents: ModelContents, folder: Path, file: UserFile) -> None:
+    """The folder lacks the user's modules that are not beside the system. An edit to one must not change its scores."""
+    saved = load_file(folder / PROBE)["outputs"]
+    if not np.allclose(_probe(contents), saved, rtol=_TOLERANCE, atol=_TOLERANCE):
+        modules = ", ".join(sorted(set(map(str, file.other_files()))))
+        raise UserError(
+            f"{folder} no longer gives the scores that it was saved with. Its system imports {modules}, "
+            "which it does not hold. Restore the version that it was trained with, or train it again."
+        )
 
 
 def _check_weight_size(folder: Path, system: System, tables: Mapping[str, TableOrEncoder]) -> None:

@@ -16,7 +16,7 @@ from mpsim.pipeline.trial.record import Provenance
 from mpsim.pipeline.trial.result import Cost
 
 DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
-SEEN, SEAL, SYSTEM = "seen.safetensors", "seal.json", "system"
+SEEN, PROBE, SEAL, SYSTEM = "seen.safetensors", "probe.safetensors", "seal.json", "system"
 REMEDY = "Copy the model's whole folder again."
 
 # No part starts with a dot, so no path leaves the model's folder.

@@ -349,6 +349,20 @@ def test_an_edited_module_runs_as_edited(
             sys.modules.pop(name, None)
 
 
+def test_a_saved_model_is_refused_once_a_module_that_it_lacks_changes_its_scores(own, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (module := tmp_path / "lib/h4.py").write_text("X = 1\n")
+    top = f"sys.path.insert(0, {str(module.parent)!r})\nimport h4"
+    model = train(ROWS, system=own("plain", "def predict(self, pairs, tables): return h4.X * shared(pairs)", top))
+    model.save("m")
+    module.write_text("X = 1\nUNRELATED = 2\n")
+    assert load("m", trust_code=True).score(PAIRS).tolist() == model.score(PAIRS).tolist()
+    module.write_text("X = 2\n")
+    with pytest.raises(UserError, match=r"no longer gives the scores that it was saved with.*h4\.py"):
+        load("m", trust_code=True)
+    del sys.modules["h4"]
+
+
 def test_two_systems_each_get_their_own_module_of_one_name(own, toy_task, tmp_path):
     for value in (1, 2):
         (folder := tmp_path / f"lib{value}").mkdir()
