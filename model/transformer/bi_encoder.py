@@ -18,6 +18,7 @@ TextPair = tuple[str, str]
 
 _TEXTS_ON_CPU, _TEXTS_ON_GPU = 16, 128  # in one padded pass
 _LOGIT_SPREAD = 1.2  # the standard deviation of the untrained logits
+_MOST_STEEPENING = 5.0  # of that line, for two labels whose cosines hardly overlap
 _LEAST_SPREAD = 0.01  # of the cosines, which keeps the slope finite
 _LEAST_SHARE = 0.01  # and the bias
 
@@ -68,6 +69,17 @@ class CosineHead(nn.Module):
         self.centre.copy_(cosines.mean())
         self.log_slope.copy_((_LOGIT_SPREAD / cosines.std(correction=0).clamp(min=_LEAST_SPREAD)).log())
         self.bias.copy_(torch.tensor(share).logit(_LEAST_SHARE))
+
+    @torch.no_grad()
+    def start_between(self, no: Tensor, yes: Tensor) -> None:
+        """Even odds midway between as many cosines of either label, with the slope of their linear discriminant.
+
+        On a flatter line, training would go on pushing apart the pairs that are already right, and rank worse for it.
+        """
+        self.start_from(torch.cat([no, yes]), share=0.5)
+        variance = (no.var(correction=0) + yes.var(correction=0)) / 2
+        slope, usual = (yes.mean() - no.mean()) / variance.clamp(min=_LEAST_SPREAD**2), self.log_slope.exp()
+        self.log_slope.copy_(slope.clamp(usual, _MOST_STEEPENING * usual).log())
 
 
 class ClassHead(nn.Linear):

@@ -65,17 +65,14 @@ class CosineBiEncoderModel(BiEncoderModel):
 
     def fit(self, recipe: Recipe, training: Training) -> None:
         train, target = training.train, self._target
-        if starts_balanced(recipe, target):
-            # Training hardly moves the line, so it is placed on as many pairs of either label, as the loss sees them.
-            sides = [np.flatnonzero(train.gold == label) for label in np.unique(train.gold)]
-            rows = np.concatenate([np.resize(_spread(side, _SAMPLE // 2), _SAMPLE // 2) for side in sides])
-            share = train.gold[rows].mean()
+        by_label = [np.flatnonzero(train.gold == label) for label in (0, 1)]
+        # Training hardly moves the line, so it must start where the loss wants it.
+        if starts_balanced(recipe, target) and all(map(len, by_label)):
+            samples = (np.resize(_spread(rows, _SAMPLE // 2), _SAMPLE // 2) for rows in by_label)
+            self._head.start_between(*(self._cosines(train, rows) for rows in samples))
         else:
-            rows = _spread(np.arange(len(train)), _SAMPLE)
             share = (train.gold.mean() - target.low) / (target.high - target.low)
-        with torch.no_grad(), cpu_settings(self._runtime.threads):
-            a, b = self._network.eval().vectors(self._batches(train, {}).batch(rows))
-        self._head.start_from(functional.cosine_similarity(a, b), share)
+            self._head.start_from(self._cosines(train, _spread(np.arange(len(train)), _SAMPLE)), share)
         super().fit(recipe, training)
 
     @torch.no_grad()
@@ -84,6 +81,11 @@ class CosineBiEncoderModel(BiEncoderModel):
         logits = self._head.logits(torch.tensor(cosines.ravel(), dtype=torch.float32, device=self._runtime.device))
         outputs = self._network.loss(self._target).predict(logits)
         return outputs.cpu().numpy().astype(np.float64).reshape(cosines.shape)
+
+    @torch.no_grad()
+    def _cosines(self, pairs: Pairs[Sentence], rows: Indices) -> torch.Tensor:
+        with cpu_settings(self._runtime.threads):
+            return functional.cosine_similarity(*self._network.eval().vectors(self._batches(pairs, {}).batch(rows)))
 
 
 def _spread(rows: Indices, most: int) -> Indices:
