@@ -85,7 +85,8 @@ class CosineBiEncoderModel(BiEncoderModel):
     @torch.no_grad()
     def _cosines(self, pairs: Pairs[Sentence], rows: Indices) -> torch.Tensor:
         with cpu_settings(self._runtime.threads):
-            return functional.cosine_similarity(*self._network.eval().vectors(self._batches(pairs, {}).batch(rows)))
+            a, b = self._network.eval().vectors(self._batches(pairs, {}).batch(rows))
+        return functional.cosine_similarity(a, b)
 
 
 def _spread(rows: Indices, most: int) -> Indices:
