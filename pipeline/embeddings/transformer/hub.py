@@ -1,6 +1,7 @@
 """Find a Hugging Face model's files, in a folder or by name. The hub is asked only for a model that the cache lacks."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -113,34 +114,36 @@ def _fetch_modules(name: str, snapshot: Path) -> None:
     import huggingface_hub as hub
 
     download = partial(hub.snapshot_download, name, revision=snapshot.name, allow_patterns=list(_MODULE_FILES))
-    try:
+    with suppress(hub.errors.LocalEntryNotFoundError):
         download(local_files_only=True)
-    except hub.errors.LocalEntryNotFoundError:
-        must_have_them = True
-    else:
-        if module_files(snapshot) or _is_listed(name, snapshot.name):
+        if module_files(snapshot) or _is_known_to_be_whole(name, snapshot.name) or _has_head(snapshot):
             return
-        # Another program cached it file by file, so only the hub knows whether there are more.
-        must_have_them = name.startswith("sentence-transformers/")
     try:
         _reach_hub(name)
         download()
     except Exception as error:
-        if must_have_them:
-            raise UserError(
-                f"The cached {name} lacks the files of its pooling, and their download failed: {first_line(error)}. "
-                "Try again with a connection, or copy the whole model from another machine and name its folder."
-            ) from None
-        logger.warning(f"The hub can't be asked whether {name} has a pooling of its own, and the cache holds none.")
+        raise UserError(
+            f"The cached {name} lacks the files of its pooling, and their download failed: {first_line(error)}. "
+            "Try again with a connection, or copy the whole model from another machine and name its folder. "
+            f"If it has no pooling of its own, name the folder {snapshot}."
+        ) from None
 
 
-def _is_listed(name: str, revision: str) -> bool:
-    """Whether the cache has the list of the model's files on the hub, by which it knows those that it lacks."""
+def _is_known_to_be_whole(name: str, revision: str) -> bool:
+    """Whether the cache lists the model's files on the hub, or notes that it has no modules.
+
+    Neither holds if another program cached it file by file. Then only the hub knows whether there are more.
+    """
     import huggingface_hub as hub
 
     with suppress(hub.errors.CachedRepoTreeNotFoundError):
         return bool(hub.get_cached_repo_tree(name, revision=revision))
-    return False
+    return hub.try_to_load_from_cache(name, MODULES, revision=revision) is not None
+
+
+def _has_head(snapshot: Path) -> bool:
+    """A sentence encoder is saved without one. A language model or a reranker has one, and no pooling."""
+    return re.search(r'"architectures":\s*\[\s*"\w+For[A-Z]', (snapshot / "config.json").read_text("utf-8")) is not None
 
 
 def _reach_hub(name: str) -> None:

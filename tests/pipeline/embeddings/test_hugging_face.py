@@ -219,6 +219,8 @@ def test_a_cached_model_needs_no_hub(hub, encoder, tmp_path):
     encoder.save(cached / "snapshots" / commit)
     (cached / "refs").mkdir()
     (cached / "refs" / "main").write_text(commit)
+    (cached / ".no_exist" / commit).mkdir(parents=True)
+    (cached / ".no_exist" / commit / "modules.json").touch()
     assert open_encoder("owner/tiny").digest == encoder.digest
 
 
@@ -236,10 +238,14 @@ def test_a_model_that_was_cached_without_its_pooling_is_refused_offline(hub, enc
         open_encoder("owner/tiny")
 
 
-def test_so_is_a_sentence_encoder_that_another_program_cached_file_by_file(hub, encoder, tmp_path):
-    cached, commit = tmp_path / "cache" / "models--sentence-transformers--tiny", "a" * 40
+def test_so_is_an_encoder_that_another_program_cached_file_by_file(hub, encoder, tmp_path):
+    cached, commit = tmp_path / "cache" / "models--owner--tiny", "a" * 40
     encoder.save(cached / "snapshots" / commit)
     (cached / "refs").mkdir()
     (cached / "refs" / "main").write_text(commit)
-    with pytest.raises(UserError, match="lacks the files of its pooling"):
-        open_encoder("sentence-transformers/tiny")
+    with pytest.raises(UserError, match=f"lacks the files of its pooling.* name the folder .*{commit}"):
+        open_encoder("owner/tiny")
+    assert open_encoder(str(cached / "snapshots" / commit)).digest == encoder.digest
+    config = cached / "snapshots" / commit / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"architectures": ["BertForMaskedLM"]}))
+    assert not open_encoder("owner/tiny").has_pooling
