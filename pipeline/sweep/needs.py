@@ -60,8 +60,9 @@ def runnable_studies(workspace: Workspace, params: Params) -> dict[str, Path]:
 def _check_watched(workspace: Workspace, design: Design) -> None:
     """DVC would call a study up to date after an edit to a file that its stage does not depend on."""
     watched = sweep_dependencies(workspace.root)
-    for system in design.systems.values():
-        for file in own_sources(system) if isinstance(system.origin, UserFile) else ():
+    in_files = [system for system in design.systems.values() if isinstance(system.origin, UserFile)]
+    for system in in_files:
+        for file in own_sources(system):
             if not _overlaps(workspace, file, watched):
                 raise UserError(
                     f"{design.where}: `dvc repro` would keep old results after an edit to {file}. Move it into "

@@ -48,8 +48,9 @@ def system_code(system: SystemSpec) -> Code:
         return _code(system.cls.version, [Path(inspect.getfile(system.cls)), _RUNNER])
     # What the public interface doesn't reach counts as the user's own, vouched for or not: no version speaks for it.
     interface = _code(f"{System.version}+{MPCNNSystem.version}", [*PUBLIC_MODULES, _RUNNER])
-    files, carried = _own_code(system)
-    return replace(interface, own=[*carried, *file_digests(files - interface.files)])
+    sources = system.origin.sources if isinstance(system.origin, UserFile) else {}
+    carried = sorted((name, syntax_digest(source)) for name, source in sources.items())
+    return replace(interface, own=[*carried, *file_digests(reached_files(system) - interface.files)])
 
 
 @lru_cache(maxsize=64)
@@ -59,12 +60,11 @@ def vector_code(system: SystemSpec, embeddings: frozenset[type[Any]]) -> Code:
     return _code(version, (Path(inspect.getfile(each)) for each in embeddings))
 
 
-def _own_code(system: SystemSpec) -> tuple[set[Path], list[tuple[str, str]]]:
-    """The files on disk that a user's system reaches, and the digests of the sources that it carries along."""
-    if isinstance(file := system.origin, UserFile):
-        carried = sorted((name, syntax_digest(source)) for name, source in file.sources.items())
-        return imported_files(*file.other_files()), carried
-    return package_module_files({file.partition(":")[0], system.cls.__module__}), []
+def reached_files(system: SystemSpec) -> set[Path]:
+    """The files on disk that a user's system imports, besides the sources that it carries along."""
+    if isinstance(system.origin, UserFile):
+        return imported_files(*system.origin.other_files())
+    return package_module_files({system.origin.partition(":")[0], system.cls.__module__})
 
 
 def _code(version: str, starts: Iterable[Path]) -> Code:

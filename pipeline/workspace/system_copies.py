@@ -1,17 +1,15 @@
 """Each version of a user's system that a sweep has run: a copy of it lets its trials outlive an edit."""
 
-import inspect
 from pathlib import Path
 
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.imports import imported_files
 from mpsim.pipeline.core.paths import package_files
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, is_file_name
 from mpsim.pipeline.systems.user_file import UserFile
-from mpsim.pipeline.trial.identity import system_code
+from mpsim.pipeline.trial.identity import reached_files, system_code
 from mpsim.pipeline.trial.trial import Trial
 
 from .paths import Workspace
@@ -43,13 +41,10 @@ def system_of(workspace: Workspace, trial: Trial) -> SystemSpec:
 
 def own_sources(system: SystemSpec) -> dict[Path, bytes]:
     """The user's own files that the system runs, with their content."""
+    sources = {file: file.read_bytes() for file in reached_files(system).difference(package_files())}
     if isinstance(system.origin, UserFile):
-        carried = {system.origin.path.parent / name: source for name, source in system.origin.sources.items()}
-        imported = imported_files(*system.origin.other_files())
-    else:
-        carried, package = {}, system.cls.__module__.partition(".")[0]
-        imported = imported_files(Path(inspect.getfile(system.cls)), packages=[package])
-    return {file: file.read_bytes() for file in imported.difference(package_files())} | carried
+        sources |= {system.origin.path.parent / name: source for name, source in system.origin.sources.items()}
+    return sources
 
 
 def _folder(workspace: Workspace, code: str) -> Path:

@@ -18,6 +18,9 @@ from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.system_copies import keep_copy
+from mpsim.pipeline.workspace.system_edits import edited_since
 
 EXAMPLES = PACKAGE_ROOT / "examples"
 OVERLAP = (EXAMPLES / "overlap.py").read_text()
@@ -307,3 +310,18 @@ def test_an_installed_package_offers_a_system(write, tmp_path, monkeypatch):
     assert system_code(find_system("shared")).digest != before
     with pytest.raises(UserError, match="Did you mean 'shared'"):
         find_system("shard")
+
+
+def test_an_edit_to_the_module_that_an_entry_point_names_is_noticed(write, tmp_path, monkeypatch):
+    (site := tmp_path / "site-packages").mkdir()
+    write("site-packages/lab_front.py", text="from lab_back import Overlap\n")
+    write("site-packages/lab_back.py", text=OVERLAP)
+    write("site-packages/lab-1.dist-info/METADATA", text="Name: lab\nVersion: 1\n")
+    write("site-packages/lab-1.dist-info/entry_points.txt", text="[mpsim.systems]\nfront = lab_front:Overlap\n")
+    monkeypatch.syspath_prepend(site)
+
+    keep_copy(workspace := Workspace(tmp_path), system := find_system("front"))
+    code = system_code(system).digest
+    assert not edited_since(workspace, [code])
+    write("site-packages/lab_front.py", text="from lab_back import Overlap\nOverlap.X = 1\n")
+    assert edited_since(workspace, [code]) == {code}
