@@ -39,29 +39,21 @@ def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path |
         check_counts(name, settings, readings)
     source = info.title if info else ", ".join(f"{settings.folder}/{file}" for file in settings.train)
     tracks = list(settings.test) if isinstance(settings.test, dict) else []
-    official = is_benchmark(settings)
+    holdout, official = settings.holdout, _is_benchmark(settings)
     with naming_keys(name):
         return assemble_task(
-            name,
-            source,
-            readings,
-            settings.range,
-            settings.holdout,
-            tagger,
-            parse=True,
-            tracks=tracks,
-            official=official,
+            name, source, readings, settings.range, holdout, tagger, parse=True, tracks=tracks, official=official
         )
 
 
-def is_benchmark(settings: TaskSettings) -> bool:
+def _is_benchmark(settings: TaskSettings) -> bool:
     """Whether the task reads a public corpus from where it is downloaded to."""
     return any(Path(settings.folder).is_relative_to(f"data/raw/{corpus}") for corpus in CORPORA)
 
 
 def has_leaking_dev(settings: TaskSettings, prepared: Path) -> bool:
     """Whether a user's task was prepared by a release that kept training pairs among the dev pairs, and said so."""
-    if settings.dev is None or is_benchmark(settings):
+    if settings.dev is None or _is_benchmark(settings):
         return False
     return re.search(r"; [\d,]+ of [\d,]+ dev (pairs|groups) ", stored_source(prepared)) is not None
 

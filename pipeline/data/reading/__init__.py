@@ -105,7 +105,7 @@ def read_pairs(
         blanks |= {label for label in written if class_key(label) == class_key(options.unlabelled)}
     if written - blanks - {""}:
         found = found._replace(pairs=labelled_pairs(found.pairs, blanks, found.log))
-        reading = _labelled(found, declared, _with_positive(options, declared, found))
+        reading = _labelled(found, declared, _with_remembered_positive(found, declared))
     elif need_labels:
         if options.positive is not None:
             remedy = f"No column holds '{options.positive}', which --positive names: check its spelling. {remedy}"
@@ -149,10 +149,11 @@ def _labelled(found: _Unparsed, declared: Sequence[str], options: ReadOptions) -
     return replace(reading, pairs=pairs, classes=classes, numbered=numbered, signed=signed)
 
 
-def _with_positive(options: ReadOptions, declared: Sequence[str], found: _Unparsed) -> ReadOptions:
-    """The options, with the label that meant yes in a model's training, unless these labels say so in their own way."""
+def _with_remembered_positive(found: _Unparsed, declared: Sequence[str]) -> ReadOptions:
+    """The options, with the label that meant yes in a model's training. After a word, 1 and 0 are still yes and no."""
+    options = found.parsed.options
     positive = options.likely_positive
-    if not found.parsed.own_labels:
+    if found.parsed.labels_from_names:
         if options.positive is not None:
             found.log.refuse("the names of its columns say which pairs are a yes. Leave out --positive.")
         return options

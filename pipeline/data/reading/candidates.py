@@ -1,4 +1,4 @@
-"""Rows that hold one text and several candidates for it: triplets, their longer kin, and lists with labels."""
+"""Rows that hold one text and several candidates for it: triplets, n-tuples, and lists with labels."""
 
 import ast
 import json

@@ -45,10 +45,6 @@ def text_cell(text: str) -> Cell:
     return NOT_TEXT if _HALF_A_CHARACTER.search(text) else text.strip()
 
 
-def list_cell(items: Any) -> BadCell:
-    return replace(LIST, content=items)
-
-
 def object_cell(content: Mapping[Any, Any]) -> BadCell:
     return BadCell("holds an object", tuple(map(str, content)), content) if content else NOT_TEXT
 
@@ -67,7 +63,7 @@ def to_cell(value: Any) -> Cell:
         return object_cell(value)
     if isinstance(value, BadCell):
         return value
-    return list_cell(value) if isinstance(value, list | tuple | np.ndarray) else NOT_TEXT
+    return replace(LIST, content=value) if isinstance(value, list | tuple | np.ndarray) else NOT_TEXT
 
 
 def inner_columns(names: Collection[str], options: ReadOptions) -> list[tuple[str, str]]:

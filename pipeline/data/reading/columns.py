@@ -208,7 +208,8 @@ class Columns:
         if name is None:
             return None
         found = [at for at in range(self.width) if self.stored_name(at) == name]
-        found = found or [at for at in range(self.width) if words(self.name(at)) == words(name) != []]
+        if not found and words(name):
+            found = [at for at in range(self.width) if words(self.name(at)) == words(name)]
         # A key of an object makes a column of bad cells where the objects lack it.
         found = [at for at in found if "." not in name or self._cells(at)]
         return found[0] if len(found) == 1 else None
@@ -223,19 +224,12 @@ class Columns:
         plain = {column for column in classes if names_plain_label(self.name(column))}
         other_numbers = {column for column in numbers if not self._is_bookkeeping(column, first_sentence)}
         other_classes = {column for column in classes if not rules_out_classes(self.name(column))}
-        claims = [gold, self._with_rivals(named & numbers, numbers | classes), plain, named & classes, named]
-        claims.append(other_numbers)
+        named_numbers = self._with_rivals(named & numbers, numbers | classes)
+        claims = [gold, named_numbers, plain, named & classes, named, other_numbers]
         if self.options.wants_classes:
             scores = {column for column in numbers if any(map(_FRACTION.fullmatch, self._cells(column)))}
-            claims = [
-                gold & classes,
-                plain,
-                named & classes,
-                named - scores,
-                other_classes,
-                other_numbers - scores,
-                *claims,
-            ]
+            of_classes = [gold & classes, plain, named & classes, named - scores, other_classes, other_numbers - scores]
+            claims = of_classes + claims
         elif self.options.wants_classes is None:
             claims.append(other_classes)
         return sorted(next(filter(None, claims), set()))

@@ -40,7 +40,7 @@ def read_in_memory(
     by_name = {str(name): values for name, values in columns}
     for name, rest in inner_columns(by_name, options.model_copy(update=known)):
         columns.append((f"{name}.{rest}", [inner_value(value, rest) for value in by_name[name]]))
-    own_names = 0 if are_tuples else len(columns)
+    named_count = 0 if are_tuples else len(columns)
     # Elsewhere a number counts columns from 1, but where it is a column's name, that is what a program means by it.
     places = {str(name): str(place) for place, (name, _) in enumerate(columns, 1) if str(name).isdecimal()}
     known = {option: places.get(column, column) for option, column in known.items()}
@@ -59,9 +59,8 @@ def read_in_memory(
                 yield RawRow(number, list(map(to_cell, row)))
 
     names = [str(name) for name, _ in columns]
-    return RowStream(log, rows(), names=names, made_up_names=range(own_names, len(names))), options.model_copy(
-        update=known
-    )
+    stream = RowStream(log, rows(), names=names, made_up_names=range(named_count, len(names)))
+    return stream, options.model_copy(update=known)
 
 
 def _columns(

@@ -7,7 +7,7 @@ from typing import Any
 
 from mpsim.pipeline.core.decoding import NumberedLine
 
-from .cells import MISSING, BadCell, Cell, inner_columns, inner_value, list_cell, object_cell, text_cell
+from .cells import MISSING, Cell, inner_columns, inner_value, to_cell
 from .log import ReadLog
 from .options import ReadOptions
 from .rows import HEAD_LENGTH, RawRow, RowStream, peek_lines
@@ -83,12 +83,5 @@ def _decode(text: str, line: int | None, log: ReadLog) -> Any:
 
 
 def _cell(value: Any) -> Cell:
-    if isinstance(value, str):
-        return text_cell(value)
-    if isinstance(value, dict):
-        return object_cell(value)
-    if isinstance(value, list):
-        return list_cell(value)
-    if isinstance(value, BadCell):
-        return value
-    return "" if value is None else str(value)
+    """The decoder leaves numbers as text, and so are `true` and `false` here."""
+    return str(value) if isinstance(value, bool) else to_cell(value)

@@ -93,7 +93,7 @@ def names_verdict(name: str) -> bool:
 
 
 def names_vote(name: str) -> bool:
-    """Whether the name is that of one annotator's label in SNLI and its kin: `label1`, `label2` and so on."""
+    """Whether the name is that of one annotator's label in SNLI or MNLI: `label1`, `label2` and so on."""
     return bool(re.fullmatch(r"label \d+", " ".join(words(name))))
 
 

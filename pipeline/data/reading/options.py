@@ -52,7 +52,7 @@ class ReadOptions(Strict):
 
     @property
     def remembered(self) -> tuple[Remembered, ...]:
-        """Of each model for which the pairs are read."""
+        """How the training pairs were read, for each model that these pairs are read for."""
         return self._remembered
 
     def remembering(self, *remembered: Remembered) -> Self:

@@ -47,7 +47,7 @@ class ParsedRows(NamedTuple):
     options: ReadOptions
     names: dict[str, str]  # of the columns, by their options
     classes: Sequence[str] = ()  # as declared for the labels 0, 1, 2 and so on
-    own_labels: bool = True  # unless they come from the names of columns, as a triplet's do
+    labels_from_names: bool = False  # of the columns, as a triplet's are
 
 
 def parse_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool, with_groups: bool) -> ParsedRows:
@@ -80,8 +80,8 @@ def parse_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool, w
 
     columns = schema.columns
     classes = () if schema.label is None else stream.classes.get(columns.name(schema.label), ())
-    own_labels = schema.candidates is None or schema.candidates.sources[0].label is None
-    return ParsedRows(pairs(), columns.options, _names(schema, stream), classes, own_labels)
+    labels_from_names = schema.candidates is not None and schema.candidates.sources[0].label is not None
+    return ParsedRows(pairs(), columns.options, _names(schema, stream), classes, labels_from_names)
 
 
 def check_sentence(text: str, where: str) -> None:
@@ -93,7 +93,7 @@ def check_sentence(text: str, where: str) -> None:
 
 
 def _names(schema: "_Schema", stream: RowStream) -> dict[str, str]:
-    """The columns for a model to remember. Where there are no names, only a choice of the user's is worth it."""
+    """The columns for a model to remember. Without a header, those are only the ones that the user chose."""
     columns = schema.columns
     chosen = {"a_column": schema.a, "b_column": schema.b, "label_column": schema.label, "group_column": schema.group}
     if schema.candidates:

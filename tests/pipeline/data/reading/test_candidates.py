@@ -108,9 +108,8 @@ def test_a_constant_does_not_stand_in_for_texts_in_a_list():
 
 
 def test_one_question_may_meet_many_answers(read):
-    assert [
-        a for a, *_ in read("left side,right side\n" + "".join(f"Who?,{row[1]}\n" for row in ROWS), header=True)[0]
-    ] == ["Who?"] * 3
+    content = "left side,right side\n" + "".join(f"Who?,{row[1]}\n" for row in ROWS)
+    assert [a for a, *_ in read(content, header=True)[0]] == ["Who?"] * 3
 
 
 def test_lists_of_two_lengths_are_refused():
