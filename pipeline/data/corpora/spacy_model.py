@@ -60,9 +60,9 @@ def model_folder(model: SpacyModel) -> Path:
     return folder
 
 
-def copy_model(model: SpacyModel, destination: Path, source: Path | None = None) -> None:
-    """Copy all that tagging and parsing need into a new folder: from `source`, or else from where the model is."""
-    shutil.copytree(source or model_folder(model), destination, ignore=shutil.ignore_patterns(*UNUSED_COMPONENTS))
+def copy_model(source: Path, destination: Path) -> None:
+    """Copy all that tagging and parsing need of a model's folder into a new one."""
+    shutil.copytree(source, destination, ignore=shutil.ignore_patterns(*UNUSED_COMPONENTS))
 
 
 def _checksums(folder: Path) -> dict[str, str]:

@@ -59,7 +59,7 @@ logger = logging.getLogger(__name__)
 _COMPARED_PAIRS = 64  # that a model scores before and after it is saved
 _TOLERANCE = 1e-3  # of the spread of those scores
 # A loaded model has no pairs of its own. Saved models may hold their outputs for these, so they never change.
-_ANY_PAIRS = Pairs(
+_PROBE_PAIRS = Pairs(
     ["A cat sleeps.", "A man is playing a guitar.", "Who wrote the book?", "Prices rose by 3% in May."],
     ["A kitten is napping.", "A man is playing a guitar.", "She wrote it in 1990.", "Two dogs run on the beach."],
 )
@@ -141,20 +141,16 @@ def trial_contents(
 @explaining_memory("Saving the model")
 def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrite: bool) -> None:
     description = contents.description.model_copy(update={"bundled": bundle})
+    model, file = contents.calibrated.model, contents.system.origin
     with creating(out, overwrite) as folder:
         (folder / WEIGHTS).mkdir()
-        contents.calibrated.model.save(folder / WEIGHTS)
-        if isinstance(file := contents.system.origin, UserFile):
+        model.save(folder / WEIGHTS)
+        if isinstance(file, UserFile):
             file.write(folder / SYSTEM)
-        if problem := _reloading_problem(contents, folder):
-            rescued = rescue(folder / WEIGHTS, out.resolve().with_name(f"{out.resolve().name}-weights"))
-            raise UserError(
-                f"The model was not saved in {out}, since it {problem}\n"
-                "The system's `save` must write all that its scores depend on, and `load` must read it back. In a "
-                f"network, make each such tensor a parameter or a buffer. What `save` wrote is in {rescued}."
-            )
-        if isinstance(file, UserFile) and file.other_files() and isinstance(contents.calibrated.model, GuardedModel):
-            save_file({"outputs": _probe(contents)}, folder / PROBE)
+        if isinstance(model, GuardedModel):  # and not just files that are copied
+            _check_reloading(contents, model, folder, out)
+            if isinstance(file, UserFile) and file.other_files():
+                save_file({"outputs": _probe(contents)}, folder / PROBE)
         expose_sentence_encoder(folder)
         save_file({"pairs": np.unique(contents.seen)}, folder / SEEN)
         for name in filter(description.holds, description.tables):
@@ -162,8 +158,8 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
                 save_table(table, table_folder(folder, name))
             else:
                 table.save(table_folder(folder, name))
-        if bundle and description.tagger:
-            copy_model(description.tagger, folder / TAGGER, contents.tagger)
+        if bundle and contents.tagger:
+            copy_model(contents.tagger, folder / TAGGER)
         write_seal(folder, description)
         description = description.model_copy(update={"files": checksums(folder)})
         write_text(folder / CARD, model_card(description))
@@ -204,12 +200,9 @@ def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def _reloading_problem(contents: ModelContents, folder: Path) -> str | None:
-    """Load the new files as another process would, and say how that model falls short of the one in memory."""
-    model, description = contents.calibrated.model, contents.description
-    if not isinstance(model, GuardedModel):  # files that are only copied
-        return None
-    pairs = contents.sample or Tokeniser(contents.tagger, description.parse).pairs(_ANY_PAIRS)
+def _check_reloading(contents: ModelContents, model: GuardedModel, folder: Path, out: Path) -> None:
+    """Load the new files in `folder` as another process would, and refuse them unless they score as `model` does."""
+    description, pairs = contents.description, contents.sample or _probe_pairs(contents)
     expected = model.predict(pairs, contents.tables)
     try:
         with blaming_user_code():
@@ -219,15 +212,26 @@ def _reloading_problem(contents: ModelContents, folder: Path) -> str | None:
     except MemoryShortageError:
         raise
     except (UserError, FloatingPointError) as error:
-        return f"can't be loaded again. {error}"
-    if np.allclose(found, expected, rtol=1e-5, atol=1e-6 + _TOLERANCE * np.ptp(expected)):
-        return None
-    return f"gives other scores once it is loaded again: they differ by up to {np.abs(found - expected).max():.3g}."
+        problem = f"can't be loaded again. {error}"
+    else:
+        if np.allclose(found, expected, rtol=1e-5, atol=1e-6 + _TOLERANCE * np.ptp(expected)):
+            return
+        difference = np.abs(found - expected).max()
+        problem = f"gives other scores once it is loaded again: they differ by up to {difference:.3g}."
+    rescued = rescue(folder / WEIGHTS, out.resolve().with_name(f"{out.resolve().name}-weights"))
+    raise UserError(
+        f"The model was not saved in {out}, since it {problem}\n"
+        "The system's `save` must write all that its scores depend on, and `load` must read it back. In a "
+        f"network, make each such tensor a parameter or a buffer. What `save` wrote is in {rescued}."
+    )
+
+
+def _probe_pairs(contents: ModelContents) -> Pairs[Sentence]:
+    return Tokeniser(contents.tagger, contents.description.parse).pairs(_PROBE_PAIRS)
 
 
 def _probe(contents: ModelContents) -> NDArray[np.floating]:
-    pairs = Tokeniser(contents.tagger, contents.description.parse).pairs(_ANY_PAIRS)
-    return contents.calibrated.model.predict(pairs, contents.tables)
+    return contents.calibrated.model.predict(_probe_pairs(contents), contents.tables)
 
 
 def _check_other_modules(contents: ModelContents, folder: Path, file: UserFile) -> None:

@@ -124,7 +124,7 @@ def test_ever_new_words_do_not_pile_up(monkeypatch):
 
 
 def test_a_copy_of_the_model_tags_alike(tagging, tmp_path):
-    copy_model(obtain_model("sample"), tmp_path / "copy")
+    copy_model(model_folder(obtain_model("sample")), tmp_path / "copy")
     assert Tokeniser(tmp_path / "copy")(["A man is running"]) == tagging(["A man is running"])
 
 

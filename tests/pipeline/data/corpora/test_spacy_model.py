@@ -117,7 +117,7 @@ def test_the_parser_is_part_of_a_models_name_and_of_its_copies(empty_mirror, tmp
         (folder / component).mkdir()
         (folder / component / "model").write_text("weights")
     model = obtain_model()
-    copy_model(model, tmp_path / "copy")
+    copy_model(model_folder(model), tmp_path / "copy")
     assert {part.name for part in (tmp_path / "copy").iterdir()} == {"vocab", "parser"}
 
     (folder / "parser" / "model").write_text("other weights")
