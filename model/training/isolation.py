@@ -1,6 +1,6 @@
 """Keep a model's results apart from the rest of its process: from the caller's torch settings, and from other threads.
 
-Each block here leaves the process as it found it. None imports torch: where it is not loaded, it has no state to mind.
+Each block here leaves the process as it found it. None imports torch: where it is not loaded, it has no state to keep.
 """
 
 import os
@@ -63,7 +63,7 @@ class ProcessLock:
 
 
 @contextmanager
-def exclusive() -> Iterator[None]:
+def _holding_generators() -> Iterator[None]:
     """Wait until no other thread uses the global random generators, and keep them for the block. Blocks may nest."""
     shared, thread = _shared, threading.get_ident()
     shared.waiting.add(thread)
@@ -84,7 +84,7 @@ def one_training() -> Iterator[None]:
 
 @contextmanager
 def training_steps() -> Iterator[Callable[[], None]]:
-    """As `exclusive`, for a whole training. Between steps, call the function that it yields.
+    """Hold the global random generators for a whole training. Between steps, call the function that it yields.
 
     That lets in the threads that wait to load a model or to score, which put the generators back as they were.
     """
@@ -94,14 +94,14 @@ def training_steps() -> Iterator[Callable[[], None]]:
         if shared.waiting and threading.get_ident() == thread:
             shared.generators.wait(_PAUSE_SECONDS)
 
-    with one_training(), exclusive():
+    with one_training(), _holding_generators():
         yield give_way
 
 
 @contextmanager
 def seeded_generators(seed: int, device: str = "cpu") -> Iterator[None]:
     """Seed the global generators of Python, numpy and torch for the block. `seed` is from 0 to 2**63."""
-    with exclusive(), ExitStack() as stack:
+    with _holding_generators(), ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
         random.seed(seed)

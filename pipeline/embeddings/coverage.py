@@ -66,7 +66,7 @@ def training_warnings(train: Pairs[Sentence], tables: Tables) -> Iterator[str]:
 
 
 def _is_unreadable(sentence: Sentence, readers: Sequence[Reader]) -> bool:
-    """In Latin letters it takes more than for a warning: a small vector file may hold just the words that matter."""
+    """Latin text may have more unknown words, since a small vector file may hold just those that matter."""
     return _best_share(sentence, readers) < (0.5 if _is_in_other_script(sentence) else 0.2)
 
 

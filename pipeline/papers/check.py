@@ -24,8 +24,8 @@ class Check:
 
     ours: Score
     published: Summary
-    among: int = 1  # how many scores with several seeds on either side are judged together
-    among_all: int = 1  # and how many in all
+    family: int = 1  # the scores that are judged together, for Bonferroni's correction
+    seeded_family: int = 1  # those of them with several seeds on either side
 
     @property
     def difference(self) -> float:
@@ -39,7 +39,7 @@ class Check:
         own = self.published.spread or 0.0
         most = own + _MOST_EXTRA_SPREAD
         if self.published.seeds > 1:
-            level = _LEVEL_OF_SPREADS / self.among
+            level = _LEVEL_OF_SPREADS / self.seeded_family
             most = min(most, widest_spread(self.ours.seeds, max(own, _ROUNDING), self.published.seeds - 1, level))
         return self.ours.spread > most
 
@@ -49,9 +49,9 @@ class Check:
         ours, published = self.ours, self.published
         spreads = [(published.spread if self.erratic else ours.spread) or 0.0, published.spread or 0.0]
         seeds = [ours.seeds, published.seeds]
-        limit = pooled_limit(list(zip(seeds, spreads, strict=True)), _LEVEL_OF_MEANS / self.among) or 0.0
+        limit = pooled_limit(list(zip(seeds, spreads, strict=True)), _LEVEL_OF_MEANS / self.seeded_family) or 0.0
         if sum(seeds) - 2 < _FEWEST_FREEDOM:
-            assumed = known_limit(seeds, max(self._assumed_spread, *spreads), _LEVEL_OF_FEW_SEEDS / self.among_all)
+            assumed = known_limit(seeds, max(self._assumed_spread, *spreads), _LEVEL_OF_FEW_SEEDS / self.family)
             assumed = assumed if ours.trained else min(assumed, _UNTRAINED_LIMIT)
             limit = assumed if sum(seeds) == 2 else min(limit, assumed)
         return max(limit, _ROUNDING)
@@ -84,4 +84,4 @@ def check_scores(ours: Sequence[Score], published: Sequence[Summary]) -> list[Ch
     checks = [Check(one, by_key[one.key]) for one in ours if one.key in by_key]
     # Scores with one seed on each side take only the test for few seeds, and so don't weaken the others.
     several = sum(check.ours.seeds + check.published.seeds > 2 for check in checks)
-    return [replace(check, among=max(several, 1), among_all=len(checks)) for check in checks]
+    return [replace(check, family=len(checks), seeded_family=max(several, 1)) for check in checks]

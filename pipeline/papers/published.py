@@ -21,7 +21,8 @@ from mpsim.pipeline.trial.record import Record
 from . import PAPERS
 
 FILE_NAME = "published.csv"
-_PAIRS_IN = {"pairs": 1, "groups": 25}  # no record has its groups, and those of TrecQA and WikiQA are smaller
+# Records don't hold their groups. Those of TrecQA and WikiQA have fewer pairs than this.
+_PAIRS_PER_UNIT = {"pairs": 1, "groups": 25}
 # A paper's own model has all the metrics that the paper reports.
 _PAPERS_METRICS = {
     (paper.system, task, DEFAULT_BASELINE): metrics for paper in PAPERS for task, metrics in paper.metrics.items()
@@ -108,7 +109,7 @@ def _units(record: Record, task: str) -> float:
     """`task` may be one of the tracks of the record's, which are about equally long."""
     pairs = len(record.result.predictions.get("test", ()))
     tracks = 1 if task == record.trial.task else sum(split.startswith("test-") for split in record.result.metrics)
-    return max(pairs / tracks / _PAIRS_IN[kind_of(record.trial.target).units], 1)
+    return max(pairs / tracks / _PAIRS_PER_UNIT[kind_of(record.trial.target).units], 1)
 
 
 def fingerprint(record: Record) -> str:

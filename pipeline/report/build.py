@@ -103,8 +103,8 @@ def _recorded_results(
     kept = [manifest for manifest in read_manifests(folder / "manifests") if manifest.study not in finished]
     for manifest in kept:
         logger.info(f"Study '{manifest.study}' has not run here, and keeps the results in {folder}.")
-    for name in _unfinished(workspace, finished | {manifest.study for manifest in kept}) if parts != manifests else ():
-        logger.warning(f"study '{name}' has not finished, and is left out. To go on: {_sweep_command(workspace, name)}")
+    if parts != manifests:
+        _warn_of_unfinished(workspace, finished | {manifest.study for manifest in kept})
     exported = read_records(folder) if kept or parts else {}  # a part adds to those that were exported
     records = {trial_id: exported[trial_id] for trial_id in _trial_ids(kept + parts) & exported.keys()}
     records |= Tracker(workspace).read(_trial_ids(manifests))
@@ -115,11 +115,14 @@ def _recorded_results(
     )
 
 
-def _unfinished(workspace: Workspace, reported: Collection[str]) -> list[str]:
-    """The studies of params.yaml that were started here, and have no results to report."""
+def _warn_of_unfinished(workspace: Workspace, reported: Collection[str]) -> None:
+    """Name the studies of params.yaml that were started here, and have no results to report."""
     listed = [name for name in load_params(workspace.params).studies if name not in reported]
     started = Tracker(workspace).studies() if listed else {}
-    return [name for name in listed if safe_name(name) in started and not why_unused(workspace, "sweep", name)]
+    for name in listed:
+        if safe_name(name) in started and not why_unused(workspace, "sweep", name):
+            remedy = _sweep_command(workspace, name)
+            logger.warning(f"study '{name}' has not finished, and is left out. To go on: {remedy}")
 
 
 def _mislabelled(workspace: Workspace, results: ReportData) -> frozenset[str]:

@@ -41,7 +41,7 @@ class ResolvedVariant:
     settings: dict[str, Any]
 
     def describes(self, trial: Trial) -> bool:
-        """Whether a recorded trial ran this, with today's code. That leaves open whether it had today's data."""
+        """Whether a recorded trial ran this variant with today's code. Its data is not compared."""
         if (trial.system, trial.task) != (self.system.name, self.task):
             return False
         today = trial.model_copy(update={"settings": self.settings, "code": system_code(self.system).digest})

@@ -33,8 +33,8 @@ _USUAL_PAIRS = 5000
 class Preview:
     """A study's `schedules`, as far as its data is prepared.
 
-    The other trials have no id yet. One counts as done if the study has a record with its code, settings and seed, as
-    after an import, and else as to run.
+    The other trials have no id yet. Such a trial counts as done if the study has a record with its code, settings and
+    seed, as after an import.
     """
 
     def __init__(
@@ -110,7 +110,7 @@ class Preview:
 
     @property
     def _tuning_trials(self) -> float:
-        """At most how many are left, of a grid or a search whose data is not prepared."""
+        """The most trials that are left to run, in a grid or a search whose data is not prepared."""
         study, recorded = self.design.study, [one for _, one in self._recorded if not one.trial.final]
         points = min(self.design.point_count, study.budget.trials or math.inf)
         if math.isinf(points) and len(recorded) < len(self._recorded):  # a tested winner shows that the time was up

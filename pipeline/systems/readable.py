@@ -10,7 +10,7 @@ from .interface import System
 
 
 def check_readable(system: System, name: str, train: Pairs[Sentence], tables: Tables) -> None:
-    """`name` is the system's. One that trains its word vectors learns to read any words."""
+    """Raise UserError, calling the system `name`. A system that trains its word vectors learns to read any words."""
     if isinstance(system, NetworkSystem) and system.inputs().updated:
         return
     inputs = system.needs().tables

@@ -23,7 +23,7 @@ from .storage.card import CALIBRATION_NOTE
 
 logger = logging.getLogger(__name__)
 
-ENOUGH = 40  # held-out pairs of the rarer answer
+FEWEST_OF_EACH = 40  # held-out pairs of a yes, and of a no, that a calibration needs
 FOLDS = 3
 _STRAY_LABELS = 4  # so many identical pairs that are labelled no may be mistakes
 _IDENTICAL_PAIRS = 200
@@ -41,7 +41,7 @@ def calibration_folds(task: Task) -> list[Fold]:
         return []
     labels, folds = task.dev.gold if task.dev else np.empty(0), []
     for fold in (Fold(index=index, count=FOLDS) for index in range(FOLDS)):
-        if rarer_count(labels) >= ENOUGH:
+        if rarer_count(labels) >= FEWEST_OF_EACH:
             break
         try:
             held_out = task.held_out(fold)
@@ -93,7 +93,7 @@ def recalibrated(
 
 
 def _identical_margin(model: CalibratedModel, tables: Tables, task: Task) -> float | None:
-    """What the model gives nearly every sentence against itself, at least. None if the labels call such pairs a no."""
+    """A low quantile of the margins of sentences against themselves. None if the labels call such pairs a no."""
     train = task.train
     labelled = train.gold[[a.text == b.text for a, b in zip(train.a, train.b, strict=True)]]
     if np.sum(labelled == 0) > max(_STRAY_LABELS, labelled.sum()):

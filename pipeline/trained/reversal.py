@@ -11,12 +11,12 @@ from mpsim.pipeline.data.task import Task
 from .baseline import fit_baseline
 
 _SAMPLE = 2000  # training pairs
-_WORKS = 0.5  # an agreement, such as a ROC-AUC of 0.75, that passes even on too few pairs to be clear
+_STRONG_EFFECT = 0.5  # an agreement, such as a ROC-AUC of 0.75, that passes even on too few pairs to be clear
 
 Scorer = Callable[[Pairs[Sentence]], Floats]
 
 
-def reversal(task: Task, held_out: Agreement | None, score: Scorer | None, positive: str | None) -> str | None:
+def reversal_problem(task: Task, held_out: Agreement | None, score: Scorer | None, positive: str | None) -> str | None:
     """Why a model must not be saved, if there is a reason, going by its `held_out` pairs and its training pairs.
 
     `score` scores the latter, if the model is at hand. `positive` is the label that the user named as a yes.
@@ -24,8 +24,9 @@ def reversal(task: Task, held_out: Agreement | None, score: Scorer | None, posit
     if held_out and held_out.beats_chance:
         return None
     on_training = _on_training(task, score) if score else None
-    judged, overlap, remedy = held_out or on_training, overlap_agreement(task), polarity_remedy(task, positive)
+    judged = held_out or on_training
     assert judged is not None
+    overlap, remedy = overlap_agreement(task), polarity_remedy(task, positive)
     if on_training and not on_training.beats_chance:
         # With sound labels, this is an untrained network or a measure of the user's, whose figures were asked for.
         # Classes have no direction, so their training labels can't be the wrong way round.
@@ -33,7 +34,7 @@ def reversal(task: Task, held_out: Agreement | None, score: Scorer | None, posit
             return None
         if on_training.is_reversed:
             return f"The model is worse than chance on its own training pairs, so it is not saved. {remedy}"
-    if overlap.is_reversed and not judged.beats_chance and judged.effect < _WORKS:
+    if overlap.is_reversed and not judged.beats_chance and judged.effect < _STRONG_EFFECT:
         return f"The labels fall as sentences get more alike, and the model has not learnt that. {remedy}"
     if judged.is_reversed:
         remedy = "Check that their labels run the same way as those of the training pairs. " + remedy

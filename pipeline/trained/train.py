@@ -41,7 +41,7 @@ from mpsim.pipeline.workspace.stages import stage_of
 from .adapt import Adaptation, adaptations
 from .calibration import recalibrated, train_folds
 from .fitting import explaining_divergence, fit_with_progress
-from .reversal import reversal
+from .reversal import reversal_problem
 from .storage.card import BASELINE_NOTE, output_of
 from .storage.contents import ModelContents, trial_contents
 from .storage.description import History, needs_tagger
@@ -194,7 +194,7 @@ def _refuse_reversed(record: Record, model: CalibratedModel, task: Task, tables:
     if dev is not None:
         on_dev = model.kind.agreement(np.array(record.result.predictions["dev"]), dev.gold, dev.groups)
     with explaining_divergence():
-        problem = reversal(task, on_dev, lambda pairs: model.score(pairs, tables), positive)
+        problem = reversal_problem(task, on_dev, lambda pairs: model.score(pairs, tables), positive)
     if problem:
         raise UserError(problem)
 

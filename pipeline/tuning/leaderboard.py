@@ -29,9 +29,8 @@ class Leaderboard:
         self.baseline = ranking.baseline(tuning.task, tuning.objective)
         self._untried = [each.name for each in contenders if each not in self._tried]
         others = [*(each.dev for each in ranking.best[1:]), self.baseline]
-        self._p_values = dict(
-            zip(others, holm([p_value(dev.against(self._leader.dev)) for dev in others]), strict=True)
-        )
+        corrected = holm([p_value(dev.against(self._leader.dev)) for dev in others])
+        self._p_values = dict(zip(others, corrected, strict=True))
         rows = [*map(self._row_of, ranking.best), self._row(_BASELINE, self.baseline)]
         self._rows = best_first(rows, lambda row: row[tuning.objective], tuning.objective)
 

@@ -68,7 +68,7 @@ def run_tuning(request: Request) -> Findings:
             signal = interrupt.number
         if not (budget.ranking.best and (schedule := budget.schedule)):
             raise UserError("No model could be trained. `mpsim train` on the same pairs says why.")
-        if problem := winner.reversal(budget.ranking.best[0]):
+        if problem := winner.reversal_problem(budget.ranking.best[0]):
             raise UserError(problem)
         board = Leaderboard(budget.ranking, tuning, contenders)
         blocks = [str(board)]

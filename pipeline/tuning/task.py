@@ -17,7 +17,7 @@ from mpsim.pipeline.data.preprocess import assemble_task
 from mpsim.pipeline.data.settings import HOLDOUT
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.trained.adapt import FEW_PAIRS
-from mpsim.pipeline.trained.calibration import ENOUGH, calibration_folds, rarer_count
+from mpsim.pipeline.trained.calibration import FEWEST_OF_EACH, calibration_folds, rarer_count
 
 from .ranking import held_out
 from .request import Request
@@ -101,7 +101,7 @@ def _has_rare_answer(request: Request) -> bool:
     reading = request.readings["train"]
     labels = reading.pairs.gold
     is_binary = request.range is None and not reading.classes and reading.pairs.groups is None
-    return is_binary and bool(np.isin(labels, (0, 1)).all()) and HOLDOUT * rarer_count(labels) < ENOUGH
+    return is_binary and bool(np.isin(labels, (0, 1)).all()) and HOLDOUT * rarer_count(labels) < FEWEST_OF_EACH
 
 
 def _objective(task: Task, folds: int | None, asked: str | None) -> str:

@@ -25,7 +25,7 @@ from mpsim.pipeline.trained import calibration
 from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline
 from mpsim.pipeline.trained.export import recorded_model, workspace_contents
 from mpsim.pipeline.trained.fitting import fit_with_progress
-from mpsim.pipeline.trained.reversal import reversal
+from mpsim.pipeline.trained.reversal import reversal_problem
 from mpsim.pipeline.trained.runtime import choose_runtime
 from mpsim.pipeline.trained.storage.card import has_calibration_note
 from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents, write_contents
@@ -67,13 +67,13 @@ class Winner:
         alike = (each for each in schedule.ranking if each.jobs[0].trial.system == saved.system)
         return any(self._holds(each.jobs[0].id) or self._is_retrained(each) for each in alike)
 
-    def reversal(self, leader: RankedPoint) -> str | None:
+    def reversal_problem(self, leader: RankedPoint) -> str | None:
         """Why the leader must not be saved, if it is worse than chance."""
         task, parts = self._tuning.task, []
         for record in leader.records:
             scores, pairs = np.array(record.result.predictions["dev"]), held_out(task, record.trial.fold)
             parts.append(kind_of(task.target).agreement(scores, pairs.gold, pairs.groups))
-        return reversal(task, Agreement.pooled(parts), None, self._positive)
+        return reversal_problem(task, Agreement.pooled(parts), None, self._positive)
 
     def keep(self, ranking: Ranking, schedule: Schedule) -> None:
         """After a trial: save the leader, and delete the weights that can no longer win."""
@@ -118,7 +118,7 @@ class Winner:
             return
         if saved and self._tuning.folds and "dev" not in saved.history.pairs:
             return
-        if self.reversal(leader):
+        if self.reversal_problem(leader):
             return
         if record.result.calibration and self._tuning.folds:  # a fold's trial has no dev pairs to calibrate on
             margins = np.concatenate(list(map(calibration.held_out_margins, leader.records)))

@@ -50,7 +50,7 @@ class MeasureModel:
     def fit(
         cls, measure: Measure, training: Training, runtime: Runtime, *, curved: bool = False, by_text: bool = False
     ) -> Self:
-        """The measure gets a sample of the pairs in the order of their labels, unless it is to be `by_text`."""
+        """The measure gets a sample of the pairs, sorted by label or, with `by_text`, so that the order hides them."""
         sample = _across_the_labels(training.train)
         if by_text:
             sample = sample.take(sample.text_order())
@@ -93,7 +93,7 @@ class MeasureSystem(System):
 
 
 def _similarities(system: MeasureSystem, runtime: Runtime, pairs: Pairs[Sentence], tables: Tables) -> Iterable[float]:
-    """By position, since a subclass may name its parameters otherwise."""
+    """Passes the arguments by position, since a subclass may name its parameters otherwise."""
     return system.similarities(pairs, tables, runtime)
 
 
