@@ -32,7 +32,7 @@ class CrossTuning(FineTuning):
     """The settings of a cross-encoder: the `cross_encoder` section of params.yaml."""
 
     attention_across: float | None = None  # a factor on the attention between the two sentences; 1 leaves it as it is
-    # The one that the encoder was published with; ours; or the usual new one, on a token such as [CLS].
+    # `cosine` compares the two sentences' mean vectors, and `first_token` is a linear layer on a token such as [CLS].
     head: Literal["published", "cosine", "first_token"] | None = None
     update_embeddings: bool = False
     precision: Literal["float32", "bfloat16"] = "float32"  # of a training step's products; never of weights or scores

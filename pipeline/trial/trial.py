@@ -11,7 +11,7 @@ from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, flatten, merge
 from mpsim.pipeline.data.task import Fold, StoredTarget, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems.common.sentence_vectors import Pools, ReadsEncoder, SuitsEncoder
+from mpsim.pipeline.systems.common.sentence_vectors import HasEncoderCorrections, HasEncoderDefaults, Pools
 from mpsim.pipeline.systems.interface import System, Training
 from mpsim.pipeline.systems.registry import SystemSpec
 
@@ -88,7 +88,7 @@ def plan_trial(
         inputs |= {name: task.whole_digest(name) for name in needs.tables}
     if computed := computing_classes(task, needs.tables):
         inputs["vector_code"] = vector_code(system, computed).digest
-    if isinstance(built, SuitsEncoder):
+    if isinstance(built, HasEncoderDefaults):
         settings = merge(settings, built.chosen_settings(task.tables, task.target))
     if isinstance(built, Pools):
         pooling = built.pooling_digest(task.tables, task.target, task.sentences(with_test=final))
@@ -111,7 +111,7 @@ def plan_trial(
 def corrections(system: System, task: Task, fold: Fold | None, final: bool) -> list[str]:
     """What later releases mended that changes this trial's result. Any other trial keeps the id that it had."""
     found = system.corrections(task.target, task.sentences(with_test=final))
-    if isinstance(system, ReadsEncoder):
+    if isinstance(system, HasEncoderCorrections):
         train, held_out = task.split(fold)
         scored = [pairs for pairs in (task.dev, held_out, task.test if final else None) if pairs is not None]
         found = [*found, *system.encoder_corrections(Training(task.target, train, None, task.tables, seed=0), scored)]

@@ -35,7 +35,7 @@ class EncoderSource(Versioned):
     """Where to find an encoder again: `encoder` is a Hugging Face name or an absolute folder, `checksum` its digest.
 
     `modules` is the digest of its pooling and prompts. Without one, it is opened without them, even if it has some.
-    `prompts` lie over those of its files.
+    `prompts` override those of its files.
     """
 
     description: str
@@ -49,7 +49,7 @@ class PretrainedEncoder:
     """A Hugging Face model, held as its files' bytes so that its digest and pickle outlive a library's version.
 
     `files` make its token vectors. `modules` are those from which sentence-transformers makes one vector of them.
-    `prompts` lie over the modules' own.
+    `prompts` override the modules' own.
     """
 
     version = "64ae93147d86dfeb"  # of how it computes vectors; part of a trial's id
@@ -166,18 +166,17 @@ class PretrainedEncoder:
         return {name: value for name, value in vars(self).items() if not name.startswith("_frozen")}
 
 
-def open_encoder(
-    model: str, folder: Path = Path(), *, with_modules: bool = True, prompts: Prompts = _OWN_PROMPTS
-) -> PretrainedEncoder:
+def open_encoder(model: str, folder: Path = Path(), *, prompts: Prompts = _OWN_PROMPTS) -> PretrainedEncoder:
     """`model` is a folder, which may be relative to `folder`, or else a name on the Hugging Face hub."""
-    files, modules = _read_model(model, folder, with_modules)
+    files, modules = _read_model(model, folder, with_modules=True)
     return PretrainedEncoder(model, files, modules, choose_prompts(prompts, model, {**files, **modules}))
 
 
 def reopen_encoder(source: EncoderSource, copy: Path | None = None) -> PretrainedEncoder:
     """The encoder of `source`, with the prompts that it had, from the folder `copy` or else from where it came."""
     name = str(copy.absolute()) if copy else source.encoder
-    encoder = PretrainedEncoder(name, *_read_model(name, Path(), source.modules is not None), source.prompts)
+    files, modules = _read_model(name, Path(), with_modules=source.modules is not None)
+    encoder = PretrainedEncoder(name, files, modules, source.prompts)
     if encoder.digest != source.checksum:
         problem = f"its digest is {encoder.digest}, not {source.checksum}"
     elif encoder.modules_digest != source.modules:
@@ -187,10 +186,10 @@ def reopen_encoder(source: EncoderSource, copy: Path | None = None) -> Pretraine
     raise UserError(f"{name} is not the encoder that was used: {problem}. Restore that version of it.")
 
 
-def _read_model(model: str, folder: Path, with_modules: bool) -> tuple[Files, Files]:
+def _read_model(model: str, folder: Path, *, with_modules: bool) -> tuple[Files, Files]:
     try:
         found = find_model(model, folder, with_modules=with_modules)
-        return _read(found, transformer_files(found)), _read(found, module_files(found) * with_modules)
+        return _read(found, transformer_files(found)), _read(found, module_files(found) if with_modules else [])
     except OSError as error:
         raise UserError(f"The encoder {model} can't be read: {error.filename}: {error.strerror}.") from None
 

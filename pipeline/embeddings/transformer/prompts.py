@@ -15,14 +15,15 @@ _OTHER_NAMES_OF_DOCUMENT = ("passage", "corpus")
 
 
 def choose_prompts(given: Prompts, name: str, files: Mapping[str, bytes]) -> Prompts:
-    """The prompts to lay over those in the `files` of the model `name`: the `given` ones, or else its makers'."""
+    """The prompts that override those in the `files` of the model `name`: the `given` ones, or else its makers'."""
     own = {key: text for key, text in _mapping(files, PROMPTS, "prompts").items() if text}
     implied = {}
     if _is_e5(name, files):
         implied = {role: own.get(role, text) for role, text in _E5_PROMPTS.items()}
     # The library's own empty `document` prompt hides these.
-    if "document" not in own and (other := next(filter(own.__contains__, _OTHER_NAMES_OF_DOCUMENT), None)):
-        implied["document"] = own[other]
+    others = [own[key] for key in _OTHER_NAMES_OF_DOCUMENT if key in own]
+    if others and "document" not in own:
+        implied["document"] = others[0]
     return Prompts(**implied | given.model_dump(exclude_none=True))
 
 

@@ -34,7 +34,7 @@ class SentenceEncoder(nn.Module):
     def __init__(self, folder: Path, transformer: Transformer, prompts: Prompts | None = None) -> None:
         """`transformer` is the one in `folder`, and shares its weights. Raises ValueError if the modules are unfit.
 
-        `prompts` lie over the folder's own, and are saved in their place.
+        `prompts` override the folder's own, and are saved in their place.
         """
         super().__init__()
         self.transformer = transformer
@@ -109,7 +109,7 @@ class SentenceEncoder(nn.Module):
         return vectors[:, : self.model.truncate_dim]
 
     def _joined(self, vectors: Tensor, by_text: Sequence[Sequence[str]]) -> Tensor:
-        """[parts, dim] -> [texts, dim]: the mean of each text's parts, as long as they are on average."""
+        """[parts, dim] -> [texts, dim]: the mean of each text's parts, scaled to the mean of their norms."""
         if len(vectors) == len(by_text):
             return vectors
         owners = np.repeat(np.arange(len(by_text)), [len(parts) for parts in by_text])

@@ -29,7 +29,7 @@ class CrossEncoderModel(FineTunedModel):
     """A pretrained transformer that is trained as a cross-encoder."""
 
     def __init__(self, transformer: Transformer, tuning: CrossTuning, target: Target, runtime: Runtime) -> None:
-        """`tuning` leaves nothing open. For the head `published`, the transformer was loaded with that."""
+        """`tuning` comes from `for_encoder`. For the head `published`, the transformer is one loaded `with_head`."""
         super().__init__(new_network(transformer, tuning, target), transformer, target, runtime)
 
     def sentence_vectors(

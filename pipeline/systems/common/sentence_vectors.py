@@ -21,7 +21,7 @@ class Pools(Protocol):
 
 
 @runtime_checkable
-class ReadsEncoder(Protocol):
+class HasEncoderCorrections(Protocol):
     """A system whose corrections depend on how its encoder cuts the texts into tokens."""
 
     def encoder_corrections(self, training: Training, scored: Sequence[Pairs[Sentence]]) -> list[str]:
@@ -29,7 +29,7 @@ class ReadsEncoder(Protocol):
 
 
 @runtime_checkable
-class SuitsEncoder(Protocol):
+class HasEncoderDefaults(Protocol):
     """A system with settings whose defaults depend on its encoder."""
 
     def chosen_settings(self, tables: Tables, target: Target) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from tiny_encoder import DIM, MOST_TOKENS, tiny_encoder
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
+from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, open_encoder, reopen_encoder
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.mpcnn import MPCNNSystem
 
@@ -233,7 +233,8 @@ def test_a_model_that_was_cached_without_its_pooling_is_refused_offline(hub, enc
         return encoder.name
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    assert open_encoder("owner/tiny", with_modules=False).digest == encoder.digest
+    without_modules = EncoderSource(description="", checksum=encoder.digest, encoder="owner/tiny")
+    assert reopen_encoder(without_modules).digest == encoder.digest
     with pytest.raises(UserError, match=r"lacks the files of its pooling, .* Try again with a connection"):
         open_encoder("owner/tiny")
 
