@@ -72,7 +72,7 @@ def best_texts(
 
 
 def best_of_all(score: Scorer, queries: int, texts: int, top: int) -> list[Found]:
-    """The same, by scoring each of so many queries with each of so many texts."""
+    """As `best_texts`, by scoring every query with every text. `queries` and `texts` are their counts."""
     groups = (_with_query(query, np.arange(texts)) for query in range(queries))
     best = [BestPairs(top) for _ in range(queries)]
     for pairs, scores in scored(score, groups, queries * texts):
@@ -116,10 +116,10 @@ def _different_texts(matcher: Matcher, index: TextIndex, wanted: Wanted, budget:
     if matcher.scores_by_cosine:
         steps = np.linspace(-1, 1, 2001)[:-1]
         too_low = steps[matcher.from_cosines(steps) <= wanted.above].max(initial=-np.inf)
-        pairs, cosines = _closest(_as_first(matcher, index), index, BestPairs(wanted.top, float(too_low)))
+        pairs, cosines = _closest(_as_queries(matcher, index), index, BestPairs(wanted.top, float(too_low)))
         best.offer(pairs, matcher.from_cosines(cosines))
     else:
-        first = _as_first(matcher, index)
+        first = _as_queries(matcher, index)
         if matcher.scores_by_vectors:
             score = matcher.vector_scorer(first, index.encoded, if_likeliest=wanted.if_likeliest)
         else:
@@ -155,7 +155,7 @@ def _until_enough(score: Scorer, candidates: Numbers, least: int, wanted: Wanted
         )
 
 
-def _as_first(matcher: Matcher, index: TextIndex) -> Encoded:
+def _as_queries(matcher: Matcher, index: TextIndex) -> Encoded:
     """The texts' vectors as the first sentences of pairs. They differ where an encoder has a prompt for queries."""
     texts = index.entries.distinct
     if texts and not matcher.gives(index.vectors[0], texts[0], queries=True):

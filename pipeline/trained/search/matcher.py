@@ -102,7 +102,7 @@ class Matcher:
         return score
 
     def vector_scorer(self, first: Encoded, second: Encoded, *, if_likeliest: bool = False) -> Scorer:
-        """The same from the texts' vectors, for a model that `scores_by_vectors`."""
+        """As `text_scorer`, from the texts' vectors, for a model that `scores_by_vectors`."""
 
         def score(pairs: Numbers) -> Scores:
             a, b = pairs.T

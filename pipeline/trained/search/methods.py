@@ -152,7 +152,8 @@ class SearchMethods(ABC):
         count = len(index.entries.distinct)
         wanted = self._wanted(top, above, repeats=len(index) - count)
         if exact or candidates:
-            budget = Budget(least=count * (candidates or count), most=count * (candidates or count))
+            pair_count = count * (candidates or count)
+            budget = Budget(least=pair_count, most=pair_count)
         else:
             budget = usual_budget(matcher, count, None if wanted.top == MOST_PAIRS else wanted.top)
         pairs, scores = best_pairs(matcher, index, wanted, budget)

@@ -42,7 +42,7 @@ class Shortlist:
         if self._size is not None:
             count = min(count, missing)
         unscored = np.setdiff1d(np.arange(len(self._vectors)), self._numbers, assume_unique=True)
-        return unscored[best_first(self._promise()[unscored], count)]
+        return unscored[best_first(self._estimates()[unscored], count)]
 
     def add(self, numbers: Numbers, scores: Scores) -> None:
         self._numbers, self._scores = np.append(self._numbers, numbers), np.append(self._scores, scores)
@@ -61,7 +61,7 @@ class Shortlist:
         latest = best_first(self._scores, watched).max(initial=0)
         return max(FEWEST, 2 * (int(latest) + 1))
 
-    def _promise(self) -> NDArray[np.float32]:
+    def _estimates(self) -> NDArray[np.float32]:
         """A number for each text, which is higher where the scores so far suggest a higher score."""
         cosines = np.vecdot(self._vectors, self._query)
         if len(np.unique(self._scores)) < 2:
@@ -72,15 +72,15 @@ class Shortlist:
         vector_scale = 1 / (np.sqrt(np.vecdot(known_vectors, known_vectors).mean()) + _TINY)
         cosine_scale = _COSINE_SPREAD / (known_cosines.std() + _TINY)
         features = np.column_stack([vector_scale * known_vectors, cosine_scale * known_cosines])
-        weights = _ridge(features, _standing(self._scores))
+        weights = _ridge(features, _log_ranks(self._scores))
         return np.asarray(np.vecdot(self._vectors, vector_scale * weights[:-1]) + cosine_scale * weights[-1] * cosines)
 
 
-def _standing(scores: Scores) -> NDArray[np.float64]:
+def _log_ranks(scores: Scores) -> NDArray[np.float64]:
     """Minus the logarithm of each score's rank, centred. Unlike scores, ranks are alike for every kind of model."""
     higher = len(scores) - np.searchsorted(np.sort(scores), scores, side="right")
-    standing = -np.log(10 + higher)  # the offset keeps the few best from outweighing the rest
-    return np.asarray(standing - standing.mean())
+    log_ranks = -np.log(10 + higher)  # the offset keeps the few best from outweighing the rest
+    return np.asarray(log_ranks - log_ranks.mean())
 
 
 def _ridge(features: NDArray[np.float32], targets: NDArray[np.float64]) -> NDArray[np.float32]:
