@@ -31,14 +31,14 @@ def inspect(
 ) -> None:
     """Show how a file of pairs is read."""
     from mpsim.pipeline.data.reading import read_pairs
-    from mpsim.pipeline.data.reading.targets import check_minus_one
+    from mpsim.pipeline.data.reading.targets import check_lone_negative
 
     reading = read_pairs(file, read, need_labels=False)
     if reading.pairs.labels is not None:
         if score_range:
             reading = reading.as_scores()
         else:
-            check_minus_one([reading])
+            check_lone_negative([reading])
     as_json = (json.dumps(_fields(reading, row)) for row in range(len(reading.pairs)))
     for line in as_json if jsonl else _description(reading, score_range):
         print(line)

@@ -14,7 +14,7 @@ def check_readable(system: System, name: str, train: Pairs[Sentence], tables: Ta
     if isinstance(system, NetworkSystem) and system.inputs().updated:
         return
     inputs = system.needs().tables
-    example = unreadable_example(train, [tables[each] for each in inputs])
+    example = unreadable_example(train, [tables[each] for each in inputs if each in tables])
     if example is None:
         return
     raise UserError(

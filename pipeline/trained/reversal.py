@@ -27,6 +27,7 @@ def reversal_problem(task: Task, held_out: Agreement | None, score: Scorer | Non
     judged = held_out or on_training
     assert judged is not None
     overlap, remedy = overlap_agreement(task), polarity_remedy(task, positive)
+    remedy += " If the labels are right, this system can't tell such pairs apart: try another with --system."
     if on_training and not on_training.beats_chance:
         # With sound labels, this is an untrained network or a measure of the user's, whose figures were asked for.
         # Classes have no direction, so their training labels can't be the wrong way round.

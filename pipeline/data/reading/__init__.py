@@ -99,7 +99,7 @@ def read_pairs(
     written = {pair.label for pair in found.pairs}
     declared = found.parsed.classes
     if not (declared or options.class_names) and options.wants_classes is not False:
-        declared = numbered_inference_classes(written, found.parsed.names.get("b_column", ""))
+        declared = numbered_inference_classes(written, found.parsed.names.get("a_column", ""))
     blanks = DASHES | no_class_marks(written, options.class_names or declared)
     if options.unlabelled is not None:
         blanks |= {label for label in written if class_key(label) == class_key(options.unlabelled)}

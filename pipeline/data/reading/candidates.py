@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .cells import MISSING, BadCell, Cell, to_cell
+from .classes import is_class_name
 from .columns import Columns
 from .names import candidate_label, names_anchor, names_candidates, names_label_list, names_plain_label, names_text
 from .rows import RawRow
@@ -68,14 +69,14 @@ def find_candidates(columns: Columns) -> Candidates | None:
     if is_plain and any(map(names_plain_label, columns.names)) and not _listed_sources(columns):
         return None
     sources = _marked_sources(columns) or _listed_sources(columns)
-    if not sources:
+    if not sources or (is_plain and all(_holds_tags(columns, source) for source in sources)):
         return None
     used = {source.column for source in sources}
     texts = [column for column in columns.text_columns() if column not in used]
     if {source.label for source in sources} == {"0"}:
         # Mined negatives are added to pairs that keep their own names, such as question and answer.
         pair = named or [column for column in texts if columns.is_prose(column)]
-        if len(pair) != 2:
+        if len(pair) != 2 or columns.has_label(pair):
             return None
         texts, sources = [pair[0]], [_Source(pair[1], "1"), *sources]
     anchor = columns.given(options.a_column)
@@ -89,6 +90,15 @@ def find_candidates(columns: Columns) -> Candidates | None:
     if anchor is None or anchor in {source.column for source in sources}:
         return None
     return Candidates(columns, anchor, sources)
+
+
+def _holds_tags(columns: Columns, source: _Source) -> bool:
+    """Whether a column such as `neg` says something about a pair, in a few words that recur or that most rows lack."""
+    cells = [cell for row in columns.body if (cell := row.text(source.column))]
+    if not cells or any(_is_list(_content(row, source.column)) for row in columns.body):
+        return False
+    has_sentences = all(map(columns.is_prose, columns.named_sentences()))
+    return all(map(is_class_name, cells)) and has_sentences and len(set(cells)) < len(columns.body)
 
 
 def _anchor(columns: Columns, texts: list[int]) -> int | None:

@@ -55,11 +55,11 @@ def category_like(cells: Sequence[str]) -> bool:
     return 2 <= len(set(map(class_key, counts))) <= min(MAX_CLASSES, _MOST_DIFFERENT * counts.total())
 
 
-def numbered_inference_classes(labels: Iterable[str], second_column: str) -> tuple[str, ...]:
-    """Beside a hypothesis, 0, 1 and 2 are entailment, neutral and contradiction in some order, and never scores."""
+def numbered_inference_classes(labels: Iterable[str], first_column: str) -> tuple[str, ...]:
+    """Beside a premise, 0, 1 and 2 are entailment, neutral and contradiction in some order, and never scores."""
     classes = ("0", "1", "2")
     found = {class_key(label) for label in labels} - {"", UNLABELLED, *DASHES}
-    return classes if words(second_column) == ["hypothesis"] and found == set(classes) else ()
+    return classes if words(first_column) == ["premise"] and found == set(classes) else ()
 
 
 def are_classes(cells: LabelCells, declared: Sequence[str], options: ReadOptions, file: ReadLog) -> bool:

@@ -137,7 +137,7 @@ class Columns:
         if fixed is not None:
             return fixed
         others = [column for column in range(self.width) if column not in (*sentences, self.group)]
-        found = self._label_candidates(others, min(sentences))
+        found = self._best_labels(others, min(sentences))
         named = any(names_label(self.name(column)) for column in found)
         # Before the sentences, a whole number may be a topic's id.
         may_be_ids = all(column < min(sentences) and "".join(self._cells(column)).isdigit() for column in found)
@@ -152,6 +152,11 @@ class Columns:
         if found and not named and (self.names or len(others) > 1 or found[0] < min(sentences)):
             self.log.remark(f"took {self.describe(found[0])} for the label; --label-column chooses another")
         return found[0] if found else None
+
+    def has_label(self, sentences: Sequence[int]) -> bool:
+        """Whether a column besides these holds numbers or truth values that could be the labels."""
+        others = (column for column in range(self.width) if column not in (*sentences, self.group))
+        return any(label_like(self._cells(at)) and not self._is_bookkeeping(at, min(sentences)) for at in others)
 
     def describe(self, column: int) -> str:
         name = self.name(column)
@@ -214,7 +219,7 @@ class Columns:
         found = [at for at in found if "." not in name or self._cells(at)]
         return found[0] if len(found) == 1 else None
 
-    def _label_candidates(self, columns: list[int], first_sentence: int) -> list[int]:
+    def _best_labels(self, columns: list[int], first_sentence: int) -> list[int]:
         """The columns with the best claim: a label's name counts first, and numbers before classes unless asked."""
         named = {column for column in columns if names_label(self.name(column))}
         numbers = {column for column in columns if label_like(self._cells(column), self.options.likely_positive)}

@@ -69,7 +69,7 @@ def parse_labels(cells: LabelCells, options: ReadOptions, file: ReadLog, log: Re
                 f"{excerpt(text)} is not a label. Give the pair one, or skip such pairs with --unlabelled.", line
             )
     if options.positive is not None:
-        values = _yes_or_no(spellings, options.positive, file, log)
+        values = _yes_or_no(spellings, options.positive, file, log, for_a_model=bool(options.remembered))
     elif _VOTES.fullmatch(cells[0][1]):
         values = _vote_shares(spellings, file)
         log.remark(f"the labels are read as votes for and against: {cells[0][1]} is {values[cells[0][1]]:g}")
@@ -178,13 +178,18 @@ def _vote_shares(spellings: dict[str, int], file: ReadLog) -> dict[str, float]:
     return shares
 
 
-def _yes_or_no(spellings: dict[str, int], positive: str, file: ReadLog, log: ReadLog) -> dict[str, float]:
+def _yes_or_no(
+    spellings: dict[str, int], positive: str, file: ReadLog, log: ReadLog, *, for_a_model: bool
+) -> dict[str, float]:
     def key(text: str) -> str | float:
-        number = _number(text, None)
+        number = {"true": 1.0, "false": 0.0}.get(_plain(text), _number(text, None))
         return _plain(text) if number is None else number
 
     values = {text: float(key(text) == key(positive)) for text in spellings}
-    if not any(values.values()):
+    # A model may be evaluated on pairs that are all a no, unless their one label says yes in other words.
+    says_yes = key(positive) != 0 and any(_truth(text) == 1 for text in spellings)
+    all_no = for_a_model and len(set(map(key, spellings))) == 1 and not says_yes
+    if not (any(values.values()) or all_no):
         file.refuse(
             f"no label is '{positive}', which --positive names. {suggestion(positive, list(spellings)[:20])}",
             option="positive",

@@ -99,6 +99,8 @@ def _names(schema: "_Schema", stream: RowStream) -> dict[str, str]:
     if schema.candidates:
         chosen = {"group_column": schema.group}
     given = set(columns.options.columns)
+    if "label_column" not in given and schema.label is not None and names_label(columns.name(schema.label)):
+        del chosen["label_column"]  # it is found again, and a later `score` beside a `label` may hold predictions
     if given & {"a_column", "b_column"}:
         given |= {"a_column", "b_column"}
     return {

@@ -42,21 +42,22 @@ def target_of(readings: Sequence[Reading], range: tuple[float, float] | None = N
     if named:
         return Target.of_classes(_training_classes(named, where))
     if range is None:
-        check_minus_one(readings)
+        check_lone_negative(readings)
     if range or not all(np.isin(reading.pairs.gold, (0, 1)).all() for reading in readings):
         readings = [reading.as_scores() for reading in readings]
     return infer_target(np.concatenate([reading.pairs.gold for reading in readings]), range, where)
 
 
-def check_minus_one(readings: Sequence[Reading]) -> None:
-    """Refuse scores whose only negative one is -1: many data sets write that for a pair without a label."""
+def check_lone_negative(readings: Sequence[Reading]) -> None:
+    """Refuse scores whose only negative one is -1, or far below the rest: it often marks a pair without a label."""
     labels = np.concatenate([reading.pairs.gold for reading in readings])
-    if set(labels[labels < 0]) != {-1} or labels.max() < 0:
+    low, high = labels.min(), labels.max()
+    if len(set(labels[labels < 0])) != 1 or high < 0 or not (low == -1 or low < -max(high, 1)):
         return
     reading = next(reading for reading in readings if reading.pairs.gold.min() < 0)
     reading.log.refuse(
-        "the label -1 could mark a pair that has no label, or be the lowest score. "
-        f"To skip such pairs, pass --unlabelled -1. To learn it as a score, pass --range -1 {labels.max():g}.",
+        f"the label {low:g} could mark a pair that has no label, or be the lowest score. "
+        f"To skip such pairs, pass --unlabelled {low:g}. To learn it as a score, pass --range {low:g} {high:g}.",
         reading.lines[int(reading.pairs.gold.argmin())],
         option="unlabelled",
     )

@@ -152,7 +152,7 @@ def test_one_seed_gets_no_interval_and_no_ensemble():
     results = results_of([SICK], tables=runs(SICK, {"full": 0.5, "ablation-9": 0.9, "wider": 0.4}, seeds=[1]))
     table = tables_of(results)["changes-sick"]
     assert table.header[-1] == "Change"
-    assert "Too few seeds" in table.notes[-1]
+    assert "Too few seeds" in table.notes[1]
     assert "cannot say" in sentences(results)
     assert str(row(headline_table(results), "SICK")["Our ensemble"]) == "too few seeds"
 

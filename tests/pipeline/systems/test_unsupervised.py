@@ -115,10 +115,11 @@ def test_the_line_is_fitted_on_a_sample_that_holds_even_a_rare_class():
     labels[1] = 1
 
     def measure(pairs, tables):
-        seen.extend(pairs.gold)
-        return pairs.gold.tolist()
+        are_yes = [float(b.text == "a") for b in pairs.b]
+        seen.extend(are_yes)
+        return are_yes
 
-    pairs = Pairs([plain("a")] * 9000, [plain("b")] * 9000, labels)
+    pairs = Pairs([plain("a")] * 9000, [plain("a" if label else "b") for label in labels], labels)
     MeasureModel.fit(measure, Training(Target("binary"), pairs, None, {}, 0), Runtime(on_progress=progress.append))
     assert (len(seen), sum(seen), progress[-1]) == (2000, 1, 1)
 

@@ -60,6 +60,23 @@ def test_columns_without_a_header_are_remembered_by_their_place(train, tmp_path)
     assert model.evaluate(file) == model.evaluate(ROWS)
 
 
+def test_a_model_is_not_evaluated_against_its_own_predictions(train):
+    frame = FRAME[["text1", "text2", "score"]]
+    model = train(frame)
+    scored = frame.rename(columns={"score": "label"}).assign(score=model.score(frame))
+    with pytest.raises(mpsim.UserError, match="the label could be"):
+        model.evaluate(scored)
+    assert model.evaluate(scored.rename(columns={"label": "gold_label"})) == model.evaluate(frame)
+
+
+def test_after_a_named_positive_truth_values_and_pairs_that_are_all_a_no_are_read(train):
+    differ = (FRAME.verdict < 3).astype(int)
+    model = train(PAIRS, differ, positive=0)
+    assert model.evaluate(PAIRS, differ.astype(bool)) == model.evaluate(PAIRS, differ)
+    noes = [pair for pair, label in zip(PAIRS, differ, strict=True) if label]
+    assert model.evaluate(noes, [1] * len(noes))["accuracy"] == np.mean(model.score(noes) <= model.threshold)
+
+
 def test_keys_of_objects_are_remembered(train):
     records = [{"a": a, "b": b, "score": 1, "labels": {"gold": label}} for a, b, label in ROWS]
     model = train(records, label_column="labels.gold")

@@ -121,3 +121,16 @@ def test_lists_of_two_lengths_are_refused():
 
 def test_a_positive_is_never_paired_with_its_negative(refusal):
     assert "Name it with --a-column" in refusal("positive,negative\nIt opens at nine.,A permit is dear.\n")
+
+
+@pytest.mark.parametrize("name", ["neg", "negative"])
+def test_a_column_of_tags_holds_no_negatives(read, name):
+    rows = [(a, b, tag) for (a, b, *_), tag in zip(ROWS, ["explicit not", "", "explicit not"], strict=True)]
+    text = pd.DataFrame(rows, columns=["sentence1", "sentence2", name]).to_csv(index=False)
+    assert read(text)[0] == [(a, b, None) for a, b, _ in rows]
+
+
+def test_ratings_outrank_a_column_of_negatives(read):
+    rows = [(a, b, other, len(a) / 4) for a, b, other, _ in ROWS]
+    text = pd.DataFrame(rows, columns=["sentence1", "sentence2", "negative", "human"]).to_csv(index=False)
+    assert read(text)[0] == [(a, b, rating) for a, b, _, rating in rows]

@@ -79,12 +79,23 @@ def test_any_mark_may_stand_for_a_missing_label(read):
     assert [label for *_, label in read(labelled([1, "N/A", 0]), unlabelled="n/a")[0]] == [1, 0]
 
 
-def test_0_1_and_2_are_classes_beside_a_hypothesis_and_scores_elsewhere(save, read):
+def test_0_1_and_2_are_classes_beside_a_premise_and_scores_elsewhere(save, read):
     inference = read_pairs(save(labelled([2, 0, -1, 1]).replace("a\tb", "premise\thypothesis")))
     assert inference.pairs.gold.tolist() == [2, 0, 1]
     assert target_of([inference]).classes == ("0", "1", "2")
     assert target_of([inference], (0, 2)) == Target("graded", 0, 2)
     assert "the labels 0, 1 and 2 are read as scores" in read(labelled([2, 0, 1]))[1]
+    rated = read_pairs(save(labelled([2, 0, 1]).replace("a\tb", "reference\thypothesis")))
+    assert target_of([rated]) == Target("graded", 0, 2)
+
+
+@pytest.mark.parametrize("mark", [-9, -100, -999])
+def test_a_lone_label_far_below_the_rest_may_mean_none(save, mark):
+    file = save(labelled([1, 0, mark, 1]))
+    with pytest.raises(UserError, match=f"--unlabelled {mark}.*--range {mark} 1"):
+        target_of([read_pairs(file)])
+    assert target_of([read_pairs(file, ReadOptions(unlabelled=str(mark)))]) == Target("binary")
+    assert target_of([read_pairs(save(labelled([mark, 0, -mark])))]) == Target("graded", mark, -mark)
 
 
 def test_votes_give_the_share_in_favour(read):
