@@ -25,6 +25,7 @@ from mpsim.pipeline.report.exports import read_exports
 from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Table
 from mpsim.pipeline.report.render import render
+from mpsim.pipeline.sweep.design import ResolvedVariant
 from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.workspace.params import load_params
@@ -82,6 +83,18 @@ def test_the_readme_has_the_best_systems_scores(results):
 
 def test_the_published_scores_are_those_of_the_committed_results():
     assert (PACKAGE_ROOT / "published.csv").read_text("utf-8") == published_text(summarise(REPORTS, lambda _: True))
+
+
+def test_the_committed_trials_on_an_encoder_count_as_finished_before_their_data_is_prepared(results):
+    params = load_params(PACKAGE_ROOT / "params.yaml")
+    (manifest,) = (each for each in results.manifests if each.study == "transformers")
+    trials = [results.records[entry.trial_id].trial for entry in manifest.entries if entry.variant == "cross-encoder"]
+    system = find_system("cross_encoder")
+    assert len(trials) == 5
+    for trial in trials:
+        for changes in ({}, {"cross_encoder.head": "first_token"}):
+            variant = ResolvedVariant(system, trial.task, changes, params.settings(system, trial.task, changes))
+            assert variant.describes(trial) == (not changes)
 
 
 def test_all_26_configurations_have_their_tasks_seeds(results):

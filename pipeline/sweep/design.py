@@ -17,7 +17,7 @@ from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.systems.unused import foreign_sections
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM
-from mpsim.pipeline.trial.trial import Trial
+from mpsim.pipeline.trial.trial import Trial, differences
 from mpsim.pipeline.workspace.params import ALL_TASKS, load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -45,7 +45,10 @@ class ResolvedVariant:
         if (trial.system, trial.task) != (self.system.name, self.task):
             return False
         today = trial.model_copy(update={"settings": self.settings, "code": system_code(self.system).digest})
-        return today.id == trial.id
+        # What the encoder decides is known only once the data is prepared.
+        settings = flatten(self.settings)
+        undecided = {key for key in getattr(self.system.cls, "encoder_defaults", ()) if settings[key] is None}
+        return all(each.field == "settings" and each.key in undecided for each in differences(trial, today))
 
 
 class Design:

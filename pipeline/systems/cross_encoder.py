@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
 
@@ -26,6 +26,7 @@ class CrossEncoderSystem(FineTuningSystem):
     """The system `cross_encoder`: a pretrained encoder, fine-tuned on both sentences at once."""
 
     version = "59d878c50dd42c08"
+    encoder_defaults: ClassVar[tuple[str, ...]] = ("cross_encoder.head", "cross_encoder.attention_across")
 
     class Settings(Strict):
         cross_encoder: Annotated[CrossTuning, AfterValidator(from_one_encoder)] = CrossTuning()

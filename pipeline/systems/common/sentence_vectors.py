@@ -1,7 +1,7 @@
 """What the systems share that give each sentence one vector."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
@@ -31,6 +31,8 @@ class HasEncoderCorrections(Protocol):
 @runtime_checkable
 class HasEncoderDefaults(Protocol):
     """A system with settings whose defaults depend on its encoder."""
+
+    encoder_defaults: ClassVar[tuple[str, ...]]  # their dotted keys
 
     def chosen_settings(self, tables: Tables, target: Target) -> dict[str, Any]:
         """Their values, by section. A trial holds these in place of None."""
