@@ -14,12 +14,11 @@ from mpsim.model.training.isolation import standard_settings
 from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.out_of_memory import MemoryShortageError, explaining_memory
+from mpsim.pipeline.core.out_of_memory import explaining_memory
 from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.build import FullEmbedding, TableOrEncoder
 from mpsim.pipeline.embeddings.pretrained.sources import open_source
 from mpsim.pipeline.embeddings.store import load_table, save_table
@@ -50,19 +49,14 @@ from .description import (
     needs_tagger,
     table_folder,
 )
-from .folder import check_trust, checksums, creating, read_checked, rescue
+from .folder import check_trust, checksums, creating, read_checked
+from .reloading import check_probe, check_reloading, write_probe
 from .seal import check_values, misfit, write_seal
 from .sentence_encoder import expose_sentence_encoder
 
 logger = logging.getLogger(__name__)
 
 _COMPARED_PAIRS = 64  # that a model scores before and after it is saved
-_TOLERANCE = 1e-3  # of the spread of those scores
-# A loaded model has no pairs of its own. Saved models may hold their outputs for these, so they never change.
-_PROBE_PAIRS = Pairs(
-    ["A cat sleeps.", "A man is playing a guitar.", "Who wrote the book?", "Prices rose by 3% in May."],
-    ["A kitten is napping.", "A man is playing a guitar.", "She wrote it in 1990.", "Two dogs run on the beach."],
-)
 
 
 @dataclass(frozen=True)
@@ -148,9 +142,9 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
         if isinstance(file, UserFile):
             file.write(folder / SYSTEM)
         if isinstance(model, GuardedModel):  # and not just files that are copied
-            _check_reloading(contents, model, folder, out)
+            check_reloading(contents, model, folder, out)
             if isinstance(file, UserFile) and file.other_files():
-                save_file({"outputs": _probe(contents)}, folder / PROBE)
+                write_probe(contents, folder)
         expose_sentence_encoder(folder)
         save_file({"pairs": np.unique(contents.seen)}, folder / SEEN)
         for name in filter(description.holds, description.tables):
@@ -187,7 +181,7 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelC
     seen = load_file(folder / SEEN)["pairs"] if (folder / SEEN).exists() else np.empty(0, np.uint64)
     contents = ModelContents(spec, description, calibrated, tables, _tagger(folder, description), seen)
     if PROBE in description.files and isinstance(spec.origin, UserFile):
-        _check_other_modules(contents, folder, spec.origin)
+        check_probe(contents, folder, spec.origin)
     return contents
 
 
@@ -198,51 +192,6 @@ def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
     joined = ("\n".join(sorted({a, b})) for a, b in zip(keys[: len(pairs)], keys[len(pairs) :], strict=True))
     digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in joined)
     return np.frombuffer(b"".join(digests), "<u8")
-
-
-def _check_reloading(contents: ModelContents, model: GuardedModel, folder: Path, out: Path) -> None:
-    """Load the new files in `folder` as another process would, and refuse them unless they score as `model` does."""
-    description, pairs = contents.description, contents.sample or _probe_pairs(contents)
-    expected = model.predict(pairs, contents.tables)
-    try:
-        with blaming_user_code():
-            system = find_system(description.system, folder / SYSTEM).build(description.settings)
-            loaded = load_weights(system, folder / WEIGHTS, description.target, model.guard.runtime, model.guard.seed)
-            found = loaded.predict(pairs, contents.tables)
-    except MemoryShortageError:
-        raise
-    except (UserError, FloatingPointError) as error:
-        problem = f"can't be loaded again. {error}"
-    else:
-        if np.allclose(found, expected, rtol=1e-5, atol=1e-6 + _TOLERANCE * np.ptp(expected)):
-            return
-        difference = np.abs(found - expected).max()
-        problem = f"gives other scores once it is loaded again: they differ by up to {difference:.3g}."
-    rescued = rescue(folder / WEIGHTS, out.resolve().with_name(f"{out.resolve().name}-weights"))
-    raise UserError(
-        f"The model was not saved in {out}, since it {problem}\n"
-        "The system's `save` must write all that its scores depend on, and `load` must read it back. In a "
-        f"network, make each such tensor a parameter or a buffer. What `save` wrote is in {rescued}."
-    )
-
-
-def _probe_pairs(contents: ModelContents) -> Pairs[Sentence]:
-    return Tokeniser(contents.tagger, contents.description.parse).pairs(_PROBE_PAIRS)
-
-
-def _probe(contents: ModelContents) -> NDArray[np.floating]:
-    return contents.calibrated.model.predict(_probe_pairs(contents), contents.tables)
-
-
-def _check_other_modules(contents: ModelContents, folder: Path, file: UserFile) -> None:
-    """The folder lacks the user's modules that are not beside the system. An edit to one must not change its scores."""
-    saved = load_file(folder / PROBE)["outputs"]
-    if not np.allclose(_probe(contents), saved, rtol=_TOLERANCE, atol=_TOLERANCE):
-        modules = ", ".join(sorted(set(map(str, file.other_files()))))
-        raise UserError(
-            f"{folder} no longer gives the scores that it was saved with. Its system imports {modules}, "
-            "which it does not hold. Restore the version that it was trained with, or train it again."
-        )
 
 
 def _check_weight_size(folder: Path, system: System, tables: Mapping[str, TableOrEncoder]) -> None:

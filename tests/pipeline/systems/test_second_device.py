@@ -53,4 +53,6 @@ def test_on_the_pretend_device(pretended, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_on_a_gpu(cuda, tasks, name, tmp_path):
-    exercise(CASES[name], tasks, cuda, tmp_path, tolerance=2e-2)  # cuDNN uses TF32, and sums in any order
+    exercise(
+        CASES[name], tasks, cuda, tmp_path, tolerance=2e-2
+    )  # a card sums in any order, and training amplifies that
