@@ -11,7 +11,7 @@ from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.sweep.manifest_files import all_reports, manifest_folders
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.tracking.artifacts import record_files
+from mpsim.pipeline.tracking.client import record_files
 from mpsim.pipeline.tracking.outbox import most_complete, supersedes
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace

@@ -10,6 +10,8 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.result import Outcome, TrialResult
 from mpsim.pipeline.trial.trial import Trial
 
+Metric = tuple[str, float, int, int]  # key, value, timestamp and step
+
 TRIAL_TAG = "trial_id"
 SOURCE_TAG, SOURCE = "mlflow.source.name", "mpsim"
 SWEEP_TAG = "sweep_id"  # of the sweep that showed the trial while it ran
@@ -61,10 +63,13 @@ def tags(record: Record) -> dict[str, str]:
     return _as_text({key: value for key, value in flatten(known).items() if value is not None})
 
 
-def curve_metrics(curve: list[dict[str, float]], skip: int = 0) -> list[tuple[str, float, int]]:
-    """Key, value and step. Curves have keys of their own, since MLflow sums a metric up by its last value."""
+def curve_metrics(curve: list[dict[str, float]], start_time: int, skip: int = 0) -> list[Metric]:
+    """A learning curve, under keys of its own, since MLflow sums a metric up by its last value.
+
+    With the run's start as each timestamp, MLflow drops the epochs that it has seen before as duplicates.
+    """
     return [
-        (f"curve/{safe_name(name)}", value, int(point.get("epoch", number)))
+        (f"curve/{safe_name(name)}", value, start_time, int(point.get("epoch", number)))
         for number, point in enumerate(curve[skip:], skip + 1)
         for name, value in point.items()
         if name != "epoch"

@@ -19,6 +19,7 @@ from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .client import client_environment
+from .runs import Run
 from .store import Store
 from .tracker import Tracker
 
@@ -37,12 +38,12 @@ class _LiveTrial:
     variant: str
     curve: list[dict[str, float]]
     started: float = field(default_factory=time.time)
-    run: tuple[str, int] | None = None  # its id and start time
+    run: Run | None = None
     epochs: int = 0
     failure: tuple[str, str] | None = None  # its status and note
 
     @property
-    def is_ahead(self) -> bool:
+    def has_news(self) -> bool:
         """Whether there is something that MLflow does not show yet."""
         if self.run is None:
             return not self.failure and time.time() > self.started + _SHOWN_AFTER_SECONDS
@@ -68,7 +69,7 @@ class LiveRuns:
     def __exit__(self, *_: object) -> None:
         self._leaving.set()
         try:
-            self._thread.join(self._tracker.patience(_CLOSE_SECONDS))
+            self._thread.join(self._tracker.write_timeout(_CLOSE_SECONDS))
         finally:
             self._environment.__exit__(None, None, None)
 
@@ -89,7 +90,7 @@ class LiveRuns:
         with self._held:
             while not self._leaving.wait(_UPDATE_SECONDS):
                 for trial_id, live in self._trials.copy().items():
-                    if live.is_ahead and not self._leaving.is_set():
+                    if live.has_news and not self._leaving.is_set():
                         self._attempt(partial(self._update, trial_id, live))
         self._attempt(lambda _: self._tracker.close_abandoned())
 
@@ -108,7 +109,7 @@ class LiveRuns:
                 self._held.enter_context(self._tracker.sweeping())
             live.run = store.open_run(live.trial, self._study, live.variant, live.started)
         curve = live.curve.copy()
-        store.extend_curve(*live.run, curve, live.epochs)
+        store.extend_curve(live.run, curve, live.epochs)
         live.epochs = len(curve)
         if live.failure and store.sweep:
             store.close_runs(store.sweep, *live.failure, trial_id=trial_id)

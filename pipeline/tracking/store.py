@@ -1,30 +1,37 @@
 """Records in MLflow: a run for each trial, in an experiment for each study."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mpsim.pipeline.core.stored import parse_stored, safe_name
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import Trial
 
-from . import experiments, layout
-from .artifacts import Artifacts
-from .client import check_database, connect, unless_forbidden, uploading
-from .location import Location
+from . import layout
+from .client import (
+    Location,
+    check_database,
+    connect,
+    create_run,
+    explaining_errors,
+    prefixes,
+    unless_forbidden,
+    uploading,
+)
+from .layout import NOTE_TAG, SOURCE, SOURCE_TAG, STUDY_TAG_PREFIX, SWEEP_TAG, TRIAL_TAG, study_tag
 from .outbox import PendingRecord, most_complete, supersedes
+from .runs import Run, all_pages, find_runs, read_file, write_files
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Metric, Run
 
-_PAGE = 500  # runs that a busy server still lists within the timeout
 _FEW_IDS = 8  # up to here a search for each id beats listing every run
 _DOWNLOADS = 8
 _UPLOAD_SECONDS = 120
 # Runs are known by their tags, since users rename experiments, and other programs may share the store.
-_OURS = f"tags.`{layout.SOURCE_TAG}` = '{layout.SOURCE}' AND tags.{layout.TRIAL_TAG} LIKE '%'"
+_RECORDED = {SOURCE_TAG: SOURCE, TRIAL_TAG: "*"}
 
 
 class Store:
@@ -39,202 +46,168 @@ class Store:
         self.sweep: str | None = None  # the id of this process's sweep, while it shows running trials
         self._checked = False
 
-    def write(self, pending: PendingRecord) -> None:
-        with self._connect() as client:
-            runs = list(_search(client, _with_id(pending.record.trial.id)))
-            runs.sort(key=lambda run: (not _is_filled(run), self._is_anothers(run)))
-            for run in runs:
-                with unless_forbidden():
-                    self._write_to(client, run, pending)
-                    break
-            else:
-                started = pending.time - pending.record.result.seconds
-                run = self._create_run(client, pending.record.trial, *next(iter(pending.studies.items())), started)
-                self._write_to(client, run, pending)
-            for spare in runs:  # it showed a trial that already had a run
-                if spare is not run and not _is_filled(spare) and not self._is_anothers(spare):
-                    with unless_forbidden():
-                        client.set_terminated(spare.info.run_id, "KILLED")
-                        client.delete_run(spare.info.run_id)
-
-    def open_run(self, trial: Trial, study: str, variant: str, started: float) -> tuple[str, int]:
-        """Show a trial as running, in the run of a killed attempt if there is one. Returns its id and start time."""
-        from mlflow.entities import Param, RunTag
-
-        with self._connect() as client:
-            for run in _search(client, _with_id(trial.id)):
-                if not _is_filled(run) and not self._is_anothers(run):
-                    with unless_forbidden():
-                        tags = [RunTag(layout.SWEEP_TAG, self.sweep or ""), RunTag(layout.NOTE_TAG, "")]
-                        client.log_batch(run.info.run_id, tags=tags, synchronous=True)
-                        client.update_run(run.info.run_id, "RUNNING")
-                        break
-            else:
-                run = self._create_run(client, trial, study, variant, started)
-            params = [Param(key, value) for key, value in layout.params(trial).items()]
-            client.log_batch(run.info.run_id, params=params, synchronous=True)
-            return run.info.run_id, run.info.start_time
-
-    def extend_curve(self, run_id: str, start_time: int, curve: list[dict[str, float]], shown: int) -> None:
-        if metrics := _curve(curve, start_time, shown):
-            with self._connect() as client:
-                client.log_batch(run_id, metrics, synchronous=True)
-
-    def close_runs(self, sweep: str, status: str, note: str, trial_id: str | None = None) -> None:
-        """End the runs that a sweep has open, or that of one trial. One that is being filled is left to its record."""
-        if self.location.is_missing:
-            return
-        condition = f"tags.{layout.SWEEP_TAG} = '{sweep}' AND attributes.status = 'RUNNING'"
-        with self._connect() as client:
-            for run in list(_search(client, condition)):
-                if not _is_filled(run) and trial_id in (None, run.data.tags.get(layout.TRIAL_TAG)):
-                    with unless_forbidden():
-                        client.set_tag(run.info.run_id, layout.NOTE_TAG, note[: layout.LONGEST_VALUE])
-                        client.set_terminated(run.info.run_id, status)
-
-    def latest_experiment(self) -> str | None:
-        """The id of the experiment with the newest trial, among the user's own if there are any."""
-        with self._connect() as client:
-            found = list(_all_pages(client.search_experiments))
-            for prefix in [*reversed(experiments.prefixes(self.location)), ""]:
-                if ids := [each.experiment_id for each in found if each.name.startswith(prefix)]:
-                    for run in client.search_runs(ids, _with_id("%", "LIKE"), max_results=1):
-                        return str(run.info.experiment_id)
-        return None
-
-    def read(self, ids: Collection[str] | None) -> dict[str, Record]:
-        if ids is not None and len(ids) <= _FEW_IDS:
-            return self._read([_with_id(trial_id) for trial_id in ids if trial_id.isalnum()])
-        return self._read([_OURS], None if ids is None else set(ids))
-
-    def read_prefix(self, prefix: str) -> dict[str, Record]:
-        return self._read([_with_id(f"{prefix}%", "LIKE")] if prefix.isalnum() else [])
-
-    def read_study(self, study: str) -> dict[str, Record]:
-        return self._read([f"{_OURS} AND tags.`{layout.study_tag(study)}` LIKE '%'"])
-
-    def memberships(self) -> list[tuple[str, str, str]]:
-        """A study's safe name, a trial's id and its variant there, for each study of each run, oldest run first."""
-        if self.location.is_missing:
-            return []
-        with self._connect() as client:
-            return [
-                (key.removeprefix(layout.STUDY_TAG_PREFIX), run.data.tags[layout.TRIAL_TAG], variant)
-                for run in _search(client, _OURS)
-                for key, variant in run.data.tags.items()
-                if key.startswith(layout.STUDY_TAG_PREFIX)
-            ]
-
-    def deleted(self) -> set[str]:
-        """The ids of the trials whose runs someone has deleted."""
-        if self.location.is_missing:
-            return set()
-        with self._connect() as client:
-            return {run.data.tags[layout.TRIAL_TAG] for run in _search(client, _OURS, deleted=True)}
-
     def check(self) -> None:
         if not self._checked:
             check_database(self.location)
             self._checked = True
 
+    def read(self, ids: Collection[str] | None) -> dict[str, Record]:
+        if ids is None:
+            return self._read(self._find(_RECORDED))
+        if len(ids) <= _FEW_IDS:
+            return self._read([run for id_ in ids if id_.isalnum() for run in self._find({TRIAL_TAG: id_})])
+        wanted = set(ids)
+        return self._read([run for run in self._find(_RECORDED) if run.tags[TRIAL_TAG] in wanted])
+
+    def read_prefix(self, prefix: str) -> dict[str, Record]:
+        return self._read(self._find({TRIAL_TAG: f"{prefix}*"})) if prefix.isalnum() else {}
+
+    def read_study(self, study: str) -> dict[str, Record]:
+        return self._read(self._find(_RECORDED | {study_tag(study): "*"}))
+
+    def memberships(self) -> list[tuple[str, str, str]]:
+        """A study's safe name, a trial's id and its variant there, for each study of each run, oldest run first."""
+        return [
+            (key.removeprefix(STUDY_TAG_PREFIX), run.tags[TRIAL_TAG], variant)
+            for run in self._find(_RECORDED)
+            for key, variant in run.tags.items()
+            if key.startswith(STUDY_TAG_PREFIX)
+        ]
+
+    def deleted(self) -> set[str]:
+        """The ids of the trials whose runs someone has deleted."""
+        return {run.tags[TRIAL_TAG] for run in self._find(_RECORDED, deleted=True)}
+
+    def latest_experiment(self) -> str | None:
+        """The id of the experiment with the newest trial, among the user's own if there are any."""
+        with self._connect() as client:
+            experiments = list(all_pages(client.search_experiments))
+            for prefix in [*reversed(prefixes(self.location)), ""]:
+                ids = [each.experiment_id for each in experiments if each.name.startswith(prefix)]
+                for run in client.search_runs(ids, f"tags.{TRIAL_TAG} LIKE '%'", max_results=1) if ids else ():
+                    return str(run.info.experiment_id)
+        return None
+
+    def write(self, pending: PendingRecord) -> None:
+        """Put a record in its trial's run, or in a new one if this user may edit none."""
+        trial = pending.record.trial
+        with self._connect() as client:
+            runs = self._find({TRIAL_TAG: trial.id})
+            runs.sort(key=lambda run: (not _has_record(run), self._is_in_use(run)))
+            for run in runs:
+                with unless_forbidden():
+                    self._write_to(client, run, pending)
+                    break
+            else:
+                study, variant = next(iter(pending.studies.items()))
+                run = self._create_run(client, trial, study, variant, pending.time - pending.record.result.seconds)
+                self._write_to(client, run, pending)
+            for spare in runs:  # it showed a trial that already had a run
+                if spare is not run and self._is_vacant(spare):
+                    with unless_forbidden():
+                        client.set_terminated(spare.id, "KILLED")
+                        client.delete_run(spare.id)
+
+    def open_run(self, trial: Trial, study: str, variant: str, started: float) -> Run:
+        """Show a trial as running, in the run of a killed attempt if there is one."""
+        with self._connect() as client:
+            for run in filter(self._is_vacant, self._find({TRIAL_TAG: trial.id})):
+                with unless_forbidden():
+                    _log(client, run, tags={SWEEP_TAG: self.sweep or "", NOTE_TAG: ""})
+                    client.update_run(run.id, "RUNNING")
+                    break
+            else:
+                run = self._create_run(client, trial, study, variant, started)
+            _log(client, run, params=layout.params(trial))
+        return run
+
+    def extend_curve(self, run: Run, curve: list[dict[str, float]], epochs_shown: int) -> None:
+        if metrics := layout.curve_metrics(curve, run.start_time, epochs_shown):
+            with self._connect() as client:
+                _log(client, run, metrics)
+
+    def close_runs(self, sweep: str, status: str, note: str, trial_id: str | None = None) -> None:
+        """End the runs that a sweep has open, or that of one trial. One that is being filled is left to its record."""
+        for run in self._find({SWEEP_TAG: sweep, TRIAL_TAG: trial_id or "*"}):
+            if run.status == "RUNNING" and not _has_record(run):
+                with self._connect() as client, unless_forbidden():
+                    client.set_tag(run.id, NOTE_TAG, note[: layout.LONGEST_VALUE])
+                    client.set_terminated(run.id, status)
+
     def _connect(self) -> AbstractContextManager["MlflowClient"]:
         self.check()
         return connect(self.location)
 
-    def _read(self, conditions: list[str], ids: set[str] | None = None) -> dict[str, Record]:
-        """The records of the runs that meet any of the conditions, and are among `ids` if that is given."""
-        if not conditions or self.location.is_missing:
-            return {}
-        with self._connect() as client, ThreadPoolExecutor(_DOWNLOADS if self.location.remote else 1) as pool:
-            runs = (run for condition in conditions for run in _search(client, condition))
-            wanted = (run for run in runs if ids is None or run.data.tags[layout.TRIAL_TAG] in ids)
+    def _find(self, tags: dict[str, str], *, deleted: bool = False) -> list[Run]:
+        self.check()
+        return find_runs(self.location, tags, deleted=deleted)
+
+    def _read(self, runs: list[Run]) -> dict[str, Record]:
+        with explaining_errors(self.location), ThreadPoolExecutor(_DOWNLOADS if self.location.remote else 1) as pool:
             # Two workspaces may have raced to record a trial on one server.
-            return most_complete(filter(None, pool.map(self._record_of, wanted)))
+            return most_complete(record for record in pool.map(self._record_of, runs) if record)
 
-    def _is_anothers(self, run: "Run") -> bool:
-        """Whether another sweep is showing a running trial in this run."""
-        return run.info.status == "RUNNING" and run.data.tags.get(layout.SWEEP_TAG) not in (None, self.sweep)
-
-    def _create_run(self, client: "MlflowClient", trial: Trial, study: str, variant: str, started: float) -> "Run":
-        # The id goes in with the run itself: whatever happens next, the run is found again.
-        tags = {layout.TRIAL_TAG: trial.id, "variant": variant, layout.study_tag(study): variant}
-        return experiments.create_run(
-            client,
-            [prefix + safe_name(study) for prefix in experiments.prefixes(self.location)],
-            self.location.artifact_location(safe_name(study)),
-            layout.run_name(trial, variant),
-            start_time=round(1000 * started),
-            tags=tags | ({layout.SWEEP_TAG: self.sweep} if self.sweep else {}),
-        )
-
-    def _write_to(self, client: "MlflowClient", run: "Run", pending: PendingRecord) -> None:
-        if supersedes(pending.record, self._record_of(run)):
-            self._fill(client, run, pending)
-        for study, variant in pending.studies.items():
-            if layout.study_tag(study) not in run.data.tags:
-                client.set_tag(run.info.run_id, layout.study_tag(study), variant)
-
-    def _fill(self, client: "MlflowClient", run: "Run", pending: PendingRecord) -> None:
-        from mlflow.entities import Metric, Param, RunTag
-
-        record, run_id, ended = pending.record, run.info.run_id, round(1000 * pending.time)
-        if run.info.status != "RUNNING":
-            client.update_run(run_id, "RUNNING")
-        # With the record's time as the timestamp, MLflow drops the metrics of a repeated write as duplicates.
-        finals = [Metric(key, value, ended, 0) for key, value in layout.final_metrics(record.result).items()]
-        client.log_batch(
-            run_id,
-            [*_curve(record.result.curve, run.info.start_time), *finals],
-            [Param(key, value) for key, value in layout.params(record.trial).items()],
-            [RunTag(key, value) for key, value in layout.tags(record).items()],
-            synchronous=True,
-        )
-        with uploading(_UPLOAD_SECONDS):
-            Artifacts(self.location, run).write(client, layout.files(record))
-        client.set_terminated(run_id, layout.STATUS[record.result.outcome], ended)
-
-    def _record_of(self, run: "Run") -> Record | None:
+    def _record_of(self, run: Run) -> Record | None:
         """None unless the run is whole. One that lost its file counts as never recorded, and is filled again."""
-        if run.info.status == "RUNNING" or not _is_filled(run):
+        if run.status == "RUNNING" or not _has_record(run):
             return None
-        text = Artifacts(self.location, run).read(layout.RECORD_FILE)
-        where = f"{self.location}, run {run.info.run_id}, {layout.RECORD_FILE}"
+        text = read_file(self.location, run, layout.RECORD_FILE)
+        where = f"{self.location}, run {run.id}, {layout.RECORD_FILE}"
         remedy = "Delete the run in `mpsim ui`, and its trial will run again."
         return parse_stored(Record, text, where, remedy) if text else None
 
+    def _is_in_use(self, run: Run) -> bool:
+        """Whether another sweep is showing a running trial in this run."""
+        return run.status == "RUNNING" and run.tags.get(SWEEP_TAG) not in (None, self.sweep)
 
-def _is_filled(run: "Run") -> bool:
+    def _is_vacant(self, run: Run) -> bool:
+        return not _has_record(run) and not self._is_in_use(run)
+
+    def _create_run(self, client: "MlflowClient", trial: Trial, study: str, variant: str, started: float) -> Run:
+        # The id goes in with the run itself: whatever happens next, the run is found again.
+        tags = {TRIAL_TAG: trial.id, "variant": variant, study_tag(study): variant}
+        if self.sweep:
+            tags[SWEEP_TAG] = self.sweep
+        experiments = [prefix + safe_name(study) for prefix in prefixes(self.location)]
+        files = self.location.artifact_location(safe_name(study))
+        name = layout.run_name(trial, variant)
+        return Run.of(create_run(client, experiments, files, name, start_time=round(1000 * started), tags=tags))
+
+    def _write_to(self, client: "MlflowClient", run: Run, pending: PendingRecord) -> None:
+        record, ended = pending.record, round(1000 * pending.time)
+        if supersedes(record, self._record_of(run)):
+            if run.status != "RUNNING":
+                client.update_run(run.id, "RUNNING")
+            metrics = layout.curve_metrics(record.result.curve, run.start_time)
+            # With the record's time as the timestamp, MLflow drops the metrics of a repeated write as duplicates.
+            metrics += [(key, value, ended, 0) for key, value in layout.final_metrics(record.result).items()]
+            _log(client, run, metrics, layout.params(record.trial), layout.tags(record))
+            with uploading(_UPLOAD_SECONDS):
+                write_files(self.location, client, run, layout.files(record))
+            client.set_terminated(run.id, layout.STATUS[record.result.outcome], ended)
+        for study, variant in pending.studies.items():
+            if study_tag(study) not in run.tags:
+                client.set_tag(run.id, study_tag(study), variant)
+
+
+def _has_record(run: Run) -> bool:
     """Whether a record has been written to the run, at least in part."""
-    return "outcome" in run.data.tags or run.data.tags.get(layout.SOURCE_TAG) == layout.SOURCE
+    return "outcome" in run.tags or run.tags.get(SOURCE_TAG) == SOURCE
 
 
-def _curve(curve: list[dict[str, float]], start_time: int, skip: int = 0) -> list["Metric"]:
-    """With the run's start as each timestamp, MLflow drops the epochs that it has seen before as duplicates."""
-    from mlflow.entities import Metric
+def _log(
+    client: "MlflowClient",
+    run: Run,
+    metrics: Collection[layout.Metric] = (),
+    params: dict[str, str] | None = None,
+    tags: dict[str, str] | None = None,
+) -> None:
+    from mlflow.entities import Metric, Param, RunTag
 
-    return [Metric(key, value, start_time, step) for key, value, step in layout.curve_metrics(curve, skip)]
-
-
-def _with_id(value: str, operator: str = "=") -> str:
-    return f"tags.{layout.TRIAL_TAG} {operator} '{value}'"
-
-
-def _search(client: "MlflowClient", condition: str, *, deleted: bool = False) -> Iterator["Run"]:
-    """The runs of any experiment that meet a condition, oldest first."""
-    from mlflow.entities import ViewType
-
-    found = _all_pages(client.search_experiments, view_type=ViewType.ALL if deleted else ViewType.ACTIVE_ONLY)
-    if ids := [each.experiment_id for each in found]:
-        yield from _all_pages(
-            client.search_runs,
-            experiment_ids=ids,
-            filter_string=condition,
-            run_view_type=ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY,
-            order_by=["attributes.start_time ASC"],
-        )
-
-
-def _all_pages(search: Callable[..., Any], **query: Any) -> Iterator[Any]:
-    yield from (page := search(**query, max_results=_PAGE))
-    while page.token:
-        yield from (page := search(**query, max_results=_PAGE, page_token=page.token))
+    client.log_batch(
+        run.id,
+        [Metric(*metric) for metric in metrics],
+        [Param(*param) for param in (params or {}).items()],
+        [RunTag(*tag) for tag in (tags or {}).items()],
+        synchronous=True,
+    )

@@ -3,18 +3,18 @@
 import logging
 import threading
 import time
+import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.locks import file_lock, is_locked
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .client import Refused, TrackingError
-from .experiments import prefixes
-from .leases import Leases
-from .location import Location
+from .client import Location, Refused, TrackingError, prefixes
 from .outbox import Outbox, PendingRecord, most_complete
 from .store import Store
 
@@ -30,7 +30,7 @@ class Tracker:
     def __init__(self, workspace: Workspace) -> None:
         self._store = Store(Location.of(workspace))
         self._outbox = Outbox(workspace.state / "outbox")
-        self._leases = Leases(workspace.state / "live", self._store.location)
+        self._leases = workspace.state / "live"  # a file for each sweep that may have runs open, locked while it lives
         self._failed_at: float | None = None
         self._writing = threading.Lock()  # a sweep's running trials are shown from a thread
 
@@ -62,7 +62,7 @@ class Tracker:
             except TrackingError as error:
                 self._back_off(error)
 
-    def patience(self, seconds: float) -> float | None:
+    def write_timeout(self, seconds: float) -> float | None:
         """How long to wait for a write: up to `seconds` for a server, and not at all for a store that is away."""
         if self._store.location.remote:
             return seconds if self._failed_at is None else 0
@@ -71,7 +71,11 @@ class Tracker:
     @contextmanager
     def sweeping(self) -> Iterator[None]:
         """The runs that are opened in the block are this process's. After it, they count as abandoned."""
-        with self._leases.hold() as self._store.sweep:
+        self._leases.mkdir(parents=True, exist_ok=True)
+        lease = self._leases / f"{uuid.uuid4().hex}.{self._lease_suffix}"
+        with file_lock(lease.with_suffix(".lock")):
+            lease.touch()
+            self._store.sweep = lease.stem
             try:
                 yield
             finally:
@@ -79,9 +83,12 @@ class Tracker:
 
     def close_abandoned(self) -> None:
         """Mark as killed the runs that this workspace's ended sweeps left open."""
-        for sweep in self._leases.abandoned():
-            self._store.close_runs(sweep, "KILLED", "The sweep was stopped before this trial ended.")
-            self._leases.forget(sweep)
+        for lease in self._leases.glob(f"*.{self._lease_suffix}"):
+            lock = lease.with_suffix(".lock")
+            if not is_locked(lock):
+                self._store.close_runs(lease.stem, "KILLED", "The sweep was stopped before this trial ended.")
+                lease.unlink(missing_ok=True)
+                lock.unlink(missing_ok=True)
 
     def latest_experiment(self) -> str | None:
         return self._store.latest_experiment()
@@ -165,6 +172,12 @@ class Tracker:
             self._back_off(error)
             records = {}
         return most_complete([*records.values(), *(pending.record for pending in waiting)]) if waiting else records
+
+    @property
+    def _lease_suffix(self) -> str:
+        """A copy of the workspace has the leases unlocked, and must leave the original's runs on a server alone."""
+        location = self._store.location
+        return value_digest([str(location), str(self._leases.resolve())]) if location.remote else "sqlite"
 
     @property
     def _backing_off(self) -> bool:

@@ -9,8 +9,7 @@ from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .client import TrackingError
-from .location import Location
+from .client import Location, TrackingError
 from .tracker import Tracker
 
 logger = logging.getLogger(__name__)

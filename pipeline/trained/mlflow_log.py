@@ -13,9 +13,8 @@ from typing import Any
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
-from mpsim.pipeline.tracking import experiments
-from mpsim.pipeline.tracking.client import check_database, connect, uploading
-from mpsim.pipeline.tracking.location import Location, without_passwords
+from mpsim.pipeline.tracking import client as experiments
+from mpsim.pipeline.tracking.client import Location, check_database, connect, uploading, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .classes import LABEL, probability_columns

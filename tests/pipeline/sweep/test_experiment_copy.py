@@ -7,7 +7,7 @@ from lab import wait_until
 
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.sweep.lock import current_driver, driver_lock
-from mpsim.pipeline.tracking.location import Location
+from mpsim.pipeline.tracking.client import Location
 from mpsim.pipeline.workspace.paths import Workspace
 
 

@@ -12,9 +12,7 @@ from made_up import record
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.tracking.leases import Leases
 from mpsim.pipeline.tracking.live import LiveRuns, closing_command
-from mpsim.pipeline.tracking.location import Location
 from mpsim.pipeline.tracking.ui import ui_address
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -108,12 +106,18 @@ def test_a_server_that_is_away_is_one_warning_and_no_error(tmp_path, monkeypatch
     assert (tracker.waiting(), caplog.text.count("Results wait")) == (1, 1)
 
 
-def test_a_copied_workspace_leaves_the_originals_runs_on_a_server_alone(tmp_path):
-    server = Location(tmp_path, remote="http://127.0.0.1:1")
-    with (original := Leases(tmp_path / "original", server)).hold() as sweep:
-        copy = Leases(shutil.copytree(tmp_path / "original", tmp_path / "copy"), server)
-        assert original.abandoned() == copy.abandoned() == []
-    assert original.abandoned() == [sweep]
+def test_a_copied_workspace_leaves_the_originals_runs_on_a_server_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:1")
+    closed = []
+    monkeypatch.setattr("mpsim.pipeline.tracking.store.Store.close_runs", lambda store, sweep, *_: closed.append(sweep))
+    original = Tracker(Workspace(tmp_path / "original"))
+    with original.sweeping():
+        copy = Tracker(Workspace(shutil.copytree(tmp_path / "original", tmp_path / "copy")))
+        original.close_abandoned()
+        copy.close_abandoned()
+        assert closed == []
+    original.close_abandoned()
+    assert len(closed) == 1
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from made_up import record
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.tracking import Tracker, TrackingError
-from mpsim.pipeline.tracking.client import connect
-from mpsim.pipeline.tracking.location import Location
+from mpsim.pipeline.tracking.client import Location, connect
+from mpsim.pipeline.tracking.runs import find_runs
 from mpsim.pipeline.workspace.paths import Workspace
 
 pytestmark = pytest.mark.slow
@@ -92,13 +92,31 @@ def test_a_finished_record_supersedes_and_is_never_superseded(workspace, outcome
     assert (run.info.status, run.data.tags["outcome"], run.data.metrics["dev_pearson"]) == ("FINISHED", "finished", 0.8)
 
 
-def test_every_page_of_runs_is_read(workspace, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.tracking.store._PAGE", 4)
+def test_the_database_gives_the_runs_that_mlflows_client_does_page_by_page(workspace, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.tracking.runs._PAGE", 4)
     records = {one.trial.id: one for one in (record(seed=seed) for seed in range(11))}
     keep(workspace, *records.values())
     assert Tracker(workspace).read() == records
     records.popitem()
     assert Tracker(workspace).read(records) == records
+    client(workspace).delete_run(runs(workspace)[0].info.run_id)
+    local = Location.of(workspace)
+    through_mlflow = Location(local.folder, remote=local.uri)
+    first = next(iter(records))
+    for tags, count in [({"trial_id": "*"}, 11), ({"trial_id": first}, 1), ({"trial_id": f"{first[:9]}*"}, 1)]:
+        found = [find_runs(local, tags, deleted=deleted) for deleted in (False, True)]
+        assert found == [find_runs(through_mlflow, tags, deleted=deleted) for deleted in (False, True)]
+        assert sum(map(len, found)) == count
+
+
+def test_a_local_store_is_read_without_importing_mlflow(workspace):
+    keep(workspace, record())
+    script = (
+        "import sys, pathlib; from mpsim.pipeline.tracking import Tracker; "
+        "from mpsim.pipeline.workspace.paths import Workspace; "
+        "print(len(Tracker(Workspace(pathlib.Path(sys.argv[1]))).read()), 'mlflow' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, workspace.root], text=True) == "1 False\n"
 
 
 def test_find_takes_the_start_of_an_id(workspace):
