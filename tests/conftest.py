@@ -22,6 +22,7 @@ os.environ.update(NO_TELEMETRY)
 # The tests start their own cluster and tracking store, whatever the developer's shell points at.
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
+os.environ["MPSIM_IN_PROCESS"] = "1"  # Ray takes seconds to start, so a test of it asks for it
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

@@ -1,4 +1,4 @@
-"""A workspace of toy tasks, and sweeps in it as real processes."""
+"""A workspace of toy tasks, and sweeps in it: in the test's own process, or as commands."""
 
 import json
 import os
@@ -14,6 +14,7 @@ import psutil
 from mpsim.pipeline.data.task_store import save_splits
 from mpsim.pipeline.embeddings.settings import TABLES
 from mpsim.pipeline.embeddings.store import save_table
+from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.workspace.paths import Workspace
@@ -52,8 +53,13 @@ class Lab:
         path.write_text(text or json.dumps({"tasks": ["sick"]} | keys))
         return path
 
-    def start(self, study, *options, **environment):
-        return self.launch("mpsim", "sweep", study, *options, **environment)
+    def run(self, study, **options):
+        """Run a study in the test's own process, and return its schedule. This is much the quickest way."""
+        return run_sweep(self.workspace, study, in_process=True, **options)
+
+    def start(self, study, *options, ray=False, **environment):
+        """Launch `mpsim sweep`. Its trials run in its own process, unless the test needs `ray`."""
+        return self.launch("mpsim", "sweep", study, *options, **environment, MPSIM_IN_PROCESS="0" if ray else "1")
 
     def launch(self, *command, **environment):
         self.sweeps.append(Sweep(self.root, command, environment))

@@ -15,6 +15,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from .schedule import Schedule
 
+FULL = (errno.ENOSPC, errno.EDQUOT)  # the error numbers of a full disk
 _RESERVE_BYTES = 50e6  # a sweep stops while the records that it holds can still be written
 _RECORD_BYTES = 100_000
 _CHECKPOINT_COPIES = 6  # the weights and Adam's two moments, twice while the file is replaced

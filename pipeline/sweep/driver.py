@@ -1,10 +1,10 @@
 """Prepare and run the trials that a study lacks, then write its manifest. This takes over the process's signals."""
 
-import errno
 import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.gpus import usable_gpus
 from mpsim.pipeline.stats.ranking import TIMES
@@ -15,6 +15,7 @@ from mpsim.pipeline.workspace.system_copies import keep_copy
 
 from . import disk, summary
 from .dvc_experiment import check_experiment
+from .in_process import run_in_process
 from .lock import driver_lock
 from .manifests import write_manifest
 from .names import claim_name
@@ -52,6 +53,7 @@ def run_sweep(
     max_concurrent: int | None = None,
     *,
     part: Part = WHOLE,
+    in_process: bool = False,
     steering: Steering | None = None,
 ) -> Schedule:
     """Run a study to its end. Raises unless every trial has ended and MLflow has it."""
@@ -59,12 +61,12 @@ def run_sweep(
         with (
             Interrupts() as interrupts,
             blaming_user_code((SystemExit,)),  # or `Interrupts` would take a system's sys.exit for SIGTERM
-            ray_environment(),
+            environment(NO_TELEMETRY) if in_process else ray_environment(),
             driver_lock(workspace, f"mpsim sweep {source}") as set_status,
         ):
             if steering is None:  # a steered search has a workspace of its own, which no experiment labels
                 check_experiment(workspace, source)
-            _prepare(Preflight(workspace, source, part))
+            _prepare(Preflight(workspace, source, part), in_process)
             schedule = Schedule(Plan(workspace, source, part), steering=steering)
             for system in schedule.plan.systems.values():
                 keep_copy(workspace, system)
@@ -77,11 +79,14 @@ def run_sweep(
                 logger.info(reason)
             with shown_in_optuna(schedule):
                 if schedule.has_next():
-                    _check_disk(schedule, max_concurrent)
-                    _run_trials(schedule, max_concurrent, set_status, interrupts)
+                    _check_disk(schedule, 1 if in_process else max_concurrent)
+                    if in_process:
+                        run_in_process(schedule, set_status, interrupts)
+                    else:
+                        _run_trials(schedule, max_concurrent, set_status, interrupts)
             _finish(schedule)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno not in disk.FULL:
             raise
         cause = ": ".join(map(str, filter(None, [error.filename, error.strerror])))
         raise UserError(f"The disk is full ({cause}). Free space, as with `mpsim clean`. {RESUME}") from None
@@ -90,10 +95,11 @@ def run_sweep(
     return schedule
 
 
-def _prepare(design: Preflight) -> None:
+def _prepare(design: Preflight, in_process: bool) -> None:
     if design.preparation:  # else these come soon enough, and a study that is done needs no cluster
         Tracker(design.workspace).check()
-        check_cluster()
+        if not in_process:
+            check_cluster()
     for line in design.skipped:
         logger.info(line)
     design.preparation.run()

@@ -31,11 +31,14 @@ def _describe(epoch: dict[str, float]) -> str:
 class Progress:
     """Logs the trials as they start and end, and estimates the time left from their pace."""
 
-    def __init__(self, schedule: Schedule, set_status: Callable[[str], None], *, show_nodes: bool) -> None:
+    def __init__(
+        self, schedule: Schedule, set_status: Callable[[str], None], *, show_nodes: bool = False, bars: bool = True
+    ) -> None:
         self._schedule, self._set_status, self._show_nodes = schedule, set_status, show_nodes
         self._running: dict[Job, tuple[float, float]] = {}  # the fraction done, and the seconds that it took
         self._epochs: dict[Job, str] = {}  # the last one, in words
         self._bars = Bars()
+        self._bars.visible &= bars
         self._slots = 1
         self._drawn_at = self._logged_at = time.monotonic()
 
@@ -46,7 +49,7 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._bars.__exit__()
 
-    def started(self, job: Job, place: str) -> None:
+    def started(self, job: Job, place: str = "") -> None:
         self._running[job], self._epochs[job] = (0.0, 0.0), ""
         if self._show_nodes:
             logger.info(f"Started {job.id} on {place}: {job.label}")

@@ -92,7 +92,7 @@ def placements(log):
 def test_trials_share_every_gpu_outlive_a_node_and_refuse_other_code(lab, cluster, tmp_path):
     head, other = cluster.add_node(gpus=1), cluster.add_node(gpus=2)
     keys = {"variants": {"full": {}}, "set": {"train.epochs": 25}, "resources": {"gpus": 0.5}}
-    sweep = lab.start(lab.study(**keys, seeds=list(range(12))), **cluster.environment)
+    sweep = lab.start(lab.study(**keys, seeds=list(range(12))), ray=True, **cluster.environment)
     all_full = {f"{head} GPU 0": 2, f"{other} GPU 0": 2, f"{other} GPU 1": 2}
     sweep.wait_until(lambda: placements(sweep.log)[1] == all_full, "every GPU to be full")
     cluster.remove_node(other)
@@ -109,7 +109,7 @@ def test_trials_share_every_gpu_outlive_a_node_and_refuse_other_code(lab, cluste
         shutil.copy(PACKAGE_ROOT / name, tmp_path / "older" / "mpsim")
     (tmp_path / "older" / "mpsim" / "model" / "retired.py").write_text("VERSION = 0")
     stale = cluster.add_node(gpus=1, PYTHONPATH=str(tmp_path / "older"))
-    refused = lab.start(lab.study(**keys, seeds=[99]), **cluster.environment).finish(1)
+    refused = lab.start(lab.study(**keys, seeds=[99]), ray=True, **cluster.environment).finish(1)
     assert re.findall(r"/(\w+) has other code", refused.log) == [stale]
     assert refused.ended == []
 
@@ -126,7 +126,7 @@ def test_by_default_trials_share_cards_take_idle_cores_and_get_over_their_faults
     for name in large:
         variants[name]["set"]["train.epochs"] = 10**5  # too long for a core, and so there is time for the others
     variants["full"] = {"system": str(PACKAGE_ROOT / "examples" / "overlap.py")}
-    sweep = lab.start(lab.study(variants=variants), **cluster.environment)
+    sweep = lab.start(lab.study(variants=variants), ray=True, **cluster.environment)
 
     all_full = {f"{good} GPU 0": 2, f"{good} GPU 1": 2}
     on_the_core = re.compile(rf"Started \w+ on \S+/{old}: sick (\w+)")

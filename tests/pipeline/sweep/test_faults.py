@@ -96,10 +96,10 @@ def assert_tune_saw_names(lab, sweep):
 def test_a_killed_grid_ends_with_the_results_of_an_unbroken_one(new_lab, mpsim):
     whole, lab = new_lab(), new_lab()
     keys = {"grid": {"mpcnn.max_window": [1, 2, 3], "train.learning_rate": [1e-3, 3e-3, 1e-2, 1e30]}}
-    unbroken = whole.start(whole.study(**keys), *JOBS, "--verbose", MPSIM_TUNE_LOGS="tune").finish()
+    unbroken = whole.start(whole.study(**keys), *JOBS, "--verbose", ray=True, MPSIM_TUNE_LOGS="tune").finish()
     assert_tune_saw_names(whole, unbroken)
 
-    killed = lab.start(study := lab.study(**keys), *JOBS)
+    killed = lab.start(study := lab.study(**keys), *JOBS, ray=True)
     killed.wait_for_trials(3)
     killed.kill()
     kept = lab.records()
@@ -108,7 +108,9 @@ def test_a_killed_grid_ends_with_the_results_of_an_unbroken_one(new_lab, mpsim):
     assert preview.count("  to run") == 12 - len(kept)
     assert "Disk: about" in preview
 
-    resumed = lab.launch(sys.executable, "-c", LOSING_AN_IDLE_WORKER, "sweep", study, *JOBS).finish()
+    resumed = lab.launch(
+        sys.executable, "-c", LOSING_AN_IDLE_WORKER, "sweep", study, *JOBS, MPSIM_IN_PROCESS="0"
+    ).finish()
     assert "Taking another" in resumed.log
     assert sorted([*kept, *resumed.ended]) == sorted(unbroken.ended)
     assert resumed.output == unbroken.output
@@ -195,11 +197,11 @@ def test_a_second_users_search_outlives_its_driver_and_its_tracking_server(lab, 
     assert len(others) == 5
     space = {"train.learning_rate": {"low": 1e-4, "high": 0.1, "log": True}, "mpcnn.max_window": [1, 2]}
     study = lab.study(search=space, budget={"trials": 16}, pruning={"factor": 2}, set={"train.epochs": 8})
-    killed = lab.start(study, *JOBS, MLFLOW_TRACKING_URI=server.uri)
+    killed = lab.start(study, *JOBS, ray=True, MLFLOW_TRACKING_URI=server.uri)
     killed.wait_for_trials(3)
     killed.kill()
 
-    resumed = lab.start(study, *JOBS, MLFLOW_TRACKING_URI=server.uri)
+    resumed = lab.start(study, *JOBS, ray=True, MLFLOW_TRACKING_URI=server.uri)
     resumed.wait_for_trials(1)
     server.stop()
     outbox = lab.workspace.state / "outbox"
@@ -219,7 +221,7 @@ def test_a_second_users_search_outlives_its_driver_and_its_tracking_server(lab, 
 
 def test_signals_stop_a_sweep_at_once_and_a_second_driver_is_refused(lab, mpsim):
     study = lab.study(variants={"full": {}, "endless": ENDLESS})
-    first = lab.start(study, *JOBS)
+    first = lab.start(study, *JOBS, ray=True)
     first.wait_for_trials(1)
     for command in (["sweep", study], ["clean"]):
         refusal = mpsim(*command, cwd=lab.root, fails=True).stderr
@@ -235,7 +237,7 @@ def test_signals_stop_a_sweep_at_once_and_a_second_driver_is_refused(lab, mpsim)
     runs = lab.runs()
     assert runs == sorted([(first.ended[0], "FINISHED"), (endless, "KILLED")])
 
-    second = lab.start(study, *JOBS)
+    second = lab.start(study, *JOBS, ray=True)
     second.wait_until(second.workers, "a worker")
     os.killpg(second.process.pid, signal.SIGINT)  # as a terminal sends it
     second.finish(130, STOP_SECONDS)
@@ -252,7 +254,7 @@ def test_bad_final_runs_fail_the_command_and_spare_the_others(lab):
         "too-large": {"system": "too_large.py"},
         "endless": ENDLESS,
     }
-    sweep = lab.start(lab.study(variants=variants), *JOBS)
+    sweep = lab.start(lab.study(variants=variants), *JOBS, ray=True)
     sweep.wait_for_trials(3)
 
     def kill_workers_until_it_gives_up():
