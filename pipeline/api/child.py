@@ -12,8 +12,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -68,6 +68,16 @@ def call_in_child(function: str, *arguments: object, variables: Mapping[str, str
     return answer
 
 
+@contextmanager
+def user_errors() -> Iterator[None]:
+    """Raise as UserError all that a user can mend: an error in their system, or a lack of memory, disk or access."""
+    try:
+        with blaming_user_code(), explaining_memory("The call"):
+            yield
+    except OSError as error:
+        raise UserError(str(error)) from error
+
+
 def _stop(child: subprocess.Popen[bytes]) -> None:
     """Ask the child to end. After a while, or at a second Ctrl-C, kill it with all that it has started."""
     if child.poll() is not None:
@@ -120,9 +130,9 @@ def _serve(descriptor: int, parent_id: int) -> None:
     logging.getLogger("mpsim").setLevel(logging.DEBUG)
     function, arguments = parent.recv()
     try:
-        with blaming_user_code(), explaining_memory("The call"):
+        with user_errors():
             answer = resolve_name(function)(*arguments)
-    except (UserError, OSError) as error:
+    except UserError as error:
         answer = UserError(str(error))
     sender.enqueue(answer)
 

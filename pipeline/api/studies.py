@@ -1,4 +1,7 @@
-"""`run_study` and `trials`. Their work is done in a child process, by `results`."""
+"""`run_study` and `trials`.
+
+They work in a child process, so the heavy modules are imported late, and never by the caller.
+"""
 
 import logging
 import os
@@ -6,18 +9,20 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.sweep.part import Part
+from mpsim.pipeline.sweep.part import WHOLE, Part
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .arguments import as_yaml_value, settings_of, whole_number
-from .child import call_in_child
+from .child import call_in_child, user_errors
 from .models import StrPath
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mpsim.pipeline.sweep.schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
@@ -30,9 +35,10 @@ class StudyResult:
         name: The study's name, as `trials` and the reports know it.
         trials: A row for each of the study's trials, with the columns that `trials` gives.
         best: The row of the best trial, or None if no trial has dev pairs or folds. Test scores never choose it.
-            Of a grid or a search, it is the first trial of the winning point. Of variants, it is the best seed of the
-            variant with the best mean dev score.
-        best_settings: What the winning point or variant sets, by dotted key. A point may name its `system`.
+            In a grid or a search, it is the first trial of the winning configuration. Among variants, it is the best
+            seed of the variant with the best mean dev score.
+        best_settings: What the winning configuration or variant sets, by dotted key. If a grid or a search spans
+            several systems, the key `system` names the winner's.
         changes: Each variant against the baseline, with an interval and a verdict. Empty for a grid or a search.
         summary: The results as `mpsim sweep` prints them.
     """
@@ -60,6 +66,64 @@ class StudyResult:
         return shown if needed.any() else shown.drop(columns="seeds_needed")
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """The checked arguments of `run_study` or of `mpsim sweep`, which can be sent to another process."""
+
+    workspace: Workspace
+    study: str | dict[str, Any]
+    name: str | None = None
+    part: Part = WHOLE
+    jobs: int | None = None
+    in_process: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        study: StrPath | Mapping[str, Any],
+        *,
+        workspace: StrPath = ".",
+        tasks: str | Iterable[str] | None = None,
+        variants: str | Iterable[str] | None = None,
+        seeds: int | Iterable[int] | None = None,
+        set: Mapping[str, Any] | None = None,
+        jobs: int | None = None,
+        name: str | None = None,
+        in_process: bool = False,
+    ) -> Self:
+        """Check the arguments, which `run_study` documents."""
+        jobs = None if jobs is None else whole_number(jobs, "jobs", 1)
+        if not isinstance(study, str | os.PathLike | Mapping):
+            raise UserError(f"study must be a name, a path or a mapping, not {type(study).__name__}.")
+        part = Part(
+            tasks=_one_or_more(tasks, "tasks", str),
+            variants=_one_or_more(variants, "variants", str),
+            seeds=_one_or_more(seeds, "seeds", int),
+            set=settings_of(set),
+        )
+        return cls(Workspace.at(workspace), as_yaml_value(study, "study"), name, part, jobs, in_process)
+
+    def dry_run(self) -> str:
+        """Say what would be prepared and run, and how long it would take."""
+        from mpsim.pipeline.sweep.preview import Preview
+        from mpsim.pipeline.sweep.study import find_study
+
+        preview = Preview(self.workspace, find_study(self.workspace, self.study, self.name), self.part)
+        for line in preview.design.skipped:
+            logger.info(line)
+        for warning in preview.warnings:
+            logger.warning(warning)
+        return preview.text(self.jobs)
+
+    def run(self) -> "Schedule":
+        """Run the trials that have no record, driving them from this process."""
+        from mpsim.pipeline.sweep.driver import run_sweep
+        from mpsim.pipeline.sweep.study import find_study
+
+        source = find_study(self.workspace, self.study, self.name)
+        return run_sweep(self.workspace, source, self.jobs, part=self.part, in_process=self.in_process)
+
+
 def run_study(
     study: StrPath | Mapping[str, Any],
     *,
@@ -70,6 +134,7 @@ def run_study(
     set: Mapping[str, Any] | None = None,
     jobs: int | None = None,
     name: str | None = None,
+    in_process: bool = False,
 ) -> StudyResult:
     """Prepare and run the trials that a study lacks, and return its results. The same call resumes after Ctrl-C.
 
@@ -80,54 +145,104 @@ def run_study(
     Args:
         study: The name of a file in the workspace's sweeps/, a study file's path, or a mapping with such a file's keys.
             Relative paths in a mapping start at the workspace.
-        workspace: A folder with a params.yaml. What the trials read and it lacks is downloaded and prepared.
-        tasks: Only these of the study's tasks.
-        variants: Only these of its variants.
-        seeds: These seeds, in place of the study's.
-        set: Settings for every trial, by dotted key. Their results are kept under another name than the study's.
+        workspace: A folder with a params.yaml. Any data that the trials need and it lacks is downloaded and prepared.
+        tasks: Run only these of the study's tasks.
+        variants: Run only these of its variants.
+        seeds: Run these seeds, in place of the study's.
+        set: Settings for every trial, by dotted key. The results are kept under another name than the study's.
         jobs: How many trials run at a time. By default, as many as fit. They run on the Ray that this process has
             started or joined, else on the one that RAY_ADDRESS names, else on a private one.
-        name: The study's name. By default that of its file, or one made from a mapping's content.
+        name: The study's name. By default it is that of its file, or one made from a mapping's content.
+        in_process: Run the trials one by one in this process and thread, without Ray, so that a debugger can stop in
+            your system. The trials get the same ids and records.
+
+    Returns:
+        The study's trials, its best configuration, and each variant's change from the baseline.
 
     Raises:
         UserError: The study has a mistake, or a trial failed. The message then holds the trial's traceback.
     """
-    jobs = None if jobs is None else whole_number(jobs, "jobs", 1)
-    if not isinstance(study, str | os.PathLike | Mapping):
-        raise UserError(f"study must be a name, a path or a mapping, not {type(study).__name__}.")
-    chosen = _listed(tasks, "tasks", str), _listed(variants, "variants", str), _listed(seeds, "seeds", int)
-    part = Part(*chosen, settings_of(set))
-    arguments = Workspace.at(workspace), as_yaml_value(study, "study"), name, jobs, part
-    result: StudyResult = call_in_child(f"{__package__}.results:study_result", *arguments, variables=callers_ray())
+    sweep = Sweep.of(
+        study,
+        workspace=workspace,
+        tasks=tasks,
+        variants=variants,
+        seeds=seeds,
+        set=set,
+        jobs=jobs,
+        name=name,
+        in_process=in_process,
+    )
+    if in_process:
+        with user_errors():
+            return study_result(sweep)
+    result: StudyResult = call_in_child(f"{__name__}:study_result", sweep, variables=callers_ray())
     return result
 
 
 def trials(workspace: StrPath = ".", study: str | None = None, *, include_outdated: bool = False) -> "pd.DataFrame":
-    """A workspace's current trials as a data frame, with a row for each trial in each study that has used it.
+    """Read a workspace's current trials as a data frame.
 
     >>> trials("demo", "tables").groupby(["task", "variant"])["test_pearson"].mean()
 
-    The columns are `trial_id`, `study`, `system`, `task`, `variant`, `seed`, `fold`, `final`, `outcome`, `seconds`,
-    `in_manifest`, `current`, `code` (the digest of the system's code), each setting by its dotted key, and each metric,
-    such as `dev_pearson`. A trial is current until a later sweep of its study has other code, settings or data, or you
-    edit its system. `in_manifest` is true for the current trials of a sweep that ran to its end here.
+    A trial is current until a later sweep of its study has other code, settings or data, or you edit its system.
 
     Args:
         workspace: A folder with a params.yaml.
         study: The name of one study. By default, all.
         include_outdated: Also give the trials that are not current.
 
+    Returns:
+        A row for each trial in each study that has used it. The columns are `trial_id`, `study`, `system`, `task`,
+        `variant`, `seed`, `fold`, `final`, `outcome`, `seconds`, `in_manifest`, `current`, `code` (the digest of the
+        system's code), each setting by its dotted key, and each metric, such as `dev_pearson`. `in_manifest` is true
+        for the current trials of a sweep that ran to its end here.
+
     Raises:
         UserError: The folder is no workspace, or it has no such study.
     """
     arguments = Workspace.at(workspace), as_yaml_value(study, "study"), include_outdated
-    return call_in_child(f"{__package__}.results:recorded_trials", *arguments)
+    return call_in_child(f"{__name__}:recorded_trials", *arguments)
 
 
-def _listed(given: object, key: str, kind: type) -> tuple[Any, ...]:
+def study_result(sweep: Sweep) -> StudyResult:
+    """Run a sweep from this process, and gather its results."""
+    from mpsim.pipeline.report.changes import changes_frame
+    from mpsim.pipeline.sweep import summary
+    from mpsim.pipeline.sweep.best import best_trial
+    from mpsim.pipeline.sweep.driver import IncompleteStudy
+    from mpsim.pipeline.tracking.frame import recorded_frame
+
+    try:
+        schedule = sweep.run()
+    except IncompleteStudy as error:
+        raise UserError("\n\n".join([str(error), *dict.fromkeys(error.tracebacks)])) from None
+    manifest = schedule.manifest()
+    frame = recorded_frame([manifest], schedule.records, members={})
+    best, settings = best_trial(schedule)
+    return StudyResult(
+        name=manifest.study,
+        trials=frame,
+        best=None if best is None else frame.iloc[schedule.jobs.index(best)],
+        best_settings=settings,
+        changes=changes_frame(manifest, schedule.records, schedule.plan.tasks),
+        summary=f"{summary.state(schedule)}\n\n{summary.results(schedule)}".rstrip(),
+    )
+
+
+def recorded_trials(workspace: Workspace, study: str | None, include_outdated: bool = False) -> "pd.DataFrame":
+    from mpsim.pipeline.report.parts import latest_manifests
+    from mpsim.pipeline.tracking.frame import read_frame
+
+    return read_frame(workspace, latest_manifests(workspace), study, include_outdated=include_outdated)
+
+
+def _one_or_more(given: object, key: str, kind: type) -> tuple[Any, ...]:
+    """An argument that is None, one value or several, as a tuple."""
     if given is None:
         return ()
-    values = value if isinstance(value := as_yaml_value(given, key), list) else [value]
+    value = as_yaml_value(given, key)
+    values = value if isinstance(value, list) else [value]
     if not values or any(type(each) is not kind for each in values):
         raise UserError(f"{key} must be one or more {'names' if kind is str else 'whole numbers'}, not {given!r}.")
     return tuple(values)
@@ -135,7 +250,8 @@ def _listed(given: object, key: str, kind: type) -> tuple[Any, ...]:
 
 def callers_ray() -> dict[str, str]:
     """The variables that make a child join the Ray that this process is connected to, if there is one."""
-    if not ((ray := sys.modules.get("ray")) and ray.is_initialized()):
+    ray = sys.modules.get("ray")
+    if ray is None or not ray.is_initialized():
         return {}
     if sum(node["Alive"] for node in ray.nodes()) == 1 and ray.available_resources().get("CPU", 0) < 1:
         logger.warning("Your Ray has no free CPU, so the study starts one of its own.")

@@ -42,30 +42,32 @@ def sweep(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List what would be prepared and run, and estimate the time.")
     ] = False,
+    in_process: Annotated[
+        bool,
+        typer.Option(
+            "--in-process", envvar="MPSIM_IN_PROCESS", help="Run the trials here, without Ray, so a debugger works."
+        ),
+    ] = False,
 ) -> None:
     """Prepare and run the trials that a study, or part of it, still lacks. The same command resumes."""
+    from mpsim.pipeline.api.studies import Sweep
     from mpsim.pipeline.sweep import summary
-    from mpsim.pipeline.sweep.driver import RESUME, run_sweep
-    from mpsim.pipeline.sweep.part import Part, parse_seeds
-    from mpsim.pipeline.sweep.preview import Preview
+    from mpsim.pipeline.sweep.driver import RESUME
+    from mpsim.pipeline.sweep.part import parse_seeds
     from mpsim.pipeline.sweep.signals import Interrupted
-    from mpsim.pipeline.sweep.study import find_study
     from mpsim.pipeline.workspace.params import parse_assignments
 
-    workspace = Workspace.find()
-    path = find_study(workspace, study)
-    chosen = () if seeds is None else parse_seeds(seeds)
-    part = Part(tuple(tasks or ()), tuple(variants or ()), chosen, parse_assignments(assignments or ()))
-    if dry_run:
-        preview = Preview(workspace, path, part)
-        for line in preview.design.skipped:
-            logger.info(line)
-        for warning in preview.warnings:
-            logger.warning(warning)
-        print(preview.text(jobs))
-        return
+    sweep = Sweep.of(
+        study,
+        tasks=tasks or None,
+        variants=variants or None,
+        seeds=None if seeds is None else parse_seeds(seeds),
+        set=parse_assignments(assignments or ()),
+        jobs=jobs,
+        in_process=in_process,
+    )
     try:
-        print(summary.results(run_sweep(workspace, path, jobs, part=part)))
+        print(sweep.dry_run() if dry_run else summary.results(sweep.run()))
     except Interrupted as interrupt:
         logger.info(f"Interrupted. {RESUME}")
         raise SystemExit(128 + interrupt.number) from None

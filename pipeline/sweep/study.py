@@ -212,13 +212,15 @@ class InlineStudy:
         return self.name
 
 
-def find_study(workspace: Workspace, name: str) -> Path:
-    """The study file with this path, from the current folder or the workspace, or with this name in sweeps/."""
+def find_study(workspace: Workspace, study: str | dict[str, Any], name: str | None = None) -> Path | InlineStudy:
+    """The study that a user gave: a mapping, a file's path, or the name of a file in sweeps/. `name` renames it."""
+    if isinstance(study, dict):
+        return InlineStudy.of(study, workspace.root, name)
     named = {file.stem: file for file in workspace.studies.glob("*.yaml")}
-    for path in (Path(name), named.get(name), workspace.root / name):
+    for path in (Path(study), named.get(study), workspace.root / study):
         if path and path.is_file():
-            return path
-    raise UserError(f"{name}: no such study file. {suggestion(Path(name).stem, named) if named else ''}".strip())
+            return path if name is None else InlineStudy.of({"extends": str(path.absolute())}, workspace.root, name)
+    raise UserError(f"{study}: no such study file. {suggestion(Path(study).stem, named) if named else ''}".strip())
 
 
 def load_study(source: Path | InlineStudy) -> Study:

@@ -6,6 +6,8 @@ import secrets
 import signal
 import sys
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,9 +18,8 @@ import pytest
 from lab import Lab
 from tracing import beyond_loopback, calls_in, traced
 
-from mpsim.pipeline.api import results
 from mpsim.pipeline.api.child import call_in_child
-from mpsim.pipeline.api.studies import run_study, trials
+from mpsim.pipeline.api.studies import recorded_trials, run_study, trials
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.study import InlineStudy
@@ -49,6 +50,19 @@ async def cell():
 asyncio.new_event_loop().run_until_complete(cell())
 """
 
+WITH_A_BREAKPOINT = """
+from mpsim.systems import MeasureSystem, Needs
+
+
+class Mine(MeasureSystem):
+    def needs(self):
+        return Needs(())
+
+    def similarities(self, pairs, tables, runtime):
+        breakpoint()
+        return [len(sentence.words) for sentence in pairs.a]
+"""
+
 # Fails the baseline's trial, as its worker saves the weights in Tune's folder.
 NO_WEIGHTS = """
 import sys
@@ -76,6 +90,10 @@ def invent(lab, jobs, dev, study="study", **changes):
         result = TrialResult(outcome="finished", metrics=metrics, predictions=predictions)
         record = made_up.record().model_copy(update={"trial": job.trial.model_copy(update=changes), "result": result})
         Tracker(lab.workspace).record(record, study=study, variant=job.variant)
+
+
+def run_here(lab, study, **arguments):
+    return run_study(study, workspace=lab.root, in_process=True, **arguments)
 
 
 def plan_of(lab, keys):
@@ -110,6 +128,21 @@ def test_a_study_runs_in_a_notebook_silently_and_on_loopback(lab, tmp_path):
 
 
 @pytest.mark.slow
+def test_in_process_a_breakpoint_in_a_system_stops_in_the_callers_thread(lab, monkeypatch):
+    (lab.root / "mine.py").write_text(WITH_A_BREAKPOINT)
+    stops = set()
+    monkeypatch.setattr(sys, "breakpointhook", lambda: stops.add(threading.current_thread().name))
+    before = dict(os.environ), Path.cwd(), signal.getsignal(signal.SIGINT)
+    study = {"tasks": "sick", "system": "mine.py", "variants": {"full": {}}}
+    with ThreadPoolExecutor(thread_name_prefix="cell") as thread:
+        result = thread.submit(run_here, lab, study).result()
+    assert (stops, result.trials["outcome"].tolist()) == ({"cell_0"}, ["finished"])
+    assert run_here(lab, study, seeds=2).trials["seed"].tolist() == [2]
+    assert stops == {"cell_0", "MainThread"}
+    assert (dict(os.environ), Path.cwd(), signal.getsignal(signal.SIGINT)) == before
+
+
+@pytest.mark.slow
 def test_ctrl_c_and_a_killed_caller_leave_no_process(lab):
     cell = f"""
     logging.basicConfig(format="%(message)s")
@@ -130,7 +163,7 @@ def test_ctrl_c_and_a_killed_caller_leave_no_process(lab):
     assert caller.output == "[]\n"
     caller.wait_until(lambda: caller.log.count("Running ") == 2, "Ray to start again")
     caller.kill()
-    frame = results.recorded_trials(lab.workspace, "endless")
+    frame = recorded_trials(lab.workspace, "endless")
     assert frame[["trial_id", "variant", "in_manifest"]].to_numpy().tolist() == [[caller.ended[0], "cosine", False]]
 
 
@@ -201,7 +234,7 @@ def test_the_best_point_has_the_best_mean_over_its_folds(lab):
     tuning = [job for rate in folds for job in plan.tuning_jobs({"train.learning_rate": rate})]
     invent(lab, tuning, lambda job: folds[job.point["train.learning_rate"]][job.trial.fold.index])
     invent(lab, plan.winner_jobs({"train.learning_rate": 0.1}), lambda job: 0.95)
-    result = results.study_result(lab.workspace, keys, None, None)
+    result = run_here(lab, keys)
     assert (result.best["trial_id"], result.best_settings) == (tuning[2].id, {"train.learning_rate": 0.1})
     assert result.trials["final"].tolist() == [False] * 4 + [True]
 
@@ -210,10 +243,10 @@ def test_the_best_variant_is_chosen_on_dev_pairs_or_not_at_all(lab):
     dev = {("full", 1): 0.9, ("full", 2): 0.1, ("small", 1): 0.6, ("small", 2): 0.7}
     path = lab.study(tasks=["msrvid", "sick"], variants=VARIANTS, seeds=[1, 2])
     invent(lab, Plan(lab.workspace, path).variant_jobs(), lambda job: dev[job.variant, job.trial.seed])
-    result = results.study_result(lab.workspace, "sweeps/study.yaml", "renamed", None)
+    result = run_here(lab, "sweeps/study.yaml", name="renamed")
     assert (result.name, result.best_settings) == ("renamed", {"mpcnn.hidden_units": 2})
     assert result.best[["task", "variant", "seed"]].tolist() == ["sick", "small", 2]
-    without_dev = results.study_result(lab.workspace, {"extends": str(path), "tasks": "msrvid"}, None, None)
+    without_dev = run_here(lab, {"extends": str(path), "tasks": "msrvid"})
     assert (without_dev.best, without_dev.best_settings) == (None, None)
 
 
@@ -222,27 +255,27 @@ def test_variants_are_compared_only_on_tasks_that_they_share(lab, toy_task):
     keys = {"variants": VARIANTS | {"small": VARIANTS["small"] | {"tasks": ["sick"]}}}
     dev = {("easy", "full"): 0.9, ("sick", "full"): 0.5, ("sick", "small"): 0.6}
     invent(lab, plan_of(lab, keys).variant_jobs(), lambda job: dev[job.trial.task, job.variant])
-    assert results.study_result(lab.workspace, keys, None, None).best["dev_pearson"] == 0.6
+    assert run_here(lab, keys).best["dev_pearson"] == 0.6
 
 
 def test_trials_has_every_record_on_request_whether_or_not_a_manifest_lists_it(lab):
     (job,) = Plan(lab.workspace, lab.study("my study", variants={"full": {}})).variant_jobs()
     invent(lab, [job], lambda job: 0.1, "my study", code="earlier")
     invent(lab, [job], lambda job: 0.2, "imported")
-    assert results.recorded_trials(lab.workspace, "any").empty
-    results.study_result(lab.workspace, "my study", None, None)
+    assert recorded_trials(lab.workspace, "any").empty
+    run_here(lab, "my study")
     columns = ["study", "dev_pearson", "in_manifest"]
     rows = [["imported", 0.2, False], ["my study", 0.2, True], ["my study", 0.1, False]]
-    assert results.recorded_trials(lab.workspace, None)[columns].to_numpy().tolist() == rows[:2]
-    assert results.recorded_trials(lab.workspace, None, True)[columns].to_numpy().tolist() == rows
-    assert results.recorded_trials(lab.workspace, "my study", True)[columns].to_numpy().tolist() == rows[1:]
+    assert recorded_trials(lab.workspace, None)[columns].to_numpy().tolist() == rows[:2]
+    assert recorded_trials(lab.workspace, None, True)[columns].to_numpy().tolist() == rows
+    assert recorded_trials(lab.workspace, "my study", True)[columns].to_numpy().tolist() == rows[1:]
     with pytest.raises(UserError, match=r"has no study 'imprted'. Did you mean 'imported'"):
-        results.recorded_trials(lab.workspace, "imprted")
+        recorded_trials(lab.workspace, "imprted")
 
 
 def test_a_workspace_without_records_has_no_trials_and_gets_no_store(tmp_path):
     (tmp_path / "params.yaml").write_text("format: 1")
-    frame = results.recorded_trials(Lab(tmp_path).workspace, None)
+    frame = recorded_trials(Lab(tmp_path).workspace, None)
     assert (len(frame), frame.columns[0], len(list(tmp_path.iterdir()))) == (0, "trial_id", 1)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import made_up
 import pytest
 
-from mpsim.pipeline.api.results import recorded_trials
+from mpsim.pipeline.api.studies import recorded_trials
 from mpsim.pipeline.data.task_store import load_splits, save_splits
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
