@@ -20,8 +20,8 @@ import numpy as np
 import pandas
 
 import mpsim
-from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.files import file_digest, value_digest, write_text
+from mpsim.pipeline.core.text import table
 from mpsim.pipeline.data.corpora.download import corpus_files
 from mpsim.pipeline.data.reading import read_pairs
 from mpsim.pipeline.systems import BUILT_IN

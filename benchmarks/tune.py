@@ -10,7 +10,7 @@ from pathlib import Path
 
 import mpsim
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.pipeline.core.display import table
+from mpsim.pipeline.core.text import table
 
 FILES = {
     "msrvid": ("train/STS.input.MSRvid.txt", "test/STS.input.MSRvid.txt"),

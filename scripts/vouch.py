@@ -20,8 +20,7 @@ import numpy as np
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.source_digest import file_digests
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.core.yaml_reader import read_yaml

@@ -17,7 +17,7 @@ from unittest.mock import patch
 import numpy as np
 
 from mpsim.pipeline.core.environment import collect_garbage_seldom
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system, load_weights
 from mpsim.pipeline.trial.run import run_trial

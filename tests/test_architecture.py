@@ -8,7 +8,7 @@ import sys
 import grimp
 import pytest
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT as ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT as ROOT
 from mpsim.pipeline.core.yaml_reader import read_yaml
 
 

@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 from tracing import beyond_loopback, calls_in, traced
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.dvc_files import shipped_stages

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 
 PYTHON = """#!/bin/sh
 case "$2" in

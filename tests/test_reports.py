@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.stats import pearsonr, spearmanr
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.download import download
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.preprocess import assemble_task

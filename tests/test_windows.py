@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 
 # The libraries have their own ways for each platform, so only mpsim's modules are denied anything.
 SCRIPT = """

@@ -23,8 +23,7 @@ from typing import Any
 import psutil
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.sweep.platforms import refuse_windows
 from mpsim.pipeline.systems.user_file import blaming_user_code
 

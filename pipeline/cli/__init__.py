@@ -7,8 +7,7 @@ from typing import NoReturn
 import typer
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
 from . import bench, dvc_stage, inspect, models, records, search, stages, studies, tune, workspaces

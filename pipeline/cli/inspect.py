@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import table
 
 from .models import ScoreRange
 from .read_flags import with_read_flags

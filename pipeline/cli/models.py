@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mpsim.pipeline.api import models
-from mpsim.pipeline.core.display import table
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import table
 from mpsim.pipeline.systems import BUILT_IN
 
 from .read_flags import with_read_flags

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mpsim.pipeline.api import models
-from mpsim.pipeline.core.display import table
-from mpsim.pipeline.core.text import one_line, printable
+from mpsim.pipeline.core.text import one_line, printable, table
 
 from .models import Device, Model, Threads, TrustCode
 from .read_flags import with_table_flags

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from mpsim.pipeline.core.display import size, table
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import size, table
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .dvc_stage import stage_study

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.core.text import command
 
 logger = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ import psutil
 from filelock import FileLock
 
 from . import slurm
-from .shell import command
+from .text import command
 
 logger = logging.getLogger(__name__)
 

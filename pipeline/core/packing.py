@@ -10,8 +10,8 @@ import zlib
 from collections.abc import Callable
 from typing import IO, Any
 
-from .display import size
 from .errors import UserError
+from .text import size
 
 MAX_RATIO = 100  # text shrinks about 4 times, and a workbook's XML about 20
 ANY_RATIO_BYTES = 100_000_000  # what unpacks to less is harmless

@@ -1,11 +1,13 @@
-"""Text that stays text: names come from users, and end up in pages, spreadsheets and terminals."""
+"""Text for terminals, pages and spreadsheets. What comes from users stays text in each."""
 
 import csv
 import io
 import json
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 
 # An underscore inside a word is no markup, and settings' names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -55,3 +57,32 @@ def counted(number: int, noun: str) -> str:
 
 def _cell(value: object) -> object:
     return csv_cell(one_line(value)) if isinstance(value, str) else value
+
+
+def aligned(rows: Sequence[Sequence[str]], labels: int | None = None) -> list[list[str]]:
+    """The cells, padded to their column's width. Columns after the first `labels` are figures, and set to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pads = [str.ljust if labels is None or at < labels else str.rjust for at in range(len(widths))]
+    return [[pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)] for row in rows]
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    return without_controls("\n".join("  ".join(row).rstrip() for row in aligned(rows)))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours:,} h {minutes:02} min" if hours else f"{minutes} min"
+
+
+def size(count: float) -> str:
+    if count < 1e5:
+        return f"{count / 1e3:.1f} kB"
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.{int(count < 1e7)}f} MB"
+
+
+def command(*words: str | PurePath) -> str:
+    """A command line in which each word stays one word, and no path reads as an option."""
+    return shlex.join(f"./{w}" if isinstance(w, PurePath) and str(w).startswith("-") else str(w) for w in words)

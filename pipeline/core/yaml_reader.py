@@ -1,9 +1,7 @@
 """Read the YAML that users write: params.yaml, study files and the values of `--set`."""
 
 import io
-import logging
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import lru_cache
@@ -12,39 +10,27 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
-from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.events import AliasEvent, ScalarEvent
-from ruamel.yaml.reader import ReaderError
-from ruamel.yaml.scanner import Scanner
 
 from .decoding import TextFile
 from .errors import UserError
 
-logger = logging.getLogger(__name__)
-
 MAX_VALUES = 12_000  # keys too, and with aliases written out; parsing so many takes a second
 MAX_CHARACTERS = 500_000
 MAX_DEPTH = 50
-_MAX_DIGITS = 100
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels. Check the brackets, and the dots in keys"
-
-_ODD_SPACE = "[\xa0\xad\u2000-\u200b\u202f\u2060\u3000\ufeff]"
-_DASH = "[\u2010-\u2015\u2212\u2022]"
-_CURLY = "[\u2018-\u201f]"
-_RETYPE = {_ODD_SPACE: "a plain space, or delete it", _DASH: "a hyphen", _CURLY: "a straight quote"}
-# What word processors and web pages put in the place of YAML's marks: in the layout of a line, and in a value.
-# A no-break space comes after Â where its file was taken for Windows-1252.
-_IN_LAYOUT = re.compile(rf"(?:-|[^\s:]+:)?Â?({_ODD_SPACE})|({_DASH})(?:\s|$)")
-_IN_VALUE = re.compile(
-    rf"(?:^|[ \n:])({_ODD_SPACE})|({_ODD_SPACE})(?:[ #]|$)"
-    rf"|^({_CURLY})(?:(?!{_CURLY}).)*{_CURLY}?$|^(?:[\d.]+[eE])?({_DASH})[\d.]+$"
-)
+# What word processors and web pages put in the place of YAML's spaces and hyphens.
+_ODD_SPACE = "[\xa0\u2000-\u200b\u202f\u3000]"
+_LOOKALIKE = re.compile(rf"(?:-|[^\s:]+:)?Â?{_ODD_SPACE}|[\u2010-\u2015\u2212\u2022]\s")
+_RETYPE = "this has a no-break space, a dash or a bullet where YAML needs a plain space or a hyphen. Retype it"
+_BACKSLASH = "in double quotes a backslash starts an escape. Put a Windows path in single quotes"
 # The cause of a syntax error, by the look of its line.
 _CAUSES = {
     r"^ *\t|:\t|-\t": "YAML allows no tab here. Use spaces",
     r"^```": "this is a code fence from Markdown. Delete the line",
-    r'"[^"]*\\': "in double quotes a backslash starts an escape. Put a Windows path in single quotes",
+    r'"[^"]*\\': _BACKSLASH,
+    _ODD_SPACE: _RETYPE,
 }
 
 
@@ -60,7 +46,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}: {error.strerror}.") from None
     if text.getvalue().startswith("{\\rtf"):
         raise UserError(f"{path}: this is rich text (RTF). Save the file as plain text.")
-    if not isinstance(content := parse_yaml(text.getvalue(), str(path)), dict):
+    content = parse_yaml(text.getvalue(), str(path))
+    if not isinstance(content, dict):
         raise UserError(f"{path}: expected lines of the form 'key: value'.")
     return content
 
@@ -97,120 +84,59 @@ def _walk(value: Any, path: tuple[str | int, ...], where: str) -> Iterator[tuple
             yield from _walk(item, (*path, place), where)
 
 
-@lru_cache(maxsize=64)  # a command reads params.yaml many times, and should warn once
+@lru_cache(maxsize=64)  # a command reads params.yaml many times
 def _parse(text: str, where: str) -> Any:
-    loader = _Loader(text, where)
+    loader = YAML(typ="safe", pure=True)
+    loader.Composer = _BoundedComposer
     try:
         content = loader.load(text)
-    except UserError:
-        raise
-    except ReaderError as error:
-        problem = f"holds the control character U+{error.character:04X}. Delete it"
-        raise loader.refusal(error.position, problem) from None
     except MarkedYAMLError as error:
-        start = error.problem_mark.index - error.problem_mark.column
-        line = text[start:].partition("\n")[0]
-        cause = next((cause for sign, cause in _CAUSES.items() if re.search(sign, line)), f"{error.problem:.200}")
-        raise loader.refusal(start, f"not valid YAML: {cause}") from None
-    except Exception as error:  # on odd keys, escapes and directives, the library raises errors of any type
-        raise UserError(f"{where}: not valid YAML: {error!r:.200}. Check its keys and its escapes.") from None
+        mark = error.problem_mark
+        line = text[mark.index - mark.column :].partition("\n")[0]
+        causes = (cause for sign, cause in _CAUSES.items() if re.search(sign, line))
+        problem = error.problem if isinstance(error, _Refusal) else f"not valid YAML: {next(causes, error.problem)}"
+        raise UserError(f"{where}, line {mark.line + 1}: {problem:.200}.") from None
+    except Exception as error:  # on odd dates, keys and characters, the library raises errors of any type
+        problem = " ".join(str(error).split())
+        raise UserError(f"{where}: not valid YAML: {problem:.120}. If a value is text, put it in quotes.") from None
     check_keys(content, where)
     return content
 
 
-class _Loader(YAML):
-    """ruamel's safe loader, with a check added to each of its three steps."""
+class _Refusal(MarkedYAMLError):
+    """Valid YAML that mpsim does not take."""
 
-    def __init__(self, text: str, where: str) -> None:
-        super().__init__(typ="safe", pure=True)
-        self.Scanner = _TypographyScanner
-        self.Composer = _BoundedComposer  # type: ignore[assignment]
-        self.Constructor = _ValueConstructor
-        self.text, self._where = text, where
-
-    def place(self, index: int) -> str:
-        line = self.text.count("\n", 0, index) + 1
-        return f"{self._where}, line {line}"
-
-    def refusal(self, index: int, problem: str) -> UserError:
-        return UserError(f"{self.place(index)}: {problem}.")
-
-
-class _TypographyScanner(Scanner):
-    """Names no-break spaces, dashes and curly quotes, which look like YAML's own marks but are just text."""
-
-    def fetch_plain(self) -> None:
-        starts_entry = self.allow_simple_key
-        super().fetch_plain()
-        start, end = self.tokens[-1].start_mark.index, self.tokens[-1].end_mark.index
-        if (written := self.loader.text[start:end]).isascii():
-            return
-        in_layout = starts_entry and _IN_LAYOUT.match(written)
-        if found := in_layout or _IN_VALUE.search(written):
-            index = start + found.start(found.lastindex or 0)
-            character = self.loader.text[index]
-            plain = next(plain for kind, plain in _RETYPE.items() if re.match(kind, character))
-            name = f"{unicodedata.name(character).lower()} (U+{ord(character):04X})"
-            problem = f"YAML takes the {name} for part of the text. Retype it as {plain}"
-            if in_layout:
-                raise self.loader.refusal(index, problem)
-            logger.warning(f"{self.loader.place(index)}: {problem}.")
+    def __init__(self, event: Any, problem: str) -> None:
+        super().__init__(problem=problem, problem_mark=event.start_mark)
 
 
 class _BoundedComposer(Composer):
-    """Stops at the limits, counting each alias as all that it stands for."""
+    """Stops at the limits of size and depth, counting each alias as all that it stands for."""
 
-    def __init__(self, loader: _Loader) -> None:
+    def __init__(self, loader: YAML) -> None:
         super().__init__(loader)
         self.warn_double_anchors = False  # YAML allows them
-        self._values = self._characters = 0
-        self._sizes: dict[Any, tuple[int, int]] = {}  # of the finished nodes
-        self._keys: list[Any] = []  # from the top to the current node
+        self._depth = self._values = self._characters = 0
+        self._sizes: dict[Any, tuple[int, int]] = {}  # the values and characters of each finished node
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        event, values, characters = self.parser.peek_event(), self._values, self._characters
-        self._keys.append(getattr(index, "value", None))
-        if len(self._keys) > MAX_DEPTH:
-            raise self._refusal(event, _TOO_DEEP)
+        event, values_before, characters_before = self.parser.peek_event(), self._values, self._characters
+        text = event.value if isinstance(event, ScalarEvent) else ""
+        if "\0" in text:
+            raise _Refusal(event, _BACKSLASH)
+        if _LOOKALIKE.match(text) and not event.style:
+            raise _Refusal(event, _RETYPE)
+        if self._depth >= MAX_DEPTH:
+            raise _Refusal(event, _TOO_DEEP)
+        self._depth += 1
         node = super().compose_node(parent, index)
-        if not isinstance(event, AliasEvent):
-            self._add(event, 1, len(event.value) if isinstance(event, ScalarEvent) else 0)
-            self._sizes[node] = self._values - values, self._characters - characters
-        elif node in self._sizes:
-            self._add(event, *self._sizes[node])
-        else:
-            raise self._refusal(event, f"the alias *{event.anchor} is inside the value that it stands for. Remove it")
-        self._keys.pop()
-        return node
-
-    def _add(self, event: Any, values: int, characters: int) -> None:
+        self._depth -= 1
+        # An alias inside its own value has no size yet, and no end.
+        values, characters = self._sizes.get(node, (MAX_VALUES, 0)) if isinstance(event, AliasEvent) else (1, len(text))
         self._values += values
         self._characters += characters
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            limit = f"{MAX_VALUES:,} keys and values" if self._values > MAX_VALUES else f"{MAX_CHARACTERS:,} characters"
-            subject = "the aliases expand" if isinstance(event, AliasEvent) else "the file goes"
-            raise self._refusal(event, f"{subject} past the limit of {limit}. Use fewer")
-
-    def _refusal(self, event: Any, problem: str) -> UserError:
-        section = "".join(f"{key:.40}: " for key in self._keys[1:2] if isinstance(key, str))
-        refusal: UserError = self.loader.refusal(event.start_mark.index, section + problem)
-        return refusal
-
-
-class _ValueConstructor(SafeConstructor):
-    """Refuses a value that only looks like a date or a number, or that no file's name could hold."""
-
-    def construct_object(self, node: Any, deep: bool = False) -> Any:
-        if not isinstance(node.value, str):
-            return super().construct_object(node, deep)
-        kind = str(node.tag).rpartition(":")[2].replace("timestamp", "date")
-        if kind == "int" and len(node.value) > _MAX_DIGITS:
-            problem = f"is past the limit of {_MAX_DIGITS} digits. If it is text, put it in quotes"
-        elif "\0" in node.value:
-            problem = "holds the escape \\0. Put a Windows path in single quotes"
-        else:
-            try:
-                return super().construct_object(node, deep)
-            except (LookupError, OverflowError, ValueError):
-                problem = f"is not a valid {kind}. Mend it or, if it is text, put it in quotes"
-        raise self.loader.refusal(node.start_mark.index, f"{node.value[:40]!r} {problem}")
+            limits = f"{MAX_VALUES:,} keys and values, or {MAX_CHARACTERS:,} characters"
+            raise _Refusal(event, f"with aliases written out, the file is past the limit of {limits}. Use fewer")
+        self._sizes[node] = self._values - values_before, self._characters - characters_before
+        return node

@@ -7,8 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.report.exports import read_manifests, read_records
 from mpsim.pipeline.report.formats.markdown import as_terminal_text

@@ -3,8 +3,7 @@
 from typing import Any
 
 from mpsim.pipeline.api.models import load
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import MemoryShortageError
+from mpsim.pipeline.core.errors import MemoryShortageError, UserError
 from mpsim.pipeline.trained.mlflow_log import COLUMNS
 
 

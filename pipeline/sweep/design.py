@@ -9,7 +9,7 @@ from typing import Any
 
 from mpsim.model.tasks.metrics import METRICS
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.core.text import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.stats.ranking import COSTS

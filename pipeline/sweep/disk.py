@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpsim.model.files import replacing
-from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.text import size
 from mpsim.pipeline.trial.weights import write_checksums
 from mpsim.pipeline.workspace.paths import Workspace
 

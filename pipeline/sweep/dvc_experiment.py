@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mpsim.model.training.recipe import PAPER
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.core.text import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.paths import Workspace

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.embeddings.settings import STAGES
 from mpsim.pipeline.systems.user_file import UserFile

@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from mpsim.pipeline.core.display import duration, table
-from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.core.text import counted, duration, table
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.data.task_store import load_splits

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Self
 
-from mpsim.pipeline.core.display import duration
 from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.text import duration
 
 from .plan import Job
 from .schedule import Schedule

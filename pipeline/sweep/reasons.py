@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.stored import read_stored, safe_name
-from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.core.text import command, counted
 from mpsim.pipeline.trial.identity import system_code, vector_code
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences

@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
+from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.encoder import Encoder

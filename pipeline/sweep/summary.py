@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.pipeline.core.display import duration, table
+from mpsim.pipeline.core.text import duration, table
 
 from . import space as spaces
 from .design import Design

@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
+from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.encoder import Encoder
 from mpsim.pipeline.systems.common.sentence_vectors import Pools

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from mpsim.pipeline.core.paths import package_files
+from mpsim.pipeline.core.files import package_files
 
 _CLOCK_SECONDS = 2  # a process's start is known only so well
 _imported: dict[Path, bytes] = {}  # each file's source when a system last imported it

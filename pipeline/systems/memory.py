@@ -1,9 +1,9 @@
 """Refuse a model that is too large from its estimate, before any memory is taken."""
 
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_memory
+from mpsim.pipeline.core.text import size
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.task import Tables
 

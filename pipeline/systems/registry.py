@@ -13,9 +13,8 @@ from pydantic_core import to_jsonable_python
 from safetensors import SafetensorError
 
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.imports import package_module_files
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import UserError, explaining_memory, suggestion
+from mpsim.pipeline.core.source_digest import package_module_files
 from mpsim.pipeline.core.validation import Strict, validate
 
 from . import BUILT_IN

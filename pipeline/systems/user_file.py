@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.imports import imported_files, imports_of, is_library, locate, module_files
+from mpsim.pipeline.core.source_digest import imported_files, imports_of, is_library, locate, module_files
 
 from .local_modules import forget_if_edited, forget_if_moved
 

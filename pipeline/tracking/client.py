@@ -19,8 +19,8 @@ from mpsim.model.files import replacing
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment, logger_level
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.locks import file_lock
-from mpsim.pipeline.core.shell import command
 from mpsim.pipeline.core.stored import safe_name
+from mpsim.pipeline.core.text import command
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .layout import RECORD_FILE

@@ -11,8 +11,8 @@ from typing import Any
 
 from mpsim.model.mpcnn import benchmark
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.gpus import choose_device
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
 from mpsim.pipeline.data.settings import DownloadSource
 from mpsim.pipeline.systems.common.encoding import encode
 from mpsim.pipeline.systems.common.inputs import Inputs

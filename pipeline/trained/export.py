@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import MemoryShortageError
+from mpsim.pipeline.core.errors import MemoryShortageError, UserError
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.interface import Runtime, System, Training

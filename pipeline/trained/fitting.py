@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from mpsim.model.tasks.metrics import MAJORITY
-from mpsim.pipeline.core.display import duration
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.text import duration
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.trial.calibrated import CalibratedModel

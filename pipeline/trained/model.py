@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.isolation import ProcessLock
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.core.validation import flatten, validate
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT, package_files
+from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
 from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.systems.registry import ENTRY_POINTS
 

@@ -12,8 +12,7 @@ import numpy as np
 from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.training.isolation import one_training, standard_settings
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.core.yaml_reader import read_yaml

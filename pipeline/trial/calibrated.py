@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from mpsim.model.tasks.calibration import Calibration, threshold_of
 from mpsim.model.tasks.kinds import Judge, TaskKind, kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.systems.interface import Model

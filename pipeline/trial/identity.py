@@ -13,10 +13,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.imports import imported_files, package_module_files
-from mpsim.pipeline.core.paths import PUBLIC_MODULES
-from mpsim.pipeline.core.source_digest import file_digests, syntax_digest
+from mpsim.pipeline.core.files import PUBLIC_MODULES, value_digest
+from mpsim.pipeline.core.source_digest import file_digests, imported_files, package_module_files, syntax_digest
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import System
 from mpsim.pipeline.systems.mpcnn import MPCNNSystem

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from mpsim.model.tasks.calibration import Calibration
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import explaining_memory
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.systems.interface import Model, Runtime
 

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from mpsim.model.memory import memory_shortage
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.guard import Guard

@@ -5,10 +5,10 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mpsim.pipeline.core.display import duration
 from mpsim.pipeline.core.environment import environment
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.text import duration
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.ray.session import check_cluster

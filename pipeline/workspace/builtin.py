@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.corpora.download import download
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model

@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.paths import package_files
+from mpsim.pipeline.core.files import package_files, write_text
 from mpsim.pipeline.core.validation import Versioned, validate
 from mpsim.pipeline.core.yaml_reader import read_yaml
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from mpsim.pipeline.core.files import value_digest, write_text
-from mpsim.pipeline.core.paths import PACKAGE_ROOT, SOURCE_FOLDERS
+from mpsim.pipeline.core.files import PACKAGE_ROOT, SOURCE_FOLDERS, value_digest, write_text
 from mpsim.pipeline.core.yaml_reader import read_yaml
 
 from .code_lock import LOCK_FILE

@@ -8,8 +8,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from mpsim.pipeline.core.cache import checksum, has_checksum
-from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.files import checksum, has_checksum, value_digest
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.settings import DownloadSource, TaskSettings

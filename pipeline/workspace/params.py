@@ -10,7 +10,7 @@ from pydantic import ConfigDict
 
 from mpsim.model.training.recipe import PAPER, Recipe
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import Versioned, flatten, merge, validate
 from mpsim.pipeline.core.yaml_reader import check_keys, parse_yaml, read_yaml
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings

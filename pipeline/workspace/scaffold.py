@@ -9,8 +9,7 @@ from typing import Any
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import package_files
+from mpsim.pipeline.core.files import package_files
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, is_file_name

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mpsim.pipeline.core.cache import cached_folder
-from mpsim.pipeline.core.files import value_digest, write_text
+from mpsim.pipeline.core.files import cached_folder, value_digest, write_text
 
 from . import addresses
 from .answer_selection import trecqa, wikiqa

@@ -6,10 +6,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpsim.pipeline.core.cache import has_checksum
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.paths import user_cache
+from mpsim.pipeline.core.files import has_checksum, user_cache, value_digest
 from mpsim.pipeline.core.progress import Bars
 
 logger = logging.getLogger(__name__)

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from mpsim.pipeline.core.cache import cached_folder
-from mpsim.pipeline.core.files import file_digest, value_digest
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT, cached_folder, file_digest, value_digest
 
 SAMPLE = PACKAGE_ROOT / "pipeline" / "sample"
 _WORDS = SAMPLE / "words.npz"

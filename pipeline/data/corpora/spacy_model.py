@@ -7,8 +7,8 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-from mpsim.pipeline.core.cache import cached_folder, checksum, has_checksum
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import cached_folder, checksum, has_checksum
 from mpsim.pipeline.core.validation import Versioned
 
 from ..settings import DownloadSource

@@ -12,9 +12,8 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import IO
 
-from mpsim.pipeline.core.decoding import EncodingError
+from mpsim.pipeline.core.decoding import EncodingError, Pipe, may_pause
 from mpsim.pipeline.core.packing import ZIP, unpacked
-from mpsim.pipeline.core.pipes import Pipe, may_pause
 
 from .companions import is_semeval_input, read_castor
 from .delimited import read_delimited

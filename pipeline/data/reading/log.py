@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from mpsim.pipeline.core.decoding import Pipe
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.pipes import Pipe
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from itertools import count, islice
 from typing import IO, Any
 
 from mpsim.pipeline.core.decoding import MAX_LINE
-from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.packing import ANY_RATIO_BYTES, check_ratio
+from mpsim.pipeline.core.text import size
 
 from .cells import LIST, NOT_TEXT, TOO_LONG, BadCell, Cell, inner_columns, object_cell, to_cell
 from .classes import UNLABELLED

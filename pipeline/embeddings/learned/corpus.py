@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
-from mpsim.pipeline.core.cache import cached_folder, checksum
 from mpsim.pipeline.core.decoding import TextFile
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.files import cached_folder, checksum, value_digest
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.tokeniser import Tokeniser
 

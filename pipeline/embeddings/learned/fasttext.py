@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_memory
+from mpsim.pipeline.core.text import size
 
 from ..linalg import GLOVE_RMS
 from ..settings import FastTextSettings

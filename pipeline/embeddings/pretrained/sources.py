@@ -12,10 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from mpsim.pipeline.core.cache import cached_folder, checksum, has_checksum
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.paths import user_cache
+from mpsim.pipeline.core.files import cached_folder, checksum, has_checksum, user_cache, value_digest
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.corpora.fetch import RemoteFile, fetch, mirror
 from mpsim.pipeline.data.corpora.spacy_model import VECTOR_KEYS, VECTORS, SpacyModel, model_folder

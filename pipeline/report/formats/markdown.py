@@ -4,8 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable
 
-from mpsim.pipeline.core.display import aligned
-from mpsim.pipeline.core.text import markdown_text, one_line
+from mpsim.pipeline.core.text import aligned, markdown_text, one_line
 
 from .page import Block, Caution, Gallery, Heading, Link, Paragraph, Table
 

@@ -1,6 +1,6 @@
 """The table of how long the trials took."""
 
-from mpsim.pipeline.core.display import duration
+from mpsim.pipeline.core.text import duration
 
 from ..formats.page import Block, Cell, Heading, Table
 from ..results import ReportData

@@ -19,9 +19,9 @@ import psutil
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import user_cache
 from mpsim.pipeline.core.gpus import Gpu, visible_devices
 from mpsim.pipeline.core.locks import file_lock
-from mpsim.pipeline.core.paths import user_cache
 from mpsim.pipeline.core.resources import allowed_cores, allowed_memory
 
 from ..signals import Interrupts

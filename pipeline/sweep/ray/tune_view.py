@@ -11,7 +11,7 @@ from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.logger import JsonLoggerCallback, LoggerCallback, TBXLoggerCallback
 
-from mpsim.pipeline.core import display
+from mpsim.pipeline.core import text as display
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.tracking import layout
 from mpsim.pipeline.trial.result import TrialResult

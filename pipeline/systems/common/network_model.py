@@ -16,7 +16,7 @@ from mpsim.model.training.isolation import ProcessLock
 from mpsim.model.training.loop import Trainer, cpu_settings, predict, train
 from mpsim.model.training.network import Network
 from mpsim.model.training.recipe import Recipe
-from mpsim.pipeline.core.out_of_memory import explaining_memory
+from mpsim.pipeline.core.errors import explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 

@@ -16,10 +16,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from mpsim.model.files import check_format, replacing
-from mpsim.pipeline.core.display import size
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import parse_stored
-from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.core.text import counted, size
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.reading.texts import Texts
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from mpsim.pipeline.core.display import duration
 from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.text import duration
 
 logger = logging.getLogger(__name__)
 

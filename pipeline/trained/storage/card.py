@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.pipeline.core.display import duration, table
+from mpsim.pipeline.core.text import duration, table
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.report.formats.markdown import as_markdown

@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from mpsim.model.training.isolation import standard_settings
-from mpsim.pipeline.core.display import size
-from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.out_of_memory import explaining_memory
-from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.core.text import command, size
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
 from mpsim.pipeline.data.task import Task

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mpsim.model.files import replacing
-from mpsim.pipeline.core.cache import checksum
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import checksum
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.systems.registry import is_file_name
 

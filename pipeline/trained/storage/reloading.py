@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
-from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.out_of_memory import MemoryShortageError
+from mpsim.pipeline.core.errors import MemoryShortageError, UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.systems.guard import GuardedModel

@@ -4,7 +4,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsim.pipeline.core.shell import command
+from mpsim.pipeline.core.text import command
 
 
 @given(st.text("a -'\"$();`*\\\né"))

@@ -2,9 +2,8 @@ import ast
 
 import pytest
 
-from mpsim.pipeline.core.imports import imported_files
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
-from mpsim.pipeline.core.source_digest import syntax_digest
+from mpsim.pipeline.core.files import PACKAGE_ROOT
+from mpsim.pipeline.core.source_digest import imported_files, syntax_digest
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import re
 import pytest
 from made_up import results_of, scored, task
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.render import render
 

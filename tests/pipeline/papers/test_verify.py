@@ -7,7 +7,7 @@ import pytest
 from made_up import record, results_of
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.papers import verify as module
 from mpsim.pipeline.papers.check import Check, check_scores

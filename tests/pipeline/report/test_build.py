@@ -7,8 +7,7 @@ from made_up import entry, manifest, record, scored, task
 
 from mpsim.pipeline.cli import records as commands
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.task_store import save_splits
 from mpsim.pipeline.papers import PAPERS

@@ -15,7 +15,7 @@ import pretend_cuda
 import pytest
 from lab import PATIENCE_SECONDS
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.sweep.plan import Plan
 
 pytestmark = pytest.mark.slow

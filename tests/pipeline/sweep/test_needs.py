@@ -9,7 +9,7 @@ from lab import Lab
 
 from mpsim.pipeline.cli.dvc_stage import skip_if_unused
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings

@@ -8,7 +8,7 @@ import pytest
 
 from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.merge import import_records

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule

@@ -7,7 +7,7 @@ import made_up
 import pytest
 from scheduling import RATES, schedule_of, work
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Failure, Schedule
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from tiny_encoder import tiny_sentence_encoder
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 

@@ -11,7 +11,7 @@ import pytest
 from own_pairs import overlapping, run, write_pairs, write_vectors
 
 from mpsim import UserError, load, train
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trial.identity import system_code

@@ -12,7 +12,7 @@ import pytest
 from every_system import CASES, exercise
 from tiny_encoder import tiny_encoder
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
 from mpsim.pipeline.systems import BUILT_IN

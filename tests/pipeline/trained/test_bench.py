@@ -11,7 +11,7 @@ from mpsim.model.mpcnn.architecture import Architecture
 from mpsim.model.mpcnn.benchmark import Workload, main, measure_gpu_work
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import EncodedPairs
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 
 pytestmark = pytest.mark.slow
 

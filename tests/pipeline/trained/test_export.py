@@ -7,7 +7,7 @@ from own_pairs import overlapping, run, write_pairs, write_vectors
 from tiny_encoder import tiny_encoder
 
 from mpsim.pipeline import UserError, load
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.task import Fold
 from mpsim.pipeline.embeddings.settings import STAGES
 from mpsim.pipeline.sweep.disk import store_weights

@@ -13,7 +13,7 @@ from own_pairs import WORDS, directed, questions, run, train, write_pairs
 
 import mpsim
 from mpsim import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 
 pytestmark = pytest.mark.slow
 CLASSES = ("first", "neither", "second")

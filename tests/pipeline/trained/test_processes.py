@@ -13,7 +13,7 @@ from own_pairs import overlapping, write_vectors
 from tiny_encoder import tiny_encoder
 
 import mpsim
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 
 pytestmark = pytest.mark.slow
 

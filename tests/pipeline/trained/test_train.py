@@ -5,7 +5,7 @@ import pytest
 from own_pairs import TINY, overlapping, run, train, write_pairs
 
 from mpsim.pipeline import UserError, load
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trained.train import Configuration
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 
 pytestmark = pytest.mark.slow
 

@@ -1,7 +1,7 @@
 import pytest
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.systems import BUILT_IN

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.catalogue import CORPORA

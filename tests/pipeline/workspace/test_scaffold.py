@@ -10,8 +10,7 @@ import pytest
 
 from mpsim.pipeline.cli.dvc_stage import stage_study
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
 from mpsim.pipeline.workspace.dvc_files import DVC_FILES, dump_yaml, shipped_stages
 from mpsim.pipeline.workspace.params import load_params

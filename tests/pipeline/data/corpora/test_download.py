@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.catalogue import CORPORA, Corpus, CorpusFile
 from mpsim.pipeline.data.corpora.download import corpus_info, download
 from mpsim.pipeline.data.corpora.fetch import RemoteFile, Unavailable

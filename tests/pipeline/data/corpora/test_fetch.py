@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from mpsim.pipeline.core.cache import cached_folder, checksum
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import cached_folder, checksum
 from mpsim.pipeline.data.corpora import fetch as fetching
 from mpsim.pipeline.data.corpora.fetch import RemoteFile, Unavailable, fetch
 
@@ -103,7 +103,7 @@ def test_an_interrupted_fill_leaves_nothing_in_the_cache(empty_cache):
 
 
 def test_a_remembered_checksum_follows_the_file(empty_cache, tmp_path, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.core.cache._WORTH_REMEMBERING", 0)
+    monkeypatch.setattr("mpsim.pipeline.core.files._WORTH_REMEMBERING", 0)
     file = tmp_path / "large"
     file.write_bytes(CONTENT)
     assert checksum(file) == checksum(file) == SHA256

@@ -3,7 +3,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.reading import read_pairs
 
 SAMPLE = PACKAGE_ROOT / "pipeline" / "sample"

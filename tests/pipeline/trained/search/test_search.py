@@ -15,7 +15,7 @@ from tiny_encoder import tiny_sentence_encoder
 
 import mpsim
 from mpsim import UserError
-from mpsim.pipeline.core.paths import PACKAGE_ROOT
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.trained.search import finding, matcher, methods, progress
 
