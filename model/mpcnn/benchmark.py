@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from ..files import check_format
 from ..limits import MOST_ROUNDS, MOST_THREADS, check_range
-from ..tasks.kinds import kind_of
+from ..tasks.losses import loss_for
 from ..tasks.target import Target
 from ..training.batching import Batcher, EncodedPairs
 from ..training.isolation import standard_settings
@@ -77,7 +77,7 @@ class Subject:
     """A fresh model at work on random pairs. Every subject draws the same ones."""
 
     def __init__(self, workload: Workload, device: torch.device, form: type[MPCNN] | None = None) -> None:
-        architecture, outputs = workload.architecture, kind_of(workload.target).loss().outputs
+        architecture, outputs = workload.architecture, loss_for(workload.target).outputs
         dim = sum(table.shape[1] for table in workload.tables)
         torch.manual_seed(0)
         network = (form or form_for(device))(architecture, dim, outputs).to(device)

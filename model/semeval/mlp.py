@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..tasks.kinds import kind_of
-from ..tasks.losses import Loss, SparseKL
+from ..tasks.losses import Loss, SparseKL, loss_for
 from ..tasks.target import Target
 from ..training.batching import Batch
 from ..training.network import Network
@@ -45,7 +45,7 @@ class MLP(Network):
         self.output = nn.Linear(widths[-1], self.loss(target).outputs)
 
     def loss(self, target: Target) -> Loss:
-        return kind_of(target).loss(SparseKL if self.expected_score else NearestClass)
+        return loss_for(target, SparseKL if self.expected_score else NearestClass)
 
     def forward(self, batch: Batch) -> Tensor:
         sentences = batch.tables[0][batch.tokens[0, :, 0]]  # [sentences, d]

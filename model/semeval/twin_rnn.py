@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..tasks.kinds import kind_of
-from ..tasks.losses import Loss
+from ..tasks.losses import Loss, loss_for
 from ..tasks.target import Target
 from ..training.batching import Batch, upload
 from ..training.network import Network
@@ -113,7 +113,7 @@ class TwinRNN(Network):
         self.output = nn.Linear(maxout_units, self.loss(target).outputs)
 
     def loss(self, target: Target) -> Loss:
-        return kind_of(target).loss(SquaredError)
+        return loss_for(target, SquaredError)
 
     def forward(self, batch: Batch) -> Tensor:
         sentences = self.sentence_vectors(batch)

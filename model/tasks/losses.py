@@ -1,13 +1,13 @@
 """What a network's outputs mean, and how they are judged (section 6.2 of the paper)."""
 
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-if TYPE_CHECKING:
-    from .kinds import TaskKind
+from .target import Target
 
 MOST_INTEGER_SCORES = 11
 EVEN_CLASSES = 6
@@ -66,19 +66,23 @@ class SparseKL:
 
 
 class Logistic:
-    """Cross-entropy of one logit against the label's place in the kind's range."""
+    """Cross-entropy of one logit against the label's place in its range.
+
+    A prediction is the logit itself or, for a graded task, its sigmoid on that range.
+    """
 
     outputs = 1
 
-    def __init__(self, kind: "TaskKind") -> None:
-        self._kind = kind
+    def __init__(self, target: Target) -> None:
+        self._low, self._span, self._graded = target.low, target.high - target.low, target.kind == "graded"
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        wanted = (labels - self._kind.low) / (self._kind.high - self._kind.low)
+        wanted = (labels - self._low) / self._span
         return functional.binary_cross_entropy_with_logits(outputs[:, 0], wanted, reduction="none")
 
     def predict(self, outputs: Tensor) -> Tensor:
-        return self._kind.from_logit(outputs[:, 0])
+        logits = outputs[:, 0]
+        return self._low + self._span * logits.sigmoid() if self._graded else logits
 
 
 class CrossEntropy:
@@ -92,3 +96,16 @@ class CrossEntropy:
 
     def predict(self, outputs: Tensor) -> Tensor:
         return outputs
+
+
+def loss_for(target: Target, graded: Callable[[float, float], Loss] = SparseKL) -> Loss:
+    """The usual loss of each kind of task. `graded` makes the one for scores, from the two ends of their range."""
+    match target.kind:
+        case "graded":
+            return graded(target.low, target.high)
+        case "binary":
+            return Hinge()
+        case "classes":
+            return CrossEntropy(len(target.classes))
+        case "ranking":
+            return Logistic(target)

@@ -7,10 +7,14 @@ from typing import Literal, Self
 
 @dataclass(frozen=True)
 class Target:
-    """What a label is, by the `kind` of task.
+    """What a task's labels are.
 
-    `graded`: a score from `low` to `high`. `binary`: 0 or 1. `classes`: the number of one of the `classes`.
-    `ranking`: 1 for a right answer of the pair's group, and 0 for a wrong one.
+    Args:
+        kind: With `graded`, a label is a score. With `binary`, it is 0 or 1. With `classes`, it is the number of a
+            class. With `ranking`, it is 1 for a right answer of the pair's group, and 0 for a wrong one.
+        low: The lowest label.
+        high: The highest label.
+        classes: The names of the classes, in the order of their numbers. Other kinds have none.
     """
 
     kind: Literal["binary", "graded", "classes", "ranking"]
@@ -28,10 +32,15 @@ class Target:
 
     @classmethod
     def of_classes(cls, names: Iterable[str]) -> Self:
+        """The target of a choice among classes.
+
+        Args:
+            names: The names of the classes, in the order of their numbers.
+        """
         classes = tuple(names)
         return cls("classes", 0.0, len(classes) - 1.0, classes)
 
     @property
     def binary(self) -> bool:
-        """For users' programs. mpsim itself asks `kind_of(target)`."""
+        """Whether the labels are yes and no."""
         return self.kind == "binary"

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from torch import nn
 
-from ..tasks.kinds import kind_of
-from ..tasks.losses import Loss
+from ..tasks.losses import Loss, loss_for
 from ..tasks.target import Target
 from .optimizer import Optimizer, Weight
 from .recipe import Recipe
@@ -18,7 +17,7 @@ class Network(nn.Module):
     scoring_pairs = 256  # how many pairs to score at once
 
     def loss(self, target: Target) -> Loss:
-        return kind_of(target).loss()
+        return loss_for(target)
 
     def weights(self, recipe: Recipe) -> dict[str, Weight]:
         return {name: Weight(value, 1.0, recipe.l2) for name, value in self.named_parameters()}

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..tasks.groups import group_rows
+from mpsim.model.tasks.metrics import group_rows
+
 from ..tasks.losses import Loss
 from .batching import Indices
 

@@ -4,8 +4,7 @@ from typing import Self
 
 from torch import nn
 
-from ..tasks.kinds import kind_of
-from ..tasks.losses import Logistic, Loss
+from ..tasks.losses import Logistic, Loss, loss_for
 from ..tasks.target import Target
 from ..training.network import Network
 from ..training.optimizer import Weight
@@ -33,8 +32,7 @@ class FineTunedNetwork(Network):
         return self
 
     def loss(self, target: Target) -> Loss:
-        kind = kind_of(target)
-        return kind.loss() if kind.output_shape else Logistic(kind)
+        return loss_for(target) if target.classes else Logistic(target)
 
     def weights(self, recipe: Recipe) -> dict[str, Weight]:
         return {

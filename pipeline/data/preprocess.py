@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mpsim.model.tasks.groups import group_rows
 from mpsim.model.tasks.kinds import TaskKind, kind_of
+from mpsim.model.tasks.metrics import group_rows
 
 from .corpora.catalogue import CORPORA
 from .corpora.download import corpus_info

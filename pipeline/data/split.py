@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.tasks.folds import deal, shuffled
-from mpsim.model.tasks.groups import group_rows
+from mpsim.model.tasks.metrics import group_rows
 from mpsim.pipeline.core.errors import UserError
 
 from .normalisation import as_typed

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import WrapSerializer
 
-from mpsim.model.tasks.groups import group_rows
+from mpsim.model.tasks.metrics import group_rows
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict

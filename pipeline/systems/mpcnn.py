@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from mpsim.model.mpcnn.architecture import Architecture
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.errors import UserError
@@ -44,8 +43,9 @@ class MPCNNSystem(NetworkSystem):
 
     def network(self, dim: int, target: Target, device: "torch.device") -> "Network":
         from mpsim.model.mpcnn.build import build
+        from mpsim.model.tasks.losses import loss_for
 
-        return build(self._architecture(dim), dim, kind_of(target).loss().outputs, device, self.parts())
+        return build(self._architecture(dim), dim, loss_for(target).outputs, device, self.parts())
 
     def kernels(self, device: str) -> str:
         import torch

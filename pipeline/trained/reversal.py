@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from mpsim.model.tasks.agreement import Agreement
 from mpsim.model.tasks.kinds import Floats, kind_of
+from mpsim.model.tasks.metrics import Agreement
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.split import hold_out
 from mpsim.pipeline.data.task import Task

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpsim.model.tasks.agreement import Agreement
 from mpsim.model.tasks.calibration import calibrate
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.metrics import mean_over_tracks
+from mpsim.model.tasks.metrics import Agreement, mean_over_tracks
 from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Pairs, Sentence

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mpsim.model.tasks.calibration import ClassLines, Line
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.line import ClassLines, Line
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored

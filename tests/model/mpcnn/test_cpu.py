@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mpsim.model.mpcnn.architecture import Architecture
 from mpsim.model.mpcnn.cpu.network import FusedMPCNN
 from mpsim.model.mpcnn.plain import MPCNN
-from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.losses import loss_for
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.loop import Trainer, predict, train
 from mpsim.model.training.recipe import PAPER, Recipe
@@ -96,7 +96,7 @@ def test_training_follows_the_plain_models(random_pairs, recipe, target):
     for form in (MPCNN, FusedMPCNN):
         _, pairs = random_pairs(3, dims=(17, 4), lengths=[4, 7, 5, 9, 8] * 8)
         torch.manual_seed(0)
-        network = form(architecture, 21, kind_of(target).loss().outputs)
+        network = form(architecture, 21, loss_for(target).outputs)
         labels = np.linspace(0, 5, len(pairs)) if target.kind == "graded" else np.arange(len(pairs)) % 7 > 0
         curve = train(Trainer(network, pairs, labels, target, replace(recipe, epochs=2)), seed=0)
         results.append([point["train_loss"] for point in curve] + predict(network, pairs, target).tolist())

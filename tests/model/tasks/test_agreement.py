@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mpsim.model.tasks.agreement import Agreement
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.metrics import Agreement
 from mpsim.model.tasks.target import Target
 
 

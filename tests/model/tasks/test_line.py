@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpsim.model.tasks.calibration import least_squares_curve
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.line import least_squares_curve
 from mpsim.model.tasks.metrics import pearson
 from mpsim.model.tasks.target import Target
 

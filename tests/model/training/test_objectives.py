@@ -6,13 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.losses import loss_for
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.objectives import Pairwise
 
 
 def pairwise(labels, groups, batch_size=64):
-    return Pairwise(kind_of(Target("ranking")).loss(), np.array(labels, float), groups, batch_size, torch.device("cpu"))
+    return Pairwise(loss_for(Target("ranking")), np.array(labels, float), groups, batch_size, torch.device("cpu"))
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 9)), min_size=1, max_size=90), st.integers(1, 40))
