@@ -138,7 +138,7 @@ mpcnn:
   block_b_scale: 1.0           # on block B's differences
   feature_centring: false
   feature_dropout: 0.0
-  paired_weights: false        # true: a variant starts from its baseline's weights in the parts that both have
+  paired_weights: null         # variants share the first weights of shared parts; null: true, unless a task doesn't adapt
 
 twin_rnn:
   inputs: [glove]
@@ -168,7 +168,7 @@ aligner:
 
 cosine:
   inputs: [glove]              # tables of word vectors, or [encoder]
-  scale: null                  # line or curve; null: the line in a study, and the curve in `mpsim train`
+  scale: null                  # line or curve; null: the curve for graded labels, unless a task doesn't adapt
 
 cross_encoder:
   inputs: [encoder]            # or [multilingual] or [base_encoder]
@@ -186,20 +186,22 @@ bi_encoder:                    # these mean what they do in cross_encoder
   head_rate: 5.0
   dropout: false
 
+# A null suits itself to your own task's data. The shipped tasks, and one with `adapt: false`, take the value in its comment.
+# twin_rnn, doc2vec_mlp and the encoders have defaults of their own, which tuned.SYSTEM.all changes.
 train:
   recipe: fast                 # paper replaces everything from optimizer to embedding_rate
-  epochs: 6
+  epochs: null                 # 6, or more for a small task
   optimizer: adam
   learning_rate: 1.0e-3
-  batch_size: 64
+  batch_size: null             # 64, or 32 for a small task
   l2: 1.0e-4
   warmup: 0.05
   schedule: linear
   swap: true
-  hidden_rate: 0.5
+  hidden_rate: null            # 0.5, or 0.1 for a ranking
   embedding_rate: 1.0
   keep: last                   # best: the best epoch on dev pairs; average: the mean of the later half
-  balance_classes: false
+  balance_classes: null        # false, or true if a class is rare
   ranking_loss: pointwise      # or pairwise, in a task of ranking
 
 # Where a system departs from the sections above: on `all` tasks, and then on single ones.
@@ -233,21 +235,12 @@ tuned:
     trecqa-clean:
       train: {epochs: 2, hidden_rate: 0.1}
   twin_rnn:
-    all:
-      train: {epochs: 4, learning_rate: 2.0e-3, batch_size: 128}
     msrvid:
       train: {epochs: 12, batch_size: 32}
   doc2vec_mlp:
-    all:
-      train: {epochs: 10, l2: 1.0e-3}
     msrvid:
       train: {epochs: 40}
-  bi_encoder:
-    all:
-      train: {epochs: 3, learning_rate: 7.0e-5, batch_size: 16, l2: 0.0, warmup: 0.1}
   cross_encoder:
-    all:
-      train: {epochs: 3, learning_rate: 7.0e-5, batch_size: 16, l2: 0.0, warmup: 0.1}
     msrp: {cross_encoder: {attention_across: 1.0}, train: {learning_rate: 1.0e-4}}
     # Fewer layers and epochs, to spare the CPU.
     sick: {cross_encoder: {trained_layers: 3}}

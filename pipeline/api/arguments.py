@@ -1,5 +1,6 @@
-"""Python values as the settings that a file would give."""
+"""Check the arguments of the Python functions, and turn them into what files would give."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping, Set
 from numbers import Integral
@@ -8,8 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.core.yaml_reader import check_keys
+from mpsim.pipeline.data.preprocess import RawTask
+from mpsim.pipeline.data.reading import Labels, PairSource, ReadOptions, read_splits
+
+logger = logging.getLogger(__name__)
 
 
 def as_yaml_value(value: Any, key: str) -> Any:
@@ -33,6 +40,36 @@ def whole_number(value: object, name: str, least: int) -> int:
     if not (isinstance(value, Integral) and int(value) >= least):
         raise UserError(f"{name} must be a whole number from {least}, not {value!r}.")
     return int(value)
+
+
+def read_task_arguments(
+    pairs: PairSource,
+    labels: Labels | None,
+    dev: PairSource | None,
+    test: PairSource | None,
+    range: tuple[float, float] | None,
+    holdout: float | None,
+    reading: Mapping[str, Any],
+) -> RawTask:
+    """Check the arguments that give `train` and `tune` their data, and read the pairs."""
+    options = validate(ReadOptions, as_yaml_value(reading, "the arguments"), "the arguments")
+    if range is not None and not (np.shape(range) == (2,) and -LARGEST_FLOAT < range[0] < range[1] < LARGEST_FLOAT):
+        raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
+    if holdout is not None and not 0 <= holdout < 1:
+        raise UserError(f"--holdout is a share, at least 0 and below 1, not {holdout:g}.")
+    if holdout and dev is not None:
+        logger.warning("--holdout has no effect: --dev gives the dev pairs, so none are held out.")
+
+    sources = {split: each for split, each in {"train": pairs, "dev": dev, "test": test}.items() if each is not None}
+    labels_by_split = {"train": labels}
+    if isinstance(labels, str):  # a column's name holds for every split in memory
+        labels_by_split |= {split: labels for split, each in sources.items() if not isinstance(each, str | os.PathLike)}
+    readings = read_splits(sources, options, labels_by_split)
+    for each in readings.values():
+        logger.info(each.log.summary)
+    source = Path(pairs).resolve().name if isinstance(pairs, str | os.PathLike) else "pairs in memory"
+    by_split = {split: [each] for split, each in readings.items()}
+    return RawTask(Path(source).stem, source, by_split, range, holdout, options.positive)
 
 
 def _plain(value: Any, key: str) -> Any:

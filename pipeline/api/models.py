@@ -54,7 +54,7 @@ def train(
     params: StrPath | None = None,
     range: tuple[float, float] | None = None,
     holdout: float | None = None,
-    seed: int = 0,
+    seed: int = 1,
     bundle: bool = False,
     overwrite: bool = False,
     device: str = "auto",
@@ -77,7 +77,7 @@ def train(
         params: A file of settings in the form of params.yaml, which `set` lies over.
         range: The lowest and the highest score of the labels' scale.
         holdout: The share of the pairs to hold out, if there is no `dev`. By default, 0.1.
-        seed: Seeds the weights and the order of the pairs.
+        seed: Seeds the weights and the order of the pairs. A study with the same seed gives the same model.
         bundle: Copy all pretrained inputs into `out` too.
         overwrite: Replace the saved model at `out`.
         device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
@@ -96,18 +96,19 @@ def train(
     from mpsim.pipeline.trained.storage.folder import check_destination
     from mpsim.pipeline.trained.train import Configuration, train_model
 
-    from .arguments import settings_of, whole_number
+    from .arguments import read_task_arguments, settings_of, whole_number
 
     if not isinstance(system, str | os.PathLike):
         raise UserError("system takes a name or the path of a .py file. Put the system's class in such a file.")
     settings, seed = settings_of(set), whole_number(seed, "seed", 0)
     if folder := Path(out).expanduser() if out else None:
         check_destination(folder, overwrite)
-    data = training_data(pairs, labels, dev, test, range, holdout, reading)
     file = Path(params).expanduser() if params else None
     with blaming_user_code((SystemExit,)):
         configuration = Configuration(find_system(os.fspath(system), Path()), file, settings)
-        contents = train_model(data, configuration, seed, choose_runtime(device, threads))
+        runtime = choose_runtime(device, threads)
+        raw = read_task_arguments(pairs, labels, dev, test, range, holdout, reading)
+        contents = train_model(raw, configuration, seed, runtime)
         if folder:
             write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
     return TrainedModel(contents, folder)

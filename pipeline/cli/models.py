@@ -53,7 +53,7 @@ def train(
     holdout: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Held out without --dev; 0.1 if unset.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the weights and the order of the pairs.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the weights and the order of the pairs.")] = 1,
     bundle: Bundle = False,
     overwrite: Overwrite = False,
     device: Device = "auto",

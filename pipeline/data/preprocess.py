@@ -1,8 +1,8 @@
-"""Make a task: read a task's files, check them, hold out dev pairs, tokenise, tag and parse."""
+"""The one preparation of a task: check its pairs, hold out dev pairs, and tokenise, tag and parse the sentences."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
@@ -11,99 +11,98 @@ import numpy as np
 from mpsim.model.tasks.kinds import TaskKind, kind_of
 from mpsim.model.tasks.metrics import group_rows
 
-from .corpora.catalogue import CORPORA
-from .corpora.download import corpus_info
 from .pairs import Pairs
 from .reading import Reading
 from .reading.groups import check_groups, joined_groups
 from .reading.log import excerpt
 from .reading.names import are_reversed
 from .reading.targets import match_labels, names_of, target_of
-from .settings import TaskSettings
+from .settings import HOLDOUT
 from .split import hold_out, shared_rows
 from .task import Task
-from .task_files import Readings, check_counts, naming_keys, read_task
-from .task_store import stored_source
 from .tokeniser import Tokeniser
 
 logger = logging.getLogger(__name__)
 
+Readings = Mapping[str, Sequence[Reading]]  # of each split's files, in order
 
-def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path | None) -> Task:
-    """The declared task whose files are in `folder`, without tables."""
-    if settings.dev and settings.holdout and "holdout" in settings.model_fields_set:
-        logger.warning(f"tasks.{name}.holdout has no effect: `dev` gives the dev pairs, so none are held out.")
-    readings = read_task(name, settings, folder)
-    info = corpus_info(folder)
-    if not (info and info.source == "sample"):
-        check_counts(name, settings, readings)
-    source = info.title if info else ", ".join(f"{settings.folder}/{file}" for file in settings.train)
-    tracks = list(settings.test) if isinstance(settings.test, dict) else []
-    holdout, official = settings.holdout, _is_benchmark(settings)
-    with naming_keys(name):
-        return assemble_task(
-            name, source, readings, settings.range, holdout, tagger, parse=True, tracks=tracks, official=official
+
+@dataclass(frozen=True)
+class RawTask:
+    """A task's pairs as they were read, from the files of params.yaml or the arguments of `train` or `tune`."""
+
+    name: str
+    source: str  # describes the corpus in reports
+    readings: Readings  # of "train" and, if there are any, of "dev" and "test"
+    range: tuple[float, float] | None = None
+    holdout: float | None = None  # the share of the training pairs that stands in for dev pairs; None is HOLDOUT
+    positive: str | None = None  # the label that means yes, if the user named one
+    tracks: Sequence[str] = ()  # a name for each test file, if they are scored apart
+    official: bool = False  # whether the splits are a benchmark's, which stay as they are
+
+    def prepare(self, tagger: Path | None = None, parse: bool = False) -> Task:
+        """The task, without tables. `tagger` is the folder of a spaCy model, which adds tags and can `parse`.
+
+        Dev pairs that are also training pairs would favour a model that learns by heart, and are left out. Test pairs
+        choose nothing, and stay.
+        """
+        target = target_of(self.readings["train"], self.range)
+        kind = kind_of(target)
+        if kind.ordered:
+            _check_order([reading for files in self.readings.values() for reading in files])
+        splits = {}
+        for split, files in self.readings.items():
+            matched = [match_labels(each, target, "this task", strict=self.range is not None) for each in files]
+            splits[split] = _joined(matched, tracks=split == "test")
+
+        source = self.source  # the notes that join it reach the reports
+        if "dev" in splits and not self.official:
+            dev, note = _without_copies(splits["train"], splits["dev"], kind)
+            if dev is None:
+                del splits["dev"]
+                logger.warning(f"{self.name}: {note}. Going on as if no dev pairs were given.")
+            elif note:
+                splits["dev"] = dev
+                logger.warning(f"{self.name}: {note}.")
+            source += f"; {note}" if note else ""
+        if overlap := _overlap(splits, kind):
+            logger.warning(
+                f"{self.name}: {overlap} also occur in the training data. They are kept, and may flatter the scores."
+            )
+            source += f"; {overlap} also occur in training"
+        holdout = HOLDOUT if self.holdout is None else self.holdout
+        if "dev" not in splits and holdout:
+            splits["train"], splits["dev"] = hold_out(splits["train"], holdout)
+
+        tokeniser = Tokeniser(tagger, parse)
+        tokenised = {split: tokeniser.pairs(pairs) for split, pairs in splits.items()}
+        training_files = self.readings["train"]
+        return Task(
+            name=self.name,
+            source=source,
+            target=target,
+            train=tokenised["train"],
+            dev=tokenised.get("dev"),
+            test=tokenised.get("test"),
+            tables={},
+            tracks={track: len(self.readings["test"][number].pairs) for number, track in enumerate(self.tracks)},
+            sides=next((each.sides for each in training_files if all(each.sides)), None),
+            label_column=training_files[0].label_column,
+            group_column=training_files[0].group_column,
         )
-
-
-def _is_benchmark(settings: TaskSettings) -> bool:
-    """Whether the task reads a public corpus from where it is downloaded to."""
-    return any(Path(settings.folder).is_relative_to(f"data/raw/{corpus}") for corpus in CORPORA)
-
-
-def has_leaking_dev(settings: TaskSettings, prepared: Path) -> bool:
-    """Whether a user's task was prepared by a release that kept training pairs among the dev pairs, and said so."""
-    if settings.dev is None or _is_benchmark(settings):
-        return False
-    return re.search(r"; [\d,]+ of [\d,]+ dev (pairs|groups) ", stored_source(prepared)) is not None
 
 
 def assemble_task(
     name: str,
     source: str,
-    readings: Readings,
+    readings: Mapping[str, Sequence[Reading]],
     range: tuple[float, float] | None,
     holdout: float,
     tagger: Path | None,
     *,
     parse: bool,
-    tracks: Sequence[str] = (),
-    official: bool = False,
 ) -> Task:
-    """A task from the readings of "train" and, if there are any, of "dev" and "test". `tracks` names the last.
-
-    Dev pairs that are also training pairs would favour a model that learns by heart, and are left out unless the
-    splits are a benchmark's `official` ones. Test pairs choose nothing, and stay as they are.
-    """
-    target = target_of(readings["train"], range)
-    kind = kind_of(target)
-    if kind.ordered:
-        _check_order([reading for files in readings.values() for reading in files])
-    splits = {}
-    for split, files in readings.items():
-        matched = [match_labels(reading, target, "this task", strict=range is not None) for reading in files]
-        splits[split] = _joined(matched, tracks=split == "test")
-    if "dev" in splits and not official:
-        own, note = _without_copies(splits["train"], splits["dev"], kind)
-        if own is None:
-            del splits["dev"]
-            logger.warning(f"{name}: {note}. Going on as if no dev pairs were given.")
-        elif note:
-            splits["dev"] = own
-            logger.warning(f"{name}: {note}.")
-        source += f"; {note}" if note else ""
-    if overlap := _overlap(splits, kind):
-        logger.warning(f"{name}: {overlap} also occur in the training data. They are kept, and may flatter the scores.")
-        source += f"; {overlap} also occur in training"  # which carries it into the reports
-    if "dev" not in splits and holdout:
-        splits["train"], splits["dev"] = hold_out(splits["train"], holdout)
-    tokeniser = Tokeniser(tagger, parse)
-    tokenised = {split: tokeniser.pairs(pairs) for split, pairs in splits.items()}
-    sizes = {track: len(readings["test"][number].pairs) for number, track in enumerate(tracks)}
-    train, dev, test = tokenised["train"], tokenised.get("dev"), tokenised.get("test")
-    sides = next((reading.sides for reading in readings["train"] if all(reading.sides)), None)
-    first = readings["train"][0]
-    return Task(name, source, target, train, dev, test, {}, sizes, sides, first.label_column, first.group_column)
+    return RawTask(name, source, readings, range, holdout).prepare(tagger, parse)
 
 
 def _check_order(readings: Sequence[Reading]) -> None:

@@ -1,6 +1,7 @@
 """The `download` and `tasks` sections of params.yaml."""
 
 import re
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -8,6 +9,7 @@ from pydantic import Field, field_validator
 from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.pipeline.core.validation import Strict
 
+from .corpora.catalogue import CORPORA
 from .reading.options import ReadOptions
 
 DownloadSource = Literal["public", "sample"]
@@ -36,6 +38,12 @@ class TaskSettings(ReadOptions):
     holdout: float = Field(default=HOLDOUT, ge=0, lt=1)
     range: tuple[float, float] | None = None
     pairs: dict[Split, int] = Field(default_factory=dict)
+    adapt: bool | None = Field(default=None, exclude=True)  # see `Params.adapts`; no prepared data depends on it
+
+    @property
+    def is_benchmark(self) -> bool:
+        """Whether the task reads a public corpus from where it is downloaded to."""
+        return any(Path(self.folder).is_relative_to(f"data/raw/{corpus}") for corpus in CORPORA)
 
     @field_validator("train", mode="before")
     @classmethod

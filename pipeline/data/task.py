@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import WrapSerializer
 
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import group_rows
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import value_digest
@@ -16,6 +17,8 @@ from mpsim.pipeline.core.validation import Strict
 
 from .pairs import Pairs, Sentence
 from .split import fold_numbers
+
+CALIBRATION = "calibration"  # among the inputs of a trial that is calibrated on more than its dev pairs
 
 
 class Embedding(Protocol):
@@ -70,6 +73,7 @@ class Task:
     label_column: str | None = None
     group_column: str | None = None
     whole_tables: Tables = field(default_factory=dict)
+    adapts: bool = False  # see `Params.adapts`; a binary task's final trials are then calibrated on folds too
     _digests: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
     _whole_digests: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _folds: dict[int, NDArray[np.int64]] = field(default_factory=dict, init=False, repr=False)
@@ -98,7 +102,10 @@ class Task:
         for name in names:
             if (name, with_test) not in self._digests:
                 self._digests[name, with_test] = self._digest(name, with_test)
-        return {name: self._digests[name, with_test] for name in names}
+        digests = {name: self._digests[name, with_test] for name in names}
+        if with_test and self.adapts and kind_of(self.target).default_calibration:
+            digests[CALIBRATION] = "dev pairs and folds"
+        return digests
 
     def whole_digest(self, table: str) -> str:
         if table not in self._whole_digests:

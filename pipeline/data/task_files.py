@@ -1,28 +1,58 @@
 """Find and read the files that params.yaml names for a task."""
 
 import glob
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
 
-from .reading import ReadError, Reading, read_splits
+from .corpora.download import corpus_info
+from .preprocess import RawTask, Readings
+from .reading import ReadError, read_splits
 from .reading.companions import find_gold, sentence_files
 from .settings import TaskSettings
+from .task import Task
+from .task_store import stored_source
 
-Readings = Mapping[str, Sequence[Reading]]  # of each split's files, in order
+logger = logging.getLogger(__name__)
+
+
+def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path | None) -> Task:
+    """Read and prepare a task of params.yaml, whose files are in `folder`."""
+    if settings.dev and settings.holdout and "holdout" in settings.model_fields_set:
+        logger.warning(f"tasks.{name}.holdout has no effect: `dev` gives the dev pairs, so none are held out.")
+    readings, corpus = read_task(name, settings, folder), corpus_info(folder)
+    if not (corpus and corpus.source == "sample"):
+        check_counts(name, settings, readings)
+    source = corpus.title if corpus else ", ".join(f"{settings.folder}/{file}" for file in settings.train)
+    tracks = list(settings.test) if isinstance(settings.test, dict) else []
+    raw = RawTask(
+        name, source, readings, settings.range, settings.holdout, settings.positive, tracks, settings.is_benchmark
+    )
+    with _naming_keys(name):
+        return raw.prepare(tagger, parse=True)
 
 
 def read_task(name: str, settings: TaskSettings, folder: Path) -> Readings:
+    """Read the files of a task of params.yaml, which are in `folder`."""
     files = _find(f"tasks.{name}", settings, folder)
-    with naming_keys(name):
+    with _naming_keys(name):
         by_file = read_splits({str(file): file for each in files.values() for file in each}, settings)
     return {split: [by_file[str(file)] for file in each] for split, each in files.items()}
 
 
+def has_leaking_dev(settings: TaskSettings, prepared: Path) -> bool:
+    """Whether a user's task was prepared by a release that kept training pairs among the dev pairs, and said so."""
+    if settings.dev is None or settings.is_benchmark:
+        return False
+    return re.search(r"; [\d,]+ of [\d,]+ dev (pairs|groups) ", stored_source(prepared)) is not None
+
+
 @contextmanager
-def naming_keys(task: str) -> Iterator[None]:
+def _naming_keys(task: str) -> Iterator[None]:
     """Where one of the reader's messages suggests a flag, add the task's key that stands for it."""
     try:
         yield
@@ -58,6 +88,7 @@ def source_files(settings: TaskSettings, folder: Path) -> dict[str, Path]:
 
 
 def check_counts(name: str, settings: TaskSettings, readings: Readings) -> None:
+    """Refuse a split whose size is not the one that the task's `pairs` expects."""
     for split, expected in settings.pairs.items():
         counts = [len(reading.pairs) for reading in readings.get(split, ())]
         if counts and sum(counts) != expected:

@@ -58,13 +58,17 @@ class Meter:
 
     def __init__(self, runtime: Runtime) -> None:
         self._clock = time.process_time if runtime.device == "cpu" else time.perf_counter
-        self._started = self._trained = self._clock()
+        self._started = self._trained = self._scored = self._clock()
 
     def trained(self) -> None:
         self._trained = self._clock()
 
-    def scored(self, pairs: int, model: Model) -> Cost:
-        pace = pairs / max(self._clock() - self._trained, 1e-9)
+    def scored(self) -> None:
+        self._scored = self._clock()
+
+    def cost(self, pairs: int, model: Model) -> Cost:
+        """The cost of a model that has been trained, and has then scored so many pairs."""
+        pace = pairs / max(self._scored - self._trained, 1e-9)
         with tempfile.TemporaryDirectory() as folder, explaining_memory("Saving the model"):
             model.save(Path(folder))
             size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())

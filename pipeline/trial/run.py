@@ -1,7 +1,8 @@
 """The one function that runs a trial. Sweeps, `mpsim train` and the tests all call it."""
 
+import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -10,20 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.model.memory import memory_shortage
+from mpsim.model.tasks.calibration import calibrate
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.data.task import CALIBRATION, Fold, Tables, Task
 from mpsim.pipeline.systems.guard import Guard
 from mpsim.pipeline.systems.interface import Model, Runtime, System, Training
 from mpsim.pipeline.systems.memory import check_memory
 
-from .calibrated import CalibratedModel
+from .calibrated import FOLDS, CalibratedModel, calibrate_model, calibration_folds, held_out_labels, margins_of
 from .result import Meter, TrialResult
 
 if TYPE_CHECKING:
     from .trial import Trial
+
+logger = logging.getLogger(__name__)
 
 
 def run_trial(
@@ -44,35 +48,62 @@ def run_trial(
         curve.append(numbers)
         runtime.on_epoch(numbers)
 
-    watched = replace(runtime, on_epoch=on_epoch, measure_fold=measure if trial.fold else None)
+    folds = calibration_folds(task) if _pools_held_out_pairs(trial) else []
+    watched = _training_number(runtime, 0, len(folds))
+    watched = replace(watched, on_epoch=on_epoch, measure_fold=measure if trial.fold else None)
     scored = {"dev": held_out, "test": task.test if trial.final else None}
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
     meter = Meter(runtime)
     try:
         check_memory(system, training, runtime)
-        calibrated = _calibrated(guard.fit(training, watched), task, training)
+        model = guard.fit(training, watched)
+        calibrated = _calibrated(model, system, trial, task, folds, runtime)
         meter.trained()
-        scores = {name: calibrated.score(pairs, training.tables) for name, pairs in splits.items()}
-        # A tuning trial's cost is always measured, since a later study may share its record and rank by that.
-        is_compared = "test" in splits or ("dev" in splits and not trial.final)
-        cost = meter.scored(sum(map(len, splits.values())), calibrated.model) if is_compared else None
+        predictions, metrics = score_splits(calibrated, task, splits, training.tables, meter)
+        cost = meter.cost(sum(map(len, splits.values())), model) if splits else None
     except Exception as error:
-        if raising or (failed := failed_result(error)) is None:
+        failed = failed_result(error)
+        if raising or failed is None:
             raise
         return failed.model_copy(update={"curve": curve, "seconds": time.monotonic() - started}), None
-    metrics = {name: calibrated.evaluate(scores[name], pairs) for name, pairs in splits.items()}
-    if task.tracks and "test" in splits:
-        metrics |= _by_track(calibrated, task, scores["test"], splits["test"])
     result = TrialResult(
         outcome="finished",
         curve=curve,
         metrics=metrics,
-        predictions={name: values.tolist() for name, values in scores.items()},
+        predictions=predictions,
         calibration=calibrated.calibration,
         seconds=time.monotonic() - started,
         cost=cost,
     )
     return result, calibrated
+
+
+def score_splits(
+    model: CalibratedModel,
+    task: Task,
+    splits: Mapping[str, Pairs[Sentence]],
+    tables: Tables,
+    meter: Meter | None = None,
+) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
+    """The predictions and the metrics of each split, as a `TrialResult` holds them. `meter` times the predictions."""
+    scores = {name: model.score(pairs, tables) for name, pairs in splits.items()}
+    if meter:
+        meter.scored()
+    metrics = {name: model.evaluate(scores[name], pairs) for name, pairs in splits.items()}
+    if task.tracks and "test" in splits:
+        metrics |= _by_track(model, task, scores["test"], splits["test"])
+    return {name: values.tolist() for name, values in scores.items()}, metrics
+
+
+def _by_track(
+    model: CalibratedModel, task: Task, scores: NDArray[np.float64], test: Pairs[Sentence]
+) -> dict[str, dict[str, float]]:
+    """The metrics of each track of the test pairs, and their mean as `test`."""
+    tracks = {
+        f"test-{name}": model.evaluate(scores[rows], test.take(range(rows.start, rows.stop)))
+        for name, rows in task.track_rows.items()
+    }
+    return {"test": mean_over_tracks(list(tracks.values()))} | tracks
 
 
 def failed_result(error: BaseException) -> TrialResult | None:
@@ -85,7 +116,7 @@ def failed_result(error: BaseException) -> TrialResult | None:
 
 
 def training_of(system: System, trial: "Trial", task: Task) -> Training:
-    """With a fold, `dev` is still the task's own: a fold that chose anything would flatter the trial that it scores."""
+    """What a trial learns from. `dev` is never its fold: a fold that chose anything would flatter the trial."""
     train, _ = task.split(trial.fold)
     needs = system.needs()
     tables = {name: (task.whole_tables if needs.whole_tables else task.tables)[name] for name in needs.tables}
@@ -113,21 +144,44 @@ def _checked_point(point: object) -> dict[str, float]:
     raise UserError(f"The system must give `on_epoch` a dict of numbers with the key 'epoch', and gave {point}.")
 
 
-def _calibrated(model: Model, task: Task, training: Training) -> CalibratedModel:
-    kind = kind_of(task.target)
-    # A fold is never used here: it must judge the model as the test pairs will.
-    if (dev := task.dev) is None:
-        return CalibratedModel(model, task.target, kind.default_calibration)
-    with explaining_memory("Scoring"):
-        calibration = kind.calibrate(lambda: model.predict(dev, training.tables), dev.gold)
-    return CalibratedModel(model, task.target, calibration)
+def _pools_held_out_pairs(trial: "Trial") -> bool:
+    """Whether the trial is calibrated by `calibrate_model`. Its own fold must judge it as the test pairs would."""
+    return CALIBRATION in trial.inputs and trial.fold is None
 
 
-def _by_track(
-    calibrated: CalibratedModel, task: Task, scores: NDArray[np.float64], test: Pairs[Sentence]
-) -> dict[str, dict[str, float]]:
-    tracks = {
-        f"test-{name}": calibrated.evaluate(scores[rows], test.take(range(rows.start, rows.stop)))
-        for name, rows in task.track_rows.items()
-    }
-    return {"test": mean_over_tracks(list(tracks.values()))} | tracks
+def _calibrated(
+    model: Model, system: System, trial: "Trial", task: Task, folds: Sequence[Fold], runtime: Runtime
+) -> CalibratedModel:
+    """The model, calibrated on the dev pairs and the `folds` if its task is binary."""
+    plain = CalibratedModel(model, task.target, kind_of(task.target).default_calibration)
+    if plain.calibration is None or not (task.dev or folds):
+        return plain
+    margins, labels = held_out_margins(model, system, trial, task, folds, runtime), held_out_labels(task, folds)
+    if _pools_held_out_pairs(trial):
+        return calibrate_model(plain, task, training_of(system, trial, task).tables, margins, labels)
+    return replace(plain, calibration=calibrate(margins, labels))
+
+
+def held_out_margins(
+    model: Model, system: System, trial: "Trial", task: Task, folds: Sequence[Fold], runtime: Runtime
+) -> NDArray[np.float64]:
+    """The margins of a trial's model on the dev pairs, and then those on each fold of a model trained without it."""
+    training = training_of(system, trial, task)
+    margins = [margins_of(model, task.dev, training.tables)] if task.dev else []
+    for number, fold in enumerate(folds, 1):
+        logger.info(f"Too few held-out pairs to calibrate on, so training on folds too: {number} of {len(folds)}.")
+        train, held_out = task.split(fold)
+        assert held_out is not None
+        fresh = type(system)(system.settings)  # a user's system may be its own model
+        unwatched = replace(_training_number(runtime, number, len(folds)), checkpoint=None, on_epoch=Runtime().on_epoch)
+        on_fold = Guard(fresh, task.target, runtime, trial.seed).fit(replace(training, train=train), unwatched)
+        margins.append(margins_of(on_fold, held_out, training.tables))
+    return np.concatenate(margins)
+
+
+def _training_number(runtime: Runtime, number: int, folds: int) -> Runtime:
+    """The runtime for a trial's own training (0) or that on a fold (from 1). It reports the whole trial's progress."""
+    fold_size = 1 - 1 / FOLDS
+    total = 1 + folds * fold_size
+    before, size = (1 + (number - 1) * fold_size, fold_size) if number else (0, 1)
+    return replace(runtime, on_progress=lambda share: runtime.on_progress(min((before + share * size) / total, 1)))

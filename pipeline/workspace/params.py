@@ -1,24 +1,67 @@
-"""params.yaml: the stages' settings, and the base settings of every system."""
+"""params.yaml, and the one resolver of a trial's settings, which `train`, `tune` and studies all call."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import ConfigDict
 
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.training.recipe import PAPER, Recipe
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import Versioned, flatten, merge, validate
 from mpsim.pipeline.core.yaml_reader import check_keys, parse_yaml, read_yaml
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
+from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems.common.sentence_vectors import HasEncoderDefaults
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, installed_systems
 
 ALL_TASKS = "all"
+FEW_PAIRS = 2000
+
+_SHIPPED_TASKS = ("sick", "msrvid", "msrp", "stsb", "sts2017", "sts-past")  # besides the optional ones
+_ATTENTION = "cross_encoder.attention_across"
+_PAIRED = "mpcnn.paired_weights"
+# The settings that `_choices` may fit to the data. A null leaves each of them to mpsim.
+_ADAPTIVE = (
+    "train.epochs",
+    "train.batch_size",
+    "train.hidden_rate",
+    "train.balance_classes",
+    "cosine.scale",
+    _ATTENTION,
+)
+_BY_ENCODER = ("cross_encoder.head", _ATTENTION)  # on every task, the encoder decides these if they are null
+_SMALL_BATCH = 32
+_ENOUGH_STEPS = 300  # about what the recipe for MSRVID's 750 pairs takes
+_MOST_EPOCHS = 30
+_RARE = 0.5  # of an even share
+_RANKING_HIDDEN_RATE = 0.1  # the best on the dev questions of both WikiQA and TrecQA
+
+
+class Choice(NamedTuple):
+    """A setting that was chosen to suit the data, with the reason to tell the user."""
+
+    key: str
+    value: Any
+    reason: str
+
+    def __str__(self) -> str:
+        return f"Chose {self.key}={str(self.value).lower()}, as {self.reason}."
+
+
+class Resolved(NamedTuple):
+    """Every setting of a trial, by section, and the choices among them that the data decided."""
+
+    settings: dict[str, Any]
+    choices: list[Choice]
 
 
 class Params(Versioned):
@@ -36,46 +79,128 @@ class Params(Versioned):
 
     @property
     def known_tasks(self) -> dict[str, TaskSettings]:
-        """All that a study may name: `tasks`, and then the optional built-in ones."""
+        """The tasks that a study may name: `tasks`, and then the optional built-in ones."""
         return self.tasks | {name: task for name, task in optional_tasks().items() if name not in self.tasks}
+
+    def adapts(self, task: str) -> bool:
+        """Whether a task's defaults suit themselves to its data. The shipped tasks have frozen recipes instead."""
+        declared = self.known_tasks.get(task)
+        if declared is None:
+            return True
+        if declared.adapt is not None:
+            return declared.adapt
+        return not (declared.is_benchmark and task in (*_SHIPPED_TASKS, *optional_tasks()))
+
+    def resolve(
+        self, system: SystemSpec, task: Task, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
+    ) -> Resolved:
+        """The settings of a trial: `settings`, and then what the task's data and the encoder decide of `open_keys`.
+
+        The choices go by all training pairs, so the trials on folds have the settings of the final one.
+        """
+        settings = self.settings(system, task.name, overrides, where)
+        choices = []
+        if self.adapts(task.name):
+            choices = list(_choices(task, flatten(settings), self.open_keys(system, task.name, overrides)))
+        settings = merge(settings, {choice.key: choice.value for choice in choices})
+        built = system.build(settings, where)
+        if isinstance(built, HasEncoderDefaults):
+            settings = merge(settings, built.chosen_settings(task.tables, task.target))
+        return Resolved(settings, choices)
 
     def settings(
         self, system: SystemSpec, task: str, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
     ) -> dict[str, Any]:
-        """Every setting of one trial: the base, then what is tuned for it, the named recipe, and `overrides`."""
-        base = {name: section for name, section in (self.model_extra or {}).items() if name in system.sections}
-        layers = [base, *self._tuned(system, task).values(), overrides or {}]
-        if flatten(merge(*layers)).get("train.recipe") == "paper":
-            layers.insert(-1, {"train": PAPER})
-        return system.resolve(merge(*layers), where)
+        """Every setting as far as it is known without the data, which is enough to check them and find the inputs.
+
+        The layers, the last on top: the defaults, the file's sections, `tuned`, the named recipe, and `overrides`.
+        """
+        overrides = overrides or {}
+        layers = [self._sections(system), *self._tuned(system, task).values()]
+        is_paper = flatten(merge(*layers, overrides)).get("train.recipe") == "paper"
+        recipe = {"train": PAPER} if is_paper else {}
+        given = merge(*layers, recipe, overrides)
+
+        defaults = flatten(merge(system.resolve({}), recipe))
+        written = flatten(given)
+        if _PAIRED in defaults and not self.adapts(task):
+            defaults[_PAIRED] = False  # as when the frozen recipes were chosen
+        unset = {
+            key: defaults[key]
+            for key in (*_ADAPTIVE, _PAIRED)
+            # A section that is no mapping stays as it is, to be refused.
+            if key in defaults and written.get(key) is None and key.partition(".")[0] not in written
+        }
+        return system.resolve(merge(given, unset), where)
+
+    def open_keys(self, system: SystemSpec, task: str, overrides: Mapping[str, Any] | None = None) -> set[str]:
+        """The dotted keys that the user has not set, and that the data or the encoder may decide."""
+        tuned = [self.tuned.get(name, {}).get(scope, {}) for name, scope in tuned_scopes(system.lineage, task)]
+        written = flatten(merge(self._sections(system), *tuned, overrides or {}))
+        keys = [*_BY_ENCODER, *(_ADAPTIVE if self.adapts(task) else ())]
+        return {key for key in keys if written.get(key) is None and key.partition(".")[0] in system.sections}
 
     def without_effect(self, system: SystemSpec, tasks: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Each key that the user has set and that trials of these tasks won't get, with a sentence that says why."""
         for task in sorted(self.tuned.get(system.name, {}).keys() - {ALL_TASKS, *self.known_tasks}):
             key = f"tuned.{system.name}.{task}"
             yield key, f"{key} has no effect, because `tasks` has no '{task}'."
-        defaults = section_defaults(system)
-        written = flatten(self.model_extra or {})
+        edited = edited_settings(system, self._sections(system))
         for task in tasks:
             for key, value in flatten(self.settings(system, task)).items():
-                if key in written and written[key] not in (value, defaults[key]):
+                if edited.get(key, value) != value:
                     layer = self.tuning_layer(system, task, key, value) or "train.recipe"
                     scope = "" if task == ALL_TASKS else f" for {task}"
-                    yield key, f"{key} is {written[key]}, but {layer} makes it {value}{scope}."
+                    yield key, f"{key} is {edited[key]}, but {layer} makes it {value}{scope}."
 
     def tuning_layer(self, system: SystemSpec, task: str, key: str, value: object) -> str | None:
         """The place under `tuned`, if any, from which a setting gets this value."""
         layers = reversed(self._tuned(system, task).items())
         return next((name for name, layer in layers if flatten(layer).get(key, ...) == value), None)
 
+    def _sections(self, system: SystemSpec) -> dict[str, Any]:
+        return {name: section for name, section in (self.model_extra or {}).items() if name in system.sections}
+
     def _tuned(self, system: SystemSpec, task: str) -> dict[str, dict[str, Any]]:
-        """The layers between the base and a trial, by their place in the file."""
+        """The layers under `tuned`, by their place in the file. A system's own defaults count as its `all`."""
         layers = {
             f"tuned.{name}.{scope}": merge(self.tuned.get(name, {}).get(scope, {}))
             for name, scope in tuned_scopes(system.lineage, task)
         }
         own = f"tuned.{system.name}.{ALL_TASKS}"
-        return layers | {own: merge(own_defaults(system), layers[own])}
+        return layers | {own: merge(_own_defaults(system), layers[own])}
+
+
+def _choices(task: Task, settings: Mapping[str, Any], open_keys: set[str]) -> Iterator[Choice]:
+    """The rules that fit these flat settings to a task. They leave the paper's recipe alone."""
+    kind, count = kind_of(task.target), len(task.train)
+    if "cosine.scale" in open_keys and not kind.label_names:
+        yield Choice("cosine.scale", "curve", "a line would give identical sentences a middling score")
+    if settings.get("train.recipe") != "fast":
+        return
+
+    if count < FEW_PAIRS:
+        reason = f"{count:,} pairs make few training steps"
+        batch_size = settings["train.batch_size"]
+        if "train.batch_size" in open_keys and batch_size > _SMALL_BATCH:
+            batch_size = _SMALL_BATCH
+            yield Choice("train.batch_size", batch_size, reason)
+        epochs = min(math.ceil(_ENOUGH_STEPS / math.ceil(count / batch_size)), _MOST_EPOCHS)
+        if "train.epochs" in open_keys and epochs > settings["train.epochs"]:
+            yield Choice("train.epochs", epochs, reason)
+
+    ranks_with_mpcnn = kind.grouped and "mpcnn.inputs" in settings
+    if "train.hidden_rate" in open_keys and ranks_with_mpcnn and settings["train.hidden_rate"] > _RANKING_HIDDEN_RATE:
+        yield Choice("train.hidden_rate", _RANKING_HIDDEN_RATE, "a ranking's scores can collapse at a higher rate")
+
+    # Decided on folds of MSRP, which is neither small nor graded: see sweeps/msrp-fine-tuning.yaml.
+    if _ATTENTION in open_keys and kind.label_names and not kind.ordered and count >= FEW_PAIRS:
+        yield Choice(_ATTENTION, 1.0, "a yes or no may turn on a detail that only one sentence has")
+
+    if "train.balance_classes" in open_keys and kind.label_names and not kind.grouped:
+        share, name = min((np.mean(task.train.gold == label), name) for label, name in enumerate(kind.label_names))
+        if share < _RARE / len(kind.label_names):
+            yield Choice("train.balance_classes", True, f"only {share:.1%} of the labels say {name}")
 
 
 @cache
@@ -90,13 +215,15 @@ def tuned_scopes(lineage: Sequence[str], task: str) -> list[tuple[str, str]]:
     return [(system, scope) for system in lineage for scope in (ALL_TASKS, task)]
 
 
-def section_defaults(system: SystemSpec) -> dict[str, Any]:
-    """What the system's sections hold in an unedited params.yaml, by dotted key. Its `train` is common to all."""
-    return flatten(Params().settings(system, "") | {"train": asdict(Recipe())})
+def edited_settings(system: SystemSpec, sections: Mapping[str, Any]) -> dict[str, Any]:
+    """The system's settings among `sections` that differ from an unedited params.yaml, by dotted key."""
+    defaults = flatten(system.resolve({}) | {"train": asdict(Recipe())})
+    written = flatten(merge(sections))
+    return {key: value for key, value in written.items() if value is not None and defaults.get(key, value) != value}
 
 
-def own_defaults(system: SystemSpec) -> dict[str, Any]:
-    """Where a system's defaults depart from its sections' own, as the twin networks' do in `train`."""
+def _own_defaults(system: SystemSpec) -> dict[str, Any]:
+    """Where a system's defaults depart from those of its sections' classes, as twin_rnn's do in `train`."""
     own = system.resolve({})
     blank: dict[str, Any] = {
         name: {}
@@ -108,19 +235,17 @@ def own_defaults(system: SystemSpec) -> dict[str, Any]:
 
 
 def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None, *own: SystemSpec) -> Params:
-    """A checked params.yaml, or the defaults when `path` is None. It may have sections for the systems in `own` too."""
+    """Read and check a params.yaml, or give the defaults if `path` is None. It may have sections for `own` systems."""
     where = f"{path} with --set" if path and overrides else str(path or "--set")
     params = validate(Params, merge(read_yaml(path) if path else {}, overrides or {}), where)
     systems, written = [*map(find_system, BUILT_IN), *own], set(params.model_extra or ())
-    if written - _sections(systems):  # only then is it worth running other code
-        systems += [
-            *installed_systems(),
-            *(find_system(name, path.parent if path else Path()) for name in params.systems),
-        ]
-    for key in written - _sections(systems):
-        known = [name for system in systems for name in flatten(Params().settings(system, ""))]
-        inner = [name for name in dict.fromkeys(known) if name.endswith(f".{key}")]
-        nearest = suggestion(key, inner or [*Params.model_fields, *_sections(systems)])
+    if written - _section_names(systems):  # only then is it worth running other people's code
+        folder = path.parent if path else Path()
+        systems += [*installed_systems(), *(find_system(name, folder) for name in params.systems)]
+    for key in written - _section_names(systems):
+        known = dict.fromkeys(name for system in systems for name in flatten(system.resolve({})))
+        in_a_section = [name for name in known if name.endswith(f".{key}")]
+        nearest = suggestion(key, in_a_section or [*Params.model_fields, *_section_names(systems)])
         hint = " If it belongs to a system of yours, list that file under `systems`." if path and not own else ""
         raise UserError(f"{where}: unknown key '{key}'. {nearest}{hint}")
     for system in systems:
@@ -131,7 +256,7 @@ def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None, *
     return params
 
 
-def _sections(systems: Iterable[SystemSpec]) -> set[str]:
+def _section_names(systems: Iterable[SystemSpec]) -> set[str]:
     return {section for system in systems for section in system.sections}
 
 
