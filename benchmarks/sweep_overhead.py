@@ -19,8 +19,7 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.data.task_store import save_splits
 from mpsim.pipeline.embeddings.settings import TABLES
-from mpsim.pipeline.embeddings.store import save_table
-from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.table import EmbeddingTable, save_table
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 

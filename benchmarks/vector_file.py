@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mpsim.pipeline.embeddings.pretrained.sources import file_source, open_source
+from mpsim.pipeline.embeddings.pretrained import file_source, open_source
 from mpsim.pipeline.embeddings.settings import GloveSettings
 
 WORDS, MOST_MB = 2_196_017, 1000

@@ -13,7 +13,7 @@ import psutil
 
 from mpsim.pipeline.data.task_store import save_splits
 from mpsim.pipeline.embeddings.settings import TABLES
-from mpsim.pipeline.embeddings.store import save_table
+from mpsim.pipeline.embeddings.table import save_table
 from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest

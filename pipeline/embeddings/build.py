@@ -10,14 +10,11 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.settings import DownloadSource
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
-from .learned.corpus import read_corpus, streamed_words
-from .learned.fasttext import train_fasttext
-from .learned.paragram import read_word_pairs, train_paragram
-from .learned.word2vec import train_word2vec
-from .pretrained.sources import VectorSource, file_source, model_source, open_source, sized_source
+from .learned import read_corpus, read_word_pairs, streamed_words, train_fasttext, train_paragram, train_word2vec
+from .pretrained import VectorSource, file_source, model_source, open_source, sized_source
 from .settings import EmbeddingSettings, EncoderSettings, FastTextSettings, Word2VecSettings
 from .table import EmbeddingTable, KeyedBy
-from .transformer.hugging_face import EncoderSource, PretrainedEncoder, open_encoder
+from .transformer.pretrained_encoder import EncoderSource, PretrainedEncoder, open_encoder
 
 TableOrEncoder = EmbeddingTable | PretrainedEncoder
 EmbeddingSource = VectorSource | EncoderSource | None  # what was trained here has none, and exists nowhere else

@@ -4,7 +4,7 @@ Each table has a `path` for DVC to watch. By default it is an earlier stage's ou
 source even outside a workspace. Any other value names the user's own file.
 """
 
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -12,18 +12,45 @@ from mpsim.model.limits import LARGEST_FACTOR, MOST_DIMENSIONS, MOST_THREADS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Count, Epochs, Strict
 
-from .pretrained.public import PUBLIC_VECTORS
-
 TABLES = ("glove", "paragram", "pos", "learned")  # a stage makes each of these for every task
 FASTTEXT = "fasttext"  # this stage makes a table of each size
 STAGES = (*TABLES, FASTTEXT)
 ENCODER = "encoder"
 ENCODERS = (ENCODER, "multilingual", "base_encoder")
-
 _MOST_NGRAM_VALUES = 2 * 10**9  # 8 GB. fastText's own models have 2 million buckets of 300.
 _Dim = Annotated[int, Field(ge=2, le=MOST_DIMENSIONS)]
 _Span = Annotated[int, Field(gt=0, le=10_000)]  # in words or letters: no sentence has more
 _Factor = Annotated[float, Field(gt=0, le=LARGEST_FACTOR)]
+
+
+class PublicVectors(NamedTuple):
+    """A well-known vector file, and the addresses that serve it."""
+
+    title: str
+    checksum: str | None
+    urls: tuple[str, ...]
+
+
+PUBLIC_VECTORS = {
+    "stanford": PublicVectors(
+        "GloVe 840B, from Stanford's archive (Pennington et al. 2014)",
+        "sha256:c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+        (
+            "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+            "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.840B.300d.zip",
+        ),
+    ),
+    "paragram": PublicVectors(
+        "PARAGRAM, the original vectors (Wieting et al. 2015)",
+        "md5:b6b66e1e16bf6e08f228f3b6c2147900",
+        ("http://ttic.uchicago.edu/~wieting/paragram_vectors.txt",),
+    ),
+    "fasttext": PublicVectors(
+        "fastText, English Wikipedia (Bojanowski et al. 2017)",
+        None,
+        ("https://dl.fbaipublicfiles.com/fasttext/vectors-wiki/wiki.en.vec",),
+    ),
+}
 
 
 class _VectorSettings(Strict):

@@ -20,8 +20,7 @@ from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
-from mpsim.pipeline.embeddings.linalg import unit_rows
-from mpsim.pipeline.embeddings.subwords import SubwordTable
+from mpsim.pipeline.embeddings.table import SubwordTable, unit_rows
 
 from .common.measure import Measure, MeasureModel, word_vectors
 from .common.triples import phrase_tokens, triples

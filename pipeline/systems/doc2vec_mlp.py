@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import torch
 
     from mpsim.model.training.network import Network
-    from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+    from mpsim.pipeline.embeddings.doc2vec import SentenceVectors
 
     from .common.network_model import NetworkModel
 
@@ -116,7 +116,7 @@ class Doc2VecSystem(NetworkSystem):
         return False  # nearly all of its time goes to doc2vec, which runs on the CPU
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
-        from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+        from mpsim.pipeline.embeddings.doc2vec import SentenceVectors
 
         own, train, dev = self.settings.doc2vec_mlp, training.train, training.dev
         vectors = SentenceVectors.learn(train.sentences, own.dim, own.doc2vec_epochs, training.seed)
@@ -127,7 +127,7 @@ class Doc2VecSystem(NetworkSystem):
         return Doc2VecMLP(vectors, super().fit(embedded, runtime))
 
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
-        from mpsim.pipeline.embeddings.learned.doc2vec import SentenceVectors
+        from mpsim.pipeline.embeddings.doc2vec import SentenceVectors
 
         vectors = SentenceVectors.load(folder, self.settings.doc2vec_mlp.dim)
         return Doc2VecMLP(vectors, super().load(folder, target, runtime))

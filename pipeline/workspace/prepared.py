@@ -11,7 +11,7 @@ from mpsim.pipeline.data.task import Embedding, Task
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_encoder
 from mpsim.pipeline.embeddings.settings import ENCODERS, EmbeddingSettings
-from mpsim.pipeline.embeddings.store import LazyTables, load_table
+from mpsim.pipeline.embeddings.table import LazyTables, load_table
 
 from .params import load_params
 from .paths import Workspace

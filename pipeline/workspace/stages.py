@@ -20,10 +20,9 @@ from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.data.task_files import prepare_task
 from mpsim.pipeline.data.task_store import load_splits, prepared_tasks, save_splits, task_file
 from mpsim.pipeline.embeddings.build import FullEmbedding, embedding_builder
-from mpsim.pipeline.embeddings.pretrained.sources import VectorSource, open_source
+from mpsim.pipeline.embeddings.pretrained import VectorSource, open_source
 from mpsim.pipeline.embeddings.settings import FASTTEXT, STAGES, EmbeddingSettings
-from mpsim.pipeline.embeddings.store import load_table, save_table
-from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.table import EmbeddingTable, load_table, save_table
 
 from .inputs import table_inputs, task_inputs
 from .paths import Workspace

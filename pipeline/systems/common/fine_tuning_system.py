@@ -5,7 +5,7 @@ from abc import abstractmethod
 from mpsim.model.transformer.fine_tuning import FineTuning
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.settings import ENCODERS
-from mpsim.pipeline.embeddings.transformer.hugging_face import PretrainedEncoder
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
 
 from ..interface import Needs, System, Training
 from .gpu_memory import TOKENS_PER_WORD, batch_words, reading_bytes

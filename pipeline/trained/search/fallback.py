@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.task import Tables
-from mpsim.pipeline.embeddings.linalg import unit_rows
-from mpsim.pipeline.embeddings.table import EmbeddingTable, unknown_vector
+from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows, unknown_vector
 
 _SPELLING_DIM = 256
 

@@ -13,8 +13,7 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.coverage import describe_unknown
-from mpsim.pipeline.embeddings.linalg import unit_rows
-from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows
 from mpsim.pipeline.systems import BUILT_IN
 
 from ..storage.contents import ModelContents

@@ -18,10 +18,9 @@ from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, mode
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, TableOrEncoder
-from mpsim.pipeline.embeddings.pretrained.sources import open_source
-from mpsim.pipeline.embeddings.store import load_table, save_table
-from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, reopen_encoder
+from mpsim.pipeline.embeddings.pretrained import open_source
+from mpsim.pipeline.embeddings.table import EmbeddingTable, load_table, save_table
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import EncoderSource, reopen_encoder
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.guard import GuardedModel
 from mpsim.pipeline.systems.interface import Runtime, System

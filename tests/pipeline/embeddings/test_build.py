@@ -4,8 +4,8 @@ import pytest
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.build import build_embedding
-from mpsim.pipeline.embeddings.linalg import unit_rows
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
+from mpsim.pipeline.embeddings.table import unit_rows
 
 TOPICS = [[f"{topic}{number}" for number in range(30)] for topic in ("Sea", "Farm")]
 

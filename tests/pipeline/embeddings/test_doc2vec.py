@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Sentence
-from mpsim.pipeline.embeddings.learned.doc2vec import DESCRIPTION, WEIGHTS, SentenceVectors
+from mpsim.pipeline.embeddings.doc2vec import DESCRIPTION, WEIGHTS, SentenceVectors
 
 DIM = 32
 

@@ -11,10 +11,8 @@ from hypothesis import strategies as st
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.build import build_embedding
-from mpsim.pipeline.embeddings.linalg import unit_rows
-from mpsim.pipeline.embeddings.pretrained.sources import open_source
-from mpsim.pipeline.embeddings.store import load_table, save_table
-from mpsim.pipeline.embeddings.subwords import Hashing
+from mpsim.pipeline.embeddings.pretrained import open_source
+from mpsim.pipeline.embeddings.table import Hashing, load_table, save_table, unit_rows
 from mpsim.pipeline.workspace.params import load_params
 
 TOPICS = [[f"{topic}{number}" for number in range(30)] for topic in ("Harbour", "Meadow")]

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from tiny_encoder import DIM, MOST_TOKENS, tiny_encoder
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, open_encoder, reopen_encoder
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import EncoderSource, open_encoder, reopen_encoder
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.mpcnn import MPCNNSystem
 

@@ -9,15 +9,9 @@ from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.embeddings.build import build_embedding
-from mpsim.pipeline.embeddings.learned.paragram import (
-    _principal_components,
-    margin_gradient,
-    read_word_pairs,
-    train_paragram,
-)
-from mpsim.pipeline.embeddings.linalg import unit_rows
+from mpsim.pipeline.embeddings.learned import _principal_components, margin_gradient, read_word_pairs, train_paragram
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings, ParagramSettings
-from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows
 
 WORDS = [f"w{number}" for number in range(60)]
 START = EmbeddingTable(

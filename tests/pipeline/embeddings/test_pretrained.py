@@ -9,7 +9,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.corpora.sample_model import SAMPLE
 from mpsim.pipeline.data.corpora.spacy_model import obtain_model
-from mpsim.pipeline.embeddings.pretrained.sources import VectorSource, file_source, model_source, open_source
+from mpsim.pipeline.embeddings.pretrained import VectorSource, file_source, model_source, open_source
 from mpsim.pipeline.embeddings.settings import GloveSettings
 
 VECTORS = b"cat 1 2\ndog 3 4\ncat 5 6\n"

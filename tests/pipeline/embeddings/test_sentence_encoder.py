@@ -13,7 +13,7 @@ from tiny_encoder import DIM, MOST_POOLED_TOKENS, tiny_encoder, tiny_sentence_en
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.embeddings.build import build_encoder
 from mpsim.pipeline.embeddings.settings import EncoderSettings
-from mpsim.pipeline.embeddings.transformer.hugging_face import EncoderSource, open_encoder, reopen_encoder
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import EncoderSource, open_encoder, reopen_encoder
 
 pytestmark = pytest.mark.slow  # importing the libraries takes seconds
 

@@ -5,8 +5,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.embeddings.store import load_table, save_table
-from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.table import EmbeddingTable, load_table, save_table
 
 TABLE = EmbeddingTable(
     {"NN": 1, "NNS": 1, "é": 4999}, np.arange(15000, dtype=np.float32).reshape(-1, 3), "toy tags", "tag"

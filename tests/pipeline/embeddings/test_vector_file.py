@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.embeddings.pretrained.vector_file import MAX_LINE_BYTES, read_vectors
+from mpsim.pipeline.embeddings.vector_file import MAX_LINE_BYTES, read_vectors
 
 CLEAN = "the 0.5 -1.25 2\ncafé 1e-3 0 0.75\n007 1 2 3\n"
 EXPECTED = [("the", [0.5, -1.25, 2]), ("café", [np.float32(1e-3), 0, 0.75]), ("007", [1, 2, 3])]

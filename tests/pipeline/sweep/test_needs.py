@@ -13,7 +13,7 @@ from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
-from mpsim.pipeline.embeddings.store import save_table
+from mpsim.pipeline.embeddings.table import save_table
 from mpsim.pipeline.report.exports import read_manifests
 from mpsim.pipeline.sweep.needs import write_needs
 from mpsim.pipeline.workspace.inputs import table_inputs

@@ -14,8 +14,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.embeddings.subwords import Hashing, SubwordTable
-from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.table import EmbeddingTable, Hashing, SubwordTable
 from mpsim.pipeline.systems.aligner import AlignerSystem
 from mpsim.pipeline.systems.interface import Needs, Runtime, Training
 from mpsim.pipeline.systems.registry import find_system

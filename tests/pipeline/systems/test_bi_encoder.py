@@ -10,8 +10,8 @@ from mpsim import UserError, load, train
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.linalg import unit_rows
-from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
+from mpsim.pipeline.embeddings.table import unit_rows
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import open_encoder
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.registry import find_system, load_weights
 from mpsim.pipeline.trial.trial import plan_trial

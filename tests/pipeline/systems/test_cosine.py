@@ -9,8 +9,7 @@ from written_out import plain
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
-from mpsim.pipeline.embeddings.linalg import unit_rows
-from mpsim.pipeline.embeddings.table import EmbeddingTable
+from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows
 from mpsim.pipeline.systems.cosine import CosineSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
 

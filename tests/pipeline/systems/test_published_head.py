@@ -13,7 +13,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.model.transformer.published_head import matching_labels
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import open_encoder
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.registry import find_system, load_weights
 from mpsim.pipeline.trial.trial import plan_trial

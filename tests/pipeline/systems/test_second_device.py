@@ -14,7 +14,7 @@ from tiny_encoder import tiny_encoder
 
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import open_encoder
 from mpsim.pipeline.systems import BUILT_IN
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from tiny_encoder import tiny_encoder
 
 from mpsim import UserError, load
 from mpsim.pipeline.cli import main
-from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import open_encoder
 from mpsim.pipeline.saved.mlflow_model import _load_pyfunc
 from mpsim.pipeline.trained.mlflow_log import COLUMNS
 from mpsim.pipeline.trial.run import failed_result
@@ -49,7 +49,7 @@ def test_every_use_of_a_saved_model(graded, monkeypatch, place, activity):
     assert messages == {f"{activity} ran out of memory: {ON_A_GPU}"}
 
 
-@pytest.mark.parametrize("place", [LOADING, "mpsim.pipeline.embeddings.pretrained.sources.load_table"])
+@pytest.mark.parametrize("place", [LOADING, "mpsim.pipeline.embeddings.pretrained.load_table"])
 def test_the_host_s_memory_has_its_own_remedy(graded, monkeypatch, place):
     monkeypatch.setattr(place, full_host)
     message = message_of(load, graded.model)

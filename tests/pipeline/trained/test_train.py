@@ -179,7 +179,7 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(file, vectors, tmp_path, ar
     ("module", "inputs", "message"),
     [
         ("systems.memory", "glove", "ran out of memory: it would take"),
-        ("embeddings.learned.fasttext", "fasttext-20", "1.6 MB"),
+        ("embeddings.learned", "fasttext-20", "1.6 MB"),
     ],
 )
 def test_what_this_machine_has_no_memory_for_is_refused(file, vectors, tmp_path, monkeypatch, module, inputs, message):

@@ -8,7 +8,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.core.yaml_reader import read_yaml
-from mpsim.pipeline.embeddings.transformer.hugging_face import open_encoder
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import open_encoder
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.workspace.params import load_params, parse_assignments

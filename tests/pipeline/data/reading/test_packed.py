@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.embeddings.pretrained.vector_file import read_vectors
+from mpsim.pipeline.embeddings.vector_file import read_vectors
 
 HUGE = "a" * 3_000_000
 PAST_THE_RATIO = "past the limit of 100 times the packed size"

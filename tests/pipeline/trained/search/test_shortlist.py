@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mpsim.pipeline.embeddings.linalg import unit_rows
+from mpsim.pipeline.embeddings.table import unit_rows
 from mpsim.pipeline.trained.search.shortlist import FEWEST, Shortlist
 
 RANDOM = np.random.default_rng(0)

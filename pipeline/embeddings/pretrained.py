@@ -18,13 +18,18 @@ from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.corpora.fetch import RemoteFile, fetch, mirror
 from mpsim.pipeline.data.corpora.spacy_model import VECTOR_KEYS, VECTORS, SpacyModel, model_folder
 
-from ..learned.fasttext import read_fasttext
-from ..linalg import COMMON_WORDS, principal_axes
-from ..settings import PretrainedSettings
-from ..store import load_table, save_table, write_index, write_vectors
-from ..subwords import SubwordTable
-from ..table import EmbeddingTable
-from .public import PUBLIC_VECTORS, PublicVectors
+from .learned import read_fasttext
+from .settings import PUBLIC_VECTORS, PretrainedSettings, PublicVectors
+from .table import (
+    COMMON_WORDS,
+    EmbeddingTable,
+    SubwordTable,
+    load_table,
+    principal_axes,
+    save_table,
+    write_index,
+    write_vectors,
+)
 from .vector_file import is_fasttext_model, read_vectors
 
 logger = logging.getLogger(__name__)

@@ -17,8 +17,7 @@ from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Sentence
 
-from ..linalg import at_glove_scale, unit_rows
-from ..table import unknown_vector
+from .table import at_glove_scale, unit_rows, unknown_vector
 
 WEIGHTS, DESCRIPTION = "doc2vec.safetensors", "doc2vec.json"
 

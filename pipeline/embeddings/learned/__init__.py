@@ -1,1 +1,0 @@
-"""Vectors that mpsim trains: word2vec, fastText, doc2vec and PARAGRAM-style."""

@@ -1,1 +1,0 @@
-"""Word vectors that were trained elsewhere, from a file, a download or the spaCy model."""
