@@ -81,7 +81,7 @@ class Case:
 
     def departures(self, golden: dict[str, Any]) -> Iterator[str]:
         if self.vouched_id != golden["trial_id"]:
-            yield "its id has changed. If a setting is new, list it in ADDED_SETTINGS of pipeline/trial/trial.py"
+            yield "its id has changed. If a setting is new, list it in ADDED_SETTINGS of pipeline/upgrade/ids.py"
         yield from self._compared(golden["values"])
         if self.system.name == "mpcnn":
             from mpsim.model.mpcnn import build, plain

@@ -1,9 +1,9 @@
 """What is stored of a trial. One format serves MLflow, the exports and the records that wait on disk."""
 
-from pydantic import Field
-
-from mpsim.pipeline.core.validation import Strict, Versioned
+from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
+from mpsim.pipeline.upgrade import Upgradable
+from mpsim.pipeline.upgrade.records import RECORD_STEPS
 
 from .result import TrialResult
 from .trial import Trial
@@ -23,11 +23,13 @@ class Provenance(Strict):
     versions: dict[str, str]
     device: str
     threads: int | None = None
-    kernels: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    kernels: str | None = None
 
 
-class Record(Versioned):
+class Record(Upgradable):
     """All that is kept of a trial: what was run, what came of it, and where."""
+
+    steps = RECORD_STEPS
 
     trial: Trial
     result: TrialResult

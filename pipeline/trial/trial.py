@@ -1,52 +1,38 @@
 """A trial, and its id."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from mpsim.model.tasks.folds import shuffled
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, flatten, merge
 from mpsim.pipeline.data.task import Fold, StoredTarget, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems.common.sentence_vectors import HasEncoderCorrections, HasEncoderDefaults, Pools
-from mpsim.pipeline.systems.interface import System, Training
+from mpsim.pipeline.systems.common.sentence_vectors import HasEncoderDefaults, Pools
 from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.upgrade.ids import inputs_across_releases, trial_id
 
 from .identity import system_code, vector_code
 
-# Each setting that a later release added to a system, by dotted key, with its default, at which the system computes
-# as before. At that value it stays out of a trial's id.
-ADDED_SETTINGS: dict[str, Any] = {
-    "cosine.scale": None,
-    "cross_encoder.head": "cosine",
-    "cross_encoder.inputs": ["encoder"],
-    "cross_encoder.precision": "float32",
-    "cross_encoder.update_embeddings": False,
-    "mpcnn.block_b_scale": 1.0,
-    "mpcnn.cross_width_scale": 1.0,
-    "mpcnn.feature_centring": False,
-    "mpcnn.feature_dropout": 0.0,
-    "mpcnn.horizontal_scale": 1.0,
-    "mpcnn.paired_weights": False,
-    "train.ranking_loss": "pointwise",
-}
 _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
     "multilingual": "the multilingual encoder",
     "base_encoder": "the base-sized encoder",
     "pooling": "the encoder's pooling or prompts",
+    "calibration": "the calibration",
     "vector_code": "the code that computes vectors",
     "corrections": "mpsim, which corrects this result",
 }
 
 
 class Trial(Strict):
-    """One training run, given as all that can change its result. Only a `final` trial sees the test pairs."""
+    """One training run, given as all that can change its result. Only a `final` trial sees the test pairs.
 
+    `inputs` has digests of the pairs and vectors that it reads, and `code` stands for the code that it runs.
+    `id` is a digest of the other fields. It is computed once, for a new trial, and is stored with its record.
+    """
+
+    id: str = ""
     system: str
     task: str
     target: StoredTarget
@@ -57,11 +43,13 @@ class Trial(Strict):
     inputs: dict[str, str]
     code: str
 
-    @property
-    def id(self) -> str:
-        # Without defaults, so that a field added with one leaves the ids of stored records as they are.
-        fields = self.model_dump(mode="json", exclude_defaults=True)
-        return value_digest(fields | {"settings": _without_added(fields["settings"])})
+    def model_post_init(self, context: Any) -> None:
+        if not self.id:
+            object.__setattr__(self, "id", trial_id(self.model_dump(mode="json", exclude={"id"})))
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy with changes is a new trial, and gets an id of its own."""
+        return type(self)(**{**dict(self), "id": "", **update}) if update else super().model_copy(deep=deep)
 
 
 def plan_trial(
@@ -93,8 +81,6 @@ def plan_trial(
     if isinstance(built, Pools):
         pooling = built.pooling_digest(task.tables, task.target, task.sentences(with_test=final))
         inputs |= {"pooling": pooling} if pooling else {}
-    if corrected := corrections(built, task, fold, final):
-        inputs["corrections"] = " ".join(corrected)
     return Trial(
         system=system.name,
         task=task.name,
@@ -103,25 +89,9 @@ def plan_trial(
         seed=seed,
         fold=fold,
         final=final,
-        inputs=inputs,
+        inputs=inputs_across_releases(inputs, system.name, built, task, fold, final),
         code=system_code(system).digest,
     )
-
-
-def corrections(system: System, task: Task, fold: Fold | None, final: bool) -> list[str]:
-    """What later releases mended that changes this trial's result. Any other trial keeps the id that it had."""
-    found = system.corrections(task.target, task.sentences(with_test=final))
-    if isinstance(system, HasEncoderCorrections):
-        train, held_out = task.split(fold)
-        scored = [pairs for pairs in (task.dev, held_out, task.test if final else None) if pairs is not None]
-        found = [*found, *system.encoder_corrections(Training(task.target, train, None, task.tables, seed=0), scored)]
-    if fold is None:
-        return found
-    # The first release dealt each pair on its own.
-    one_by_one = np.lexsort((shuffled(len(task.train)), task.train.gold))[fold.index :: fold.count]
-    if not np.array_equal(np.flatnonzero(task.held_out(fold)), np.sort(one_by_one)):
-        found = [*found, "folds"]
-    return [*found, "early-stopping"] if system.selects_on_dev() else found
 
 
 def computing_classes(task: Task, tables: Iterable[str]) -> frozenset[type]:
@@ -142,16 +112,10 @@ class Difference(NamedTuple):
 
 def differences(old: Trial, new: Trial) -> list[Difference]:
     """What makes `new` another trial than `old`, which has the same task, seed and fold."""
+    if old.id == new.id:
+        return []
     found = [Difference(field) for field in ("code", "target") if getattr(old, field) != getattr(new, field)]
     for field in ("settings", "inputs"):
-        before, after = (flatten(_without_added(getattr(trial, field))) for trial in (old, new))
+        before, after = flatten(getattr(old, field)), flatten(getattr(new, field))
         found += [Difference(field, key) for key in before | after if before.get(key, ...) != after.get(key, ...)]
     return found
-
-
-def _without_added(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    return {
-        key: _without_added(value, f"{prefix}{key}.") if isinstance(value, dict) else value
-        for key, value in settings.items()
-        if (prefix + key, value) not in ADDED_SETTINGS.items()
-    }

@@ -110,6 +110,6 @@ def test_an_edit_reached_by_any_kind_of_import_gives_new_ids(clone, statement):
 def test_a_new_setting_at_its_default_keeps_the_ids_once_it_is_listed(clone):
     clone.edit("pipeline/systems/cosine.py", "class Cosine(Strict):\n", "class Cosine(Strict):\n    power: int = 1\n")
     assert "ADDED_SETTINGS" in clone.vouch().stderr
-    clone.edit("pipeline/trial/trial.py", "Any] = {", 'Any] = {"cosine.power": 1, ')
+    clone.edit("pipeline/upgrade/ids.py", "SETTINGS: dict[str, Any] = {", 'SETTINGS = {"cosine.power": 1, ')
     assert clone.vouch().returncode == 0
     assert clone.ids() == RELEASED
