@@ -29,6 +29,7 @@ from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weight
 from mpsim.pipeline.systems.user_file import UserFile, blaming_user_code
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.upgrade.ids import with_added_settings
 
 from ..baseline import fit_baseline, measure_baseline
 from .card import model_card
@@ -165,11 +166,13 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
 def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelContents:
     check_trust(folder, description := read_checked(folder), trust_code)
     spec = find_system(description.system, folder / SYSTEM)
-    system = spec.build(description.settings, str(folder / DESCRIPTION))
+    settings = with_added_settings(description.system, description.settings)
+    system = spec.build(settings, str(folder / DESCRIPTION))
     needs = system.scoring_needs()
     if set(needs.tables) != set(description.tables) or needs.parse != description.parse:
         raise UserError(f"{folder / DESCRIPTION}: the settings and the inputs disagree. {REMEDY}")
     check_values(folder, description)
+    description = description.model_copy(update={"settings": settings})
     tables = {name: _table(folder, description, name) for name in description.tables}
     if spec.name in BUILT_IN and needs == system.needs():
         _check_weight_size(folder, system, tables)
