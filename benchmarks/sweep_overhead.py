@@ -16,8 +16,7 @@ import numpy as np
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.data.task_store import save_splits
+from mpsim.pipeline.data.task import Task, save_splits
 from mpsim.pipeline.embeddings.settings import TABLES
 from mpsim.pipeline.embeddings.table import EmbeddingTable, save_table
 from mpsim.pipeline.tracking import Tracker

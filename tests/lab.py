@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import psutil
 
-from mpsim.pipeline.data.task_store import save_splits
+from mpsim.pipeline.data.task import save_splits
 from mpsim.pipeline.embeddings.settings import TABLES
 from mpsim.pipeline.embeddings.table import save_table
 from mpsim.pipeline.sweep.driver import run_sweep

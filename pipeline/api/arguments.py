@@ -61,10 +61,8 @@ def read_task_arguments(
         logger.warning("--holdout has no effect: --dev gives the dev pairs, so none are held out.")
 
     sources = {split: each for split, each in {"train": pairs, "dev": dev, "test": test}.items() if each is not None}
-    labels_by_split = {"train": labels}
-    if isinstance(labels, str):  # a column's name holds for every split in memory
-        labels_by_split |= {split: labels for split, each in sources.items() if not isinstance(each, str | os.PathLike)}
-    readings = read_splits(sources, options, labels_by_split)
+    # A column's name holds for every split, and a list of labels is the training pairs'.
+    readings = read_splits(sources, options, dict.fromkeys(sources if isinstance(labels, str) else ["train"], labels))
     for each in readings.values():
         logger.info(each.log.summary)
     source = Path(pairs).resolve().name if isinstance(pairs, str | os.PathLike) else "pairs in memory"

@@ -33,8 +33,8 @@ def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, tr
     Raises:
         UserError: The folder is not a whole model, the vectors that it names can't be had, or memory ran out.
     """
+    from mpsim.pipeline.trained.fitting import choose_runtime
     from mpsim.pipeline.trained.model import TrainedModel
-    from mpsim.pipeline.trained.runtime import choose_runtime
     from mpsim.pipeline.trained.storage.contents import read_contents
 
     path = Path(folder).expanduser()
@@ -90,8 +90,8 @@ def train(
     """
     from mpsim.pipeline.systems.registry import find_system
     from mpsim.pipeline.systems.user_file import blaming_user_code
+    from mpsim.pipeline.trained.fitting import choose_runtime
     from mpsim.pipeline.trained.model import TrainedModel
-    from mpsim.pipeline.trained.runtime import choose_runtime
     from mpsim.pipeline.trained.storage.contents import write_contents
     from mpsim.pipeline.trained.storage.folder import check_destination
     from mpsim.pipeline.trained.train import Configuration, train_model

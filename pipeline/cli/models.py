@@ -120,7 +120,7 @@ def evaluate(
 ) -> None:
     """Measure a saved model on labelled pairs."""
     from mpsim.pipeline.report.tables.cells import confusion_rows
-    from mpsim.pipeline.trained.evaluate import evaluate_pairs
+    from mpsim.pipeline.trained.model import evaluate_pairs
 
     loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
     metrics, confusion = evaluate_pairs(loaded, file, read)

@@ -1,24 +1,34 @@
-"""A task's prepared pairs and vectors: all that a worker needs to run its trials."""
+"""A task's prepared pairs and vectors, which are all that its trials read, and the file that stores the pairs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from pathlib import Path
 from typing import Annotated, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import WrapSerializer
+from pydantic import ConfigDict, Field, WrapSerializer
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import group_rows
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import value_digest
-from mpsim.pipeline.core.validation import Strict
+from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.core.validation import Strict, Versioned
 
 from .pairs import Pairs, Sentence
 from .split import fold_numbers
 
 CALIBRATION = "calibration"  # among the inputs of a trial that is calibrated on more than its dev pairs
+# Only a task of classes stores their names, so the other kinds' files and digests are the same in every release.
+StoredTarget = Annotated[
+    Target,
+    WrapSerializer(
+        lambda target, dump: {key: value for key, value in dump(target).items() if key != "classes" or value}
+    ),
+]
+_FILE = "task.json"
 
 
 class Embedding(Protocol):
@@ -38,13 +48,6 @@ class Embedding(Protocol):
 
 
 Tables = Mapping[str, Embedding]
-# Only a task of classes stores their names, so the other kinds' files and digests are the same in every release.
-StoredTarget = Annotated[
-    Target,
-    WrapSerializer(
-        lambda target, dump: {key: value for key, value in dump(target).items() if key != "classes" or value}
-    ),
-]
 
 
 class Fold(Strict):
@@ -85,20 +88,26 @@ class Task:
 
     @property
     def track_rows(self) -> dict[str, slice]:
+        """The rows of each track among the test pairs."""
         ends = accumulate(self.tracks.values())
         return {name: slice(end - size, end) for (name, size), end in zip(self.tracks.items(), ends, strict=True)}
 
     def with_tables(self, tables: Tables) -> "Task":
+        """The task with these whole tables, and with the parts of them that its sentences read."""
         cut = {name: table.restricted_to(self.sentences()) for name, table in tables.items()}
         return replace(self, tables=cut, whole_tables=tables)
 
     def sentences(self, *, with_test: bool = True) -> list[Sentence]:
-        return [sentence for pairs in self._read(with_test).values() for sentence in pairs.sentences]
+        return [sentence for pairs in self._splits_read(with_test).values() for sentence in pairs.sentences]
 
     def digests(self, tables: Iterable[str], *, parse: bool, with_test: bool) -> dict[str, str]:
         """A digest of each split, of the part of each named table that those splits read, and of their parse."""
-        splits = self._read(with_test)
-        names = [*splits, *tables, *["parse"] * parse, *["tracks"] * bool(with_test and self.tracks)]
+        splits = self._splits_read(with_test)
+        names = [*splits, *tables]
+        if parse:
+            names.append("parse")
+        if with_test and self.tracks:
+            names.append("tracks")
         for name in names:
             if (name, with_test) not in self._digests:
                 self._digests[name, with_test] = self._digest(name, with_test)
@@ -125,11 +134,11 @@ class Task:
             self._folds[fold.count] = fold_numbers(self.train, fold.count)
         return np.asarray(self._folds[fold.count] == fold.index)
 
-    def _read(self, with_test: bool) -> dict[str, Pairs[Sentence]]:
+    def _splits_read(self, with_test: bool) -> dict[str, Pairs[Sentence]]:
         return {name: pairs for name, pairs in self.splits.items() if with_test or name != "test"}
 
     def _digest(self, name: str, with_test: bool) -> str:
-        splits = self._read(with_test)
+        splits = self._splits_read(with_test)
         if name in splits:
             tagged = [(each.text, each.words, each.tags) for each in splits[name].sentences]
             groups = splits[name].groups or ()
@@ -139,3 +148,75 @@ class Task:
         if name == "tracks":
             return value_digest(list(self.tracks.items()))
         return self.tables[name].restricted_to(self.sentences(with_test=with_test)).digest
+
+
+class _Pairs(Strict):
+    """One split's pairs, as stored."""
+
+    a: list[Sentence]
+    b: list[Sentence]
+    labels: list[float]
+    groups: Sequence[str] | None = Field(default=None, exclude_if=lambda groups: groups is None)
+
+
+class _Task(Versioned):
+    """A task without its vectors, as stored."""
+
+    source: str
+    target: StoredTarget
+    splits: dict[str, _Pairs]
+    tracks: dict[str, int] = {}
+    sides: tuple[str, str] | None = Field(default=None, exclude_if=lambda sides: sides is None)
+    label_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    group_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
+
+
+class _Source(Versioned):
+    """The part of a stored task that describes its corpus."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    source: str
+
+
+def task_file(folder: Path) -> Path:
+    return folder / _FILE
+
+
+def save_splits(task: Task, folder: Path) -> None:
+    """Write the task without its tables. Those that are made from it go stale if the file's bytes change."""
+    splits = {
+        name: _Pairs(a=list(pairs.a), b=list(pairs.b), labels=pairs.gold.tolist(), groups=pairs.groups)
+        for name, pairs in task.splits.items()
+    }
+    stored = _Task(
+        source=task.source,
+        target=task.target,
+        splits=splits,
+        tracks=dict(task.tracks),
+        sides=task.sides,
+        label_column=task.label_column,
+        group_column=task.group_column,
+    )
+    write_stored(stored, task_file(folder))
+
+
+def load_splits(folder: Path) -> Task:
+    """The task that is named after the folder, without its tables."""
+    stored = read_stored(_Task, task_file(folder))
+    splits = {
+        name: Pairs(pairs.a, pairs.b, np.array(pairs.labels), pairs.groups) for name, pairs in stored.splits.items()
+    }
+    train, dev, test = splits["train"], splits.get("dev"), splits.get("test")
+    columns = stored.sides, stored.label_column, stored.group_column
+    return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks, *columns)
+
+
+def stored_source(folder: Path) -> str:
+    """The task's `source`, without the time that making its pairs takes."""
+    return read_stored(_Source, task_file(folder)).source
+
+
+def prepared_tasks(prepared: Path) -> list[str]:
+    """The names of the tasks in this folder."""
+    return sorted(file.parent.name for file in prepared.glob(f"*/{_FILE}"))

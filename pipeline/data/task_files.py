@@ -14,8 +14,7 @@ from .preprocess import RawTask, Readings
 from .reading import ReadError, read_splits
 from .reading.companions import find_gold, sentence_files
 from .settings import TaskSettings
-from .task import Task
-from .task_store import stored_source
+from .task import Task, stored_source
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import command, counted
-from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
+from mpsim.pipeline.data.task import load_splits, prepared_tasks
 from mpsim.pipeline.sweep.manifest_files import all_reports, part_report
 from mpsim.pipeline.sweep.part import covers
 from mpsim.pipeline.tracking import Tracker

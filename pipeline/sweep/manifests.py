@@ -8,7 +8,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.data.task_store import task_file
+from mpsim.pipeline.data.task import task_file
 from mpsim.pipeline.trial.manifest import Entry, Manifest, results_digest
 
 from .manifest_files import manifest_files

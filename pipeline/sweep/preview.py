@@ -9,8 +9,8 @@ from statistics import fmean
 
 from mpsim.pipeline.core.text import counted, duration, table
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
+from mpsim.pipeline.data.task import load_splits
 from mpsim.pipeline.data.task_files import read_task
-from mpsim.pipeline.data.task_store import load_splits
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace

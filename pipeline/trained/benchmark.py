@@ -5,28 +5,50 @@ import logging
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from mpsim.model.mpcnn import benchmark
-from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.gpus import choose_device
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
+from mpsim.pipeline.data.corpora.download import download
+from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.settings import DownloadSource
+from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.data.task_files import prepare_task
+from mpsim.pipeline.embeddings.build import TAGGED, build_embedding
+from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.systems.common.encoding import encode
 from mpsim.pipeline.systems.common.inputs import Inputs
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
-from mpsim.pipeline.workspace.builtin import builtin_task
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
 logger = logging.getLogger(__name__)
 
 
+def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: DownloadSource = "public") -> Task:
+    """A shipped task with these tables, downloaded and prepared without a workspace."""
+    declared = load_params(Workspace(PACKAGE_ROOT).params).known_tasks
+    tasks = {task: settings for task, settings in declared.items() if Path(settings.folder).name in CORPORA}
+    if name not in tasks:
+        raise UserError(f"There is no built-in task '{name}'. {suggestion(name, tasks)}")
+    corpus = Path(tasks[name].folder).name
+    with tempfile.TemporaryDirectory() as raw:
+        download(corpus, source, Path(raw))
+        tagger = model_folder(obtain_model(source)) if TAGGED.intersection(tables) else None
+        task = prepare_task(name, tasks[name], Path(raw) / corpus, tagger)
+    settings = EmbeddingSettings()
+    return task.with_tables({table: build_embedding(table, task.train, settings, source).table for table in tables})
+
+
 def workload_of(name: str, source: DownloadSource) -> benchmark.Workload:
-    """The shipped full model, whatever the workspace at hand says, so that figures compare between machines."""
+    """A task's pairs and the shipped MP-CNN. No workspace has a say, so that figures compare between machines."""
     spec = find_system("mpcnn")
     system = spec.build(load_params(Workspace(PACKAGE_ROOT).params).settings(spec, name))
     architecture = system.settings.mpcnn
@@ -39,6 +61,7 @@ def workload_of(name: str, source: DownloadSource) -> benchmark.Workload:
 
 
 def count_gpu_work(name: str, source: DownloadSource, rounds: int) -> dict[str, Any]:
+    """The launches and the memory traffic of a GPU training step, counted without a GPU."""
     if not find_spec("triton"):
         raise UserError("--gpu-work needs Triton, which is made for Linux. There, run `pip install triton`.")
     figures = benchmark.measure_gpu_work(workload_of(name, source), rounds)
@@ -46,12 +69,15 @@ def count_gpu_work(name: str, source: DownloadSource, rounds: int) -> dict[str, 
 
 
 def bench(name: str, source: DownloadSource, device: str, threads: int, rounds: int, scaling: bool) -> dict[str, Any]:
-    """The timing has a process of its own, so that its peak memory leaves out the tagger and the full vectors."""
+    """Time MP-CNN in a process of its own, so that the peak memory leaves out the tagger and the full vectors."""
     device = choose_device(device)
     with tempfile.TemporaryDirectory() as folder:
-        workload_of(name, source).save(path := Path(folder) / "workload.npz")
+        path = Path(folder) / "workload.npz"
+        workload_of(name, source).save(path)
         logger.info(f"Timing {name} on the {device} with {threads} thread(s), in {rounds} rounds.")
-        options = [f"--device={device}", f"--threads={threads}", f"--rounds={rounds}", *["--scaling"] * scaling]
+        options = [f"--device={device}", f"--threads={threads}", f"--rounds={rounds}"]
+        if scaling:
+            options.append("--scaling")
         done = subprocess.run(
             [sys.executable, "-P", "-m", "mpsim.model.benchmark", path, *options], stdout=subprocess.PIPE
         )

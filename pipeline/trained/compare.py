@@ -19,9 +19,7 @@ from mpsim.pipeline.report.tables.cells import p_text
 from mpsim.pipeline.stats.bootstrap import RESAMPLES, p_value, paired_bootstrap
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, holm, is_significant, verdict
 
-from .classes import class_numbers
-from .evaluate import read_for
-from .model import TrainedModel
+from .model import TrainedModel, read_for
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +40,10 @@ def compare(models: Sequence[TrainedModel], file: Path, options: ReadOptions, di
     for model in models:
         logger.info(f"Scoring {len(pairs):,} pairs with {model.folder}.")
         own = model.score(zip(pairs.a, pairs.b, strict=True))
-        scores.append(own[:, class_numbers(model.classes, models[0].classes).astype(int)] if model.classes else own)
+        if model.classes:  # in the first model's order
+            keys = [class_key(name) for name in model.classes]
+            own = own[:, [keys.index(class_key(name)) for name in models[0].classes]]
+        scores.append(own)
     page: list[Block] = [Heading(f"{len(models)} models on {reading.log.name}", level=1)]
     if pairs.labels is not None:
         page.append(_metrics(models, scores, pairs))
@@ -52,14 +53,14 @@ def compare(models: Sequence[TrainedModel], file: Path, options: ReadOptions, di
 
 
 def _metrics(models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64]], pairs: Pairs[str]) -> Table:
+    """Each model's metrics with their intervals, and its differences from the first model."""
     baseline = models[0].calibrated.evaluate(scores[0], pairs)
     majority = baseline.pop(MAJORITY, None)
     one_scale = len({model.target for model in models}) == 1  # else a squared error would compare the scales
     metrics = [name for name in baseline if one_scale or metric_named(name).unit != "squared"]
-    judges, (units, *_) = zip(
-        *(model.calibrated.judge(own, pairs) for model, own in zip(models, scores, strict=True)), strict=True
-    )
-    estimates = paired_bootstrap(judges, units, metrics)
+    judged = [model.calibrated.judge(own, pairs) for model, own in zip(models, scores, strict=True)]
+    units = judged[0][1]
+    estimates = paired_bootstrap([judge for judge, _ in judged], units, metrics)
     tests = [(metric, number) for metric in metrics for number in range(1, len(models))]
     corrected = holm([p_value(estimates[metric][number][1]) for metric, number in tests])
     p_values = dict(zip(tests, corrected, strict=True))

@@ -22,8 +22,7 @@ from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vecto
 from mpsim.pipeline.workspace.staleness import warn_of_stale
 from mpsim.pipeline.workspace.system_copies import system_of
 
-from .fitting import fit_with_progress
-from .runtime import choose_runtime
+from .fitting import choose_runtime, fit_with_progress
 from .storage.contents import ModelContents, read_contents, trial_contents, write_contents
 from .storage.description import DESCRIPTION, needs_tagger
 from .storage.folder import check_destination

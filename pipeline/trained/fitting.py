@@ -1,4 +1,4 @@
-"""Run one trial in this process, showing progress and the time left."""
+"""Choose a device and threads for one model, and run its trial in this process, showing the progress."""
 
 import logging
 import time
@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from mpsim.model.limits import MOST_THREADS
 from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.errors import UserError, explaining_memory
+from mpsim.pipeline.core.gpus import choose_device
 from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.text import duration
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System
@@ -20,15 +23,24 @@ from mpsim.pipeline.trial.trial import Trial
 
 logger = logging.getLogger(__name__)
 
+_USEFUL_THREADS = 16  # batches this small gain nothing from more
 _LOG_SECONDS = 30.0
 
 
+def choose_runtime(device: str, threads: int | None) -> Runtime:
+    """The runtime that `--device` and `--threads` ask for. The device `auto` is a GPU if one works."""
+    if threads is not None and not 1 <= threads <= MOST_THREADS:
+        raise UserError(f"The number of threads must be at least 1 and at most {MOST_THREADS:,}, not {threads}.")
+    return Runtime(choose_device(device), threads or min(allowed_cores(), _USEFUL_THREADS))
+
+
 def fit_with_progress(system: System, trial: Trial, task: Task, runtime: Runtime) -> tuple[Record, CalibratedModel]:
+    """Run a trial, and return its record and its model. Divergence and a lack of memory raise UserError."""
     facts = provenance(system, task, runtime)
     logger.info(f"Training {trial.system} on {facts.device} with {runtime.threads} thread(s).")
     with Bars() as bars, explaining_memory("The training", "Try a lower train.batch_size, or a smaller model."):
-        watcher = _Watcher(bars)
-        watched = replace(runtime, on_progress=watcher.step, on_epoch=watcher.epoch)
+        display = _ProgressDisplay(bars)
+        watched = replace(runtime, on_progress=display.step, on_epoch=display.epoch)
         with explaining_divergence():
             result, calibrated = run_trial(system, trial, task, watched, raising=True)
     assert calibrated is not None
@@ -44,7 +56,7 @@ def explaining_divergence() -> Iterator[None]:
         raise UserError(f"The training diverged: {error}. Try a lower train.learning_rate.") from None
 
 
-class _Watcher:
+class _ProgressDisplay:
     """Shows a training's progress: a bar on a terminal, or else a log line for each epoch and half minute."""
 
     def __init__(self, bars: Bars) -> None:
@@ -55,7 +67,9 @@ class _Watcher:
 
     def step(self, share: float) -> None:
         now = time.monotonic()
-        first_share, started = self._first = self._first or (share, now)
+        if self._first is None:
+            self._first = share, now
+        first_share, started = self._first
         if share > first_share:
             seconds = (1 - share) * (now - started) / (share - first_share)
             self._left = f"about {duration(seconds)} left" if share < 1 else ""
@@ -69,5 +83,5 @@ class _Watcher:
         self._log(f"Epoch {point['epoch']:.0f}: {values}")
 
     def _log(self, line: str) -> None:
-        logger.info("; ".join(filter(None, [line, self._left])))
+        logger.info(f"{line}; {self._left}" if self._left else line)
         self._logged_at = time.monotonic()

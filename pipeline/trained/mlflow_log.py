@@ -17,7 +17,7 @@ from mpsim.pipeline.tracking import client as experiments
 from mpsim.pipeline.tracking.client import Location, check_database, connect, uploading, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .classes import LABEL, probability_columns
+from .model import LABEL, probability_columns
 from .portable import copy_package, requirements
 from .storage.description import ModelDescription
 from .storage.folder import check_trust, read_checked

@@ -1,13 +1,13 @@
-"""A trained model, ready to score."""
+"""A trained model, ready to score and evaluate pairs."""
 
 import itertools
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +18,22 @@ from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.core.validation import flatten, validate
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.reading import Labels, PairSource, ReadOptions, Remembered, check_sentence, stream_pairs
+from mpsim.pipeline.data.reading import (
+    Labels,
+    PairSource,
+    Reading,
+    ReadOptions,
+    Remembered,
+    check_labels,
+    check_sentence,
+    options_for,
+    read_pairs,
+    stream_pairs,
+)
 from mpsim.pipeline.data.reading.names import are_reversed, sentence_columns
 from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 
-from .classes import predictions_frame
-from .evaluate import evaluate_pairs
 from .search.methods import SearchMethods
 from .storage.contents import ModelContents, fingerprints, write_contents
 from .storage.folder import check_destination
@@ -36,12 +45,23 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
-_ABOUT_LABELS = {"decimal", "positive", "unlabelled", "classes", "class_names"}  # among the reader's options
 _UNDECODED = re.compile("[\ud800-\udfff]")
+LABEL = "label"
+
+
+class Evaluation(NamedTuple):
+    """A model's metrics on some pairs and, if it has classes, its confusion matrix."""
+
+    metrics: dict[str, float]
+    confusion: list[list[int]] | None
 
 
 class TrainedModel(SearchMethods):
-    """A model that scores pairs of sentences. `folder` is where it was loaded from or saved, if anywhere."""
+    """A model that scores pairs of sentences, as `mpsim.train` and `mpsim.load` return it.
+
+    Attributes:
+        folder: Where it was loaded from or last saved, or None.
+    """
 
     def __init__(self, contents: ModelContents, folder: Path | None = None) -> None:
         self.folder, self._contents, self._description = folder, contents, contents.description
@@ -61,6 +81,7 @@ class TrainedModel(SearchMethods):
 
     @property
     def system(self) -> str:
+        """The name of its system."""
         return self._description.system
 
     @property
@@ -70,7 +91,7 @@ class TrainedModel(SearchMethods):
 
     @property
     def metrics(self) -> dict[str, dict[str, float]]:
-        """What its training measured, by split (`dev`, `test`) and metric."""
+        """The metrics that its training measured, by split (`dev`, `test`) and metric."""
         return self._description.history.metrics
 
     @property
@@ -80,6 +101,7 @@ class TrainedModel(SearchMethods):
 
     @property
     def target(self) -> Target:
+        """What it predicts: the `kind` of task, with a scale from `low` to `high` or with `classes`."""
         return self._description.target
 
     @property
@@ -94,8 +116,9 @@ class TrainedModel(SearchMethods):
 
     @property
     def threshold(self) -> float | None:
-        """A binary model says yes above this probability. Other kinds have none."""
-        return calibration.threshold if (calibration := self.calibrated.calibration) else None
+        """The probability above which a binary model says yes. Other kinds have None."""
+        calibration = self.calibrated.calibration
+        return calibration.threshold if calibration else None
 
     @property
     def positive(self) -> str | None:
@@ -115,46 +138,44 @@ class TrainedModel(SearchMethods):
 
     @explaining_memory("Scoring")
     def score(self, pairs: PairSource) -> NDArray[np.float64]:
-        """For each pair of sentences, a score on the training labels' scale or the probability of a yes.
+        """Score pairs of sentences.
 
-        A ranking model's score only orders the answers to one question. A model of classes gives a row of
-        probabilities. `pairs` is an iterable of two strings each, a data frame or a file's path.
+        Args:
+            pairs: An iterable of two strings each, a data frame, or a file's path. In a table with more columns, the
+                sentences are found as in the training.
+
+        Returns:
+            For each pair, a score on the training labels' scale, the probability of a yes, or a row of the `classes`'
+            probabilities. A ranking model's score only orders the answers to one question.
         """
         none = np.empty((0, *self.calibrated.kind.output_shape))
-        return np.concatenate([none, *map(self.chunk_scorer(), chunks(self._rows(pairs)))])
+        return np.concatenate([none, *map(ChunkScorer(self), chunks(self._rows(pairs)))])
 
     def classify(self, pairs: PairSource) -> "pd.DataFrame":
-        """A row for each pair: the name of its likeliest class as `label`, and each class's probability as `p_NAME`.
+        """Give each pair's likeliest class, for a model of classes.
 
-        If `pairs` is a data frame, the result has its index.
+        Args:
+            pairs: The pairs, in any form that `score` takes.
+
+        Returns:
+            A row for each pair, with the class's name as `label` and each class's probability as `p_NAME`. If `pairs`
+            is a data frame, the result has its index.
         """
+        import pandas as pd
+
         if not self.classes:
             raise UserError(f"{self.folder or self} has no classes: it learnt {self.calibrated.kind}. Call `score`.")
-        return predictions_frame(self.classes, self.score(pairs), pairs)
-
-    def chunk_scorer(self) -> Callable[[Pairs[str]], NDArray[np.float64]]:
-        """A function that scores the chunks of one input. The first with text unknown to the model gets a warning."""
-        parts, has_warned = [*self._contents.tables.values(), self.calibrated.model], False
-
-        def score(chunk: Pairs[str]) -> NDArray[np.float64]:
-            nonlocal has_warned
-            with self._tokenising, explaining_memory("Scoring"):
-                sentences = self._tokeniser.pairs(chunk)
-            unknown = None if has_warned else describe_unknown(sentences.sentences, parts)
-            if unknown:
-                has_warned = True
-                logger.warning(
-                    f"The model can't read {unknown}: most of their words are unknown to its vectors or encoder, so "
-                    "their scores mean little. For text in another language, train with vectors or an encoder for it."
-                )
-            return self._score(sentences)
-
-        return score
+        probabilities = self.score(pairs)
+        frame = pd.DataFrame(probabilities, columns=probability_columns(self.classes))
+        frame.insert(0, LABEL, pd.Series(likeliest(self.classes, probabilities), dtype=str))
+        if isinstance(pairs, pd.DataFrame | pd.Series) and len(pairs) == len(frame):
+            frame.index = pairs.index
+        return frame
 
     def evaluate(
         self, pairs: PairSource, labels: Labels | None = None, groups: Labels | None = None, **reading: Any
     ) -> dict[str, float]:
-        """Metrics by name, as `mpsim evaluate` gives them.
+        """Measure the model on labelled pairs, as `mpsim evaluate` does.
 
         Args:
             pairs: A file's path, a data frame, or an iterable of `(a, b)` or of `(a, b, label)`.
@@ -162,51 +183,55 @@ class TrainedModel(SearchMethods):
                 training's column.
             groups: Likewise each pair's question or its id, for a ranking model.
             **reading: How to read the pairs, such as `a_column` or `positive`.
+
+        Returns:
+            The metrics by name.
         """
         if groups is not None and not self.calibrated.kind.grouped:
             raise UserError("Only a ranking model is evaluated with `groups`. Leave them out.")
-        is_file = isinstance(pairs, str | PathLike)
-        if is_file and not _are_values(labels) and not _are_values(groups):
-            named = {"label_column": labels, "group_column": groups}
-            reading |= {option: column for option, column in named.items() if column is not None}
-            labels = groups = None
-        options = validate(ReadOptions, reading, "the arguments")
-        if is_file and _are_values(labels):
-            pairs = list(filter(None, stream_pairs(pairs, options.remembering(self.remembered))))
-            options = ReadOptions(**options.model_dump(include=_ABOUT_LABELS))
-        elif _are_values(labels) and len(getattr(pairs, "columns", ())) == 2 and not options.columns:
-            pairs = list(self._rows(pairs))
-        return evaluate_pairs(self, pairs, options, labels, groups).metrics
+        return evaluate_pairs(self, pairs, validate(ReadOptions, reading, "the arguments"), labels, groups).metrics
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
-        """Write the model as a new folder, for `mpsim.load`. With `bundle`, it holds all pretrained inputs too."""
-        check_destination(folder := Path(out).expanduser(), overwrite)
+        """Save the model, for `mpsim.load`.
+
+        Args:
+            out: A new folder.
+            bundle: Copy all pretrained inputs into it too, so that it works offline anywhere.
+            overwrite: Replace the saved model at `out`.
+        """
+        folder = Path(out).expanduser()
+        check_destination(folder, overwrite)
         write_contents(self._contents, folder, bundle=bundle, overwrite=overwrite)
         self.folder = folder
 
     def count_seen(self, pairs: Pairs[str]) -> int:
-        """How many of these pairs the model learnt from."""
+        """Count the pairs that the model learnt from.
+
+        Args:
+            pairs: The pairs to look for, as texts.
+        """
         # A model keeps the fingerprints of plain text or, if the first release saved it, of the text as it came.
         plain = Pairs(list(map(plain_text, pairs.a)), list(map(plain_text, pairs.b)))
         return int(np.isin([fingerprints(plain), fingerprints(pairs)], self._contents.seen).any(axis=0).sum())
 
     def _rows(self, pairs: Any) -> Iterable[Sequence[str]]:
         """The two sentences of each row. Where there are more columns, they are found as in training."""
-        if len(names := list(map(str, getattr(pairs, "columns", ())))) == 2:
-            pairs = pairs.to_numpy()[:, :: -1 if self._takes_second_first(names) else 1]
+        names = [str(name) for name in getattr(pairs, "columns", ())]
+        if len(names) == 2:
+            pairs = pairs.to_numpy()[:, [1, 0] if self._takes_second_first(names) else [0, 1]]
         elif hasattr(pairs, "columns") or isinstance(pairs, str | PathLike | Mapping):
             pairs = filter(None, stream_pairs(pairs, ReadOptions().remembering(self.remembered)))
         return cast(Iterable[Sequence[str]], pairs)
 
     def _takes_second_first(self, names: Sequence[str]) -> bool:
-        """Two columns go by the training's names, or else by those of a known couple."""
+        """Whether two columns are in reverse order, by the training's names or else by well-known ones."""
         if self.sides and (are_reversed(names, self.sides) or are_reversed(names[::-1], self.sides)):
             return are_reversed(names, self.sides)
         return sentence_columns(names, known_only=True) == [(1, 0)]
 
     @cached_property
     def _packed(self) -> PackedModel:
-        """Kept, since a pool pickles the model again for each of its tasks."""
+        """The model as it is pickled. It is cached, since a pool pickles it for each task."""
         return PackedModel.of(self._contents)
 
     @cached_property
@@ -217,18 +242,33 @@ class TrainedModel(SearchMethods):
         with self._tokenising:
             return self._tokeniser(texts)
 
-    def _score(self, sentences: Pairs[Sentence]) -> NDArray[np.float64]:
+
+class ChunkScorer:
+    """Scores the chunks of one input. The first with text that the model can't read gets a warning."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        self._model, self._has_warned = model, False
+
+    @explaining_memory("Scoring")
+    def __call__(self, chunk: Pairs[str]) -> NDArray[np.float64]:
+        model, tables = self._model, self._model._contents.tables
+        sentences = model._tokenise(chunk.sentences)
+        if not self._has_warned and (
+            unknown := describe_unknown(sentences, [*tables.values(), model.calibrated.model])
+        ):
+            self._has_warned = True
+            logger.warning(
+                f"The model can't read {unknown}: most of their words are unknown to its vectors or encoder, so "
+                "their scores mean little. For text in another language, train with vectors or an encoder for it."
+            )
         try:
-            return self.calibrated.score(sentences, self._contents.tables)
+            return model.calibrated.score(Pairs(sentences[: len(chunk)], sentences[len(chunk) :]), tables)
         except FloatingPointError as error:
-            raise UserError(f"{self.folder or self}: {error}. Train it again, with a lower learning rate.") from None
-
-
-def _are_values(labels: Labels | None) -> bool:
-    return not isinstance(labels, str | int | None)
+            raise UserError(f"{model.folder or model}: {error}. Train it again, with a lower learning rate.") from None
 
 
 def chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:
+    """The pairs in lots of CHUNK, each checked to be two strings."""
     checked = itertools.starmap(_checked, enumerate(pairs))
     while chunk := list(itertools.islice(checked, CHUNK)):
         yield Pairs([a for a, _ in chunk], [b for _, b in chunk])
@@ -243,3 +283,66 @@ def _checked(index: int, pair: object) -> tuple[str, str]:
                 raise UserError(f"{where} holds bytes that are not text. Convert them to UTF-8.")
             return a, b
     raise UserError(f"{where} is {pair!r:.80}, not two strings. Pass pairs such as [('A cat.', 'A dog.')].")
+
+
+if TYPE_CHECKING:
+    pass
+
+
+def evaluate_pairs(
+    model: TrainedModel,
+    source: PairSource,
+    options: ReadOptions,
+    labels: Labels | None = None,
+    groups: Labels | None = None,
+) -> Evaluation:
+    """Read labelled pairs and measure the model on them, for `mpsim evaluate` and `TrainedModel.evaluate`."""
+    reading = read_for([model], source, options, need_labels=True, labels=labels, groups=groups)
+    pairs = reading.pairs
+    scores = model.score(zip(pairs.a, pairs.b, strict=True))
+    called = f"the pairs in {reading.log.name}" if isinstance(source, str | PathLike) else "these pairs"
+    for finding in model.calibrated.diagnose(scores, pairs, called):
+        logger.warning(finding)
+    return Evaluation(model.calibrated.evaluate(scores, pairs), model.calibrated.confusion(scores, pairs))
+
+
+def read_for(
+    models: Sequence[TrainedModel],
+    source: PairSource,
+    options: ReadOptions,
+    *,
+    need_labels: bool,
+    labels: Labels | None = None,
+    groups: Labels | None = None,
+) -> Reading:
+    """Read pairs to judge these models on. Classes are numbered as the first model's are.
+
+    Unless `options` say otherwise, the columns and the label that means yes are those of the models' training.
+    """
+    options = options_for(models[0].target, options)
+    memories = [model.remembered for model in models]
+    if options.positive is None and len({memory.positive for memory in memories}) > 1:
+        raise UserError("These models were trained with different --positive labels. Name this file's with it.")
+    reading = read_pairs(source, options.remembering(*memories), labels, need_labels=need_labels, groups=groups)
+    logger.info(reading.log.summary)
+    if reading.pairs.labels is not None:
+        count = len(reading.pairs)
+        names = [str(model.folder or "the model") for model in models]
+        matched = [check_labels(reading, model.target, name) for model, name in zip(models, names, strict=True)]
+        reading = matched[0]
+        for model, name in zip(models, names, strict=True):
+            if seen := model.count_seen(reading.pairs):
+                logger.warning(f"{name} learnt from {seen:,} of these {count:,} pairs, which flatters its scores.")
+    return reading
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def probability_columns(classes: Sequence[str]) -> list[str]:
+    return [f"p_{name}" for name in classes]
+
+
+def likeliest(classes: Sequence[str], probabilities: NDArray[np.float64]) -> list[str]:
+    return [classes[number] for number in probabilities.argmax(axis=1)]

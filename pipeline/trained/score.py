@@ -14,8 +14,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import csv_cell, one_line, without_controls
 from mpsim.pipeline.data.reading import STDIN, ReadOptions, stream_pairs
 
-from .classes import LABEL, likeliest, probability_columns
-from .model import CHUNK, TrainedModel, chunks
+from .model import CHUNK, LABEL, ChunkScorer, TrainedModel, chunks, likeliest, probability_columns
 
 _GUESS = ReadOptions()
 
@@ -29,26 +28,26 @@ def score_pairs(
     decide: bool,
     as_csv: bool,
 ) -> None:
-    """With `decide`, a binary model's 1 or 0 takes the place of its probability, and a class's name stands alone."""
+    """Write a line for each pair. With `decide`, it has only a binary model's 1 or 0, or a class's name."""
     if decide and model.threshold is None and not model.classes:
         raise UserError(f"{model.folder} gives {model.target.kind} scores, so it has no yes or no. Leave out --decide.")
-    answers = _Answers(model, out, decide, as_csv)
+    writer = _ScoreWriter(model, out, decide, as_csv)
     rows: Iterable[tuple[str, str] | None]
     if isinstance(source, Path):
-        rows = stream_pairs(source, options.remembering(model.remembered), on_pause=answers.flush)
+        rows = stream_pairs(source, options.remembering(model.remembered), on_pause=writer.flush)
     else:
         rows = source
     for row in rows:
-        answers.add(row)
-    answers.flush()
+        writer.add(row)
+    writer.flush()
 
 
-class _Answers:
+class _ScoreWriter:
     """Gathers rows, and scores and writes them in batches. A row without a pair gets an empty answer."""
 
     def __init__(self, model: TrainedModel, out: TextIO, decide: bool, as_csv: bool) -> None:
         self._model, self._out, self._decide, self._as_csv = model, out, decide, as_csv
-        self._score = model.chunk_scorer()
+        self._score = ChunkScorer(model)
         self._waiting: list[tuple[str, str] | None] = []
         self._header = ["a", "b", *_columns(model, decide)]
         self._has_begun = False
@@ -98,7 +97,7 @@ def _line(classes: Sequence[str], answer: object, *probabilities: object) -> str
 
 
 def pairs_named(arguments: Sequence[str]) -> Path | list[tuple[str, str]]:
-    """What the command line stands for: a file, standard input, or two sentences."""
+    """The pairs that the command's arguments name: a file, standard input, or two sentences."""
     match arguments:
         case []:
             if not sys.stdin.isatty():

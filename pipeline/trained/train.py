@@ -36,8 +36,8 @@ from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Resolved, edited_settings, load_params
 from mpsim.pipeline.workspace.stages import stage_of
 
+from .baseline import reversal_problem
 from .fitting import explaining_divergence, fit_with_progress
-from .reversal import reversal_problem
 from .storage.card import BASELINE_NOTE, output_of
 from .storage.contents import ModelContents, trial_contents
 from .storage.description import History, needs_tagger

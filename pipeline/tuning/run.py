@@ -16,7 +16,7 @@ from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.signals import Interrupted, Interrupts
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.tracking.frame import recorded_frame
-from mpsim.pipeline.trained.reversal import overlap_agreement, polarity_remedy
+from mpsim.pipeline.trained.baseline import overlap_agreement, polarity_remedy
 from mpsim.pipeline.trained.storage.card import results_text
 
 from .budget import TimeBudget

@@ -8,7 +8,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import flatten, merge
-from mpsim.pipeline.data.task_store import save_splits
+from mpsim.pipeline.data.task import save_splits
 from mpsim.pipeline.embeddings.coverage import unreadable_example
 from mpsim.pipeline.embeddings.settings import ENCODER, EmbeddingSettings
 from mpsim.pipeline.sweep.study import InlineStudy

@@ -21,11 +21,9 @@ from mpsim.pipeline.sweep.schedule import Candidate, Schedule
 from mpsim.pipeline.sweep.space import describe
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.trained import calibration
-from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline
+from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline, reversal_problem
 from mpsim.pipeline.trained.export import recorded_model, workspace_contents
-from mpsim.pipeline.trained.fitting import fit_with_progress
-from mpsim.pipeline.trained.reversal import reversal_problem
-from mpsim.pipeline.trained.runtime import choose_runtime
+from mpsim.pipeline.trained.fitting import choose_runtime, fit_with_progress
 from mpsim.pipeline.trained.storage.card import has_calibration_note
 from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents, write_contents
 from mpsim.pipeline.trained.storage.description import History

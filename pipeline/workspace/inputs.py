@@ -12,8 +12,8 @@ from mpsim.pipeline.core.files import checksum, has_checksum, value_digest
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.settings import DownloadSource, TaskSettings
+from mpsim.pipeline.data.task import task_file
 from mpsim.pipeline.data.task_files import source_files
-from mpsim.pipeline.data.task_store import task_file
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 
 from .paths import Workspace

@@ -7,8 +7,7 @@ from pathlib import Path
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.data.corpora.download import downloaded_model
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
-from mpsim.pipeline.data.task import Embedding, Task
-from mpsim.pipeline.data.task_store import load_splits, prepared_tasks
+from mpsim.pipeline.data.task import Embedding, Task, load_splits, prepared_tasks
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_encoder
 from mpsim.pipeline.embeddings.settings import ENCODERS, EmbeddingSettings
 from mpsim.pipeline.embeddings.table import LazyTables, load_table

@@ -16,9 +16,8 @@ from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.corpora.download import corpus_info, downloaded_model
 from mpsim.pipeline.data.corpora.spacy_model import model_folder
 from mpsim.pipeline.data.settings import PLAIN_NAME, DownloadSource, TaskSettings
-from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.data.task import Task, load_splits, prepared_tasks, save_splits, task_file
 from mpsim.pipeline.data.task_files import prepare_task
-from mpsim.pipeline.data.task_store import load_splits, prepared_tasks, save_splits, task_file
 from mpsim.pipeline.embeddings.build import FullEmbedding, embedding_builder
 from mpsim.pipeline.embeddings.pretrained import VectorSource, open_source
 from mpsim.pipeline.embeddings.settings import FASTTEXT, STAGES, EmbeddingSettings

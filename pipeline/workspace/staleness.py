@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import command
+from mpsim.pipeline.data.task import task_file
 from mpsim.pipeline.data.task_files import has_leaking_dev
-from mpsim.pipeline.data.task_store import task_file
 from mpsim.pipeline.embeddings.settings import TABLES
 
 from .inputs import InputRecord, StageInputs, table_inputs, task_inputs

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..pairs import Pairs
+from .cells import to_cell
 from .classes import (
     are_classes,
     declared_positive,
@@ -29,7 +30,7 @@ from .classes import (
 from .companions import GoldFile, find_gold
 from .formats import STDIN, open_rows
 from .groups import group_names, remark_on_groups, with_question_first
-from .in_memory import Labels, read_in_memory
+from .in_memory import Labels, given_apart, one_for_each, read_in_memory
 from .labels import DASHES, is_numeric, parse_labels
 from .log import ReadError, ReadLog, excerpt
 from .options import ReadOptions, Remembered
@@ -83,8 +84,8 @@ def read_pairs(
     """Read pairs from a path or from memory. What is skipped or doubtful is logged as a warning.
 
     A path names a file, a Castor folder or `STDIN`. In memory, `source` is a data frame, a mapping of columns, or an
-    iterable of `(a, b)`, of `(a, b, label)` or of mappings, and messages call it `name`. Its `labels` and `groups`
-    may be given apart: one for each row, or the name of their column.
+    iterable of `(a, b)`, of `(a, b, label)` or of mappings, and messages call it `name`. `labels` and `groups`
+    may be given apart: one for each pair, or the name of their column.
 
     Where there are labels, pairs that lack theirs are skipped. Having none is an error if `need_labels`.
     """
@@ -172,17 +173,28 @@ def _read_file(
     path = Path(file)
     if isinstance(file, str) and path != STDIN and not os.path.exists(file):  # noqa: PTH110  (it may be a long sentence)
         raise ReadError(f"{excerpt(file, 200)}: no such file. Pass a path, a data frame or a list of (a, b) pairs.")
-    if groups is not None:
-        raise ReadError(f"{path}: `groups` is for pairs in memory. For a file, set `group_column`.")
-    if labels is not None:
-        raise ReadError(f"{path}: `labels` is for pairs in memory. For a file, set `label_column` or `gold`.")
-    gold_path = find_gold(path, options)
+    apart = given_apart(labels, groups, options, ReadLog(str(path)))
+    values = {noun: given for noun, given in apart.items() if not isinstance(given, str | int)}
+    options = options.model_copy(update={f"{noun}_column": str(apart[noun]) for noun in apart.keys() - values})
+    gold_path = None if "label" in values else find_gold(path, options)
     with open_rows(path, options) as stream:
-        found = _all_pairs(stream, options, with_labels=gold_path is None)
+        found = _all_pairs(stream, options, with_labels=gold_path is None and "label" not in values)
+    for noun, given in values.items():
+        found = _with_values(found, noun, one_for_each(given, noun, len(found.pairs), found.log))
     if gold_path is None:
         return found
     gold = GoldFile(gold_path)
     return found._replace(pairs=gold.label(found.pairs, found.log), label_log=gold.log)
+
+
+def _with_values(found: _Unparsed, noun: str, values: Sequence[Any]) -> _Unparsed:
+    """A file's pairs with the labels or the groups that a program gave for them."""
+    cells = zip(found.pairs, map(to_cell, values), strict=True)
+    found.log.facts[noun] = f"`{noun}s`"
+    if noun == "label":
+        return found._replace(pairs=[pair._replace(label=cell.strip()) for pair, cell in cells])
+    parsed = found.parsed._replace(options=found.parsed.options.model_copy(update={"group_column": "groups"}))
+    return found._replace(pairs=[pair._replace(group=cell) for pair, cell in cells], parsed=parsed)
 
 
 def _all_pairs(stream: RowStream, options: ReadOptions, *, with_labels: bool) -> _Unparsed:

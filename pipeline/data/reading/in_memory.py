@@ -29,10 +29,7 @@ def read_in_memory(
     """The rows, with `labels` and `groups` as more columns, and the options with the columns that are thereby known."""
     if options.gold:
         log.refuse("a gold file labels only a file of pairs. Pass the labels as `labels`.", option="gold")
-    apart = {noun: values for noun, values in {"label": labels, "group": groups}.items() if values is not None}
-    for noun in apart:
-        if f"{noun}_column" in options.columns:
-            log.refuse(f"both `{noun}s` and `{noun}_column` are given. Leave one out.")
+    apart = given_apart(labels, groups, options, log)
     columns, known = _columns(source, options, log, with_labels=labels is None)
     are_tuples = bool(known)
     known |= options.columns
@@ -47,10 +44,7 @@ def read_in_memory(
     for noun, given in apart.items():
         if isinstance(given, str | int):
             continue
-        values, count = _values(given, f"`{noun}s`", log), len(columns[0][1])
-        if len(values) != count:
-            log.refuse(f"{counted(count, 'pair')} but {counted(len(values), noun)}. Give each pair one {noun}.")
-        columns.append((f"{noun}s", values))
+        columns.append((f"{noun}s", one_for_each(given, noun, len(columns[0][1]), log)))
         known[f"{noun}_column"] = str(len(columns))
 
     def rows() -> Iterator[RawRow]:
@@ -61,6 +55,23 @@ def read_in_memory(
     names = [str(name) for name, _ in columns]
     stream = RowStream(log, rows(), names=names, made_up_names=range(named_count, len(names)))
     return stream, options.model_copy(update=known)
+
+
+def given_apart(labels: Labels | None, groups: Labels | None, options: ReadOptions, log: ReadLog) -> dict[str, Labels]:
+    """Those of `labels` and `groups` that are given, as "label" and "group"."""
+    apart = {noun: values for noun, values in {"label": labels, "group": groups}.items() if values is not None}
+    for noun in apart:
+        if f"{noun}_column" in options.columns:
+            log.refuse(f"both `{noun}s` and `{noun}_column` are given. Leave one out.")
+    return apart
+
+
+def one_for_each(given: Labels, noun: str, count: int, log: ReadLog) -> list[Any]:
+    """The labels or groups that were given apart for `count` pairs."""
+    values = _values(given, f"`{noun}s`", log)
+    if len(values) != count:
+        log.refuse(f"{counted(count, 'pair')} but {counted(len(values), noun)}. Give each pair one {noun}.")
+    return values
 
 
 def _columns(

@@ -7,7 +7,7 @@ from typing import Self, cast
 
 from mpsim.pipeline.systems.guard import GuardedModel
 
-from ..runtime import choose_runtime
+from ..fitting import choose_runtime
 from .contents import ModelContents, read_contents, write_contents
 from .description import WEIGHTS
 

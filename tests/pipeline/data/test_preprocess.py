@@ -7,8 +7,8 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.settings import TaskSettings
+from mpsim.pipeline.data.task import load_splits, save_splits
 from mpsim.pipeline.data.task_files import has_leaking_dev, prepare_task
-from mpsim.pipeline.data.task_store import load_splits, save_splits
 
 TRAIN = [(f"The cat {n} sleeps.", f"A dog {n} barks.", n % 11) for n in range(44)]
 

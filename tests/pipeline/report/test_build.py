@@ -9,7 +9,7 @@ from mpsim.pipeline.cli import records as commands
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.yaml_reader import read_yaml
-from mpsim.pipeline.data.task_store import save_splits
+from mpsim.pipeline.data.task import save_splits
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.merge import import_records

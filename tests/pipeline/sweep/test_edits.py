@@ -7,7 +7,7 @@ import made_up
 import pytest
 
 from mpsim.pipeline.api.studies import recorded_trials
-from mpsim.pipeline.data.task_store import load_splits, save_splits
+from mpsim.pipeline.data.task import load_splits, save_splits
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.merge import import_records

@@ -93,7 +93,7 @@ def test_a_server_does_not_blame_the_request(graded, monkeypatch):
 
 
 def test_anywhere_else_in_a_command(graded, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.trained.evaluate.read_pairs", full_host)
+    monkeypatch.setattr("mpsim.pipeline.trained.model.read_pairs", full_host)
     monkeypatch.setattr("mpsim.pipeline.cli.collect_garbage_seldom", lambda: None)
     monkeypatch.setattr(sys, "argv", ["mpsim", "evaluate", str(graded.model), str(graded.test)])
     with pytest.raises(SystemExit, match=r"^Error: The command ran out of memory: "):

@@ -17,7 +17,7 @@ from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.corpora.download import download
 from mpsim.pipeline.embeddings.settings import STAGES, TABLES
-from mpsim.pipeline.workspace.builtin import builtin_task
+from mpsim.pipeline.trained.benchmark import builtin_task
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors

@@ -12,7 +12,7 @@ from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.validation import merge
-from mpsim.pipeline.data.task_store import load_splits, save_splits
+from mpsim.pipeline.data.task import load_splits, save_splits
 from mpsim.pipeline.embeddings.settings import STAGES
 from mpsim.pipeline.sweep.design import Design
 from mpsim.pipeline.sweep.plan import Plan

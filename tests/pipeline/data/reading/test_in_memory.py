@@ -129,8 +129,7 @@ def test_a_mistake_is_explained(source, labels, message):
 def test_labels_come_from_one_place(save):
     path = save(FRAME.to_csv())
     assert triples(str(path)) == TRIPLES
-    with pytest.raises(UserError, match="`labels` is for pairs in memory"):
-        triples(path, SCORES)
+    assert triples(path, SCORES) == triples(path, "score") == TRIPLES
     with pytest.raises(UserError, match="both `labels` and `label_column`"):
         triples(FRAME, SCORES, label_column="score")
     with pytest.raises(UserError, match="a gold file labels only a file"):
