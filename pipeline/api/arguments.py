@@ -61,8 +61,11 @@ def read_task_arguments(
         logger.warning("--holdout has no effect: --dev gives the dev pairs, so none are held out.")
 
     sources = {split: each for split, each in {"train": pairs, "dev": dev, "test": test}.items() if each is not None}
-    # A column's name holds for every split, and a list of labels is the training pairs'.
-    readings = read_splits(sources, options, dict.fromkeys(sources if isinstance(labels, str) else ["train"], labels))
+    files = [split for split, each in sources.items() if isinstance(each, str | os.PathLike)]
+    labelled = ["train"]
+    if isinstance(labels, str):  # a column's name holds for the other splits too, though a frame's not for a file
+        labelled = [split for split in sources if split not in files or "train" in files]
+    readings = read_splits(sources, options, dict.fromkeys(labelled, labels))
     for each in readings.values():
         logger.info(each.log.summary)
     source = Path(pairs).resolve().name if isinstance(pairs, str | os.PathLike) else "pairs in memory"
