@@ -84,12 +84,13 @@ class Params(Versioned):
 
     def adapts(self, task: str) -> bool:
         """Whether a task's defaults suit themselves to its data. The shipped tasks have frozen recipes instead."""
-        declared = self.known_tasks.get(task)
+        declared = self.tasks.get(task)
         if declared is None:
-            return True
+            return not task or task not in optional_tasks()
         if declared.adapt is not None:
             return declared.adapt
-        return not (declared.is_benchmark and task in (*_SHIPPED_TASKS, *optional_tasks()))
+        is_shipped = declared.is_benchmark and (task in _SHIPPED_TASKS or task in optional_tasks())
+        return not is_shipped
 
     def resolve(
         self, system: SystemSpec, task: Task, overrides: Mapping[str, Any] | None = None, where: str = "params.yaml"
