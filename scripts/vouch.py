@@ -46,17 +46,10 @@ class Case:
     """A small trial on the released workspace."""
 
     def __init__(self, workspace: Workspace, keys: dict[str, Any]) -> None:
-        self.system, self.task = find_system(keys["system"], RELEASE), load_task(workspace, keys["task"])
-        self.task = replace(
-            self.task, train=self.task.train.take([*range(len(self.task.train))] * keys.get("copies", 1))
-        )
-        if "vectors" in keys:
-            tables = load_task(workspace, keys["vectors"]).whole_tables
-            self.task = replace(self.task, tables=tables, whole_tables=tables)
-        if "kind" in keys:
-            self.task = _as_kind(self.task, keys["kind"])
+        self.system, self.task = find_system(keys["system"], RELEASE), _task(workspace, keys)
         self.runtime = Runtime(threads=keys.get("threads", 1))
-        settings = load_params(workspace.params).settings(self.system, keys["task"], keys.get("set"))
+        params = load_params(workspace.params, {f"tasks.{keys['task']}.adapt": self.task.adapts})
+        settings = params.resolve(self.system, self.task, keys.get("set")).settings
         fold = Fold(index=keys["fold"][0], count=keys["fold"][1]) if "fold" in keys else None
         seed, final = keys.get("seed", 1), keys.get("final", True)
         self.trial = plan_trial(self.system, settings, self.task, seed=seed, fold=fold, final=final)
@@ -98,6 +91,16 @@ class Case:
         return _differences(values, golden)
 
 
+def _task(workspace: Workspace, keys: dict[str, Any]) -> Task:
+    task = load_task(workspace, keys["task"])
+    copies = [*range(len(task.train))] * keys.get("copies", 1)
+    task = replace(task, train=task.train.take(copies), adapts=keys.get("adapt", False))
+    if "vectors" in keys:
+        tables = load_task(workspace, keys["vectors"]).whole_tables
+        task = replace(task, tables=tables, whole_tables=tables)
+    return _as_kind(task, keys["kind"]) if "kind" in keys else task
+
+
 def _as_kind(task: Task, kind: str) -> Task:
     """A graded task with labels of a kind that the released workspace lacks: three classes, or groups of six."""
 
@@ -125,8 +128,9 @@ def _kernels_pass() -> bool:
     return subprocess.run(command, cwd=PACKAGE_ROOT).returncode == 0
 
 
-def unpack_release(folder: Path) -> Workspace:
-    with tarfile.open(RELEASE / "workspace.tar.xz") as archive:
+def unpack_release(folder: Path, release: str = "fa6b8db") -> Workspace:
+    """The workspace that a release made, as it left it."""
+    with tarfile.open(RELEASE / f"{release}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return Workspace(folder)
 

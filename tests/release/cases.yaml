@@ -1,8 +1,9 @@
-# Trials on the tasks of workspace.tar.xz, with its params.yaml. golden.json holds what the released code gave for each.
+# Trials on the tasks of fa6b8db.tar.xz, with its params.yaml. golden.json holds what the released code gave for each.
 # Unless a case says otherwise, it is a final run with seed 1. `fold` is [index, count].
 # `copies` repeats the training pairs, to pass the limits that a small task stays under.
 # `kind` gives a graded task the labels of classes, or of ranking.
 # `vectors` names another task, whose tables it reads.
+# With `adapt`, the defaults and the calibration suit themselves to the data, as on a user's own task.
 
 # MP-CNN. On msrp it reads glove, pos and paragram, scales the last two, and updates all three.
 mpcnn-graded: {system: mpcnn, task: sick}

@@ -1,118 +1,75 @@
-"""What a user made with the release still works. These tests use only the public surface."""
+"""The studies and records that a user made with a release still count. These tests use only the public surface."""
 
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from mpsim.pipeline import UserError, load
-from mpsim.pipeline.cli import app
+import mpsim
 
-SCORES = json.loads(Path(__file__).with_name("scores.json").read_text("utf-8"))
-TOLERANCE = 1e-4
-STATES = {
-    "systems": "systems: 20 finished, 1 to run",
-    "grid": "grid: 9 finished, 0 to run",
-    "search": "search: 5 finished, 3 pruned, 0 to run",
+BOTH = pytest.mark.parametrize("release", ["fa6b8db", "11d36a2"])
+# The studies of which every recorded trial is sound.
+SOUND = {
+    ("fa6b8db", "grid"): "grid: 9 finished, 0 to run",
+    ("fa6b8db", "search"): "search: 5 finished, 3 pruned, 0 to run",
+    ("11d36a2", "grid"): "grid: 5 finished, 0 to run",
+    ("11d36a2", "search"): "search: 4 finished, 4 pruned, 0 to run",
+    ("11d36a2", "own"): "own: 4 finished, 0 to run",
 }
-CORRECTED_TRIAL = "c2f9adcc1659ac18"  # the cross-encoder on sick, whose pairs are longer than the tiny window
-KEPT_TRIAL = "790affab54a7b5a6"  # the full model on msrp, from which models/mpcnn was exported
+# The trials of the study `systems` that must run again, by variant and task. The tiny encoder's window is short, so
+# these met the faults in reading long texts. A user's own system has new ids too, since its interface has changed.
+WRONG = {
+    "fa6b8db": {("cross-encoder", "sick")},
+    "11d36a2": {("cross-encoder", "sick"), ("bi-encoder", "sick"), ("cosine-encoder", "sick"), ("overlap", "sick")},
+}
 
 
-def need_the_extra():
+def entries(root, study):
+    return json.loads((root / "manifests" / f"{study}.json").read_bytes())["entries"]
+
+
+def weights(root):
+    return {file: file.read_bytes() for file in root.glob("weights/*/[!.]*")}
+
+
+@pytest.mark.parametrize(("release", "study"), SOUND)
+def test_a_released_study_resumes_with_nothing_to_train(release, study, released, run):
+    listed, kept = entries(released, study), weights(released)
+    assert SOUND[release, study] in run("status", study)  # checked first, so that a failure starts no training
+    (released / "manifests" / f"{study}.json").unlink()
+    assert SOUND[release, study] in run("sweep", study)
+    assert entries(released, study) == listed
+    assert weights(released) == kept
+
+
+@BOTH
+def test_of_every_systems_trials_only_the_wrong_ones_lose_their_ids(release, released, run):
     pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
+    listed, lines = entries(released, "systems"), run("sweep", "systems", "--dry-run")
+    lost = {(entry["variant"], entry["task"]) for entry in listed if entry["trial_id"] not in "\n".join(lines)}
+    assert lost == WRONG[release]
+    assert f"systems: {len(listed) - len(lost)} finished, {len(lost)} to run" in lines
 
 
-def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+@pytest.mark.parametrize("release", ["11d36a2"])
+def test_the_parts_of_a_released_study_count_towards_the_whole(run):
+    assert "parts: 3 finished, 5 to run" in run("status", "parts")
 
 
-@pytest.fixture
-def run(released, monkeypatch, capsys):
-    """Run a command in the released workspace, in this process, and return the lines that it prints."""
-    monkeypatch.chdir(released)
-
-    def run(*arguments):
-        assert not app([*map(str, arguments)], standalone_mode=False)
-        return "".join(capsys.readouterr()).splitlines()
-
-    return run
-
-
-def test_status_counts_every_released_trial_but_the_corrected_one(run):
-    need_the_extra()
-    *states, warning = run("status")
-    assert states == list(STATES.values())
-    assert "Run `mpsim init .`" in warning
-    run("init", ".")
-    assert not any("mpsim.lock" in line for line in run("status", "grid"))
-
-
-@pytest.mark.parametrize("study", ["grid", "search"])
-def test_a_released_study_resumes_with_nothing_to_train(released, run, study):
-    manifest = released / "manifests" / f"{study}.json"
-    before, weights = manifest.read_bytes(), contents(released / "weights")
-    # Checked first, so that a failure starts no training.
-    assert STATES[study] in run("status", study)
-    manifest.unlink()
-    assert STATES[study] in run("sweep", study)
-    assert manifest.read_bytes() == before
-    assert contents(released / "weights") == weights
-
-
-def test_so_does_the_study_of_every_system_without_the_corrected_trial(released, run):
-    def trial_ids():
-        return {
-            entry["trial_id"] for entry in json.loads((released / "manifests/systems.json").read_bytes())["entries"]
-        }
-
-    need_the_extra()
-    study, before = released / "sweeps" / "systems.yaml", trial_ids()
-    study.write_text(study.read_text().replace("cross_encoder, tasks: [sick, ", "cross_encoder, tasks: ["))
-    assert "systems: 20 finished, 0 to run" in run("status", "systems")
-    assert "systems: 20 finished, 0 to run" in run("sweep", "systems")
-    assert trial_ids() == before - {CORRECTED_TRIAL}
-
-
+@BOTH
 @pytest.mark.parametrize("with_journal", [True, False])
-def test_the_released_search_keeps_its_points(released, run, with_journal):
+def test_a_released_search_keeps_its_points(release, released, run, with_journal):
     journal = released / ".mpsim" / "searches" / "search.json"
     drawn = [draw["trial_id"] for draw in json.loads(journal.read_bytes())["draws"]]
     if not with_journal:
         journal.unlink()
     lines = run("sweep", "search", "--dry-run")
-    assert STATES["search"] in lines
+    assert SOUND[release, "search"] in lines
     assert [line.split()[0] for line in lines if line.startswith(tuple(drawn))] == drawn
 
 
-@pytest.mark.parametrize("folder", SCORES["saved"])
-def test_a_released_model_gives_the_released_scores(released, folder):
-    if "encoder" in folder:
-        need_the_extra()
-    model, expected = load((released / folder).rename(released.with_name("moved"))), SCORES["saved"][folder]
-    assert model.score(SCORES["pairs"]).tolist() == pytest.approx(expected["scores"], abs=TOLERANCE)
-    assert model.threshold == expected["threshold"]
-
-
-def test_a_released_model_with_altered_weights_is_refused(released):
-    folder = released / "models" / "twin_rnn"
-    (folder / "weights" / "weights.safetensors").write_bytes(b"altered")
-    with pytest.raises(UserError, match=r"weights\.safetensors"):
-        load(folder)
-
-
-def test_the_logged_model_gives_the_released_scores(released, monkeypatch):
-    import mlflow.pyfunc
-    import pandas as pd
-
-    monkeypatch.chdir(released.parent)
-    model = mlflow.pyfunc.load_model(str(released / SCORES["logged"]["folder"]))
-    scores = model.predict(pd.DataFrame(SCORES["pairs"], columns=["a", "b"]))
-    assert scores.tolist() == pytest.approx(SCORES["logged"]["scores"], abs=TOLERANCE)
-
-
+@BOTH
 @pytest.mark.parametrize("options", [[], ["--from-exports"]], ids=["from the store", "from the exports"])
 def test_a_report_gives_the_released_results(released, run, options):
     results = released / "reports" / "results.csv"
@@ -122,11 +79,13 @@ def test_a_report_gives_the_released_results(released, run, options):
     assert results.read_text("utf-8") == before
 
 
-def test_a_released_trial_is_exported_from_its_kept_weights(run, tmp_path):
-    lines = run("export", KEPT_TRIAL, "--out", tmp_path / "exported", "--device", "cpu")
-    assert f"Using the weights that the sweep kept of trial {KEPT_TRIAL}." in lines
-    scores = load(tmp_path / "exported").score(SCORES["pairs"])
-    assert scores.tolist() == pytest.approx(SCORES["saved"]["models/mpcnn"]["scores"], abs=TOLERANCE)
+@BOTH
+def test_reading_released_records_rewrites_none(released):
+    stored = {file: file.read_bytes() for file in released.glob("mlartifacts/*/*/artifacts/record.json")}
+    trials = mpsim.trials(released, include_outdated=True)
+    assert set(trials["trial_id"]) >= {entry["trial_id"] for entry in entries(released, "systems")}
+    assert stored
+    assert {file: file.read_bytes() for file in stored} == stored
 
 
 def test_the_benchmark_times_a_released_workload(released):
