@@ -1,7 +1,6 @@
 """Records and manifests with invented scores, for the tests of tracking and reports."""
 
 import zlib
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,7 +11,6 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.papers import PAPERS, mpcnn_quoted
 from mpsim.pipeline.papers import semeval as semeval_paper
-from mpsim.pipeline.report.derived import derive
 from mpsim.pipeline.report.results import ReportData
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.manifest import Entry, Manifest
@@ -32,7 +30,7 @@ def record(score=0.8, task="sick", *, seed=0, binary=False, final=True, outcome=
         system=more.get("system", "mpcnn"),
         task=task,
         target=Target("binary") if binary else Target("graded", 1, 5),
-        settings={"train": {"recipe": "fast", "epochs": 3}, "model": more.get("settings", {})},
+        settings={"train": {"recipe": "fast", "optimizer": "adam", "epochs": 3}, "model": more.get("settings", {})},
         seed=seed,
         fold=Fold(index=more["fold"], count=2) if "fold" in more else None,
         final=final,
@@ -109,8 +107,7 @@ def results_of(tasks=(), missing=(), papers=PAPERS, keys=None, **studies):
         for name, runs in studies.items()
     ]
     records = {one.trial.id: one for runs in studies.values() for _, one in runs if one not in missing}
-    results = ReportData(manifests, records, papers)
-    return replace(results, derived=derive(results, {one.name: one for one in tasks}))
+    return ReportData(manifests, records, papers).with_labels({one.name: one for one in tasks})
 
 
 @cache

@@ -17,13 +17,12 @@ from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.embeddings.build import build_embedding
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.papers.comparison import SystemsCompared
-from mpsim.pipeline.papers.mpcnn import headline_table
-from mpsim.pipeline.papers.mpcnn_findings import verdicts_table
+from mpsim.pipeline.papers.mpcnn import headline_table, verdicts_table
 from mpsim.pipeline.papers.published import published_text, summarise
 from mpsim.pipeline.report.changes import changes_of
 from mpsim.pipeline.report.exports import read_exports
-from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Table
+from mpsim.pipeline.report.formats.writers import as_markdown
 from mpsim.pipeline.report.render import render
 from mpsim.pipeline.sweep.design import ResolvedVariant
 from mpsim.pipeline.sweep.rerun import replan
@@ -53,8 +52,8 @@ def results():
     return read_exports(REPORTS, PAPERS)
 
 
-@pytest.mark.slow
-def test_the_committed_tables_follow_from_the_committed_exports(results):
+def test_the_committed_tables_follow_from_the_committed_exports(results, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.report.figures.drawing._svg", lambda *_: "")
     files = render(results).files
     tables = {name: files[name] for name in files if name.endswith((".md", ".csv", ".tex"))}
     assert {"README.md", "results.csv", "tables.tex", "tables/systems.csv"} <= tables.keys()

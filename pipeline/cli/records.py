@@ -66,6 +66,7 @@ def import_(folder: Annotated[Path, typer.Argument(help="A workspace, or its rep
     from mpsim.pipeline.report.merge import import_records
     from mpsim.pipeline.sweep.search.optuna_db import update_optuna_db
 
-    imported = import_records(workspace := Workspace.find(), folder, PAPERS)
+    workspace = Workspace.find()
+    imported = import_records(workspace, folder, PAPERS)
     update_optuna_db(workspace, folder)
     print(f"Imported {counted(imported.new, 'record')}; {imported.known:,} already here.")

@@ -1,9 +1,7 @@
 """All that knows a paper: its quoted figures, its tables, and `mpsim verify`."""
 
-from .answer_selection import AnswerSelection
+from .applications import AnswerSelection, Entailment, OtherLanguages
 from .comparison import SystemsCompared
-from .entailment import Entailment
-from .languages import OtherLanguages
 from .mpcnn import MPCNNPaper
 from .semeval import SemEvalPaper
 

@@ -1,20 +1,20 @@
 """The papers' systems side by side: their scores on each task, and what they cost."""
 
 from collections.abc import Sequence
-from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
+from matplotlib.figure import Figure
+
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.embeddings.settings import ENCODERS
-from mpsim.pipeline.report.figures.costs import Priced, score_against_cost
-from mpsim.pipeline.report.figures.drawing import picture
-from mpsim.pipeline.report.formats.page import Block, Caution, Cell, Gallery, Heading, Picture, Table
-from mpsim.pipeline.report.paper import Paper
-from mpsim.pipeline.report.results import ReportData
-from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_cell
+from mpsim.pipeline.report.figures.drawing import BLUE, GREY, SLATE, metric_axis, picture, shortened
+from mpsim.pipeline.report.formats.page import Block, Caution, Cell, Gallery, Heading, Line, Picture, Table
+from mpsim.pipeline.report.results import Paper, ReportData
+from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_cell, score_text
 from mpsim.pipeline.report.tables.notes import inputs_of, sample_caution, with_sources
-from mpsim.pipeline.report.trials import Trials
+from mpsim.pipeline.report.trials import Trials, joined
+from mpsim.pipeline.stats.ranking import best_first, pareto_front
 from mpsim.pipeline.trial.record import Record
 
 from . import semeval
@@ -34,6 +34,8 @@ _LABELS = {
     "cross-encoder-base": "Cross-encoder, base-sized",
 }
 _LEAK = "† A pretrained encoder may have seen these sentences, even the test pairs, so its scores may be too high."
+_LEAST_SECONDS = 0.1  # a logarithmic axis has no place for 0
+_KEY_LINE = 0.17  # inches
 
 # By a system's label, and then by task.
 Entrants = dict[str, dict[str, Trials]]
@@ -68,27 +70,28 @@ class SystemsCompared(Paper):
                     entrants.setdefault(_LABELS.get(variant, variant), {})[task] = trials
         if not entrants:
             return []
-        used = Trials.join(trials for tasks in entrants.values() for trials in tasks.values())
-        columns = sorted(
-            map(_column, used.by("task").values()), key=lambda one: (*_TASK_ORDER, one.task).index(one.task)
+        used = joined(trials for tasks in entrants.values() for trials in tasks.values())
+        columns = [_column(trials) for trials in used.by("task").values()]
+        columns.sort(key=lambda column: (*_TASK_ORDER, column.task).index(column.task))
+        blocks = [Heading("The systems compared"), *sample_caution(used)]
+        if _reads_an_encoder(used):
+            blocks.append(Caution(_LEAK))
+        blocks.append(_table(entrants, columns, used, with_encoders=_ENCODERS_STUDY in results.studies))
+        pictures = [one for column in columns for one in _pictures(entrants, column, used)]
+        caption = (
+            "Each task's test scores against the time of training on it. No system that trained faster beats a blue "
+            f"one. Times are {_clock(used)}, on whichever machine ran the trial."
         )
-        pictures = [one for column in columns if (one := _picture(entrants, column, used))]
-        return [
-            Heading("The systems compared"),
-            *sample_caution(used),
-            *[Caution(_LEAK)] * _reads_an_encoder(used),
-            _table(entrants, columns, used, with_encoders=_ENCODERS_STUDY in results.studies),
-            *[Gallery(pictures, _caption(used))] * bool(pictures),
-        ]
+        return [*blocks, Gallery(pictures, caption)] if pictures else blocks
 
 
 def _with_more_seeds(trials: Trials, others: Trials) -> Trials:
     """Add the finished `others` that differ from these in nothing but the seed."""
 
-    def unseeded(record: Record) -> str:
-        return record.trial.model_copy(update={"seed": 0}).id
+    def unseeded(record: Record) -> object:
+        return record.trial.model_dump(exclude={"seed", "id"})
 
-    wanted = set(map(unseeded, trials.records))
+    wanted = list(map(unseeded, trials.records))
     alike = [record.trial.id for record in others.finished.records if unseeded(record) in wanted]
     return (trials + others.where(trial_id=alike)).distinct
 
@@ -97,18 +100,17 @@ def _column(trials: Trials) -> _Column:
     [task], [title], split = trials.values("task"), trials.values("task_title"), trials.split
     if task == semeval.TASK:
         title, split = "2017 track 5", semeval.ENGLISH
-    return _Column(task, title + " (dev)" * (split == "dev"), split, trials.headline)
+    return _Column(task, f"{title} (dev)" if split == "dev" else title, split, trials.headline)
 
 
 def _table(entrants: Entrants, columns: Sequence[_Column], used: Trials, *, with_encoders: bool) -> Table:
     timed = max(columns, key=lambda one: sum(bool(_mean_costs(tasks.get(one.task))) for tasks in entrants.values()))
-    rows: list[list[str | Cell]] = []
+    rows: list[Line] = []
     for label, tasks in entrants.items():
-        trials = Trials.join(tasks.values())
+        trials = joined(tasks.values())
         scores = [_score(tasks[column.task], column) if column.task in tasks else NO_FIGURE for column in columns]
-        rows.append(
-            [label + " †" * _reads_an_encoder(trials), inputs_of(trials), *scores, *_costs(tasks.get(timed.task))]
-        )
+        marked = f"{label} †" if _reads_an_encoder(trials) else label
+        rows.append([marked, inputs_of(trials), *scores, *_costs(tasks.get(timed.task))])
     header = ["System", "Vectors", *(column.title for column in columns), "Training, s", "Pairs/s", "Size, MB"]
     notes = [_scores_note(columns, used), _costs_note(timed, used)]
     if _TUNED_ON_THE_POOL.intersection(used.values("system")) and not used.is_sample:
@@ -136,7 +138,8 @@ def _mean_costs(trials: Trials | None) -> list[float]:
 
 
 def _costs(trials: Trials | None) -> list[Cell]:
-    if trials and (costs := _mean_costs(trials)):
+    costs = _mean_costs(trials)
+    if trials and costs:
         return [Cell(_rough(figure), trials.finished.ids) for figure in costs]
     return [Cell(trials.absence if trials and not trials.finished else NO_FIGURE)] * 3
 
@@ -166,27 +169,44 @@ def _clock(used: Trials) -> str:
     return "CPU seconds" if devices == ["cpu"] else f"CPU seconds on a CPU, else elapsed (run on {', '.join(devices)})"
 
 
-def _caption(used: Trials) -> str:
-    return (
-        "Each task's test scores against the time of training on it. No system that trained faster beats a blue one. "
-        f"Times are {_clock(used)}, on whichever machine ran the trial."
-    )
-
-
 def _costs_note(timed: _Column, used: Trials) -> str:
     return (
         f"Training time, scoring speed and size are those on {timed.title}. Times are {_clock(used)}, and leave out "
-        "tokenising and building word tables. Size leaves out the vectors that a system reads, a frozen encoder too."
+        "tokenising and building embeddings. Size leaves out the embeddings that a system reads, a frozen encoder too."
     )
 
 
-def _picture(entrants: Entrants, column: _Column, used: Trials) -> Picture | None:
-    models = [
-        Priced(label, fmean(scores), costs[0])
-        for label, tasks in entrants.items()
-        if (costs := _mean_costs(tasks.get(column.task)))
-        and (scores := tasks[column.task].scores(column.split, column.metric))
-    ]
+def _pictures(entrants: Entrants, column: _Column, used: Trials) -> list[Picture]:
+    """A task's figure, if some system has both a score and a time on it."""
+    scores, seconds = {}, {}
+    for label, tasks in entrants.items():
+        trials = tasks.get(column.task, Trials())
+        costs, by_seed = _mean_costs(trials), trials.scores(column.split, column.metric)
+        if costs and by_seed:
+            scores[label], seconds[label] = fmean(by_seed), max(costs[0], _LEAST_SECONDS)
     name = f"systems-{safe_name(column.title.lower().replace(' ', '-'))}"
-    draw = partial(score_against_cost, models=models, metric=column.metric)
-    return picture(name, column.title, used, draw) if models else None
+    return [picture(name, column.title, used, score_against_cost, scores, seconds, column.metric)] if scores else []
+
+
+def score_against_cost(figure: Figure, scores: dict[str, float], seconds: dict[str, float], metric: str) -> None:
+    """Draw each system as its rank, which a key explains. A line joins those that no cheaper one beats."""
+    ranked = best_first(scores, scores.get, metric)
+    front = pareto_front(ranked, lambda name: (scores[name], seconds[name]), [metric, "train_seconds"])
+    key_height = _KEY_LINE * len(ranked)
+    figure.set_figheight(figure.get_figheight() + key_height)
+    panel, key = figure.subplots(2, height_ratios=[2.3, key_height])
+    panel.step([seconds[name] for name in front], [scores[name] for name in front], where="pre", color=GREY)
+    for rank, name in reversed(list(enumerate(ranked, 1))):  # the better of two close ones lies on top
+        colour, place = BLUE if name in front else SLATE, (seconds[name], scores[name])
+        panel.plot(*place, "o", color=colour, markersize=12, markeredgecolor="white")
+        panel.text(*place, str(rank), color="white", size=7.5, ha="center", va="center_baseline")
+        for left, text in ((0, str(rank)), (0.07, score_text(metric, scores[name])), (0.24, shortened(name, 36))):
+            key.text(left, rank, text, color=colour, va="center")
+    key.set_ylim(len(ranked) + 0.5, 0.5)
+    key.set_axis_off()
+    panel.set(xscale="log", xlabel="Training, s")
+    panel.margins(0.08)
+    panel.minorticks_off()
+    panel.xaxis.set_major_formatter("{x:,g}")
+    metric_axis(panel.yaxis, metric, metric_title(metric))
+    panel.grid()

@@ -1,13 +1,19 @@
-"""published.csv: the test scores of a run, summed up over seeds, for other runs to be compared with."""
+"""published.csv, which sums up a run's test scores over seeds, and the check of another run's scores against it.
+
+docs/reports.md has the rules of the check.
+"""
 
 import csv
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import sqrt
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field
+from scipy.special import fdtri, ndtri, stdtrit
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError
@@ -17,8 +23,11 @@ from mpsim.pipeline.core.validation import Strict, validate
 from mpsim.pipeline.report.exports import read_records
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.upgrade.published import with_studies
 
 from . import PAPERS
+
+LineT = TypeVar("LineT", bound=BaseModel)
 
 FILE_NAME = "published.csv"
 # Records don't hold their groups. Those of TrecQA and WikiQA have fewer pairs than this.
@@ -28,12 +37,18 @@ _PAPERS_METRICS = {
     (paper.system, task, DEFAULT_BASELINE): metrics for paper in PAPERS for task, metrics in paper.metrics.items()
 }
 
+# The chance of a false alarm in a whole run, from each of the three tests. Bonferroni's correction shares it out.
+_LEVEL_OF_MEANS, _LEVEL_OF_FEW_SEEDS, _LEVEL_OF_SPREADS = 0.004, 0.002, 0.0005
+_FEWEST_FREEDOM = 4  # with less, Student's t is so wide that it would pass almost any score
+_ERRORS_IN_A_SPREAD = 2  # the published seeds all spread by less than one standard error of their test set
+_UNTRAINED_LIMIT = 0.05  # no seed of training moves such a score, though vectors learnt on another machine may
+_ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much
+_MOST_EXTRA_SPREAD = 0.1  # holds where too few seeds were published for a test to tell
+_WIDEST_USEFUL_LIMIT = 0.2
+
 
 class Summary(Strict):
-    """A line of the file. `spread` is the standard deviation over seeds, and `runs` has the runs' fingerprints.
-
-    Files of earlier releases name no `study`.
-    """
+    """A line of the file. `spread` is the standard deviation over seeds, and `runs` has the runs' fingerprints."""
 
     system: str
     task: str
@@ -43,7 +58,7 @@ class Summary(Strict):
     spread: Annotated[float, Field(ge=0)] | None = None
     seeds: Annotated[int, Field(ge=1)]
     runs: str
-    study: str | None = None
+    study: str
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -64,6 +79,72 @@ class Score(Summary):
     trained: bool = Field(exclude=True)
 
 
+@dataclass(frozen=True)
+class Check:
+    """One of our scores against the published one."""
+
+    ours: Score
+    published: Summary
+    family: int = 1  # the scores that are judged together, for Bonferroni's correction
+    seeded_family: int = 1  # those of them with several seeds on either side
+
+    @property
+    def difference(self) -> float:
+        return self.ours.mean - self.published.mean
+
+    @property
+    def erratic(self) -> bool:
+        """Whether our seeds disagree far more than the published ones, as they do when one has failed."""
+        if self.ours.spread is None:
+            return False
+        own = self.published.spread or 0.0
+        most = own + _MOST_EXTRA_SPREAD
+        if self.published.seeds > 1:
+            f_test = fdtri(self.ours.seeds - 1, self.published.seeds - 1, 1 - _LEVEL_OF_SPREADS / self.seeded_family)
+            most = min(most, max(own, _ROUNDING) * sqrt(f_test))
+        return self.ours.spread > most
+
+    @property
+    def limit(self) -> float:
+        """The difference that seeds alone stay within. Erratic seeds don't widen it."""
+        ours, published = self.ours, self.published
+        their_spread = published.spread or 0.0
+        our_spread = their_spread if self.erratic else ours.spread or 0.0
+        freedom = ours.seeds + published.seeds - 2
+        error = sqrt(1 / ours.seeds + 1 / published.seeds)  # of the difference, for a spread of 1
+        limits = []
+        if freedom:  # Student's t, on the pooled spread
+            pooled = sqrt(((ours.seeds - 1) * our_spread**2 + (published.seeds - 1) * their_spread**2) / freedom)
+            limits.append(stdtrit(freedom, 1 - _LEVEL_OF_MEANS / self.seeded_family / 2) * pooled * error)
+        if freedom < _FEWEST_FREEDOM:  # the normal distribution, on an assumed spread
+            assumed = max(self._assumed_spread, our_spread, their_spread)
+            limits.append(ndtri(1 - _LEVEL_OF_FEW_SEEDS / self.family / 2) * assumed * error)
+            if not ours.trained:
+                limits.append(_UNTRAINED_LIMIT)
+        return max(float(min(limits)), _ROUNDING)
+
+    @property
+    def _assumed_spread(self) -> float:
+        """The most that seeds are taken to spread by where too few ran to tell. It shrinks as the test set grows."""
+        score, metric = self.published.mean, self.published.metric
+        if metric in ("pearson", "spearman"):
+            deviation = 1 - score**2
+        elif metric == "mse":
+            deviation = sqrt(2) * score
+        else:  # a mean of shares
+            deviation = sqrt(max(score * (1 - score), 0))
+        return _ERRORS_IN_A_SPREAD * deviation / sqrt(self.ours.units)
+
+    @property
+    def outside(self) -> bool:
+        return self.erratic or abs(self.difference) > self.limit
+
+    @property
+    def has_verdict(self) -> bool:
+        """A limit that almost any score would keep to passes none."""
+        return self.outside or self.limit <= _WIDEST_USEFUL_LIMIT
+
+
 class _ResultsRow(BaseModel):
     """A row of results.csv."""
 
@@ -77,11 +158,21 @@ class _ResultsRow(BaseModel):
     study: str
 
 
+def check_scores(ours: Sequence[Score], published: Sequence[Summary]) -> list[Check]:
+    """A check of each of our scores that was published."""
+    by_key = {summary.key: summary for summary in published}
+    checks = [Check(one, by_key[one.key]) for one in ours if one.key in by_key]
+    # Scores with one seed on each side take only the test for few seeds, and so don't weaken the others.
+    several = sum(check.ours.seeds + check.published.seeds > 2 for check in checks)
+    return [replace(check, family=len(checks), seeded_family=max(several, 1)) for check in checks]
+
+
 def summarise(reports: Path, counts: Callable[[Record], bool]) -> list[Score]:
     """The main test metrics in results.csv, from the runs that `counts` accepts."""
     records = {trial_id: record for trial_id, record in read_records(reports).items() if counts(record)}
     groups = defaultdict(list)
-    for row in _read(_ResultsRow, reports / "results.csv", "Run `mpsim report` to write it."):
+    path, remedy = reports / "results.csv", "Run `mpsim report` to write it."
+    for row in _validated(_ResultsRow, _read(path, remedy), path, remedy):
         if row.split != "test" or row.trial_id not in records:
             continue
         headline = kind_of(records[row.trial_id].trial.target).headline
@@ -121,20 +212,21 @@ def published_text(summaries: Iterable[Summary]) -> str:
     return csv_text(list(Summary.model_fields), ([*summary.model_dump().values()] for summary in summaries))
 
 
-def read_published(path: Path) -> list[Summary]:
-    return list(_read(Summary, path, "Restore it, or write it from your own results: mpsim verify --publish"))
+def read_published(path: Path, reports: Path) -> list[Summary]:
+    remedy = "Restore it, or write it from your own results: mpsim verify --publish"
+    return _validated(Summary, with_studies(_read(path, remedy), reports / "results.csv"), path, remedy)
 
 
-LineT = TypeVar("LineT", bound=BaseModel)
-
-
-def _read(model: type[LineT], path: Path, remedy: str) -> Iterator[LineT]:
+def _read(path: Path, remedy: str) -> list[dict[str, str]]:
     if not path.is_file():
         raise UserError(f"{path} is missing. {remedy}")
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = csv.DictReader(file, restkey="surplus")
-        for row in rows:
-            try:
-                yield validate(model, {key: cell for key, cell in row.items() if cell}, f"{path}, line {rows.line_num}")
-            except UserError as error:
-                raise UserError(f"{error}\n{remedy}") from None
+        return list(csv.DictReader(file, restkey="surplus"))
+
+
+def _validated(model: type[LineT], rows: list[dict[str, str]], path: Path, remedy: str) -> list[LineT]:
+    filled = ({key: cell for key, cell in row.items() if cell} for row in rows)
+    try:
+        return [validate(model, row, f"{path}, line {number}") for number, row in enumerate(filled, 2)]
+    except UserError as error:
+        raise UserError(f"{error}\n{remedy}") from None

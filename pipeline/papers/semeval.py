@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from mpsim.pipeline.report.formats.page import Block, Cell, Table
-from mpsim.pipeline.report.paper import Paper
-from mpsim.pipeline.report.results import ReportedStudy
+from mpsim.pipeline.report.formats.page import Block, Cell, Line, Table
+from mpsim.pipeline.report.results import Paper, ReportedStudy
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, score_cell
 from mpsim.pipeline.report.tables.notes import inputs_of, origin_note, section
 from mpsim.pipeline.report.trials import Trials
@@ -94,12 +93,16 @@ class SemEvalPaper(Paper):
         return study.name == study.results.study_of(self) and TASK in study.tasks
 
 
-def _tracks(study: ReportedStudy) -> list[Block]:
-    def ours(model: str, trials: Trials) -> list[str | Cell]:
-        splits = [*(f"test-{track}" for track in TRACKS), "test"]
-        return [model, "ours", inputs_of(trials), *(score_cell(trials, split, "pearson") for split in splits)]
+def track_scores(trials: Trials) -> list[Cell]:
+    """Pearson's r on each track of 2017, and their mean."""
+    return [score_cell(trials, split, "pearson") for split in (*(f"test-{track}" for track in TRACKS), "test")]
 
-    rows: list[list[str | Cell]] = []
+
+def _tracks(study: ReportedStudy) -> list[Block]:
+    def ours(model: str, trials: Trials) -> Line:
+        return [model, "ours", inputs_of(trials), *track_scores(trials)]
+
+    rows: list[Line] = []
     for variant, model in _TWINS.items():
         if variant in TWINS:
             rows.append([model, "quoted", "fastText", *TWINS[variant]])
@@ -146,7 +149,7 @@ def _aligners(study: ReportedStudy) -> list[Block]:
     for variant, model in _ALIGNERS.items():
         trials = used.where(variant=variant)
         quoted_alone = variant in ALIGNERS and not trials  # the paper's figures still need their size
-        cells: list[str | Cell] = [model, variant.replace("phrases", "fasttext") if quoted_alone else inputs_of(trials)]
+        cells: Line = [model, variant.replace("phrases", "fasttext") if quoted_alone else inputs_of(trials)]
         for corpus, (task, split) in ALIGNER_CORPORA.items():
             quoted = ALIGNERS.get(variant, {}).get(corpus, NO_FIGURE)
             cells += [quoted, score_cell(study.select(task, variant), split, "pearson")]
@@ -164,7 +167,7 @@ def _aligners(study: ReportedStudy) -> list[Block]:
     return _section(4, "the cross word aligner", Table(header, rows, notes, labels=2), used)
 
 
-def _on_track_5(labels: list[str], trials: Trials, quoted_r: str, quoted_mse: str) -> list[str | Cell]:
+def _on_track_5(labels: list[str], trials: Trials, quoted_r: str, quoted_mse: str) -> Line:
     return [*labels, quoted_r, score_cell(trials, ENGLISH, "pearson"), quoted_mse, score_cell(trials, ENGLISH, "mse")]
 
 

@@ -10,8 +10,8 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.report.exports import read_manifests, read_records
-from mpsim.pipeline.report.formats.markdown import as_terminal_text
 from mpsim.pipeline.report.formats.page import Block, Caution, Heading, Paragraph, Table
+from mpsim.pipeline.report.formats.writers import as_terminal_text
 from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_text, size_text
 from mpsim.pipeline.sweep.manifest_files import part_report
@@ -22,8 +22,17 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.unused_stages import why_unused
 
 from . import PAPERS
-from .check import Check, check_scores
-from .published import FILE_NAME, Score, Summary, fingerprint, published_text, read_published, summarise
+from .published import (
+    FILE_NAME,
+    Check,
+    Score,
+    Summary,
+    check_scores,
+    fingerprint,
+    published_text,
+    read_published,
+    summarise,
+)
 
 _LAST_DIGIT = 1e-6  # of published.csv
 _LARGEST_SHOWN = 3
@@ -56,8 +65,8 @@ def verify(workspace: Workspace, *, partial: bool = False) -> Verification:
         raise UserError("Nothing to compare: no study has finished in this workspace. Run `make reproduce`.")
     if all(record and record.used_the_sample for each in runs for record in each.records.values()):
         raise UserError("Nothing to compare: these runs are on the bundled sample, and the published ones are not.")
-    path = own if (own := workspace.root / FILE_NAME).exists() else PACKAGE_ROOT / FILE_NAME
-    published = read_published(path)
+    path = workspace.root / FILE_NAME if (workspace.root / FILE_NAME).exists() else PACKAGE_ROOT / FILE_NAME
+    published = read_published(path, workspace.reports)
     theirs = {run for summary in published for run in summary.runs.split()}
     ours = _scores(runs, lambda record: fingerprint(record) not in theirs)
     # A run can't check itself, so imported ones count only where nothing else has run, and only as not missing.
@@ -70,25 +79,26 @@ def verify(workspace: Workspace, *, partial: bool = False) -> Verification:
     if unchanged:
         text = f"Left out: {counted(len(unchanged), 'score')} from the very runs that {path} was made of."
         blocks.append(Paragraph(f"{text} A run can't check itself."))
-    if unmatched := len(ours) + len(imported) - len(checks) - len(unchanged):
-        blocks.append(
-            Paragraph(f"Left out: {counted(unmatched, 'score')} of tasks or variants that {FILE_NAME} lacks.")
-        )
+    unmatched = len(ours) + len(imported) - len(checks) - len(unchanged)
+    if unmatched:
+        text = f"Left out: {counted(unmatched, 'score')} of tasks or variants that {FILE_NAME} lacks."
+        blocks.append(Paragraph(text))
     lacking = [summary for summary in published if summary.key not in ours and summary.key not in imported]
     missing = [] if partial else _required(lacking, workspace, runs)
     if missing:
         blocks += [Caution(f"Missing from your runs: {counted(len(missing), 'score')}."), _lacking_table(missing)]
-    if unchecked := [summary for summary in lacking if summary not in missing]:
-        studies = ", ".join(dict.fromkeys(summary.study or "unnamed" for summary in unchecked))
+    unchecked = [summary for summary in lacking if summary not in missing]
+    if unchecked:
+        studies = ", ".join(dict.fromkeys(summary.study for summary in unchecked))
         blocks.append(Paragraph(f"Not run here, and not required: {counted(len(unchecked), 'score')} of {studies}."))
 
-    problems = []
-    if outside := sum(check.outside for check in checks):
+    problems, outside, failed = [], sum(check.outside for check in checks), _failed(runs, published)
+    if outside:
         problems.append(f"Further off than seeds explain: {counted(outside, 'score')}.")
     if missing:
         remedy = "Run `make reproduce`, or check only what has run: mpsim verify --partial"
         problems.append(f"Missing: {counted(len(missing), 'score')}. {remedy}")
-    if failed := _failed(runs, published):
+    if failed:
         problems.append(f"Failed or diverged: {counted(failed, 'run')}. `mpsim status` names the studies to sweep.")
     if not (checks or unchanged or problems):
         problems.append(f"None of your scores is in {path}.")
@@ -97,7 +107,9 @@ def verify(workspace: Workspace, *, partial: bool = False) -> Verification:
 
 
 def publish_scores(workspace: Workspace) -> str:
-    if not (summaries := summarise(workspace.reports, lambda record: True)):
+    """Write the workspace's published.csv from its report, and say so."""
+    summaries = summarise(workspace.reports, lambda record: True)
+    if not summaries:
         raise UserError(f"{workspace.reports / 'results.csv'} has no test scores. Run a study, then `mpsim report`.")
     write_text(workspace.root / FILE_NAME, published_text(summaries))
     return f"Wrote {counted(len(summaries), 'score')} to {workspace.root / FILE_NAME}."
@@ -134,47 +146,44 @@ def _scores(runs: Sequence[_OwnRuns], counts: Callable[[Record], bool]) -> dict[
 def _required(scores: Sequence[Summary], workspace: Workspace, runs: Sequence[_OwnRuns]) -> list[Summary]:
     """Those of the scores that belong to a study which `dvc repro` runs, or which has run here."""
     listed = [name for name in load_params(workspace.params).studies if not why_unused(workspace, "sweep", name)]
-    studies = {None, *listed, *(each.manifest.study for each in runs)}
+    studies = {*listed, *(each.manifest.study for each in runs)}
     return [summary for summary in scores if summary.study in studies]
 
 
 def _failed(runs: Sequence[_OwnRuns], published: Sequence[Summary]) -> int:
     """How many final runs of the published studies have no score, and so are in no mean."""
     studies = {summary.study for summary in published}
-    failed = set()
-    for _, manifest, records in runs:
-        if manifest.study in studies or None in studies:
-            finals = {entry.trial_id: records[entry.trial_id] for entry in manifest.entries if entry.final}
-            failed |= {trial_id for trial_id, record in finals.items() if not (record and record.result.metrics)}
-    return len(failed)
+    finals = {
+        entry.trial_id: records[entry.trial_id]
+        for _, manifest, records in runs
+        for entry in manifest.entries
+        if entry.final and manifest.study in studies
+    }
+    return sum(not (record and record.result.metrics) for record in finals.values())
 
 
 def _findings(checks: Sequence[Check], published: Sequence[Summary]) -> list[Block]:
     heading = f"Your test scores against the published ones: {len(checks):,} of {len(published):,}"
     blocks: list[Block] = [Heading(heading)]
-    if headline := [check for check in checks if check.ours.is_headline]:
+    headline = [check for check in checks if check.ours.is_headline]
+    undecided = sorted((check for check in checks if not check.has_verdict), key=lambda check: -abs(check.difference))
+    outside = [check for check in checks if check.outside]
+    judged, erratic = len(checks) - len(undecided), sum(check.erratic for check in checks)
+    if headline:
         blocks.append(_table(headline))
-    if lone := sorted((check for check in checks if not check.has_verdict), key=lambda check: -abs(check.difference)):
-        typical = median(abs(check.difference) for check in lone)
-        text = f"With too few seeds and pairs to judge by: {counted(len(lone), 'score')}."
-        blocks += [
-            Paragraph(f"{text} The median difference is {typical:.4f}; the largest:"),
-            _table(lone[:_LARGEST_SHOWN]),
-        ]
-    if judged := [check for check in checks if check.has_verdict]:
-        outside = [check for check in judged if check.outside]
-        blocks.append(
-            Paragraph(
-                f"Within the spread of the seeds: {len(judged) - len(outside):,} of {counted(len(judged), 'score')}. "
-                "Other seeds stay within all these limits at once in over 99 of 100 runs."
-            )
-        )
-        if outside:
-            advice = "Compare your settings and sources with the published report's, or add seeds."
-            blocks += [Caution(f"Further off than seeds explain. {advice}"), _table(outside)]
-        if erratic := sum(check.erratic for check in outside):
-            text = f"In {counted(erratic, 'score')} your seeds disagree far more than the published ones."
-            blocks.append(Caution(f"{text} Look in reports/results.csv for a seed that failed."))
+    if undecided:
+        text = f"With too few seeds and pairs to judge by: {counted(len(undecided), 'score')}."
+        text += f" The median difference is {median(abs(check.difference) for check in undecided):.4f}; the largest:"
+        blocks += [Paragraph(text), _table(undecided[:_LARGEST_SHOWN])]
+    if judged:
+        text = f"Within the spread of the seeds: {judged - len(outside):,} of {counted(judged, 'score')}."
+        blocks.append(Paragraph(f"{text} Other seeds stay within all these limits at once in over 99 of 100 runs."))
+    if outside:
+        advice = "Compare your settings and sources with the published report's, or add seeds."
+        blocks += [Caution(f"Further off than seeds explain. {advice}"), _table(outside)]
+    if erratic:
+        text = f"In {counted(erratic, 'score')} your seeds disagree far more than the published ones."
+        blocks.append(Caution(f"{text} Look in reports/results.csv for a seed that failed."))
     return blocks
 
 
@@ -200,12 +209,18 @@ def _table(checks: Sequence[Check]) -> Table:
             _score(check.ours),
             size_text(check.ours.metric, check.difference, "+z"),
             f"±{size_text(check.ours.metric, check.limit)}",
-            "NO" if check.outside else "yes" if check.has_verdict else NO_FIGURE,
+            _within(check),
         ]
         for check in checks
     ]
     header = ["Task", "Variant", "Metric", "Published", "Yours", "Difference", "Limit", "Within"]
     return Table(header, rows, labels=3)
+
+
+def _within(check: Check) -> str:
+    if not check.has_verdict:
+        return NO_FIGURE
+    return "NO" if check.outside else "yes"
 
 
 def _score(summary: Summary) -> str:

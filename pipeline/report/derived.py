@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from statistics import fmean
-from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -15,29 +14,18 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.stats.noise import FEWEST_SEEDS, PairVariance, pair_variance
 
-from .trials import Trials
-
-if TYPE_CHECKING:
-    from .results import ReportData
+from .trials import Trials, joined
 
 NOT_DERIVED = "not derived"
 
 
-class Derivation(Strict):
-    """Statistics that were computed from some trials and the gold labels.
+class Ensemble(Strict):
+    """The scores of the mean of the seeds' predictions. It says yes above `threshold`, the mean of theirs.
 
-    `results` digests the trials' metrics, which change if a trial is run again under its id.
+    `counts` is a histogram, by gold label and then by prediction. `tracks` has the sizes of the tracks.
     """
 
     results: str
-
-
-class Ensemble(Derivation):
-    """The mean of the seeds' predictions. It says yes above `threshold`, the mean of theirs.
-
-    `counts` is the kind's histogram, by gold label and then by prediction. `tracks` has the sizes of the tracks.
-    """
-
     split: str
     metrics: dict[str, float]
     threshold: float | None
@@ -45,57 +33,58 @@ class Ensemble(Derivation):
     counts: list[list[int]]
 
 
-class Contrast(Derivation):
-    """A variant's trials against the baseline's of the same seeds, in the headline metric."""
+class Contrast(Strict):
+    """How much the change between two variants' headline metric depends on the sample of pairs."""
 
+    results: str
     sampling: PairVariance
 
 
 class DerivedStatistics(Versioned):
-    """The content of derived.json: the statistics that take gold labels to compute.
+    """The content of derived.json.
 
-    Keys list trial ids, by seed; a contrast's has the variant's and then the baseline's.
+    A key lists trial ids by seed: a contrast's has the variant's, and then the baseline's. An entry's `results` is a
+    digest of those trials' metrics, so it no longer counts once one of them has run again with other results.
     """
 
     ensembles: dict[str, Ensemble] = {}
     contrasts: dict[str, Contrast] = {}
 
     def ensemble(self, trials: Trials) -> Ensemble | None:
-        return _current(self.ensembles, trials.finished)
+        found = self.ensembles.get(_key(trials.finished))
+        return found if found and found.results == _digest(trials.finished) else None
 
     def contrast(self, after: Trials, before: Trials) -> Contrast | None:
-        return _current(self.contrasts, after + before)
+        found = self.contrasts.get(_key(after + before))
+        return found if found and found.results == _digest(after + before) else None
 
 
-def derive(results: "ReportData", tasks: Mapping[str, Task]) -> DerivedStatistics:
-    """Compute what the tables need. Where `tasks` lacks the pairs that a trial scored, earlier statistics stay."""
-    ensembles: dict[str, Ensemble] = {}
-    contrasts: dict[str, Contrast] = {}
-    for study, name in ((one, name) for one in results.studies_of_variants for name in one.tasks):
-        task, split, baseline = tasks.get(name), study.tasks[name].split, study.baseline(name).finished
+def derive(comparisons: list[list[Trials]], tasks: Mapping[str, Task], earlier: DerivedStatistics) -> DerivedStatistics:
+    """Each baseline's ensemble and each variant's contrast with it.
+
+    A comparison has the trials of each variant on one task, the baseline's first. Where `tasks` lacks the very pairs
+    that they were scored on, the `earlier` statistics stay.
+    """
+    ensembles, contrasts = {}, {}
+    for first, *variants in comparisons:
+        task, split, baseline = tasks.get(first.rows[0].task), joined([first, *variants]).split, first.finished
+        ensemble = earlier.ensemble(baseline)
         if baseline and task and _were_scored_on(task, baseline, split):
-            ensembles[_key(baseline)] = _ensemble(baseline, task, split)
-        elif ensemble := results.derived.ensemble(baseline):
+            ensemble = _ensemble(baseline, task, split)
+        if ensemble:
             ensembles[_key(baseline)] = ensemble
-        for variant in study.variants(name)[1:]:
-            after, before = study.select(name, variant).paired_with(baseline)
+        for variant in variants:
+            after, before = variant.paired_with(baseline)
+            contrast = earlier.contrast(after, before)
             if len(after) >= FEWEST_SEEDS and task and _were_scored_on(task, after + before, split):
-                contrasts[_key(after + before)] = _contrast(after, before, task, split)
-            elif contrast := results.derived.contrast(after, before):
+                contrast = _contrast(after, before, task, split)
+            if contrast:
                 contrasts[_key(after + before)] = contrast
     return DerivedStatistics(ensembles=ensembles, contrasts=contrasts)
 
 
-DerivationT = TypeVar("DerivationT", bound=Derivation)
-
-
-def _current(stored: Mapping[str, DerivationT], trials: Trials) -> DerivationT | None:
-    found = stored.get(_key(trials))
-    return found if found and found.results == _digest(trials) else None
-
-
 def _key(trials: Trials) -> str:
-    return " ".join(trials.frame.trial_id)
+    return " ".join(row.trial_id for row in trials)
 
 
 def _digest(trials: Trials) -> str:
@@ -112,14 +101,14 @@ def _were_scored_on(task: Task, trials: Trials, split: str) -> bool:
 
 def _ensemble(trials: Trials, task: Task, split: str) -> Ensemble:
     first, pairs = trials.records[0], task.splits[split]
-    kind, scores = kind_of(first.trial.target), _predictions(trials, split).mean(0)
+    kind = kind_of(first.trial.target)
+    scores = _predictions(trials, split).mean(0)
     threshold = fmean(_thresholds(trials))
-    parts = _tracks(task, split)
-    metrics = mean_over_tracks([kind.evaluate(scores[rows], part.gold, threshold, part.groups) for rows, part in parts])
+    by_track = [kind.evaluate(scores[rows], part.gold, threshold, part.groups) for rows, part in _tracks(task, split)]
     return Ensemble(
         results=_digest(trials),
         split=split,
-        metrics={metric: _rounded(value) for metric, value in metrics.items()},
+        metrics={metric: _rounded(value) for metric, value in mean_over_tracks(by_track).items()},
         threshold=threshold if first.result.calibration else None,
         tracks=dict(task.tracks) if split == "test" else {},
         counts=kind.histogram(scores, pairs.gold, pairs.groups).tolist(),
@@ -138,9 +127,8 @@ def _contrast(after: Trials, before: Trials, task: Task, split: str) -> Contrast
 
 
 def _predictions(trials: Trials, split: str) -> Floats:
-    return np.array(
-        [record.result.predictions[split] for record in trials.records]
-    )  # [seeds, pairs] and, if any, [classes]
+    """An array of [seeds, pairs], or [seeds, pairs, classes]."""
+    return np.array([record.result.predictions[split] for record in trials.records])
 
 
 def _thresholds(trials: Trials) -> list[float]:
@@ -154,5 +142,5 @@ def _tracks(task: Task, split: str) -> list[tuple[slice, Pairs[Sentence]]]:
 
 
 def _rounded(value: float) -> float:
-    """The last digits of a long sum differ between machines, and would show as changes in the export."""
+    """Round to eight digits. The last digits of a long sum differ between machines, and would show in a diff."""
     return float(f"{value:.8g}")

@@ -1,19 +1,27 @@
-"""The exported manifests, records and derived figures, from which everything else in reports/ is made."""
+"""Read and write a report's folder. All else in it is made from its exports: manifests, records and statistics."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import parse_stored, read_stored, safe_name
+from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 
-from .derived import Derivation, DerivedStatistics
-from .paper import Paper
-from .results import ReportData
+from .derived import DerivedStatistics
+from .results import Paper, ReportData
 
-_DERIVED = "derived.json"
+_DERIVED, _INVENTORY = "derived.json", ".generated.json"
 _FILE_BYTES = 500_000  # well below what git hosts and their hooks refuse
+
+
+class Inventory(Versioned):
+    """The files that mpsim wrote in a report's folder, which are the only ones that it deletes."""
+
+    files: tuple[str, ...] = ()
 
 
 def read_manifests(folder: Path) -> list[Manifest]:
@@ -38,61 +46,88 @@ def read_records(reports: Path) -> dict[str, Record]:
 
 
 def read_derived(reports: Path) -> DerivedStatistics:
+    if not (reports / _DERIVED).exists():
+        return DerivedStatistics()
     remedy = "Restore the file, or delete it and run `mpsim report` where the tasks are prepared."
-    return (
-        read_stored(DerivedStatistics, reports / _DERIVED, remedy)
-        if (reports / _DERIVED).exists()
-        else DerivedStatistics()
-    )
+    return read_stored(DerivedStatistics, reports / _DERIVED, remedy)
 
 
 def read_exports(reports: Path, papers: Sequence[Paper] = ()) -> ReportData:
-    if not (manifests := read_manifests(reports / "manifests")):
+    manifests = read_manifests(reports / "manifests")
+    if not manifests:
         raise UserError(f"{reports} holds no exports (manifests/*.json). `mpsim report` writes them from MLflow.")
     return ReportData(manifests, read_records(reports), papers, read_derived(reports))
 
 
 def export_files(results: ReportData) -> Iterator[tuple[str, str]]:
-    """Each study's manifest, and its records a line each. A record goes with the first study that lists it."""
-    yield _DERIVED, _derived_text(results.derived)
+    """Each export's path and text. A record goes with the first study that lists it.
+
+    A record, an entry or a statistic takes one line, which keeps the files small and their diffs short.
+    """
+    derived = results.derived
+    sections = ",\n".join([_section("ensembles", derived.ensembles), _section("contrasts", derived.contrasts)])
+    yield _DERIVED, f'{{\n  "format": {derived.format},\n{sections}\n}}\n'
     first_listed = results.trials.distinct
     for study in results.studies.values():
-        name = safe_name(study.name)
-        yield f"manifests/{name}.json", _manifest_text(study.manifest)
+        head = study.manifest.model_dump_json(indent=2, exclude={"entries"}).removesuffix("\n}")
+        entries = ",\n".join(f"    {entry.model_dump_json()}" for entry in study.manifest.entries)
+        yield f"manifests/{safe_name(study.name)}.json", f'{head},\n  "entries": [\n{entries}\n  ]\n}}\n'
         lines = (f"{record.model_dump_json()}\n" for record in first_listed.where(study=study.name).records)
-        for number, text in enumerate(_parts(lines), 1):
-            yield f"records/{name}-{number:03}.jsonl", text
+        for number, text in enumerate(_in_small_files(lines), 1):
+            yield f"records/{safe_name(study.name)}-{number:03}.jsonl", text
 
 
-def _manifest_text(manifest: Manifest) -> str:
-    """A manifest with an entry a line, which keeps the file small and its diffs short."""
-    head = manifest.model_dump_json(indent=2, exclude={"entries"}).removesuffix("\n}")
-    entries = ",\n".join(f"    {entry.model_dump_json()}" for entry in manifest.entries)
-    return f'{head},\n  "entries": [\n{entries}\n  ]\n}}\n'
+def publish(folder: Path, files: Mapping[str, str]) -> None:
+    """Write these files, and delete the others that mpsim wrote there before. With none, the folder goes if empty."""
+    inventory = folder / _INVENTORY
+    stale = set(read_stored(Inventory, inventory, "Delete it.").files if inventory.exists() else ()) - files.keys()
+    # Files are listed before they exist, so that the next run can tidy up after an interrupted one.
+    _write_inventory(inventory, stale | files.keys())
+    for name in stale:
+        if (folder / name).resolve().is_relative_to(folder.resolve()):
+            _delete(folder, Path(name))
+    for name, text in files.items():
+        _write(folder / name, text)
+    _write_inventory(inventory, files)
+    if not files:
+        _delete(folder.parents[1], inventory.relative_to(folder.parents[1]))
 
 
-def _derived_text(derived: DerivedStatistics) -> str:
-    def section(name: str, entries: Mapping[str, Derivation]) -> str:
-        lines = ",".join(f'\n    "{key}": {figures.model_dump_json()}' for key, figures in entries.items())
-        return f'  "{name}": {{{lines}\n  }}'
-
-    sections = ",\n".join([section("ensembles", derived.ensembles), section("contrasts", derived.contrasts)])
-    return f'{{\n  "format": {derived.format},\n{sections}\n}}\n'
+def _section(name: str, entries: Mapping[str, Strict]) -> str:
+    lines = ",".join(f'\n    "{key}": {entry.model_dump_json()}' for key, entry in entries.items())
+    return f'  "{name}": {{{lines}\n  }}'
 
 
-def _parts(lines: Iterable[str]) -> Iterator[str]:
-    part: list[str] = []
-    size = 0
+def _in_small_files(lines: Iterable[str]) -> Iterator[str]:
+    text = ""
     for line in lines:
-        if part and size + len(line) > _FILE_BYTES:
-            yield "".join(part)
-            part, size = [], 0
-        part.append(line)
-        size += len(line)
-    if part:
-        yield "".join(part)
+        if text and len(text) + len(line) > _FILE_BYTES:
+            yield text
+            text = ""
+        text += line
+    if text:
+        yield text
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:
     # Archives made on a Mac put a hidden twin beside each file.
     return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
+def _write_inventory(path: Path, names: Iterable[str]) -> None:
+    _write(path, Inventory(files=tuple(sorted(names))).model_dump_json(indent=2) + "\n")
+
+
+def _write(path: Path, text: str) -> None:
+    data = text.encode()
+    if not (path.is_file() and path.read_bytes() == data):
+        with replacing(path) as scratch:
+            scratch.write_bytes(data)
+
+
+def _delete(root: Path, file: Path) -> None:
+    """Delete a file, given relative to `root`, and the folders between them that this leaves empty."""
+    (root / file).unlink(missing_ok=True)
+    with suppress(OSError):
+        for parent in file.parents[:-1]:
+            (root / parent).rmdir()

@@ -17,8 +17,8 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .exports import read_exports, read_manifests
-from .paper import Paper
-from .trials import Trials
+from .results import Paper
+from .trials import joined
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +59,9 @@ def import_records(workspace: Workspace, folder: Path, papers: Sequence[Paper] =
 
 def _from_exports(folder: Path, papers: Sequence[Paper]) -> list[_Membership]:
     reports = all_reports(folder / "reports" if (folder / "reports").is_dir() else folder)
-    trials = Trials.join(read_exports(report, papers).trials for report in reports)
-    if absent := len(trials.ids) - len(trials.distinct.records):
+    trials = joined(read_exports(report, papers).trials for report in reports)
+    absent = len(trials.ids) - len(trials.distinct.records)
+    if absent:
         logger.warning(f"{folder} lists {counted(absent, 'trial')} without a matching record.")
     return [_Membership(row.record, row.study, row.variant) for row in trials if row.record]
 

@@ -1,55 +1,43 @@
-"""All that a report is made from: the studies, their trials, and the papers to set them against."""
+"""What a report is made from: the studies, their trials, and the papers that they are set against."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 
-from .derived import DerivedStatistics
-from .trials import Trials
-
-if TYPE_CHECKING:
-    from .paper import Paper
+from .derived import DerivedStatistics, derive
+from .formats.page import Block
+from .trials import Row, Trials, joined
 
 
 @dataclass(frozen=True, eq=False)
 class ReportData:
-    """The studies of one report, with their `records` by trial id. The first of the `papers` leads the report.
-
-    `mislabelled` holds the ids of the trials that lack a setting which the running DVC experiment will show.
-    `edited` holds the digests of the users' systems whose files have changed since they ran.
-    """
+    """The studies of one report, with their `records` by trial id. The first of the `papers` leads the report."""
 
     manifests: Sequence[Manifest]
     records: Mapping[str, Record]
     papers: Sequence["Paper"] = ()
     derived: DerivedStatistics = field(default_factory=DerivedStatistics)
-    mislabelled: frozenset[str] = frozenset()
-    edited: frozenset[str] = frozenset()
+    mislabelled: frozenset[str] = frozenset()  # ids of trials that lack a setting which the DVC experiment will show
+    edited: frozenset[str] = frozenset()  # digests of users' systems whose files have changed since they ran
 
     @cached_property
     def studies(self) -> dict[str, "ReportedStudy"]:
         """Each study by its name: the main one first, then in alphabetical order."""
         ordered = sorted(self.manifests, key=lambda manifest: (manifest.study != self.main_study, manifest.study))
-        return {
-            one.study: ReportedStudy(one, Trials.of(one, self.records, self.task_titles, self.edited), self)
-            for one in ordered
-        }
+        return {manifest.study: ReportedStudy(manifest, self) for manifest in ordered}
 
     @cached_property
     def trials(self) -> Trials:
-        return Trials.join(study.trials for study in self.studies.values())
+        return joined(study.trials for study in self.studies.values())
 
     @property
     def studies_of_variants(self) -> list["ReportedStudy"]:
         return [study for study in self.studies.values() if study.manifest.kind == "variants"]
-
-    @property
-    def task_titles(self) -> dict[str, str]:
-        return {task: title for paper in self.papers for task, title in paper.task_titles.items()}
 
     @property
     def main_study(self) -> str | None:
@@ -59,33 +47,109 @@ class ReportData:
         """The name of the study that fills a paper's tables: one that says so, or else the paper's own choice."""
         return next((manifest.study for manifest in self.manifests if manifest.paper == paper.name), paper.study)
 
+    def with_labels(self, tasks: Mapping[str, Task]) -> "ReportData":
+        """A copy with the statistics that follow from the gold labels of these prepared tasks, given by name."""
+        comparisons = [
+            [study.select(task, variant) for variant in study.variants(task)]
+            for study in self.studies_of_variants
+            for task in study.tasks
+        ]
+        return replace(self, derived=derive(comparisons, tasks, self.derived))
 
-@dataclass(frozen=True, eq=False)
+
 class ReportedStudy:
-    """One study of a report, with its trials. `results` is the whole that it is part of."""
+    """One study of a report. It has its `trials`, those of each of its `tasks`, and the report's `results`."""
 
-    manifest: Manifest
-    trials: Trials
-    results: ReportData = field(repr=False)
-
-    @property
-    def name(self) -> str:
-        return self.manifest.study
-
-    @cached_property
-    def tasks(self) -> dict[str, Trials]:
-        return self.trials.by("task")
+    def __init__(self, manifest: Manifest, results: ReportData) -> None:
+        self.manifest, self.name, self.results = manifest, manifest.study, results
+        self._titles = {task: title for paper in results.papers for task, title in paper.task_titles.items()}
+        rows = []
+        for entry in manifest.entries:
+            record = results.records.get(entry.trial_id)
+            edited = record is not None and record.trial.code in results.edited
+            place = entry.trial_id, entry.system, entry.task, entry.variant, entry.seed, entry.final
+            rows.append(Row(self.name, *place, self.title_of(entry.task), record, edited))
+        self.trials = Trials(rows)
+        self.tasks: dict[str, Trials] = self.trials.by("task")
+        self._variants = {task: trials.by("variant") for task, trials in self.tasks.items()}
 
     def title_of(self, task: str) -> str:
-        return self.results.task_titles.get(task, task)
+        return self._titles.get(task, task)
 
     def select(self, task: str, variant: str) -> Trials:
-        return self.trials.where(task=task, variant=variant)
+        """The trials of one variant on one task, both given by name. There may be none."""
+        return self._variants.get(task, {}).get(variant, Trials())
 
     def variants(self, task: str) -> list[str]:
         """A task's variants. The first is its baseline: the study's, or else the first that the study names."""
-        names = self.tasks[task].values("variant") if task in self.tasks else []
-        return sorted(names, key=lambda name: name != self.manifest.baseline)
+        return sorted(self._variants.get(task, {}), key=lambda name: name != self.manifest.baseline)
 
     def baseline(self, task: str) -> Trials:
         return self.select(task, self.variants(task)[0])
+
+
+class Ablation(NamedTuple):
+    """A variant of a paper's model that lacks one component.
+
+    Args:
+        component: What it removes, as the tables name it.
+        quoted: The change in the task's main metric that the paper reports, or None. Accuracy is a fraction.
+        citation: The source of that figure.
+    """
+
+    component: str
+    quoted: float | None
+    citation: str
+
+
+class Paper:
+    """What one paper adds to the report. A subclass overrides what it needs; docs/reports.md has an example."""
+
+    name: str  # by which a study's `paper` key names it
+    study: str | None = None  # fills its tables on the front page, unless another study claims them
+    companions: Sequence[str] = ()  # the other studies that come with it
+    system: str | None = None  # its model, whose test predictions are exported
+    metrics: Mapping[str, Sequence[str]] = {}  # those that it reports for its model, by task
+    task_titles: Mapping[str, str] = {}
+
+    def findings(self, results: ReportData) -> list[Block]:
+        """The blocks that open the report, and end the text in a terminal.
+
+        Args:
+            results: All the report's studies.
+        """
+        return []
+
+    def tables(self, study: ReportedStudy) -> list[Block]:
+        """The paper's tables, with a study's results in them.
+
+        Args:
+            study: A study of variants. Each is offered in turn.
+        """
+        return []
+
+    def shown(self, study: ReportedStudy, task: str) -> Collection[str]:
+        """The variants whose scores are in those tables, and so need no generic one.
+
+        Args:
+            study: A study of variants.
+            task: The name of one of its tasks.
+        """
+        return ()
+
+    def ablations(self, study: ReportedStudy, task: str) -> Mapping[str, Ablation]:
+        """The paper's ablations, by variant. Their verdicts say whether the quoted change is confirmed.
+
+        Args:
+            study: A study of variants.
+            task: The name of one of its tasks.
+        """
+        return {}
+
+    def overview(self, results: ReportData) -> list[Block]:
+        """Sections that draw on several studies. They follow all the papers' tables.
+
+        Args:
+            results: All the report's studies.
+        """
+        return []

@@ -1,12 +1,10 @@
-"""What all the tests of a change in a score share: the level, the verdicts, and the corrections for many tests."""
+"""What every significance test shares: the confidence level, the verdicts, and Holm's correction."""
 
 from collections.abc import Sequence
 from enum import StrEnum
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtri, ndtri, stdtrit
 
 from .ranking import direction
 
@@ -56,28 +54,3 @@ def verdict(metric: str, change: float, *, clear: bool, quoted: float | None = N
     if quoted is None:
         return Verdict.BETTER if direction(metric) * change > 0 else Verdict.WORSE
     return Verdict.CONFIRMED if (change > 0) == (quoted > 0) else Verdict.REVERSED
-
-
-def pooled_limit(sides: Sequence[tuple[int, float]], level: float) -> float | None:
-    """How far seeds alone part two means, given each one's count and standard deviation. None with one seed each.
-
-    It is Student's t on the pooled spread, and seeds alone pass it with the probability `level`.
-    """
-    if not (freedom := sum(seeds - 1 for seeds, _ in sides)):
-        return None
-    pooled = sum((seeds - 1) * spread**2 for seeds, spread in sides) / freedom
-    error = sqrt(pooled * sum(1 / seeds for seeds, _ in sides))
-    return float(stdtrit(freedom, 1 - level / 2)) * error
-
-
-def known_limit(seeds: Sequence[int], spread: float, level: float) -> float:
-    """As `pooled_limit`, for two means over so many seeds whose standard deviation is known."""
-    return float(ndtri(1 - level / 2)) * spread * sqrt(sum(1 / count for count in seeds))
-
-
-def widest_spread(seeds: int, reference: float, freedom: int, level: float) -> float:
-    """The standard deviation that so many seeds stay under, if they vary as those behind `reference` do.
-
-    It is the F test at this `level`. `freedom` is the reference's degrees of freedom.
-    """
-    return reference * sqrt(fdtri(seeds - 1, freedom, 1 - level))

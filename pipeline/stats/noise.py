@@ -7,7 +7,6 @@ from statistics import fmean, median_low
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from mpsim.model.tasks.metrics import centred
@@ -52,19 +51,22 @@ class Noise:
     sampling: PairVariance
 
     def interval(self, change: float) -> Estimate:
-        """The change to expect from a new seed on new pairs."""
+        """The confidence interval of the change to expect from a new seed on new pairs."""
         half_width = self._half_width(1 - CONFIDENCE)
         return Estimate(change, change - half_width, change + half_width)
 
     def p_value(self, distance: float) -> float:
-        """Two-sided: the level at which the interval just reaches a value at this distance from its middle."""
+        """The two-sided p-value: the level at which the interval just reaches this distance from its middle."""
+        from scipy.optimize import brentq  # slow to import, and a sweep reads this module too
 
         def slack(log_level: float) -> float:
             return self._half_width(exp(log_level)) - abs(distance)
 
         if slack(0) >= 0:
             return 1.0
-        return _SMALLEST_P if slack(log(_SMALLEST_P)) <= 0 else exp(brentq(slack, log(_SMALLEST_P), 0))
+        if slack(log(_SMALLEST_P)) <= 0:
+            return _SMALLEST_P
+        return exp(brentq(slack, log(_SMALLEST_P), 0))
 
     def with_seeds(self, seeds: int) -> "Noise":
         """The noise to expect of more seeds on the same pairs."""
@@ -78,7 +80,7 @@ class Noise:
         return replace(self, sampling=replace(self.sampling, total=max(self.sampling.total, total)))
 
     def _half_width(self, level: float) -> float:
-        """Banerjee's: each variance has its own degrees of freedom. Welch's is too narrow with few seeds."""
+        """Half of Banerjee's interval, where each variance has its own t. Welch's is too narrow with few seeds."""
         freedoms = self.pool.freedom, self.seeds - 1, self.sampling.pairs - 1
         t_pool, t_own, t_pairs = stdtrit(freedoms, level / 2).tolist()
         pooled = min(self.pool.variance, (self.pool.variance + self.variance) / 2)  # a quiet variant goes halfway
@@ -104,7 +106,8 @@ def pair_variance(tracks: Sequence[NDArray[np.float64]]) -> PairVariance:
 
 def seed_pool(changes: Sequence[Sequence[float]]) -> SeedPool:
     """Pool the variances of each variant's changes, seed by seed, from one baseline. One variant is its own pool."""
-    variances, freedoms = [float(np.var(each, ddof=1)) for each in changes], [len(each) - 1 for each in changes]
+    variances = [float(np.var(each, ddof=1)) for each in changes]
+    freedoms = [len(each) - 1 for each in changes]
     most = _OUTLYING * median_low(variances)
     independent = len(changes) / (1 + (len(changes) - 1) * _correlation(changes) ** 2)
     gain = min(independent, _MOST_GAIN)
@@ -112,7 +115,7 @@ def seed_pool(changes: Sequence[Sequence[float]]) -> SeedPool:
 
 
 def _correlation(changes: Sequence[Sequence[float]]) -> float:
-    """Between two variants' changes, through their baseline: a half, or more if that is the noisier side."""
+    """The mean correlation of two variants' changes. Their shared baseline makes it a half, or more if it is noisy."""
     seeds = max(map(len, changes))
     complete = [each for each in changes if len(each) == seeds and np.ptp(each) > 0]  # whose seeds line up
     if len(complete) < 2:

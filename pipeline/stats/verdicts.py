@@ -1,4 +1,4 @@
-"""Judge all the changes of one task together: against zero, against a margin, and against a paper's figures."""
+"""Verdicts on several changes at once: each is tested against zero, against a margin, and against a paper's figure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ _SEED_COUNTS = (4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 3
 
 
 class Evidence(NamedTuple):
-    """A variant's change from its baseline for each seed, and the change that a paper gives, if any."""
+    """A change in a score for each seed, its variance over samples of pairs, and the change that a paper gives."""
 
     by_seed: Sequence[float]
     sampling: PairVariance
@@ -39,79 +39,63 @@ class Judgement:
     seeds_needed: float | None = None
 
 
-class _Change(NamedTuple):
-    mean: float
-    noise: Noise
-    quoted: float | None
-
-
 @dataclass(frozen=True)
-class Tests:
-    """The tests of one task. `family` counts its variants, with any that lack evidence: a lost run eases no verdict."""
+class Family:
+    """The changes in one metric that share Holm's correction and a pooled variance between seeds.
+
+    `size` counts them, with any that lack evidence, so that a lost run eases no verdict.
+    """
 
     metric: str
     margin: float
-    family: int
+    size: int
 
-    def judge(self, evidence: Sequence[Evidence]) -> list[Judgement]:
-        """A judgement for each, with the seeds that the undecided ones need."""
-        changes = _pooled(evidence)
-        judgements = self._judge(changes)
-        needed = {place: inf for place, each in enumerate(judgements) if each.verdict == Verdict.UNCLEAR}
+    def judge(self, evidence: Sequence[Evidence], *, estimate_seeds: bool = True) -> list[Judgement]:
+        """A judgement of each change. Estimating the seeds that the undecided ones need takes most of the time."""
+        if not evidence:
+            return []
+        pool = seed_pool([each.by_seed for each in evidence])
+        noises = [Noise(len(each.by_seed), variance(each.by_seed), pool, each.sampling) for each in evidence]
+        judgements = self._test(evidence, noises)
+        undecided = [at for at, each in enumerate(judgements) if each.verdict == Verdict.UNCLEAR]
+        needed = dict.fromkeys(undecided if estimate_seeds else [], inf)
         for seeds in _SEED_COUNTS:
-            if waiting := [at for at in needed if needed[at] == inf and changes[at].noise.seeds < seeds]:
-                more = [each._replace(noise=each.noise.with_seeds(max(seeds, each.noise.seeds))) for each in changes]
-                later = self._judge(more)
-                needed |= {place: seeds for place in waiting if later[place].verdict != Verdict.UNCLEAR}
-        return [replace(each, seeds_needed=needed.get(place)) for place, each in enumerate(judgements)]
+            waiting = [at for at in needed if needed[at] == inf and noises[at].seeds < seeds]
+            if waiting:
+                later = self._test(evidence, [noise.with_seeds(max(seeds, noise.seeds)) for noise in noises])
+                needed |= {at: seeds for at in waiting if later[at].verdict != Verdict.UNCLEAR}
+        return [replace(each, seeds_needed=needed.get(at)) for at, each in enumerate(judgements)]
 
-    def verdicts(self, evidence: Sequence[Evidence]) -> list[Judgement]:
-        """As `judge`, without the seeds needed, which take most of its time."""
-        return self._judge(_pooled(evidence))
-
-    def _judge(self, changes: Sequence[_Change]) -> list[Judgement]:
-        of_zero = self._holm([self._p(each, 0) for each in changes])
-        of_margin = self._holm([self._p_beyond_margin(each) for each in changes])
-        of_quoted = self._holm([1.0 if each.quoted is None else self._p(each, each.quoted) for each in changes])
+    def _test(self, evidence: Sequence[Evidence], noises: Sequence[Noise]) -> list[Judgement]:
+        changes = [(fmean(each.by_seed), noise, each.quoted) for each, noise in zip(evidence, noises, strict=True)]
+        of_zero = self._holm([self._p(mean, noise, 0) for mean, noise, _ in changes])
+        of_margin = self._holm([self._p_beyond_margin(mean, noise) for mean, noise, _ in changes])
+        of_quoted = self._holm([self._p(*change) for change in changes])
         judgements = []
         for (mean, noise, quoted), p, p_margin, p_quoted in zip(changes, of_zero, of_margin, of_quoted, strict=True):
             ruled_out = None if quoted is None else is_significant(p_quoted)
             found = verdict(self.metric, mean, clear=is_significant(p), quoted=quoted)
             if is_significant(p_margin):
                 found = Verdict.NEGLIGIBLE
-            elif found == Verdict.UNCLEAR and quoted and ruled_out and falls_short(mean, quoted):
+            elif found == Verdict.UNCLEAR and quoted and ruled_out and abs(mean) < abs(quoted):
                 found = Verdict.SMALLER
             judgements.append(Judgement(noise.interval(mean), p, found, ruled_out))
         return judgements
 
-    def _p(self, change: _Change, truth: float) -> float:
-        """Two-sided, for this true change."""
-        noise = change.noise
+    def _p(self, mean: float, noise: Noise, truth: float | None) -> float:
+        """The two-sided p-value of the hypothesis that the true change is `truth`. Without one, it is 1."""
+        if truth is None:
+            return 1.0
         if self.metric in _MEANS_OF_SHARES:
             # So large a change needs some pairs to differ, though a small test set may hold none of them.
             noise = noise.at_least(abs(truth) * (1 - abs(truth)) / noise.sampling.pairs)
-        return noise.p_value(change.mean - truth)
+        return noise.p_value(mean - truth)
 
-    def _p_beyond_margin(self, change: _Change) -> float:
+    def _p_beyond_margin(self, mean: float, noise: Noise) -> float:
         """Two one-sided tests, of which the one at the nearer end of the margin decides."""
-        if abs(change.mean) >= self.margin:
+        if abs(mean) >= self.margin:
             return 1.0
-        return self._p(change, self.margin if change.mean > 0 else -self.margin) / 2
+        return self._p(mean, noise, self.margin if mean > 0 else -self.margin) / 2
 
     def _holm(self, p_values: list[float]) -> list[float]:
-        return holm(p_values + [1.0] * (self.family - len(p_values)))[: len(p_values)]
-
-
-def falls_short(change: float, quoted: float) -> bool:
-    """Whether a change is smaller in size than a quoted one. A larger change the other way is not."""
-    return abs(change) < abs(quoted)
-
-
-def _pooled(evidence: Sequence[Evidence]) -> list[_Change]:
-    if not evidence:
-        return []
-    pool = seed_pool([each.by_seed for each in evidence])
-    return [
-        _Change(fmean(by_seed), Noise(len(by_seed), variance(by_seed), pool, sampling), quoted)
-        for by_seed, sampling, quoted in evidence
-    ]
+        return holm(p_values + [1.0] * (self.size - len(p_values)))[: len(p_values)]

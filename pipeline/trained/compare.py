@@ -13,11 +13,11 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import Reading, ReadOptions
 from mpsim.pipeline.data.reading.spelling import class_key
-from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Table
+from mpsim.pipeline.report.formats.writers import as_markdown
 from mpsim.pipeline.report.tables.cells import p_text
-from mpsim.pipeline.stats.bootstrap import RESAMPLES, p_value, paired_bootstrap
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, holm, is_significant, verdict
+from mpsim.pipeline.stats.resampling import RESAMPLES, p_value, paired_bootstrap
 
 from .model import TrainedModel, read_for
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.pipeline.core.text import duration, table
-from mpsim.pipeline.stats.bootstrap import p_value
 from mpsim.pipeline.stats.inference import CONFIDENCE, Verdict, holm, is_significant, verdict
 from mpsim.pipeline.stats.ranking import best_first
+from mpsim.pipeline.stats.resampling import p_value
 from mpsim.pipeline.sweep.space import describe
 from mpsim.pipeline.trained import baseline
 

@@ -15,7 +15,7 @@ from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.stats.inference import Estimate
-from mpsim.pipeline.stats.jackknife import jackknife_interval, leave_groups_out
+from mpsim.pipeline.stats.resampling import jackknife_interval, leave_groups_out
 from mpsim.pipeline.sweep.schedule import Candidate, Schedule
 from mpsim.pipeline.trained.baseline import fit_baseline
 from mpsim.pipeline.trial.record import Record

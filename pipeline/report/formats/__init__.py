@@ -1,1 +1,1 @@
-"""A page as a list of blocks, and a writer for each format."""
+"""A page as a list of blocks, and its writers: Markdown, terminal text, HTML, CSV and LaTeX."""

@@ -3,15 +3,15 @@
 import re
 import string
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from mpsim.pipeline.core.text import one_line
 
-from .page import Cell, Table, TitledTable
+from .page import Cell, Table
 
 _PACKAGES = "array,booktabs,graphicx"
 _WIDEST_LABEL = 55  # characters; a longer one wraps
-_LINES_A_PAGE = 40
+_LINES_A_PAGE = 50
 _LONGEST_WORD = 20
 _SYMBOLS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -56,29 +56,28 @@ def latex_text(text: str) -> str:
     return re.sub(r"(?<!\{)(?<!\{-)([-',])(?=\1)", r"\1{}", joined)  # doubled, these are ligatures
 
 
-def as_latex(titled: TitledTable, label: str) -> str:
-    """A float, or several if one page can't hold the rows. A table wider than the text is scaled down."""
-    table = titled.table
-    parts = list(_parts(table))
-    lines = [rf"% Needs \usepackage{{{_PACKAGES}}}"]
-    for number, part in enumerate(parts, 1):
-        rows = (_row(table.rows[at], strong=at == table.strong) for at in part)
-        caption = latex_text(
-            (table.caption or titled.title) + (f" ({number} of {len(parts)})" if len(parts) > 1 else "")
-        )
-        notes = [rf"\textbf{{{latex_text(caution)}}}" for caution in titled.cautions]
-        notes += map(latex_text, [*table.notes, *table.sources] if number == len(parts) else [])
-        lines += [
-            r"\begin{table}",
-            rf"\caption{{{caption}}}" + (rf"\label{{tab:{label}}}" if number == 1 else ""),
-            r"\centering\small",
+def as_latex(table: Table, title: str, cautions: Sequence[str], label: str) -> str:
+    """A float that is scaled down to the width of the text or, if one page can't hold the rows, a longtable."""
+    caption = rf"\caption{{{latex_text(table.caption or title)}}}\label{{tab:{label}}}"
+    header = [r"\toprule", _row(table.header), r"\midrule"]
+    rows = [*(_row(row, strong=at == table.strong) for at, row in enumerate(table.rows)), r"\bottomrule"]
+    notes = [rf"\textbf{{{latex_text(caution)}}}" for caution in cautions]
+    notes += map(latex_text, [*table.notes, *table.sources])
+    if sum(1 + max(map(_length, row)) // _WIDEST_LABEL for row in table.rows) <= _LINES_A_PAGE:
+        lines = [
+            rf"% Needs \usepackage{{{_PACKAGES}}}",
+            *(r"\begin{table}", caption, r"\centering\small"),
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{_columns(table)}}}",
-            *(r"\toprule", _row(table.header), r"\midrule", *rows, r"\bottomrule"),
-            r"\end{tabular}}",
-            r"\par\medskip\footnotesize\raggedright",
-            *notes,
-            r"\end{table}",
+            *(rf"\begin{{tabular}}{{{_natural_columns(table)}}}", *header, *rows, r"\end{tabular}}"),
+            *(r"\par\medskip\footnotesize\raggedright", *notes, r"\end{table}"),
+        ]
+    else:
+        lines = [
+            rf"% Needs \usepackage{{{_PACKAGES},longtable}}",
+            r"\begingroup\scriptsize\setlength{\tabcolsep}{2pt}",
+            *(rf"\begin{{longtable}}{{{_shared_columns(table)}}}", rf"{caption} \\", *header, r"\endfirsthead"),
+            *(*header, r"\endhead", *rows, r"\end{longtable}"),
+            *(r"\footnotesize\raggedright", *notes, r"\par\endgroup"),
         ]
     return "\n".join(lines) + "\n"
 
@@ -88,7 +87,7 @@ def latex_document(sections: Mapping[str, Sequence[str]]) -> str:
     lines = [
         r"\documentclass[a4paper]{article}",
         r"\usepackage[margin=2cm]{geometry}",
-        rf"\usepackage{{{_PACKAGES},float}}",
+        rf"\usepackage{{{_PACKAGES},longtable,float}}",
         r"\usepackage[font=bf,skip=6pt]{caption}",
         r"\floatplacement{table}{H}",
         r"\raggedbottom",
@@ -117,29 +116,30 @@ def _length(cell: object) -> int:
     return _width([_character(character) for character in str(cell)])
 
 
-def _columns(table: Table) -> str:
-    cells = zip(table.header, *table.rows, strict=True)
-    wrapped = rf">{{\raggedright\arraybackslash}}p{{{_WIDEST_LABEL * 0.45:.0f}em}}"
+def _natural_columns(table: Table) -> str:
+    """Columns as wide as their cells. Only a long text wraps."""
+    columns = ""
+    for at, cells in enumerate(zip(table.header, *table.rows, strict=True)):
+        if max(map(_length, cells)) > _WIDEST_LABEL:
+            columns += rf">{{\raggedright\arraybackslash}}p{{{_WIDEST_LABEL * 0.45:.0f}em}}"
+        else:
+            columns += "l" if at < table.labels else "r"
+    return columns
+
+
+def _shared_columns(table: Table) -> str:
+    """Columns that wrap, since a longtable can't be scaled. Their longest words and cells share out the width."""
+    weights = []
+    for cells in zip(table.header, *table.rows, strict=True):
+        word = max(_length(word) for cell in cells for word in f"{cell} .".split())
+        weights.append(4 + min(word, _LONGEST_WORD) + min(max(map(_length, cells)), _WIDEST_LABEL) / 3)
+    sides = ["right" if at < table.labels else "left" for at in range(len(weights))]
     return "".join(
-        wrapped if max(map(_length, column)) > _WIDEST_LABEL else "l" if at < table.labels else "r"
-        for at, column in enumerate(cells)
+        rf">{{\ragged{side}\arraybackslash}}p{{\dimexpr{0.99 * weight / sum(weights):.3f}\linewidth-2\tabcolsep}}"
+        for side, weight in zip(sides, weights, strict=True)
     )
 
 
 def _row(row: Sequence[str | Cell], *, strong: bool = False) -> str:
     cells = (latex_text(str(cell)) for cell in row)
     return " & ".join(rf"\textbf{{{cell}}}" if strong and cell else cell for cell in cells) + r" \\"
-
-
-def _parts(table: Table) -> Iterator[list[int]]:
-    """The numbers of the rows on each page."""
-    part: list[int] = []
-    lines = 0
-    for at, row in enumerate(table.rows):
-        height = 1 + max(map(_length, row)) // _WIDEST_LABEL
-        if part and lines + height > _LINES_A_PAGE:
-            yield part
-            part, lines = [], 0
-        part.append(at)
-        lines += height
-    yield part

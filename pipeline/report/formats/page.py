@@ -1,6 +1,6 @@
 """A page as a list of blocks of plain text, which each format escapes in its own way."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -21,14 +21,19 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Caution:
-    """A warning that stands out from the text, and follows the tables below it into their own files."""
+    """A warning that stands out from the text, and follows the table below it into its own files."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A figure of ours, and the ids of the trials that it was computed from."""
+    """A figure that was measured here.
+
+    Args:
+        text: The figure as it is shown.
+        trials: The ids of the trials that it was computed from.
+    """
 
     text: str
     trials: Sequence[str] = ()
@@ -44,11 +49,22 @@ class Unplanned(Cell):
     text: str = "missing"
 
 
+Line = list[str | Cell]  # a row of a table
+
+
 @dataclass(frozen=True)
 class Table:
-    """Rows whose first `labels` columns are text, and the rest figures. Its title is the heading above it.
+    """A table of text and figures. Its title is the heading above it.
 
-    `notes` say how to read it, and `sources` what it was made from. `name` is fit for a file, and unique on its page.
+    Args:
+        header: The name of each column.
+        rows: A string or a `Cell` for each column.
+        notes: Sentences that say how to read it.
+        labels: How many of the first columns are text. The rest are figures, and set to the right.
+        name: That of its CSV and LaTeX files, unique on its page. A table without one gets no files.
+        sources: Sentences that say what it was made from. `section` fills them in.
+        strong: The number of a row in bold, from 0.
+        caption: The title for LaTeX, which numbers tables itself, if the heading has a number.
     """
 
     header: Sequence[str]
@@ -57,8 +73,8 @@ class Table:
     labels: int = 1
     name: str = ""
     sources: Sequence[str] = ()
-    strong: int | None = None  # the number of a row in bold
-    caption: str = ""  # for LaTeX, which numbers tables itself, if the title has a number
+    strong: int | None = None
+    caption: str = ""
 
     def path(self, suffix: str) -> str:
         return f"tables/{self.name}.{suffix}"
@@ -66,12 +82,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure. `svg` draws it, which is slow and so left until it is wanted. `narrow` draws a twin for phones."""
+    """A figure, as the text of an SVG file."""
 
     name: str
     title: str
-    svg: Callable[[], str]
-    narrow: Callable[[], str] | None = None
+    svg: str
 
     @property
     def path(self) -> str:
@@ -95,26 +110,3 @@ class Link:
 
 
 Block = Heading | Paragraph | Caution | Table | Gallery | Link
-
-
-@dataclass(frozen=True)
-class TitledTable:
-    """A table away from its page, with the title and the cautions that stood above it."""
-
-    table: Table
-    title: str
-    cautions: Sequence[str]
-
-
-def titled_tables(blocks: Iterable[Block]) -> Iterator[TitledTable]:
-    title = ""
-    cautions: list[str] = []
-    for block in blocks:
-        match block:
-            case Heading():
-                title, cautions = block.text, []
-            case Caution():
-                cautions = [*cautions, block.text]
-            case Table(name=name) if name:
-                yield TitledTable(block, title, cautions)
-                cautions = []

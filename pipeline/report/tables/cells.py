@@ -42,11 +42,21 @@ def p_text(p: float) -> str:
 
 
 def margin_text(metric: str, margin: float) -> str:
-    return f"±{100 * margin:g} point{'s' * (100 * margin != 1)}" if _in_percent(metric) else f"±{margin:g}"
+    if not _in_percent(metric):
+        return f"±{margin:g}"
+    return "±1 point" if 100 * margin == 1 else f"±{100 * margin:g} points"
 
 
 def score_cell(trials: Trials, split: str, metric: str) -> Cell:
-    if not (scores := trials.scores(split, metric)):
+    """A score as its mean ± standard deviation over seeds, or else the reason why there is none.
+
+    Args:
+        trials: One variant's trials on one task, as `study.select` gives them.
+        split: `dev`, `test`, or a track such as `test-5`.
+        metric: Its name in the records, such as `pearson`.
+    """
+    scores = trials.scores(split, metric)
+    if not scores:
         return Cell(trials.absence) if trials else Unplanned()
     return Cell(score_text(metric, fmean(scores)) + _over_seeds(metric, scores, trials), trials.finished.ids)
 
@@ -61,9 +71,8 @@ def change_cell(change: Change) -> Cell:
 def ensemble_cell(derived: DerivedStatistics, trials: Trials, metric: str) -> Cell:
     if len(trials.finished) < 2:
         return Cell(TOO_FEW_SEEDS if trials.finished else trials.absence)
-    if not (ensemble := derived.ensemble(trials)):
-        return Cell(NOT_DERIVED)
-    return Cell(score_text(metric, ensemble.metrics[metric]), trials.finished.ids)
+    ensemble = derived.ensemble(trials)
+    return Cell(score_text(metric, ensemble.metrics[metric]), trials.finished.ids) if ensemble else Cell(NOT_DERIVED)
 
 
 def confusion_rows(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> list[list[str]]:

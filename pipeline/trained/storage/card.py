@@ -12,8 +12,8 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.text import duration, table
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODERS
-from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
+from mpsim.pipeline.report.formats.writers import as_markdown
 from mpsim.pipeline.report.tables.cells import confusion_rows
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.result import Cost

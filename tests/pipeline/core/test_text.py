@@ -7,8 +7,8 @@ from markdown_it import MarkdownIt
 
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import csv_text, one_line
-from mpsim.pipeline.report.formats.markdown import as_markdown
 from mpsim.pipeline.report.formats.page import Caution, Heading, Paragraph, Table
+from mpsim.pipeline.report.formats.writers import as_markdown
 
 NAMES = st.text('ab1 \n\t\x1b_*`\\[]()<>|&;#~$!-+=@.,"/é', min_size=1, max_size=12)
 

@@ -9,6 +9,8 @@ from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.render import render
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 QUORA, SICK = task("quora"), task("sick")
 
 

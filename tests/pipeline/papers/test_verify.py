@@ -10,12 +10,10 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.papers import verify as module
-from mpsim.pipeline.papers.check import Check, check_scores
-from mpsim.pipeline.papers.published import FILE_NAME, summarise
+from mpsim.pipeline.papers.published import FILE_NAME, Check, check_scores, summarise
 from mpsim.pipeline.papers.verify import publish_scores, verify
-from mpsim.pipeline.report.exports import export_files
-from mpsim.pipeline.report.folder import publish
-from mpsim.pipeline.report.formats.data_files import data_files
+from mpsim.pipeline.report.data_files import data_files
+from mpsim.pipeline.report.exports import export_files, publish
 from mpsim.pipeline.workspace.paths import Workspace
 
 
@@ -120,12 +118,12 @@ def test_an_optional_study_is_required_only_once_it_has_run(clone):
     assert "Missing: 1 score." in verify(reported(clone, THEIRS, tables=TABLES, systems=others)).problem
 
 
-def test_a_file_of_an_earlier_release_names_no_study_and_requires_all(clone):
+def test_a_file_of_an_earlier_release_gets_its_studies_from_the_results(clone):
     file = clone / FILE_NAME
     file.write_text("".join(f"{line.rpartition(',')[0]}\n" for line in file.read_text().splitlines()))
     assert verify(reported(clone, THEIRS, tables=TABLES, systems=SYSTEMS)).problem is None
-    (clone / "manifests" / "systems.json").unlink()
-    assert "Missing: 1 score." in verify(Workspace(clone)).problem
+    (clone / "manifests" / "tables.json").unlink()
+    assert "Missing: 4 scores." in verify(Workspace(clone)).problem
 
 
 @pytest.mark.parametrize(("score", "passes"), [(0.881, True), (0.7, False)])

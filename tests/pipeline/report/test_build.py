@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 
@@ -166,7 +167,7 @@ def test_an_import_merges_by_id_and_changes_no_finished_result(reported, tmp_pat
     ("damage", "message"),
     [
         (lambda text: text[:-40], "tables-001.jsonl, line 2 is damaged"),
-        (lambda text: text.replace('"format":1', '"format":2'), "line 1: format 2 needs a newer mpsim"),
+        (lambda text: re.sub('"format":.', '"format":9', text), "line 1: format 9 needs a newer mpsim"),
     ],
 )
 def test_a_damaged_export_imports_nothing(workspace, tmp_path, damage, message):

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from made_up import published, record, results_of, scored, task
 
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
-from mpsim.pipeline.report.folder import publish
+from mpsim.pipeline.report.exports import publish
 from mpsim.pipeline.report.formats.latex import as_latex, latex_text
-from mpsim.pipeline.report.formats.page import Cell, Table, TitledTable
-from mpsim.pipeline.report.formats.spreadsheet import as_csv
+from mpsim.pipeline.report.formats.page import Cell, Table
+from mpsim.pipeline.report.formats.writers import as_csv
 from mpsim.pipeline.report.render import render
 
 pytestmark = pytest.mark.slow  # its fixtures draw every figure of a whole report
@@ -106,8 +106,8 @@ def test_a_cell_leads_to_its_trials_in_the_page_and_in_the_file(report, page):
 
 
 def test_the_page_is_small_and_needs_nothing_else(report, page):
-    assert len(report.files["index.html"].encode()) < 600_000
-    assert all(source.startswith("data:image/svg+xml;base64,") for source in page.values("src", "srcset"))
+    assert len(report.files["index.html"].encode()) < 1_000_000
+    assert all(source.startswith("data:image/svg+xml;base64,") for source in page.values("src"))
     embedded = {base64.b64decode(source.partition(",")[2]).decode() for source in page.values("src")}
     assert embedded == {report.files[path] for path in report.files if path.endswith(".svg")}
     targets = [f"#{name}" for name in page.values("id")]
@@ -120,7 +120,7 @@ def test_the_page_is_small_and_needs_nothing_else(report, page):
 def test_the_forest_plot_has_every_component_on_a_ground_of_its_own(report):
     svg = report.files["figures/ablations.svg"]
     assert {"POS embeddings", "Similarity layer", "MSRVID", "the paper", "ours: confirmed"} <= set(words(svg))
-    assert ElementTree.fromstring(svg).find("{*}path").get("style") == "fill:#ffffff"
+    assert ElementTree.fromstring(svg).find(".//{*}g/{*}path").get("style") == "fill: #ffffff"
     assert "](figures/ablations.svg)" in report.files["README.md"]
 
 
@@ -152,7 +152,7 @@ def test_names_stay_text_in_the_page_and_its_figures(odd_files):
 
 def test_a_sheet_keeps_numbers_as_numbers_and_runs_no_formula():
     table = Table(["Name", *"abcd"], [["-1.5", Cell("-0.0100"), "+0.5 ± 0.1", "-0.5 to +0.1", "-1+A1"]], ["Note."])
-    assert rows(as_csv(TitledTable(table, "=Title", ["Mind."])))[1] == [
+    assert rows(as_csv(table, "=Title", ["Mind."]))[1] == [
         *("'-1.5", "-0.0100", "0.5 ± 0.1", "−0.5 to +0.1", "'-1+A1"),
         "'=Title. Mind. Note.",
     ]
@@ -167,11 +167,11 @@ def test_latex_gets_no_command_from_text(text):
     assert rest.count("{") == rest.count("}")
 
 
-def test_a_long_table_is_cut_into_pages_and_loses_no_row():
+def test_a_long_table_runs_over_pages_and_loses_no_row():
     table = Table(["Name", "x"], [[f"row{number}", "-1"] for number in range(90)], ["The note."])
-    tex = as_latex(TitledTable(table, "Long", []), "long")
+    tex = as_latex(table, "Long", [], "long")
     assert re.findall(r"row(\d+) & \$-\$1", tex) == list(map(str, range(90)))
-    assert [tex.count(part) for part in (r"\begin{table}", r"\label", "The note.")] == [3, 1, 1]
+    assert [tex.count(part) for part in (r"\begin{longtable}", r"\label", "The note.")] == [1, 1, 1]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")

@@ -54,17 +54,19 @@ def test_they_get_results_and_verdicts_and_their_names_stay_text(baseline):
         ("not derived", "not distinguishable"),
     ]
     assert all(
-        words in page for words in ("## Results on SICK", "Recipe: fast, 3 epochs for mpcnn.", markdown_text(ODD))
+        words in page for words in ("## Results on SICK", "Training: Adam, 3 epochs for mpcnn.", markdown_text(ODD))
     )
-    assert not any(words in page for words in ("Table 2", "Quoted", "Not derived"))
+    assert not any(words in page for words in ("Table 2", "Quoted", "Not derived", "Ours"))
     assert latex_text(ODD) in tex
     assert html.escape(ODD) in files["studies/ideas/figures/changes.svg"]
+    assert "ours" not in files["studies/ideas/figures/changes.svg"]
     assert f"my idea.py,sick,'{ODD},1,test,pearson" in files["results.csv"]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_study_of_own_systems_alone_needs_no_recipe():
     files = render(results_of([SICK], ideas=runs("full")[3:])).files
-    assert "Recipe: none." in files["studies/ideas/README.md"]
+    assert "Training:" not in files["studies/ideas/README.md"]
     assert f"<td>{html.escape(ODD)}</td>" in files["index.html"]
 
 
@@ -112,6 +114,7 @@ def without_effect(listed, baseline):
 
 
 @pytest.mark.parametrize("seeds", [(1,), (1, 2, 3)])
+@pytest.mark.usefixtures("blank_figures")
 def test_a_setting_that_changes_nothing_is_identical_to_the_baseline(seeds):
     listed = runs("mpcnn", seeds)
     listed += without_effect(listed, "mpcnn")
@@ -134,6 +137,7 @@ def changed(one, **changes):
 
 
 @pytest.mark.parametrize("changes", [{"code": "4444"}, {"inputs": {"train": "other", "test": "pairs"}}])
+@pytest.mark.usefixtures("blank_figures")
 def test_a_table_across_studies_has_one_version_of_each_system_and_task(changes):
     first, second = scored(SICK, "full"), changed(scored(SICK, "mpcnn-encoder", error=0.2), **changes)
     score = f"{second.result.metrics['test']['pearson']:.4f}"
@@ -142,12 +146,14 @@ def test_a_table_across_studies_has_one_version_of_each_system_and_task(changes)
     assert all(words in files["tables/systems.csv"] for words in ("other version", "Code: mpcnn 3333."))
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_of_two_versions_the_table_keeps_the_one_that_is_not_edited_since():
     old, new = scored(SICK, "a", system="mine.py"), changed(scored(SICK, "b", system="mine.py"), code="4444")
     results = replace(results_of([SICK], systems=[("a", old)], transformers=[("b", new)]), edited=frozenset(["3333"]))
     assert "Code: mine.py 4444." in render(results).files["tables/systems.csv"]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_papers_table_borrows_no_row_of_other_code():
     own, borrowed = (scored(task("msrvid"), name) for name in ("full", "paper-recipe"))
     studies = {"tables": [("full", own)], "paper-recipe": [("paper-recipe", changed(borrowed, code="4444"))]}

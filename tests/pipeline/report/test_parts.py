@@ -7,6 +7,8 @@ from made_up import results_of, scored, task
 
 from mpsim.pipeline.report.render import render
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 TASKS = {"sick": task("sick", 30), "msrvid": task("msrvid", 30), "sts2017": task("sts2017", 10, tracks=["5"])}
 
 

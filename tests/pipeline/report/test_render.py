@@ -9,6 +9,8 @@ from made_up import record, results_of, scored, task
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.report.render import render
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def rendered(**studies):
     return render(results_of(**studies)).files
@@ -36,7 +38,7 @@ def test_our_row_stands_beside_the_quoted_ones_with_its_facts():
     sick, msrp = section(page, "Table 2"), section(page, "Table 1")
     assert row(sick, ["MP-CNN"]) == ["MP-CNN", "ours", "0.8800 ± 0.0141", "0.8300 ± 0.0141", "0.1200 ± 0.0141", "2"]
     assert row(sick, ["He, Gimpel and Lin (2015) MP-CNN"])[1:] == ["quoted", "0.8686", "0.8047", "0.2606", ""]
-    for fact in ("test split", "over 2 seeds", "the sick corpus", "some vectors", "fast, 3 epochs", "abc123def456"):
+    for fact in ("test split", "over 2 seeds", "the sick corpus", "some vectors", "Adam, 3 epochs", "abc123def456"):
         assert fact in sick
     assert row(msrp, ["MP-CNN"])[2:] == ["77.50%", "82.50%", "1"]
     assert "1 seed, so small differences are noise" in msrp

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from made_up import entry, manifest, record
 
 from mpsim.pipeline.papers import PAPERS
-from mpsim.pipeline.report.ranking import Ranking
 from mpsim.pipeline.report.render import render
 from mpsim.pipeline.report.results import ReportData
-from mpsim.pipeline.report.space import Axis, axes, comparable_scores, edges, effects
+from mpsim.pipeline.report.search import Axis, Search, edge
 from mpsim.pipeline.trial.manifest import Range
 from mpsim.pipeline.trial.result import Cost
 
@@ -26,7 +25,9 @@ def tried(score, window, filters=10, **more):
 def study(*runs, missing=(), **more):
     entries = [entry(one, "hunt", point) for point, one in runs]
     records = {one.trial.id: one for _, one in runs if one not in missing}
-    return ReportData([manifest("hunt", entries, "search", **{"space": SPACE} | more)], records, PAPERS).studies["hunt"]
+    return ReportData(
+        [manifest("hunt", entries, "search", **{"space": SPACE, "objective": "pearson"} | more)], records, PAPERS
+    ).studies["hunt"]
 
 
 def windows(ranking):
@@ -37,36 +38,37 @@ def test_only_points_that_finished_every_fold_have_a_rank():
     lost = tried(0.99, 4, fold=1)
     folds = [tried(0.9, 1, fold=0), tried(0.5, 1, fold=1), tried(0.8, 2, fold=0), tried(0.7, 2, fold=1)]
     unfinished = [tried(0.99, 4, fold=0), lost, tried(0.99, 3, fold=0, outcome="pruned"), tried(0.99, 5, fold=0)]
-    ranking = Ranking(study(*folds, *unfinished, missing=[lost[1]], folds=2), "sick")
+    ranking = Search(study(*folds, *unfinished, missing=[lost[1]], folds=2))
     assert windows(ranking) == [2, 1, 3, 4, 5]
     assert [candidate.score for candidate in ranking.candidates] == [0.75, 0.7, None, None, None]
 
 
 def test_an_error_ranks_lowest_first_and_a_tie_goes_to_the_earlier():
-    assert windows(Ranking(study(tried(0.7, 1), tried(0.8, 3), tried(0.8, 2), objective="mse"), "sick")) == [3, 2, 1]
+    assert windows(Search(study(tried(0.7, 1), tried(0.8, 3), tried(0.8, 2), objective="mse"))) == [3, 2, 1]
 
 
 def test_the_winners_test_runs_have_no_say_in_the_ranking():
-    ranking = Ranking(study(tried(0.8, 1), tried(0.7, 2), tried(0.1, 1, final=True)), "sick")
+    ranking = Search(study(tried(0.8, 1), tried(0.7, 2), tried(0.1, 1, final=True)))
     assert (windows(ranking), ranking.winner.score, len(ranking.finals)) == ([1, 2], 0.8, 1)
 
 
 def test_importance_is_the_share_of_variance():
     runs = [tried(0.3 * window + 0.01 * filters, window, filters) for window in (1, 2) for filters in (10, 20)]
-    scores, epoch = comparable_scores(Ranking(study(*runs), "sick"))
-    found = effects(axes(SPACE), scores)
+    search = Search(study(*runs))
+    scores, epoch = search.comparable_scores()
+    found = search.importance(scores)
     assert [(effect.name, round(effect.share, 6)) for effect in found] == [("net.window", 0.9), ("net.filters", 0.1)]
     assert (found[0].chance, epoch) == (1 / 3, None)
 
 
 def test_pruned_points_count_at_the_epoch_that_all_reached():
-    ranking = Ranking(study(tried(0.9, 1, epochs=4), tried(0.3, 2, epochs=2, outcome="pruned")), "sick")
-    scores, epoch = comparable_scores(ranking)
+    ranking = Search(study(tried(0.9, 1, epochs=4), tried(0.3, 2, epochs=2, outcome="pruned")))
+    scores, epoch = ranking.comparable_scores()
     assert (epoch, list(scores.values())) == (2, [0.875, 0.3])
 
 
 @pytest.mark.parametrize(
-    ("dimension", "value", "edge"),
+    ("dimension", "value", "end"),
     [
         ([3, 1, 2], 3, "top"),
         ([3, 1, 2], 2, None),
@@ -79,8 +81,8 @@ def test_pruned_points_count_at_the_epoch_that_all_reached():
         (Range(low=0, high=100), 97, "top"),
     ],
 )
-def test_edges(dimension, value, edge):
-    assert [found.split("(")[1][:-1] for found in edges({"x": dimension}, {"x": value})] == ([edge] if edge else [])
+def test_edges(dimension, value, end):
+    assert edge(dimension, value) == end
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.booleans())
@@ -110,11 +112,11 @@ def test_a_search_gets_its_whole_report_byte_for_byte():
         assert words in files["README.md"]
     assert {line.split(",")[2] for line in files["results.csv"].splitlines()[1:]} == {"hunt/winner"}
     assert files["studies/hunt/sick-ranking.csv"].splitlines()[1].startswith("1,3,20,finished,0.75,")
-    drawn = dict(files)
     with matplotlib.rc_context({"font.size": 30}):
-        assert dict(render(hunt.results).files) == drawn
+        assert render(hunt.results).files == files
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_grid_of_changes_names_them_and_draws_only_what_suits_it():
     changes = [{}, {"train.l2": 0.01}, {"train.l2": 0.1, "net.inputs": ["a", "b"]}]
     runs = [({"change": one}, record(0.7 + at / 10, settings=one, final=False)) for at, one in enumerate(changes)]
@@ -128,6 +130,7 @@ def test_a_grid_of_changes_names_them_and_draws_only_what_suits_it():
     assert (best[:6], start[:12]) == ("1,0.1,", "3,,,finished")
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_search_with_nothing_to_show_says_so():
     lost = tried(0.8, 1)
     hunt = study(lost, tried(0.1, 2, outcome="diverged", epochs=0), missing=[lost[1]])
@@ -159,7 +162,7 @@ def test_a_search_over_systems_shows_each_ones_settings_and_the_pareto_front():
         ("3", "model.window = 2", "30"),
         ("5", "the defaults", "1"),
     ]
-    assert "1 point with earlier records" in front
+    assert "1 configuration whose records lack model_bytes" in front
     assert "range: model.window = 3 (top)" in page
     assert re.findall(r"figures/sick-(.*).svg", page)[:3] == ["pareto-front", "by-system", "net-importance"]
     assert ">&lt;b&gt;</text>" in files["studies/hunt/figures/sick-pareto-front.svg"]

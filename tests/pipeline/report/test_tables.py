@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from made_up import entry, manifest, published, record, results_of, scored, task
+from matplotlib.figure import Figure
 
 from mpsim.pipeline.papers import PAPERS, mpcnn
 from mpsim.pipeline.papers import semeval as semeval_paper
-from mpsim.pipeline.papers.comparison import SystemsCompared
-from mpsim.pipeline.papers.mpcnn_findings import verdicts_table
+from mpsim.pipeline.papers.comparison import SystemsCompared, score_against_cost
+from mpsim.pipeline.papers.mpcnn import verdicts_table
 from mpsim.pipeline.report.changes import changes_of
-from mpsim.pipeline.report.derived import derive
+from mpsim.pipeline.report.figures.drawing import BLUE
 from mpsim.pipeline.report.formats.page import Caution, Paragraph, Table
+from mpsim.pipeline.report.render import _trial_time
 from mpsim.pipeline.report.tables.notes import provenance_notes
-from mpsim.pipeline.report.tables.trial_time import trial_time
 from mpsim.pipeline.report.tables.variants import variant_tables
-from mpsim.pipeline.stats.verdicts import falls_short
 
 SICK, TICKETS = task("sick"), task("tickets", binary=True)
 
@@ -84,7 +84,6 @@ def test_a_loss_where_the_paper_has_a_tiny_gain_costs_more_than_in_the_paper():
     results = results_of([SICK], tables=runs(SICK, {"full": 0.5, "ablation-4": 0.9}))
     assert "costs more here than in the paper for: min and mean pooling (SICK)." in sentences(results)
     assert "costs less" not in sentences(results)
-    assert [falls_short(change, 0.0001) for change in (-0.0029, 0.00005, 0.0029)] == [False, True, False]
 
 
 def test_small_changes_are_negligible_or_smaller_than_quoted_and_the_rest_say_what_they_need():
@@ -176,7 +175,7 @@ def test_derived_figures_stay_with_their_results_and_not_with_a_trial_that_ran_a
     before = results_of([SICK], tables=runs(SICK, errors))
     again = results_of(tables=runs(SICK, errors | {"full": 0.51}))
     assert again.manifests == before.manifests
-    assert derive(before, {}) == before.derived
+    assert before.with_labels({}).derived == before.derived
     stale = replace(again, derived=before.derived)
     assert changes_of(main(stale), "sick")[0].verdict == "not derived"
     assert str(row(headline_table(stale), "SICK")["Our ensemble"]) == "not derived"
@@ -253,9 +252,10 @@ def test_the_comparison_takes_more_seeds_of_the_same_configuration_and_track_5()
     assert texts(cells, "Training, s", "Pairs/s", "Size, MB") == ["62", "1,230", "32"]
     assert "may have seen these sentences" in caution.text
     assert gallery.pictures[0].title == "SICK"
-    assert f">{cells['SICK'].text.split()[0]}</text>" in gallery.pictures[0].svg()
+    assert f">{cells['SICK'].text.split()[0]}</text>" in gallery.pictures[0].svg
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_the_comparison_needs_no_encoder_and_has_a_column_for_an_own_task():
     other_settings = [("full", scored(TICKETS, "wider", 2))]
     blocks = SystemsCompared().overview(
@@ -268,7 +268,7 @@ def test_the_comparison_needs_no_encoder_and_has_a_column_for_an_own_task():
 
 def test_a_shared_trials_time_counts_once_in_all():
     shared, other, lost = (("full", record(seed=seed, seconds=2400)) for seed in range(3))
-    table = trial_time(results_of(missing=[lost[1]], tables=[shared, other], systems=[shared, lost]))[-1]
+    table = _trial_time(results_of(missing=[lost[1]], tables=[shared, other], systems=[shared, lost]))[-1]
     assert [list(map(str, each)) for each in table.rows] == [
         ["tables", "2", "1 h 20 min"],
         ["systems", "1 of 2", "40 min"],
@@ -284,10 +284,23 @@ def test_a_table_of_several_corpora_names_each_with_its_overlaps():
 
 def test_the_notes_name_departures_from_the_recipe_and_collapsed_runs():
     sound = record()
-    trial = sound.trial.model_copy(update={"settings": {"train": {"recipe": "fast", "epochs": 3, "keep": "average"}}})
+    trial = sound.trial.model_copy(
+        update={"settings": {"train": {"recipe": "fast", "optimizer": "sgd", "epochs": 3, "keep": "average"}}}
+    )
     result = sound.result.model_copy(update={"predictions": {"test": [2.5] * 3}})
     results = results_of(tables=[("full", sound.model_copy(update={"trial": trial, "result": result}))])
-    assert provenance_notes(results.trials)[-2:] == [
-        "Recipe: fast, 3 epochs (keep average). Commit: abc123def456.",
+    assert provenance_notes(results.trials)[-3:] == [
+        "Training: SGD, 3 epochs (keep average).",
+        "Code: mpcnn 3333. Commit: abc123def456.",
         f"Collapsed, with the same score for every test pair: {trial.id}.",
     ]
+
+
+def test_systems_are_ranked_and_those_that_no_cheaper_one_beats_are_joined():
+    scores = {"free": 0.5, "wasteful": 0.6, "best": 0.9, "fair": 0.7}
+    figure = Figure()
+    score_against_cost(figure, scores, dict(zip(scores, [0.1, 900, 500, 5], strict=True)), "pearson")
+    panel, key = figure.axes
+    assert panel.lines[0].get_xydata().tolist() == [[500, 0.9], [5, 0.7], [0.1, 0.5]]
+    labels = {text.get_text(): (text.get_position()[1], text.get_color() == BLUE) for text in key.texts}
+    assert [labels[name] for name in scores] == [(4, True), (3, False), (1, True), (2, True)]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpsim.model.tasks.metrics import pearson
-from mpsim.pipeline.stats.jackknife import jackknife_interval, leave_groups_out
+from mpsim.pipeline.stats.resampling import jackknife_interval, leave_groups_out
 
 
 def left_out(scores, gold, folds=1):

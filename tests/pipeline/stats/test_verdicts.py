@@ -17,7 +17,7 @@ EXACT = PairVariance(pairs=10_000, shared=0.0, total=0.0)
 
 
 def judged(*evidence, metric="pearson", margin=MARGIN, family=None):
-    return verdicts.Tests(metric, margin, family or len(evidence)).judge(evidence)
+    return verdicts.Family(metric, margin, family or len(evidence)).judge(evidence)
 
 
 def around(mean, spread=1e-4, sampling=EXACT, quoted=None):
@@ -60,7 +60,7 @@ def test_one_change_is_negligible_where_two_one_sided_t_tests_say_so(steps):
         stats.ttest_1samp(changes, -MARGIN, alternative="greater"),
         stats.ttest_1samp(changes, MARGIN, alternative="less"),
     )
-    (found,) = verdicts.Tests("pearson", MARGIN, 1).verdicts([Evidence(changes, EXACT)])
+    (found,) = verdicts.Family("pearson", MARGIN, 1).judge(estimate_seeds=False, evidence=[Evidence(changes, EXACT)])
     assert (found.verdict == "negligible") == all(side.pvalue < 0.05 for side in sides)
 
 
@@ -123,11 +123,14 @@ NOISES = {
 @pytest.mark.parametrize("noise", NOISES)
 def test_a_task_seldom_has_a_wrong_verdict_of_any_one_kind(noise):
     (seeds, seed_sd, pair_sd, noisier), random = NOISES[noise], np.random.default_rng(0)
-    tests, rates = verdicts.Tests("pearson", MARGIN, VARIANTS), dict.fromkeys(WRONG, 0.0)
+    tests, rates = verdicts.Family("pearson", MARGIN, VARIANTS), dict.fromkeys(WRONG, 0.0)
     for _ in range(EXPERIMENTS):
         errors = experiment(random, [0] * VARIANTS, seeds, seed_sd, pair_sd, noisier)
         found = {
-            truth: tests.verdicts([Evidence(each, pairs_error(pair_sd), QUOTED) for each in (errors + truth).tolist()])
+            truth: tests.judge(
+                estimate_seeds=False,
+                evidence=[Evidence(each, pairs_error(pair_sd), QUOTED) for each in (errors + truth).tolist()],
+            )
             for truth in (0.0, -MARGIN, QUOTED)
         }
         for name, (truth, is_given) in WRONG.items():
@@ -141,10 +144,12 @@ def test_a_task_seldom_has_a_wrong_verdict_of_any_one_kind(noise):
 @pytest.mark.parametrize("pairs", [300, 600, 1725])
 def test_a_point_of_accuracy_that_lies_in_a_few_pairs_is_seldom_called_negligible(pairs):
     """The hardest case for a normal test: the variant errs on 1% more of the pairs, and else is its baseline."""
-    tests, wrong = verdicts.Tests("accuracy", 0.01, 1), 0.0
+    tests, wrong = verdicts.Family("accuracy", 0.01, 1), 0.0
     for lost in range(30):
         differences = np.tile(-(np.arange(pairs) < lost).astype(float), (3, 1))
-        (found,) = tests.verdicts([Evidence(differences.mean(axis=1).tolist(), pair_variance([differences]))])
+        (found,) = tests.judge(
+            estimate_seeds=False, evidence=[Evidence(differences.mean(axis=1).tolist(), pair_variance([differences]))]
+        )
         wrong += stats.binom.pmf(lost, pairs, 0.01) * (found.verdict == "negligible")
     print(f"{pairs} pairs: {wrong:.1%}")
     assert 0 < wrong <= 0.065
@@ -153,12 +158,15 @@ def test_a_point_of_accuracy_that_lies_in_a_few_pairs_is_seldom_called_negligibl
 @pytest.mark.slow
 def test_the_seeds_needed_decide_most_changes():
     """Run three seeds, ask how many are needed, and add the rest on the same pairs."""
-    random, tests, decided = np.random.default_rng(0), verdicts.Tests("pearson", MARGIN, VARIANTS), []
+    random, tests, decided = np.random.default_rng(0), verdicts.Family("pearson", MARGIN, VARIANTS), []
     for _ in range(40):
         changes = experiment(random, random.uniform(-0.012, 0, VARIANTS), 1000, 0.004, 0.001).tolist()
         for place, first in enumerate(tests.judge([Evidence(each[:3], pairs_error(0.001)) for each in changes])):
             if first.seeds_needed not in (None, inf):
-                later = tests.verdicts([Evidence(each[: first.seeds_needed], pairs_error(0.001)) for each in changes])
+                later = tests.judge(
+                    estimate_seeds=False,
+                    evidence=[Evidence(each[: first.seeds_needed], pairs_error(0.001)) for each in changes],
+                )
                 decided.append(later[place].verdict != "not distinguishable")
     print(f"{np.mean(decided):.0%} of {len(decided)} decided")
     assert np.mean(decided) > 0.55

@@ -3,8 +3,8 @@ import pytest
 from own_pairs import run, train, write_pairs
 
 from mpsim.pipeline import UserError, load
-from mpsim.pipeline.stats.bootstrap import p_value, paired_bootstrap
 from mpsim.pipeline.stats.inference import Estimate
+from mpsim.pipeline.stats.resampling import p_value, paired_bootstrap
 
 
 def rows_of(page):
@@ -17,7 +17,7 @@ def mean_of(values):
 
 @pytest.fixture(autouse=True)
 def fewer_resamples(monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.stats.bootstrap.RESAMPLES", 300)
+    monkeypatch.setattr("mpsim.pipeline.stats.resampling.RESAMPLES", 300)
 
 
 @pytest.fixture

@@ -1,22 +1,30 @@
-"""Paired bootstrap intervals: every model is judged on the same resamples of the pairs, or of their groups."""
+"""Confidence intervals for trained models, by the paired bootstrap or the grouped jackknife.
+
+Every model is scored on the same resamples, so the interval of a difference is narrow where two models err alike.
+"""
 
 from collections.abc import Sequence
+from math import sqrt
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from mpsim.model.tasks.kinds import Judge
 
 from .inference import CONFIDENCE, Estimate
 
 RESAMPLES = 1000
+_GROUPS = 20  # of the jackknife, which thus costs a fiftieth of the bootstrap
 
 
 def paired_bootstrap(
     judges: Sequence[Judge], units: int, metrics: Sequence[str]
 ) -> dict[str, list[tuple[Estimate, Estimate]]]:
-    """For each metric and model: its value, and that less the first model's. Intervals are seeded percentiles."""
+    """For each metric and model: its score, and its difference from the first model's, with percentile intervals.
+
+    Each of the `judges` scores one model on a choice of the `units`, which are pairs or groups. The draws are seeded.
+    """
 
     def measure(rows: NDArray[np.int64]) -> list[list[float]]:
         results = [judge(rows) for judge in judges]
@@ -31,7 +39,7 @@ def paired_bootstrap(
 
 
 def p_value(difference: Estimate) -> float:
-    """Two-sided, for a true difference of zero. It is below 0.05 just when the interval leaves out zero.
+    """The two-sided p-value of a difference. It is below 0.05 just when the interval leaves out zero.
 
     The tail is a normal one through the interval's end. Counting resamples could give no p small enough for a
     correction over many tests.
@@ -48,3 +56,22 @@ def p_value(difference: Estimate) -> float:
 def _estimates(observed: NDArray[np.float64], resampled: NDArray[np.float64]) -> list[list[Estimate]]:
     ends = np.nanquantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
     return [[Estimate(*cell) for cell in row] for row in np.stack([observed, *ends], axis=-1).tolist()]
+
+
+def leave_groups_out(folds: Sequence[tuple[Judge, int]], metric: str) -> NDArray[np.float64]:
+    """A model's mean over the folds, without each of the groups in turn. A fold is a judge and its number of pairs.
+
+    The groups are the same for every model. The mean is NaN where the metric is undefined.
+    """
+    scores = []
+    for judge, pairs in folds:
+        groups = np.random.default_rng(0).permutation(pairs) % _GROUPS
+        scores.append([judge(np.flatnonzero(groups != group)).get(metric, np.nan) for group in range(_GROUPS)])
+    return np.asarray(np.mean(scores, axis=0))
+
+
+def jackknife_interval(value: float, left_out: NDArray[np.float64]) -> Estimate:
+    """The interval around a score or, given the differences of two models' `leave_groups_out`, around a difference."""
+    error = sqrt((_GROUPS - 1) * float(np.var(left_out))) if np.isfinite(left_out).all() else np.inf
+    margin = float(stdtrit(_GROUPS - 1, (1 + CONFIDENCE) / 2)) * error
+    return Estimate(value, value - margin, value + margin)
