@@ -1,6 +1,6 @@
 """Split pairs into training and dev data, or into folds, so that no copy of a pair and no group lies on both sides."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
@@ -48,7 +48,7 @@ def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Sid
             left_over.append(groups[number])
     random = np.random.default_rng(seed)
     for group in left_over:
-        for copies in _grouped((keys[row], row) for row in random.permutation(group).tolist()):
+        for copies in _copies(keys, random.permutation(group).tolist()):
             if any(room[strata[row]] > 0 for row in copies) and len(held) + len(copies) < len(pairs):
                 hold(copies)
     return _parted(pairs, held)
@@ -60,7 +60,9 @@ def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
         return _folds_of_groups(pairs, count)
     keys = list(_pair_keys(pairs))
     even: float = len(pairs) / count
-    for most in (len(pairs), *(int(even) >> halvings for halvings in range(int(even).bit_length()))):
+    # Linked pairs stay together in ever smaller sets, down to single pairs, until the folds are even enough.
+    limits = [int(even) >> halvings for halvings in range(int(even).bit_length())]
+    for most in (len(pairs), *limits):
         folds = deal(pairs.gold, _linked(keys, most), count)
         sizes = np.bincount(folds, minlength=count)
         if sizes.min() >= 2 and np.abs(sizes - even).max() <= _UNEVEN * even:
@@ -96,8 +98,9 @@ def _parted(pairs: Pairs[Side], held: list[int]) -> tuple[Pairs[Side], Pairs[Sid
 
 
 def _held_out_groups(pairs: Pairs[Side], share: float, seed: int) -> list[int]:
-    """The rows of a share of the groups. Those with both labels, which alone tell models apart, give theirs."""
-    if len(groups := _whole_groups(pairs)) < 2:
+    """The rows of a share of a ranking's groups, stratified by whether a group has both labels."""
+    groups = _whole_groups(pairs)
+    if len(groups) < 2:
         raise UserError("Too few groups to hold some out as dev data: at least two different ones are needed.")
     strata = [int(np.ptp(pairs.gold[rows]) > 0) for rows in groups]
     room, held = _quotas(np.bincount(strata), share), []
@@ -109,8 +112,9 @@ def _held_out_groups(pairs: Pairs[Side], share: float, seed: int) -> list[int]:
 
 
 def _folds_of_groups(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
-    """Each group weighs the same in a metric, so folds get like numbers of groups, and of those with both labels."""
-    if len(groups := _whole_groups(pairs)) < count:
+    """The fold of each pair of a ranking. Folds get like numbers of groups, and of those with both labels."""
+    groups = _whole_groups(pairs)
+    if len(groups) < count:
         raise UserError(f"{len(groups):,} different groups are too few for {count:,} folds. Use fewer.")
     folds = np.zeros(len(pairs), np.int64)
     in_turn = sorted((groups[number] for number in shuffled(len(groups))), key=lambda rows: np.ptp(pairs.gold[rows]))
@@ -132,7 +136,7 @@ def _whole_groups(pairs: Pairs[Side]) -> list[list[int]]:
 
 
 def _pair_keys(pairs: Pairs[Side]) -> Iterator[_PairKey]:
-    """Copies of a pair get the same key: they have its sentences in either order, whatever their case and spacing."""
+    """A key for each pair, which its copies share: its sentences in either order, whatever their case and spacing."""
     return (frozenset((_key(a), _key(b))) for a, b in zip(pairs.a, pairs.b, strict=True))
 
 
@@ -142,6 +146,7 @@ def _key(sentence: str | Sentence) -> str:
 
 
 def _strata(labels: NDArray[np.float64]) -> list[int]:
+    """Each pair's stratum: its label if there are few, or else its fifth of the scores."""
     edges = np.unique(labels)
     if len(edges) > _STRATA + 1:
         edges = np.quantile(labels, np.arange(1, _STRATA) / _STRATA)
@@ -162,7 +167,7 @@ def _linked(keys: list[_PairKey], most: int) -> list[list[int]]:
 
     groups = DisjointSet(range(len(keys)))
     # Shuffled, so that a group that must be cut is not cut along the file's order, which may be that of the labels.
-    copies = _grouped((keys[row], row) for row in shuffled(len(keys)).tolist())
+    copies = _copies(keys, shuffled(len(keys)).tolist())
     for first, *others in copies:
         for row in others:
             groups.merge(first, row)
@@ -175,8 +180,6 @@ def _linked(keys: list[_PairKey], most: int) -> list[list[int]]:
     return group_rows(groups[row] for row in range(len(keys)))
 
 
-def _grouped(keyed_rows: Iterable[tuple[Hashable, int]]) -> list[list[int]]:
-    groups = defaultdict(list)
-    for key, row in keyed_rows:
-        groups[key].append(row)
-    return list(groups.values())
+def _copies(keys: list[_PairKey], rows: list[int]) -> list[list[int]]:
+    """These rows, in a list for each distinct pair."""
+    return [[rows[place] for place in places] for places in group_rows(keys[row] for row in rows)]

@@ -1,10 +1,11 @@
-"""Find and read the files that params.yaml names for a task."""
+"""A task of params.yaml: find its files, read them, and hand them to the one preparation."""
 
 import glob
 import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
@@ -37,7 +38,11 @@ def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path |
 
 def read_task(name: str, settings: TaskSettings, folder: Path) -> Readings:
     """Read the files of a task of params.yaml, which are in `folder`."""
-    files = _find(f"tasks.{name}", settings, folder)
+    files = _files_by_split(settings, folder)
+    for split, paths in files.items():
+        for path in paths:
+            _check_exists(path, folder, f"tasks.{name}.{split}")
+    files["train"] = list({path.resolve(): path for path in files["train"]}.values())  # patterns may overlap
     with _naming_keys(name):
         by_file = read_splits({str(file): file for each in files.values() for file in each}, settings)
     return {split: [by_file[str(file)] for file in each] for split, each in files.items()}
@@ -67,19 +72,12 @@ def source_files(settings: TaskSettings, folder: Path) -> dict[str, Path]:
 
     Files that are absent are listed too, and a pattern that matches none stands for itself.
     """
-    scored = [folder / name for names in _scored_names(settings).values() for name in names]
-    reserved = {file.resolve() for file in scored}
-    train = [
-        file
-        for name in settings.train
-        for file in [each for each in _matches(name, folder) if each.resolve() not in reserved] or [folder / name]
-    ]
 
     def name_of(file: Path) -> str:
         return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
 
     files: dict[str, Path] = {}
-    for path in [*train, *scored]:
+    for path in chain(*_files_by_split(settings, folder).values()):
         files |= {name_of(file): file for file in sentence_files(path)}
         if gold := find_gold(path, settings):
             files[f"the gold file of {name_of(path)}"] = gold
@@ -98,52 +96,35 @@ def check_counts(name: str, settings: TaskSettings, readings: Readings) -> None:
             )
 
 
-def _find(key: str, settings: TaskSettings, folder: Path) -> dict[str, list[Path]]:
+def _files_by_split(settings: TaskSettings, folder: Path) -> dict[str, list[Path]]:
+    """The files of each split that has any. A pattern leaves out those of dev and test, or else stands for itself."""
+    tests = settings.test.values() if isinstance(settings.test, dict) else [settings.test]
     scored = {
-        split: [_existing(folder / name, f"{key}.{split}") for name in names]
-        for split, names in _scored_names(settings).items()
+        split: [folder / name for name in names if name is not None]
+        for split, names in {"dev": [settings.dev], "test": tests}.items()
     }
-    reserved = {file.resolve() for files in scored.values() for file in files}
-    train = {
-        file.resolve(): file for name in settings.train for file in _training(name, folder, reserved, f"{key}.train")
-    }
-    return {"train": list(train.values())} | {split: files for split, files in scored.items() if files}
-
-
-def _scored_names(settings: TaskSettings) -> dict[str, list[str]]:
-    tests = list(settings.test.values()) if isinstance(settings.test, dict) else [settings.test]
-    return {
-        split: [n for n in names if n is not None] for split, names in {"dev": [settings.dev], "test": tests}.items()
-    }
-
-
-def _training(name: str, folder: Path, reserved: set[Path], key: str) -> list[Path]:
-    """The file of that name or, for a pattern, the files that fit it and are not `reserved` for scoring."""
-    if not _is_pattern(name, folder):
-        return [_existing(folder / name, key)]
-    fitting = _matches(name, folder)
-    if not (files := [file for file in fitting if file.resolve() not in reserved]):
-        problem = "only dev and test files" if fitting else "no file"
-        raise UserError(f"{folder / name} matches {problem}. {_remedy(key)}")
-    return files
-
-
-def _is_pattern(name: str, folder: Path) -> bool:
-    return not (folder / name).exists() and glob.escape(name) != name
+    reserved = {file.resolve() for file in chain(*scored.values())}
+    train = []
+    for name in settings.train:
+        train += [file for file in _matches(name, folder) if file.resolve() not in reserved] or [folder / name]
+    return {"train": train} | {split: files for split, files in scored.items() if files}
 
 
 def _matches(name: str, folder: Path) -> list[Path]:
-    if not _is_pattern(name, folder):
+    """The file of that name or, if there is none, those that fit it as a pattern."""
+    if (folder / name).exists():
         return [folder / name]
     # Unlike Path.glob, this passes over hidden files, such as the ._ twins that macOS leaves.
     return [folder / match for match in sorted(glob.glob(name, root_dir=folder, recursive=True))]  # noqa: PTH207
 
 
-def _existing(file: Path, key: str) -> Path:
-    if not file.exists():
-        raise UserError(f"{file} is missing. {_remedy(key)}")
-    return file
-
-
-def _remedy(key: str) -> str:
-    return f"Correct {key} in params.yaml or, if a stage makes the task's files, run `dvc repro`."
+def _check_exists(path: Path, folder: Path, key: str) -> None:
+    if path.exists():
+        return
+    name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+    problem = "is missing"
+    if key.endswith(".train") and glob.escape(name) != name:
+        problem = "matches only dev and test files" if _matches(name, folder) else "matches no file"
+    raise UserError(
+        f"{path} {problem}. Correct {key} in params.yaml or, if a stage makes the task's files, run `dvc repro`."
+    )

@@ -1,4 +1,4 @@
-"""The facts that let a reader trace a result."""
+"""Where a result came from: its data's sources, the commit, the libraries' versions and the device."""
 
 import json
 import platform
@@ -19,6 +19,7 @@ _PACKAGES = "mpsim torch numpy numba triton spacy gensim transformers ray optuna
 
 
 def provenance(system: System, task: Task, runtime: Runtime) -> Provenance:
+    """The provenance of a trial of this system on this task, in this process."""
     tables = {name: task.tables[name].source for name in system.needs().tables}
     return Provenance(
         sources={"corpus": task.source, **tables},
@@ -31,6 +32,7 @@ def provenance(system: System, task: Task, runtime: Runtime) -> Provenance:
 
 
 def describe_device(device: str) -> str:
+    """The device, with a GPU's model name."""
     if not device.startswith("cuda"):
         return device
     import torch
@@ -40,6 +42,7 @@ def describe_device(device: str) -> str:
 
 @cache
 def versions() -> dict[str, str]:
+    """The versions of Python and of the installed packages that can change a result."""
     found = {"python": platform.python_version()}
     for name in _PACKAGES.split():
         with suppress(PackageNotFoundError):

@@ -1,4 +1,4 @@
-"""What a trial gives: its outcome, its scores, and what its model costs to train, to use and to keep."""
+"""A trial's result: its outcome, its scores, and what its model costs to train, to use and to keep."""
 
 import tempfile
 import time

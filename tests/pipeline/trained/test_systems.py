@@ -8,6 +8,7 @@ from own_pairs import overlapping, run, write_pairs, write_vectors
 from tiny_encoder import tiny_encoder
 
 from mpsim.pipeline import UserError, load
+from mpsim.pipeline.core.files import user_cache
 from mpsim.pipeline.data.corpora.sample_model import SAMPLE
 from mpsim.pipeline.data.reading import ReadOptions, read_pairs
 from mpsim.pipeline.systems import BUILT_IN
@@ -15,6 +16,7 @@ from mpsim.pipeline.trained import train as training
 
 pytestmark = pytest.mark.slow
 
+USERS_CACHE = user_cache()
 ROWS = overlapping(40, seed=0)
 TEST = [*overlapping(10, seed=1), ("Waks wal cat", "kitten walk", 3), ("Zanzibar", "wam", 0)]
 PAIRS = [row[:2] for row in TEST]
@@ -86,7 +88,8 @@ def test_a_fine_tuned_encoder_needs_no_original(train, tmp_path):
     assert "not needed after the training" in (tmp_path / "model/README.md").read_text()
 
 
-def test_a_model_that_learnt_from_parses_scores_with_them(train, mirror, tmp_path):
+def test_a_model_that_learnt_from_parses_scores_with_them(train, mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPSIM_CACHE", str(USERS_CACHE))  # which spares fetching spaCy's model again
     file = SAMPLE / "corpora/sick/SICK_trial.txt"
     expected = train("aligner", ["aligner.alignment=cross"], [file, file])
     pairs = read_pairs(file, ReadOptions(), need_labels=True).pairs
