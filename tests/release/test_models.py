@@ -12,6 +12,8 @@ from mpsim.pipeline.trained.storage.folder import check_destination
 SCORES = json.loads(Path(__file__).with_name("scores.json").read_text("utf-8"))
 RELEASES = ["fa6b8db", "11d36a2"]
 TOLERANCE = 1e-4
+# A corrected fault: the release cut off the texts of this pair, which are too long for the tiny encoder's pooling.
+CUT_OFF = {("11d36a2", "models/bi_encoder"): [2], ("11d36a2", "models/cosine-encoder"): [2]}
 # The first release sealed nothing, so its models are checked against what else their folders say.
 # The last value says whether the card is needed to notice the edit.
 EDITS = [
@@ -34,7 +36,7 @@ def contents(folder):
 
 
 def scores_of(folder):
-    return pytest.approx(load(folder, trust_code=True).score(SCORES["pairs"]).tolist(), abs=TOLERANCE)
+    return load(folder, trust_code=True).score(SCORES["pairs"]).tolist()
 
 
 @pytest.mark.parametrize(("release", "name"), [(each, name) for each in RELEASES for name in SCORES[each]["saved"]])
@@ -43,10 +45,12 @@ def test_a_released_model_and_its_copy_give_the_released_scores(release, name, r
         pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
     folder, expected = (released / name).rename(released.with_name("moved")), SCORES[release]["saved"][name]
     before = contents(folder)
-    assert scores_of(folder) == expected["scores"]
+    scores = scores_of(folder)
+    changed = [row for row, score in enumerate(expected["scores"]) if abs(scores[row] - score) > TOLERANCE]
+    assert changed == CUT_OFF.get((release, name), [])
     assert load(folder, trust_code=True).threshold == expected["threshold"]
     run("export", folder, "--out", "copy", "--trust-code")
-    assert scores_of("copy") == expected["scores"]
+    assert scores_of("copy") == scores
     assert contents(folder) == before
 
 
@@ -67,7 +71,7 @@ def test_a_released_trial_is_exported_from_its_kept_weights(release, released, r
     trial = json.loads((released / "models/mpcnn/model.json").read_bytes())["history"]["trial_id"]
     lines = run("export", trial, "--out", "exported", "--device", "cpu")
     assert f"Using the weights that the sweep kept of trial {trial}." in lines
-    assert scores_of("exported") == SCORES[release]["saved"]["models/mpcnn"]["scores"]
+    assert scores_of("exported") == pytest.approx(SCORES[release]["saved"]["models/mpcnn"]["scores"], abs=TOLERANCE)
 
 
 @pytest.mark.parametrize("release", ["11d36a2"])
