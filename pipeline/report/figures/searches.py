@@ -43,16 +43,13 @@ def _picture(search: Search, name: str, title: str, draw: Callable[..., None], *
 
 
 def _galleries(search: Search) -> Iterator[Gallery]:
-    second, systems = search.manifest.second_objective, search.by_system()
+    second = search.manifest.second_objective
     trade_off = "The finished configurations. The line joins those that no other beats in both, shown with their ranks."
     if second and search.ranking.front:
         costs = {one: in_unit(second, one.second_score) for one in search.scores if one.second_score is not None}
         arguments = search, costs, second, objective_title(second)
         yield Gallery([_picture(search, "pareto-front", "Pareto front", _trade_off, *arguments)], trade_off)
-    if systems and search.scores:
-        by_system = _picture(search, "by-system", "Scores by system", _systems, search, systems)
-        yield Gallery([by_system], "The finished configurations.")
-    for each in systems or [search]:
+    for each in search.by_system() or [search]:
         yield from _setting_galleries(each)
     curves = [Curve(mean_curve(one.records), _look(search.ranks.get(one))) for one in _thinned(search.candidates)]
     pictures = [
@@ -133,23 +130,8 @@ def _importance(figure: Figure, settings: Sequence[Importance]) -> None:
     legend(figure)
 
 
-def _systems(figure: Figure, search: Search, systems: Sequence[Search]) -> None:
-    figure.set_figheight(1.3 + 0.35 * len(systems))
-    panel, winner = figure.subplots(), search.winner
-    for row, each in enumerate(systems):
-        scores = [each.scores[one] for one in _thinned(each.scores)]
-        panel.scatter(scores, [row] * len(scores), 20, BLUE, alpha=0.6, label="finished")
-        if winner and winner.score is not None and winner.point[SYSTEM] == each.system:
-            panel.scatter(winner.score, row, 45, ORANGE, label="winner", zorder=3)
-    named_rows(panel, [str(each.system) for each in systems])
-    panel.set_xlabel(_score_label(search))
-    panel.locator_params("x", nbins=5)
-    panel.grid(axis="x")
-    legend(figure)
-
-
 def _trade_off(figure: Figure, search: Search, costs: dict[Candidate, float], objective: str, label: str) -> None:
-    """Draw the scores against the `costs`, which are values of a second `objective`, with their Pareto front."""
+    """Draw the scores against the `costs`, which are values of a second `objective`. Each system has its marker."""
     panel = figure.subplots()
     places = {one: (cost, search.scores[one]) for one, cost in costs.items()}
     front = pareto_front(places, lambda one: (one.score, costs[one]), [search.objective, objective])

@@ -74,7 +74,7 @@ def as_latex(table: Table, title: str, cautions: Sequence[str], label: str) -> s
     else:
         lines = [
             rf"% Needs \usepackage{{{_PACKAGES},longtable}}",
-            r"\begingroup\scriptsize\setlength{\tabcolsep}{2pt}",
+            r"\begingroup\scriptsize\setlength{\tabcolsep}{2pt}\setlength{\extrarowheight}{3pt}",
             *(rf"\begin{{longtable}}{{{_shared_columns(table)}}}", rf"{caption} \\", *header, r"\endfirsthead"),
             *(*header, r"\endhead", *rows, r"\end{longtable}"),
             *(r"\footnotesize\raggedright", *notes, r"\par\endgroup"),
@@ -94,7 +94,7 @@ def latex_document(sections: Mapping[str, Sequence[str]]) -> str:
         r"\begin{document}",
     ]
     for title, paths in sections.items():
-        lines += [r"\filbreak", rf"\section*{{\raggedright {latex_text(title)}}}"]
+        lines.append(rf"\section*{{\raggedright {latex_text(title)}}}")
         lines += [rf"\input{{{path}}}" for path in paths]
     return "\n".join([*lines, r"\end{document}"]) + "\n"
 

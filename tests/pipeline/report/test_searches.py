@@ -164,7 +164,7 @@ def test_a_search_over_systems_shows_each_ones_settings_and_the_pareto_front():
     ]
     assert "1 configuration whose records lack model_bytes" in front
     assert "range: model.window = 3 (top)" in page
-    assert re.findall(r"figures/sick-(.*).svg", page)[:3] == ["pareto-front", "by-system", "net-importance"]
+    assert re.findall(r"figures/sick-(.*).svg", page)[:2] == ["pareto-front", "net-importance"]
     assert ">&lt;b&gt;</text>" in files["studies/hunt/figures/sick-pareto-front.svg"]
     header, best, *_ = files["studies/hunt/sick-ranking.csv"].splitlines()
     assert header.startswith("rank,system,model.window,outcome,dev_pearson,model_bytes,pareto_front,")
