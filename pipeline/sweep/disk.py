@@ -1,6 +1,7 @@
 """A sweep's checkpoints and weights on disk: where they go, and how much room they take."""
 
 import errno
+import logging
 import os
 import shutil
 from collections.abc import Collection
@@ -14,6 +15,8 @@ from mpsim.pipeline.trial.weights import write_checksums
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .schedule import Schedule
+
+logger = logging.getLogger(__name__)
 
 FULL = (errno.ENOSPC, errno.EDQUOT)  # the error numbers of a full disk
 _RESERVE_BYTES = 50e6  # a sweep stops while the records that it holds can still be written
@@ -46,9 +49,18 @@ def estimate(schedule: Schedule, max_concurrent: int | None) -> DiskEstimate:
     return DiskEstimate(kept, at_once * largest * _CHECKPOINT_COPIES, free)
 
 
+def check_room(schedule: Schedule, max_concurrent: int | None) -> None:
+    """Refuse to start on a full disk, and warn if the study may fill it."""
+    check_free_space(schedule.plan.workspace)
+    needed = estimate(schedule, max_concurrent)
+    if needed.kept + needed.checkpoints > needed.free:
+        logger.warning(f"The study may not fit. {needed}")
+
+
 def checkpoints(workspace: Workspace) -> Path:
     """The folder for checkpoints. On a shared disk too, each workspace has its own."""
-    if shared := os.environ.get("MPSIM_CHECKPOINTS"):
+    shared = os.environ.get("MPSIM_CHECKPOINTS")
+    if shared:
         return Path(shared).expanduser().absolute() / f"mpsim-{value_digest(str(workspace.original.resolve()))}"
     return workspace.state.absolute() / "checkpoints"
 

@@ -1,14 +1,12 @@
-"""Prepare and run the trials that a study lacks, then write its manifest. This takes over the process's signals."""
+"""Prepare and run the trials that a study lacks, then write its manifest."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.gpus import usable_gpus
-from mpsim.pipeline.stats.ranking import TIMES
-from mpsim.pipeline.systems.user_file import blaming_user_code
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import keep_copy
@@ -20,12 +18,9 @@ from .lock import driver_lock
 from .manifests import write_manifest
 from .names import claim_name
 from .part import WHOLE, Part
-from .placement.policy import Policy
 from .plan import Plan
 from .preflight import Preflight
-from .progress import Progress
-from .ray.cluster import Cluster, check_installations, live_nodes
-from .ray.session import check_cluster, cluster_address, private_folder, ray_environment, ray_session
+from .ray.session import check_cluster, ray_environment, ray_session
 from .reasons import rerun_reasons
 from .schedule import Schedule
 from .search.optuna_live import shown_in_optuna
@@ -47,6 +42,67 @@ class IncompleteStudy(UserError):
         self.tracebacks = [failure.traceback for failure in schedule.failures.values() if failure.traceback]
 
 
+class Driver:
+    """Runs schedules in a workspace whose lock it holds. Its Ray starts at the first need, and serves them all."""
+
+    def __init__(
+        self, max_concurrent: int | None, in_process: bool, set_status: Callable[[str], None], interrupts: Interrupts
+    ) -> None:
+        self._max_concurrent, self._in_process = 1 if in_process else max_concurrent, in_process
+        self._set_status, self._interrupts = set_status, interrupts
+        self._ray = ExitStack()
+        self._ray_scratch: Path | None = None
+
+    def run(self, schedule: Schedule) -> None:
+        """Run the trials that a schedule lacks, and write its manifest. The caller reads `schedule.problems()`."""
+        for system in schedule.plan.systems.values():
+            keep_copy(schedule.plan.workspace, system)
+        with shown_in_optuna(schedule):
+            if schedule.has_next():
+                disk.check_room(schedule, self._max_concurrent)
+                if self._in_process:
+                    run_in_process(schedule, self._set_status, self._interrupts)
+                else:
+                    self._run_on_ray(schedule)
+        _finish(schedule)
+
+    def close(self) -> None:
+        self._ray.close()
+
+    def _run_on_ray(self, schedule: Schedule) -> None:
+        if self._ray_scratch is None:
+            wanted = schedule.plan.study.resources
+            session = ray_session((self._max_concurrent or 0) * wanted.cpus, wanted.gpus != 0, self._interrupts)
+            self._ray_scratch = self._ray.enter_context(session)
+        from .ray.runner import TuneRunner  # late, since importing Ray takes seconds
+
+        TuneRunner(schedule, self._max_concurrent, self._set_status, self._interrupts).run(self._ray_scratch)
+        self._interrupts.check()
+        if schedule.running or schedule.has_next():  # Tune returns as if all were well when it is told to stop
+            raise UserError(f"Ray Tune stopped before the study's end. {RESUME}")
+
+
+@contextmanager
+def open_driver(
+    workspace: Workspace, command: str, max_concurrent: int | None = None, *, in_process: bool = False
+) -> Iterator[Driver]:
+    """Hold the workspace's lock, in the name of `command`. Ctrl-C and SIGTERM end the block with Interrupted."""
+    try:
+        with (
+            Interrupts() as interrupts,
+            environment(NO_TELEMETRY) if in_process else ray_environment(),
+            driver_lock(workspace, command) as set_status,
+        ):
+            with closing(Driver(max_concurrent, in_process, set_status, interrupts)) as driver:
+                yield driver
+            interrupts.check()
+    except OSError as error:
+        if error.errno not in disk.FULL:
+            raise
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        raise UserError(f"The disk is full ({cause}). Free space, as with `mpsim clean`. {RESUME}") from None
+
+
 def run_sweep(
     workspace: Workspace,
     source: Path | InlineStudy,
@@ -56,40 +112,20 @@ def run_sweep(
     in_process: bool = False,
     steering: Steering | None = None,
 ) -> Schedule:
-    """Run a study to its end. Raises unless every trial has ended and MLflow has it."""
-    try:
-        with (
-            Interrupts() as interrupts,
-            blaming_user_code((SystemExit,)),  # or `Interrupts` would take a system's sys.exit for SIGTERM
-            environment(NO_TELEMETRY) if in_process else ray_environment(),
-            driver_lock(workspace, f"mpsim sweep {source}") as set_status,
-        ):
-            if steering is None:  # a steered search has a workspace of its own, which no experiment labels
-                check_experiment(workspace, source)
-            _prepare(Preflight(workspace, source, part), in_process)
-            schedule = Schedule(Plan(workspace, source, part), steering=steering)
-            for system in schedule.plan.systems.values():
-                keep_copy(workspace, system)
-            for warning in schedule.plan.warnings:
-                logger.warning(warning)
-            logger.info(summary.state(schedule))
-            if part.set:
-                logger.info(f"With these settings it is the study {schedule.plan.name}.")
-            for reason in rerun_reasons(schedule):
-                logger.info(reason)
-            with shown_in_optuna(schedule):
-                if schedule.has_next():
-                    _check_disk(schedule, 1 if in_process else max_concurrent)
-                    if in_process:
-                        run_in_process(schedule, set_status, interrupts)
-                    else:
-                        _run_trials(schedule, max_concurrent, set_status, interrupts)
-            _finish(schedule)
-    except OSError as error:
-        if error.errno not in disk.FULL:
-            raise
-        cause = ": ".join(map(str, filter(None, [error.filename, error.strerror])))
-        raise UserError(f"The disk is full ({cause}). Free space, as with `mpsim clean`. {RESUME}") from None
+    """Run a study to its end, on Ray or `in_process`. Raises unless every trial has ended and MLflow has it."""
+    with open_driver(workspace, f"mpsim sweep {source}", max_concurrent, in_process=in_process) as driver:
+        if steering is None:  # a steered search has a workspace of its own, which no experiment labels
+            check_experiment(workspace, source)
+        _prepare(Preflight(workspace, source, part), in_process)
+        schedule = Schedule(Plan(workspace, source, part), steering=steering)
+        for warning in schedule.plan.warnings:
+            logger.warning(warning)
+        logger.info(summary.state(schedule))
+        if part.set:
+            logger.info(f"With these settings it is the study {schedule.plan.name}.")
+        for reason in rerun_reasons(schedule):
+            logger.info(reason)
+        driver.run(schedule)
     if schedule.problems():
         raise IncompleteStudy(schedule)
     return schedule
@@ -103,38 +139,6 @@ def _prepare(design: Preflight, in_process: bool) -> None:
     for line in design.skipped:
         logger.info(line)
     design.preparation.run()
-
-
-def _check_disk(schedule: Schedule, max_concurrent: int | None) -> None:
-    disk.check_free_space(schedule.plan.workspace)
-    needed = disk.estimate(schedule, max_concurrent)
-    if needed.kept + needed.checkpoints > needed.free:
-        logger.warning(f"The study may not fit. {needed}")
-
-
-def _run_trials(
-    schedule: Schedule, max_concurrent: int | None, set_status: Callable[[str], None], interrupts: Interrupts
-) -> None:
-    wanted, address = schedule.plan.study.resources, cluster_address()
-    gpus = [] if address or wanted.gpus == 0 else usable_gpus()
-    with private_folder() as folder, ray_session(folder, (max_concurrent or 0) * wanted.cpus, gpus, interrupts):
-        from .ray.tuner import TrialRunner  # late, since a study with nothing to run needs no Ray
-
-        nodes = live_nodes()
-        logger.debug(f"Ray's nodes: {'; '.join(map(str, nodes))}")
-        timed = schedule.plan.study.second_objective in TIMES
-        policy = Policy(wanted, schedule.largest_weights, nodes, max_concurrent, forced=not address, timed=timed)
-        if address:
-            check_installations(policy.usable_nodes)
-        cluster = Cluster(None if address and wanted.gpus is None else gpus)
-        policy.set_nodes(cluster.nodes(wait=True))
-        where = f"{len(policy.usable_nodes)} of {len(nodes)} node(s) at {address}" if address else "this machine"
-        with Progress(schedule, set_status, show_nodes=bool(address or gpus)) as progress:
-            TrialRunner(schedule, policy, cluster, progress, interrupts).run(folder, where)
-    interrupts.check()
-    # Tune returns as if all were well when it is told to stop.
-    if schedule.running or schedule.has_next():
-        raise UserError(f"Ray Tune stopped before the study's end. {RESUME}")
 
 
 def _finish(schedule: Schedule) -> None:

@@ -10,7 +10,7 @@ from mpsim.pipeline.core.gpus import choose_device
 
 from . import disk
 from .progress import Progress
-from .recorder import Attempt, Recorder
+from .recorder import Attempt, Recorder, uses_gpu
 from .run_job import Cancelled, Progressed, Ready, run_job
 from .schedule import Schedule
 from .signals import Interrupts
@@ -24,14 +24,14 @@ def run_in_process(schedule: Schedule, set_status: Callable[[str], None], interr
     gpus = plan.study.resources.gpus
     if gpus and choose_device("auto") == "cpu":
         raise UserError("This machine has no GPU that PyTorch can use. Take 'gpus' out of the study's 'resources'.")
-    progress = Progress(schedule, set_status, bars=False)
+    progress = Progress(schedule, set_status)
     recorder = Recorder(schedule, progress)
 
     def run(attempt: Attempt) -> None:
         job = attempt.job
 
         def claim_device() -> str:
-            wants_gpu = job.system.build(job.trial.settings).uses_gpu() if gpus is None else gpus > 0
+            wants_gpu = uses_gpu(job) if gpus is None else gpus > 0
             return choose_device("auto" if wants_gpu else "cpu")
 
         def report(event: Ready | Progressed) -> None:
@@ -56,5 +56,5 @@ def run_in_process(schedule: Schedule, set_status: Callable[[str], None], interr
     schedule.record_time()
     while schedule.has_next():
         disk.check_free_space(plan.workspace)
-        run(recorder.start_next())
+        run(recorder.start(schedule.queue[0]))
     schedule.record_time()

@@ -16,7 +16,7 @@ from mpsim.pipeline.core.locks import file_lock, is_locked
 from mpsim.pipeline.workspace.dvc_experiment import inherit_journals
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .platforms import refuse_windows
+from .signals import refuse_windows
 
 logger = logging.getLogger(__name__)
 

@@ -32,6 +32,10 @@ class Attempt:
         return Completed(TrialResult(outcome=outcome, curve=self.curve, seconds=self.seconds, problem=problem))
 
 
+def uses_gpu(job: Job) -> bool:
+    return job.system.build(job.trial.settings).uses_gpu()
+
+
 class Recorder:
     """Takes jobs from a schedule, and tells the schedule and the progress display what becomes of them."""
 
@@ -40,9 +44,10 @@ class Recorder:
         self._warned: set[str] = set()
         disk.checkpoints(self._workspace).mkdir(parents=True, exist_ok=True)
 
-    def start_next(self) -> Attempt:
-        """Take the first job of the schedule's queue."""
-        job, plan = self._schedule.start_next(), self._schedule.plan
+    def start(self, job: Job) -> Attempt:
+        """Take a job out of the schedule's queue."""
+        self._schedule.start_next(job)
+        plan = self._schedule.plan
         threads = plan.study.resources.cpus
         request = JobRequest(
             trial=job.trial,
@@ -60,7 +65,7 @@ class Recorder:
             attempt.provenance = event.provenance.model_copy(update={"commit": commit()})
             return False
         attempt.seconds = event.seconds
-        self._progress.progressed(attempt.job, event.fraction, event.seconds, event.epoch)
+        self._progress.progressed(attempt.job, event)
         if not event.epoch:
             return False
         attempt.curve.append(event.epoch)
@@ -76,6 +81,10 @@ class Recorder:
             self.warn_once(ending.traceback)
             self._schedule.fail(attempt.job, Failure(ending.reason, ending.traceback))
         self._progress.ended(attempt.job)
+
+    def requeue(self, attempt: Attempt) -> None:
+        self._schedule.requeue(attempt.job)
+        self._progress.requeued(attempt.job)
 
     def warn_once(self, message: str) -> None:
         if message and message not in self._warned:

@@ -1,6 +1,7 @@
-"""Ctrl-C and SIGTERM, which end a sweep alike."""
+"""Ctrl-C, SIGTERM and quitting a debugger, which end a sweep alike."""
 
 import signal
+import sys
 import threading
 import traceback
 from bdb import BdbQuit
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Self
+
+from mpsim.pipeline.core.errors import UserError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -20,7 +23,10 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Interrupts:
-    """Turns both signals into KeyboardInterrupt, the one exception that Ray's blocking calls let through."""
+    """A block that either signal ends with Interrupted. The caller's handlers are put back after it.
+
+    Inside, both raise KeyboardInterrupt, the one exception that Ray's blocking calls let through.
+    """
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -35,11 +41,10 @@ class Interrupts:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         for number, handler in self._before.items():
             signal.signal(number, handler)
-        if isinstance(error, KeyboardInterrupt | BdbQuit) and not isinstance(error, Interrupted):
-            raise Interrupted(self.received or signal.SIGINT) from None
-        # While Ray starts, its own handler turns SIGTERM into SystemExit.
-        if error and (self.received or isinstance(error, SystemExit)):
-            raise Interrupted(self.received or signal.SIGTERM) from None
+        if error and self.received:
+            raise Interrupted(self.received) from None
+        if type(error) in (KeyboardInterrupt, BdbQuit):
+            raise Interrupted(signal.SIGINT) from None
 
     def listen(self) -> None:
         """Install the handlers. Call it again after `ray.init`, which installs one of its own."""
@@ -62,11 +67,18 @@ class Interrupts:
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
         if number == signal.SIGINT and _is_at_debugger_prompt(frame):
-            raise KeyboardInterrupt  # which only clears the line
-        first, self.received = self.received is None, self.received or number
-        if first and not self._deferring:
-            raise KeyboardInterrupt
+            raise KeyboardInterrupt  # which only clears the line there
+        if self.received is None:  # a second signal must not break the cleaning up
+            self.received = number
+            if not self._deferring:
+                raise KeyboardInterrupt
+
+
+def refuse_windows() -> None:
+    """Sweeps rely on process groups and signals, which Windows lacks."""
+    if sys.platform == "win32":
+        raise UserError("Sweeps need Linux or macOS. On Windows, run them in WSL.")
 
 
 def _is_at_debugger_prompt(frame: FrameType | None) -> bool:
-    return any(each.f_code.co_name == "cmdloop" for each, _ in traceback.walk_stack(frame))
+    return any(each.f_code.co_name == "_cmdloop" for each, _ in traceback.walk_stack(frame))

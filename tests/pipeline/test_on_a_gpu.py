@@ -26,7 +26,7 @@ def test_a_model_is_trained_there_and_scores_alike_on_the_cpu(cuda, tmp_path, em
 def test_a_sweep_s_trials_share_it_and_run_the_kernels(cuda, lab):
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
     sweep = lab.start(lab.study(variants={"full": {}}, seeds=[1, 2, 3]), ray=True, CUDA_VISIBLE_DEVICES=first).finish()
-    assert re.search(r"[23] to a GPU on 1 GPU", sweep.log)
+    assert re.search(r"Running [23] at a time .* 0\.\d+ GPU", sweep.log)
     ran = [
         (each.result.outcome, each.provenance.device[:4], each.provenance.kernels) for each in lab.records().values()
     ]

@@ -1,1 +1,1 @@
-"""All that touches Ray: starting or joining it, placing trials, and the workers."""
+"""All that touches Ray: `session` starts or joins it, `runner` hands trials to Tune, and a `worker` runs them."""

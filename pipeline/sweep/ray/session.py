@@ -1,10 +1,14 @@
-"""Start a private Ray on loopback, or join the cluster that RAY_ADDRESS names."""
+"""Start a private Ray on loopback, or join the cluster that RAY_ADDRESS names, and look at its nodes.
+
+Ray is imported late here, since a study with nothing to run needs none.
+"""
 
 import ipaddress
 import logging
 import os
 import secrets
 import shutil
+import signal
 import site
 import socket
 import tempfile
@@ -20,11 +24,13 @@ import psutil
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import user_cache
-from mpsim.pipeline.core.gpus import Gpu, visible_devices
+from mpsim.pipeline.core.gpus import Gpu, usable_gpus, visible_devices
 from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.resources import allowed_cores, allowed_memory
+from mpsim.pipeline.core.source_digest import package_digest
 
-from ..signals import Interrupts
+from ..placement import Allocation, Node
+from ..signals import Interrupted, Interrupts
 from . import reaper
 
 # The first means loopback, on Linux too.
@@ -42,6 +48,7 @@ _QUIET = NO_TELEMETRY | {
 _UNUSED_SERVICES = ("start_monitor", "start_api_server", "start_log_monitor")
 _OBJECT_STORE_BYTES = 2 * 10**9  # more than this spills to disk
 _CONNECT_SECONDS = 10
+_ANSWER_SECONDS = 300  # for a node to start a process and import mpsim
 _FOLDER_PREFIX = "mpsim-ray-"
 _LONGEST_TMPDIR = 18  # Ray's sockets lie 89 bytes deeper, and a socket's path ends at 107
 
@@ -53,7 +60,8 @@ def cluster_address() -> str | None:
 
 def tune_folder() -> Path | None:
     """Where the user wants Tune's own logs kept, if anywhere."""
-    if not (name := os.environ.get("MPSIM_TUNE_LOGS", "").strip()):
+    name = os.environ.get("MPSIM_TUNE_LOGS", "").strip()
+    if not name:
         return None
     folder = Path(name).expanduser().absolute()
     nearest = next(each for each in (folder, *folder.parents) if each.exists())
@@ -65,20 +73,26 @@ def tune_folder() -> Path | None:
 def ray_environment() -> AbstractContextManager[None]:
     """The variables that Ray reads once, as it is imported. Set them first: a user's system may import it."""
     tune_folder()  # a bad one is refused before anything starts
-    return environment(_QUIET | ({} if cluster_address() else _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+    if cluster_address():
+        return environment(_QUIET)
+    return environment(_QUIET | _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
 
 
 @contextmanager
-def ray_session(folder: Path, least_cores: int, gpus: Sequence[Gpu], interrupts: Interrupts) -> Iterator[None]:
-    """Connect to Ray for the block, inside `ray_environment`. No process that this starts outlives the block."""
+def ray_session(least_cores: int, use_gpus: bool, interrupts: Interrupts) -> Iterator[Path]:
+    """Connect to Ray for the block, and yield a scratch folder. No process that this starts outlives the block.
+
+    Call it inside `ray_environment`. A private Ray gets `least_cores`, even if the machine has fewer.
+    """
     address = cluster_address()
     check_cluster()
+    gpus = usable_gpus() if use_gpus and not address else []
     earlier = set(psutil.Process().children(recursive=True))
 
     def started() -> set[psutil.Process]:
         return set(psutil.Process().children(recursive=True)) - earlier
 
-    with environment({} if address else {"RAY_TMPDIR": str(folder)}), _silenced():
+    with private_folder() as folder, environment({} if address else {"RAY_TMPDIR": str(folder)}), _silenced():
         import ray
 
         try:
@@ -88,12 +102,72 @@ def ray_session(folder: Path, least_cores: int, gpus: Sequence[Gpu], interrupts:
                 _start(folder, least_cores, gpus)
             interrupts.listen()
             with reaper.watching(started()):
-                yield
+                yield folder
         finally:
             with interrupts.deferred():
                 processes = started()
                 ray.shutdown()
                 reaper.kill(processes)
+
+
+def live_nodes() -> list[Node]:
+    import ray
+
+    nodes = []
+    for node in ray.nodes():
+        if node["Alive"]:
+            has = Allocation(*(node["Resources"].get(kind, 0.0) for kind in ("CPU", "GPU", "memory")))
+            nodes.append(Node(node["NodeID"], node_name(node["NodeManagerHostname"], node["NodeID"]), has))
+    return nodes
+
+
+def node_name(host: str, node_id: str) -> str:
+    return f"{host}/{node_id[:6]}"
+
+
+def is_in_use() -> bool:
+    """Whether other jobs hold some of the cluster's cores or GPUs."""
+    import ray
+
+    free, total = ray.available_resources(), ray.cluster_resources()
+    return any(free.get(kind, 0) < total.get(kind, 0) for kind in ("CPU", "GPU"))
+
+
+def check_installations(nodes: Sequence[Node]) -> None:
+    """Refuse nodes whose mpsim is not this one: their results would be filed under this code's name."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    module = package_digest.__module__
+
+    def digest_there() -> str:  # nested, so that it travels as code and runs where mpsim is missing
+        from importlib import import_module
+
+        return str(import_module(module).package_digest())
+
+    task: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(digest_there)  # however busy the node is
+    answers = {
+        node: task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)).remote()
+        for node in nodes
+    }
+    ray.wait(list(answers.values()), num_returns=len(answers), timeout=_ANSWER_SECONDS)
+    faults = []
+    for node, answer in answers.items():
+        try:
+            digest = ray.get(answer, timeout=1)
+            if digest != package_digest():
+                faults.append(f"{node.name} has other code ({digest}, here {package_digest()})")
+        except ray.exceptions.RayTaskError as error:
+            faults.append(f"{node.name} can't import it ({error.cause})")
+        except ray.exceptions.RayError:
+            if node in live_nodes():
+                faults.append(f"{node.name} does not answer")
+    if faults:
+        listing = "".join(f"\n  {fault}" for fault in faults)
+        raise UserError(
+            f"Not every node has this mpsim:{listing}\n"
+            "Install the same version there and start Ray from that environment, or take the node out."
+        )
 
 
 @contextmanager
@@ -164,11 +238,11 @@ def _require_loopback() -> None:
 @contextmanager
 def _without_unused_services() -> Iterator[None]:
     """`ray.init` has no switch for these, and each is a Python process that imports Ray for nothing."""
-    from ray._private.node import Node
+    from ray._private import node
 
     with ExitStack() as patches:
-        for name in filter(vars(Node).__contains__, _UNUSED_SERVICES):  # one that a later Ray renames just starts
-            patches.enter_context(patch.object(Node, name))
+        for name in filter(vars(node.Node).__contains__, _UNUSED_SERVICES):  # one that a later Ray renames just starts
+            patches.enter_context(patch.object(node.Node, name))
         yield
 
 
@@ -193,12 +267,16 @@ def _join(address: str) -> None:
 def _init(**options: Any) -> None:
     import ray
 
-    ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
+    try:
+        ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
+    except SystemExit:  # which Ray's own handler makes of SIGTERM
+        raise Interrupted(signal.SIGTERM) from None
 
 
 def check_cluster() -> None:
     """Fail at once if nothing answers at RAY_ADDRESS, where Ray itself would keep trying for many minutes."""
-    if not (address := cluster_address()) or address == "auto":
+    address = cluster_address()
+    if address is None or address == "auto":
         return
     host, _, port = address.rpartition(":")
     if "://" in address or not host or not port.isdecimal() or int(port) > 65535:

@@ -16,7 +16,6 @@ import pytest
 from lab import PATIENCE_SECONDS
 
 from mpsim.pipeline.core.files import PACKAGE_ROOT
-from mpsim.pipeline.sweep.plan import Plan
 
 pytestmark = pytest.mark.slow
 
@@ -51,7 +50,7 @@ class Cluster:
             text=True,
         )
 
-    def add_node(self, gpus, cpus=5, **environment):
+    def add_node(self, gpus, cpus, **environment):
         return self._order(resources={"num_cpus": cpus, "num_gpus": gpus}, environment=environment)
 
     def remove_node(self, node):
@@ -84,78 +83,59 @@ def placements(log):
         if started := re.match(r"Started (\w+) on \S+/(\w+ GPU \d)", line):
             running[started[1]] = started[2]
             peaks |= Counter(running.values())
-        elif over := re.match(r"(?:\[.*?\]|Warning: Lost the worker of) (\w{16}) ", line):
+        elif over := re.match(r"(?:\[.*?\] |Warning: Lost the worker of |)(\w{16}) ", line):
             running.pop(over[1], None)
     return running, peaks
 
 
-def test_trials_share_every_gpu_outlive_a_node_and_refuse_other_code(lab, cluster, tmp_path):
-    head, other = cluster.add_node(gpus=1), cluster.add_node(gpus=2)
-    keys = {"variants": {"full": {}}, "set": {"train.epochs": 25}, "resources": {"gpus": 0.5}}
-    sweep = lab.start(lab.study(**keys, seeds=list(range(12))), ray=True, **cluster.environment)
-    all_full = {f"{head} GPU 0": 2, f"{other} GPU 0": 2, f"{other} GPU 1": 2}
-    sweep.wait_until(lambda: placements(sweep.log)[1] == all_full, "every GPU to be full")
-    cluster.remove_node(other)
-    sweep.finish()
+def test_trials_share_the_gpus_and_get_over_their_faults_and_other_code_is_refused(lab, cluster, tmp_path):
+    """One node has two GPUs of 4 GB. The other, whose GPU is too old, leaves while its trials run."""
+    good = cluster.add_node(gpus=2, cpus=4, **pretend_cuda.install(tmp_path, [4, 4]))
+    old = cluster.add_node(gpus=1, cpus=2, **pretend_cuda.install(tmp_path, [0]))
+    names = [*(f"small-{number}" for number in range(6)), "asserts", "corrupts", "hopeless", "greedy", "dies", "last"]
+    gigabytes = {"greedy": 3, "hopeless": 9}
+    system = str(Path(__file__).with_name("on_pretend_gpus.py"))
+    variants = {"full": {"system": str(PACKAGE_ROOT / "examples" / "overlap.py")}}
+    for name in names:
+        variants[name] = {"system": system, "set": {"pretend": {"name": name, "takes_gb": gigabytes.get(name, 1)}}}
+    sweep = lab.start(lab.study(variants=variants), ray=True, **cluster.environment)
 
-    assert placements(sweep.log) == ({}, all_full)
-    assert "Lost the worker" in sweep.log
-    assert lab.runs() == sorted((trial_id, "FINISHED") for trial_id in sweep.ended)
-    assert len(list(lab.workspace.weights.glob("*/*.safetensors"))) == len(sweep.ended) == 12
+    all_full = {f"{good} GPU 0": 2, f"{good} GPU 1": 2, f"{old} GPU 0": 2}
+    sweep.wait_until(lambda: placements(sweep.log)[1] == all_full and "take the CPU" in sweep.log, "full GPUs")
+    cluster.remove_node(old)
+    home = Path(cluster.environment["HOME"])
+    (home / "gate").touch()
+    assert sweep.process.wait(PATIENCE_SECONDS) == 1
+    log, notes = sweep.log, list(map(json.loads, (home / "journal").read_text().splitlines()))
+    assert re.search(r"Started \w+ on \S+: sick full", log), "a system that uses no GPU gets none"
+    assert (log.count("take the CPU"), log.count("The kernels failed their check.")) == (1, 1)
+    assert log.count("Lost the worker") == 2 + 3
+
+    # By the workers' own account, no GPU is overbooked, and one that has failed runs nothing more.
+    for note in notes:
+        beside = [each for each in notes if each["gpu"] == note["gpu"] and each["from"] <= note["from"] < each["to"]]
+        assert sum(each["cap"] for each in beside) <= 4
+    assert [note["cap"] for note in notes if note["name"] == "hopeless"] == [2, 4]
+    for name in ("asserts", "corrupts"):
+        (fault,) = (note for note in notes if note["name"] == name)
+        assert [note for note in notes if note["pid"] == fault["pid"]][-1] == fault
+
+    records = lab.records()
+    variant_of = {entry.trial_id: entry.variant for entry in lab.manifest().entries}
+    outcomes = {variant_of[trial_id]: record.result.outcome for trial_id, record in records.items()}
+    lacked_memory = dict.fromkeys(["hopeless", "dies"], "out_of_memory")
+    assert outcomes == dict.fromkeys(variants.keys() - {"asserts"}, "finished") | lacked_memory
+    assert "its worker was lost 4 times" in log
+    assert sorted(sweep.ended) == sorted(variant_of)
+    assert [variant_of[folder.name] for folder in lab.workspace.weights.iterdir()] == ["full"]
+    assert "RUNNING" not in {status for _, status in lab.runs()}
 
     for folder in ("model", "pipeline"):
         shutil.copytree(PACKAGE_ROOT / folder, tmp_path / "older" / "mpsim" / folder)
     for name in ("__init__.py", "systems.py", "nn.py"):
         shutil.copy(PACKAGE_ROOT / name, tmp_path / "older" / "mpsim")
     (tmp_path / "older" / "mpsim" / "model" / "retired.py").write_text("VERSION = 0")
-    stale = cluster.add_node(gpus=1, PYTHONPATH=str(tmp_path / "older"))
-    refused = lab.start(lab.study(**keys, seeds=[99]), ray=True, **cluster.environment).finish(1)
+    stale = cluster.add_node(gpus=0, cpus=1, PYTHONPATH=str(tmp_path / "older"))
+    refused = lab.start("study", ray=True, **cluster.environment).finish(1)
     assert re.findall(r"/(\w+) has other code", refused.log) == [stale]
     assert refused.ended == []
-
-
-def test_by_default_trials_share_cards_take_idle_cores_and_get_over_their_faults(lab, cluster, tmp_path):
-    """One node has four cores and two cards of 4 GB, and the other one core and a card that is too old."""
-    good = cluster.add_node(gpus=2, cpus=4, **pretend_cuda.install(tmp_path, [4, 4]))
-    old = cluster.add_node(gpus=1, cpus=1, **pretend_cuda.install(tmp_path, [0]))
-    home = Path(cluster.environment["HOME"])
-    large = {"greedy": {"estimate_gb": 1.1, "takes_gb": 3}, "hopeless": {"estimate_gb": 1.05, "takes_gb": 9}}
-    kinds = {name: {} for name in ["asserts", "corrupts", *(f"small-{number}" for number in range(16))]} | large
-    system = str(Path(__file__).with_name("on_pretend_cards.py"))
-    variants = {name: {"system": system, "set": {"pretend": own | {"name": name}}} for name, own in kinds.items()}
-    for name in large:
-        variants[name]["set"]["train.epochs"] = 10**5  # too long for a core, and so there is time for the others
-    variants["full"] = {"system": str(PACKAGE_ROOT / "examples" / "overlap.py")}
-    sweep = lab.start(lab.study(variants=variants), ray=True, **cluster.environment)
-
-    all_full = {f"{good} GPU 0": 2, f"{good} GPU 1": 2}
-    on_the_core = re.compile(rf"Started \w+ on \S+/{old}: sick (\w+)")
-    sweep.wait_until(
-        lambda: placements(sweep.log)[1] == all_full and on_the_core.findall(sweep.log) == ["full", "small"],
-        "every card and every core to be busy",
-    )
-    (home / "gate").touch()
-    assert sweep.process.wait(PATIENCE_SECONDS) == 1
-    log, notes = sweep.log, list(map(json.loads, (home / "journal").read_text().splitlines()))
-    assert re.search(r"Running up to 5 .*: 2 to a GPU on 2 GPUs, and more on idle cores.* No GPU for overlap.py", log)
-    assert (log.count("can't use the GPUs of"), log.count("The kernels failed their check.")) == (1, 1)
-
-    # By the workers' own account, with 0.6 GB for each context that shares a card.
-    assert any(note["card"] is None for note in notes)
-    for note in notes:
-        beside = [each for each in notes if each["node"] == note["node"] and each["from"] <= note["from"] < each["to"]]
-        assert len(beside) <= {"4,4": 4, "0": 1}[note["node"]]
-        caps = [each["cap"] for each in beside if note["card"] and each["card"] == note["card"]]
-        assert len(caps) <= 1 or sum(caps) + 0.6 * len(caps) <= 4.001
-
-    for name in large:
-        assert [note["cap"] for note in notes if note["name"] == name] == pytest.approx([1.4, 4])
-    assert log.count("Taking another") == 2
-    for name in ("asserts", "corrupts"):
-        (fault,) = (note for note in notes if note["name"] == name)
-        assert [note for note in notes if note["pid"] == fault["pid"]][-1] == fault
-    outcomes = {one.trial.settings.get("pretend", {}).get("name"): one.result.outcome for one in lab.records().values()}
-    assert outcomes == dict.fromkeys(kinds.keys() - {"asserts"} | {None}, "finished") | {"hopeless": "out_of_memory"}
-    assert sorted(sweep.ended) == sorted(
-        job.id for job in Plan(lab.workspace, lab.study(variants=variants)).variant_jobs()
-    )

@@ -1,4 +1,4 @@
-"""Sweeps as real processes on a real Ray, and what befalls them. Starting Ray is slow, so each test shows much."""
+"""What befalls a sweep. Starting Ray is slow, so few tests do, and each of those shows much."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import made_up
@@ -16,6 +16,8 @@ import pytest
 import requests
 from lab import Lab, wait_until
 
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.sweep.driver import IncompleteStudy
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking import Tracker, TrackingError
@@ -45,33 +47,24 @@ database_uri = sqlite:///users.db
 admin_username = ann
 auth_cache_ttl_seconds = 3600
 """
-WITH_WEIGHTS_IN = """
-import contextlib, pathlib
-from mpsim.pipeline import cli
-from mpsim.pipeline.sweep import disk
-
-disk.replacing = lambda path: contextlib.nullcontext(pathlib.Path("{}"))
-cli.main()
-"""
 # Kills the worker of the first trial to end, before Tune can hand it the next.
 LOSING_AN_IDLE_WORKER = """
 import os, signal
 from mpsim.pipeline import cli
-from mpsim.pipeline.sweep import driver
+from mpsim.pipeline.sweep import disk
 
-def patch_once_ray_is_up(live_nodes=driver.live_nodes):
-    from mpsim.pipeline.sweep.ray import hooks, tuner
+def patch_before_the_trials(*arguments):  # not sooner: Ray must be imported in the sweep's environment
+    from mpsim.pipeline.sweep.ray import runner
 
-    def kill_after(stopper, tune_id, result, is_over=hooks.Stopper.__call__):
-        if over := is_over(stopper, tune_id, result):
+    def kill_after(self, tune_id, result, is_over=runner.TuneRunner.on_result):
+        if over := is_over(self, tune_id, result):
             os.kill(result["pid"], signal.SIGKILL)
-            hooks.Stopper.__call__ = is_over
+            runner.TuneRunner.on_result = is_over
         return over
 
-    hooks.Stopper.__call__, tuner._RETRIES = kill_after, 0
-    return live_nodes()
+    runner.TuneRunner.on_result, runner._RETRIES = kill_after, 0
 
-driver.live_nodes = patch_once_ray_is_up
+disk.check_room = patch_before_the_trials
 cli.main()
 """
 
@@ -80,6 +73,11 @@ def assert_one_ended_run_each(lab, uri=None, others=()):
     runs = [run for run in lab.runs(uri) if run not in others]
     assert [trial_id for trial_id, _ in runs] == sorted(entry.trial_id for entry in lab.manifest().entries)
     assert "RUNNING" not in dict(runs).values()
+
+
+def untimed(records):
+    timings = {"result": {"seconds": True, "cost": {"train_seconds", "scored_pairs_per_second"}}}
+    return {trial_id: record.model_dump(exclude=timings) for trial_id, record in records.items()}
 
 
 def assert_tune_saw_names(lab, sweep):
@@ -93,37 +91,35 @@ def assert_tune_saw_names(lab, sweep):
     assert {"mpcnn.max_window", "train_loss", "dev_pearson"} <= set(header)
 
 
-def test_a_killed_grid_ends_with_the_results_of_an_unbroken_one(new_lab, mpsim):
+def test_a_killed_grid_on_ray_ends_with_the_results_of_an_unbroken_one_in_process(new_lab, mpsim):
     whole, lab = new_lab(), new_lab()
     keys = {"grid": {"mpcnn.max_window": [1, 2, 3], "train.learning_rate": [1e-3, 3e-3, 1e-2, 1e30]}}
-    unbroken = whole.start(whole.study(**keys), *JOBS, "--verbose", ray=True, MPSIM_TUNE_LOGS="tune").finish()
-    assert_tune_saw_names(whole, unbroken)
+    unbroken = whole.run(whole.study(**keys))
 
     killed = lab.start(study := lab.study(**keys), *JOBS, ray=True)
     killed.wait_for_trials(3)
     killed.kill()
     kept = lab.records()
     assert 3 <= len(kept) < 13
-    preview = mpsim("sweep", study, "--dry-run", cwd=lab.root).stdout
-    assert preview.count("  to run") == 12 - len(kept)
-    assert "Disk: about" in preview
 
-    resumed = lab.launch(
-        sys.executable, "-c", LOSING_AN_IDLE_WORKER, "sweep", study, *JOBS, MPSIM_IN_PROCESS="0"
-    ).finish()
+    command = sys.executable, "-c", LOSING_AN_IDLE_WORKER, "sweep", study, *JOBS, "--verbose"
+    resumed = lab.launch(*command, MPSIM_IN_PROCESS="0", MPSIM_TUNE_LOGS="tune").finish()
     assert "Taking another" in resumed.log
-    assert sorted([*kept, *resumed.ended]) == sorted(unbroken.ended)
-    assert resumed.output == unbroken.output
+    assert_tune_saw_names(lab, resumed)
+    assert sorted([*kept, *resumed.ended]) == sorted(unbroken.records)
+    assert untimed(lab.records()) == untimed(unbroken.records)
     assert len({(each.workspace.manifests / "study.json").read_bytes() for each in (lab, whole)}) == 1
     assert_one_ended_run_each(lab)
     records, winner = lab.records(), lab.manifest().entries[-1]
     assert sum(record.result.outcome == "diverged" for record in records.values()) == 3
     assert [trial_id for trial_id, record in records.items() if "test" in record.result.metrics] == [winner.trial_id]
     assert [folder.name for folder in lab.workspace.weights.iterdir()] == [winner.trial_id]
+    on_ray, in_process = ({f.name: f.read_bytes() for f in each.workspace.weights.glob("*/*")} for each in (lab, whole))
+    assert on_ray == in_process
 
     moved = Lab(lab.root.rename(lab.root.with_name("moved")))
-    again = moved.start("study", **NO_RAY).finish()
-    assert (again.ended, again.output) == ([], unbroken.output)
+    again = moved.start("study", ray=True, **NO_RAY).finish()
+    assert (again.ended, again.output) == ([], resumed.output)
     assert "Every prediction is the same." in mpsim("rerun", winner.trial_id[:8], cwd=moved.root).stdout
 
 
@@ -197,11 +193,11 @@ def test_a_second_users_search_outlives_its_driver_and_its_tracking_server(lab, 
     assert len(others) == 5
     space = {"train.learning_rate": {"low": 1e-4, "high": 0.1, "log": True}, "mpcnn.max_window": [1, 2]}
     study = lab.study(search=space, budget={"trials": 16}, pruning={"factor": 2}, set={"train.epochs": 8})
-    killed = lab.start(study, *JOBS, ray=True, MLFLOW_TRACKING_URI=server.uri)
+    killed = lab.start(study, MLFLOW_TRACKING_URI=server.uri)
     killed.wait_for_trials(3)
     killed.kill()
 
-    resumed = lab.start(study, *JOBS, ray=True, MLFLOW_TRACKING_URI=server.uri)
+    resumed = lab.start(study, MLFLOW_TRACKING_URI=server.uri)
     resumed.wait_for_trials(1)
     server.stop()
     outbox = lab.workspace.state / "outbox"
@@ -232,44 +228,33 @@ def test_signals_stop_a_sweep_at_once_and_a_second_driver_is_refused(lab, mpsim)
     assert "Running now: mpsim sweep" in status
     (endless,) = (job.id for job in Plan(lab.workspace, study).variant_jobs() if job.variant == "endless")
     first.wait_until(lambda: lab.losses(endless, "RUNNING"), "a curve in MLflow")
-    first.process.terminate()
-    first.finish(143, STOP_SECONDS)
+    os.killpg(first.process.pid, signal.SIGINT)  # as a terminal sends it
+    first.finish(130, STOP_SECONDS)
+    assert "the same command resumes" in first.log
     runs = lab.runs()
     assert runs == sorted([(first.ended[0], "FINISHED"), (endless, "KILLED")])
 
-    second = lab.start(study, *JOBS, ray=True)
-    second.wait_until(second.workers, "a worker")
-    os.killpg(second.process.pid, signal.SIGINT)  # as a terminal sends it
-    second.finish(130, STOP_SECONDS)
-    assert "the same command resumes" in second.log
+    second = lab.start(study, ray=True)
+    second.wait_until(lambda: len(second.processes()) > 1, "Ray to begin starting")
+    second.process.terminate()
+    second.finish(143, STOP_SECONDS)
     assert lab.runs() == runs
     assert not lab.workspace.manifests.exists()
 
 
 def test_bad_final_runs_fail_the_command_and_spare_the_others(lab):
     (lab.root / "too_large.py").write_text(TOO_LARGE)
-    variants = {
-        "full": {},
-        "diverges": {"set": {"train.learning_rate": 1e30}},
-        "too-large": {"system": "too_large.py"},
-        "endless": ENDLESS,
-    }
-    sweep = lab.start(lab.study(variants=variants), *JOBS, ray=True)
-    sweep.wait_for_trials(3)
-
-    def kill_workers_until_it_gives_up():
-        for worker in sweep.workers():
-            worker.kill()
-        return len(sweep.ended) == 4
-
-    sweep.wait_until(kill_workers_until_it_gives_up, "the retries to run out")
-    sweep.finish(1)
-    assert sweep.log.count("Trying again") == 3
-    for problem in ("ended diverged", "ended out of memory", "its worker was lost 4 times"):
-        assert problem in sweep.log
-    outcomes = sorted(record.result.outcome for record in lab.records().values())
-    assert outcomes == ["diverged", "finished", "out_of_memory", "out_of_memory"]
-    assert len(lab.manifest().entries) == 4
+    variants = {"full": {}, "diverges": {"set": {"train.learning_rate": 1e30}}, "too-large": {"system": "too_large.py"}}
+    with pytest.raises(IncompleteStudy) as raised:
+        lab.run(lab.study(variants=variants))
+    for problem in ("ended diverged", "ended out of memory"):
+        assert problem in str(raised.value)
+    assert sorted(record.result.outcome for record in lab.records().values()) == [
+        "diverged",
+        "finished",
+        "out_of_memory",
+    ]
+    assert len(lab.manifest().entries) == 3
     assert_one_ended_run_each(lab)
 
 
@@ -292,15 +277,17 @@ def leave_checkpoint(plan, job, path, monkeypatch):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab, mpsim, monkeypatch):
+def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab, mpsim, monkeypatch, capsys):
     study = lab.study(variants={"full": {}, "small": {"set": {"mpcnn.hidden_units": 2}}})
     full, small = (plan := Plan(lab.workspace, study)).variant_jobs()
     leave_checkpoint(plan, full, checkpoint := lab.workspace.state / "checkpoints" / full.id, monkeypatch)
     (partial := lab.workspace.weights / f".{full.id}.partial").mkdir(parents=True)
     (partial / "weights.safetensors").symlink_to("/dev/full")
 
-    stopped = lab.launch(sys.executable, "-c", WITH_WEIGHTS_IN.format(partial), "sweep", study, "--jobs", "1").finish(1)
-    assert "The disk is full" in stopped.log
+    with monkeypatch.context() as patches:
+        patches.setattr("mpsim.pipeline.sweep.disk.replacing", lambda path: nullcontext(partial))
+        with pytest.raises(UserError, match="The disk is full"):
+            lab.run(study)
     (record,) = lab.records().values()
     assert record.result.curve[0]["train_loss"] == -1
     assert (
@@ -316,7 +303,6 @@ def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab
     content = bytearray(checkpoint.read_bytes())
     content[len(content) // 2] ^= 1
     checkpoint.write_bytes(content)
-    again = lab.start(study).finish()
-    assert again.ended == [small.id]
-    assert f"{small.id} is damaged" in again.log
+    assert lab.run(study).records[full.id] == record
+    assert f"{small.id} is damaged" in capsys.readouterr().err
     assert lab.records()[small.id].result.curve[0]["train_loss"] > 0

@@ -6,6 +6,7 @@ from rich.console import Console
 from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.progress import Progress
+from mpsim.pipeline.sweep.run_job import Progressed
 from mpsim.pipeline.sweep.schedule import Schedule
 
 
@@ -19,8 +20,8 @@ def test_each_running_trial_shows_its_epoch_and_loss(lab, monkeypatch, capsys, t
     with Progress(schedule, lambda _: None, show_nodes=False) as progress:
         for number in (1, 2):
             progress.started(job := schedule.start_next(), "here")
-            progress.progressed(job, 0.5, 1, {"epoch": number, "train_loss": number / 8})
-            progress.progressed(job, 0.6, 2)
+            progress.progressed(job, Progressed(0.5, 1, {"epoch": number, "train_loss": number / 8}))
+            progress.progressed(job, Progressed(0.6, 2))
         progress.refresh(2)
     shown = screen.getvalue() if terminal else capsys.readouterr().err
     for text in ("epoch 1, loss 0.125", "epoch 2, loss 0.25", "sick full seed 2", "60%"):

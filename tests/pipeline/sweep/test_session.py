@@ -11,7 +11,7 @@ from mpsim.pipeline.sweep.ray import session
 def test_a_local_ray_that_is_not_on_loopback_is_refused(address, monkeypatch, tmp_path):
     ray = SimpleNamespace(__version__="9.0", init=lambda **_: None, nodes=lambda: [{"NodeManagerAddress": address}])
     monkeypatch.setitem(sys.modules, "ray", ray)
-    monkeypatch.setitem(sys.modules, "ray._private.node", SimpleNamespace(Node=object))
+    monkeypatch.setitem(sys.modules, "ray._private", SimpleNamespace(node=SimpleNamespace(Node=object)))
     try:
         session._start(tmp_path, 1, [])
         refusal = ""

@@ -64,7 +64,7 @@ def tune(tmp_path, monkeypatch, vectors, prepared_lab):
     clock = SimpleNamespace(time=lambda: start + tuning.elapsed)
     for module in ("cli.tune", "tuning.folder", "tuning.run"):
         monkeypatch.setattr(f"mpsim.pipeline.{module}.time", clock)
-    monkeypatch.setattr("mpsim.pipeline.sweep.driver._run_trials", tuning.run_trials)
+    monkeypatch.setattr("mpsim.pipeline.sweep.driver.Driver._run_on_ray", tuning.run_trials)
     monkeypatch.setattr("mpsim.pipeline.tuning.request.find_spec", lambda name: None)
     monkeypatch.setattr(client, "_create_database", lambda path: shutil.copy(prepared_lab.root / "mlflow.db", path))
     return tuning

@@ -1,1 +1,0 @@
-"""Which trial runs next, and on a GPU or on a core. Nothing here touches Ray."""
