@@ -4,6 +4,7 @@ import re
 
 import pytest
 from made_up import results_of, scored, task
+from manual import code_block
 
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.papers import PAPERS
@@ -21,9 +22,8 @@ def runs(on, errors, **more):
 @pytest.fixture
 def toy():
     """The example in the manual."""
-    manual = (PACKAGE_ROOT / "docs" / "reports.md").read_text("utf-8")
     module = {}
-    exec(re.search(r"## Adding a paper.*?```python\n(.*?)```", manual, re.DOTALL)[1], module)
+    exec(code_block("reports.md", "Adding a paper"), module)
     return module["Doe"]()
 
 

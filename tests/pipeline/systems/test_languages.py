@@ -1,11 +1,9 @@
 """Pairs that are not English."""
 
-import re
-
 import pytest
+from manual import code_block
 from tiny_encoder import tiny_sentence_encoder
 
-from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 
@@ -14,8 +12,7 @@ from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 def test_the_manual_s_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tiny_sentence_encoder(tmp_path / EmbeddingSettings().multilingual.model)  # a folder goes before the hub's name
-    (source,) = re.findall(r"```python\n(.*?)```", (PACKAGE_ROOT / "docs/languages.md").read_text("utf-8"), re.S)
-    exec(source, names := {})
+    exec(code_block("tasks.md", "Other languages"), names := {})
     translated, unrelated = names["scores"]
     assert 0 <= min(translated, unrelated) < max(translated, unrelated) <= 5
     assert names["model"].score([("¿Qué año?", "¿Qué año?")])[0] > 4

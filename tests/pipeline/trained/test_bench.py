@@ -77,5 +77,5 @@ def test_an_unknown_device_is_refused(mpsim):
 def test_the_manual_has_the_counts_that_the_command_gives(mpsim, mirror, tmp_path):
     pytest.importorskip("triton", reason="needs Triton, which is made for Linux")
     figures = json.loads(mpsim("bench", "--task", "sick", "--gpu-work", "--json", cwd=tmp_path).stdout)
-    manual = (PACKAGE_ROOT / "docs" / "gpu-kernels.md").read_text("utf-8")
+    manual = (PACKAGE_ROOT / "docs" / "gpus.md").read_text("utf-8")
     assert {key: float(value) for key, value in re.findall(r"\| `(\w+)` \| ([\d.]+) \|", manual)} == figures

@@ -3,12 +3,11 @@
 import csv
 import io
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from manual import code_block
 from own_pairs import WORDS, directed, questions, run, train, write_pairs
 
 import mpsim
@@ -181,25 +180,24 @@ def test_the_commands_judge_a_ranking_by_its_groups(rankers, folder):
 
 @pytest.fixture
 def example(mirror, monkeypatch):
-    """Run the Python example of a page of the manual, in the checkout, and give its variables."""
+    """Run the Python example under a heading of tasks.md, in the checkout, and give its variables."""
 
-    def run_example(page):
+    def run_example(heading):
         monkeypatch.delenv("MPSIM_CACHE")  # the default vectors are large, and the usual cache has them
         monkeypatch.chdir(PACKAGE_ROOT)
-        [source] = re.findall(r"```python\n(.*?)```", Path("docs", page).read_text("utf-8"), re.S)
-        exec(source, names := {})
+        exec(code_block("tasks.md", heading), names := {})
         return names
 
     return run_example
 
 
 def test_the_example_of_classes_in_the_manual(example, capsys):
-    model = example("classes.md")["model"]
+    model = example("Classes")["model"]
     assert model.classes == ("CONTRADICTION", "ENTAILMENT", "NEUTRAL")
     assert np.shape(model.confusion["dev"]) == (3, 3)
     assert "p_ENTAILMENT" in capsys.readouterr().out
 
 
 def test_the_example_of_ranking_in_the_manual(example, capsys):
-    assert example("ranking.md")["model"].metrics["dev"].keys() == {"map", "mrr"}
+    assert example("Ranking")["model"].metrics["dev"].keys() == {"map", "mrr"}
     assert "The library shuts at eight." in capsys.readouterr().out

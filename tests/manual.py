@@ -1,0 +1,11 @@
+"""The examples in docs/, for the tests that run them."""
+
+import re
+
+from mpsim.pipeline.core.files import PACKAGE_ROOT
+
+
+def code_block(page, heading, language="python"):
+    """The first block of code after a heading."""
+    text = (PACKAGE_ROOT / "docs" / page).read_text("utf-8")
+    return re.search(rf"^#+ {re.escape(heading)}\n.*?```{language}\n(.*?)```", text, re.DOTALL | re.MULTILINE)[1]
