@@ -24,10 +24,12 @@ from mpsim.pipeline.report.exports import read_exports
 from mpsim.pipeline.report.formats.page import Table
 from mpsim.pipeline.report.formats.writers import as_markdown
 from mpsim.pipeline.report.render import render
-from mpsim.pipeline.sweep.design import ResolvedVariant
+from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.rerun import replan
+from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.paths import Workspace
 
 REPORTS = PACKAGE_ROOT / "reports"
 SEEDS = {"sick": 5, "msrvid": 10, "msrp": 8}
@@ -85,15 +87,14 @@ def test_the_published_scores_are_those_of_the_committed_results():
 
 
 def test_the_committed_trials_on_an_encoder_count_as_finished_before_their_data_is_prepared(results):
-    params = load_params(PACKAGE_ROOT / "params.yaml")
+    variants = {"same": {}, "other": {"set": {"cross_encoder.head": "first_token"}}}
+    study = InlineStudy.of({"system": "cross_encoder", "variants": variants}, PACKAGE_ROOT)
+    plan = Plan(Workspace(PACKAGE_ROOT), study)
     (manifest,) = (each for each in results.manifests if each.study == "transformers")
     trials = [results.records[entry.trial_id].trial for entry in manifest.entries if entry.variant == "cross-encoder"]
-    system = find_system("cross_encoder")
     assert len(trials) == 5
     for trial in trials:
-        for changes in ({}, {"cross_encoder.head": "first_token"}):
-            variant = ResolvedVariant(system, trial.task, changes, params.settings(system, trial.task, changes))
-            assert variant.describes(trial) == (not changes)
+        assert [plan.describes(plan.configure_variant(trial.task, name), trial) for name in variants] == [True, False]
 
 
 def test_all_26_configurations_have_their_tasks_seeds(results):

@@ -105,15 +105,13 @@ class Sweep:
 
     def dry_run(self) -> str:
         """Say what would be prepared and run, and how long it would take."""
-        from mpsim.pipeline.sweep.preview import Preview
+        from mpsim.pipeline.sweep.plan import Plan
+        from mpsim.pipeline.sweep.status import StudyStatus
         from mpsim.pipeline.sweep.study import find_study
+        from mpsim.pipeline.tracking import Tracker
 
-        preview = Preview(self.workspace, find_study(self.workspace, self.study, self.name), self.part)
-        for line in preview.design.skipped:
-            logger.info(line)
-        for warning in preview.warnings:
-            logger.warning(warning)
-        return preview.text(self.jobs)
+        plan = Plan(self.workspace, find_study(self.workspace, self.study, self.name), self.part)
+        return StudyStatus(plan, Tracker(self.workspace), retry=True).dry_run(self.jobs, in_process=self.in_process)
 
     def run(self) -> "Schedule":
         """Run the trials that have no record, driving them from this process."""
@@ -209,7 +207,6 @@ def study_result(sweep: Sweep) -> StudyResult:
     """Run a sweep from this process, and gather its results."""
     from mpsim.pipeline.report.changes import changes_frame
     from mpsim.pipeline.sweep import summary
-    from mpsim.pipeline.sweep.best import best_trial
     from mpsim.pipeline.sweep.driver import IncompleteStudy
     from mpsim.pipeline.tracking.frame import recorded_frame
 
@@ -217,9 +214,9 @@ def study_result(sweep: Sweep) -> StudyResult:
         schedule = sweep.run()
     except IncompleteStudy as error:
         raise UserError("\n\n".join([str(error), *dict.fromkeys(error.tracebacks)])) from None
-    manifest = schedule.manifest()
+    manifest = schedule.plan.manifest(schedule.jobs, schedule.records)
     frame = recorded_frame([manifest], schedule.records, members={})
-    best, settings = best_trial(schedule)
+    best, settings = summary.best_trial(schedule)
     return StudyResult(
         name=manifest.study,
         trials=frame,
@@ -231,10 +228,10 @@ def study_result(sweep: Sweep) -> StudyResult:
 
 
 def recorded_trials(workspace: Workspace, study: str | None, include_outdated: bool = False) -> "pd.DataFrame":
-    from mpsim.pipeline.report.parts import latest_manifests
+    from mpsim.pipeline.report.exports import read_manifests
     from mpsim.pipeline.tracking.frame import read_frame
 
-    return read_frame(workspace, latest_manifests(workspace), study, include_outdated=include_outdated)
+    return read_frame(workspace, read_manifests(workspace.manifests), study, include_outdated=include_outdated)
 
 
 def _one_or_more(given: object, key: str, kind: type) -> tuple[Any, ...]:

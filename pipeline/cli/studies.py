@@ -77,20 +77,26 @@ def sweep(
 def status(study: Annotated[str | None, typer.Argument(help="One study, shown with its results.")] = None) -> None:
     """Show how far the studies are."""
     from mpsim.pipeline.sweep import summary
-    from mpsim.pipeline.sweep.status import read_status
+    from mpsim.pipeline.sweep.lock import current_driver
+    from mpsim.pipeline.sweep.plan import Plan
+    from mpsim.pipeline.sweep.status import StudyStatus, read_statuses
+    from mpsim.pipeline.sweep.study import find_study
+    from mpsim.pipeline.tracking import Tracker
 
-    found = read_status(Workspace.find(), study)
-    for name, preview in found.studies.items():
-        if isinstance(preview, UserError):
-            print(f"{name}: {preview}")
-        else:
-            _print(preview.state, *map(summary.results, preview.schedules if study else ()))
-    if found.driver:
-        print(f"Running now: {found.driver}")
-    if found.waiting:
-        print(f"{found.waiting} record(s) wait on disk for MLflow. Any sweep passes them on.")
-    if not (found.studies or found.driver or found.waiting):
-        print("No study has run here. Start one: mpsim sweep STUDY.yaml")
+    workspace = Workspace.find()
+    tracker = Tracker(workspace)
+    tracker.check()
+    if study:
+        found = StudyStatus(Plan(workspace, find_study(workspace, study)), tracker)
+        lines = [found.state, summary.results(found.schedule) if found.schedule else ""]
+    else:
+        statuses = read_statuses(workspace, tracker).items()
+        lines = [f"{name}: {each}" if isinstance(each, UserError) else each.state for name, each in statuses]
+    if driver := current_driver(workspace):
+        lines.append(f"Running now: {driver}")
+    if waiting := tracker.waiting():
+        lines.append(f"{waiting} record(s) wait on disk for MLflow. Any sweep passes them on.")
+    print("\n".join(lines).strip() or "No study has run here. Start one: mpsim sweep STUDY.yaml")
 
 
 @app.command()
@@ -126,7 +132,3 @@ def clean(
 
     freed = clean(Workspace.find(), announce, weights=weights, outdated=outdated, dry_run=dry_run)
     print(f"{'Would free' if dry_run else 'Freed'} {size(freed)}.")
-
-
-def _print(*blocks: str) -> None:
-    print("\n".join(filter(None, blocks)))

@@ -13,7 +13,6 @@ from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import command, counted
 from mpsim.pipeline.data.task import load_splits, prepared_tasks
 from mpsim.pipeline.sweep.manifest_files import all_reports, part_report
-from mpsim.pipeline.sweep.part import covers
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
@@ -107,10 +106,10 @@ def _write(workspace: Workspace, folder: Path, results: ReportData) -> str:
 
 def _withdraw_replaced_parts(workspace: Workspace, keep: Collection[Path]) -> None:
     """Delete the reports of the parts whose place a whole run in this workspace has taken."""
-    wholes = {manifest.study: manifest for manifest in read_manifests(workspace.manifests) if not manifest.part}
+    wholes = {manifest.study for manifest in read_manifests(workspace.manifests) if not manifest.part}
     for folder in all_reports(workspace.reports)[1:]:
         parts = read_manifests(folder / "manifests")
-        if folder not in keep and all(part.study in wholes and covers(wholes[part.study], part) for part in parts):
+        if folder not in keep and all(part.study in wholes for part in parts):
             publish(folder, {})
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-from collections import ChainMap
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -41,26 +40,31 @@ def clean(
 
 def _unused_weights(workspace: Workspace, outdated: bool) -> list[Path]:
     """The weights that neither a manifest nor a record stands for. Manifests alone won't do: DVC deletes them."""
-    current, parts, exported, *apart = map(_listed, manifest_folders(workspace))
-    unlisted = {folder.name for folder in workspace.weights.glob("[0-9a-f]" * 16)}
-    if not (unlisted := unlisted.difference(*ChainMap(current, exported).values(), *ChainMap(parts, *apart).values())):
+    local, *exported = map(_manifests, manifest_folders(workspace))
+    # A part leaves the exported results of the whole in place, and drops none of its study's trials.
+    whole = {name for name, manifest in local.items() if not manifest.part}
+    manifests = [*local.values(), *(each[name] for each in exported for name in each.keys() - whole)]
+    listed = {entry.trial_id for manifest in manifests for entry in manifest.entries}
+    unlisted = {folder.name for folder in workspace.weights.glob("[0-9a-f]" * 16)} - listed
+    if not unlisted:
         return []
-    studies = (tracker := Tracker(workspace)).studies()
+    tracker = Tracker(workspace)
+    studies = tracker.studies()
     stored = unlisted & set().union(*studies.values())
-    superseded = stored.difference(*(trials for name, trials in studies.items() if name not in current))
+    superseded = stored.difference(*(trials for name, trials in studies.items() if name not in whole))
     # Other records are in a store that was moved aside, or that MLFLOW_TRACKING_URI no longer names.
     recorded = stored | (unlisted & (ended_trials(workspace) - tracker.deleted()))
-    if kept := recorded - superseded if outdated else recorded:
-        hint = f" --outdated deletes the {len(superseded):,} that their studies dropped." * bool(kept & superseded)
+    kept = recorded - superseded if outdated else recorded
+    if kept:
+        hint = f" --outdated deletes the {len(superseded):,} that their studies dropped." if kept & superseded else ""
         logger.info(f"Keeping the weights of {counted(len(kept), 'recorded trial')} that no manifest lists.{hint}")
     return [workspace.weights / trial_id for trial_id in sorted(unlisted - kept)]
 
 
-def _listed(folder: Path) -> dict[str, set[str]]:
-    """The trials of each manifest in a folder, by the safe name of its study."""
+def _manifests(folder: Path) -> dict[str, Manifest]:
+    """The manifests in a folder that list any trials, by the safe names of their studies."""
     manifests = (read_stored(Manifest, file, "Run its study again.") for file in folder.glob("[!.]*.json"))
-    listed = {safe_name(manifest.study): {entry.trial_id for entry in manifest.entries} for manifest in manifests}
-    return {study: trials for study, trials in listed.items() if trials}  # an unused stage's is empty, and drops none
+    return {safe_name(manifest.study): manifest for manifest in manifests if manifest.entries}
 
 
 def _bytes_in(folder: Path) -> int:

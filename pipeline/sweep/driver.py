@@ -16,12 +16,9 @@ from .dvc_experiment import check_experiment
 from .in_process import run_in_process
 from .lock import driver_lock
 from .manifests import write_manifest
-from .names import claim_name
 from .part import WHOLE, Part
 from .plan import Plan
-from .preflight import Preflight
 from .ray.session import check_cluster, ray_environment, ray_session
-from .reasons import rerun_reasons
 from .schedule import Schedule
 from .search.optuna_live import shown_in_optuna
 from .signals import Interrupts
@@ -116,35 +113,22 @@ def run_sweep(
     with open_driver(workspace, f"mpsim sweep {source}", max_concurrent, in_process=in_process) as driver:
         if steering is None:  # a steered search has a workspace of its own, which no experiment labels
             check_experiment(workspace, source)
-        _prepare(Preflight(workspace, source, part), in_process)
-        schedule = Schedule(Plan(workspace, source, part), steering=steering)
-        for warning in schedule.plan.warnings:
-            logger.warning(warning)
-        logger.info(summary.state(schedule))
-        if part.set:
-            logger.info(f"With these settings it is the study {schedule.plan.name}.")
-        for reason in rerun_reasons(schedule):
-            logger.info(reason)
+        plan = Plan(workspace, source, part)
+        if plan.preparation:  # else these come soon enough, and a study that is done needs no cluster
+            Tracker(workspace).check()
+            if not in_process:
+                check_cluster()
+        schedule = Schedule(plan.prepare(), steering=steering)
+        summary.announce(schedule)
         driver.run(schedule)
     if schedule.problems():
         raise IncompleteStudy(schedule)
     return schedule
 
 
-def _prepare(design: Preflight, in_process: bool) -> None:
-    if design.preparation:  # else these come soon enough, and a study that is done needs no cluster
-        Tracker(design.workspace).check()
-        if not in_process:
-            check_cluster()
-    for line in design.skipped:
-        logger.info(line)
-    design.preparation.run()
-
-
 def _finish(schedule: Schedule) -> None:
     workspace = schedule.plan.workspace
     disk.drop_checkpoints(workspace, schedule.records)
     schedule.storage.flush(schedule.jobs, schedule.records)
-    claim_name(workspace, schedule.plan.name, schedule.plan.source)
     # Written even if trials failed, so that one bad variant keeps no others out of `mpsim report`.
     write_manifest(schedule)

@@ -12,8 +12,8 @@ from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .design import Design, ResolvedVariant
 from .needs import runnable_studies
+from .plan import Configuration, Plan
 from .study import InlineStudy
 
 _RECIPE = "train.recipe"
@@ -32,43 +32,43 @@ def check_experiment(workspace: Workspace, source: Path | InlineStudy) -> None:
     """Check all the studies of `dvc repro` with this one, so that the first stage says all, before any training."""
     if not (experiment := DvcExperiment.running(workspace)):
         return
-    design = Design(workspace, source)
-    others = (file for name, file in runnable_studies(workspace, design.params).items() if name != design.name)
-    designs = [design, *(Design(workspace, file) for file in others)]
-    if overrides := list(dict.fromkeys(found for each in designs for found in _overrides(experiment, each))):
-        raise UserError(_refusal(experiment, overrides, design.params.studies))
-    if unused := sorted(experiment.changed.keys() - {key for each in designs for key in _used(experiment, each)}):
+    plan = Plan(workspace, source)
+    others = (file for name, file in runnable_studies(workspace, plan.params).items() if name != plan.name)
+    plans = [plan, *(Plan(workspace, file) for file in others)]
+    if overrides := list(dict.fromkeys(found for each in plans for found in _overrides(experiment, each))):
+        raise UserError(_refusal(experiment, overrides, plan.params.studies))
+    if unused := sorted(experiment.changed.keys() - {key for each in plans for key in _used(experiment, each)}):
         raise UserError(
             f"This experiment would show {_assignments(experiment, unused)}, which no trial of "
-            f"{', '.join(each.name for each in designs)} uses. Take that out of params.yaml and the command, "
+            f"{', '.join(each.name for each in plans)} uses. Take that out of params.yaml and the command, "
             "or add a study that uses it to `studies`."
         )
 
 
-def _used(experiment: DvcExperiment, design: Design) -> Iterator[str]:
-    for each in design.resolved_variants:
+def _used(experiment: DvcExperiment, plan: Plan) -> Iterator[str]:
+    for each in plan.configurations:
         for setting, value in flatten(each.settings).items():
             keys = experiment.labels(each.system.lineage, each.task, setting)
             yield from (key for key in keys if experiment.changed[key] == value)
 
 
-def _overrides(experiment: DvcExperiment, design: Design) -> Iterator[_Override]:
+def _overrides(experiment: DvcExperiment, plan: Plan) -> Iterator[_Override]:
     """A variant or a point may depart from the experiment: that is what it is for, and its name says so."""
-    for each in design.resolved_variants:
+    for each in plan.configurations:
         varied = _keys_set_by(each.changes)
         for setting, key in experiment.contradicted(each.system.lineage, each.task, each.settings).items():
             if setting not in varied:
-                yield _override(design, each, setting, key)
+                yield _override(plan, each, setting, key)
 
 
-def _override(design: Design, variant: ResolvedVariant, setting: str, key: str) -> _Override:
+def _override(plan: Plan, variant: Configuration, setting: str, key: str) -> _Override:
     settings = flatten(variant.settings)
     effect = f"makes {setting} {json.dumps(settings[setting])}"
-    if setting in _keys_set_by(design.study.set):
-        return _Override(key, f"the `set` of the study {design.name} {effect}", study=design.name)
+    if setting in _keys_set_by(plan.study.set):
+        return _Override(key, f"the `set` of the study {plan.name} {effect}", study=plan.name)
     if setting in _keys_set_by({_RECIPE: settings.get(_RECIPE)}) - {_RECIPE}:
         return _Override(key, f"{_RECIPE}, which is paper, {effect}. Vary it in a study")
-    if layer := design.params.tuning_layer(variant.system, variant.task, setting, settings[setting]):
+    if layer := plan.params.tuning_layer(variant.system, variant.task, setting, settings[setting]):
         return _Override(key, f"{layer} {effect}", tuned=f"{layer}.{setting}")
     return _Override(key, f"{variant.system.name} {effect}. Write it so")
 

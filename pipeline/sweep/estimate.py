@@ -47,7 +47,7 @@ class CostModel:
             if trial.task in sizes and record.result.outcome == "finished" and record.result.seconds:
                 share = 1 - 1 / trial.fold.count if trial.fold else 1
                 expected = _modelled(trial.system, flat := flatten(trial.settings), sizes[trial.task], share)
-                for key in _kin(trial.system, trial.task, flat):
+                for key in _groups(trial.system, trial.task, flat):
                     if trial.system in key or expected > _TELLING_SECONDS:
                         self._ratios[key].append(record.result.seconds / expected)
 
@@ -57,7 +57,7 @@ class CostModel:
     def seconds(self, system: str, task: str, settings: Mapping[str, Any], share: float = 1) -> float:
         """To train on a `share` of the task's training pairs."""
         flat = flatten(settings)
-        ratios = next(filter(None, map(self._ratios.get, _kin(system, task, flat))), [1.0])
+        ratios = next(filter(None, map(self._ratios.get, _groups(system, task, flat))), [1.0])
         return median(ratios) * _modelled(system, flat, self._sizes[task], share)
 
 
@@ -69,7 +69,7 @@ def reads_encoder(system: str, settings: Mapping[str, Any]) -> bool:
     return any(name in ENCODERS for name in _inputs(system, flatten(settings)))
 
 
-def _kin(system: str, task: str, settings: Mapping[str, Any]) -> list[tuple[object, ...]]:
+def _groups(system: str, task: str, settings: Mapping[str, Any]) -> list[tuple[object, ...]]:
     """The groups of trials whose times tell of this one's, the nearest first. The last is all of them."""
     encoded = reads_encoder(system, settings)
     return [(system, encoded, task), (system, encoded), (encoded,), ()]
@@ -108,7 +108,7 @@ def _fine_tuning_a_word(system: str, settings: Mapping[str, Any]) -> float:
 
 
 def _inputs(system: str, settings: Mapping[str, Any]) -> list[Any]:
-    given = settings.get(f"{system}.inputs", [ENCODER] * (system == "cross_encoder"))  # older records name none
+    given = settings.get(f"{system}.inputs")
     return list(given) if isinstance(given, list | tuple) else []
 
 

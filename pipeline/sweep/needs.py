@@ -16,7 +16,7 @@ from mpsim.pipeline.workspace.staleness import unrecorded_stages
 from mpsim.pipeline.workspace.system_copies import own_sources
 from mpsim.pipeline.workspace.unused_stages import note_use
 
-from .design import Design
+from .plan import Plan
 from .study import load_study
 
 
@@ -24,10 +24,10 @@ def write_needs(workspace: Workspace) -> None:
     """This checks every listed study too, so that a mistake shows before anything is downloaded."""
     params = load_params(workspace.params)
     studies = runnable_studies(workspace, params)
-    designs = [Design(workspace, file) for file in studies.values()]
-    for design in designs:
-        _check_watched(workspace, design)
-    reads = (tables for design in designs for tables in design.reads.values())
+    plans = [Plan(workspace, file) for file in studies.values()]
+    for plan in plans:
+        _check_watched(workspace, plan)
+    reads = (tables for plan in plans for tables in plan.reads.values())
     own = own_dependencies(workspace.root)
     stages = {stage_of(table) for tables in reads for table in tables}
     stages |= {stage for stage in STAGES if _overlaps(workspace, workspace.embeddings / stage, own)}
@@ -57,15 +57,15 @@ def runnable_studies(workspace: Workspace, params: Params) -> dict[str, Path]:
     return runnable
 
 
-def _check_watched(workspace: Workspace, design: Design) -> None:
+def _check_watched(workspace: Workspace, plan: Plan) -> None:
     """DVC would call a study up to date after an edit to a file that its stage does not depend on."""
     watched = sweep_dependencies(workspace.root)
-    in_files = [system for system in design.systems.values() if isinstance(system.origin, UserFile)]
+    in_files = [system for system in plan.systems.values() if isinstance(system.origin, UserFile)]
     for system in in_files:
         for file in own_sources(system):
             if not _overlaps(workspace, file, watched):
                 raise UserError(
-                    f"{design.where}: `dvc repro` would keep old results after an edit to {file}. Move it into "
+                    f"{plan.where}: `dvc repro` would keep old results after an edit to {file}. Move it into "
                     f"{workspace.studies}, or add it to the `deps` of the stage `sweep` in dvc.yaml."
                 )
 

@@ -1,24 +1,18 @@
 """Part of a study: some of its tasks and variants, other seeds, or other settings."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.core.validation import flatten, merge, validate
-
-if TYPE_CHECKING:  # `run_study` makes a Part in the caller's process, which these would cost a second
-    from mpsim.pipeline.trial.manifest import Entry, Manifest
-    from mpsim.pipeline.workspace.params import Params
-
-    from .study import Study
+from mpsim.pipeline.core.validation import flatten, merge
 
 
 @dataclass(frozen=True)
 class Part:
-    """What the flags of `mpsim sweep` choose. Whatever is empty stays as the study has it."""
+    """A filter on a study, from the flags of `mpsim sweep`. Whatever is empty stays as the study has it."""
 
     tasks: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()
@@ -30,76 +24,39 @@ class Part:
         """What `set` changes, by dotted key."""
         return dict(sorted(flatten(merge(self.set)).items()))
 
-    def name(self, study: str) -> str:
-        """The name under which the part's results are kept. Other settings make another study."""
-        return safe_name(f"{study} {self._assignments}") if self.set else study
-
-    def of(self, study: "Study", params: "Params", where: str) -> "Study":
-        """The study that has just these trials. It is `study` itself if they are all of its own."""
-        changes = self._selection(study, params, where) if self.tasks or self.variants else {}
-        if self.seeds and any({*self._checked_seeds()} != {*own} for own in (study.seeds, *study.task_seeds.values())):
-            changes |= {"seeds": self.seeds, "task_seeds": {}}
-        if self.set:
-            description = f"With {self._assignments}. {study.description}".strip()
-            changes |= {"set": merge(study.set, self.set), "description": description, "paper": None}
-        return study.model_copy(update=changes) if changes else study
-
     @property
-    def _assignments(self) -> str:
+    def assignments(self) -> str:
+        """What `set` changes, in words."""
         return ", ".join(f"{key}={json.dumps(value, default=str)}" for key, value in self.settings.items())
 
-    def _checked_seeds(self) -> tuple[int, ...]:
-        from .study import Study
+    def name(self, study: str) -> str:
+        """The name under which the results are kept. Other settings make another study."""
+        return safe_name(f"{study} {self.assignments}") if self.set else study
 
-        return validate(Study, {"seeds": list(self.seeds), "variants": {"full": {}}}, "--seeds").seeds
-
-    def _selection(self, study: "Study", params: "Params", where: str) -> dict[str, Any]:
-        """The keys that leave out the other tasks and variants."""
-        own_tasks = [task for task in study.tasks or params.tasks if task not in study.skip_tasks]
-        _check_names("task", self.tasks, own_tasks, where)
-        if not study.variants:
-            if self.variants:
-                raise UserError(f"--variant: {where} is a {study.kind}, which has no variants. Leave that out.")
-            return {}
-        _check_names("variant", self.variants, study.variants, where)
-        offered = [task for task in own_tasks if task in (self.tasks or own_tasks)]
-        runs = {
-            name: [task for task in offered if variant.tasks is None or task in variant.tasks]
-            for name, variant in study.variants.items()
-            if name in (self.variants or study.variants)
-        }
+    def select(
+        self, tasks: Sequence[str], variants: Mapping[str, Collection[str]], where: str
+    ) -> list[tuple[str, str]]:
+        """The chosen pairs of a task and a variant, given a study's tasks and the tasks of each of its variants."""
+        _check_names("task", self.tasks, tasks, where)
+        _check_names("variant", self.variants, variants, where)
+        tasks = [task for task in tasks if task in (self.tasks or tasks)]
+        names = [name for name in variants if name in (self.variants or variants)]
+        selected = [(task, name) for task in tasks for name in names if task in variants[name]]
         for name in self.variants:
-            if not runs[name]:
+            if not any(name == chosen for _, chosen in selected):
                 raise UserError(
-                    f"--variant: in {where}, {name} runs only on {', '.join(study.variants[name].tasks or ())}, "
-                    f"and not on {', '.join(offered)}. Choose another variant or task."
+                    f"--variant: in {where}, {name} runs only on {', '.join(variants[name])}, "
+                    f"and not on {', '.join(tasks)}. Choose another variant or task."
                 )
-        tasks = [task for task in offered if any(task in each for each in runs.values())]
         for task in self.tasks:
-            if task not in tasks:
-                raise UserError(f"--task: in {where}, none of {', '.join(runs)} runs on {task}. Leave that task out.")
-        if offered == own_tasks and len(runs) == len(study.variants):
-            return {}
-        return {"tasks": tuple(tasks), "variants": {name: study.variants[name] for name in runs if runs[name]}}
+            if not any(task == chosen for chosen, _ in selected):
+                raise UserError(f"--task: in {where}, none of {', '.join(names)} runs on {task}. Leave that task out.")
+        if not selected:
+            raise UserError(f"{where}: no variant applies to the tasks {', '.join(tasks)}. Check their 'tasks'.")
+        return selected
 
 
 WHOLE = Part()
-
-
-def covers(whole: "Manifest", part: "Manifest") -> bool:
-    """Whether a run of the whole study has taken the place of all that a part ran."""
-    return {*map(place, part.entries)} <= {*map(place, whole.entries)}
-
-
-def place(entry: "Entry") -> tuple[object, ...]:
-    """A search may draw other points each time, so only the seeds of its winner tell its parts apart."""
-    return entry.task, entry.variant, entry.final and entry.seed, entry.final
-
-
-def _check_names(kind: str, names: Collection[str], known: Collection[str], where: str) -> None:
-    for name in names:
-        if name not in known:
-            raise UserError(f"--{kind}: {where} runs no {kind} '{name}'. {suggestion(name, known)}")
 
 
 def parse_seeds(text: str) -> tuple[int, ...]:
@@ -107,3 +64,9 @@ def parse_seeds(text: str) -> tuple[int, ...]:
         return tuple(map(int, text.split(",")))
     except ValueError:
         raise UserError(f"--seeds {text:.80}: expected whole numbers between commas, such as 1,2.") from None
+
+
+def _check_names(kind: str, names: Collection[str], known: Collection[str], where: str) -> None:
+    for name in names:
+        if name not in known:
+            raise UserError(f"--{kind}: {where} runs no {kind} '{name}'. {suggestion(name, known)}")

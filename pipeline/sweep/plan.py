@@ -1,105 +1,240 @@
-"""Turn a study's variants and points into trials."""
+"""The plan of a study: its configurations, the data that they read, and their trials.
 
-import logging
-from collections.abc import Iterator
+A variant, a point of a grid or a search, and a starting point all become a `Configuration`, and that becomes `Job`s.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Self, TypeVar
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.validation import merge
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import command
+from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
-from mpsim.pipeline.embeddings.coverage import training_warnings
-from mpsim.pipeline.stats.ranking import COSTS
 from mpsim.pipeline.systems.memory import check_size
 from mpsim.pipeline.systems.readable import check_readable
-from mpsim.pipeline.systems.registry import SystemSpec
-from mpsim.pipeline.systems.unused import unused_settings
-from mpsim.pipeline.trial.manifest import Entry
+from mpsim.pipeline.systems.registry import SystemSpec, find_system
+from mpsim.pipeline.systems.unused import foreign_sections
+from mpsim.pipeline.trial.identity import system_code
+from mpsim.pipeline.trial.manifest import SYSTEM, Entry, Manifest, results_digest
+from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import training_of
-from mpsim.pipeline.trial.trial import Trial, plan_trial
+from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
+from mpsim.pipeline.workspace.params import Resolved, load_params
 from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.preparation import Preparation, check_table
 from mpsim.pipeline.workspace.prepared import load_task
-from mpsim.pipeline.workspace.staleness import refuse_stale
 
 from . import space as spaces
-from .design import Design
+from .checks import check_held_out, check_ranking, check_size_limit, check_study
+from .manifest_files import check_name
 from .part import WHOLE, Part
-from .space import Point
-from .study import InlineStudy, Variant
+from .space import Point, Space, SpaceReader
+from .study import InlineStudy, Variant, load_study, study_name
 
-logger = logging.getLogger(__name__)
+_EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Configuration:
+    """A system with its settings on one task. It stands for a variant, or for a point of a grid or a search.
+
+    Attributes:
+        variant: The variant's name. In a grid or a search, it is the study's.
+        changes: What the variant or the point itself sets.
+        overrides: The study's `set`, with `changes` on top.
+        settings: Every setting, as far as it is known without the data.
+        where: How errors name it.
+    """
+
+    system: SystemSpec
+    task: str
+    variant: str
+    point: Point
+    changes: dict[str, Any]
+    overrides: dict[str, Any]
+    settings: dict[str, Any]
+    where: str
+
+    @cached_property
+    def tables(self) -> tuple[str, ...]:
+        """The embeddings that its trials read."""
+        return self.system.build(self.settings).needs().tables
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A trial as a study runs it: with its variant or point, and what becomes of its weights.
-
-    ASHA is shown the curve of a trial that is `judged`, and may stop one that is also `prunable`.
-    """
+    """A trial as a study runs it. ASHA sees the curve of one that is `judged`, and may stop one that is `prunable`."""
 
     system: SystemSpec
     trial: Trial
     variant: str
     point: Point
+    label: str
     weight_bytes: int
     keeps_weights: bool
-    prunable: bool
     judged: bool = False
-    wins: bool = False
-    one_of_seeds: bool = False
+    prunable: bool = False
 
-    @cached_property
+    @property
     def id(self) -> str:
         return self.trial.id
 
     @property
-    def label(self) -> str:
-        trial = self.trial
-        if trial.final:
-            return f"{trial.task} {'winner' if self.wins else self.variant} seed {trial.seed}"
-        fold = f" fold {trial.fold.index + 1}/{trial.fold.count}" if trial.fold else ""
-        return f"{trial.task} {spaces.describe(self.point)}{fold}{f' seed {trial.seed}' * self.one_of_seeds}"
-
-    @property
     def entry(self) -> Entry:
-        identity = self.trial.model_dump(include={"system", "task", "seed", "final"})
-        return Entry(trial_id=self.id, variant=self.variant, point=self.point, **identity)
+        return Entry.of(self.trial, self.variant, self.point)
 
 
-class Plan(Design):
-    """A checked study with its tasks loaded, which makes the trials. Prepared data that is stale raises UserError."""
+class Plan:
+    """A study, or part of it, checked against params.yaml. A mistake raises UserError.
+
+    Making a plan needs no data, so that most mistakes show before any download. `prepare` then fetches the data.
+
+    Attributes:
+        name: The name under which the results are kept.
+        whole: The study as its file has it.
+        study: The same with the part's seeds and settings.
+        selected: Each task and variant that the part runs. A grid or a search counts as one variant.
+        systems: The systems that those use, by the names that the study gives them.
+        branches: The space of each system of a grid or a search.
+        space: The one branch or, if there are several, the key `system` with their names. Empty for variants.
+        configurations: Each selected variant on its tasks, or the extremes of the space and the starting points.
+    """
 
     def __init__(self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE) -> None:
-        super().__init__(workspace, source, part)
-        refuse_stale(workspace, self.params, self.reads)
-        first, *others = self.task_names
-        self.tasks = {first: load_task(workspace, first)}
-        self._variant_jobs(most_seeds=1)  # most mistakes show here, before the other tasks take time to load
-        self.tasks |= {name: load_task(workspace, name) for name in others}
-        self._check_readable()
+        self.workspace, self.source, self.part = workspace, source, part
+        self.name = part.name(study_name(source))
+        self.where = f"{source} with --set" if part.set else str(source)
+        self.whole = load_study(source)
+        check_name(workspace, self.name, source)
+        self.params = load_params(workspace.params)
+        self.study = self.whole.changed_by(part)
+        self.selected = self.select(part)
+        self.task_names = tuple(dict.fromkeys(task for task, _ in self.selected))
+        check_study(self.whole, self.task_names, self.params, self.where)
+        self._loaded: dict[str, Task] = {}
+
+        spanned = spaces.read_systems(self.study, self.where)
+        self.systems = self._find_systems(spanned)
+        reader = SpaceReader(self.study, self.where, self.systems, spanned, self._defaults_with)
+        self.branches, self.starts = reader.branches(), reader.starts()
+        self.space: Space = {SYSTEM: [self.systems[name].name for name in spanned]} if spanned else self.branches[0]
+        check_size_limit(self.study, [task for task, _ in self.selected], self.point_count, self.where)
+
         if self.space:
-            self._check_tuning()
+            self.configurations = self._at_extremes(self.configure_point)
+        else:
+            self.configurations = [self.configure_variant(task, name) for task, name in self.selected]
+        for configuration in self.configurations:
+            self._check_configuration(configuration)
+
+    def select(self, part: Part) -> list[tuple[str, str]]:
+        """Each task and variant that a part of the study runs, in the study's order."""
+        study, tasks = self.whole, self.whole.task_names(self.params, self.where)
+        if study.variants:
+            variants = {name: tasks if each.tasks is None else each.tasks for name, each in study.variants.items()}
+            return part.select(tasks, variants, self.where)
+        if part.variants:
+            raise UserError(f"--variant: {self.where} is a {study.kind}, which has no variants. Leave that out.")
+        return part.select(tasks, {self.name: tasks}, self.where)
+
+    # Configurations
+
+    def configure_variant(self, task: str, name: str) -> Configuration:
+        variant = (self.study.variants or {})[name]
+        return self._configure(task, name, variant, {}, f"{self.where}, variant {name} on {task}")
+
+    def configure_point(self, point: Point) -> Configuration:
+        variant = Variant(system=point.get(SYSTEM), set=spaces.settings_at(point))
+        where = f"{self.where}, {'start at' if point in self.starts else 'at'} {spaces.describe(point)}"
+        return self._configure(self.task_names[0], self.name, variant, point, where)
+
+    def describes(self, configuration: Configuration, trial: Trial) -> bool:
+        """Whether a recorded trial ran this configuration with today's code, as far as can be told without data."""
+        system, task = configuration.system, configuration.task
+        if (trial.system, trial.task) != (system.name, task):
+            return False
+        today = trial.model_copy(update={"settings": configuration.settings, "code": system_code(system).digest})
+        undecided = self.params.open_keys(system, task, configuration.overrides)
+        return all(each.field == "settings" and each.key in undecided for each in differences(trial, today))
+
+    @cached_property
+    def varied_keys(self) -> list[str]:
+        """Every key that some point has, in the study's order."""
+        return list(dict.fromkeys(key for keys in (*self.branches, *self.starts) for key in keys))
+
+    @cached_property
+    def point_count(self) -> float:
+        """At most how many points there are. Infinite if a range is continuous."""
+        return sum(map(spaces.size, self.branches)) + sum(not self._in_space(point) for point in self.starts)
+
+    def has_point(self, point: Point) -> bool:
+        return point in self.starts or self._in_space(point)
+
+    def as_written(self, point: Point) -> Point:
+        """One of the study's points, with its keys in the study's order."""
+        keys = next((branch for branch in self.branches if spaces.contains(branch, point)), point)
+        return {key: point[key] for key in keys}
+
+    def system_at(self, point: Point) -> SystemSpec:
+        return self._system(point.get(SYSTEM))
+
+    def values_at(self, point: Point) -> Point:
+        """A point together with every setting that it leaves at its default, by dotted key."""
+        return flatten(self.resolve(self.configure_point(point)).settings) | point
+
+    # Data
+
+    @cached_property
+    def reads(self) -> dict[str, set[str]]:
+        """Each task that the study reads, with the embeddings that its trials read there."""
+        reads: dict[str, set[str]] = {task: set() for task in self.task_names}
+        for configuration in self.configurations:
+            reads[configuration.task].update(configuration.tables)
+        return reads
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """What the study reads and the workspace lacks. Prepared data that is out of date raises UserError."""
+        preparation = Preparation(self.workspace, self.params, self.reads)
+        if self.space and preparation.tasks:
+            declared = self.params.known_tasks[self.task_names[0]]
+            check_held_out(self.study, self.task_names[0], bool(declared.dev or declared.holdout), self.where)
+        return preparation
+
+    def prepare(self) -> Self:
+        """Download and prepare what is missing, and check the study against its data."""
+        if self.preparation:
+            self.preparation.run()
+            del self.preparation
+        self.check_data()
+        return self
 
     @property
-    def warnings(self) -> list[str]:
-        found = (self.params.without_effect(system, list(self.tasks)) for system in self.systems.values())
-        return [
-            *(f"{self.where}: {text}" for text in dict.fromkeys(self._unused_settings())),
-            *(
-                f"{name}: {text}"
-                for name, task in self.tasks.items()
-                for text in training_warnings(task.train, {key: task.tables[key] for key in sorted(self.reads[name])})
-            ),
-            *(f"params.yaml: {text}" for text in dict.fromkeys(text for texts in found for _, text in texts)),
-        ]
+    def ready(self) -> list[Configuration]:
+        """The configurations whose data is prepared. After `prepare`, that is all of them."""
+        return [each for each in self.configurations if not self.preparation.lacks(each.task, each.tables)]
+
+    @property
+    def tasks(self) -> dict[str, Task]:
+        """The tasks that are prepared."""
+        return {name: self._load(name) for name in self.task_names if name not in self.preparation.tasks}
 
     @property
     def task(self) -> Task:
         """The one task of a grid or a search."""
-        return next(iter(self.tasks.values()))
+        return self.tasks[self.task_names[0]]
+
+    @cached_property
+    def words(self) -> dict[str, int]:
+        """The length of each task's training text, which is what mostly sets a trial's time."""
+        return {name: sum(len(s.words) for s in task.train.sentences) for name, task in self.tasks.items()}
 
     @property
     def objective(self) -> str:
@@ -108,124 +243,201 @@ class Plan(Design):
     @property
     def objectives(self) -> list[str]:
         """The objective that picks the winner, and the second one if there is one."""
-        return [self.objective, *filter(None, [self.study.second_objective])]
+        second = self.study.second_objective
+        return [self.objective, second] if second else [self.objective]
 
-    @cached_property
-    def words(self) -> dict[str, int]:
-        """The length of each task's training text, which is what mostly sets a trial's time."""
-        return {name: sum(len(s.words) for s in task.train.sentences) for name, task in self.tasks.items()}
+    def resolve(self, configuration: Configuration) -> Resolved:
+        """A configuration's settings once its data has decided those that were left open."""
+        task = self._load(configuration.task)
+        return self.params.resolve(configuration.system, task, configuration.overrides, configuration.where)
 
-    @cached_property
-    def extreme_jobs(self) -> list[Job]:
-        """For each choice and each end of a range, a trial that has it: the extremes of the space, and the starts."""
-        return [self._some_job_among(points) for points in self._extreme_points()]
-
-    def variant_jobs(self) -> list[Job]:
-        return self._variant_jobs()
-
-    def _variant_jobs(self, most_seeds: int | None = None) -> list[Job]:
-        return [
-            self._job(task, name, variant, {}, seed)
-            for task in self.tasks.values()
-            for name, variant in (self.study.variants or {}).items()
-            if variant.tasks is None or task.name in variant.tasks
-            for seed in self.study.seeds_on(task.name)[:most_seeds]
-        ]
-
-    def tuning_jobs(self, point: Point) -> list[Job]:
-        """The trials that score a point: for each seed, one on the dev pairs or one for each fold."""
-        return [self._tuning_job(point, index) for index in range(self.study.trials_per_point)]
-
-    def first_trial(self, point: Point) -> str | None:
-        """The id of a point's first trial. None for a point that the study lacks, or whose settings clash."""
-        try:
-            return self._tuning_job(point).id if self.has_point(point) else None
-        except UserError:
-            return None
-
-    def winner_jobs(self, point: Point) -> list[Job]:
-        return [self._point_job(point, seed, None, final=True) for seed in self.study.seeds]
-
-    def _tuning_job(self, point: Point, index: int = 0) -> Job:
-        seed, part = divmod(index, self.study.folds or 1)
-        fold = Fold(index=part, count=self.study.folds) if self.study.folds else None
-        return self._point_job(point, self.study.ranked_seeds[seed], fold, final=False)
-
-    def _point_job(self, point: Point, seed: int, fold: Fold | None, *, final: bool) -> Job:
-        return self._job(self.task, self.name, self._variant_at(point), point, seed, fold, final)
-
-    def _job(
-        self,
-        task: Task,
-        name: str,
-        variant: Variant,
-        point: Point,
-        seed: int,
-        fold: Fold | None = None,
-        final: bool = True,
-    ) -> Job:
-        where = f"{self.where}, " + (f"at {spaces.describe(point)}" if self.space else f"variant {name} on {task.name}")
-        system = self._system(variant.system)
-        settings = self._settings(system, task.name, variant.set, where)
-        try:
-            trial = plan_trial(system, settings, task, seed=seed, fold=fold, final=final)
-            built = system.build(settings)
-            check_size(built, training := training_of(built, trial, task))
-            weights = built.estimated_bytes(training)
-        except UserError as error:
-            raise UserError(f"{where}: {error}") from None
-        wins = final and bool(self.space)
-        kept = wins or (final and name == self.study.baseline)
-        # Only a point's first trial is pruned: judging every fold and seed would prune a good point sooner or later.
-        is_first = seed == self.study.ranked_seeds[0] and (fold is None or fold.index == 0)
-        judged = self.study.pruning is not None and not final and is_first
-        if fold and built.selects_on_dev() and "train.keep" in self.varied_keys:
-            judged = False  # its curve is on the dev pairs, and those of its rivals are on the fold
-        prunable, one_of_seeds = judged and point not in self.starts, len(self.study.ranked_seeds) > 1
-        return Job(system, trial, name, point, weights, kept, prunable, judged, wins, one_of_seeds)
-
-    def _unused_settings(self) -> Iterator[str]:
-        for system in self.systems.values() if self.space else ():
-            jobs = [job for job in self.extreme_jobs if job.system is system]
-            given = merge(self.study.set, *(spaces.settings_at(job.point) for job in jobs))
-            theirs = {section for other in self.systems.values() for section in other.sections} - {*system.sections}
-            own = {section: values for section, values in given.items() if section not in theirs}
-            yield from unused_settings(system, own, [job.trial.settings for job in jobs], system.name)
-        for name, variant in (self.study.variants or {}).items():
-            system, given = self.systems[variant.system or self.study.system], merge(self.study.set, variant.set)
-            tasks = [task for task in self.tasks if variant.tasks is None or task in variant.tasks]
-            trials = [self._settings(system, task, variant.set, self.where) for task in tasks]
-            yield from unused_settings(system, given, trials, f"{system.name}, in the variant {name},")
-
-    def _some_job_among(self, points: list[Point]) -> Job:
-        """The first trial whose settings suit one another. It is a mistake only if none do: a search skips clashes."""
-        for point in points[:-1]:
-            with suppress(UserError):
-                return self._tuning_job(point)
-        return self._tuning_job(points[-1])
-
-    def _check_readable(self) -> None:
-        for each in self.resolved_variants:
-            task = self.tasks[each.task]
+    def check_data(self) -> None:
+        """Refuse the mistakes that only prepared data can show."""
+        for each in self.ready:
+            task = self._load(each.task)
             try:
                 check_readable(each.system.build(each.settings), each.system.name, task.train, task.tables)
             except UserError as error:
                 raise UserError(f"{self.where}, on {task.name}: {error}") from None
+        if self.space and not self.preparation:
+            check_ranking(self.study, self.task, self.where)
+            _ = self.extreme_jobs  # making them checks them
 
-    def _check_tuning(self) -> None:
-        task, folds = self.task, self.study.folds
-        if self.objective not in (metrics := kind_of(task.target).metric_names):
+    # Trials
+
+    def variant_jobs(self) -> list[Job]:
+        """The trials of every variant whose data is prepared."""
+        return [job for each in self.ready for job in self.final_jobs(each, self.study.seeds_on(each.task))]
+
+    def winner_jobs(self, point: Point) -> list[Job]:
+        return self.final_jobs(self.configure_point(point), self.study.seeds)
+
+    def final_jobs(self, configuration: Configuration, seeds: Iterable[int]) -> list[Job]:
+        """The trials that are scored on the test pairs."""
+        return self._jobs(configuration, [(seed, None) for seed in seeds], final=True)
+
+    def tuning_jobs(self, point: Point, most: int | None = None) -> list[Job]:
+        """The trials that score a point: for each seed, one on the dev pairs or one for each fold."""
+        count, configuration = self.study.folds, self.configure_point(point)
+        folds = [Fold(index=index, count=count) for index in range(count)] if count else [None]
+        runs = [(seed, fold) for seed in self.study.ranked_seeds for fold in folds]
+        jobs = self._jobs(configuration, runs[:most], final=False)
+        # Such a trial's curve is on the dev pairs, and can't be compared with the curves of its rivals on the fold.
+        stops_on_dev = (
+            "train.keep" in self.varied_keys and jobs[0].system.build(jobs[0].trial.settings).selects_on_dev()
+        )
+        if self.study.pruning and not (count and stops_on_dev):
+            # Only the first is judged: judging every fold and seed would prune a good point sooner or later.
+            jobs[0] = replace(jobs[0], judged=True, prunable=point not in self.starts)
+        return jobs
+
+    def first_trial(self, point: Point) -> str | None:
+        """The id of a point's first trial. None for a point that the study lacks, or whose settings clash."""
+        try:
+            return self.tuning_jobs(point, most=1)[0].id if self.has_point(point) else None
+        except UserError:
+            return None
+
+    @cached_property
+    def extreme_jobs(self) -> list[Job]:
+        """A trial for each choice, each end of a range and each starting point."""
+        return self._at_extremes(lambda point: self.tuning_jobs(point, most=1)[0])
+
+    def manifest(self, jobs: Sequence[Job], records: Mapping[str, Record]) -> Manifest:
+        """The manifest of these trials. It depends on neither the order in which they ended nor how long they took."""
+        study = self.study
+        return Manifest(
+            study=self.name,
+            description=study.description,
+            kind=study.kind,
+            baseline=study.baseline,
+            paper=study.paper,
+            margin=study.margin,
+            objective=self.objective if self.space else None,
+            second_objective=study.second_objective,
+            folds=study.folds,
+            tuning_seeds=len(study.ranked_seeds),
+            space=self.space,
+            branches=self.branches if SYSTEM in self.space else [],
+            entries=[job.entry for job in jobs],
+            results=results_digest(records),
+        )
+
+    def _jobs(self, configuration: Configuration, runs: list[tuple[int, Fold | None]], *, final: bool) -> list[Job]:
+        """A configuration's trial for each of these seeds and folds."""
+        if not runs:
+            return []
+        system, task = configuration.system, self._load(configuration.task)
+        try:
+            settings = self.resolve(configuration).settings
+            trials = [plan_trial(system, settings, task, seed=seed, fold=fold, final=final) for seed, fold in runs]
+            built = system.build(settings)
+            training = training_of(built, trials[0], task)
+            check_size(built, training)
+            weight_bytes = built.estimated_bytes(training)
+        except UserError as error:
+            raise UserError(f"{configuration.where}: {error}") from None
+        variant, point = configuration.variant, configuration.point
+        keeps_weights = final and (bool(self.space) or variant == self.study.baseline)
+        return [
+            Job(system, trial, variant, point, self._label(configuration, trial), weight_bytes, keeps_weights)
+            for trial in trials
+        ]
+
+    def _label(self, configuration: Configuration, trial: Trial) -> str:
+        if trial.final:
+            return f"{trial.task} {'winner' if self.space else configuration.variant} seed {trial.seed}"
+        fold = f" fold {trial.fold.index + 1}/{trial.fold.count}" if trial.fold else ""
+        seed = f" seed {trial.seed}" if len(self.study.ranked_seeds) > 1 else ""
+        return f"{trial.task} {spaces.describe(configuration.point)}{fold}{seed}"
+
+    def _at_extremes(self, make: Callable[[Point], T]) -> list[T]:
+        """What `make` gives for each choice, each end of a range and each starting point.
+
+        A search skips the points whose settings clash, so a value is a mistake only if it suits no other values.
+        """
+
+        def first_that_works(points: list[Point]) -> T:
+            for point in points[:-1]:
+                with suppress(UserError):
+                    return make(point)
+            return make(points[-1])
+
+        extremes = [points for branch in self.branches for points in spaces.extreme_points(branch)]
+        return [*map(first_that_works, extremes), *map(make, self.starts)]
+
+    def _configure(self, task: str, name: str, variant: Variant, point: Point, where: str) -> Configuration:
+        system = self._system(variant.system)
+        overrides = self._overrides(system, task, variant.set, where)
+        settings = self.params.settings(system, task, overrides, where)
+        return Configuration(system, task, name, point, variant.set, overrides, settings, where)
+
+    def _defaults_with(self, system: SystemSpec, changes: dict[str, Any], where: str) -> dict[str, Any]:
+        task = self.task_names[0]
+        return self.params.settings(system, task, self._overrides(system, task, changes, where), where)
+
+    def _overrides(self, system: SystemSpec, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
+        """The study's `set` with `changes` on top. The sections of other systems are checked, and left out."""
+        overrides = merge(self.study.set, changes)
+        for section in _EARLIER_STAGES.intersection(overrides):
+            key = next(iter(flatten({section: overrides[section]})), section)
             raise UserError(
-                f"{self.where}: objective: {task.name} has no metric '{self.objective}'. "
-                f"{suggestion(self.objective, metrics)}"
+                f"{self.where}: '{key}' belongs to an earlier stage, which a study can't change. "
+                f"Vary it with `{command('dvc', 'exp', 'run', '-S', f'{key}=VALUE')}`, or in params.yaml."
             )
-        others = [name for name in (*COSTS, *metrics) if name != self.objective]
-        if (second := self.study.second_objective) is not None and second not in others:
+        rivals = [] if self.study.variants else self.systems.values()
+        theirs = {section: other for other in rivals for section in other.sections if section not in system.sections}
+        for section, reader in (foreign_sections(system) | theirs).items():
+            # A grid or a search over such a section stays a mistake: all its points would be one trial.
+            if section in overrides and (self.study.variants or section not in merge(changes)):
+                self.params.settings(reader, task, {section: overrides.pop(section)}, where)
+        return overrides
+
+    def _find_systems(self, spanned: Iterable[str]) -> dict[str, SystemSpec]:
+        study = self.study
+        if study.variants:
+            names = [study.variants[name].system or study.system for _, name in self.selected]
+        else:
+            names = [*(spanned or [study.system]), *(str(start[SYSTEM]) for start in study.start if SYSTEM in start)]
+        systems = {name: self._find_system(name) for name in dict.fromkeys(names)}
+        written: dict[str, str] = {}
+        for name, system in systems.items():
+            if not study.variants and written.setdefault(system.name, name) != name:
+                raise UserError(f"{self.where}: system: {written[system.name]} and {name} have one name. Rename one.")
+        return systems
+
+    def _find_system(self, name: str) -> SystemSpec:
+        root = self.workspace.root
+        folders = (self.source.parent, root) if isinstance(self.source, Path) else (root, Path())
+        try:
+            return find_system(name, *folders)
+        except UserError as error:
+            raise UserError(f"{self.where}: system: {error}") from None
+
+    def _system(self, name: str | None) -> SystemSpec:
+        """A system by the name that the study gives it. A point names it by its own, which has no folder."""
+        name = name or self.study.system
+        known = self.systems if self.study.variants else {each.name: each for each in self.systems.values()}
+        return known.get(name) or self.systems.get(name) or self._find_system(name)
+
+    def _load(self, task: str) -> Task:
+        if task not in self._loaded:
+            self._loaded[task] = load_task(self.workspace, task)
+        return self._loaded[task]
+
+    def _in_space(self, point: Point) -> bool:
+        return any(spaces.contains(branch, point) for branch in self.branches)
+
+    def _check_configuration(self, configuration: Configuration) -> None:
+        for key in sorted(self.part.settings.keys() & flatten(merge(configuration.changes)).keys()):
+            setter = f"the {self.study.kind}" if self.space else f"variant {configuration.variant}"
+            remedy = "Take it out of the study" if self.space else "Choose other variants with --variant"
             raise UserError(
-                f"{self.where}: second_objective: '{second}' is no cost, and no metric of {task.name} besides the "
-                f"objective. Use one of {', '.join(others)}."
+                f"--set {key}: {setter} of {self.source} sets that itself, so the value would have no effect there. "
+                f"{remedy}, or leave the setting out."
             )
-        self._check_held_out(has_dev=task.dev is not None)
-        if folds and 2 * folds > len(task.train):
-            raise UserError(f"{self.where}: folds: {len(task.train)} pairs are too few for {folds} folds. Use fewer.")
-        _ = self.extreme_jobs
+        try:
+            for table in configuration.tables:
+                check_table(self.workspace, configuration.task, table, self.params.embeddings)
+        except UserError as error:
+            raise UserError(f"{self.where}: {error}") from None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from mpsim.pipeline.stats.ranking import best_first, mean_score, pareto_front
-from mpsim.pipeline.trial.manifest import SYSTEM, Manifest, results_digest
+from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 
 from . import space as spaces
@@ -207,24 +207,7 @@ class Schedule:
         return problems
 
     def manifest(self) -> Manifest:
-        """The study's manifest. Its bytes depend on neither the order in which trials ended nor how long they took."""
-        plan, jobs = self.plan, self.jobs
-        return Manifest(
-            study=plan.name,
-            description=plan.study.description,
-            kind=plan.study.kind,
-            baseline=plan.study.baseline,
-            paper=plan.study.paper,
-            margin=plan.study.margin,
-            objective=plan.objective if plan.space else None,
-            second_objective=plan.study.second_objective,
-            folds=plan.study.folds,
-            tuning_seeds=len(plan.study.ranked_seeds),
-            space=plan.space,
-            branches=plan.branches if SYSTEM in plan.space else [],
-            entries=[job.entry for job in jobs],
-            results=results_digest(self.records),
-        )
+        return self.plan.manifest(self.jobs, self.records)
 
     def _ask(self, search: Search) -> Point | None:
         if (steering := self._steering) is None:

@@ -1,8 +1,6 @@
-"""The study file: its keys, which docs/studies.md and docs/searches.md describe, and how it is found and read."""
+"""The study file: its keys, which docs/studies.md describes, and how it is found and read."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,13 +11,15 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, validate
+from mpsim.pipeline.core.validation import Strict, Versioned, merge, validate
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.stats.verdicts import MARGINS
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM, is_number
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params
 from mpsim.pipeline.workspace.paths import Workspace
+
+from .part import Part
 
 MOST_TRIALS = 100_000  # whatever `max_trials` says
 _MOST_LISTED = 10_000
@@ -85,7 +85,7 @@ class Variant(Strict):
 
 
 class Budget(Strict):
-    """The limits of a search, which draws no more points once it reaches either."""
+    """The limits of a search, which tries no more configurations once it reaches either."""
 
     trials: int | None = Field(default=None, ge=1)
     minutes: float | None = Field(default=None, gt=0)
@@ -166,6 +166,26 @@ class Study(Versioned):
     def seeds_on(self, task: str) -> tuple[int, ...]:
         return self.task_seeds.get(task, self.seeds)
 
+    def task_names(self, params: Params, where: str) -> list[str]:
+        """The study's tasks, or else those of params.yaml, without the skipped ones."""
+        if not (self.tasks or params.tasks):
+            raise UserError("params.yaml lists no tasks. Add one under 'tasks'.")
+        names = [name for name in self.tasks or params.tasks if name not in self.skip_tasks]
+        if not names:
+            raise UserError(f"{where}: skip_tasks leaves no task to run. Take one out of that list.")
+        return names
+
+    def changed_by(self, part: Part) -> Self:
+        """This study with a part's seeds and settings."""
+        changes: dict[str, Any] = {}
+        if part.seeds:
+            checked = validate(Study, {"seeds": list(part.seeds), "variants": {"full": {}}}, "--seeds")
+            changes |= {"seeds": checked.seeds, "task_seeds": {}}
+        if part.set:
+            description = f"With {part.assignments}. {self.description}".strip()
+            changes |= {"set": merge(self.set, part.set), "description": description, "paper": None}
+        return self.model_copy(update=changes)
+
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         kinds = [kind for kind in ("variants", "grid", "search") if getattr(self, kind) is not None]
@@ -223,6 +243,10 @@ def find_study(workspace: Workspace, study: str | dict[str, Any], name: str | No
     raise UserError(f"{study}: no such study file. {suggestion(Path(study).stem, named) if named else ''}".strip())
 
 
+def study_name(source: Path | InlineStudy) -> str:
+    return source.stem if isinstance(source, Path) else source.name
+
+
 def load_study(source: Path | InlineStudy) -> Study:
     return validate(Study, _read(source, ()), str(source))
 
@@ -237,9 +261,10 @@ def _read(source: Path | InlineStudy, heirs: tuple[Path, ...]) -> dict[str, Any]
         own, folder, heirs = read_yaml(source), source.parent, (*heirs, source.resolve())
     validate(Versioned, {"format": own.get("format", 1)}, str(source))
     _anchor_system_files(own, folder)
-    if not isinstance(name := own.get("extends"), str):
+    if not isinstance(own.get("extends"), str):
         return own
-    if not (parent := folder / name).is_file():
+    parent = folder / own["extends"]
+    if not parent.is_file():
         raise UserError(f"{source}: extends: there is no file {parent}. Name a study file, from this one's folder.")
     base = _read(parent, heirs)
     sections = [key for key in ("set", "requires") if all(isinstance(keys.get(key), dict) for keys in (base, own))]
@@ -264,26 +289,3 @@ def _anchor_system_files(keys: dict[str, Any], folder: Path) -> None:
                     section[SYSTEM] = list(map(anchored, names))
                 case name:
                     section[SYSTEM] = anchored(name)
-
-
-def check_requirements(required: Mapping[str, Any], params: Params, where: str) -> None:
-    """Refuse a params.yaml that lacks what a study `requires` of the earlier stages, which it can't change itself."""
-    if unmet := "".join(f"\n  {gap}" for gap in _unmet(required, params, where)):
-        raise UserError(
-            f"{where} requires other settings in params.yaml:{unmet}\n"
-            "Change them (see docs/data.md). Then make again what was prepared with the old ones, by "
-            "`mpsim preprocess TASK` and `mpsim embed TABLE`, and run this again."
-        )
-
-
-def _unmet(required: Mapping[str, Any], params: Params, where: str) -> Iterator[str]:
-    actual = flatten(params.model_dump(mode="json"))
-    tables = {f"embeddings.{name}": table for name, table in params.embeddings}
-    for key, wanted in flatten(required).items():
-        if key in tables and wanted == "file":
-            if not (tables[key].own_file or actual.get(f"{key}.url")):
-                yield f"{key} must name a file by path or url, and uses the built-in source"
-        elif key not in actual:
-            raise UserError(f"{where}: requires: params.yaml has no setting '{key}'. {suggestion(key, actual)}")
-        elif actual[key] != wanted:
-            yield f"{key} must be {json.dumps(wanted, default=str)}, and is {json.dumps(actual[key])}"

@@ -1,19 +1,213 @@
-"""A study's state and results in words and tables."""
+"""What a sweep tells its user: how far the study is, what mpsim chose, why trials run again, and the results."""
 
+import logging
 import math
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import Any
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.pipeline.core.text import duration, table
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.stored import read_stored, safe_name
+from mpsim.pipeline.core.text import command, counted, duration, table
+from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.embeddings.coverage import training_warnings
+from mpsim.pipeline.stats.ranking import direction
+from mpsim.pipeline.systems.unused import unused_settings
+from mpsim.pipeline.trial.identity import system_code, vector_code
+from mpsim.pipeline.trial.manifest import SYSTEM, Manifest
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.trial import Trial, computing_classes, differences
 
 from . import space as spaces
-from .design import Design
-from .plan import Job
+from .manifest_files import manifest_files
+from .plan import Configuration, Job, Plan
 from .schedule import Schedule
+from .study import study_name
 
-_TOP = 10
+logger = logging.getLogger(__name__)
+
+_TOP = 10  # ranked configurations to show
+_MOST_FILES = 5
+
+
+def announce(schedule: Schedule) -> None:
+    """Log what a user should know before the trials run."""
+    plan = schedule.plan
+    for line in skipped(plan):
+        logger.info(line)
+    for line in warnings(plan):
+        logger.warning(line)
+    logger.info(state(schedule))
+    if plan.part.set:
+        logger.info(f"With these settings it is the study {plan.name}.")
+    for line in (*choices(plan), *rerun_reasons(schedule)):
+        logger.info(line)
+
+
+def state(schedule: Schedule) -> str:
+    """One line that says what is done and what is left."""
+    search = schedule.search if schedule.sampling else None
+    finals = len(schedule.plan.study.seeds) if schedule.unplanned else 0
+    left = (search.points_left, schedule.sampling_seconds) if search else (0, 0)
+    return state_line(schedule.plan, schedule.records.values(), len(schedule.queue), finals, *left)
+
+
+def state_line(plan: Plan, records: Iterable[Record], queued: int, finals: int, points: float, seconds: float) -> str:
+    """Scripts read this line, so it has the name that they gave, even where `--set` keeps results under another.
+
+    Args:
+        records: Those of the trials that have ended.
+        queued: The number of trials that can run now.
+        finals: The number of the winner's trials, if it is yet to be picked.
+        points: At most how many more a search will draw. If that is infinite, it goes on for `seconds`.
+    """
+    outcomes = Counter(record.result.outcome_in_words for record in records)
+    others = [f"{count} {name}" for name, count in sorted(outcomes.items()) if name != "finished"]
+    counts = [f"{outcomes['finished']} finished", *others, f"{queued} to run"]
+    later = []
+    if math.isinf(points):
+        later.append(f"{duration(seconds)} of searching")
+    elif points:
+        later.append(f"up to {counted(int(points), 'configuration')} to try")
+    if finals:
+        later.append(f"{counted(finals, 'final run')} of the best configuration")
+    line = f"{study_name(plan.source)}: {', '.join(counts)}"
+    return f"{line}, then {' and '.join(later)}" if later else line
+
+
+def skipped(plan: Plan) -> list[str]:
+    """A line for each variant on an absent task. That is no error: tables.yaml must run without the paper's tasks."""
+    return [
+        f"Skipping {name} on '{task}', which is no task of params.yaml."
+        for name, variant in (plan.study.variants or {}).items()
+        if name in plan.part.variants or not plan.part.variants
+        for task in sorted(set(variant.tasks or ()) - plan.params.known_tasks.keys())
+    ]
+
+
+def warnings(plan: Plan) -> list[str]:
+    """A line for each setting that has no effect, and for each task whose words the embeddings hardly know."""
+    lines = [f"{plan.where}: {text}" for text in _unused_settings(plan)]
+    for name, task in plan.tasks.items():
+        read = sorted({table for each in plan.ready if each.task == name for table in each.tables})
+        lines += [f"{name}: {text}" for text in training_warnings(task.train, {key: task.tables[key] for key in read})]
+    for system in plan.systems.values():
+        lines += [f"params.yaml: {text}" for _, text in plan.params.without_effect(system, plan.task_names)]
+    return list(dict.fromkeys(lines))
+
+
+def choices(plan: Plan) -> list[str]:
+    """A line for each setting that mpsim chose to suit a task's data. It names the variants if only some get it."""
+    variants: dict[tuple[str, str], set[str]] = defaultdict(set)
+    chosen: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for each in plan.ready:
+        if plan.params.adapts(each.task):
+            variants[each.task, each.system.name].add(each.variant)
+            for choice in plan.resolve(each).choices:
+                chosen[each.task, each.system.name, str(choice)].append(each.variant)
+    lines = []
+    for (task, system, text), names in chosen.items():
+        only = "" if set(names) == variants[task, system] else f" ({', '.join(names)})"
+        lines.append(f"{task}, {system}{only}: {text}")
+    return lines
+
+
+def _unused_settings(plan: Plan) -> Iterator[str]:
+    groups: dict[tuple[str, str], list[Configuration]] = defaultdict(list)
+    for each in plan.configurations:
+        groups[each.variant, each.system.name].append(each)
+    for (variant, name), group in groups.items():
+        system = group[0].system
+        given = merge(plan.study.set, *(each.changes for each in group))
+        if plan.space:  # each section of `set` is for the systems that read it
+            theirs = {section for other in plan.systems.values() for section in other.sections} - set(system.sections)
+            given = {section: values for section, values in given.items() if section not in theirs}
+        called = name if plan.space else f"{name}, in the variant {variant},"
+        yield from unused_settings(system, given, [each.settings for each in group], called)
+
+
+def rerun_reasons(schedule: Schedule) -> list[str]:
+    """A line for each reason why recorded trials must run again. Trials that are simply new need none."""
+    plan, restarts = schedule.plan, schedule.sampling and not schedule.jobs
+    if not (schedule.queue or restarts):
+        return []
+    recorded = schedule.storage.tracker.read_study(plan.name, strict=False)
+    if not recorded:
+        return _hint_at_exports(schedule)
+    outdated = defaultdict(list)
+    for trial_id in sorted(recorded.keys() - {job.id for job in schedule.jobs}):
+        outdated[_run_of(recorded[trial_id].trial)].append(recorded[trial_id].trial)
+    variants = _recorded_variants(schedule) if outdated else {}
+    searched = plan.varied_keys if restarts else []
+
+    def cause(job: Job) -> str:
+        if job.id in recorded:
+            return f"the last attempt ended {recorded[job.id].result.outcome_in_words}"
+        # One variant's trial is no earlier version of another's.
+        earlier = [old for old in outdated[_run_of(job.trial)] if variants.get(old.id, job.variant) == job.variant]
+        changes = [[each for each in differences(old, job.trial) if each.key not in searched] for old in earlier]
+        fewest = min(changes, key=len, default=[])
+        if not fewest:
+            return ""
+        in_code = any(each.field == "code" or each.key == "vector_code" for each in fewest)
+        return f"of a change in {', '.join(map(str, fewest))}{_edited_files(job, plan) if in_code else ''}"
+
+    if restarts:
+        reason = cause(plan.extreme_jobs[0])
+        return [f"The search starts again, because {reason}."] if reason else []
+    causes = Counter((job.system.name, cause(job)) for job in schedule.queue)
+    return [
+        f"{counted(count, 'trial')} of {system} must run again, because {reason}."
+        for (system, reason), count in causes.items()
+        if reason
+    ]
+
+
+def _hint_at_exports(schedule: Schedule) -> list[str]:
+    """A clone has no store, but may have the records in reports/."""
+    reports, files = schedule.plan.workspace.reports, manifest_files(schedule.plan.workspace, schedule.plan.name)
+    manifests = (read_stored(Manifest, file, "Delete it.") for file in (files.exported, files.apart) if file.exists())
+    listed = {entry.trial_id for manifest in manifests for entry in manifest.entries}
+    count = sum(job.id in listed for job in schedule.queue)
+    if not count:
+        return []
+    return [f"{reports} has {count:,} of these. To take them and train less: {command('mpsim', 'import', reports)}"]
+
+
+def _recorded_variants(schedule: Schedule) -> dict[str, str]:
+    """The variant of each of the study's recorded trials, if the study still has that variant."""
+    with suppress(UserError):  # MLflow is away
+        recorded = schedule.storage.tracker.studies().get(safe_name(schedule.plan.name), {})
+        return {trial_id: name for trial_id, name in recorded.items() if name in (schedule.plan.study.variants or ())}
+    return {}
+
+
+def _run_of(trial: Trial) -> tuple[object, ...]:
+    return trial.system, trial.task, trial.seed, trial.fold, trial.final
+
+
+def _edited_files(job: Job, plan: Plan) -> str:
+    """Which of mpsim's files differ from those that were vouched for."""
+    tables = job.system.build(job.trial.settings).needs().tables
+    vectors = vector_code(job.system, computing_classes(plan.tasks[job.trial.task], tables))
+    files = sorted({*system_code(job.system).edited, *vectors.edited})
+    if not files:
+        return ""
+    listed = files if len(files) <= _MOST_FILES else [*files[:_MOST_FILES], "..."]
+    return f" (edited: {', '.join(listed)}). If no result changes, `make vouch` keeps the recorded trials"
+
+
+def results(schedule: Schedule) -> str:
+    """The tables of the best configurations and of the final runs."""
+    tables = [_ranking_rows(schedule) if schedule.ranking else [], trial_rows(schedule, schedule.finals)]
+    return "\n\n".join(table(rows) for rows in tables if rows)
+
+
+def trial_rows(schedule: Schedule, jobs: Sequence[Job]) -> list[list[str]]:
+    return [[job.id, job.label, outcome(schedule, job)] for job in jobs]
 
 
 def outcome(schedule: Schedule, job: Job) -> str:
@@ -33,36 +227,14 @@ def outcome(schedule: Schedule, job: Job) -> str:
     return ", ".join(scores) or "finished"
 
 
-def state(schedule: Schedule) -> str:
-    """One line: what is done, and what is not."""
-    outcomes = Counter(record.result.outcome_in_words for record in schedule.records.values())
-    return state_line(schedule.plan, outcomes, len(schedule.queue), schedule.unplanned, schedule.sampling_seconds)
-
-
-def state_line(design: Design, outcomes: Counter[str], queued: int, unplanned: float, search_seconds: float) -> str:
-    """Scripts read this line, so it has the name that they gave, even where `--set` keeps results under another."""
-    others = (f"{count} {name}" for name, count in sorted(outcomes.items()) if name != "finished")
-    parts = [f"{outcomes['finished']} finished", *others, f"{queued} to run"]
-    if math.isinf(unplanned):
-        parts.append(f"then {duration(search_seconds)} of searching")
-    elif unplanned:
-        parts.append(f"up to {unplanned:.0f} more to be chosen")
-    return f"{design.source.stem if isinstance(design.source, Path) else design.source.name}: {', '.join(parts)}"
-
-
-def results(schedule: Schedule) -> str:
-    """The best points, and the final runs."""
-    tables = [_ranking_rows(schedule) if schedule.ranking else [], trial_rows(schedule, schedule.finals)]
-    return "\n\n".join(table(rows) for rows in tables if rows)
-
-
 def _ranking_rows(schedule: Schedule) -> list[list[str]]:
-    """The best points and, with a second objective, all that are on the Pareto front."""
+    """The best configurations and, with a second objective, all that are on the Pareto front."""
     plan, front, second = schedule.plan, schedule.front, schedule.plan.study.second_objective
     shown = {rank: one for rank, one in enumerate(schedule.ranking, 1) if rank <= _TOP or one in front}
     keys = [key for key in plan.varied_keys if any(key in one.point for one in shown.values())]
-    judged, seeds = f"{plan.study.folds}-fold" if plan.study.folds else "dev", len(plan.study.ranked_seeds)
-    objective = f"{judged} {plan.objective}" + f" ({seeds} seeds)" * (seeds > 1)
+    objective = f"{plan.study.folds}-fold {plan.objective}" if plan.study.folds else f"dev {plan.objective}"
+    if len(plan.study.ranked_seeds) > 1:
+        objective += f" ({len(plan.study.ranked_seeds)} seeds)"
     rows = [["rank", objective, *([second, "Pareto front"] if second else []), *keys, "trial"]]
     for rank, one in shown.items():
         trade = [_figure(one.second_score), "yes" if one in front else ""] if second else []
@@ -72,8 +244,39 @@ def _ranking_rows(schedule: Schedule) -> list[list[str]]:
 
 
 def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 10 else f"{value:.4f}"
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.4f}"
 
 
-def trial_rows(schedule: Schedule, jobs: Sequence[Job]) -> list[list[str]]:
-    return [[job.id, job.label, outcome(schedule, job)] for job in jobs]
+def best_trial(schedule: Schedule) -> tuple[Job, dict[str, Any]] | tuple[None, None]:
+    """The best trial, and what its point or variant sets, with the `system` that a point names."""
+    if ranking := schedule.ranking:
+        point = ranking[0].point
+        return ranking[0].jobs[0], ({SYSTEM: point[SYSTEM]} if SYSTEM in point else {}) | spaces.settings_at(point)
+    if (variants := schedule.plan.study.variants) and (job := _best_of_variants(schedule)):
+        return job, flatten(merge(variants[job.variant].set))
+    return None, None
+
+
+def _best_of_variants(schedule: Schedule) -> Job | None:
+    """The best seed of the variant with the best mean dev score.
+
+    The rivals are the variants of the task that has the most. Every task on which all of them ran counts.
+    """
+    scores: dict[Job, float] = {}
+    variants: dict[str, set[str]] = defaultdict(set)
+    for job in schedule.jobs:
+        metric = kind_of(job.trial.target).headline
+        if (score := schedule.records[job.id].result.metrics.get("dev", {}).get(metric)) is not None:
+            scores[job] = direction(metric) * score
+            variants[job.trial.task].add(job.variant)
+    if not scores:
+        return None
+    task = max(variants, key=lambda name: len(variants[name]))
+    rivals: dict[str, list[Job]] = defaultdict(list)
+    for job in scores:
+        if variants[job.trial.task] == variants[task]:
+            rivals[job.variant].append(job)
+    winner = max(rivals.values(), key=lambda jobs: fmean(scores[job] for job in jobs))
+    return max((job for job in winner if job.trial.task == task), key=scores.__getitem__)

@@ -61,27 +61,34 @@ def recorded_frame(
     members: Mapping[str, Mapping[str, str]],
     edited: Collection[str] = (),
 ) -> "pd.DataFrame":
-    """The recorded trials of the manifests, and of the `members` from `Tracker.studies`.
+    """The `trials_frame` of the recorded trials, with the columns `in_manifest`, `current` and `code`.
 
-    `in_manifest` tells the former, but for those whose `code` is among the `edited`. They are also the `current` ones.
-    In a study that has none, as after an import or an interruption, those of its latest run are current.
+    A manifest's entries are current. In a study that has none, as after an import or an interruption, those of its
+    latest run are.
+
+    Args:
+        members: The trials that were ever recorded with each study, from `Tracker.studies`.
+        edited: The digests of the systems whose code has changed since. Their trials are not current.
     """
     known = {safe_name(manifest.study): manifest for manifest in manifests}
     studies, in_manifest, current = {}, [], []
     for name in sorted(known.keys() | members.keys()):
-        title, listed = (known[name].study, known[name].entries) if name in known else (name, [])
-        entries = [entry for entry in listed if entry.trial_id in records]
-        ids = {entry.trial_id for entry in entries}
+        manifest = known.get(name)
+        listed = [entry for entry in manifest.entries if entry.trial_id in records] if manifest else []
+        others = [entry for entry in manifest.outdated if entry.trial_id in records] if manifest else []
+        seen = {entry.trial_id for entry in listed + others}
         for trial_id, variant in members.get(name, {}).items():
-            if trial_id in records and trial_id not in ids:
-                identity = records[trial_id].trial.model_dump(include={"system", "task", "seed", "final"})
-                entries.append(Entry(trial_id=trial_id, variant=variant, **identity))
-        unedited = [entry for entry in entries if records[entry.trial_id].trial.code not in edited]
-        ids &= {entry.trial_id for entry in unedited}
-        latest = ids or _latest(unedited, records)
-        studies[title] = entries
-        in_manifest += [entry.trial_id in ids for entry in entries]
-        current += [entry.trial_id in latest for entry in entries]
+            if trial_id in records and trial_id not in seen:
+                others.append(Entry.of(records[trial_id].trial, variant))
+        studies[manifest.study if manifest else name] = listed + others
+
+        flags = [records[entry.trial_id].trial.code not in edited for entry in listed] + [False] * len(others)
+        in_manifest += flags
+        if not any(flags):
+            unedited = [entry for entry in others if records[entry.trial_id].trial.code not in edited]
+            latest = latest_versions(unedited, records)
+            flags = [entry.trial_id in latest for entry in listed + others]
+        current += flags
     frame = trials_frame(studies, records)
     code = frame["trial_id"].map(lambda trial_id: records[trial_id].trial.code).astype("str")
     added = {"in_manifest": np.array(in_manifest, bool), "current": np.array(current, bool), "code": code}
@@ -94,12 +101,14 @@ def read_frame(
     workspace: Workspace, manifests: list[Manifest], study: str | None, *, include_outdated: bool = False
 ) -> "pd.DataFrame":
     """The `recorded_frame` of the current trials in a workspace's store, or of those of one study."""
-    members = (tracker := Tracker(workspace)).studies()
+    tracker = Tracker(workspace)
+    members = tracker.studies()
     if study is not None:
         # The store knows a study by its safe name alone.
         name = safe_name(Path(study).stem if study.endswith(".yaml") else study)
         files = (file.stem for file in workspace.studies.glob("*.yaml"))
-        if name not in (known := {*members, *map(safe_name, [*files, *(one.study for one in manifests)])}):
+        known = {*members, *map(safe_name, [*files, *(one.study for one in manifests)])}
+        if name not in known:
             hint = suggestion(study, known) if known else "None has run there."
             raise UserError(f"{workspace.root} has no study '{study}'. {hint}")
         manifests, members = [one for one in manifests if safe_name(one.study) == name], {name: members.get(name, {})}
@@ -109,7 +118,8 @@ def read_frame(
     frame = recorded_frame(manifests, records, members, edited)
     if include_outdated:
         return frame
-    if systems := sorted(set(frame["system"][frame["code"].isin(edited) & frame["trial_id"].isin(listed)])):
+    systems = sorted(set(frame["system"][frame["code"].isin(edited) & frame["trial_id"].isin(listed)]))
+    if systems:
         logger.warning(
             f"The latest trials of {', '.join(systems)} are left out, since the code has changed. Run the study again, "
             "or pass include_outdated=True."
@@ -117,7 +127,7 @@ def read_frame(
     return frame[frame["current"]].reset_index(drop=True)
 
 
-def _latest(entries: Sequence[Entry], records: Mapping[str, Record]) -> set[str]:
+def latest_versions(entries: Sequence[Entry], records: Mapping[str, Record]) -> set[str]:
     """The ids of the entries, oldest first, that agree with the last of their kind in code, settings and data."""
 
     def versions(entry: Entry) -> dict[tuple[str, ...], object]:

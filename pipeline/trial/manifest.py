@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -11,6 +11,7 @@ from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
 
 from .record import Record
+from .trial import Trial
 
 # A grid that lists its points has this one key. Its values are the settings that each point changes.
 CHANGE = "change"
@@ -33,6 +34,16 @@ class Entry(Strict):
     seed: int
     final: bool
 
+    @classmethod
+    def of(cls, trial: Trial, variant: str, point: dict[str, Any] | None = None) -> Self:
+        identity = trial.model_dump(include={"system", "task", "seed", "final"})
+        return cls(trial_id=trial.id, variant=variant, point=point or {}, **identity)
+
+    @property
+    def place(self) -> tuple[str, str, int | None]:
+        """What a later sweep's trial replaces: a final trial's seed, or else all the ranked trials of the study."""
+        return self.task, self.variant, self.seed if self.final else None
+
 
 class Range(Strict):
     """The interval from which a search draws a setting: any value, or one of those that are `step` apart."""
@@ -41,7 +52,7 @@ class Range(Strict):
     high: float
     log: bool = False
     integer: bool = False
-    step: float | None = Field(default=None, gt=0, exclude_if=lambda step: step is None)
+    step: float | None = Field(default=None, gt=0)
 
     @property
     def count(self) -> float:
@@ -56,7 +67,8 @@ class Range(Strict):
     def holds(self, value: Any) -> bool:
         if not (isinstance(value, int if self.integer else int | float) and self.low <= value <= self.high):
             return False
-        return self.step is None or (math.isfinite(steps := self._steps(value)) and abs(steps - round(steps)) < 1e-8)
+        steps = self._steps(value)
+        return self.step is None or (math.isfinite(steps) and abs(steps - round(steps)) < 1e-8)
 
     def rounded(self, value: float) -> float:
         """A value as a user would write it: 0.3 for three steps of 0.1, so that both are the same trial."""
@@ -75,32 +87,32 @@ def is_number(value: object) -> bool:
 class Manifest(Versioned):
     """A study's trials, and what the report must know of its design.
 
-    `variants` runs named configurations; `grid` and `search` rank points by `objective` on held-out pairs.
-    `baseline` names the variant that the others are compared with. A study need not have the default one.
-    `paper` names one whose tables this study fills, in place of the study that the paper names.
-    `margin` has, by metric, the study's own limits of a negligible change.
-    `tuning_seeds` counts the seeds over which a point is scored.
-    `branches` has each system's space, if a grid or a search spans several. `space` then has only their names.
-    `part` says that only some of the study's trials were asked for.
-    `outdated` has the study's earlier trials, outside this part, whose code, settings or data have changed since.
-    `results` is a digest of the trials' results, so that DVC renders the report again when they differ.
+    Attributes:
+        kind: `variants` runs named configurations. `grid` and `search` rank points by `objective` on held-out pairs.
+        baseline: The variant that the others are compared with. A study need not have the default one.
+        paper: A paper whose tables this study fills, in place of the study that the paper names.
+        margin: By metric, the study's own limits of a negligible change.
+        part: Whether it lacks some of the study's trials, since only part of the study has run.
+        outdated: Earlier entries whose code, settings or data have changed since.
+        tuning_seeds: The number of seeds over which a point is scored.
+        branches: Each system's space, if a grid or a search spans several. `space` then has only their names.
+        results: A digest of the trials' results, so that DVC renders the report again when they differ.
     """
 
     study: str
     description: str = ""
     kind: Literal["variants", "grid", "search"]
-    # Later fields are not written at their defaults, so that the manifests of earlier releases keep their bytes.
-    baseline: str = Field(default=DEFAULT_BASELINE, exclude_if=lambda name: name == DEFAULT_BASELINE)
-    paper: str | None = Field(default=None, exclude_if=lambda name: name is None)
-    margin: dict[str, float] = Field(default={}, exclude_if=lambda margin: not margin)
-    part: bool = Field(default=False, exclude_if=lambda part: not part)
-    outdated: list[Entry] = Field(default=[], exclude_if=lambda entries: not entries)
+    baseline: str = DEFAULT_BASELINE
+    paper: str | None = None
+    margin: dict[str, float] = {}
+    part: bool = False
+    outdated: list[Entry] = []
     objective: str | None = None
-    second_objective: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    second_objective: str | None = None
     folds: int | None = None
-    tuning_seeds: int = Field(default=1, exclude_if=lambda count: count == 1)
+    tuning_seeds: int = 1
     space: dict[str, list[Any] | Range] = {}
-    branches: list[dict[str, list[Any] | Range]] = Field(default=[], exclude_if=lambda branches: not branches)
+    branches: list[dict[str, list[Any] | Range]] = []
     entries: list[Entry]
     results: str
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from mpsim.pipeline.sweep.plan import Plan
-from mpsim.pipeline.sweep.reasons import rerun_reasons
 from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.summary import rerun_reasons
 from mpsim.pipeline.trial import identity
 from mpsim.pipeline.workspace.paths import Workspace
 

@@ -130,7 +130,7 @@ def test_a_file_of_an_earlier_release_gets_its_studies_from_the_results(clone):
 def test_a_part_beside_a_clones_results_is_compared(clone, score, passes):
     part = results_of(tables=repeated(score), keys={"tables": {"part": True}})
     publish(apart := clone / "reports" / "parts" / "tables", dict([*export_files(part), *data_files(part)]))
-    shutil.copytree(apart / "manifests", clone / "manifests" / "parts")
+    shutil.copytree(apart / "manifests", clone / "manifests", dirs_exist_ok=True)
     assert (verify(Workspace(clone), partial=True).problem is None) == passes
     assert "Missing: 1 score." in verify(Workspace(clone)).problem
 

@@ -72,8 +72,11 @@ def test_rerun_completes_a_trial_that_ran_out_of_memory(lab, command):
 def test_dry_run_and_status_write_nothing(lab, command):
     study = lab.study(search={"train.epochs": {"low": 1, "high": 9}}, budget={"trials": 4}, folds=2)
     before = sorted(lab.root.rglob("*"))
-    assert "up to 9 more to be chosen" in command("sweep", study, "--dry-run").out
-    assert command("status", "study") == ("study: 0 finished, 0 to run, up to 9 more to be chosen\n", "")
+    state = (
+        "study: 0 finished, 0 to run, then up to 4 configurations to try and 1 final run of the best configuration\n"
+    )
+    assert state in command("sweep", study, "--dry-run").out
+    assert command("status", "study") == (state, "")
     assert sorted(lab.root.rglob("*")) == before
 
 

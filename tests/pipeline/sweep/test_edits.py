@@ -15,7 +15,8 @@ from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.sweep.part import WHOLE, Part
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
-from mpsim.pipeline.sweep.status import read_status
+from mpsim.pipeline.sweep.status import read_statuses
+from mpsim.pipeline.tracking import Tracker
 
 SYSTEM = """
 from helper import SCALE
@@ -119,12 +120,35 @@ def test_other_settings_outdate_every_earlier_task_and_seed(lab, first):
     assert means(lab) == {"msrvid": 0.8, "sick": 0.8}
 
 
-def test_a_whole_run_outdates_the_extra_seeds_of_an_earlier_part(lab):
-    sweep(lab, Part(seeds=(3,)), 0.6, BUILT_IN)
+def test_a_part_adds_its_seeds_to_the_whole_until_that_runs_again(lab):
     sweep(lab, WHOLE, 0.9, BUILT_IN)
-    assert means(lab) == pytest.approx({"msrvid": 0.8, "sick": 0.8})
-    sweep(lab, WHOLE, 0.7, BUILT_IN | {"set": {"train.l2": 0}})
-    assert means(lab) == {"msrvid": 0.7, "sick": 0.7}
+    sweep(lab, Part(seeds=(3,)), 0.6, BUILT_IN)
+    assert (means(lab), lab.manifest("ideas").part) == (pytest.approx({"msrvid": 0.8, "sick": 0.8}), False)
+    sweep(lab, WHOLE, 0.7, BUILT_IN)
+    assert means(lab) == {"msrvid": 0.9, "sick": 0.9}
+
+
+def test_parts_that_add_up_to_the_whole_give_its_manifest_and_an_undone_edit_brings_its_trials_back(lab):
+    sweep(lab, MSRVID, 0.6, BUILT_IN)
+    assert lab.manifest("ideas").part
+    sweep(lab, SICK, 0.6, BUILT_IN)
+    added_up = lab.manifest("ideas")
+    sweep(lab, WHOLE, 0.6, BUILT_IN)
+    assert lab.manifest("ideas") == added_up
+    sweep(lab, SICK, 0.8, BUILT_IN | {"set": {"train.l2": 0}})
+    assert (means(lab), lab.manifest("ideas").part) == ({"sick": 0.8}, True)
+    sweep(lab, SICK, 0.6, BUILT_IN)
+    assert lab.manifest("ideas") == added_up
+
+
+def test_an_outdated_variant_that_shared_its_trials_comes_on_request(lab):
+    keys = {"variants": {"full": {}, "idea": {}}}
+    sweep(lab, WHOLE, 0.6, keys)
+    for _ in range(2):
+        sweep(lab, WHOLE, 0.8, {"variants": {"full": {}, "idea": {"set": {"train.l2": 0}}}})
+    frame = recorded_trials(lab.workspace, "ideas", include_outdated=True)
+    rows = [["full", 0.6, True], ["idea", 0.8, True], ["idea", 0.6, False]]
+    assert frame[["variant", "test_pearson", "current"]].to_numpy().tolist() == rows
 
 
 def test_other_pairs_outdate_their_task(lab):
@@ -145,12 +169,16 @@ def test_without_a_manifest_the_latest_settings_are_current(lab):
     ("keys", "imported", "changed"),
     [
         (OWN, "4 finished, 0 to run", "0 finished, 4 to run"),
-        ({"grid": {"train.l2": [0, 0.1]}}, "3 finished, 0 to run", "0 finished, 2 to run, up to 1 more to be chosen"),
+        (
+            {"grid": {"train.l2": [0, 0.1]}},
+            "3 finished, 0 to run",
+            "0 finished, 2 to run, then 1 final run of the best configuration",
+        ),
         ({"grid": [{}, {"train.l2": 0}], "seeds": []}, "2 finished, 0 to run", "0 finished, 2 to run"),
         (
             {"search": {"train.l2": {"low": 0, "high": 0.1}}, "budget": {"trials": 2}},
             "3 finished, 0 to run",
-            "0 finished, 0 to run, up to 3 more to be chosen",
+            "0 finished, 0 to run, then up to 2 configurations to try and 1 final run of the best configuration",
         ),
     ],
 )
@@ -161,7 +189,7 @@ def test_status_counts_imported_trials_before_the_data_is_prepared(lab, new_lab,
     shutil.rmtree(clone.workspace.prepared)
     shutil.copytree(lab.workspace.studies, clone.workspace.studies)
     import_records(clone.workspace, lab.workspace.reports)
-    assert read_status(clone.workspace).studies["ideas"].state == f"ideas: {imported}"
+    assert read_statuses(clone.workspace, Tracker(clone.workspace))["ideas"].state == f"ideas: {imported}"
     edit(clone)
     clone.study("ideas", **keys | ({} if keys is OWN else {"set": {"mpcnn.max_window": 1}}))
-    assert read_status(clone.workspace).studies["ideas"].state == f"ideas: {changed}"
+    assert read_statuses(clone.workspace, Tracker(clone.workspace))["ideas"].state == f"ideas: {changed}"

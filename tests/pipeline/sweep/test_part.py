@@ -17,8 +17,8 @@ from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.sweep.estimate import CostModel, Size
 from mpsim.pipeline.sweep.part import WHOLE, Part
 from mpsim.pipeline.sweep.plan import Plan
-from mpsim.pipeline.sweep.preview import Preview
 from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.status import StudyStatus
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
@@ -65,7 +65,7 @@ def test_a_mistake_is_refused_before_any_download(new, line, message):
 
 @pytest.mark.parametrize(
     ("old", "edited", "message"),
-    [("folder: data/raw/sick", "folder: own", "own/SICK_trial.txt"), ("path: data/raw/spacy", "path: x.vec", "x.vec")],
+    [("folder: data/raw/sick", "folder: own", "own/SICK_train.txt"), ("path: data/raw/spacy", "path: x.vec", "x.vec")],
 )
 def test_so_is_an_absent_file_of_the_users(new, old, edited, message):
     new.params.write_text(new.params.read_text().replace(old, edited))
@@ -76,7 +76,7 @@ def test_so_is_an_absent_file_of_the_users(new, old, edited, message):
 def test_even_where_the_tagger_is_there_and_only_a_corpus_is_to_come(new, monkeypatch):
     monkeypatch.setattr("mpsim.pipeline.workspace.preparation.Preparation._has_tagger", lambda _: True)
     new.params.write_text(new.params.read_text().replace("folder: data/raw/sick", "folder: own"))
-    with pytest.raises(UserError, match=r"own/SICK_trial\.txt is missing"):
+    with pytest.raises(UserError, match=r"own/SICK_train\.txt is missing"):
         run_sweep(new, new.studies / "tables.yaml")
 
 
@@ -109,7 +109,7 @@ def test_so_is_a_mistake_in_how_to_rank_or_where_to_run(new, monkeypatch, keys, 
         ("tables --variant full", "23 to run\n", "preprocess sick, msrvid, msrp;"),
         ("tables --variant full --seeds 1,2,3", "9 to run\n", "preprocess sick, msrvid, msrp;"),
         ("sick-grid", "12 to run\n", "download sick, spacy; preprocess sick; embed glove for sick."),
-        ("sick-search --seeds 5", "0 to run, up to", "download sick, spacy;"),
+        ("sick-search --seeds 5", "0 to run, then up to", "download sick, spacy;"),
     ],
 )
 def test_a_dry_run_needs_and_makes_no_data(new, capsys, line, state, needs):
@@ -138,7 +138,11 @@ def test_the_estimate_knows_that_a_base_sized_encoder_is_slower_and_mixed_precis
     costs = CostModel({"sick": Size.guessed(5000)}, [])
     small, base, mixed = (
         costs.seconds("cross_encoder", "sick", {"cross_encoder": {"trained_layers": None} | own})
-        for own in ({}, {"inputs": ["base_encoder"]}, {"inputs": ["base_encoder"], "precision": "bfloat16"})
+        for own in (
+            {"inputs": ["encoder"]},
+            {"inputs": ["base_encoder"]},
+            {"inputs": ["base_encoder"], "precision": "bfloat16"},
+        )
     )
     assert base == pytest.approx(8 * small, rel=0.05)  # as many times the weights in its layers
     assert small < mixed < base
@@ -160,6 +164,10 @@ def sweep(lab, part=WHOLE, score=0.8, **keys):
     return count
 
 
+def status(lab, part=WHOLE):
+    return StudyStatus(Plan(lab.workspace, lab.study("tables", **TABLES), part), Tracker(lab.workspace))
+
+
 def listed(lab):
     manifests = [one for some in local_manifests(lab.workspace) for one in some]
     return [[(entry.task, entry.variant, entry.seed) for entry in one.entries if entry.final] for one in manifests]
@@ -167,12 +175,12 @@ def listed(lab):
 
 def test_parts_add_up_while_their_settings_hold_and_the_whole_reuses_them(lab):
     assert sweep(lab, TABLE_3) + sweep(lab, Part(("sick",), ("full",))) == 2
-    preview = Preview(lab.workspace, lab.study("tables", **TABLES), Part(variants=("ablation-5",))).text(None)
+    preview = status(lab, Part(variants=("ablation-5",))).dry_run(None)
     assert ("must run again" in preview, "from this study's records" in preview) == (False, True)
     assert sweep(lab, Part(("msrvid",))) == 1
     assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 1), ("msrvid", "ablation-5", 1)]]
     shutil.rmtree(lab.workspace.prepared / "sick")
-    assert Preview(lab.workspace, lab.study("tables", **TABLES)).state == "tables: 3 finished, 1 to run"
+    assert status(lab).state == "tables: 3 finished, 1 to run"
 
     sweep(lab, Part(("msrvid",), ("full",), (2,)), **TABLES, set={"train.l2": 0})
     assert listed(lab) == [[("msrvid", "full", 2)]]
@@ -190,7 +198,7 @@ def test_a_variant_that_is_gone_takes_no_other_out_of_the_parts(lab, caplog):
 
 def test_a_dry_run_reads_no_records_of_other_studies(lab):
     Tracker(lab.workspace).record(made_up.record(seconds=600), study="another", variant="full")
-    assert "a rough guess" in Preview(lab.workspace, lab.study("tables", **TABLES)).text(None)
+    assert "a rough guess" in status(lab).dry_run(None)
 
 
 def test_the_seeds_of_a_winner_add_up(lab):
@@ -223,12 +231,12 @@ def test_a_part_leaves_the_report_that_came_with_a_clone_until_the_whole_has_run
     sweep(lab, own := Part(("msrvid",), ("full",), (2,)), score=0.9)
     build_report(lab.workspace, PAPERS)
     shutil.copytree(reports, (clone := new_lab()).workspace.reports)
-    assert "has 1 of these" in Preview(clone.workspace, clone.study("tables", **TABLES), own).text(None)
+    assert "has 1 of these" in status(clone, own).dry_run(None)
     import_records(clone.workspace, clone.workspace.reports)
     assert sweep(clone, own) == 0
 
     sweep(lab, score=0.9, **TABLES, seeds=[1, 2])
     sweep(lab, TABLE_3, **TABLES, seeds=[1, 2])
     assert build_report(lab.workspace, PAPERS).page == reports / "index.html"
-    assert "part" not in json.loads((reports / "manifests" / "tables.json").read_bytes())
+    assert not json.loads((reports / "manifests" / "tables.json").read_bytes())["part"]
     assert not (reports / "parts").exists()

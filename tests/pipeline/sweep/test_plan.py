@@ -9,6 +9,7 @@ from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.space import points
 from mpsim.pipeline.sweep.study import InlineStudy
+from mpsim.pipeline.sweep.summary import warnings
 from mpsim.pipeline.trial.manifest import Range
 
 GRID = "tasks: [sick]\ngrid: {train.epochs: [1, 2]}\n"
@@ -115,7 +116,7 @@ HUNDRED = list(range(1, 101))
 def test_a_mistake_is_refused_with_its_file_and_remedy(prepared_lab, tmp_path, text, message):
     (path := tmp_path / "study.yaml").write_text(text)
     with pytest.raises(UserError) as refusal:
-        Plan(prepared_lab.workspace, path).variant_jobs()
+        Plan(prepared_lab.workspace, path).prepare().variant_jobs()
     assert str(path) in str(refusal.value)
     assert message in str(refusal.value)
 
@@ -139,15 +140,15 @@ def test_a_setting_that_a_system_ignores_gets_a_warning_and_makes_no_other_trial
     variants = {"full": {}, "simple": {"system": "cosine"}}
     plain = Plan(lab.workspace, lab.study(variants=variants)).variant_jobs()
     plan = Plan(lab.workspace, study := lab.study(variants=variants, set={"train.epochs": 3}))
-    assert plan.warnings == [
+    assert warnings(plan) == [
         f"{study}: train has no effect: cosine, in the variant simple, reads only cosine, and ignores train.epochs."
     ]
     assert [old.id == new.id for old, new in zip(plain, plan.variant_jobs(), strict=True)] == [False, True]
     rates = {"train.embedding_rate": [1, 2]}
-    assert Plan(lab.workspace, lab.study(grid=rates)).warnings == [
+    assert warnings(Plan(lab.workspace, lab.study(grid=rates))) == [
         f"{study}: train.embedding_rate has no effect: mpcnn does not update its word vectors here."
     ]
-    assert not Plan(lab.workspace, lab.study(grid=rates | {"mpcnn.update_embeddings": [False, True]})).warnings
+    assert not warnings(Plan(lab.workspace, lab.study(grid=rates | {"mpcnn.update_embeddings": [False, True]})))
 
 
 def test_ranges_take_their_type_from_the_setting(lab):

@@ -198,14 +198,13 @@ def test_a_study_lists_the_trials_that_it_shares_with_another(lab):
     assert lab.runs() == [(job.id, "FINISHED")]
 
 
-def test_the_baseline_keeps_its_weights_and_is_in_the_manifest_unless_it_is_the_default(lab):
+def test_the_baseline_keeps_its_weights_and_is_in_the_manifest(lab):
     variants = {"full": {}, "small": {"set": {"mpcnn.hidden_units": 2}}}
     usual, named = schedule_of(lab, variants=variants), schedule_of(lab, variants=variants, baseline="small")
     assert [[job.variant for job in each.jobs if job.keeps_weights] for each in (usual, named)] == [["full"], ["small"]]
-    assert "baseline" not in usual.manifest().model_dump_json()
-    assert '"baseline":"small"' in named.manifest().model_dump_json()
+    assert [each.manifest().baseline for each in (usual, named)] == ["full", "small"]
 
 
 def test_a_claim_to_a_papers_tables_is_in_the_manifest_only_if_it_is_made(lab):
-    assert "paper" not in schedule_of(lab, variants={"full": {}}).manifest().model_dump()
+    assert schedule_of(lab, variants={"full": {}}).manifest().paper is None
     assert schedule_of(lab, variants={"full": {}}, paper="mpcnn").manifest().paper == "mpcnn"

@@ -10,6 +10,7 @@ from scheduling import RATES, schedule_of, work
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Failure, Schedule
+from mpsim.pipeline.sweep.summary import warnings
 
 pytestmark = pytest.mark.usefixtures("outbox_only")
 
@@ -118,7 +119,7 @@ def test_a_search_spans_systems_after_its_starting_points_and_resumes(new_lab):
     assert {tuple(point) for point in drawn} == {("system", "train.learning_rate", "train.epochs")}
     assert {point["train.epochs"] for point in drawn} <= {4, 8, 12}
     assert (ran[-1].trial.final, ran[-1].point, ran[-1].keeps_weights) == (True, start[0], True)
-    assert schedule.plan.warnings == []
+    assert warnings(schedule.plan) == []
     assert schedule.plan.reads["sick"] >= {"pos", "glove"}
     # Against the cosine's 0.9, no MP-CNN would survive.
     outcomes = {schedule.records[job.id].result.outcome for job in ran if job.point in drawn}

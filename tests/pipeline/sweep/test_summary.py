@@ -1,9 +1,9 @@
 import made_up
 
 from mpsim.pipeline.sweep import summary
-from mpsim.pipeline.sweep.best import best_trial
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.summary import best_trial
 from mpsim.pipeline.trial.result import Cost
 
 

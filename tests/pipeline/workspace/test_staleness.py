@@ -14,9 +14,7 @@ from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.data.task import load_splits, save_splits
 from mpsim.pipeline.embeddings.settings import STAGES
-from mpsim.pipeline.sweep.design import Design
 from mpsim.pipeline.sweep.plan import Plan
-from mpsim.pipeline.sweep.preflight import Preflight
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
@@ -174,11 +172,11 @@ def test_a_study_is_refused_until_the_printed_commands_have_run(workspace):
     (before,) = Plan(workspace, study(workspace)).variant_jobs()
     write_text(workspace.root / "own/train-2.csv", PAIRS)
     with pytest.raises(UserError, match=r"pets: .*train-2.csv is new among its files") as refusal:
-        Plan(workspace, study(workspace))
+        Plan(workspace, study(workspace)).prepare()
     first, second = str(refusal.value).splitlines()[-1].split(" && ")
     run(*shlex.split(first)[1:])
     with pytest.raises(UserError, match=r"glove for pets: .*task.json has changed\n.*\n  mpsim embed glove$"):
-        Plan(workspace, study(workspace))
+        Plan(workspace, study(workspace)).prepare()
     run(*shlex.split(second)[1:])
     (after,) = Plan(workspace, study(workspace)).variant_jobs()
     assert after.id != before.id
@@ -190,16 +188,16 @@ def test_a_study_minds_only_what_it_reads(workspace):
     configure({"tasks.sts.holdout": 0.5, "embeddings.learned.seed": 1})
     assert len(Plan(workspace, study(workspace)).variant_jobs()) == 1
     grid = study(workspace, grid={"cosine.inputs": [["paragram"], ["learned"]]})
-    assert Design(workspace, grid).reads == {"pets": {"paragram", "learned"}}
+    assert Plan(workspace, grid).reads == {"pets": {"paragram", "learned"}}
     with pytest.raises(UserError, match=r"learned for pets: embeddings.learned.seed"):
-        Plan(workspace, grid)
+        Plan(workspace, grid).prepare()
 
 
 def test_a_requirement_is_not_met_by_params_alone(workspace):
     configure({"embeddings.paragram.path": "vectors.txt"})
     keys = {"requires": {"embeddings.paragram": "file"}, "set": {"cosine.inputs": ["paragram"]}}
     with pytest.raises(UserError, match=r"(?s)embeddings.paragram.path has changed.*mpsim embed paragram"):
-        Plan(workspace, study(workspace, **keys))
+        Plan(workspace, study(workspace, **keys)).prepare()
 
 
 def test_an_edit_among_the_downloads_is_not_sent_to_dvc_to_be_undone(workspace):
@@ -214,13 +212,13 @@ def test_an_edit_among_the_downloads_is_not_sent_to_dvc_to_be_undone(workspace):
 def test_a_sweep_prepares_just_what_it_reads_as_the_stages_do(workspace, prepared):
     shutil.rmtree(workspace.root / "data")
     keys = study(workspace, set={"cosine.inputs": ["glove", "learned", "fasttext-2"]})
-    Preflight(workspace, keys).preparation.run()
+    Plan(workspace, keys).preparation.run()
     made = {file.relative_to(workspace.root): file.read_bytes() for file in workspace.root.glob("data/**/*.*")}
     assert made == {file: (prepared / file).read_bytes() for file in made}
     assert waiting(workspace)[0] == STS | {("pets", "paragram"), ("pets", "pos")}
     write_text(workspace.root / "own/train-2.csv", PAIRS)
     with pytest.raises(UserError, match="out of date"):
-        Preflight(workspace, keys)
+        Plan(workspace, keys).prepare()
 
 
 def test_a_task_that_an_earlier_release_prepared_with_training_pairs_as_dev_pairs_is_stale(workspace):
@@ -230,7 +228,7 @@ def test_a_task_that_an_earlier_release_prepared_with_training_pairs_as_dev_pair
     task = load_splits(folder := workspace.prepared / "pets")
     save_splits(replace(task, dev=task.train, source="own; 12 of 12 dev pairs also occur in training"), folder)
     with pytest.raises(UserError, match=r"(?s)dev pairs are training pairs.*mpsim preprocess pets"):
-        Plan(workspace, study(workspace))
+        Plan(workspace, study(workspace)).prepare()
 
 
 def test_a_study_whose_inputs_cannot_read_its_task_is_refused(workspace):
@@ -238,4 +236,4 @@ def test_a_study_whose_inputs_cannot_read_its_task_is_refused(workspace):
     run("preprocess", "pets")
     run("embed", "glove")
     with pytest.raises(UserError, match=r"on pets: cosine can't read these pairs.*multilingual"):
-        Plan(workspace, study(workspace))
+        Plan(workspace, study(workspace)).prepare()
