@@ -36,7 +36,7 @@ class Architecture:
     block_b_scale: float = 1.0  # on block B's element-wise differences
     feature_centring: bool = False
     feature_dropout: float = 0.0
-    paired_weights: bool = False  # each part draws its first weights from a stream of its own
+    paired_weights: bool = True  # each part draws its first weights from a stream of its own
 
     def __post_init__(self) -> None:
         if not self.inputs or len(set(self.inputs)) < len(self.inputs):
