@@ -20,9 +20,9 @@ from mpsim.pipeline.report.exports import read_records
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.tracking import Tracker, layout
 from mpsim.pipeline.trial.manifest import Entry, Manifest, Range
-from mpsim.pipeline.trial.provenance import versions
 from mpsim.pipeline.trial.record import Provenance, Record
 from mpsim.pipeline.trial.result import TrialResult
+from mpsim.pipeline.trial.runtime import versions
 from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.params import Params
 from mpsim.pipeline.workspace.paths import Workspace

@@ -144,10 +144,6 @@ class TaskKind(ABC):
         """What users see of a model's outputs."""
         return calibration.probabilities(outputs) if calibration else outputs
 
-    def calibrate(self, outputs: Callable[[], ArrayLike], labels: Floats) -> Calibration | None:
-        """Fit the calibration on validation pairs. `outputs` is called only if there is one to fit."""
-        return None
-
     def balanced_weights(self, labels: NDArray[np.floating]) -> Floats:
         """A weight for each pair, of mean 1, that gives every class the same total."""
         if not self.label_names:
@@ -228,9 +224,6 @@ class Binary(TaskKind):
 
     def fit_line(self, similarities: Floats, labels: Floats) -> Line:
         return Line.fit(similarities, lambda x: calibrate(x, labels)) or Line(1, 0)
-
-    def calibrate(self, outputs: Callable[[], ArrayLike], labels: Floats) -> Calibration:
-        return calibrate(outputs(), labels)
 
     def evaluate(
         self, scores: ArrayLike, labels: ArrayLike, threshold: float = 0.0, groups: Groups = None

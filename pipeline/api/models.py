@@ -30,12 +30,15 @@ def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, tr
         threads: CPU threads. By default, one for each core that the process may use, up to 16.
         trust_code: Run the Python file that the model holds, if it has one. Without this, such a model is refused.
 
+    Returns:
+        The model, ready to `score` pairs.
+
     Raises:
         UserError: The folder is not a whole model, the vectors that it names can't be had, or memory ran out.
     """
-    from mpsim.pipeline.trained.fitting import choose_runtime
     from mpsim.pipeline.trained.model import TrainedModel
     from mpsim.pipeline.trained.storage.contents import read_contents
+    from mpsim.pipeline.trial.runtime import choose_runtime
 
     path = Path(folder).expanduser()
     return TrainedModel(read_contents(path, choose_runtime(device, threads), trust_code=trust_code), path)
@@ -77,12 +80,22 @@ def train(
         params: A file of settings in the form of params.yaml, which `set` lies over.
         range: The lowest and the highest score of the labels' scale.
         holdout: The share of the pairs to hold out, if there is no `dev`. By default, 0.1.
-        seed: Seeds the weights and the order of the pairs. A study with the same seed gives the same model.
+        seed: Seeds the weights and the order of the pairs. A study with this seed trains the same model.
         bundle: Copy all pretrained inputs into `out` too.
         overwrite: Replace the saved model at `out`.
         device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
         threads: CPU threads. By default, one for each core that the process may use, up to 16.
-        **reading: How to read the pairs, such as `a_column`, `label_column` or `positive`.
+        **reading: How to read the pairs, where the guess is wrong. Each is optional:
+
+            - `a_column`, `b_column`, `label_column`: a column's name, or its number from 1.
+            - `group_column`: the column of the question or its id, which makes the task one of ranking.
+            - `positive`: the label that means yes. `unlabelled`: the one that stands for a missing label.
+            - `classes`: whether the labels are classes. `class_names`: those that 0, 1, 2 and so on stand for.
+            - `header`, `skip_rows`, `delimiter`, `quotes`, `encoding`, `decimal`, `sheet`: how a file is written.
+            - `gold`: a file with a label on each line.
+
+    Returns:
+        The model, ready to `score` pairs. Its `metrics` are those on the dev and test pairs.
 
     Raises:
         UserError: The pairs or the settings have a mistake, the training diverged or ended worse than chance, or
@@ -90,11 +103,11 @@ def train(
     """
     from mpsim.pipeline.systems.registry import find_system
     from mpsim.pipeline.systems.user_file import blaming_user_code
-    from mpsim.pipeline.trained.fitting import choose_runtime
     from mpsim.pipeline.trained.model import TrainedModel
     from mpsim.pipeline.trained.storage.contents import write_contents
     from mpsim.pipeline.trained.storage.folder import check_destination
-    from mpsim.pipeline.trained.train import Configuration, train_model
+    from mpsim.pipeline.trained.train import TrainSettings, train_model
+    from mpsim.pipeline.trial.runtime import choose_runtime
 
     from .arguments import read_task_arguments, settings_of, whole_number
 
@@ -105,10 +118,10 @@ def train(
         check_destination(folder, overwrite)
     file = Path(params).expanduser() if params else None
     with blaming_user_code((SystemExit,)):
-        configuration = Configuration(find_system(os.fspath(system), Path()), file, settings)
+        given = TrainSettings(find_system(os.fspath(system), Path()), file, settings)
         runtime = choose_runtime(device, threads)
         raw = read_task_arguments(pairs, labels, dev, test, range, holdout, reading)
-        contents = train_model(raw, configuration, seed, runtime)
+        contents = train_model(raw, given, seed, runtime)
         if folder:
             write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
     return TrainedModel(contents, folder)

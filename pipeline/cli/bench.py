@@ -1,6 +1,7 @@
 """The command that measures MP-CNN's speed."""
 
 import json
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,17 +52,21 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Time MP-CNN's training and scoring on this machine."""
-    from mpsim.pipeline.trained.benchmark import bench, count_gpu_work, workload_of
+    from mpsim.pipeline.core.gpus import choose_device
+    from mpsim.pipeline.trained.benchmark import bench, workload_of
 
     source: DownloadSource = "sample" if sample else "public"
     if gpu_work and (scaling or save_workload):
         raise UserError("--gpu-work only counts, so it goes with neither --scaling nor --save-workload.")
+    if gpu_work and not find_spec("triton"):
+        raise UserError("--gpu-work needs Triton, which is made for Linux. There, run `pip install triton`.")
     if save_workload:
         workload_of(task, source).save(save_workload)
         return
-    figures = (
-        count_gpu_work(task, source, rounds) if gpu_work else bench(task, source, device, threads, rounds, scaling)
-    )
+    options = ["--gpu-work"] if gpu_work else [f"--device={choose_device(device)}", f"--threads={threads}"]
+    if scaling:
+        options.append("--scaling")
+    figures = bench(task, source, [*options, f"--rounds={rounds}"])
     lines = (f"{_LABELS[name]:<44}{value:>10{_format(name, value)}}" for name, value in figures.items())
     print(json.dumps(figures) if as_json else "\n".join(lines))
 

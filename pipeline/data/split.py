@@ -1,12 +1,12 @@
 """Split pairs into training and dev data, or into folds, so that no copy of a pair and no group lies on both sides."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpsim.model.tasks.folds import deal, shuffled
 from mpsim.model.tasks.metrics import group_rows
 from mpsim.pipeline.core.errors import UserError
 
@@ -63,7 +63,7 @@ def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
     # Linked pairs stay together in ever smaller sets, down to single pairs, until the folds are even enough.
     limits = [int(even) >> halvings for halvings in range(int(even).bit_length())]
     for most in (len(pairs), *limits):
-        folds = deal(pairs.gold, _linked(keys, most), count)
+        folds = _deal(pairs.gold, _linked(keys, most), count)
         sizes = np.bincount(folds, minlength=count)
         if sizes.min() >= 2 and np.abs(sizes - even).max() <= _UNEVEN * even:
             break
@@ -183,3 +183,27 @@ def _linked(keys: list[_PairKey], most: int) -> list[list[int]]:
 def _copies(keys: list[_PairKey], rows: list[int]) -> list[list[int]]:
     """These rows, in a list for each distinct pair."""
     return [[rows[place] for place in places] for places in group_rows(keys[row] for row in rows)]
+
+
+def shuffled(count: int) -> NDArray[np.int64]:
+    """The same order of so many rows every time. RandomState's stream is frozen, so it outlives numpy's upgrades."""
+    return np.random.RandomState(0).permutation(count)
+
+
+def _deal(labels: NDArray[np.float64], groups: Sequence[Sequence[int]], count: int) -> NDArray[np.int64]:
+    """The fold of each pair. The rows of a group stay together, and the folds get like sizes and labels.
+
+    Large groups go first, so that small ones can even the sizes out. Those of one size go in the order of their labels,
+    and each fold gets a share of them by the room that it has left.
+    """
+    tie_breaker = shuffled(len(labels))
+    ordered = sorted(groups, key=lambda rows: (-len(rows), sum(labels[row] for row in rows), tie_breaker[rows[0]]))
+    folds, sizes = np.zeros(len(labels), np.int64), [0] * count
+    for size, alike in groupby(ordered, len):
+        before = list(sizes)
+        room = {fold: len(labels) / count - had for fold, had in enumerate(before) if had * count < len(labels)}
+        for rows in alike:
+            _, fold = min(((sizes[fold] - before[fold] + size / 2) / left, fold) for fold, left in room.items())
+            folds[rows] = fold
+            sizes[fold] += size
+    return folds

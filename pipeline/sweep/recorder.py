@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass, field
 
 from mpsim.pipeline.systems.interface import Runtime
-from mpsim.pipeline.trial.provenance import UNKNOWN_DEVICE, commit, provenance
 from mpsim.pipeline.trial.record import Provenance, Record
 from mpsim.pipeline.trial.result import Outcome, TrialResult
+from mpsim.pipeline.trial.runtime import UNKNOWN_DEVICE, commit, provenance
 
 from . import disk
 from .plan import Job

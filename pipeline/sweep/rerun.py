@@ -8,10 +8,10 @@ from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.runtime import provenance
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace

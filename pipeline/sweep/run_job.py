@@ -21,10 +21,10 @@ from mpsim.pipeline.systems.interface import Model, Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.user_file import user_traceback
 from mpsim.pipeline.trial.identity import system_code
-from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Provenance
 from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import failed_result, run_trial
+from mpsim.pipeline.trial.runtime import provenance
 from mpsim.pipeline.trial.trial import Trial
 
 

@@ -6,14 +6,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from mpsim.model.mpcnn import benchmark
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import PACKAGE_ROOT
-from mpsim.pipeline.core.gpus import choose_device
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.corpora.download import download
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
@@ -60,27 +58,17 @@ def workload_of(name: str, source: DownloadSource) -> benchmark.Workload:
     )
 
 
-def count_gpu_work(name: str, source: DownloadSource, rounds: int) -> dict[str, Any]:
-    """The launches and the memory traffic of a GPU training step, counted without a GPU."""
-    if not find_spec("triton"):
-        raise UserError("--gpu-work needs Triton, which is made for Linux. There, run `pip install triton`.")
-    figures = benchmark.measure_gpu_work(workload_of(name, source), rounds)
-    return {key: round(value, 2) for key, value in figures.items()}
+def bench(name: str, source: DownloadSource, options: Sequence[str]) -> dict[str, Any]:
+    """Run `python -m mpsim.model.benchmark` with these options on a task, and return its figures.
 
-
-def bench(name: str, source: DownloadSource, device: str, threads: int, rounds: int, scaling: bool) -> dict[str, Any]:
-    """Time MP-CNN in a process of its own, so that the peak memory leaves out the tagger and the full vectors."""
-    device = choose_device(device)
+    In a process of its own, its peak memory leaves out the tagger and the full vectors.
+    """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "workload.npz"
         workload_of(name, source).save(path)
-        logger.info(f"Timing {name} on the {device} with {threads} thread(s), in {rounds} rounds.")
-        options = [f"--device={device}", f"--threads={threads}", f"--rounds={rounds}"]
-        if scaling:
-            options.append("--scaling")
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "mpsim.model.benchmark", path, *options], stdout=subprocess.PIPE
-        )
+        logger.info(f"Measuring {name} with {' '.join(options)}.")
+        command = [sys.executable, "-P", "-m", "mpsim.model.benchmark", str(path), *options]
+        done = subprocess.run(command, stdout=subprocess.PIPE)
     if done.returncode:
         raise UserError(f"The benchmark ended with status {done.returncode}. Check that it has enough memory.")
     return dict(json.loads(done.stdout))

@@ -14,11 +14,11 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Tables, Task
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.trained.train import fit_with_progress
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import Trial, plan_trial
 
-from .fitting import fit_with_progress
 from .storage.card import CALIBRATION_NOTE
 
 logger = logging.getLogger(__name__)

@@ -11,9 +11,11 @@ from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.interface import Runtime, System, Training
 from mpsim.pipeline.systems.registry import load_weights
 from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.trained.train import fit_with_progress
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import training_of
+from mpsim.pipeline.trial.runtime import choose_runtime
 from mpsim.pipeline.trial.weights import verify_checksums
 from mpsim.pipeline.workspace.inputs import InputRecord
 from mpsim.pipeline.workspace.params import load_params
@@ -22,7 +24,6 @@ from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vecto
 from mpsim.pipeline.workspace.staleness import warn_of_stale
 from mpsim.pipeline.workspace.system_copies import system_of
 
-from .fitting import choose_runtime, fit_with_progress
 from .storage.contents import ModelContents, read_contents, trial_contents, write_contents
 from .storage.description import DESCRIPTION, needs_tagger
 from .storage.folder import check_destination

@@ -3,11 +3,11 @@
 import itertools
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,13 +47,6 @@ logger = logging.getLogger(__name__)
 CHUNK = 4096  # pairs that are tokenised and scored at once
 _UNDECODED = re.compile("[\ud800-\udfff]")
 LABEL = "label"
-
-
-class Evaluation(NamedTuple):
-    """A model's metrics on some pairs and, if it has classes, its confusion matrix."""
-
-    metrics: dict[str, float]
-    confusion: list[list[int]] | None
 
 
 class TrainedModel(SearchMethods):
@@ -136,7 +129,6 @@ class TrainedModel(SearchMethods):
         a, b = self.sides or (None, None)
         return Remembered(a, b, self._description.label_column, self._description.group_column, self.positive)
 
-    @explaining_memory("Scoring")
     def score(self, pairs: PairSource) -> NDArray[np.float64]:
         """Score pairs of sentences.
 
@@ -148,8 +140,7 @@ class TrainedModel(SearchMethods):
             For each pair, a score on the training labels' scale, the probability of a yes, or a row of the `classes`'
             probabilities. A ranking model's score only orders the answers to one question.
         """
-        none = np.empty((0, *self.calibrated.kind.output_shape))
-        return np.concatenate([none, *map(ChunkScorer(self), chunks(self._rows(pairs)))])
+        return Scorer(self)(self._rows(pairs))
 
     def classify(self, pairs: PairSource) -> "pd.DataFrame":
         """Give each pair's likeliest class, for a model of classes.
@@ -182,14 +173,15 @@ class TrainedModel(SearchMethods):
             labels: One for each pair, as the training had them, or the name of their column. By default, the
                 training's column.
             groups: Likewise each pair's question or its id, for a ranking model.
-            **reading: How to read the pairs, such as `a_column` or `positive`.
+            **reading: How to read the pairs: the same keywords as in `mpsim.train`, such as `a_column` or `positive`.
 
         Returns:
             The metrics by name.
         """
         if groups is not None and not self.calibrated.kind.grouped:
             raise UserError("Only a ranking model is evaluated with `groups`. Leave them out.")
-        return evaluate_pairs(self, pairs, validate(ReadOptions, reading, "the arguments"), labels, groups).metrics
+        metrics, _ = evaluate_pairs(self, pairs, validate(ReadOptions, reading, "the arguments"), labels, groups)
+        return metrics
 
     def save(self, out: str | PathLike[str], *, bundle: bool = False, overwrite: bool = False) -> None:
         """Save the model, for `mpsim.load`.
@@ -203,16 +195,6 @@ class TrainedModel(SearchMethods):
         check_destination(folder, overwrite)
         write_contents(self._contents, folder, bundle=bundle, overwrite=overwrite)
         self.folder = folder
-
-    def count_seen(self, pairs: Pairs[str]) -> int:
-        """Count the pairs that the model learnt from.
-
-        Args:
-            pairs: The pairs to look for, as texts.
-        """
-        # A model keeps the fingerprints of plain text or, if the first release saved it, of the text as it came.
-        plain = Pairs(list(map(plain_text, pairs.a)), list(map(plain_text, pairs.b)))
-        return int(np.isin([fingerprints(plain), fingerprints(pairs)], self._contents.seen).any(axis=0).sum())
 
     def _rows(self, pairs: Any) -> Iterable[Sequence[str]]:
         """The two sentences of each row. Where there are more columns, they are found as in training."""
@@ -243,19 +225,26 @@ class TrainedModel(SearchMethods):
             return self._tokeniser(texts)
 
 
-class ChunkScorer:
-    """Scores the chunks of one input. The first with text that the model can't read gets a warning."""
+class Scorer:
+    """Scores the pairs of one input, which may come in several calls. It warns once of text that it can't read."""
 
     def __init__(self, model: TrainedModel) -> None:
-        self._model, self._has_warned = model, False
+        self._model = model
+        self._has_warned = False
 
     @explaining_memory("Scoring")
-    def __call__(self, chunk: Pairs[str]) -> NDArray[np.float64]:
+    def __call__(self, pairs: Iterable[Sequence[str]]) -> NDArray[np.float64]:
+        scores = [np.empty((0, *self._model.calibrated.kind.output_shape))]
+        checked = itertools.starmap(_checked, enumerate(pairs))
+        while chunk := list(itertools.islice(checked, CHUNK)):
+            scores.append(self._score_chunk(chunk))
+        return np.concatenate(scores)
+
+    def _score_chunk(self, chunk: list[tuple[str, str]]) -> NDArray[np.float64]:
         model, tables = self._model, self._model._contents.tables
-        sentences = model._tokenise(chunk.sentences)
-        if not self._has_warned and (
-            unknown := describe_unknown(sentences, [*tables.values(), model.calibrated.model])
-        ):
+        sentences = model._tokenise([a for a, _ in chunk] + [b for _, b in chunk])
+        unknown = None if self._has_warned else describe_unknown(sentences, [*tables.values(), model.calibrated.model])
+        if unknown:
             self._has_warned = True
             logger.warning(
                 f"The model can't read {unknown}: most of their words are unknown to its vectors or encoder, so "
@@ -265,13 +254,6 @@ class ChunkScorer:
             return model.calibrated.score(Pairs(sentences[: len(chunk)], sentences[len(chunk) :]), tables)
         except FloatingPointError as error:
             raise UserError(f"{model.folder or model}: {error}. Train it again, with a lower learning rate.") from None
-
-
-def chunks(pairs: Iterable[Sequence[str]]) -> Iterator[Pairs[str]]:
-    """The pairs in lots of CHUNK, each checked to be two strings."""
-    checked = itertools.starmap(_checked, enumerate(pairs))
-    while chunk := list(itertools.islice(checked, CHUNK)):
-        yield Pairs([a for a, _ in chunk], [b for _, b in chunk])
 
 
 def _checked(index: int, pair: object) -> tuple[str, str]:
@@ -285,25 +267,21 @@ def _checked(index: int, pair: object) -> tuple[str, str]:
     raise UserError(f"{where} is {pair!r:.80}, not two strings. Pass pairs such as [('A cat.', 'A dog.')].")
 
 
-if TYPE_CHECKING:
-    pass
-
-
 def evaluate_pairs(
     model: TrainedModel,
     source: PairSource,
     options: ReadOptions,
     labels: Labels | None = None,
     groups: Labels | None = None,
-) -> Evaluation:
-    """Read labelled pairs and measure the model on them, for `mpsim evaluate` and `TrainedModel.evaluate`."""
+) -> tuple[dict[str, float], list[list[int]] | None]:
+    """Read labelled pairs, and return the model's metrics on them and, if it has classes, its confusion matrix."""
     reading = read_for([model], source, options, need_labels=True, labels=labels, groups=groups)
     pairs = reading.pairs
     scores = model.score(zip(pairs.a, pairs.b, strict=True))
     called = f"the pairs in {reading.log.name}" if isinstance(source, str | PathLike) else "these pairs"
     for finding in model.calibrated.diagnose(scores, pairs, called):
         logger.warning(finding)
-    return Evaluation(model.calibrated.evaluate(scores, pairs), model.calibrated.confusion(scores, pairs))
+    return model.calibrated.evaluate(scores, pairs), model.calibrated.confusion(scores, pairs)
 
 
 def read_for(
@@ -325,19 +303,19 @@ def read_for(
         raise UserError("These models were trained with different --positive labels. Name this file's with it.")
     reading = read_pairs(source, options.remembering(*memories), labels, need_labels=need_labels, groups=groups)
     logger.info(reading.log.summary)
-    if reading.pairs.labels is not None:
-        count = len(reading.pairs)
-        names = [str(model.folder or "the model") for model in models]
-        matched = [check_labels(reading, model.target, name) for model, name in zip(models, names, strict=True)]
-        reading = matched[0]
-        for model, name in zip(models, names, strict=True):
-            if seen := model.count_seen(reading.pairs):
-                logger.warning(f"{name} learnt from {seen:,} of these {count:,} pairs, which flatters its scores.")
-    return reading
-
-
-if TYPE_CHECKING:
-    import pandas as pd
+    if reading.pairs.labels is None:
+        return reading
+    matched = [check_labels(reading, model.target, str(model.folder or "the model")) for model in models]
+    pairs = matched[0].pairs
+    # The fingerprints that a model keeps can't be upgraded, and may be of the text as it came or of its plain form.
+    plain = Pairs(list(map(plain_text, pairs.a)), list(map(plain_text, pairs.b)))
+    either_form = [fingerprints(plain), fingerprints(pairs)]
+    for model in models:
+        seen = np.isin(either_form, model._contents.seen).any(axis=0).sum()
+        if seen:
+            name = model.folder or "the model"
+            logger.warning(f"{name} learnt from {seen:,} of these {len(pairs):,} pairs, which flatters its scores.")
+    return matched[0]
 
 
 def probability_columns(classes: Sequence[str]) -> list[str]:

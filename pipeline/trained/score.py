@@ -14,7 +14,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import csv_cell, one_line, without_controls
 from mpsim.pipeline.data.reading import STDIN, ReadOptions, stream_pairs
 
-from .model import CHUNK, LABEL, ChunkScorer, TrainedModel, chunks, likeliest, probability_columns
+from .model import CHUNK, LABEL, Scorer, TrainedModel, likeliest, probability_columns
 
 _GUESS = ReadOptions()
 
@@ -28,49 +28,33 @@ def score_pairs(
     decide: bool,
     as_csv: bool,
 ) -> None:
-    """Write a line for each pair. With `decide`, it has only a binary model's 1 or 0, or a class's name."""
+    """Write a line for each row, which is empty if it holds no pair. `decide` writes only a 1 or 0, or a class."""
     if decide and model.threshold is None and not model.classes:
         raise UserError(f"{model.folder} gives {model.target.kind} scores, so it has no yes or no. Leave out --decide.")
-    writer = _ScoreWriter(model, out, decide, as_csv)
-    rows: Iterable[tuple[str, str] | None]
-    if isinstance(source, Path):
-        rows = stream_pairs(source, options.remembering(model.remembered), on_pause=writer.flush)
-    else:
-        rows = source
-    for row in rows:
-        writer.add(row)
-    writer.flush()
+    score, columns = Scorer(model), ["a", "b", *_columns(model, decide)]
+    header = [columns]  # written with the first rows, so that an input which is refused prints nothing
+    waiting: list[tuple[str, str] | None] = []
 
-
-class _ScoreWriter:
-    """Gathers rows, and scores and writes them in batches. A row without a pair gets an empty answer."""
-
-    def __init__(self, model: TrainedModel, out: TextIO, decide: bool, as_csv: bool) -> None:
-        self._model, self._out, self._decide, self._as_csv = model, out, decide, as_csv
-        self._score = ChunkScorer(model)
-        self._waiting: list[tuple[str, str] | None] = []
-        self._header = ["a", "b", *_columns(model, decide)]
-        self._has_begun = False
-
-    def add(self, row: tuple[str, str] | None) -> None:
-        self._waiting.append(row)
-        if len(self._waiting) == CHUNK:
-            self.flush()
-
-    def flush(self) -> None:
-        if not self._waiting:
+    def flush() -> None:
+        if not waiting:
             return
-        rows, self._waiting = self._waiting, []
-        scores = map(self._score, chunks(filter(None, rows)))
-        answers = (answer for each in scores for answer in _rows(self._model, each, self._decide))
-        if self._as_csv:
-            table = [[*row, *next(answers)] if row else [""] * len(self._header) for row in rows]
-            header = [] if self._has_begun else [self._header]
-            csv.writer(self._out, lineterminator="\n").writerows(map(_cell, row) for row in [*header, *table])
+        answers = iter(_answers(model, score(filter(None, waiting)), decide))
+        if as_csv:
+            table = [[*row, *next(answers)] if row else [""] * len(columns) for row in waiting]
+            csv.writer(out, lineterminator="\n").writerows(map(_cell, row) for row in [*header, *table])
         else:
-            self._out.writelines(_line(self._model.classes, *next(answers)) if row else "\n" for row in rows)
-        self._has_begun = True
-        self._out.flush()
+            out.writelines(_line(model.classes, *next(answers)) if row else "\n" for row in waiting)
+        header.clear()
+        waiting.clear()
+        out.flush()
+
+    remembering = options.remembering(model.remembered)
+    rows = stream_pairs(source, remembering, on_pause=flush) if isinstance(source, Path) else source
+    for row in rows:
+        waiting.append(row)
+        if len(waiting) == CHUNK:
+            flush()
+    flush()
 
 
 def _columns(model: TrainedModel, decide: bool) -> list[str]:
@@ -79,7 +63,8 @@ def _columns(model: TrainedModel, decide: bool) -> list[str]:
     return ["decision" if decide else "score"]
 
 
-def _rows(model: TrainedModel, scores: NDArray[np.float64], decide: bool) -> list[list[object]]:
+def _answers(model: TrainedModel, scores: NDArray[np.float64], decide: bool) -> list[list[object]]:
+    """Each pair's cells under `_columns`."""
     if model.classes:
         names = likeliest(model.classes, scores)
         return [[name] if decide else [name, *row] for name, row in zip(names, scores.tolist(), strict=True)]

@@ -1,7 +1,9 @@
 """`mpsim train`: from a user's pairs and settings to a trained model, by the steps that a study's trial takes."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,9 +13,11 @@ import numpy as np
 
 from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.model.training.isolation import one_training, standard_settings
 from mpsim.pipeline.core.errors import UserError, explaining_memory
-from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.text import counted, duration
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
@@ -25,19 +29,20 @@ from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.coverage import training_warnings
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.memory import check_size, without_pairs
 from mpsim.pipeline.systems.readable import check_readable
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.unused import unused_settings
 from mpsim.pipeline.trial.calibrated import CalibratedModel, calibration_folds, calibration_note
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.trial import plan_trial
+from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.runtime import provenance
+from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Resolved, edited_settings, load_params
 from mpsim.pipeline.workspace.stages import stage_of
 
 from .baseline import reversal_problem
-from .fitting import explaining_divergence, fit_with_progress
 from .storage.card import BASELINE_NOTE, output_of
 from .storage.contents import ModelContents, trial_contents
 from .storage.description import History, needs_tagger
@@ -45,6 +50,7 @@ from .storage.description import History, needs_tagger
 logger = logging.getLogger(__name__)
 
 _WORKSPACE_ONLY = {"tasks", "tuned", "studies"}
+_LOG_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,7 @@ class TrainingData:
         return Path(source).resolve().name if isinstance(source, str | PathLike) else "pairs in memory"
 
 
-class Configuration:
+class TrainSettings:
     """What the user gave one training: a system, perhaps a params file, and the `assignments` of `--set`.
 
     Making one checks them, and warns of those that have no effect.
@@ -96,8 +102,9 @@ class Configuration:
         self.params = load_params(file, assignments, system)
         self.folder = file.parent if file else Path()
         self.overrides = {name: section for name, section in assigned.items() if name in system.sections}
+        self._settings = self.params.settings(system, "", self.overrides, "--set")
         # The system before the data has decided anything, which already knows what it reads.
-        self.unresolved = system.build(self._settings(), "--set")
+        self.unresolved = system.build(self._settings, "--set")
         for name in self.unresolved.needs().tables:
             self.params.embeddings.check_name(name)
         self._warn_of_unused("--set", assigned)
@@ -115,39 +122,36 @@ class Configuration:
     def embedding(self, name: str, train: Pairs[Sentence]) -> FullEmbedding:
         return build_embedding(name, train, self.params.embeddings, self.params.download.source, self.folder)
 
-    def _settings(self) -> dict[str, Any]:
-        return self.params.settings(self.system, "", self.overrides, "--set")
-
-    def _warn_of_unused(self, where: str, given: Mapping[str, Any]) -> None:
+    def _warn_of_unused(self, where: str, written: Mapping[str, Any]) -> None:
         called = f"--system {self.system.name}"
-        for text in unused_settings(self.system, given, [self._settings()], called):
+        for text in unused_settings(self.system, written, [self._settings], called):
             logger.warning(f"{where} {text}")
         read = set(map(stage_of, self.unresolved.needs().tables))
         if "paragram" in read and not self.params.embeddings.paragram.names_a_file:
             read.add("glove")  # they start from it
-        for name in sorted(given.get("embeddings", {}).keys() - read):
+        for name in sorted(written.get("embeddings", {}).keys() - read):
             logger.warning(f"{where} embeddings.{name} has no effect: it is not among the inputs of {called}.")
 
 
 @explaining_memory("The training")
 @one_training()
 @standard_settings()
-def train_model(raw: RawTask, configuration: Configuration, seed: int, runtime: Runtime) -> ModelContents:
+def train_model(raw: RawTask, given: TrainSettings, seed: int, runtime: Runtime) -> ModelContents:
     """Prepare the task and its vectors, run one final trial on it, and check that the model is worth saving."""
-    spec, needs = configuration.system, configuration.unresolved.needs()
-    pretrained = _open_pretrained(configuration)
-    tagger = obtain_model(configuration.params.download.source) if needs_tagger(needs) else None
+    spec, needs = given.system, given.unresolved.needs()
+    pretrained = _open_pretrained(given)
+    tagger = obtain_model(given.params.download.source) if needs_tagger(needs) else None
     task = raw.prepare(model_folder(tagger) if tagger else None, needs.parse)
-    _warn_of_unsuited(flatten(configuration.overrides), task)
+    _warn_of_unsuited(flatten(given.overrides), task)
     notes = _logged(_describe_data(raw, task))
 
-    vectors = {name: pretrained.get(name) or configuration.embedding(name, task.train) for name in needs.tables}
+    vectors = {name: pretrained.get(name) or given.embedding(name, task.train) for name in needs.tables}
     tables = {name: each.table for name, each in vectors.items()}
-    check_readable(configuration.unresolved, spec.name, task.train, tables)
+    check_readable(given.unresolved, spec.name, task.train, tables)
     _log_coverage(task, tables)
     task = replace(task.with_tables(tables), adapts=True)
 
-    settings, choices = configuration.resolve(task)
+    settings, choices = given.resolve(task)
     notes += _logged(map(str, choices))
     trial = plan_trial(spec, settings, task, seed=seed, final=True)
     record, model = fit_with_progress(spec.build(settings), trial, task, runtime)
@@ -172,25 +176,25 @@ def _logged(notes: Iterable[str], level: int = logging.INFO) -> list[str]:
     return notes
 
 
-def _open_pretrained(configuration: Configuration) -> dict[str, FullEmbedding]:
+def _open_pretrained(given: TrainSettings) -> dict[str, FullEmbedding]:
     """Open the pretrained inputs, whose sizes let too large a model be refused before anything is tokenised."""
-    dims = {name: configuration.params.embeddings.planned_dim(name) for name in configuration.unresolved.needs().tables}
-    pretrained = {name: configuration.embedding(name, Pairs([], [])) for name, dim in dims.items() if dim is None}
-    if configuration.system.name in BUILT_IN:
+    dims = {name: given.params.embeddings.planned_dim(name) for name in given.unresolved.needs().tables}
+    pretrained = {name: given.embedding(name, Pairs([], [])) for name, dim in dims.items() if dim is None}
+    if given.system.name in BUILT_IN:
         blank = {name: EmbeddingTable({}, np.empty((0, dim)), name) for name, dim in dims.items() if dim}
         tables = {**blank, **{name: each.table for name, each in pretrained.items()}}
-        check_size(configuration.unresolved, without_pairs(tables))
+        check_size(given.unresolved, without_pairs(tables))
     return pretrained
 
 
-def _warn_of_unsuited(given: Mapping[str, Any], task: Task) -> None:
+def _warn_of_unsuited(written: Mapping[str, Any], task: Task) -> None:
     """Warn of the given settings that this kind of task has no use for."""
     kind = kind_of(task.target)
-    if given.get("train.swap") and kind.ordered:
+    if written.get("train.swap") and kind.ordered:
         logger.warning("train.swap has no effect: in this kind of task, the order of the two sentences matters.")
-    if "train.balance_classes" in given and kind.grouped:
+    if "train.balance_classes" in written and kind.grouped:
         logger.warning("train.balance_classes has no effect: in a ranking, right and wrong answers weigh the same.")
-    if "train.ranking_loss" in given and not kind.grouped:
+    if "train.ranking_loss" in written and not kind.grouped:
         logger.warning("train.ranking_loss has no effect: without --group-column, this is no task of ranking.")
 
 
@@ -225,7 +229,7 @@ def _refuse_reversed(record: Record, model: CalibratedModel, task: Task, tables:
     dev, on_dev = task.dev, None
     if dev is not None:
         on_dev = model.kind.agreement(np.array(record.result.predictions["dev"]), dev.gold, dev.groups)
-    with explaining_divergence():
+    with _explaining_divergence():
         problem = reversal_problem(task, on_dev, lambda pairs: model.score(pairs, tables), positive)
     if problem:
         raise UserError(problem)
@@ -243,3 +247,56 @@ def _compare_with_baseline(history: History, metrics: Sequence[str]) -> None:
             f"On the dev pairs, the model's {metric} of {own[metric]:.3f} is below the {trivial[metric]:.3f} of "
             "counting shared words. `mpsim tune` may find a better one."
         )
+
+
+def fit_with_progress(system: System, trial: Trial, task: Task, runtime: Runtime) -> tuple[Record, CalibratedModel]:
+    """Run a trial, and return its record and its model. Divergence and a lack of memory raise UserError."""
+    facts = provenance(system, task, runtime)
+    logger.info(f"Training {trial.system} on {facts.device} with {runtime.threads} thread(s).")
+    remedy = "Try a lower train.batch_size, or a smaller model."
+    with Bars() as bars, explaining_memory("The training", remedy), _explaining_divergence():
+        display = _ProgressDisplay(bars)
+        watched = replace(runtime, on_progress=display.step, on_epoch=display.epoch)
+        result, calibrated = run_trial(system, trial, task, watched, raising=True)
+    assert calibrated is not None
+    logger.info(f"Trained in {duration(result.seconds)}.")
+    return Record(trial=trial, result=result, provenance=facts), calibrated
+
+
+@contextmanager
+def _explaining_divergence() -> Iterator[None]:
+    try:
+        yield
+    except FloatingPointError as error:
+        raise UserError(f"The training diverged: {error}. Try a lower train.learning_rate.") from None
+
+
+class _ProgressDisplay:
+    """Shows a training's progress: a bar on a terminal, or else a log line for each epoch and half minute."""
+
+    def __init__(self, bars: Bars) -> None:
+        self._bars = bars
+        self._first: tuple[float, float] | None = None  # the pace counts from the first step, which may compile
+        self._logged_at = time.monotonic()
+        self._left = ""
+
+    def step(self, share: float) -> None:
+        now = time.monotonic()
+        if self._first is None:
+            self._first = share, now
+        first_share, started = self._first
+        if share > first_share:
+            seconds = (1 - share) * (now - started) / (share - first_share)
+            self._left = f"about {duration(seconds)} left" if share < 1 else ""
+        self._bars.show([(self._left, share)])
+        if not self._bars.visible and self._left and now > self._logged_at + _LOG_SECONDS:
+            self._log(f"{share:.0%} done")
+
+    def epoch(self, point: dict[str, float]) -> None:
+        shown = {name: value for name, value in point.items() if name not in ("epoch", f"dev_{MAJORITY}")}
+        values = ", ".join(f"{name.replace('_', ' ', 1)} {value:.4f}" for name, value in shown.items())
+        self._log(f"Epoch {point['epoch']:.0f}: {values}")
+
+    def _log(self, line: str) -> None:
+        logger.info(f"{line}; {self._left}" if self._left else line)
+        self._logged_at = time.monotonic()

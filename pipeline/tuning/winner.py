@@ -23,11 +23,12 @@ from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.trained import calibration
 from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline, reversal_problem
 from mpsim.pipeline.trained.export import recorded_model, workspace_contents
-from mpsim.pipeline.trained.fitting import choose_runtime, fit_with_progress
 from mpsim.pipeline.trained.storage.card import has_calibration_note
 from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents, write_contents
 from mpsim.pipeline.trained.storage.description import History
+from mpsim.pipeline.trained.train import fit_with_progress
 from mpsim.pipeline.trial.calibrated import CalibratedModel
+from mpsim.pipeline.trial.runtime import choose_runtime
 from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.prepared import load_task
 

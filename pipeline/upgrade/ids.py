@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from mpsim.model.tasks.folds import shuffled
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.split import shuffled
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.embeddings.encoder import Role
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self, cast
 
 from mpsim.pipeline.systems.guard import GuardedModel
+from mpsim.pipeline.trial.runtime import choose_runtime
 
-from ..fitting import choose_runtime
 from .contents import ModelContents, read_contents, write_contents
 from .description import WEIGHTS
 

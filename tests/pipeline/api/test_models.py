@@ -1,7 +1,9 @@
 """`train` and `load`."""
 
+import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -12,6 +14,7 @@ from own_pairs import overlapping, run, write_pairs, write_vectors
 
 import mpsim
 from mpsim import UserError, load, train
+from mpsim.pipeline.data.reading import ReadOptions
 
 PATHS = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
 ROWS = overlapping(120, seed=0)
@@ -102,3 +105,11 @@ assert state() == before, set(state()[0].items()) ^ set(before[0].items())
     )
     assert (done.returncode, done.stdout) == (0, b"")
     assert [b"also occur in the training data" in line for line in done.stderr.splitlines()] == [True, True]
+
+
+def test_help_documents_every_argument():
+    methods = inspect.getmembers(mpsim.TrainedModel, inspect.isfunction)
+    for function in [train, load, *(method for name, method in methods if not name.startswith("_"))]:
+        for name in inspect.signature(function).parameters.keys() - {"self"}:
+            assert re.search(rf"^ +\**{name}: ", function.__doc__, re.MULTILINE), (function.__name__, name)
+    assert [name for name in ReadOptions.model_fields if f"`{name}`" not in train.__doc__] == []

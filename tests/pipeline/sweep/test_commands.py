@@ -20,10 +20,10 @@ from mpsim.pipeline.sweep.ray.session import private_folder
 from mpsim.pipeline.sweep.schedule import Failure, Schedule
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.runtime import provenance
 
 
 @pytest.fixture

@@ -14,10 +14,10 @@ from mpsim.pipeline.sweep.disk import store_weights
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.runtime import provenance
 from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace

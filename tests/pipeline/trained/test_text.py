@@ -7,7 +7,7 @@ from own_pairs import WORDS, overlapping, run, write_pairs
 from tiny_encoder import tiny_encoder
 
 import mpsim
-from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.systems.aligner import AlignerSystem
 
 ROWS = overlapping(60, 0)
@@ -113,10 +113,8 @@ def test_cosine_puts_identical_sentences_in_the_top_fifth_of_the_sts_benchmarks_
     assert other < 2
 
 
-def test_a_training_pair_is_recognised_however_it_is_spelt(train):
+def test_a_training_pair_is_recognised_however_it_is_spelt(train, caplog):
     model = train("cosine", [(f"\ufb01ne {a}", b, label) for a, b, label in ROWS])
-    firsts, seconds = [row[0] for row in ROWS], [row[1] for row in ROWS]
-    assert [model.count_seen(Pairs([f"{word} {a}" for a in firsts], seconds)) for word in ("\ufb01ne", "Fine")] == [
-        54,
-        54,
-    ]
+    for word in ("\ufb01ne", "Fine"):
+        model.evaluate([(f"{word} {a}", b, label) for a, b, label in ROWS])
+    assert caplog.text.count("learnt from 54 of these") == 2

@@ -9,9 +9,9 @@ from own_pairs import overlapping, run, write_pairs, write_vectors
 from mpsim.pipeline.sweep.signals import Interrupted
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.tracking import client
-from mpsim.pipeline.trial.provenance import provenance
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.runtime import provenance
 
 SECONDS = {"cosine": 2, "aligner": 2, "mpcnn": 100, "twin_rnn": 100, "cross_encoder": 100, "bi_encoder": 100}
 

@@ -4,7 +4,7 @@ from mpsim.model.mpcnn import build
 from mpsim.model.mpcnn.plain import MPCNN
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
-from mpsim.pipeline.trial.provenance import UNKNOWN_DEVICE, provenance
+from mpsim.pipeline.trial.runtime import UNKNOWN_DEVICE, provenance
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Where a result came from: its data's sources, the commit, the libraries' versions and the device."""
+"""Choose the device and threads of a trial, and describe for its record where and with which software it ran."""
 
 import json
 import platform
@@ -7,7 +7,11 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution, version
 
+from mpsim.model.limits import MOST_THREADS
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
+from mpsim.pipeline.core.gpus import choose_device
+from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.systems.interface import Runtime, System
 
@@ -15,7 +19,15 @@ from .record import Provenance
 
 UNKNOWN_DEVICE = "unknown"  # of a trial that has not reached a worker
 
+_USEFUL_THREADS = 16  # batches this small gain nothing from more
 _PACKAGES = "mpsim torch numpy numba triton spacy gensim transformers ray optuna mlflow dvc"
+
+
+def choose_runtime(device: str, threads: int | None) -> Runtime:
+    """The runtime that `--device` and `--threads` ask for. The device `auto` is a GPU if one works."""
+    if threads is not None and not 1 <= threads <= MOST_THREADS:
+        raise UserError(f"The number of threads must be at least 1 and at most {MOST_THREADS:,}, not {threads}.")
+    return Runtime(choose_device(device), threads or min(allowed_cores(), _USEFUL_THREADS))
 
 
 def provenance(system: System, task: Task, runtime: Runtime) -> Provenance:
