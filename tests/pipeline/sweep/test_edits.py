@@ -7,6 +7,7 @@ import made_up
 import pytest
 
 from mpsim.pipeline.api.studies import recorded_trials
+from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.data.task import load_splits, save_splits
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
@@ -17,6 +18,7 @@ from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.status import read_statuses
 from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.upgrade.manifests import fold_part_manifests
 
 SYSTEM = """
 from helper import SCALE
@@ -193,3 +195,30 @@ def test_status_counts_imported_trials_before_the_data_is_prepared(lab, new_lab,
     edit(clone)
     clone.study("ideas", **keys | ({} if keys is OWN else {"set": {"mpcnn.max_window": 1}}))
     assert read_statuses(clone.workspace, Tracker(clone.workspace))["ideas"].state == f"ideas: {changed}"
+
+
+@pytest.mark.parametrize(
+    ("part_first", "changes", "expected"),
+    [
+        (False, {}, {"msrvid": 0.6, "sick": 0.7}),
+        (False, {"set": {"train.l2": 0}}, {"sick": 0.9}),
+        (True, {"set": {"train.l2": 0}}, {"msrvid": 0.6, "sick": 0.6}),
+    ],
+)
+def test_a_released_parts_manifest_joins_the_wholes_unless_the_study_was_edited(lab, part_first, changes, expected):
+    target, old = lab.workspace.manifests / "ideas.json", lab.workspace.manifests / "parts" / "ideas.json"
+    runs = [(target, WHOLE, 0.6, BUILT_IN), (old, Part(("sick",), seeds=(3,)), 0.9, BUILT_IN | changes)]
+    texts = {}
+    for file, part, score, keys in reversed(runs) if part_first else runs:
+        sweep(lab, part, score, keys)
+        texts[file] = target.read_text()
+        target.unlink()
+    write_text(target, texts[target])
+    folded = []
+    for _ in range(2):  # as after a kill before the part's file was deleted
+        write_text(old, texts[old])
+        fold_part_manifests(lab.workspace)
+        folded.append(lab.manifest("ideas"))
+    assert folded[0] == folded[1]
+    assert len(folded[0].entries + folded[0].outdated) == 5
+    assert (means(lab), old.parent.exists()) == (pytest.approx(expected), False)
