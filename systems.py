@@ -5,11 +5,11 @@ from .model.training.recipe import Recipe
 from .pipeline.core.validation import Strict as Section
 from .pipeline.data.pairs import Pairs, Sentence
 from .pipeline.data.task import Tables
-from .pipeline.systems.common.inputs import Inputs
-from .pipeline.systems.common.measure import MeasureSystem, word_vectors
-from .pipeline.systems.common.network_system import NetworkSystem
+from .pipeline.systems.inputs import Inputs, word_vectors
 from .pipeline.systems.interface import Model, Needs, Runtime, System, Training
+from .pipeline.systems.measure import MeasureSystem
 from .pipeline.systems.mpcnn import MPCNNSystem
+from .pipeline.systems.network_system import NetworkSystem
 
 __all__ = [
     "Inputs",

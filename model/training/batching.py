@@ -92,8 +92,6 @@ class Batches(Protocol):
 
     def __len__(self) -> int: ...
 
-    def upload(self, indices: Indices) -> Tensor: ...
-
     def batch(self, chosen: Indices, swapped: NDArray[np.bool_] | None = None) -> Any: ...
 
     def by_length(self, most: int) -> Iterator[Indices]: ...
@@ -113,9 +111,6 @@ class Batcher:
 
     def __len__(self) -> int:
         return len(self._pairs)
-
-    def upload(self, indices: Indices) -> Tensor:
-        return upload(indices, self.device)
 
     def batch(self, chosen: Indices, swapped: NDArray[np.bool_] | None = None) -> Batch:
         pairs = self._pairs[chosen]

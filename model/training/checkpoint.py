@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 FORMAT = 1
 INTERVAL_SECONDS = 60.0
 
-Curve = list[dict[str, float]]
+Point = dict[str, float]  # `epoch`, `train_loss` and any `dev_<metric>`
+Curve = list[Point]
 
 
 class Checkpoint:
@@ -58,7 +59,8 @@ class Checkpoint:
 def _load_checked(path: Path) -> Any:
     """torch writes a zip archive with a CRC of each member, and never checks them."""
     with zipfile.ZipFile(path) as archive:
-        if damaged := archive.testzip():
+        damaged = archive.testzip()
+        if damaged:
             raise ValueError(f"the checksum of {damaged} is wrong")
     return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from ..tasks.kinds import Groups, kind_of
 from ..tasks.target import Target
-from .batching import Batches, Indices
-from .checkpoint import Checkpoint, Curve
+from .batching import Batches, Indices, upload
+from .checkpoint import Checkpoint, Curve, Point
 from .isolation import seeded_generators, usable_threads
 from .network import Network
 from .objectives import Objective, Pairwise, Pointwise
@@ -70,7 +70,7 @@ class Trainer:
     def step(self, chosen: Indices, random: np.random.Generator, steps_done: int) -> Tensor:
         """Learn from the chosen pairs. Returns the sum of their losses, still on the device."""
         swapped = random.random(len(chosen)) < 0.5 if self._swaps else None
-        rows = self.pairs.upload(chosen)
+        rows = upload(chosen, self.pairs.device)
         outputs = self.network(self.pairs.batch(chosen, swapped))
         losses = self._objective.losses(outputs, rows)
         losses.mean().backward()
@@ -78,7 +78,7 @@ class Trainer:
         return losses.detach().sum()
 
     def epoch(self, number: int, seed: int, on_progress: Callable[[float], None]) -> Tensor:
-        """Epoch `number`, from 0, and its mean loss. Its randomness owes nothing to earlier epochs."""
+        """Run epoch `number`, from 0, and return its mean loss. Its randomness owes nothing to earlier epochs."""
         self.network.train()
         total = torch.zeros((), device=self.pairs.device)
         with seeded(self.pairs.device, seed, number + 1) as random:
@@ -106,13 +106,18 @@ def train(
     dev_metrics: Callable[[], dict[str, float]] | None = None,
     checkpoint_path: Path | None = None,
     on_progress: Callable[[float], None] = lambda share: None,
-    on_epoch: Callable[[dict[str, float]], None] = lambda point: None,
+    on_epoch: Callable[[Point], Point | None] = lambda point: None,
+    on_resume: Callable[[Point], object] = lambda point: None,
 ) -> Curve:
-    """Run every epoch that the checkpoint lacks. Raises FloatingPointError if the loss stops being finite."""
+    """Run every epoch that the checkpoint lacks. Raises FloatingPointError if the loss stops being finite.
+
+    `keep: best` chooses by `dev_metrics`. `on_epoch` gets each new point of the learning curve, and may return it with
+    more numbers, to be kept in its place. `on_resume` gets the points that the checkpoint held.
+    """
     weights = {name: weight.value.detach() for name, weight in trainer.optimizer.weights.items()}
 
     def learnt() -> dict[str, Tensor]:
-        """Looked up each time, since a network may replace a buffer with a new tensor."""
+        """The weights and buffers. They are looked up each time, since a network may replace a buffer."""
         return weights | _prefixed("buffers", _saved_buffers(trainer.network))
 
     keeps_best = trainer.recipe.keep == "best" and dev_metrics is not None
@@ -121,13 +126,13 @@ def train(
     state = learnt() | _prefixed("moments", trainer.optimizer.moments) | _prefixed("kept", kept)
     checkpoint = Checkpoint(checkpoint_path, state)
 
-    def merit(point: dict[str, float]) -> float:
+    def merit(point: Point) -> float:
         keys = (f"dev_{name}" for name in kind_of(trainer.target).validation_metrics)
         return next(point[key] for key in keys if key in point)
 
     curve = checkpoint.restore()
     for point in curve:
-        on_epoch(dict(point))
+        on_resume(dict(point))
     for number in range(len(curve), trainer.recipe.epochs):
         with cpu_settings(threads):
             point = {"epoch": number + 1, "train_loss": trainer.epoch(number, seed, on_progress).item()}
@@ -138,13 +143,13 @@ def train(
                 point |= {f"dev_{name}": float(value) for name, value in dev_metrics().items()}
         if keeps_best and all(merit(point) > merit(earlier) for earlier in curve):
             _copy(learnt(), to=kept)
-        if averages and (averaged := number + 1 - trainer.recipe.epochs // 2) > 0:
+        averaged = number + 1 - trainer.recipe.epochs // 2  # how many epochs of the later half are done
+        if averages and averaged > 0:
             _average(learnt(), into=kept, count=averaged)
-        curve.append(point)
+        curve.append(on_epoch(dict(point)) or point)
         if len(curve) < trainer.recipe.epochs:
             checkpoint.state |= learnt()
             checkpoint.save_if_due(curve)
-        on_epoch(dict(point))
     _copy(kept, to=learnt())
     return curve
 
@@ -157,14 +162,14 @@ def predict(network: Network, pairs: Batches, target: Target, threads: int = 1) 
     scores = torch.empty(len(pairs), *kind_of(target).output_shape, device=pairs.device)
     with cpu_settings(threads):
         for chosen in pairs.by_length(network.scoring_pairs):
-            scores[pairs.upload(chosen)] = loss.predict(network(pairs.batch(chosen)))
+            scores[upload(chosen, pairs.device)] = loss.predict(network(pairs.batch(chosen)))
     if not scores.isfinite().all():
         raise FloatingPointError("the model's scores are not finite")
     return scores.cpu().numpy()
 
 
 def _saved_buffers(network: Network) -> dict[str, Tensor]:
-    """Such as BatchNorm's statistics. Those that are not persistent are caches, and no part of the model."""
+    """The buffers that are part of the model, such as BatchNorm's statistics. The others are caches."""
     buffers = dict(network.named_buffers())
     saved = network.state_dict() if buffers else {}
     return {name: buffer.detach() for name, buffer in buffers.items() if name in saved}

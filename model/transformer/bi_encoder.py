@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..tasks.target import Target
 from ..training.batching import Indices, upload
 from .fine_tuning import FineTuning
 from .network import FineTunedNetwork
@@ -17,6 +18,7 @@ from .network import FineTunedNetwork
 TextPair = tuple[str, str]
 
 _TEXTS_ON_CPU, _TEXTS_ON_GPU = 16, 128  # in one padded pass
+_SAMPLE = 128  # training pairs: enough for the mean and the spread of their cosines
 _LOGIT_SPREAD = 1.2  # the standard deviation of the untrained logits
 _MOST_STEEPENING = 5.0  # of that line, for two labels whose cosines hardly overlap
 _LEAST_SPREAD = 0.01  # of the cosines, which keeps the slope finite
@@ -28,14 +30,11 @@ class TextPairs:
 
     tables: Sequence[Tensor] = ()
 
-    def __init__(self, pairs: Sequence[TextPair], device: torch.device) -> None:
-        self._pairs, self.device = pairs, device
+    def __init__(self, pairs: Sequence[TextPair], device: str) -> None:
+        self._pairs, self.device = pairs, torch.device(device)
 
     def __len__(self) -> int:
         return len(self._pairs)
-
-    def upload(self, indices: Indices) -> Tensor:
-        return upload(indices, self.device)
 
     def batch(self, chosen: Indices, swapped: NDArray[np.bool_] | None = None) -> list[TextPair]:
         return [self._pairs[number] for number in chosen]
@@ -101,9 +100,31 @@ class BiEncoder(FineTunedNetwork):
     `reader(texts, role)` gives those, [texts, dim]. The first and the second sentence have the two `roles`.
     """
 
-    def __init__(self, reader: nn.Module, roles: Sequence[str | None], head: nn.Module, tuning: FineTuning) -> None:
+    def __init__(
+        self, reader: nn.Module, dim: int, roles: Sequence[str | None], tuning: FineTuning, target: Target
+    ) -> None:
         super().__init__(reader, tuning)
-        self._roles, self.head = roles, head
+        self._roles = roles
+        # No cosine tells classes such as entailment from contradiction.
+        self.head = ClassHead(dim, len(target.classes)) if target.classes else CosineHead()
+
+    def start_cosine_head(
+        self, pairs: Sequence[TextPair], labels: NDArray[np.float64], target: Target, balanced: bool
+    ) -> None:
+        """Fit the head's line to a sample of the training pairs. Training hardly moves it, so it must start well."""
+        assert isinstance(self.head, CosineHead)
+
+        def cosines(rows: Indices) -> Tensor:
+            a, b = self.vectors([pairs[row] for row in rows])
+            return functional.cosine_similarity(a, b)
+
+        by_label = [np.flatnonzero(labels == label) for label in (0, 1)]
+        if balanced and all(map(len, by_label)):
+            no, yes = (np.resize(_spread(rows, _SAMPLE // 2), _SAMPLE // 2) for rows in by_label)
+            self.head.start_between(cosines(no), cosines(yes))
+        else:
+            share = (labels.mean() - target.low) / (target.high - target.low)
+            self.head.start_from(cosines(_spread(np.arange(len(pairs)), _SAMPLE)), share)
 
     def forward(self, pairs: Sequence[TextPair]) -> Tensor:
         return self.compare_vectors(*self.vectors(pairs))
@@ -125,3 +146,8 @@ class BiEncoder(FineTunedNetwork):
             found += (self.reader(texts[start : start + at_once], role) for start in range(0, len(texts), at_once))
         rows = {each: row for row, each in enumerate(distinct)}
         return torch.cat(found).index_select(0, upload(np.array([rows[each] for each in wanted]), device)).chunk(2)
+
+
+def _spread(rows: Indices, most: int) -> Indices:
+    """At most so many of the rows, at even steps."""
+    return rows[:: math.ceil(len(rows) / most)]

@@ -26,17 +26,12 @@ class JoinedPairs:
 
     tables: Sequence[Tensor] = ()
 
-    def __init__(
-        self, pairs: Sequence[tuple[str, str]], join: Callable[[str, str], Tokens], device: torch.device
-    ) -> None:
-        self._pairs, self._join, self.device = pairs, join, device
+    def __init__(self, pairs: Sequence[tuple[str, str]], join: Callable[[str, str], Tokens], device: str) -> None:
+        self._pairs, self._join, self.device = pairs, join, torch.device(device)
         self._joined = [join(a, b) for a, b in pairs]
 
     def __len__(self) -> int:
         return len(self._pairs)
-
-    def upload(self, indices: Indices) -> Tensor:
-        return upload(indices, self.device)
 
     def batch(self, chosen: Indices, swapped: NDArray[np.bool_] | None = None) -> list[Tokens]:
         if swapped is None:

@@ -1,16 +1,20 @@
-"""How a pretrained transformer is fine-tuned."""
+"""The settings of a fine-tuning, and how they suit a published model. Importing this module does not import torch."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from ..limits import LARGEST_FACTOR, MOST_COUNTED, check_range
-from ..tasks.kinds import kind_of
 from ..tasks.target import Target
 from ..training.recipe import Recipe
-from .published_head import matching_labels
 
 _DAMPED = 0.15  # the attention across a pair, for an encoder that has only ever read one text at a time
+_YES = {"entailment", "duplicate", "duplicates", "paraphrase", "equivalent", "relevant", "similar", "yes", "true"}
+_SPELLINGS = {
+    **dict.fromkeys(["entail", "entails", "entailed"], "entailment"),
+    **dict.fromkeys(["contradict", "contradicts", "contradictory"], "contradiction"),
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class CrossTuning(FineTuning):
         check_range(self, "attention_across", 1e-300, 1)  # its logarithm is taken
 
     def for_encoder(self, labels: Sequence[str], target: Target) -> Self:
-        """With a value for each None, for an encoder whose published head has these `labels`, if it has one.
+        """These settings with a value for each None. `labels` are those of the encoder's published head, if any.
 
         Such a classifier keeps its full attention, and its head if that answers the task.
         """
@@ -56,6 +60,26 @@ class CrossTuning(FineTuning):
 
 def starts_balanced(recipe: Recipe, target: Target) -> bool:
     """Whether the head is one logit, and the loss weighs yes and no equally. It then has to start at even odds."""
-    kind = kind_of(target)
-    is_yes_or_no = bool(kind.label_names) and not kind.output_shape
-    return is_yes_or_no and (recipe.balance_classes or kind.grouped)
+    return target.kind == "ranking" or (target.kind == "binary" and recipe.balance_classes)
+
+
+def matching_labels(labels: Sequence[str], target: Target) -> list[int] | None:
+    """The numbers of the `labels` that answer the task: one for each of its classes, or else the one that means yes.
+
+    `labels` are those of a published classifier, such as a reranker. None if the classifier answers another question.
+    """
+    names = [_plain(label) for label in labels]
+    if target.classes:
+        wanted = [_plain(name) for name in target.classes]
+        is_matched = len(set(wanted)) == len(wanted) and set(wanted) <= set(names)
+        return [names.index(name) for name in wanted] if is_matched else None
+    if names == ["0", "1"]:
+        return [1]
+    found = [number for number, name in enumerate(names) if name in _YES or len(names) == 1]
+    return found if len(found) == 1 else None
+
+
+def _plain(label: str) -> str:
+    """A label without case or punctuation. The library calls those that have no name LABEL_0, LABEL_1 and so on."""
+    name = re.sub(r"^label_(?=\d+$)|[\W_]", "", label.casefold())
+    return _SPELLINGS.get(name, name)

@@ -22,6 +22,11 @@ from mpsim.pipeline.systems.unused import foreign_sections
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.manifest import SYSTEM, Entry, Manifest, results_digest
 from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.embeddings.coverage import training_warnings
+from mpsim.pipeline.stats.ranking import COSTS
+from mpsim.pipeline.systems.checks import check_readable, check_size, unused_settings
+from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.trial.manifest import Entry
 from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
 from mpsim.pipeline.workspace.params import Resolved, load_params

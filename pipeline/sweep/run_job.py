@@ -16,7 +16,7 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.encoder import Encoder
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.common.sentence_vectors import Pools
+from mpsim.pipeline.systems.history import Pools
 from mpsim.pipeline.systems.interface import Model, Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.user_file import user_traceback

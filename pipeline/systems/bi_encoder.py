@@ -1,9 +1,14 @@
-"""A pretrained sentence encoder, fine-tuned on each sentence alone, as a `System`."""
+"""The system `bi_encoder`: a pretrained sentence encoder, fine-tuned on each sentence alone.
+
+Its networks are in model/transformer/bi_encoder.py. Its weights are saved as a folder that sentence-transformers loads.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator
 
 from mpsim.model.tasks.target import Target
@@ -13,20 +18,70 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .common.fine_tuning_system import FineTuningSystem, from_one_encoder
-from .common.sentence_vectors import long_text_corrections, roles
+from .fine_tuning import RECIPE, FineTunedModel, FineTuningSystem, from_one_encoder, saved_format, texts_of
+from .history import long_text_corrections
+from .inputs import roles
 from .interface import Model, Runtime, Training
+
+if TYPE_CHECKING:
+    from mpsim.model.transformer.bi_encoder import BiEncoder, CosineHead, TextPairs
+    from mpsim.pipeline.embeddings.transformer.sentence_encoder import SentenceEncoder
+
+
+class BiEncoderModel(FineTunedModel):
+    """A pretrained sentence encoder that is trained with a head on its two vectors."""
+
+    _network: "BiEncoder"
+
+    def __init__(self, encoder: "SentenceEncoder", tuning: FineTuning, target: Target, runtime: Runtime) -> None:
+        from mpsim.model.transformer.bi_encoder import BiEncoder
+
+        network = BiEncoder(encoder, encoder.dim, roles(target), tuning, target)
+        super().__init__(network, encoder.transformer, target, runtime)
+        self._encoder = encoder
+
+    def sentence_vectors(
+        self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
+    ) -> NDArray[np.float32]:
+        """[sentences, dim]. The first sentences of pairs are `queries`."""
+        texts = [sentence.text for sentence in sentences]
+        role = roles(self._target)[0 if queries else 1]
+        return self._encoder.vectors(texts, role, self._runtime.device, self._runtime.threads)
+
+    def save(self, folder: Path) -> None:
+        self._encoder.save(folder)
+        super().save(folder)
+
+    def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> "TextPairs":
+        from mpsim.model.transformer.bi_encoder import TextPairs
+
+        return TextPairs(texts_of(pairs), self._runtime.device)
+
+
+class CosineBiEncoderModel(BiEncoderModel):
+    """A bi-encoder whose output rises with the cosine of its two vectors, and depends on nothing else."""
+
+    def fit(self, recipe: Recipe, training: Training) -> None:
+        balanced = starts_balanced(recipe, self._target)
+        with self._evaluating():
+            self._network.start_cosine_head(texts_of(training.train), training.train.gold, self._target, balanced)
+        super().fit(recipe, training)
+
+    def from_cosines(self, cosines: NDArray[np.float64]) -> NDArray[np.float64]:
+        """What `predict` gives for pairs whose sentence vectors have these cosines."""
+        head = cast("CosineHead", self._network.head)
+        outputs = self._predict_with(head.logits, cosines.astype(np.float32).ravel())
+        return outputs.astype(np.float64).reshape(cosines.shape)
 
 
 class BiEncoderSystem(FineTuningSystem):
-    """The system `bi_encoder`: a sentence encoder, fine-tuned so that its vectors' cosine follows the labels."""
+    """A sentence encoder, fine-tuned so that its vectors' cosine follows the labels."""
 
     version = "1"
-    padding = 2.5  # on a GPU, a batch is as wide as its longest sentence
 
     class Settings(Strict):
         bi_encoder: Annotated[FineTuning, AfterValidator(from_one_encoder)] = FineTuning()
-        train: Recipe = Recipe(epochs=3, learning_rate=7e-5, batch_size=16, l2=0.0, warmup=0.1)  # as cross_encoder's
+        train: Recipe = RECIPE
 
     settings: Settings
 
@@ -47,14 +102,20 @@ class BiEncoderSystem(FineTuningSystem):
         return super().unused_settings() | {"train.swap": "reads each sentence alone"}
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
-        from .common.bi_encoder_model import new_model
-
         pretrained = self.encoder(training.tables)
-        model = new_model(pretrained.with_modules(pretrained.load()), self.tuning, training.target, runtime)
+        model = self._model(pretrained.with_modules(pretrained.load()), training.target, runtime)
         model.fit(self.settings.train, training)
         return model
 
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
-        from .common.bi_encoder_model import load_model
+        from mpsim.pipeline.embeddings.transformer.model import Transformer
+        from mpsim.pipeline.embeddings.transformer.sentence_encoder import SentenceEncoder
 
-        return load_model(folder, self.tuning, target, runtime)
+        saved_format(folder)
+        model = self._model(SentenceEncoder(folder, Transformer(folder)), target, runtime)
+        model.load_head(folder)
+        return model
+
+    def _model(self, encoder: "SentenceEncoder", target: Target, runtime: Runtime) -> BiEncoderModel:
+        model_class = BiEncoderModel if target.classes else CosineBiEncoderModel
+        return model_class(encoder, self.tuning, target, runtime)

@@ -1,4 +1,4 @@
-"""The usual baseline: the cosine between two sentences' vectors, which are their words' mean or an encoder's own."""
+"""The system `cosine`, the usual baseline. A sentence's vector is its words' mean, or an encoder's own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +17,10 @@ from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.encoder import Role
 from mpsim.pipeline.embeddings.settings import ENCODERS
 
-from .common.gpu_memory import reading_bytes
-from .common.inputs import Inputs
-from .common.measure import MeasureModel, word_vectors
-from .common.sentence_vectors import long_text_corrections, roles
+from .history import long_text_corrections
+from .inputs import Inputs, roles, word_vectors
 from .interface import Model, Needs, Runtime, System, Training
+from .measure import MeasureModel
 
 
 class Cosine(Strict):
@@ -49,7 +48,8 @@ class CosineMeasure:
 
     def vectors(self, sentences: Sequence[Sentence], tables: Tables, role: Role) -> NDArray[np.float32]:
         """[sentences, dim]"""
-        if encoder := Inputs(self.inputs).encoder(tables):
+        encoder = Inputs(self.inputs).encoder(tables)
+        if encoder:
             rows: dict[str, int] = {}
             chosen = [rows.setdefault(sentence.text, len(rows)) for sentence in sentences]
             return encoder.sentence_vectors(list(rows), role, self.runtime.device, self.runtime.threads)[chosen]
@@ -77,7 +77,7 @@ class CosineModel(MeasureModel):
 
 
 class CosineSystem(System):
-    """The system `cosine`: the cosine between two sentences' vectors."""
+    """The cosine between two sentences' vectors."""
 
     version = "91cdcd930502b62e"
 
@@ -107,9 +107,6 @@ class CosineSystem(System):
     def uses_gpu(self) -> bool:
         return any(name in ENCODERS for name in self.settings.cosine.inputs)
 
-    def estimated_gpu_memory(self, training: Training) -> int | None:
-        return reading_bytes(training.tables) or None
-
     def fit(self, training: Training, runtime: Runtime) -> Model:
         measure = self._measure(training.target, runtime)
         return CosineModel.fit(measure, training, runtime, curved=self.settings.cosine.scale == "curve")
@@ -122,6 +119,6 @@ class CosineSystem(System):
 
 
 def _cosines(a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Of each row with its counterpart. An empty sentence's vector is zero, and so is its cosine."""
+    """The cosine of each row with its counterpart. An empty sentence's vector is zero, and so is its cosine."""
     lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
     return np.asarray(np.vecdot(a, b) / np.where(lengths == 0, 1, lengths))

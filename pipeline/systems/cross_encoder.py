@@ -1,37 +1,87 @@
-"""A pretrained encoder, fine-tuned on both sentences at once, as a `System`."""
+"""The system `cross_encoder`: a pretrained encoder, fine-tuned on both sentences at once.
+
+Its networks are in model/transformer/cross_encoder.py.
+"""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator
 
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
-from mpsim.model.transformer.fine_tuning import CrossTuning
-from mpsim.model.transformer.published_head import matching_labels
+from mpsim.model.transformer.fine_tuning import CrossTuning, matching_labels
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .common.fine_tuning_system import FineTuningSystem, from_one_encoder
+from .fine_tuning import RECIPE, FineTunedModel, FineTuningSystem, from_one_encoder, saved_format, texts_of
+from .inputs import unused_prompts
 from .interface import Model, Runtime, Training
+
+if TYPE_CHECKING:
+    from mpsim.model.transformer.cross_encoder import JoinedPairs
+    from mpsim.model.transformer.network import FineTunedNetwork
+    from mpsim.pipeline.embeddings.transformer.model import Transformer
 
 logger = logging.getLogger(__name__)
 
+TRANSFORMER = "transformer"  # its folder in a saved model
+
+
+class CrossEncoderModel(FineTunedModel):
+    """A pretrained transformer that is trained as a cross-encoder."""
+
+    def __init__(self, transformer: "Transformer", tuning: CrossTuning, target: Target, runtime: Runtime) -> None:
+        """`tuning` comes from `for_encoder`. For the head `published`, the transformer is one loaded `with_head`."""
+        super().__init__(new_network(transformer, tuning, target), transformer, target, runtime)
+
+    def sentence_vectors(
+        self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
+    ) -> NDArray[np.float32]:
+        """[sentences, dim]: the mean token vector of each, read alone. Their cosine only approximates `predict`."""
+        texts = [sentence.text for sentence in sentences]
+        return self._transformer.mean_vectors(texts, self._runtime.device, self._runtime.threads)
+
+    def save(self, folder: Path) -> None:
+        self._transformer.save(folder / TRANSFORMER)
+        super().save(folder)
+
+    def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> "JoinedPairs":
+        from mpsim.model.transformer.cross_encoder import JoinedPairs
+
+        return JoinedPairs(texts_of(pairs), self._transformer.tokens, self._runtime.device)
+
+
+def new_network(transformer: "Transformer", tuning: CrossTuning, target: Target) -> "FineTunedNetwork":
+    from mpsim.model.transformer.cross_encoder import ChosenLabels, CrossEncoder, PublishedCrossEncoder
+    from mpsim.model.transformer.token_reader import SPECIAL
+
+    if tuning.head == "published":
+        head = ChosenLabels(matching_labels(transformer.labels, target) or [], len(transformer.labels))
+        return PublishedCrossEncoder(transformer.logit_reader(), head, tuning, target)
+    if tuning.head == "first_token" and SPECIAL not in transformer.tokens("a", "b").sides[:1]:
+        raise UserError(
+            "cross_encoder.head: first_token needs an encoder that starts each text with a token such as [CLS], "
+            "and this one does not. Set it to cosine."
+        )
+    return CrossEncoder(transformer.reader, transformer.dim, tuning, target)
+
 
 class CrossEncoderSystem(FineTuningSystem):
-    """The system `cross_encoder`: a pretrained encoder, fine-tuned on both sentences at once."""
+    """A pretrained encoder, fine-tuned on both sentences as one text."""
 
     version = "59d878c50dd42c08"
-    encoder_defaults: ClassVar[tuple[str, ...]] = ("cross_encoder.head", "cross_encoder.attention_across")
+    encoder_defaults = ("cross_encoder.head", "cross_encoder.attention_across")
 
     class Settings(Strict):
         cross_encoder: Annotated[CrossTuning, AfterValidator(from_one_encoder)] = CrossTuning()
-        # No L2: it would pull the pretrained weights towards zero.
-        train: Recipe = Recipe(epochs=3, learning_rate=7e-5, batch_size=16, l2=0.0, warmup=0.1)
+        train: Recipe = RECIPE
 
     settings: Settings
 
@@ -53,12 +103,12 @@ class CrossEncoderSystem(FineTuningSystem):
         return found
 
     def unused_settings(self) -> dict[str, str]:
-        no_new_weights = {"cross_encoder.head_rate": "trains a published head at the rate of the other weights"}
-        return super().unused_settings() | (no_new_weights if self.tuning.head == "published" else {})
+        unused = super().unused_settings() | unused_prompts(self.tuning.inputs)
+        if self.tuning.head == "published":
+            unused["cross_encoder.head_rate"] = "trains a published head at the rate of the other weights"
+        return unused
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
-        from .common.cross_encoder_model import CrossEncoderModel
-
         encoder, tuning = self.encoder(training.tables), self._tuning_for(training.tables, training.target)
         if encoder.labels:
             start = "its published head" if tuning.head == "published" else "a new head in place of its published one"
@@ -69,9 +119,16 @@ class CrossEncoderSystem(FineTuningSystem):
         return model
 
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
-        from .common.cross_encoder_model import CrossEncoderModel
+        from mpsim.pipeline.embeddings.transformer.model import Transformer, published_labels
 
-        return CrossEncoderModel.load(folder, self.tuning, target, runtime)
+        version = saved_format(folder)
+        tuning = self.tuning.for_encoder(published_labels(folder / TRANSFORMER), target)
+        transformer = Transformer(folder / TRANSFORMER, with_head=tuning.head == "published")
+        model = CrossEncoderModel(transformer, tuning, target, runtime)
+        # It goes on reading long pairs in the way that it was trained to.
+        model._format, transformer.reader.repeats_shorter = version, version > 1
+        model.load_head(folder)
+        return model
 
     def _tuning_for(self, tables: Tables, target: Target) -> CrossTuning:
         encoder = self.encoder(tables)

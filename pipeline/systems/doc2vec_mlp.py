@@ -1,11 +1,10 @@
-"""The MLP over doc2vec vectors of Arroyo-Fernández and Meza (2017) as a `System`."""
+"""The system `doc2vec_mlp`, after Arroyo-Fernández and Meza (2017). Its network is in model/semeval/mlp.py."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +19,16 @@ from mpsim.pipeline.data.task import Embedding, Tables
 from mpsim.pipeline.embeddings.coverage import known_share
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 
-from .common.inputs import Inputs
-from .common.network_system import ONE_RATE, NetworkSystem
+from .inputs import Inputs
 from .interface import Model, Needs, Runtime, Training
+from .network_model import NetworkModel
+from .network_system import ONE_RATE, NetworkSystem
 
 if TYPE_CHECKING:
     import torch
 
     from mpsim.model.training.network import Network
     from mpsim.pipeline.embeddings.doc2vec import SentenceVectors
-
-    from .common.network_model import NetworkModel
 
 _TABLE = "doc2vec"
 
@@ -68,7 +66,7 @@ class Doc2VecMLP:
 
     def from_vectors(self, first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.floating]:
         """What `predict` gives for pairs whose sentences have these `sentence_vectors`."""
-        return cast("NetworkModel", self.mlp).from_vectors(first, second)
+        return cast(NetworkModel, self.mlp).from_vectors(first, second)
 
     def known_share(self, sentence: Sentence) -> float:
         return known_share(sentence.words, lambda word: word.lower() in self.vectors.doc2vec.wv)
@@ -78,8 +76,20 @@ class Doc2VecMLP:
         self.mlp.save(folder)
 
 
+@dataclass(frozen=True)
+class _EpochModel(Doc2VecMLP):
+    """The model after one epoch. The `held_out` pairs' vectors are inferred once, and shared with later epochs."""
+
+    held_out: dict[str, Embedding]
+
+    def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
+        if not self.held_out:
+            self.held_out.update(_tables(self.vectors, pairs))
+        return self.mlp.predict(_as_tokens(pairs), self.held_out)
+
+
 class Doc2VecSystem(NetworkSystem):
-    """The system `doc2vec_mlp`: an MLP over the two sentences' doc2vec vectors."""
+    """An MLP over the two sentences' doc2vec vectors."""
 
     version = "5eea07b22de8c38b"
 
@@ -109,7 +119,7 @@ class Doc2VecSystem(NetworkSystem):
         words = {word.lower() for sentence in training.train.sentences for word in sentence.words}
         return 4 * ((len(words) + dim) * dim + sum(inputs * units for inputs, units in pairwise([2 * dim, *layers])))
 
-    def widest_layer(self, training: Training) -> int:
+    def _widest_layer(self, training: Training) -> int:
         return max(self.settings.doc2vec_mlp.hidden_layers, default=0)
 
     def uses_gpu(self) -> bool:
@@ -122,29 +132,18 @@ class Doc2VecSystem(NetworkSystem):
         vectors = SentenceVectors.learn(train.sentences, own.dim, own.doc2vec_epochs, training.seed)
         tables = _tables(vectors, train, dev) if dev else _tables(vectors, train)
         embedded = replace(training, train=_as_tokens(train), dev=dev and _as_tokens(dev), tables=tables)
-        if runtime.measure_fold:
-            runtime = replace(runtime, measure_fold=_on_vectors(runtime.measure_fold, vectors))
-        return Doc2VecMLP(vectors, super().fit(embedded, runtime))
+        held_out: dict[str, Embedding] = {}
+
+        def on_epoch(point: dict[str, float], mlp: Model | None = None) -> Any:
+            return runtime.on_epoch(point, mlp and _EpochModel(vectors, mlp, held_out))
+
+        return Doc2VecMLP(vectors, super().fit(embedded, replace(runtime, on_epoch=on_epoch)))
 
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
         from mpsim.pipeline.embeddings.doc2vec import SentenceVectors
 
         vectors = SentenceVectors.load(folder, self.settings.doc2vec_mlp.dim)
         return Doc2VecMLP(vectors, super().load(folder, target, runtime))
-
-
-def _on_vectors(
-    measure_fold: Callable[..., dict[str, float]], vectors: "SentenceVectors"
-) -> Callable[..., dict[str, float]]:
-    """Let it measure the MLP, which reads the fold's sentence vectors. They are inferred once, for all epochs."""
-    tables: dict[str, Embedding] = {}
-
-    def on_fold(predict: Callable[..., NDArray[np.floating]], pairs: Pairs[Sentence]) -> NDArray[np.floating]:
-        if not tables:
-            tables.update(_tables(vectors, pairs))
-        return predict(_as_tokens(pairs), tables=tables)
-
-    return lambda predict: measure_fold(partial(on_fold, predict))
 
 
 def _as_tokens(pairs: Pairs[Sentence]) -> Pairs[Sentence]:

@@ -1,8 +1,7 @@
 """The one guard around a system: what it is given, the state of the process while it runs, and what it returns."""
 
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from inspect import isroutine
 from pathlib import Path
@@ -14,13 +13,15 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.isolation import seeded_generators, standard_settings, training_steps
-from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
 from .interface import Model, Runtime, System, Training
+from .user_file import blaming_user_code
 
 Shape = tuple[int, ...]
+Point = dict[str, float]  # of a learning curve
 
 _FITTING, _LOADING, _SCORING = range(1, 4)  # each draws its own random numbers from a trial's seed
 
@@ -31,19 +32,33 @@ class Guard:
     def __init__(self, system: System, target: Target, runtime: Runtime, seed: int) -> None:
         self.system, self.target, self.runtime, self.seed = system, target, runtime, seed
         self._built_in = type(system).__module__.startswith(f"{__package__}.")
-        if not self._built_in:
+        file = system._user_file
+        if not self._built_in and (file is None or file.may_use_torch):
             import torch  # noqa: F401 - if the system imported it later, its generator would have no seed
 
-    def fit(self, training: Training, runtime: Runtime) -> "GuardedModel":
-        """The system gets copies of the pairs, with labels that it can't write to."""
+    def fit(self, training: Training, runtime: Runtime, held_out: Pairs[Sentence] | None = None) -> "GuardedModel":
+        """Train the system, on copies of the pairs with read-only labels.
+
+        `runtime.on_epoch` gets each point of the learning curve, with the `dev_<metric>` on the `held_out` pairs.
+        """
         given = replace(training, train=_read_only(training.train), dev=training.dev and _read_only(training.dev))
+        # mpsim's own loop gets each point back, to keep in its checkpoint. A user's `fit` must learn nothing of a fold.
+        may_know = held_out is training.dev or type(self.system).fit.__module__.startswith(f"{__package__}.")
+
+        def on_epoch(point: object, model: Model | None = None, most_pairs: int | None = None) -> Point | None:
+            numbers = _checked_point(point)
+            if model is not None and held_out:
+                numbers |= self._measure(model, held_out.sample(most_pairs, self.seed), training.tables)
+            runtime.on_epoch(numbers) if held_out else runtime.on_epoch(numbers, model)  # OLD
+            return dict(numbers) if may_know else None
+
         with training_steps() as give_way, self._running(_FITTING):
 
             def on_progress(share: float) -> None:
                 runtime.on_progress(share)
                 give_way()
 
-            model = self.system.fit(given, replace(runtime, on_progress=on_progress))
+            model = self.system.fit(given, replace(runtime, on_progress=on_progress, on_epoch=on_epoch))
         return self._guarded(model, "fit")
 
     def load(self, folder: Path) -> "GuardedModel":
@@ -68,6 +83,14 @@ class Guard:
         outputs[order] = self.call(lambda: checked_numbers(predict(given), name, (len(pairs),), each))
         return outputs
 
+    @explaining_memory("Scoring")
+    def _measure(self, model: Model, pairs: Pairs[Sentence], tables: Tables) -> Point:
+        outputs = self.outputs(lambda given: model.predict(given, tables), pairs)
+        if not np.isfinite(outputs).all():
+            raise FloatingPointError("the model's scores are not finite")
+        metrics = kind_of(self.target).evaluate(outputs, pairs.gold, groups=pairs.groups)
+        return {f"dev_{name}": value for name, value in metrics.items()}
+
     def _guarded(self, model: Any, source: str) -> "GuardedModel":
         if not all(callable(getattr(model, name, None)) for name in ("predict", "save")):
             raise UserError(
@@ -78,14 +101,16 @@ class Guard:
 
     @contextmanager
     def _running(self, purpose: int) -> Iterator[None]:
+        """Run the system's code with seeded generators and torch's standard settings."""
         seeds = np.random.SeedSequence(self.seed % 2**64, spawn_key=[purpose])
         seed = int(seeds.generate_state(1)[0])
         with ExitStack() as stack:
             stack.enter_context(standard_settings())
             stack.enter_context(seeded_generators(seed, self.runtime.device))
             if not self._built_in:
-                stack.enter_context(refusing_exit())
-                stack.enter_context(type(self.system)._own_modules())
+                stack.enter_context(blaming_user_code((SystemExit,)))
+            if self.system._user_file:
+                stack.enter_context(self.system._user_file.in_use())
             yield
 
 
@@ -102,7 +127,7 @@ class GuardedModel:
         self.guard.call(self._model.save, folder)
 
     def known_share(self, sentence: Sentence) -> float | None:
-        """For `coverage.Reader`, which takes None from a model that has no vocabulary."""
+        """The share of the sentence that the model can read. None if it has no vocabulary of its own."""
         known_share = getattr(self._model, "known_share", None)
         return known_share(sentence) if known_share else None
 
@@ -140,17 +165,11 @@ def checked_numbers(returned: Any, method: str, pairs: Shape, each: Shape = ()) 
     return numbers
 
 
-@contextmanager
-def refusing_exit() -> Iterator[None]:
-    """`sys.exit(0)` in a user's code would end the command as if it had succeeded."""
-    try:
-        yield
-    except SystemExit as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        raise UserError(
-            f"Your system called sys.exit({error.code!r}), in {place.filename}, line {place.lineno}. "
-            "Return a result there, or raise an exception."
-        ) from error
+def _checked_point(point: object) -> Point:
+    if isinstance(point, Mapping) and "epoch" in point:
+        with suppress(TypeError, ValueError):
+            return {str(name): float(value) for name, value in point.items()}
+    raise UserError(f"The system must give `on_epoch` a dict of numbers with the key 'epoch', and gave {point}.")
 
 
 def _read_only(pairs: Pairs[Sentence]) -> Pairs[Sentence]:

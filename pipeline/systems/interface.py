@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -15,12 +14,17 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
+from .user_file import UserFile
+
 
 @dataclass(frozen=True)
 class Needs:
     """What a system reads besides the words of a sentence. Only that is prepared for it, and enters a trial's id.
 
-    A trial's tables hold just the words of its task, unless the system asks for `whole_tables`.
+    Args:
+        tables: The names of the embeddings that it reads, such as `glove`.
+        parse: Whether sentences must have their tags and a dependency parse.
+        whole_tables: Whether the tables must hold all their words, and not just those of the task.
     """
 
     tables: tuple[str, ...] = ()
@@ -30,7 +34,15 @@ class Needs:
 
 @dataclass(frozen=True)
 class Training:
-    """What a system learns from. It holds neither the test pairs nor the fold that scores a trial."""
+    """What a system learns from. It holds neither the test pairs nor the fold that scores a trial.
+
+    Args:
+        target: What the labels are.
+        train: The training pairs.
+        dev: The task's own dev pairs, if it has any.
+        tables: The embeddings that `System.needs` names.
+        seed: The trial's seed, for random generators of the system's own. The global ones are already seeded.
+    """
 
     target: Target
     train: Pairs[Sentence]
@@ -41,48 +53,85 @@ class Training:
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where a system runs and who listens. None of it is part of a trial's id."""
+    """Where a system runs, and how it reports its progress. None of it is part of a trial's id.
+
+    Args:
+        device: `cpu`, or a GPU such as `cuda:0`.
+        threads: How many CPU threads it may use.
+        checkpoint: A file that `fit` may replace now and then, and resume from if it exists. None if there is none.
+        on_progress: Call it now and then with the share of the training that is done, from 0 to 1.
+        on_epoch: Call `on_epoch({"epoch": n}, model)` after each epoch, counted from 1. mpsim measures the model on
+            the held-out pairs, for the learning curve and for pruning. The dict may hold more numbers, such as
+            `train_loss`. After a resume, report the earlier epochs again, without a model.
+    """
 
     device: str = "cpu"
     threads: int = 1
-    # The rolling checkpoint: `fit` resumes from this file if it exists, and replaces it now and then.
     checkpoint: Path | None = None
-    # Told the share of the training that is done, after each step.
     on_progress: Callable[[float], None] = lambda share: None
-    # Told `epoch` (from 1), `train_loss` and `dev_<metric>`. After a resume it hears the earlier epochs again.
-    # `fit` may pass its model of that epoch too. The runner then measures the `dev_<metric>` itself.
-    on_epoch: Callable[..., None] = lambda point, model=None: None
-    # For mpsim's training loop, whose checkpoints hold the curve: the metrics of `predict(pairs)` on the trial's fold.
+    on_epoch: Callable[..., Any] = lambda point, model=None, most_pairs=None: None
     measure_fold: Callable[..., dict[str, float]] | None = None
 
 
 class Model(Protocol):
-    """A trained model: it predicts a number for each pair, and saves itself."""
+    """A trained model: any object that predicts a number for each pair, and saves itself."""
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
         """An output for each pair, by the target's kind.
 
         Graded: a score in its range. Binary: a margin that is positive for a yes. Classes: a row of logits.
         Ranking: any number that is higher for a better answer.
+
+        Args:
+            pairs: The pairs to score. They have no labels.
+            tables: The embeddings that `System.scoring_needs` names.
         """
 
     def save(self, folder: Path) -> None:
-        """Write safetensors and JSON files into an empty folder."""
+        """Write all that `System.load` needs.
+
+        Args:
+            folder: An empty folder.
+        """
 
 
 class System(ABC):
-    """A kind of model, with one choice of its settings. Its module imports quickly: torch waits until `fit`."""
+    """A kind of model, with one choice of its settings.
 
-    # Of its behaviour. It is part of each trial's id, and a built-in system takes a new one when its results change.
+    Args:
+        settings: A checked instance of the class's `Settings`.
+    """
+
+    # Part of each trial's id. A built-in system takes a new version when its results change.
     version: ClassVar[str] = "2"
-    # The block in which its code runs. For a user's file, the registry sets it to `UserFile.in_use`.
-    _own_modules: ClassVar[Callable[[], AbstractContextManager[None]]] = nullcontext
+    # The dotted keys of the settings that `chosen_settings` fills in.
+    encoder_defaults: ClassVar[tuple[str, ...]] = ()
+    _user_file: ClassVar[UserFile | None] = None  # that defines the class; the registry sets it
 
     class Settings(Strict):
         """A system's settings: a field, with a default, for each section of params.yaml that it reads."""
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
+
+    @abstractmethod
+    def fit(self, training: Training, runtime: Runtime) -> Model:
+        """Train a model. Raise FloatingPointError if the training diverges.
+
+        Args:
+            training: The pairs and the embeddings to learn from.
+            runtime: The device to use, and the functions to report to.
+        """
+
+    @abstractmethod
+    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
+        """Read a saved model. Raise ValueError if its files don't fit the settings.
+
+        Args:
+            folder: Where `Model.save` wrote it.
+            target: The labels that it was trained on.
+            runtime: The device to score on.
+        """
 
     def needs(self) -> Needs:
         """What training reads."""
@@ -92,42 +141,64 @@ class System(ABC):
         """What a saved model reads, which may be less."""
         return self.needs()
 
-    def unused_settings(self) -> dict[str, str]:
-        """Those of its settings that have no effect here, by dotted key, each with a reason that follows its name."""
-        return {}
-
     def selects_on_dev(self) -> bool:
         """Whether `fit` chooses something by the dev pairs, as early stopping does. A task must then have some."""
         return False
-
-    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
-        """Of the changes that alter only some tasks' results, the names of those that alter this one's, for its ids."""
-        return []
-
-    def kernels(self, device: str) -> str | None:
-        """For the record: which of its implementations runs on this device, if it has several."""
-        return None
-
-    def estimated_bytes(self, training: Training) -> int:
-        """Roughly the size of the weights, to plan disk and memory before anything runs."""
-        return 0
-
-    def estimated_memory(self, training: Training) -> int:
-        """Roughly the bytes that training takes, to refuse what can't fit before any are taken."""
-        return self.estimated_bytes(training)
 
     def uses_gpu(self) -> bool:
         """Whether a GPU is of use to it. If not, a sweep gives its trials none."""
         return True
 
+    def unused_settings(self) -> dict[str, str]:
+        """The settings that have no effect here, by dotted key, each with a reason that follows the system's name."""
+        return {}
+
+    def estimated_bytes(self, training: Training) -> int:
+        """Roughly the size of the weights, to plan disk and memory before anything runs.
+
+        Args:
+            training: What `fit` will get.
+        """
+        return 0
+
+    def estimated_memory(self, training: Training) -> int:
+        """Roughly the bytes that training takes. A trial that can't fit is refused before it starts.
+
+        Args:
+            training: What `fit` will get.
+        """
+        return self.estimated_bytes(training)
+
+    def kernels(self, device: str) -> str | None:
+        """The name of the implementation that runs, for the trial's record. None if the system has only one.
+
+        Args:
+            device: The trial's device.
+        """
+        return None
+
+    def chosen_settings(self, tables: Tables, target: Target) -> dict[str, Any]:
+        """The values, by section, of the settings whose defaults depend on the encoder. A trial records these.
+
+        Args:
+            tables: The embeddings that `needs` names.
+            target: The task's labels.
+        """
+        return {}
+
+    def pooling_digest(self, tables: Tables, target: Target, sentences: Sequence[Sentence]) -> str | None:
+        """The digest of its encoder's pooling and prompts, for a trial's id. None if it reads neither.
+
+        Args:
+            tables: The embeddings that `needs` names.
+            target: The task's labels, by which the prompts are chosen.
+        """
+        return None
+
+    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
+        """Of the changes that alter only some tasks' results, the names of those that alter this one's, for its ids."""
+        return []
+
     def estimated_gpu_memory(self, training: Training) -> int | None:
         """Roughly the bytes of its tensors on a GPU, by which trials share a card. With None, each gets a whole one."""
         return None
-
-    @abstractmethod
-    def fit(self, training: Training, runtime: Runtime) -> Model:
-        """Train a model. Raises FloatingPointError if the training diverges."""
-
-    @abstractmethod
-    def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
-        """Read what `Model.save` wrote. Raises ValueError if the files don't fit the settings."""

@@ -1,4 +1,4 @@
-"""MP-CNN as a `System`."""
+"""The system `mpcnn`. Its network is in model/mpcnn/."""
 
 from typing import TYPE_CHECKING
 
@@ -8,9 +8,9 @@ from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import Strict
 
-from .common.inputs import Inputs
-from .common.network_system import NetworkSystem
+from .inputs import Inputs
 from .interface import Training
+from .network_system import NetworkSystem
 
 if TYPE_CHECKING:
     import torch
@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 
 class MPCNNSystem(NetworkSystem):
-    """The multi-perspective CNN of He, Gimpel and Lin (2015)."""
+    """The multi-perspective CNN of He, Gimpel and Lin (2015).
+
+    Args:
+        settings: A checked instance of the class's `Settings`, which has the sections `mpcnn` and `train`.
+    """
 
     version = "0005249f96457b33"
 
@@ -36,7 +40,7 @@ class MPCNNSystem(NetworkSystem):
         return Inputs(own.inputs, own.lowercase, own.update_embeddings, scales)
 
     def parts(self) -> "Parts":
-        """A subclass replaces a block or the comparison here. It then trains on the plain model, not the kernels."""
+        """What makes the blocks and the comparison. A subclass that replaces one trains without the fast kernels."""
         from mpsim.model.mpcnn.plain import Parts
 
         return Parts()
@@ -74,12 +78,8 @@ class MPCNNSystem(NetworkSystem):
             weights += dim * len({word for sentence in training.train.sentences for word in sentence.words})
         return 4 * weights
 
-    def widest_layer(self, training: Training) -> int:
+    def _widest_layer(self, training: Training) -> int:
         return self.settings.mpcnn.feature_count(self.inputs().dim(training.tables))
-
-    def activation_bytes(self) -> float:
-        on_kernels = type(self).parts is MPCNNSystem.parts
-        return self.settings.mpcnn.max_window * (270 if on_kernels else 2000)
 
     def _architecture(self, dim: int) -> Architecture:
         """Dim is known only once the tables are, so this is the one check that the settings can't make."""

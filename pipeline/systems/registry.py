@@ -18,12 +18,9 @@ from mpsim.pipeline.core.source_digest import package_module_files
 from mpsim.pipeline.core.validation import Strict, validate
 
 from . import BUILT_IN
-from .guard import Guard, GuardedModel, refusing_exit
+from .guard import Guard, GuardedModel
 from .interface import Needs, Runtime, System
-from .local_modules import forget_if_edited
-from .user_file import UserFile, blaming_user_code, user_traceback
-
-ENTRY_POINTS = "mpsim.systems"
+from .user_file import ENTRY_POINTS, UserFile, blaming_user_code, forget_if_edited, user_traceback
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +37,7 @@ class SystemSpec:
     def cls(self) -> type[System]:
         if isinstance(self.origin, UserFile):
             system = _only_system(self.origin.module(), self.name)
-            system._own_modules = self.origin.in_use
+            system._user_file = self.origin
             return system
         found = resolve_name(self.origin)
         return _only_system(found, self.name) if isinstance(found, ModuleType) else found
@@ -75,7 +72,8 @@ def find_system(name: str, *folders: Path) -> SystemSpec:
         return SystemSpec(name, f"{__package__}.{name}:{BUILT_IN[name]}")
     if is_file_name(name):
         places = dict.fromkeys((folder / Path(name).expanduser()).absolute() for folder in folders)
-        if (path := next(filter(Path.is_file, places), None)) is None:
+        path = next(filter(Path.is_file, places), None)
+        if path is None:
             raise UserError(f"The system {name} is missing: there is no file {' or '.join(map(str, places)) or name}.")
         return _checked(SystemSpec(path.name, UserFile.read(path)))
     offered = entry_points(group=ENTRY_POINTS)
@@ -106,7 +104,8 @@ def load_weights(system: System, folder: Path, target: Target, runtime: Runtime,
 
 def _only_system(module: ModuleType, name: str) -> type[System]:
     own = {each for each in vars(module).values() if _is_system(each) and each.__module__ == module.__name__}
-    if len(leaves := own - {base for each in own for base in each.__mro__[1:]}) != 1:
+    leaves = own - {base for each in own for base in each.__mro__[1:]}
+    if len(leaves) != 1:
         found = " and ".join(sorted(each.__name__ for each in leaves)) or "none"
         raise UserError(f"{name} must define one subclass of a system of mpsim.systems, and it has {found}.")
     system: type[System] = leaves.pop()
@@ -114,7 +113,7 @@ def _only_system(module: ModuleType, name: str) -> type[System]:
 
 
 def _ordered(value: Any) -> Any:
-    """With its sets sorted. Their own order changes from process to process, and would change a trial's id."""
+    """The value with its sets sorted. Their own order changes from process to process, and so would a trial's id."""
     if isinstance(value, dict):
         return {key: _ordered(inner) for key, inner in value.items()}
     if isinstance(value, Set):
@@ -126,12 +125,14 @@ def _is_system(value: object) -> bool:
     return inspect.isclass(value) and issubclass(value, System)
 
 
-@refusing_exit()
 @blaming_user_code()
 def _checked(spec: SystemSpec) -> SystemSpec:
-    if not _is_system(cls := spec.cls):
+    """Refuse a user's system that lacks a method, or whose settings lack a default."""
+    cls = spec.cls
+    if not _is_system(cls):
         raise UserError(f"The entry point '{spec.name}' must name a subclass of mpsim.systems.System, or its module.")
-    if lacking := sorted(cls.__abstractmethods__):
+    lacking = sorted(cls.__abstractmethods__)
+    if lacking:
         raise UserError(f"{spec.name}: {cls.__name__} lacks the method {' and '.join(lacking)}. Add it.")
     if not issubclass(cls.Settings, Strict):
         raise UserError(f"{spec.name}: make {cls.__name__}.Settings a subclass of mpsim.systems.Section.")

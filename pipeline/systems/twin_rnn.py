@@ -1,4 +1,4 @@
-"""The twin recurrent networks of Arroyo-Fernández and Meza (2017) as a `System`."""
+"""The system `twin_rnn`, after Arroyo-Fernández and Meza (2017). Its network is in model/semeval/twin_rnn.py."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,9 +10,9 @@ from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
 from mpsim.pipeline.core.validation import Count, Strict
 
-from .common.inputs import Inputs
-from .common.network_system import ONE_RATE, NetworkSystem
+from .inputs import Inputs
 from .interface import Model, Runtime, Training
+from .network_system import ONE_RATE, NetworkSystem
 
 if TYPE_CHECKING:
     import torch
@@ -37,7 +37,7 @@ class TwinSettings(Strict):
 
 
 class TwinRNNSystem(NetworkSystem):
-    """The system `twin_rnn`: one recurrent network reads both sentences."""
+    """Twin recurrent networks: the same layers read both sentences."""
 
     version = "81be9291e8b0362f"
 
@@ -68,13 +68,12 @@ class TwinRNNSystem(NetworkSystem):
         recurrent = units * (4 * dim + 7 * lstm_width + 13 * units)  # the four layers have 4, 4, 3 and 1 gates
         return 4 * (recurrent + 2 * width * own.maxout_pieces * own.maxout_units)
 
-    def widest_layer(self, training: Training) -> int:
+    def _widest_layer(self, training: Training) -> int:
         return self.settings.twin_rnn.maxout_units * self.settings.twin_rnn.maxout_pieces
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         own = self.settings.twin_rnn
         train = training.train.sample(own.train_pairs, training.seed)
         dev = training.dev and training.dev.sample(own.dev_pairs, training.seed)
-        if runtime.measure_fold:
-            runtime = replace(runtime, measure_fold=partial(runtime.measure_fold, most=own.dev_pairs))
+        runtime = replace(runtime, on_epoch=partial(runtime.on_epoch, most_pairs=own.dev_pairs))
         return super().fit(replace(training, train=train, dev=dev), runtime)

@@ -1,25 +1,38 @@
-"""A user's Python file as a module that runs from memory, so that it travels to workers and never goes stale."""
+"""Run a user's system file, and say where their code failed.
+
+The file runs from memory, so that it travels to workers. The modules that it imports are loaded anew once they are
+edited, so that a trial runs the source that its id stands for.
+"""
 
 import builtins
+import importlib
 import linecache
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from bdb import BdbQuit
+from collections.abc import Iterator, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import decode_source
+from importlib.machinery import PathFinder
+from importlib.metadata import entry_points
+from importlib.util import cache_from_source, decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
+import psutil
+
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.files import package_files, value_digest
 from mpsim.pipeline.core.source_digest import imported_files, imports_of, is_library, locate, module_files
 
-from .local_modules import forget_if_edited, forget_if_moved
+ENTRY_POINTS = "mpsim.systems"  # the group in which installed packages offer their systems
 
-_PREFIX = "mpsim_user_"
+_PREFIX = "mpsim_user_"  # of the module names of users' files
+_TORCH_FREE = {*sys.stdlib_module_names, "numpy", "pandas", "pydantic", "scipy", "sklearn"}
+_CLOCK_SECONDS = 2  # a process's start is known only so well
+_imported: dict[Path, bytes] = {}  # each file's source when a system last imported it
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +44,11 @@ class UserFile:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        sources, waiting = {}, [path := path.absolute()]
+        path = path.absolute()
+        sources, waiting = {}, [path]
         while waiting:
-            if (file := waiting.pop()).name not in sources:
+            file = waiting.pop()
+            if file.name not in sources:
                 sources[file.name] = _checked_source(file)
                 names = {name for name in imports_of(sources[file.name]).names - {"mpsim"} if name.isidentifier()}
                 beside = (file.with_name(f"{name}.py") for name in names if not is_library(name))
@@ -48,12 +63,20 @@ class UserFile:
         others = {name: top for name, top in tops.items() if top and not self._carries(top)}
         for top in others.values():
             forget_if_moved(top)
-        if any(each.changes_path for each in imports) and (lost := [top for top in others.values() if not locate(top)]):
+        lost = [top for top in others.values() if not locate(top)]
+        if lost and any(each.changes_path for each in imports):
             raise UserError(
                 f"{self.path} changes sys.path, and its module '{min(lost)}' can't be found once the file has run. "
                 "mpsim could not notice an edit to it. Change the path at the top of the file."
             )
         return [file for name in others for file in module_files(name, self.path)]
+
+    @cached_property
+    def may_use_torch(self) -> bool:
+        """Whether the sources import anything, at the top or later, that could import torch."""
+        names = {name for source in self.sources.values() for name in imports_of(source).names}
+        tops = {name.partition(".")[0] for name in names if name != "mpsim" and not name.startswith("mpsim.systems")}
+        return not all(top in _TORCH_FREE or self._carries(top) for top in tops)
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -61,7 +84,7 @@ class UserFile:
             (folder / name).write_bytes(source)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without its modules, which a copy runs anew."""
+        """Pickle it without its modules, which a copy runs anew."""
         return type(self), (self.path, self.sources)
 
     def module(self, name: str | None = None) -> ModuleType:
@@ -93,7 +116,7 @@ class UserFile:
 
     @cached_property
     def _modules(self) -> dict[str, ModuleType]:
-        """Those that have run, its own and the user's other ones, by their names in `sys.modules`."""
+        """The user's modules that have run for this file, by their names in `sys.modules`."""
         return {}
 
     @cached_property
@@ -104,7 +127,7 @@ class UserFile:
         sys.modules[key] = self._modules[key] = module = ModuleType(key)
         module.__file__ = place = str(self.path.with_name(name))
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
-        # Tracebacks then show the lines that ran, on a machine without the file too.
+        # Tracebacks and debuggers then show the lines that ran, on a machine without the file too.
         linecache.cache[place] = 0, None, decode_source(self.sources[name]).splitlines(keepends=True), place
         try:
             exec(compile(self.sources[name], place, "exec"), vars(module))
@@ -116,6 +139,7 @@ class UserFile:
         return f"{module}.py" in self.sources.keys() - {self.path.name}
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        """The `import` statement of the sources: it takes their own modules from memory, and reloads edited ones."""
         if not level and self._carries(name):
             return self.module(f"{name}.py")
         package, statement = name.partition(".")[0], (name, *(fromlist or ()))
@@ -134,8 +158,9 @@ class UserFile:
 
 
 def _checked_source(file: Path) -> bytes:
+    source = file.read_bytes()
     try:
-        compile(source := file.read_bytes(), file, "exec")
+        compile(source, file, "exec")
     except (SyntaxError, ValueError) as error:
         raise UserError(f"{file} is not valid Python:\n{_formatted(error, None)}") from error
     if imports_of(source).dynamic:
@@ -147,11 +172,15 @@ def _checked_source(file: Path) -> bytes:
 
 
 def user_traceback(error: BaseException) -> str | None:
-    """The error's traceback from where it enters a user's file. None if it enters none."""
+    """The error's traceback from where it enters a user's file or an installed system. None if it enters neither."""
+    packages = {each.module.partition(".")[0] for each in entry_points(group=ENTRY_POINTS)} - {"mpsim"}
     place = error.__traceback__
-    while place and not str(place.tb_frame.f_globals.get("__name__")).startswith(_PREFIX):
+    while place:
+        module = str(place.tb_frame.f_globals.get("__name__"))
+        if module.startswith(_PREFIX) or module.partition(".")[0] in packages:
+            return _formatted(error, place)
         place = place.tb_next
-    return _formatted(error, place) if place else None
+    return None
 
 
 def _formatted(error: BaseException, place: Any) -> str:
@@ -162,13 +191,72 @@ def _formatted(error: BaseException, place: Any) -> str:
 
 @contextmanager
 def blaming_user_code(errors: tuple[type[BaseException], ...] = (Exception, SystemExit)) -> Iterator[None]:
-    """Turn an error that came through a user's file into a UserError that shows their part of the traceback.
+    """Turn those of the `errors` that came through a user's system into a UserError with their part of the traceback.
 
-    `sys.exit` is among the `errors`, since it could end a command as if it had succeeded.
+    SystemExit is one of them, since `sys.exit(0)` in a system would end the command as if it had succeeded.
     """
     try:
         yield
-    except errors as error:
-        if not isinstance(error, UserError) and (trace := user_traceback(error)):
-            raise UserError(f"Your system failed.\n{trace}") from error
+    except (UserError, BdbQuit):  # the second means that the user has quit the debugger
         raise
+    except errors as error:
+        trace = user_traceback(error)
+        if trace is None:
+            raise
+        if isinstance(error, SystemExit):
+            summary = f"Your system called sys.exit({error.code!r}). Return a result there, or raise an exception."
+        else:
+            summary = "Your system failed."
+        raise UserError(f"{summary}\n{trace}") from error
+
+
+def forget_if_moved(package: str) -> None:
+    """Unload a module that an earlier system imported, if its name now leads to another file."""
+    loaded, present = _file_of(package), PathFinder.find_spec(package)
+    if loaded in _imported and present and present.origin and Path(present.origin).resolve() != loaded:
+        _unload({package})
+
+
+def forget_if_edited(files: Set[Path]) -> None:
+    """If one of these files has changed since it was imported, unload it, with all that may hold its objects."""
+    sources = {file: file.read_bytes() for file in files - set(package_files())}
+    if any(_may_have_changed(file, sources[file]) for file in _loaded(sources.keys()).values()):
+        _unload({name.partition(".")[0] for name in _loaded(sources.keys() | _imported.keys())} - {"mpsim"})
+    for file in sources:
+        _drop_old_bytecode(file)
+    _imported.update(sources)
+    importlib.invalidate_caches()
+
+
+def _loaded(files: Set[Path]) -> dict[str, Path]:
+    """The modules that have been imported from these files, by name."""
+    stems = {file.parent.name if file.stem == "__init__" else file.stem for file in files}
+    names = [name for name in list(sys.modules) if name.rpartition(".")[2] in stems - {"__main__"}]
+    found = {name: _file_of(name) for name in names}
+    return {name: file for name, file in found.items() if file and file in files}
+
+
+def _file_of(module: str) -> Path | None:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return Path(file).resolve() if isinstance(file, str) else None
+
+
+def _may_have_changed(file: Path, source: bytes) -> bool:
+    if file in _imported:
+        return _imported[file] != source
+    # The caller imported it, at some time since the process began.
+    return bool(file.stat().st_ctime > psutil.Process().create_time() - _CLOCK_SECONDS)
+
+
+def _unload(packages: Set[str]) -> None:
+    for name in list(sys.modules):
+        if name.partition(".")[0] in packages:
+            del sys.modules[name]
+
+
+def _drop_old_bytecode(file: Path) -> None:
+    """Python goes by a source's size and its time in whole seconds, and so misses a quick edit."""
+    bytecode = Path(cache_from_source(str(file)))
+    with suppress(OSError):
+        if bytecode.stat().st_mtime_ns <= file.stat().st_ctime_ns:
+            bytecode.unlink()

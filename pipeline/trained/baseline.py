@@ -8,8 +8,8 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.split import hold_out
 from mpsim.pipeline.data.task import Tables, Task
-from mpsim.pipeline.systems.common.measure import MeasureModel
 from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.systems.measure import MeasureModel
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 
 NAME = "word overlap"

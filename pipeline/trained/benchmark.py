@@ -20,10 +20,10 @@ from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.data.task_files import prepare_task
 from mpsim.pipeline.embeddings.build import TAGGED, build_embedding
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
-from mpsim.pipeline.systems.common.encoding import encode
-from mpsim.pipeline.systems.common.inputs import Inputs
+from mpsim.pipeline.systems.inputs import Inputs
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.systems.word_network import encode
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
 from mpsim.pipeline.embeddings.settings import ENCODERS
-from mpsim.pipeline.systems.registry import ENTRY_POINTS
+from mpsim.pipeline.systems.user_file import ENTRY_POINTS
 
 from .storage.description import ModelDescription
 

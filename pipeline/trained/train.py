@@ -32,8 +32,9 @@ from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.memory import check_size, without_pairs
 from mpsim.pipeline.systems.readable import check_readable
+from mpsim.pipeline.systems.checks import check_readable, check_size, unused_settings, without_pairs
+from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec
-from mpsim.pipeline.systems.unused import unused_settings
 from mpsim.pipeline.trial.calibrated import CalibratedModel, calibration_folds, calibration_note
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import run_trial

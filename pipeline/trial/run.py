@@ -17,9 +17,9 @@ from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import CALIBRATION, Fold, Tables, Task
+from mpsim.pipeline.systems.checks import check_memory
 from mpsim.pipeline.systems.guard import Guard
 from mpsim.pipeline.systems.interface import Model, Runtime, System, Training
-from mpsim.pipeline.systems.memory import check_memory
 
 from .calibrated import FOLDS, CalibratedModel, calibrate_model, calibration_folds, held_out_labels, margins_of
 from .result import Meter, TrialResult

@@ -7,7 +7,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Strict, flatten, merge
 from mpsim.pipeline.data.task import Fold, StoredTarget, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems.common.sentence_vectors import HasEncoderDefaults, Pools
+from mpsim.pipeline.systems.history import HasEncoderDefaults, Pools
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.upgrade.ids import inputs_across_releases, trial_id
 

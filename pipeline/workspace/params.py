@@ -20,7 +20,7 @@ from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.common.sentence_vectors import HasEncoderDefaults
+from mpsim.pipeline.systems.history import HasEncoderDefaults
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, installed_systems
 
 ALL_TASKS = "all"

@@ -22,9 +22,9 @@ from mpsim.pipeline.embeddings.pretrained import open_source
 from mpsim.pipeline.embeddings.table import EmbeddingTable, load_table, save_table
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import EncoderSource, reopen_encoder
 from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems.checks import without_pairs
 from mpsim.pipeline.systems.guard import GuardedModel
 from mpsim.pipeline.systems.interface import Runtime, System
-from mpsim.pipeline.systems.memory import without_pairs
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
 from mpsim.pipeline.systems.user_file import UserFile, blaming_user_code
 from mpsim.pipeline.trial.calibrated import CalibratedModel

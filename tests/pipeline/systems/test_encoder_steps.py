@@ -12,7 +12,7 @@ from mpsim.model.training.recipe import Recipe
 from mpsim.model.transformer.cross_encoder import JoinedPairs
 from mpsim.model.transformer.fine_tuning import CrossTuning
 from mpsim.pipeline.embeddings.transformer.model import Transformer
-from mpsim.pipeline.systems.common.cross_encoder_model import new_network
+from mpsim.pipeline.systems.cross_encoder import new_network
 
 pytestmark = [
     pytest.mark.slow,

@@ -11,7 +11,7 @@ from tiny_encoder import MOST_TOKENS, SLIDING, tiny_classifier, tiny_encoder
 from mpsim import UserError, load, train
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.model.transformer.published_head import matching_labels
+from mpsim.model.transformer.fine_tuning import matching_labels
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import open_encoder
 from mpsim.pipeline.systems.interface import Runtime, Training

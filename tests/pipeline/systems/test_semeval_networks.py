@@ -8,11 +8,11 @@ import pytest
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.systems.common.word_network import WordNetworkModel
 from mpsim.pipeline.systems.doc2vec_mlp import Doc2VecSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.systems.twin_rnn import TwinRNNSystem
+from mpsim.pipeline.systems.word_network import WordNetworkModel
 
 pytestmark = pytest.mark.slow
 

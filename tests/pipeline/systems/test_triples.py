@@ -4,7 +4,7 @@ from written_out import parsed
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.tokeniser import Tokeniser
-from mpsim.pipeline.systems.common.triples import triples
+from mpsim.pipeline.systems.aligner import triples
 
 CASES = {
     "the paper's figure 2": (

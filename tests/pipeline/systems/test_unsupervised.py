@@ -16,9 +16,9 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.systems.aligner import AlignerSystem
-from mpsim.pipeline.systems.common.measure import MeasureModel
 from mpsim.pipeline.systems.cosine import CosineSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.systems.measure import MeasureModel
 
 VARIANTS = {
     "cosine": (CosineSystem, CosineSystem.Settings()),

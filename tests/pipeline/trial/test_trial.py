@@ -116,7 +116,7 @@ def test_divergence_is_an_outcome(toy_task):
 
 
 def test_memory_that_runs_out_despite_the_estimate_is_an_outcome(toy_task, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.systems.memory.allowed_memory", lambda: 10**18)
+    monkeypatch.setattr("mpsim.pipeline.systems.checks.allowed_memory", lambda: 10**18)
     task = toy_task()
     result, _ = run(plan(task, {"mpcnn.hidden_units": 10**9, "mpcnn.per_dimension_filters": 10**4}), task)
     assert result.outcome == "out_of_memory"

@@ -1,7 +1,7 @@
-"""A fixed measure of similarity as a `Model`. The labels only place the line that puts it on the target's scale."""
+"""The base of systems that are a fixed measure of similarity. The labels only put it on the task's scale."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,17 +13,14 @@ from numpy.typing import NDArray
 from mpsim.model.tasks.calibration import ClassLines, Line
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.settings import ENCODERS
-from mpsim.pipeline.embeddings.table import EmbeddingTable
 
-from ..guard import checked_numbers
-from ..interface import Model, Runtime, System, Training
-from .gpu_memory import reading_bytes
+from .guard import checked_numbers
+from .interface import Model, Runtime, System, Training
 
 _SAMPLE = 2000  # training pairs: plenty for a line
 _CHUNK = 128  # pairs that a measure gets at once, which bounds its memory
@@ -50,13 +47,17 @@ class MeasureModel:
     def fit(
         cls, measure: Measure, training: Training, runtime: Runtime, *, curved: bool = False, by_text: bool = False
     ) -> Self:
-        """The measure gets a sample of the pairs, sorted by label or, with `by_text`, so that the order hides them."""
+        """Fit the line on a sample of the training pairs.
+
+        The measure gets them sorted by label or, with `by_text`, in an order that gives no label away.
+        """
         sample = _across_the_labels(training.train)
         if by_text:
             sample = sample.take(sample.text_order())
         similarities = _in_chunks(measure, sample, training.tables, runtime.on_progress)
         kind = kind_of(training.target)
-        return cls(measure, (kind.fit_curve if curved else kind.fit_line)(similarities, sample.gold), training.target)
+        fit_line = kind.fit_curve if curved else kind.fit_line
+        return cls(measure, fit_line(similarities, sample.gold), training.target)
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
         return kind_of(self.target).bounded(self.line(_in_chunks(self.measure, pairs, tables)))
@@ -72,18 +73,24 @@ class MeasureModel:
 class MeasureSystem(System):
     """The base of systems that learn nothing but a scale.
 
-    A subclass gives a raw similarity for each pair, and gets the fit to the labels' scale, and saving.
+    A subclass gives a raw similarity for each pair. mpsim fits a line from that to the labels' scale, and saves it.
+
+    Args:
+        settings: A checked instance of the class's `Settings`.
     """
 
     @abstractmethod
     def similarities(self, pairs: Pairs[Sentence], tables: Tables, runtime: Runtime) -> Iterable[float]:
-        """A number for each pair, higher for a closer one, and best from -1 to 1."""
+        """A number for each pair, higher for a closer one, and best from -1 to 1.
+
+        Args:
+            pairs: Up to 128 pairs, without labels.
+            tables: The embeddings that `needs` names.
+            runtime: The device to use.
+        """
 
     def uses_gpu(self) -> bool:
         return any(name in ENCODERS for name in self.needs().tables)
-
-    def estimated_gpu_memory(self, training: Training) -> int | None:
-        return reading_bytes(training.tables) or None
 
     def fit(self, training: Training, runtime: Runtime) -> Model:
         return MeasureModel.fit(partial(_similarities, self, runtime), training, runtime, by_text=True)
@@ -93,20 +100,8 @@ class MeasureSystem(System):
 
 
 def _similarities(system: MeasureSystem, runtime: Runtime, pairs: Pairs[Sentence], tables: Tables) -> Iterable[float]:
-    """Passes the arguments by position, since a subclass may name its parameters otherwise."""
+    """Pass the arguments by position, since a subclass may name its parameters otherwise."""
     return system.similarities(pairs, tables, runtime)
-
-
-def word_vectors(words: Sequence[str], tables: Tables, names: Sequence[str]) -> NDArray[np.float32]:
-    """[words, Dim]: the vectors of each word's lower-case form in the named tables, side by side."""
-    keys, columns = [word.lower() for word in words], []
-    for name in names:
-        if name not in tables:
-            raise UserError(f"The system looks words up in '{name}', which its `needs()` must name among its tables.")
-        if not isinstance(table := tables[name], EmbeddingTable) or table.keyed_by != "word":
-            raise UserError(f"The input '{name}' is not a table of word vectors. Name one that is, such as glove.")
-        columns.append(table.lookup(keys))
-    return np.hstack(columns)
 
 
 def _across_the_labels(pairs: Pairs[Sentence]) -> Pairs[Sentence]:

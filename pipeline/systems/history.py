@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
-from mpsim.pipeline.embeddings.encoder import Encoder, Role
+from mpsim.pipeline.embeddings.encoder import Encoder
 
-from ..interface import Training
+from .inputs import roles
+from .interface import Training
 
 
 @runtime_checkable
@@ -45,8 +45,3 @@ def long_text_corrections(encoder: Encoder, target: Target, splits: Sequence[Pai
             if encoder.pools_in_parts({sentence.text for sentence in side}, role):
                 return ["long-texts"]
     return []
-
-
-def roles(target: Target) -> tuple[Role, Role]:
-    """The roles of a pair's first and second sentence, by which an encoder chooses its prompts."""
-    return ("query", "document") if kind_of(target).grouped else (None, None)
