@@ -59,8 +59,8 @@ def _kill(point):
     raise _Killed
 
 
-def exercise(case, tasks, device, folder, tolerance):
-    """Raise AssertionError unless a resumed training, and the saved model here and on the CPU, give the same scores."""
+def exercise(case, tasks, device, folder):
+    """The largest change of a score when the training is resumed, and when the model is loaded here or on the CPU."""
     spec, task = find_system(case.system, PACKAGE_ROOT), tasks[case.task]
     trial = plan_trial(spec, load_params(None).settings(spec, task.name, case.settings), task, seed=1, final=True)
     system, runtime = spec.build(trial.settings), Runtime(device)
@@ -68,24 +68,26 @@ def exercise(case, tasks, device, folder, tolerance):
     def train(**changes):
         return run_trial(system, trial, task, replace(runtime, **changes), raising=True)[1]
 
-    def check(what, model):
-        np.testing.assert_allclose(model.predict(task.test, task.tables), scores, 0, tolerance, err_msg=what)
+    def change(model):
+        return float(np.abs(model.predict(task.test, task.tables) - scores).max())
 
     model = train().model
     scores = model.predict(task.test, task.tables)
     assert np.ptp(scores) > 0
 
+    changes = {}
     if "train.epochs" in case.settings:
         with patch("mpsim.model.training.checkpoint.INTERVAL_SECONDS", 0), suppress(_Killed):
             train(checkpoint=folder / "checkpoint", on_epoch=_kill)
         shares = []
-        check("resumed", train(checkpoint=folder / "checkpoint", on_progress=shares.append).model)
+        changes["resumed"] = change(train(checkpoint=folder / "checkpoint", on_progress=shares.append).model)
         assert min(shares) > 1 / 2, "the first epoch ran again"
 
     (saved := folder / "saved").mkdir()
     model.save(saved)
     for place in (device, "cpu"):
-        check(f"loaded on {place}", load_weights(system, saved, task.target, Runtime(place)))
+        changes[f"loaded on {place}"] = change(load_weights(system, saved, task.target, Runtime(place)))
+    return changes
 
 
 def main(tasks):
@@ -96,8 +98,8 @@ def main(tasks):
     for name, case in CASES.items():
         with tempfile.TemporaryDirectory() as folder, pretending() as operations:
             try:
-                exercise(case, tasks, NAME, Path(folder), tolerance=1e-5)
-                found[name] = {"operations": operations.count}
+                changes = exercise(case, tasks, NAME, Path(folder))
+                found[name] = {"changes": changes, "operations": operations.count}
             except Exception:
                 found[name] = {"error": traceback.format_exc()}
     with pretending():

@@ -7,7 +7,6 @@ from typing import Literal, Self
 
 from ..limits import LARGEST_FACTOR, MOST_COUNTED, check_range
 from ..tasks.target import Target
-from ..training.recipe import Recipe
 
 _DAMPED = 0.15  # the attention across a pair, for an encoder that has only ever read one text at a time
 _YES = {"entailment", "duplicate", "duplicates", "paraphrase", "equivalent", "relevant", "similar", "yes", "true"}
@@ -56,11 +55,6 @@ class CrossTuning(FineTuning):
             attention_across=self.attention_across or (1.0 if labels else _DAMPED),
             head=self.head or ("published" if fits else "cosine"),
         )
-
-
-def starts_balanced(recipe: Recipe, target: Target) -> bool:
-    """Whether the head is one logit, and the loss weighs yes and no equally. It then has to start at even odds."""
-    return target.kind == "ranking" or (target.kind == "binary" and recipe.balance_classes)
 
 
 def matching_labels(labels: Sequence[str], target: Target) -> list[int] | None:

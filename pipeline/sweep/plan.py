@@ -15,18 +15,11 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import command
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.task import Fold, Task
-from mpsim.pipeline.systems.memory import check_size
-from mpsim.pipeline.systems.readable import check_readable
+from mpsim.pipeline.systems.checks import check_readable, check_size, foreign_sections
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
-from mpsim.pipeline.systems.unused import foreign_sections
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.manifest import SYSTEM, Entry, Manifest, results_digest
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.embeddings.coverage import training_warnings
-from mpsim.pipeline.stats.ranking import COSTS
-from mpsim.pipeline.systems.checks import check_readable, check_size, unused_settings
-from mpsim.pipeline.systems.registry import SystemSpec
-from mpsim.pipeline.trial.manifest import Entry
 from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
 from mpsim.pipeline.workspace.params import Resolved, load_params

@@ -16,7 +16,6 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.encoder import Encoder
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.history import Pools
 from mpsim.pipeline.systems.interface import Model, Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.systems.user_file import user_traceback
@@ -126,7 +125,7 @@ def warm_up(spec: SystemSpec, system: System, task: Task, runtime: Runtime) -> N
         encoder = task.tables[name]
         if isinstance(encoder, Encoder):
             encoder.token_vectors([""], runtime.device, runtime.threads)
-            if isinstance(system, Pools):
+            if system.pooling_digest(task.tables, task.target):
                 encoder.sentence_vectors([""], None, runtime.device, runtime.threads)
 
 

@@ -159,10 +159,6 @@ class AlignerSystem(System):
     def uses_gpu(self) -> bool:
         return False
 
-    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
-        words = {word for sentence in sentences for word in sentence.words}
-        return ["emoji"] if any(_EMOJI.match(word) and not _is_spelt(word) for word in words) else []
-
     def fit(self, training: Training, runtime: Runtime) -> Model:
         words = _Words(shares=_shares(training.train) if self.settings.aligner.alignment == "best_match" else {})
         return AlignerModel.fit(Alignment(self.settings.aligner, words), training, runtime)

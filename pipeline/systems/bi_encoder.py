@@ -13,13 +13,12 @@ from pydantic import AfterValidator
 
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
-from mpsim.model.transformer.fine_tuning import FineTuning, starts_balanced
+from mpsim.model.transformer.fine_tuning import FineTuning
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .fine_tuning import RECIPE, FineTunedModel, FineTuningSystem, from_one_encoder, saved_format, texts_of
-from .history import long_text_corrections
+from .fine_tuning import RECIPE, FineTunedModel, FineTuningSystem, from_one_encoder, read_metadata, texts_of
 from .inputs import roles
 from .interface import Model, Runtime, Training
 
@@ -62,7 +61,8 @@ class CosineBiEncoderModel(BiEncoderModel):
     """A bi-encoder whose output rises with the cosine of its two vectors, and depends on nothing else."""
 
     def fit(self, recipe: Recipe, training: Training) -> None:
-        balanced = starts_balanced(recipe, self._target)
+        # If the loss weighs yes and no equally, the head has to start at even odds.
+        balanced = self._target.kind == "ranking" or (self._target.kind == "binary" and recipe.balance_classes)
         with self._evaluating():
             self._network.start_cosine_head(texts_of(training.train), training.train.gold, self._target, balanced)
         super().fit(recipe, training)
@@ -89,14 +89,8 @@ class BiEncoderSystem(FineTuningSystem):
     def tuning(self) -> FineTuning:
         return self.settings.bi_encoder
 
-    def pooling_digest(self, tables: Tables, target: Target, sentences: Sequence[Sentence]) -> str | None:
+    def pooling_digest(self, tables: Tables, target: Target) -> str | None:
         return self.encoder(tables).pooling_digest(roles(target))
-
-    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
-        return ["balanced-start"] if starts_balanced(self.settings.train, target) else []
-
-    def encoder_corrections(self, training: Training, scored: Sequence[Pairs[Sentence]]) -> list[str]:
-        return long_text_corrections(self.encoder(training.tables), training.target, [training.train, *scored])
 
     def unused_settings(self) -> dict[str, str]:
         return super().unused_settings() | {"train.swap": "reads each sentence alone"}
@@ -111,7 +105,7 @@ class BiEncoderSystem(FineTuningSystem):
         from mpsim.pipeline.embeddings.transformer.model import Transformer
         from mpsim.pipeline.embeddings.transformer.sentence_encoder import SentenceEncoder
 
-        saved_format(folder)
+        read_metadata(folder)  # refuses a newer format
         model = self._model(SentenceEncoder(folder, Transformer(folder)), target, runtime)
         model.load_head(folder)
         return model

@@ -17,7 +17,6 @@ from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.encoder import Role
 from mpsim.pipeline.embeddings.settings import ENCODERS
 
-from .history import long_text_corrections
 from .inputs import Inputs, roles, word_vectors
 from .interface import Model, Needs, Runtime, System, Training
 from .measure import MeasureModel
@@ -27,7 +26,7 @@ class Cosine(Strict):
     """The `cosine` section of params.yaml."""
 
     inputs: tuple[str, ...] = Field(default=("glove",), min_length=1)
-    scale: Literal["line", "curve"] | None = None  # without one, a study takes the line and `mpsim train` the curve
+    scale: Literal["line", "curve"] = "line"  # how cosines become graded scores
 
 
 @dataclass(frozen=True)
@@ -89,20 +88,9 @@ class CosineSystem(System):
     def needs(self) -> Needs:
         return Needs(self.settings.cosine.inputs)
 
-    def pooling_digest(self, tables: Tables, target: Target, sentences: Sequence[Sentence]) -> str | None:
+    def pooling_digest(self, tables: Tables, target: Target) -> str | None:
         encoder = Inputs(self.settings.cosine.inputs).encoder(tables)
-        # This version began with the mean of all tokens, and its ids stand wherever the pooling comes to that.
-        if encoder is None or encoder.averages_tokens(sentence.text for sentence in sentences):
-            return None
-        return encoder.pooling_digest(roles(target))
-
-    def encoder_corrections(self, training: Training, scored: Sequence[Pairs[Sentence]]) -> list[str]:
-        encoder = Inputs(self.settings.cosine.inputs).encoder(training.tables)
-        if encoder is None or not encoder.has_pooling:
-            return []
-        # A ranking has no scale to learn, so its training pairs change nothing.
-        splits = scored if kind_of(training.target).grouped else [training.train, *scored]
-        return long_text_corrections(encoder, training.target, splits)
+        return encoder.pooling_digest(roles(target)) if encoder else None
 
     def uses_gpu(self) -> bool:
         return any(name in ENCODERS for name in self.settings.cosine.inputs)

@@ -20,7 +20,7 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .fine_tuning import RECIPE, FineTunedModel, FineTuningSystem, from_one_encoder, saved_format, texts_of
+from .fine_tuning import RECIPE, FineTunedModel, FineTuningSystem, from_one_encoder, read_metadata, texts_of
 from .inputs import unused_prompts
 from .interface import Model, Runtime, Training
 
@@ -77,7 +77,6 @@ class CrossEncoderSystem(FineTuningSystem):
     """A pretrained encoder, fine-tuned on both sentences as one text."""
 
     version = "59d878c50dd42c08"
-    encoder_defaults = ("cross_encoder.head", "cross_encoder.attention_across")
 
     class Settings(Strict):
         cross_encoder: Annotated[CrossTuning, AfterValidator(from_one_encoder)] = CrossTuning()
@@ -92,15 +91,6 @@ class CrossEncoderSystem(FineTuningSystem):
     def chosen_settings(self, tables: Tables, target: Target) -> dict[str, Any]:
         tuning = self._tuning_for(tables, target)
         return {"cross_encoder": {"head": tuning.head, "attention_across": tuning.attention_across}}
-
-    def encoder_corrections(self, training: Training, scored: Sequence[Pairs[Sentence]]) -> list[str]:
-        encoder, tuning = self.encoder(training.tables), self._tuning_for(training.tables, training.target)
-        splits = [training.train, *scored]
-        pairs = [(a.text, b.text) for split in splits for a, b in zip(split.a, split.b, strict=True)]
-        found = ["long-pairs"] if encoder.repeats_a_text(pairs) else []
-        if tuning.attention_across != 1 and encoder.outgrows_sliding_window(pairs):
-            found.append("sliding-window")
-        return found
 
     def unused_settings(self) -> dict[str, str]:
         unused = super().unused_settings() | unused_prompts(self.tuning.inputs)
@@ -121,12 +111,12 @@ class CrossEncoderSystem(FineTuningSystem):
     def load(self, folder: Path, target: Target, runtime: Runtime) -> Model:
         from mpsim.pipeline.embeddings.transformer.model import Transformer, published_labels
 
-        version = saved_format(folder)
+        metadata = read_metadata(folder)
         tuning = self.tuning.for_encoder(published_labels(folder / TRANSFORMER), target)
         transformer = Transformer(folder / TRANSFORMER, with_head=tuning.head == "published")
         model = CrossEncoderModel(transformer, tuning, target, runtime)
         # It goes on reading long pairs in the way that it was trained to.
-        model._format, transformer.reader.repeats_shorter = version, version > 1
+        transformer.reader.repeats_shorter = metadata.get("long_pairs") != "cut_both"
         model.load_head(folder)
         return model
 

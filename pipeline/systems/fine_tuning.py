@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from safetensors import safe_open
 
-from mpsim.model.files import check_format
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.recipe import Recipe
 from mpsim.model.transformer.fine_tuning import FineTuning
@@ -14,6 +13,7 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
+from mpsim.pipeline.upgrade.weights import HEAD_FORMAT, head_metadata
 
 from .interface import Needs, Runtime, System, Training
 from .network_model import NetworkModel
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from mpsim.model.transformer.network import FineTunedNetwork
     from mpsim.pipeline.embeddings.transformer.model import Transformer
 
-FORMAT = 2
 HEAD = "head.safetensors"
 RECIPE = Recipe(epochs=3, learning_rate=7e-5, batch_size=16, l2=0.0, warmup=0.1)  # L2 would wear the weights away
 
@@ -71,7 +70,6 @@ class FineTunedModel(NetworkModel):
     """A network that trains `transformer`. A subclass saves that, beside the head."""
 
     _network: "FineTunedNetwork"
-    _format = FORMAT
 
     def __init__(
         self, network: "FineTunedNetwork", transformer: "Transformer", target: Target, runtime: Runtime
@@ -88,7 +86,9 @@ class FineTunedModel(NetworkModel):
     def save(self, folder: Path) -> None:
         from safetensors.torch import save_file
 
-        save_file(self._network.head.state_dict(), folder / HEAD, metadata={"format": str(self._format)})
+        long_pairs = "repeat_shorter" if self._transformer.reader.repeats_shorter else "cut_both"
+        metadata = {"format": str(HEAD_FORMAT), "long_pairs": long_pairs}
+        save_file(self._network.head.state_dict(), folder / HEAD, metadata)
 
     def load_head(self, folder: Path) -> None:
         from safetensors.torch import load_file
@@ -96,10 +96,10 @@ class FineTunedModel(NetworkModel):
         self._network.head.load_state_dict(load_file(folder / HEAD))
 
 
-def saved_format(folder: Path) -> int:
-    """The format of the model in `folder`. One from a later release is refused."""
+def read_metadata(folder: Path) -> dict[str, str]:
+    """The metadata of the head in `folder`. Raises ValueError if a later release wrote it."""
     with safe_open(folder / HEAD, "np") as head:
-        return check_format(int(head.metadata()["format"]), FORMAT)
+        return head_metadata(head.metadata())
 
 
 def texts_of(pairs: Pairs[Sentence]) -> list[tuple[str, str]]:

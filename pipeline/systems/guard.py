@@ -49,7 +49,7 @@ class Guard:
             numbers = _checked_point(point)
             if model is not None and held_out:
                 numbers |= self._measure(model, held_out.sample(most_pairs, self.seed), training.tables)
-            runtime.on_epoch(numbers) if held_out else runtime.on_epoch(numbers, model)  # OLD
+            runtime.on_epoch(numbers)
             return dict(numbers) if may_know else None
 
         with training_steps() as give_way, self._running(_FITTING):

@@ -1,7 +1,7 @@
 """The interface of a system: all that sweeps, reports and saved models know of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -70,7 +70,6 @@ class Runtime:
     checkpoint: Path | None = None
     on_progress: Callable[[float], None] = lambda share: None
     on_epoch: Callable[..., Any] = lambda point, model=None, most_pairs=None: None
-    measure_fold: Callable[..., dict[str, float]] | None = None
 
 
 class Model(Protocol):
@@ -104,8 +103,6 @@ class System(ABC):
 
     # Part of each trial's id. A built-in system takes a new version when its results change.
     version: ClassVar[str] = "2"
-    # The dotted keys of the settings that `chosen_settings` fills in.
-    encoder_defaults: ClassVar[tuple[str, ...]] = ()
     _user_file: ClassVar[UserFile | None] = None  # that defines the class; the registry sets it
 
     class Settings(Strict):
@@ -177,6 +174,10 @@ class System(ABC):
         """
         return None
 
+    def trains_word_vectors(self) -> bool:
+        """Whether training changes the vectors that it reads. If so, it may be given text whose words they lack."""
+        return False
+
     def chosen_settings(self, tables: Tables, target: Target) -> dict[str, Any]:
         """The values, by section, of the settings whose defaults depend on the encoder. A trial records these.
 
@@ -186,19 +187,11 @@ class System(ABC):
         """
         return {}
 
-    def pooling_digest(self, tables: Tables, target: Target, sentences: Sequence[Sentence]) -> str | None:
+    def pooling_digest(self, tables: Tables, target: Target) -> str | None:
         """The digest of its encoder's pooling and prompts, for a trial's id. None if it reads neither.
 
         Args:
             tables: The embeddings that `needs` names.
             target: The task's labels, by which the prompts are chosen.
         """
-        return None
-
-    def corrections(self, target: Target, sentences: Sequence[Sentence]) -> list[str]:
-        """Of the changes that alter only some tasks' results, the names of those that alter this one's, for its ids."""
-        return []
-
-    def estimated_gpu_memory(self, training: Training) -> int | None:
-        """Roughly the bytes of its tensors on a GPU, by which trials share a card. With None, each gets a whole one."""
         return None

@@ -29,11 +29,8 @@ from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.coverage import training_warnings
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.interface import Runtime, System
-from mpsim.pipeline.systems.memory import check_size, without_pairs
-from mpsim.pipeline.systems.readable import check_readable
 from mpsim.pipeline.systems.checks import check_readable, check_size, unused_settings, without_pairs
-from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.trial.calibrated import CalibratedModel, calibration_folds, calibration_note
 from mpsim.pipeline.trial.record import Record

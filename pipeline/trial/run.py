@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,6 @@ from mpsim.model.memory import memory_shortage
 from mpsim.model.tasks.calibration import calibrate
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
-from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import CALIBRATION, Fold, Tables, Task
 from mpsim.pipeline.systems.checks import check_memory
@@ -38,25 +36,19 @@ def run_trial(
     started = time.monotonic()
     curve: list[dict[str, float]] = []
     training, held_out = training_of(system, trial, task), task.split(trial.fold)[1]
-    measure = _measuring(guard, held_out) if held_out else None
 
-    def on_epoch(point: object, model: Model | None = None) -> None:
-        numbers = _checked_point(point)
-        if model is not None and measure:
-            metrics = measure(lambda pairs: model.predict(pairs, training.tables))
-            numbers |= {f"dev_{name}": value for name, value in metrics.items()}
-        curve.append(numbers)
-        runtime.on_epoch(numbers)
+    def on_epoch(point: dict[str, float]) -> None:
+        curve.append(point)
+        runtime.on_epoch(point)
 
     folds = calibration_folds(task) if _pools_held_out_pairs(trial) else []
-    watched = _training_number(runtime, 0, len(folds))
-    watched = replace(watched, on_epoch=on_epoch, measure_fold=measure if trial.fold else None)
+    watched = replace(_training_number(runtime, 0, len(folds)), on_epoch=on_epoch)
     scored = {"dev": held_out, "test": task.test if trial.final else None}
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
     meter = Meter(runtime)
     try:
         check_memory(system, training, runtime)
-        model = guard.fit(training, watched)
+        model = guard.fit(training, watched, held_out)
         calibrated = _calibrated(model, system, trial, task, folds, runtime)
         meter.trained()
         predictions, metrics = score_splits(calibrated, task, splits, training.tables, meter)
@@ -121,27 +113,6 @@ def training_of(system: System, trial: "Trial", task: Task) -> Training:
     needs = system.needs()
     tables = {name: (task.whole_tables if needs.whole_tables else task.tables)[name] for name in needs.tables}
     return Training(task.target, train, task.dev, tables, trial.seed)
-
-
-def _measuring(guard: Guard, held_out: Pairs[Sentence]) -> Callable[..., dict[str, float]]:
-    """The function that gives a learning curve's metrics, on all of the held-out pairs or on at `most` so many."""
-
-    @explaining_memory("Scoring")
-    def measure(predict: Callable[[Pairs[Sentence]], Any], most: int | None = None) -> dict[str, float]:
-        pairs = held_out.sample(most, guard.seed)
-        outputs = guard.outputs(predict, pairs)
-        if not np.isfinite(outputs).all():
-            raise FloatingPointError("the model's scores are not finite")
-        return kind_of(guard.target).evaluate(outputs, pairs.gold, groups=pairs.groups)
-
-    return measure
-
-
-def _checked_point(point: object) -> dict[str, float]:
-    if isinstance(point, Mapping) and "epoch" in point:
-        with suppress(TypeError, ValueError):
-            return {str(name): float(value) for name, value in point.items()}
-    raise UserError(f"The system must give `on_epoch` a dict of numbers with the key 'epoch', and gave {point}.")
 
 
 def _pools_held_out_pairs(trial: "Trial") -> bool:

@@ -7,7 +7,6 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Strict, flatten, merge
 from mpsim.pipeline.data.task import Fold, StoredTarget, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
-from mpsim.pipeline.systems.history import HasEncoderDefaults, Pools
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.upgrade.ids import inputs_across_releases, trial_id
 
@@ -76,11 +75,10 @@ def plan_trial(
         inputs |= {name: task.whole_digest(name) for name in needs.tables}
     if computed := computing_classes(task, needs.tables):
         inputs["vector_code"] = vector_code(system, computed).digest
-    if isinstance(built, HasEncoderDefaults):
-        settings = merge(settings, built.chosen_settings(task.tables, task.target))
-    if isinstance(built, Pools):
-        pooling = built.pooling_digest(task.tables, task.target, task.sentences(with_test=final))
-        inputs |= {"pooling": pooling} if pooling else {}
+    settings = merge(settings, built.chosen_settings(task.tables, task.target))
+    pooling = built.pooling_digest(task.tables, task.target)
+    if pooling:
+        inputs["pooling"] = pooling
     return Trial(
         system=system.name,
         task=task.name,

@@ -20,7 +20,6 @@ from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.history import HasEncoderDefaults
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, installed_systems
 
 ALL_TASKS = "all"
@@ -105,8 +104,7 @@ class Params(Versioned):
             choices = list(_choices(task, flatten(settings), self.open_keys(system, task.name, overrides)))
         settings = merge(settings, {choice.key: choice.value for choice in choices})
         built = system.build(settings, where)
-        if isinstance(built, HasEncoderDefaults):
-            settings = merge(settings, built.chosen_settings(task.tables, task.target))
+        settings = merge(settings, built.chosen_settings(task.tables, task.target))
         return Resolved(settings, choices)
 
     def settings(

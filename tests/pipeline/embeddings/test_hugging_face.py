@@ -123,7 +123,8 @@ def test_mpcnn_trains_on_the_token_vectors(encoder, toy_task):
     task, curve = toy_task(), []
     settings = MPCNNSystem.Settings(mpcnn={"inputs": ["encoder"], "per_dimension_filters": 2}, train={"epochs": 3})
     MPCNNSystem(settings).fit(
-        Training(task.target, task.train, task.dev, {"encoder": encoder}, 0), Runtime(on_epoch=curve.append)
+        Training(task.target, task.train, task.dev, {"encoder": encoder}, 0),
+        Runtime(on_epoch=lambda point, model: curve.append(point)),
     )
     assert curve[-1]["train_loss"] < curve[0]["train_loss"]
 

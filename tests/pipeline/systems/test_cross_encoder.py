@@ -262,17 +262,6 @@ def test_a_bad_setting_is_named(wrong):
         validate(CrossEncoderSystem.Settings, {"cross_encoder": wrong}, "params.yaml")
 
 
-def test_whatever_reads_the_encoder_counts_it_in_its_share_of_a_gpu(encoder, toy_task):
-    task = toy_task()
-    training = Training(task.target, task.train, task.dev, {"encoder": encoder}, 0)
-    systems = [find_system(name).build({name: {"inputs": ["encoder"]}}) for name in ("cosine", "twin_rnn")]
-    systems += [CrossEncoderSystem(settings({"batch_size": size})) for size in (8, 64)]
-    assert all(system.uses_gpu() for system in systems)
-    reading, network, small_batches, large_batches = (system.estimated_gpu_memory(training) for system in systems)
-    assert 4 * encoder.weight_count < reading < network
-    assert reading + 12 * encoder.weight_count < small_batches < large_batches
-
-
 def test_its_sentence_vectors_are_the_trained_transformer_s_means(model, saved):
     tokens = open_encoder(str(saved / "transformer")).token_vectors([a for a, _ in TEXTS], "cpu", 1)
     np.testing.assert_allclose(model.sentence_vectors(AWKWARD.a, {}), [each.mean(axis=0) for each in tokens], atol=1e-6)

@@ -18,7 +18,7 @@ from tiny_encoder import tiny_encoder
 
 from mpsim import UserError, load, train
 from mpsim.pipeline.data.task import Fold
-from mpsim.pipeline.systems.interface import Runtime, Training
+from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import plan_trial
@@ -175,12 +175,12 @@ def test_fit_never_gets_the_fold_and_the_runner_measures_its_curve(own, toy_task
 
 @pytest.mark.parametrize("name", SMALL)
 def test_a_networks_curve_on_a_fold_is_what_it_would_measure_itself(toy_task, name):
-    task, curve = toy_task(), []
-    result, fitted = run(name, task, SMALL[name], fold=FOLD)
-    training = Training(task.target, *task.split(FOLD), task.tables, seed=1)
-    fitted.model.guard.system.fit(training, Runtime(on_epoch=curve.append))
-    assert result.curve == [pytest.approx(point, abs=1e-6) for point in curve]
-    assert "dev_pearson" in curve[0]
+    task = toy_task()
+    result, _ = run(name, task, SMALL[name], fold=FOLD)
+    train_pairs, fold = task.split(FOLD)
+    choosing, _ = run(name, replace(task, train=train_pairs, dev=fold), SMALL[name] | {"train.keep": "best"})
+    assert result.curve == [pytest.approx(point, abs=1e-6) for point in choosing.curve]
+    assert "dev_pearson" in result.curve[0]
 
 
 @pytest.mark.parametrize(("base", "method"), [("plain", "predict"), ("measure", "similarities")])

@@ -60,6 +60,10 @@ def test_learns_binary_labels_as_margins(toy_task):
     assert kind_of(task.target).evaluate(scores(task, settings({"epochs": 6})), task.test.gold)["accuracy"] > 0.75
 
 
+def noting(curve):
+    return lambda point, model=None: curve.append(point)
+
+
 def test_predicts_on_the_range_of_the_target(toy_task):
     task = toy_task()
     wide = Pairs(task.train.a, task.train.b, task.train.gold * 20 - 30)
@@ -79,7 +83,7 @@ def test_resuming_gives_the_unbroken_result(toy_task, tmp_path, monkeypatch, kee
     monkeypatch.setattr(checkpoint, "INTERVAL_SECONDS", 0)
     task, chosen = toy_task(), settings({"epochs": 4, "keep": keep}, dropout=0.2, update_embeddings=True)
     path, unbroken_curve, curve, shares = tmp_path / "rolling", [], [], []
-    unbroken = scores(task, chosen, on_epoch=unbroken_curve.append)
+    unbroken = scores(task, chosen, on_epoch=noting(unbroken_curve))
 
     def interrupt(share):
         if share > 0.6:
@@ -87,7 +91,7 @@ def test_resuming_gives_the_unbroken_result(toy_task, tmp_path, monkeypatch, kee
 
     with pytest.raises(KeyboardInterrupt):
         scores(task, chosen, checkpoint=path, on_progress=interrupt)
-    resumed = scores(task, chosen, checkpoint=path, on_epoch=curve.append, on_progress=shares.append)
+    resumed = scores(task, chosen, checkpoint=path, on_epoch=noting(curve), on_progress=shares.append)
     np.testing.assert_array_equal(resumed, unbroken)
     assert curve == unbroken_curve
     assert 0.5 < shares[0] < shares[-1] == 1
@@ -106,7 +110,7 @@ def test_keeps_the_best_epoch(toy_task):
     # With the dev labels reversed, learning makes the dev score worse.
     task = replace(task, dev=Pairs(task.dev.a, task.dev.b, 5 - task.dev.gold))
     chosen = settings({"epochs": 5, "keep": "best", "learning_rate": 3e-4}, update_embeddings=True)
-    model = MPCNNSystem(chosen).fit(training(task), Runtime(on_epoch=curve.append))
+    model = MPCNNSystem(chosen).fit(training(task), Runtime(on_epoch=noting(curve)))
     kept = kind_of(task.target).evaluate(model.predict(task.dev, task.tables), task.dev.gold)["pearson"]
     assert kept == max(point["dev_pearson"] for point in curve) > curve[-1]["dev_pearson"]
 

@@ -48,11 +48,13 @@ def test_the_pretend_device_refuses_to_mix_with_the_cpu(pretended):
 @pytest.mark.parametrize("name", CASES)
 def test_on_the_pretend_device(pretended, name):
     assert "error" not in pretended[name], pretended[name]["error"]
+    changes = pretended[name]["changes"]
+    assert changes == pytest.approx(dict.fromkeys(changes, 0), abs=1e-5)
     assert bool(pretended[name]["operations"]) == CASES[name].uses_device
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_on_a_gpu(cuda, tasks, name, tmp_path):
-    exercise(
-        CASES[name], tasks, cuda, tmp_path, tolerance=2e-2
-    )  # a card sums in any order, and training amplifies that
+    changes = exercise(CASES[name], tasks, cuda, tmp_path)
+    # A GPU sums in any order, and training amplifies that.
+    assert changes == pytest.approx(dict.fromkeys(changes, 0), abs=2e-2)

@@ -122,13 +122,15 @@ def test_a_trial_is_exported_from_stale_data_with_a_warning(workspace, tmp_path,
     assert "mpsim preprocess mine && mpsim embed glove && mpsim embed pos\n" in told
 
 
-@pytest.mark.parametrize(("seed", "place"), [(20, "word_network.load_file"), (21, "network_model.predict")])
+@pytest.mark.parametrize(
+    ("seed", "place"), [(20, "pipeline.systems.word_network.load_file"), (21, "model.training.loop.predict")]
+)
 def test_weights_are_not_given_up_for_a_lack_of_memory(workspace, tmp_path, monkeypatch, seed, place):
     def full(*_):
         raise RuntimeError("CUDA error: out of memory")
 
     trial_id, _ = recorded(workspace, seed, keep=True)
-    monkeypatch.setattr(f"mpsim.pipeline.systems.common.{place}", full)
+    monkeypatch.setattr(f"mpsim.{place}", full)
     monkeypatch.setattr("mpsim.pipeline.trained.export._train_again", lambda *_: pytest.fail("trained again"))
     with pytest.raises(UserError, match="ran out of memory"):
         export(trial_id, tmp_path / "model")

@@ -15,9 +15,9 @@ from mpsim.pipeline.saved.mlflow_model import _load_pyfunc
 from mpsim.pipeline.trained.mlflow_log import COLUMNS
 from mpsim.pipeline.trial.run import failed_result
 
-COMMON = "mpsim.pipeline.systems.common"
-LOADING, SCORING = f"{COMMON}.word_network.load_file", f"{COMMON}.network_model.predict"
-SAVING, STEPPING = f"{COMMON}.word_network.save_file", "mpsim.model.training.loop.Trainer.step"
+WORD_NETWORK = "mpsim.pipeline.systems.word_network"
+LOADING, SCORING = f"{WORD_NETWORK}.load_file", "mpsim.model.training.loop.predict"
+SAVING, STEPPING = f"{WORD_NETWORK}.save_file", "mpsim.model.training.loop.Trainer.step"
 BRIEFLY = "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 4 GiB of which 1 GiB is free"
 ON_A_GPU = f"{BRIEFLY}. Free some of the GPU's memory, or use the CPU: --device cpu or, in Python, device='cpu'."
 

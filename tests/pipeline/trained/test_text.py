@@ -1,6 +1,7 @@
 """Text that looks alike scores alike, and text that a model can't read gets a warning."""
 
 import csv
+from dataclasses import replace
 
 import pytest
 from own_pairs import WORDS, overlapping, run, write_pairs
@@ -8,7 +9,8 @@ from tiny_encoder import tiny_encoder
 
 import mpsim
 from mpsim.pipeline.data.pairs import Sentence
-from mpsim.pipeline.systems.aligner import AlignerSystem
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trial.trial import plan_trial
 
 ROWS = overlapping(60, 0)
 THAI, RUSSIAN, CHINESE = "เด็กกินข้าวที่บ้าน", "Мальчик читает книгу", "孩子在家吃饭"
@@ -97,10 +99,11 @@ def test_the_aligner_scores_opposite_emoji_below_equal_ones(train, faces):
     assert opposite < same - 0.1
 
 
-def test_only_a_task_with_emoji_gives_the_aligner_new_ids(train):
-    system, target = AlignerSystem(AlignerSystem.Settings()), train("aligner").target
-    assert system.corrections(target, [Sentence("", ("a", ":", ")", "$", "\xa9"))]) == []
-    assert system.corrections(target, [Sentence("", ("a", "\U0001f973"))]) == ["emoji"]
+@pytest.mark.parametrize(("word", "corrections"), [(":", None), ("$", None), ("\xa9", None), ("\U0001f973", "emoji")])
+def test_only_a_task_with_emoji_gives_the_aligner_new_ids(toy_task, word, corrections):
+    task, aligner = toy_task(), find_system("aligner")
+    task = replace(task, dev=replace(task.dev, a=[Sentence(word, (word,))] * len(task.dev)))
+    assert plan_trial(aligner, aligner.resolve({}), task, seed=1).inputs.get("corrections") == corrections
 
 
 def test_cosine_puts_identical_sentences_in_the_top_fifth_of_the_sts_benchmarks_scale(mirror, monkeypatch):

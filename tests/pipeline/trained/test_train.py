@@ -178,7 +178,7 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(file, vectors, tmp_path, ar
 @pytest.mark.parametrize(
     ("module", "inputs", "message"),
     [
-        ("systems.memory", "glove", "ran out of memory: it would take"),
+        ("systems.checks", "glove", "ran out of memory: it would take"),
         ("embeddings.learned", "fasttext-20", "1.6 MB"),
     ],
 )

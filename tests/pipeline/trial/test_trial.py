@@ -123,12 +123,12 @@ def test_memory_that_runs_out_despite_the_estimate_is_an_outcome(toy_task, monke
     assert "allocate" in result.problem
 
 
-@pytest.mark.parametrize("place", ["network_model.predict", "word_network.save_file"])
+@pytest.mark.parametrize("place", ["model.training.loop.predict", "pipeline.systems.word_network.save_file"])
 def test_memory_that_runs_out_in_scoring_or_saving_is_an_outcome(toy_task, monkeypatch, place):
     def full(*_):
         raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
 
-    monkeypatch.setattr(f"mpsim.pipeline.systems.common.{place}", full)
+    monkeypatch.setattr(f"mpsim.{place}", full)
     task = toy_task(dev=False)
     result, _ = run(plan(task, final=True), task)
     assert (result.outcome, result.problem) == ("out_of_memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
