@@ -1,27 +1,34 @@
 """`mpsim log`: put a saved model in MLflow, from where `mlflow models serve` serves it."""
 
+import json
 import logging
 import shlex
+import shutil
 import sys
 import tempfile
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from importlib.metadata import Distribution, entry_points, requires, version
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
+from packaging.version import Version
+
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.embeddings.settings import ENCODERS
+from mpsim.pipeline.systems.registry import ENTRY_POINTS
 from mpsim.pipeline.tracking import client as experiments
 from mpsim.pipeline.tracking.client import Location, check_database, connect, uploading, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .model import LABEL, probability_columns
-from .portable import copy_package, requirements
 from .storage.description import ModelDescription
-from .storage.folder import check_trust, read_checked
-from .storage.seal import check_values
+from .storage.folder import check_trust, check_values, read_checked
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +36,8 @@ COLUMNS = ["a", "b"]
 _EXPERIMENT = "mpsim-models"
 _UPLOAD_SECONDS = 3600  # a server may pass gigabytes on to its own storage before it answers
 _LOADER = "mpsim.pipeline.saved.mlflow_model"
+_DATA_FILES = ("params.yaml", "optional/tasks.yaml", "pipeline/trial/vouched.json")
+_FOR_SWEEPS_ONLY = {"dvc", "optuna", "ray"}
 
 
 def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
@@ -89,3 +98,44 @@ def _workspace_or_here() -> Workspace:
         return Workspace.find()
     except UserError:
         return Workspace(Path.cwd())
+
+
+def copy_package(folder: Path) -> Path:
+    """Copy mpsim's code into a folder, and return the package there."""
+    for file in [*package_files(), *(PACKAGE_ROOT / name for name in _DATA_FILES)]:
+        copy = folder / "mpsim" / file.relative_to(PACKAGE_ROOT)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    return folder / "mpsim"
+
+
+def requirements(description: ModelDescription) -> list[str]:
+    """mpsim's libraries at their installed versions, and the package that offers the system, if one does."""
+    extra = "transformers" if description.history.provenance.sources.keys() & ENCODERS else ""
+    libraries = [
+        each.name
+        for each in map(Requirement, requires("mpsim") or ())
+        if each.name not in _FOR_SWEEPS_ONLY and (each.marker is None or each.marker.evaluate({"extra": extra}))
+    ]
+    offering = entry_points(group=ENTRY_POINTS, name=description.system)
+    return [*map(_pinned, libraries), *(_as_installed(each.dist) for each in offering if each.dist)]
+
+
+def _pinned(name: str) -> str:
+    """Without a local version, such as torch's `+cpu`, which PyPI does not have."""
+    return f"{name}=={Version(version(name)).public}"
+
+
+def _as_installed(installed: Distribution) -> str:
+    """A requirement by which an environment built for the model gets the package from the same place."""
+    if not (text := installed.read_text("direct_url.json")):
+        return _pinned(installed.name)
+    origin = json.loads(text)
+    if origin["url"].startswith("file:"):
+        logger.warning(
+            f"{installed.name} was installed from {origin['url']}, which another machine may lack. "
+            "To avoid that, install it from an index or a git address, and log the model again."
+        )
+    if control := origin.get("vcs_info"):
+        return f"{installed.name} @ {control['vcs']}+{origin['url']}@{control['commit_id']}"
+    return f"{installed.name} @ {origin['url']}"

@@ -35,9 +35,8 @@ from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 
 from .search.methods import SearchMethods
-from .storage.contents import ModelContents, fingerprints, write_contents
+from .storage.contents import ModelContents, PackedModel, fingerprints, write_contents
 from .storage.folder import check_destination
-from .storage.packed import PackedModel
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,10 +12,8 @@ from mpsim.pipeline.data.reading.log import excerpt
 from mpsim.pipeline.data.reading.texts import Texts
 
 from .index import TextIndex
-from .matcher import Encoded, Matcher, Scorer, all_scores, scored
-from .pairing import BestPairs, Numbers, Scores, all_pairs, best_first, closest_pairs, nearest, sharing_texts
-from .progress import progress
-from .shortlist import Shortlist
+from .matcher import Encoded, Matcher, Scorer, all_scores, progress, scored
+from .pairing import BestPairs, Numbers, Scores, Shortlist, all_pairs, best_first, closest_pairs, nearest, sharing_texts
 
 logger = logging.getLogger(__name__)
 

@@ -1,25 +1,27 @@
 """Any system's vectors and scores for plain texts, in bounded memory."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.core.progress import Bars
+from mpsim.pipeline.core.text import counted, duration
 from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
+from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.coverage import describe_unknown
-from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows
+from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows, unknown_vector
 from mpsim.pipeline.systems import BUILT_IN
 
 from ..storage.contents import ModelContents
-from .fallback import fallback_vectors
 from .pairing import Numbers, Scores, Vectors, runs
-from .progress import progress
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +31,8 @@ _JUDGED_TEXTS = 100  # enough to notice a list in a language that the model does
 _ANY_TEXT = "A cat sleeps."
 
 Scorer = Callable[[Numbers], Scores]  # of some pairs, each the numbers of a first and of a second text
+_SPELLING_DIM = 256
+QUIET_SECONDS, LOG_SECONDS = 1.0, 10.0
 
 
 class Encoded(NamedTuple):
@@ -175,3 +179,42 @@ def _refusing_nan() -> Iterator[None]:
         yield
     except FloatingPointError as error:
         raise UserError(f"Can't search: {error}. Train it again, with a lower learning rate.") from None
+
+
+def fallback_vectors(sentences: Sequence[Sentence], tables: Tables) -> NDArray[np.float32]:
+    """In equal parts: how a sentence's words are spelt, and their mean vector in each table of words."""
+    words = [list(dict.fromkeys(word.lower() for word in sentence.words)) or [""] for sentence in sentences]
+    parts = [[np.sum([_spelling(word) for word in each], axis=0) for each in words]]
+    for table in tables.values():
+        if isinstance(table, EmbeddingTable) and table.keyed_by == "word":
+            parts.append([table.lookup(each).sum(axis=0) for each in words])
+    return np.hstack([unit_rows(np.array(part)) for part in parts])
+
+
+@lru_cache(maxsize=20_000)
+def _spelling(word: str) -> NDArray[np.float32]:
+    """A random projection of the word's letter trigrams. Long words, which tend to say more, get longer vectors."""
+    marked = f"<{word}>"
+    trigrams = [marked[start : start + 3] for start in range(max(len(word), 1))]
+    return np.asarray(np.sum([unknown_vector(trigram, _SPELLING_DIM) for trigram in trigrams], axis=0))
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function to tell the share that is done. A long step gets a bar on a terminal, or else log lines."""
+    started = logged = time.monotonic()
+    bars: Bars | None = None
+
+    def show(share: float) -> None:
+        nonlocal bars, logged
+        if (now := time.monotonic()) < started + QUIET_SECONDS or not 0 < share < 1:
+            return
+        left = f"about {duration((now - started) * (1 - share) / share)} left"
+        bars = bars or stack.enter_context(Bars())
+        bars.show([(f"{activity}, {left}", share)])
+        if not bars.visible and now >= logged + LOG_SECONDS:
+            logger.info(f"{activity}: {share:.0%} done; {left}.")
+            logged = now
+
+    with ExitStack() as stack:
+        yield show

@@ -19,7 +19,7 @@ from mpsim.pipeline.data.reading.spelling import class_key
 from mpsim.pipeline.data.reading.texts import Texts, TextSource, checked_text, checked_texts, is_list, read_texts
 
 from ..storage.contents import ModelContents
-from . import shortlist
+from . import pairing as shortlist
 from .finding import Budget, Found, Wanted, best_of_all, best_pairs, best_texts, usual_budget
 from .index import REMEDY, TextIndex, is_index, load_index
 from .matcher import Matcher

@@ -1,25 +1,31 @@
 """A trained model's parts: gathered from a trial, written to a folder, and read back."""
 
 import hashlib
+import json
 import logging
+import shutil
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from mpsim.model.training.isolation import standard_settings
-from mpsim.pipeline.core.errors import UserError, explaining_memory
+from mpsim.pipeline.core.errors import MemoryShortageError, UserError, explaining_memory
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.text import command, size
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
 from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.build import FullEmbedding, TableOrEncoder
 from mpsim.pipeline.embeddings.pretrained import open_source
 from mpsim.pipeline.embeddings.table import EmbeddingTable, load_table, save_table
+from mpsim.pipeline.embeddings.transformer.hub import MODULES, PROMPTS
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import EncoderSource, reopen_encoder
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.checks import without_pairs
@@ -32,6 +38,7 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.upgrade.ids import with_added_settings
 
 from ..baseline import fit_baseline, measure_baseline
+from ..fitting import choose_runtime
 from .card import model_card
 from .description import (
     CARD,
@@ -47,14 +54,17 @@ from .description import (
     needs_tagger,
     table_folder,
 )
-from .folder import check_trust, checksums, creating, read_checked
-from .reloading import check_probe, check_reloading, write_probe
-from .seal import check_values, misfit, write_seal
-from .sentence_encoder import expose_sentence_encoder
+from .folder import check_trust, check_values, checksums, creating, misfit, read_checked, rescue, write_seal
 
 logger = logging.getLogger(__name__)
 
 _COMPARED_PAIRS = 64  # that a model scores before and after it is saved
+_TOLERANCE = 1e-3  # of the spread of the scores
+# A loaded model has no pairs of its own. Saved models may hold their outputs for these, so they never change.
+_PROBE_PAIRS = Pairs(
+    ["A cat sleeps.", "A man is playing a guitar.", "Who wrote the book?", "Prices rose by 3% in May."],
+    ["A kitten is napping.", "A man is playing a guitar.", "She wrote it in 1990.", "Two dogs run on the beach."],
+)
 
 
 @dataclass(frozen=True)
@@ -220,3 +230,101 @@ def _tagger(folder: Path, description: ModelDescription) -> Path | None:
     if description.tagger is None:
         return None
     return folder / TAGGER if description.bundled else model_folder(description.tagger)
+
+
+if TYPE_CHECKING:
+    pass
+
+
+def check_reloading(contents: "ModelContents", model: GuardedModel, folder: Path, out: Path) -> None:
+    """Load the new files in `folder` as another process would, and refuse them unless they score as `model` does."""
+    description, pairs = contents.description, contents.sample or _probe_pairs(contents)
+    expected = model.predict(pairs, contents.tables)
+    try:
+        with blaming_user_code():
+            system = find_system(description.system, folder / SYSTEM).build(description.settings)
+            loaded = load_weights(system, folder / WEIGHTS, description.target, model.guard.runtime, model.guard.seed)
+            found = loaded.predict(pairs, contents.tables)
+    except MemoryShortageError:
+        raise
+    except (UserError, FloatingPointError) as error:
+        problem = f"can't be loaded again. {error}"
+    else:
+        if np.allclose(found, expected, rtol=1e-5, atol=1e-6 + _TOLERANCE * np.ptp(expected)):
+            return
+        difference = np.abs(found - expected).max()
+        problem = f"gives other scores once it is loaded again: they differ by up to {difference:.3g}."
+    rescued = rescue(folder / WEIGHTS, out.resolve().with_name(f"{out.resolve().name}-weights"))
+    raise UserError(
+        f"The model was not saved in {out}, since it {problem}\n"
+        "The system's `save` must write all that its scores depend on, and `load` must read it back. In a "
+        f"network, make each such tensor a parameter or a buffer. What `save` wrote is in {rescued}."
+    )
+
+
+def write_probe(contents: "ModelContents", folder: Path) -> None:
+    """Keep the model's outputs for a few fixed pairs, for `check_probe`."""
+    save_file({"outputs": _probe(contents)}, folder / PROBE)
+
+
+def check_probe(contents: "ModelContents", folder: Path, file: UserFile) -> None:
+    """The folder lacks the user's modules that are not beside the system. An edit to one must not change its scores."""
+    saved = load_file(folder / PROBE)["outputs"]
+    if not np.allclose(_probe(contents), saved, rtol=_TOLERANCE, atol=_TOLERANCE):
+        modules = ", ".join(sorted(set(map(str, file.other_files()))))
+        raise UserError(
+            f"{folder} no longer gives the scores that it was saved with. Its system imports {modules}, "
+            "which it does not hold. Restore the version that it was trained with, or train it again."
+        )
+
+
+def _probe_pairs(contents: "ModelContents") -> Pairs[Sentence]:
+    return Tokeniser(contents.tagger, contents.description.parse).pairs(_PROBE_PAIRS)
+
+
+def _probe(contents: "ModelContents") -> NDArray[np.floating]:
+    return contents.calibrated.model.predict(_probe_pairs(contents), contents.tables)
+
+
+def expose_sentence_encoder(folder: Path) -> None:
+    """Write the two files that the library looks for at the top. They point to the modules among the weights."""
+    inner = folder / WEIGHTS
+    if not all((inner / name).is_file() for name in (MODULES, PROMPTS)):
+        return
+    modules = json.loads((inner / MODULES).read_bytes())
+    moved = [module | {"path": str(PurePosixPath(WEIGHTS, module["path"]))} for module in modules]
+    write_text(folder / MODULES, json.dumps(moved, indent=2) + "\n")
+    shutil.copyfile(inner / PROMPTS, folder / PROMPTS)
+
+
+@dataclass(frozen=True)
+class PackedModel:
+    """The files of a saved model by name, and where it runs. Only a bundle holds its pretrained inputs."""
+
+    files: dict[str, bytes]
+    device: str
+    threads: int
+
+    @classmethod
+    def of(cls, contents: ModelContents) -> Self:
+        runtime = cast(GuardedModel, contents.calibrated.model).guard.runtime
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch) / "model"
+            write_contents(contents, folder, bundle=contents.description.bundled, overwrite=False)
+            files = [file for file in folder.rglob("*") if file.is_file()]
+            by_name = {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+        return cls(by_name, runtime.device, runtime.threads)
+
+    def unpack(self) -> tuple[ModelContents, tempfile.TemporaryDirectory[str]]:
+        """The model, and a folder to hold on to: a bundle reads its tagger and its encoder from there on first use."""
+        scratch = tempfile.TemporaryDirectory(prefix="mpsim-model-", ignore_cleanup_errors=True)
+        folder = Path(scratch.name)
+        (folder / WEIGHTS).mkdir()
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        # Whoever unpickles something has trusted it to run code.
+        contents = read_contents(folder, choose_runtime(self.device, self.threads), trust_code=True)
+        if not contents.description.bundled:
+            scratch.cleanup()  # at once, since a pool ends its workers without letting them clean up
+        return contents, scratch

@@ -17,7 +17,8 @@ import mpsim
 from mpsim import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.trained.search import finding, matcher, methods, progress
+from mpsim.pipeline.trained.search import finding, matcher, methods
+from mpsim.pipeline.trained.search import matcher as progress
 
 ROWS = overlapping(300, seed=0)
 CLASS_ROWS = [(a, b, ["far", "near", "same"][shared // 2]) for a, b, shared in ROWS]

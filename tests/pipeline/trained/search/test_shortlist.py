@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mpsim.pipeline.embeddings.table import unit_rows
-from mpsim.pipeline.trained.search.shortlist import FEWEST, Shortlist
+from mpsim.pipeline.trained.search.pairing import FEWEST, Shortlist
 
 RANDOM = np.random.default_rng(0)
 VECTORS = unit_rows(RANDOM.normal(size=(4000, 32)).astype(np.float32))
