@@ -21,14 +21,14 @@ from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODERS
-from mpsim.pipeline.systems.registry import ENTRY_POINTS
+from mpsim.pipeline.systems.user_file import ENTRY_POINTS
 from mpsim.pipeline.tracking import client as experiments
 from mpsim.pipeline.tracking.client import Location, check_database, connect, uploading, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .model import LABEL, probability_columns
 from .storage.description import ModelDescription
-from .storage.folder import check_trust, check_values, read_checked
+from .storage.folder import read_description
 
 logger = logging.getLogger(__name__)
 
@@ -42,9 +42,9 @@ _FOR_SWEEPS_ONLY = {"dvc", "optuna", "ray"}
 
 def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
     """Returns the model's URI. Outside a workspace, the default store is in the current folder, as MLflow's is."""
-    check_trust(folder, description := read_checked(folder), trust_code)
-    check_values(folder, description)
-    check_database(location := Location.of(_workspace_or_here()))
+    description = read_description(folder, trust_code)
+    location = Location.of(_workspace_or_here())
+    check_database(location)
     with connect(location) as client, redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         uri = _log(folder.resolve(), description, client, location, register)
     serve = f"mlflow models serve -m {shlex.quote(uri)} --env-manager local"
@@ -70,8 +70,8 @@ def _log(folder: Path, description: ModelDescription, client: Any, location: Loc
             loader_module=_LOADER,
             data_path=str(folder),
             signature=_signature(description.target.classes, description.sides),
-            code_paths=[str(copy_package(Path(scratch)))],
-            pip_requirements=requirements(description),
+            code_paths=[str(_copy_package(Path(scratch)))],
+            pip_requirements=_requirements(description),
             params=flatten(description.settings),
             tags={"exported_trial": description.history.trial_id},
             registered_model_name=register,
@@ -100,7 +100,7 @@ def _workspace_or_here() -> Workspace:
         return Workspace(Path.cwd())
 
 
-def copy_package(folder: Path) -> Path:
+def _copy_package(folder: Path) -> Path:
     """Copy mpsim's code into a folder, and return the package there."""
     for file in [*package_files(), *(PACKAGE_ROOT / name for name in _DATA_FILES)]:
         copy = folder / "mpsim" / file.relative_to(PACKAGE_ROOT)
@@ -109,7 +109,7 @@ def copy_package(folder: Path) -> Path:
     return folder / "mpsim"
 
 
-def requirements(description: ModelDescription) -> list[str]:
+def _requirements(description: ModelDescription) -> list[str]:
     """mpsim's libraries at their installed versions, and the package that offers the system, if one does."""
     extra = "transformers" if description.history.provenance.sources.keys() & ENCODERS else ""
     libraries = [

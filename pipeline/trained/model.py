@@ -16,7 +16,6 @@ from mpsim.model.tasks.target import Target
 from mpsim.model.training.isolation import ProcessLock
 from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.core.validation import flatten, validate
-from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.reading import (
     Labels,
@@ -35,7 +34,7 @@ from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 
 from .search.methods import SearchMethods
-from .storage.contents import ModelContents, PackedModel, fingerprints, write_contents
+from .storage.contents import ModelContents, PackedModel, write_contents
 from .storage.folder import check_destination
 
 if TYPE_CHECKING:
@@ -306,11 +305,8 @@ def read_for(
         return reading
     matched = [check_labels(reading, model.target, str(model.folder or "the model")) for model in models]
     pairs = matched[0].pairs
-    # The fingerprints that a model keeps can't be upgraded, and may be of the text as it came or of its plain form.
-    plain = Pairs(list(map(plain_text, pairs.a)), list(map(plain_text, pairs.b)))
-    either_form = [fingerprints(plain), fingerprints(pairs)]
     for model in models:
-        seen = np.isin(either_form, model._contents.seen).any(axis=0).sum()
+        seen = model._contents.count_seen(pairs)
         if seen:
             name = model.folder or "the model"
             logger.warning(f"{name} learnt from {seen:,} of these {len(pairs):,} pairs, which flatters its scores.")

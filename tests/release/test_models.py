@@ -14,20 +14,17 @@ RELEASES = ["fa6b8db", "11d36a2"]
 TOLERANCE = 1e-4
 # A corrected fault: the release cut off the texts of this pair, which are too long for the tiny encoder's pooling.
 CUT_OFF = {("11d36a2", "models/bi_encoder"): [2], ("11d36a2", "models/cosine-encoder"): [2]}
-# The first release sealed nothing, so its models are checked against what else their folders say.
-# The last value says whether the card is needed to notice the edit.
+# The first release sealed nothing, so its models are checked against their cards.
 EDITS = [
-    ("aligner", {"target.high": 1e9}, "target.high is 1000000000.0 there, and 5.0 in README.md", True),
-    ("aligner", {"settings.aligner.floor": 0.9}, "aligner.floor is 0.9 there, and 0.2", True),
-    ("cosine", {"target.kind": "graded", "calibration": None}, 'target.kind is "graded"', True),
-    ("mpcnn", {"settings.mpcnn.lowercase": False}, "lowercase is false", True),
-    ("cross_encoder", {"settings.cross_encoder.attention_across": 1}, "attention_across is 1", True),
-    ("doc2vec_mlp", {"settings.doc2vec_mlp.expected_score": False}, "expected_score is false", True),
-    ("mpcnn-encoder", {"target.high": 1e9}, "target runs from 1 to 1e.09, but the dev mse", False),
-    ("mpcnn", {"settings.mpcnn.hidden_units": 10**6}, "the settings take .* GB of weights", False),
-    ("cosine", {"calibration.slope": -1}, "calibration.slope must be above 0", False),
-    ("cosine", {"calibration.threshold": 7}, "threshold from 0 to 1", False),
-    ("cosine", {"target.high": 5}, "a binary target runs from 0 to 1", False),
+    ("aligner", {"target.high": 1e9}, "target.high is 1000000000.0, but the weights were saved with 5.0"),
+    ("aligner", {"settings.aligner.floor": 0.9}, "aligner.floor is 0.9, but the weights were saved with 0.2"),
+    ("cosine", {"target.kind": "graded", "calibration": None}, 'target.kind is "graded"'),
+    ("cosine", {"target.high": 5}, "target.high is 5"),
+    ("mpcnn", {"settings.mpcnn.lowercase": False}, "lowercase is false"),
+    ("mpcnn", {"settings.mpcnn.hidden_units": 10**6}, "hidden_units is 1000000"),
+    ("mpcnn-encoder", {"target.high": 1e9}, "target.high is 1000000000.0"),
+    ("cross_encoder", {"settings.cross_encoder.attention_across": 1}, "attention_across is 1"),
+    ("doc2vec_mlp", {"settings.doc2vec_mlp.expected_score": False}, "expected_score is false"),
 ]
 
 
@@ -94,12 +91,12 @@ def test_a_released_model_with_altered_weights_is_refused(released):
 
 
 def test_values_that_do_not_fit_the_weights_are_refused(released):
-    for name, change, message, needs_card in EDITS:
+    for name, change, message in EDITS:
         folder = released / "models" / name
         saved = {file: file.read_text() for file in (folder / "model.json", folder / "README.md")}
         facts = json.loads(saved[folder / "model.json"])
         (folder / "model.json").write_text(json.dumps(merge(facts, change) | {"files": facts["files"]}))
-        (folder / "README.md").write_text(saved[folder / "README.md"] * needs_card + "Mine.")
+        (folder / "README.md").write_text(saved[folder / "README.md"] + "Mine.")
         with pytest.raises(UserError, match=message):
             load(folder)
         for file, text in saved.items():

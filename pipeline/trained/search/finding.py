@@ -1,9 +1,9 @@
-"""The two searches: the texts that score highest with a query, and the pairs of texts that score highest."""
+"""The two searches of a list: for the texts that score highest with a query, and for its best pairs of texts."""
 
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -11,66 +11,134 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.reading.log import excerpt
 from mpsim.pipeline.data.reading.texts import Texts
 
-from .index import TextIndex
+from . import pairing
 from .matcher import Encoded, Matcher, Scorer, all_scores, progress, scored
-from .pairing import BestPairs, Numbers, Scores, Shortlist, all_pairs, best_first, closest_pairs, nearest, sharing_texts
+from .pairing import BestPairs, Found, Numbers, Shortlist, best_first
 
 logger = logging.getLogger(__name__)
 
-Found = tuple[Numbers, Scores]  # texts or pairs, best first, and their scores
-
+MOST_PAIRS = 1_000_000  # that are found, unless `top` asks for more
 QUICK_PAIRS = 500_000  # every pair of 1,000 texts, which takes seconds from their vectors
 _MOST_GROWTH = 8  # of the candidate pairs, once they are more than `QUICK_PAIRS`
 _WATCHED = 100  # the fewest best pairs that tell when to stop: fewer might all come early by chance
 _LATE_SHARE = 0.02  # of the best pairs: more in the later half of the candidates means that others lie beyond
 
 
-class Wanted(NamedTuple):
-    """Which pairs to find: the `top` ones that score `above`. With `if_likeliest`, only those of the class `by`."""
+class Finder:
+    """Searches one list of texts with one model. Unless they come from an index, the texts are encoded on demand."""
 
-    top: int
-    above: float = -math.inf
-    if_likeliest: bool = False
+    def __init__(self, matcher: Matcher, entries: Texts, encoded: Encoded | None = None) -> None:
+        self.entries, self._matcher, self._texts = entries, matcher, entries.distinct
+        if encoded is not None:
+            self.encoded = encoded
+
+    @cached_property
+    def encoded(self) -> Encoded:
+        return self._matcher.vectors(self._texts)
+
+    def entries_at(self, chosen: Numbers) -> tuple[list[str], Numbers]:
+        """The texts and the positions of some entries."""
+        texts, positions = self.entries.texts, self.entries.positions
+        return [texts[entry] for entry in chosen], np.array([positions[entry] for entry in chosen], np.int64)
+
+    def best_texts(self, queries: Sequence[str], top: int, candidates: int | None) -> list[Found]:
+        """For each query its `top` texts, as numbers of distinct texts. Without `candidates`, as many as it takes."""
+        matcher, texts = self._matcher, self._texts
+        if not matcher.scores_by_vectors and len(texts) <= (candidates or pairing.FEWEST):
+            matcher.warn_of_unknown([*queries, *texts])
+            return _best_of_all(matcher.text_scorer(queries, texts), len(queries), len(texts), top)
+        vectors, asked = self.encoded.directions, matcher.vectors(queries, queries=True)
+        if matcher.scores_by_cosine:
+            closest = pairing.nearest(asked.directions, vectors, top)
+            return [(found, matcher.from_cosines(cosines)) for found, cosines in closest]
+        if matcher.scores_by_vectors:
+            return _best_of_all(matcher.vector_scorer(asked, self.encoded), len(queries), len(texts), top)
+        shortlists = [Shortlist(query, vectors, top, candidates) for query in asked.directions]
+        while True:
+            groups = [_with_query(query, shortlist.next_round()) for query, shortlist in enumerate(shortlists)]
+            total = sum(map(len, groups))
+            if not total:
+                return [shortlist.best() for shortlist in shortlists]
+            for pairs, scores in scored(matcher.text_scorer(queries, texts), groups, total):
+                shortlists[pairs[0, 0]].add(pairs[:, 1], scores)
+
+    def duplicates(self, top: int | None, above: float, candidates: int | None, *, if_likeliest: bool) -> Found:
+        """Pairs of entries: the exact repeats, and then the best pairs of different texts that score `above`.
+
+        The repeats don't compete by their scores, since a network may score a text higher with its paraphrase.
+        With `if_likeliest`, a pair counts only if the matcher's class is its likeliest.
+        """
+        limit = top or MOST_PAIRS
+        pairs, scores = self._repeats()
+        if len(pairs) > limit:
+            left_out, example = counted(len(pairs) - limit, "exact repeat"), self.entries.texts[pairs[limit, 0]]
+            logger.warning(f"The results leave out {left_out}, such as {excerpt(example)}. Raise --top.")
+        elif len(pairs) < limit:
+            best = BestPairs(limit - len(pairs), above)
+            for found in self._scored_pairs(best.count, above, self._budget(top, candidates), if_likeliest):
+                best.offer(*found)
+            others, their_scores = best.result()
+            pairs = np.concatenate([pairs, self.entries.first_entries[others]])
+            scores = np.append(scores, their_scores)
+        if top is None and len(pairs) >= limit:
+            logger.warning(f"These are only the best {limit:,} pairs. Raise --above or, for more of them, --top.")
+        return pairs[:limit], scores[:limit]
+
+    def _repeats(self) -> Found:
+        """Each repeat with its first occurrence. Paired with each other, 1,000 copies would make 500,000 pairs."""
+        entries = self.entries
+        later = np.setdiff1d(np.arange(len(entries)), entries.first_entries)
+        repeated, places = np.unique(entries.numbers[later], return_inverse=True)
+        score = self._matcher.text_scorer(self._texts, self._texts)
+        scores = all_scores(score, np.column_stack([repeated, repeated]))[places]
+        pairs = np.column_stack([entries.first_entries[repeated][places], later])
+        order = best_first(scores, len(scores))
+        return pairs[order], scores[order]
+
+    def _budget(self, top: int | None, candidates: int | None) -> tuple[int, int]:
+        """The least and the most pairs to score. The few best pairs of a very long list need 100,000 to begin with."""
+        count = len(self._texts)
+        if candidates:
+            return count * candidates, count * candidates
+        least = 8 * count if top is None else max(min(8 * count, 100_000), 20 * top)
+        least = max(least, QUICK_PAIRS if self._matcher.scores_by_vectors else 5000)
+        return least, max(_MOST_GROWTH * least, QUICK_PAIRS)
+
+    def _scored_pairs(self, top: int, above: float, budget: tuple[int, int], if_likeliest: bool) -> Iterator[Found]:
+        """Pairs of different texts with their scores, among which the `top` ones `above` a score should be."""
+        matcher, texts, (least, most) = self._matcher, self._texts, budget
+        first, second = self._as_queries(), self.encoded
+        if matcher.scores_by_cosine:
+            steps = np.linspace(-1, 1, 2001)[:-1]
+            too_low = steps[matcher.from_cosines(steps) <= above].max(initial=-np.inf)
+            pairs, cosines = _closest(first, second, BestPairs(top, float(too_low)))
+            yield pairs, matcher.from_cosines(cosines)
+            return
+        if matcher.scores_by_vectors:
+            score = matcher.vector_scorer(first, second, if_likeliest=if_likeliest)
+        else:
+            score = matcher.text_scorer(texts, texts, if_likeliest=if_likeliest)
+        total = math.comb(len(texts), 2)
+        if least >= total:
+            yield from scored(score, pairing.all_pairs(len(texts)), total)
+        else:
+            candidates, _ = _closest(first, second, BestPairs(most))
+            yield from _until_enough(score, candidates, least, top, above, total)
+
+    def _as_queries(self) -> Encoded:
+        """The texts' vectors as the first sentences of pairs. They differ where an encoder has a prompt for queries."""
+        if self._texts and not self._matcher.reproduces(self.encoded.directions[0], self._texts[0], queries=True):
+            return self._matcher.vectors(self._texts, queries=True)
+        return self.encoded
 
 
-class Budget(NamedTuple):
-    """How many pairs to score: `least`, and more as long as they bring results, up to `most`."""
-
-    least: int
-    most: int
+def _closest(first: Encoded, second: Encoded, best: BestPairs) -> Found:
+    with progress(f"Comparing {len(first.directions):,} vectors") as show:
+        return pairing.closest_pairs(first.directions, second.directions, best, show)
 
 
-def usual_budget(matcher: Matcher, texts: int, top: int | None) -> Budget:
-    """The few best pairs of a very long list need no more than 100,000 candidates to begin with."""
-    least = max(8 * texts if top is None else min(8 * texts, 100_000), 20 * (top or 0), 5000)
-    if matcher.scores_by_vectors:
-        least = max(least, QUICK_PAIRS)
-    return Budget(least, max(_MOST_GROWTH * least, QUICK_PAIRS))
-
-
-def best_texts(
-    matcher: Matcher, queries: Sequence[str], index: TextIndex, top: int, candidates: int | None
-) -> list[Found]:
-    """For each query its `top` texts, as numbers of distinct texts. Without `candidates`, as many as it takes."""
-    asked, texts = matcher.vectors(queries, queries=True), index.entries.distinct
-    if matcher.scores_by_cosine:
-        closest = nearest(asked.directions, index.vectors, top)
-        return [(found, matcher.from_cosines(cosines)) for found, cosines in closest]
-    if matcher.scores_by_vectors:
-        return best_of_all(matcher.vector_scorer(asked, index.encoded), len(queries), len(texts), top)
-    score = matcher.text_scorer(queries, texts)
-    shortlists = [Shortlist(query, index.vectors, top, candidates) for query in asked.directions]
-    while True:
-        groups = [_with_query(query, shortlist.next_round()) for query, shortlist in enumerate(shortlists)]
-        total = sum(map(len, groups))
-        if not total:
-            return [shortlist.best() for shortlist in shortlists]
-        for pairs, scores in scored(score, groups, total):
-            shortlists[pairs[0, 0]].add(pairs[:, 1], scores)
-
-
-def best_of_all(score: Scorer, queries: int, texts: int, top: int) -> list[Found]:
-    """As `best_texts`, by scoring every query with every text. `queries` and `texts` are their counts."""
+def _best_of_all(score: Scorer, queries: int, texts: int, top: int) -> list[Found]:
+    """Score each of so many `queries` with each of so many `texts`, and keep its `top` ones."""
     groups = (_with_query(query, np.arange(texts)) for query in range(queries))
     best = [BestPairs(top) for _ in range(queries)]
     for pairs, scores in scored(score, groups, queries * texts):
@@ -78,72 +146,19 @@ def best_of_all(score: Scorer, queries: int, texts: int, top: int) -> list[Found
     return [(pairs[:, 1], scores) for pairs, scores in map(BestPairs.result, best)]
 
 
-def best_pairs(matcher: Matcher, index: TextIndex, wanted: Wanted, budget: Budget) -> Found:
-    """Pairs of entries: the exact repeats, and then the wanted pairs of different texts.
-
-    The repeats don't compete by their scores, since a network may score a text higher with its paraphrase.
-    """
-    pairs, scores = _repeats(matcher, index.entries)
-    room = wanted.top - len(pairs)
-    if room < 0:
-        example = excerpt(index.entries.texts[pairs[wanted.top, 0]])
-        logger.warning(f"The results leave out {counted(-room, 'exact repeat')}, such as {example}. Raise --top.")
-    if room <= 0:
-        return pairs[: wanted.top], scores[: wanted.top]
-    others, their_scores = _different_texts(matcher, index, wanted._replace(top=room), budget)
-    return np.concatenate([pairs, others]), np.append(scores, their_scores)
-
-
-def _repeats(matcher: Matcher, entries: Texts) -> Found:
-    """Each repeat of a text with its first occurrence, as pairs of entries.
-
-    Pairing the repeats with each other too would make half a million pairs of a thousand copies.
-    """
-    later = np.setdiff1d(np.arange(len(entries)), entries.first_entries)
-    repeated, places = np.unique(entries.numbers[later], return_inverse=True)
-    score = matcher.text_scorer(entries.distinct, entries.distinct)
-    scores = all_scores(score, np.column_stack([repeated, repeated]))[places]
-    pairs = np.column_stack([entries.first_entries[repeated][places], later])
-    order = best_first(scores, len(scores))
-    return pairs[order], scores[order]
-
-
-def _different_texts(matcher: Matcher, index: TextIndex, wanted: Wanted, budget: Budget) -> Found:
-    texts, best = index.entries.distinct, BestPairs(wanted.top, wanted.above)
-    total = math.comb(len(texts), 2)
-    if matcher.scores_by_cosine:
-        steps = np.linspace(-1, 1, 2001)[:-1]
-        too_low = steps[matcher.from_cosines(steps) <= wanted.above].max(initial=-np.inf)
-        pairs, cosines = _closest(_as_queries(matcher, index), index, BestPairs(wanted.top, float(too_low)))
-        best.offer(pairs, matcher.from_cosines(cosines))
-    else:
-        first = _as_queries(matcher, index)
-        if matcher.scores_by_vectors:
-            score = matcher.vector_scorer(first, index.encoded, if_likeliest=wanted.if_likeliest)
-        else:
-            score = matcher.text_scorer(texts, texts, if_likeliest=wanted.if_likeliest)
-        if budget.least >= total:
-            found = scored(score, all_pairs(len(texts)), total)
-        else:
-            candidates, _ = _closest(first, index, BestPairs(budget.most))
-            found = _until_enough(score, candidates, budget.least, wanted, total)
-        for pairs, scores in found:
-            best.offer(pairs, scores)
-    pairs, scores = best.result()
-    return index.entries.first_entries[pairs], scores
-
-
-def _until_enough(score: Scorer, candidates: Numbers, least: int, wanted: Wanted, total: int) -> Iterator[Found]:
+def _until_enough(
+    score: Scorer, candidates: Numbers, least: int, top: int, above: float, total: int
+) -> Iterator[Found]:
     """Score the `least` first candidates, and double their number until the later half brings next to nothing."""
     scores = np.empty(0)
     while len(scores) < len(candidates):
         pairs = candidates[len(scores) : max(least, 2 * len(scores))]
-        order, added = sharing_texts(pairs), np.empty(len(pairs))
+        order, added = pairing.sharing_texts(pairs), np.empty(len(pairs))
         added[order] = all_scores(score, pairs[order])
         yield pairs, added
         scores = np.append(scores, added)
-        best = best_first(scores, max(wanted.top, _WATCHED))
-        best = best[scores[best] > wanted.above]
+        best = best_first(scores, max(top, _WATCHED))
+        best = best[scores[best] > above]
         if np.count_nonzero(best >= len(scores) / 2) <= _LATE_SHARE * len(best):
             return
     if len(candidates) < total:
@@ -151,19 +166,6 @@ def _until_enough(score: Scorer, candidates: Numbers, least: int, wanted: Wanted
             f"Even the least likely of the {len(candidates):,} candidates hold some of the best pairs, so others were "
             "probably missed. Raise --candidates, or pass --exact."
         )
-
-
-def _as_queries(matcher: Matcher, index: TextIndex) -> Encoded:
-    """The texts' vectors as the first sentences of pairs. They differ where an encoder has a prompt for queries."""
-    texts = index.entries.distinct
-    if texts and not matcher.gives(index.vectors[0], texts[0], queries=True):
-        return matcher.vectors(texts, queries=True)
-    return index.encoded
-
-
-def _closest(first: Encoded, index: TextIndex, best: BestPairs) -> Found:
-    with progress(f"Comparing {len(index.vectors):,} vectors") as show:
-        return closest_pairs(first.directions, index.vectors, best, show)
 
 
 def _with_query(query: int, texts: Numbers) -> Numbers:

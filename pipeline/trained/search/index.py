@@ -21,14 +21,14 @@ from mpsim.pipeline.core.stored import parse_stored
 from mpsim.pipeline.core.text import counted, size
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.reading.texts import Texts
+from mpsim.pipeline.upgrade.indexes import INDEX_FORMAT, must_encode_again
 
-from .matcher import Encoded
+from .matcher import Encoded, Matcher
 from .pairing import Vectors
 
 logger = logging.getLogger(__name__)
 
 REMEDY = "Encode the texts again, with `mpsim index` or model.index(texts)."
-FORMAT = 2  # the first had no lengths and no checksum
 _KEY = "mpsim.index"
 _SIGNATURE = f'{{"__metadata__":{{"{_KEY}"'.encode()  # after the eight bytes that give the header's length
 
@@ -36,7 +36,7 @@ _SIGNATURE = f'{{"__metadata__":{{"{_KEY}"'.encode()  # after the eight bytes th
 class _Header(Versioned):
     """The metadata of an index's file."""
 
-    format: Annotated[int, Field(ge=1), AfterValidator(partial(check_format, newest=FORMAT))] = FORMAT
+    format: Annotated[int, Field(ge=1), AfterValidator(partial(check_format, newest=INDEX_FORMAT))] = INDEX_FORMAT
     model: str
     checksum: str | None = None
 
@@ -71,8 +71,13 @@ class TextIndex:
         return f"<index of {counted(len(self), 'text')}>"
 
     def save(self, file: str | os.PathLike[str]) -> None:
-        """Write one file, whose path can then stand for the texts. It replaces nothing but another index."""
-        check_destination(path := Path(file).expanduser())
+        """Write the index to one file, whose path can then stand for the texts.
+
+        Args:
+            file: A new file, or another index to replace.
+        """
+        path = Path(file).expanduser()
+        check_destination(path)
         entries = _Entries(texts=self.entries.texts, positions=self.entries.positions).model_dump_json().encode()
         tensors: dict[str, NDArray[Any]] = {
             "vectors": self.vectors,
@@ -95,29 +100,27 @@ class TextIndex:
         logger.info(f"Saved {counted(len(self), 'encoded text')} in {path} ({size(path.stat().st_size)}).")
 
 
-def load_index(path: Path, model: str) -> TextIndex | Texts:
-    """The index that the trial `model` encoded. Of the first format, only the texts can be trusted."""
+def load_index(path: Path, model: str, matcher: Matcher) -> tuple[Texts, Encoded | None]:
+    """The texts that the trial `model` encoded, and their vectors unless those must be computed again."""
     try:
         with safe_open(path, "numpy") as file:
             header = parse_stored(_Header, file.metadata()[_KEY].encode(), str(path), REMEDY)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (it is no mapping)
     except SafetensorError as error:
         raise UserError(f"{path} is cut off or damaged ({error}). {REMEDY}") from None
-    if header.format > 1 and header.checksum != _checksum(tensors):
-        raise UserError(f"{path} is damaged: its content doesn't match its checksum. {REMEDY}")
     if header.model != model:
         raise UserError(f"{path}: another model encoded these texts. {REMEDY}")
     entries = parse_stored(_Entries, tensors.get("entries", np.empty(0)).tobytes(), str(path), REMEDY)
-    if len(entries.positions) != len(entries.texts):
-        raise UserError(f"{path} is damaged: its positions don't fit its texts. {REMEDY}")
     texts = Texts(entries.texts, entries.positions)
-    if header.format == 1:
-        logger.warning(
-            f"{path} is from an earlier release, so its texts are encoded again. "
-            f"To spare that time, renew it: mpsim index MODEL {path} --out {path}"
-        )
-        return texts
-    return TextIndex(texts, Encoded(tensors["vectors"], tensors["lengths"]), model)
+    if must_encode_again(path, header.format):
+        return texts, None
+    if header.checksum != _checksum(tensors):
+        raise UserError(f"{path} is damaged: its content doesn't match its checksum. {REMEDY}")
+    # Only the longest text may show a change in how long texts are read.
+    checked = {0, int(np.argmax([len(text) for text in texts.distinct]))} if texts else set()
+    if not all(matcher.reproduces(tensors["vectors"][number], texts.distinct[number]) for number in checked):
+        raise UserError(f"{path}: this model, in this release of mpsim, gives other vectors. {REMEDY}")
+    return texts, Encoded(tensors["vectors"], tensors["lengths"])
 
 
 def is_index(path: Path) -> bool:

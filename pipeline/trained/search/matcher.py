@@ -21,18 +21,17 @@ from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows, unknown_v
 from mpsim.pipeline.systems import BUILT_IN
 
 from ..storage.contents import ModelContents
-from .pairing import Numbers, Scores, Vectors, runs
+from .pairing import Found, Numbers, Scores, Vectors, runs
 
 logger = logging.getLogger(__name__)
 
 TEXTS_AT_ONCE = 1024  # MP-CNN holds 160 kB of features for each
 PAIRS_AT_ONCE = 8192
 _JUDGED_TEXTS = 100  # enough to notice a list in a language that the model doesn't know
-_ANY_TEXT = "A cat sleeps."
-
-Scorer = Callable[[Numbers], Scores]  # of some pairs, each the numbers of a first and of a second text
 _SPELLING_DIM = 256
 QUIET_SECONDS, LOG_SECONDS = 1.0, 10.0
+
+Scorer = Callable[[Numbers], Scores]  # of some pairs, each the numbers of a first and of a second text
 
 
 class Encoded(NamedTuple):
@@ -46,7 +45,7 @@ class Encoded(NamedTuple):
 
 
 class Matcher:
-    """A model as a search sees it. A model of classes scores a pair by the probability of the class `by`.
+    """A model as a search sees it. A model of classes scores a pair by the probability of the class number `by`.
 
     Attributes:
         scores_by_cosine: A pair's score rises with the cosine of its vectors, and depends on nothing else.
@@ -54,7 +53,7 @@ class Matcher:
     """
 
     def __init__(
-        self, contents: ModelContents, tokenise: Callable[[Sequence[str]], list[Sentence]], by: str | None = None
+        self, contents: ModelContents, tokenise: Callable[[Sequence[str]], list[Sentence]], by: int | None = None
     ) -> None:
         self._calibrated, self._tables, self._by = contents.calibrated, contents.tables, by
         self._model: Any = contents.calibrated.model  # the methods that a search asks for are optional
@@ -68,7 +67,7 @@ class Matcher:
 
     def vectors(self, texts: Sequence[str], *, queries: bool = False) -> Encoded:
         if not texts:
-            directions, lengths = self._vectors([_ANY_TEXT], queries)
+            directions, lengths = self._vectors(["Any text."], queries)  # to learn how long the vectors are
             return Encoded(directions[:0], lengths[:0])
         self.warn_of_unknown(texts)
         by_length = np.argsort([-len(text) for text in texts], kind="stable")  # so that little is padding
@@ -83,24 +82,24 @@ class Matcher:
                 show((start + len(chosen)) / len(texts))
         return Encoded(directions, lengths)
 
-    def gives(self, vector: Vectors, text: str, *, queries: bool = False) -> bool:
+    def reproduces(self, vector: Vectors, text: str, *, queries: bool = False) -> bool:
         """Whether this is the direction of the text's vector, but for rounding."""
         own = self._vectors([text], queries).directions[0]
         return own.shape == vector.shape and bool(np.linalg.norm(own - vector) < 1e-2)
 
-    def from_cosines(self, cosines: NDArray[np.floating]) -> Scores:
+    def from_cosines(self, cosines: NDArray[np.floating], if_likeliest: bool = False) -> Scores:
         """The scores of a model whose outputs follow from the cosines."""
-        with _refusing_nan():
-            return self._calibrated.scores_of(self._model.from_cosines(cosines.astype(np.float64).clip(-1, 1)))
+        return self._scores(self._model.from_cosines(cosines.astype(np.float64).clip(-1, 1)), if_likeliest)
 
     def text_scorer(self, first: Sequence[str], second: Sequence[str], *, if_likeliest: bool = False) -> Scorer:
         """Scores pairs by reading their texts. With `if_likeliest`, a pair of another class than `by` gets -inf."""
+        predict = getattr(self._model, "predict_shared", self._model.predict)
 
         def score(pairs: Numbers) -> Scores:
             texts = [*(first[number] for number in pairs[:, 0]), *(second[number] for number in pairs[:, 1])]
             sentences = self._tokenise(texts)
-            scores = self._scores(Pairs(sentences[: len(pairs)], sentences[len(pairs) :]))
-            return self._of_class(scores, if_likeliest)
+            outputs = predict(Pairs(sentences[: len(pairs)], sentences[len(pairs) :]), self._tables)
+            return self._scores(outputs, if_likeliest)
 
         return score
 
@@ -110,42 +109,34 @@ class Matcher:
         def score(pairs: Numbers) -> Scores:
             a, b = pairs.T
             if self._has_head:
-                with _refusing_nan():
-                    scores = self._calibrated.scores_of(self._model.from_vectors(first.whole(a), second.whole(b)))
-            else:
-                scores = self.from_cosines(np.vecdot(first.directions[a], second.directions[b]))
-            return self._of_class(scores, if_likeliest)
+                return self._scores(self._model.from_vectors(first.whole(a), second.whole(b)), if_likeliest)
+            return self.from_cosines(np.vecdot(first.directions[a], second.directions[b]), if_likeliest)
 
         return score
 
     def warn_of_unknown(self, texts: Sequence[str]) -> None:
         sample = self._tokenise(texts[:: len(texts) // _JUDGED_TEXTS + 1])
-        if unknown := describe_unknown(sample, [*self._tables.values(), self._model]):
+        unknown = describe_unknown(sample, [*self._tables.values(), self._model])
+        if unknown:
             logger.warning(
                 f"In a sample, the model can't read {unknown}: most of their words are unknown to its vectors or "
                 "encoder, so what it finds for them means little."
             )
 
-    def _scores(self, pairs: Pairs[Sentence]) -> Scores:
-        with _refusing_nan():
-            if hasattr(self._model, "predict_shared"):
-                return self._calibrated.scores_of(self._model.predict_shared(pairs, self._tables))
-            return self._calibrated.score(pairs, self._tables)
-
-    def _of_class(self, scores: Scores, if_likeliest: bool) -> Scores:
+    def _scores(self, outputs: NDArray[np.floating], if_likeliest: bool) -> Scores:
+        scores = self._calibrated.scores_of(outputs)
         if self._by is None:
             return scores
-        column = self._calibrated.target.classes.index(self._by)
         if if_likeliest:
-            return np.where(scores.argmax(axis=1) == column, scores[:, column], -np.inf)
-        return scores[:, column]
+            return np.where(scores.argmax(axis=1) == self._by, scores[:, self._by], -np.inf)
+        return scores[:, self._by]
 
     def _vectors(self, texts: Sequence[str], queries: bool) -> Encoded:
         sentences = self._tokenise(texts)
         if hasattr(self._model, "sentence_vectors"):
             vectors = np.asarray(self._model.sentence_vectors(sentences, self._tables, queries=queries), np.float32)
         else:
-            vectors = fallback_vectors(sentences, self._tables)
+            vectors = _fallback_vectors(sentences, self._tables)
         if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
             raise UserError(
                 "The system's `sentence_vectors` must give a row of finite numbers a sentence, "
@@ -154,7 +145,7 @@ class Matcher:
         return Encoded(unit_rows(vectors), np.linalg.norm(vectors, axis=1))
 
 
-def scored(score: Scorer, groups: Iterable[Numbers], total: int) -> Iterator[tuple[Numbers, Scores]]:
+def scored(score: Scorer, groups: Iterable[Numbers], total: int) -> Iterator[Found]:
     """The `total` pairs of the groups, in order and some of one group at a time, with their scores."""
     done = 0
     with progress(f"Scoring {counted(total, 'pair')}") as show:
@@ -173,16 +164,8 @@ def _whole(texts: Sequence[str]) -> list[Sentence]:
     return [Sentence(plain_text(text), ()) for text in texts]
 
 
-@contextmanager
-def _refusing_nan() -> Iterator[None]:
-    try:
-        yield
-    except FloatingPointError as error:
-        raise UserError(f"Can't search: {error}. Train it again, with a lower learning rate.") from None
-
-
-def fallback_vectors(sentences: Sequence[Sentence], tables: Tables) -> NDArray[np.float32]:
-    """In equal parts: how a sentence's words are spelt, and their mean vector in each table of words."""
+def _fallback_vectors(sentences: Sequence[Sentence], tables: Tables) -> NDArray[np.float32]:
+    """For a system without vectors: how a sentence's words are spelt, beside their mean in each table of words."""
     words = [list(dict.fromkeys(word.lower() for word in sentence.words)) or [""] for sentence in sentences]
     parts = [[np.sum([_spelling(word) for word in each], axis=0) for each in words]]
     for table in tables.values():
@@ -207,7 +190,8 @@ def progress(activity: str) -> Iterator[Callable[[float], None]]:
 
     def show(share: float) -> None:
         nonlocal bars, logged
-        if (now := time.monotonic()) < started + QUIET_SECONDS or not 0 < share < 1:
+        now = time.monotonic()
+        if now < started + QUIET_SECONDS or not 0 < share < 1:
             return
         left = f"about {duration((now - started) * (1 - share) / share)} left"
         bars = bars or stack.enter_context(Bars())

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Numbers = NDArray[np.int64]
 Vectors = NDArray[np.float32]  # [texts, dim], of unit length
 Scores = NDArray[np.float64]
+Found = tuple[Numbers, Scores]  # texts or pairs, and their scores
 
 TILE = 2048  # the side of the largest square of cosines that exists at once
 FEWEST = 256  # texts that are scored for a query, unless the user names a number
@@ -31,24 +32,25 @@ class BestPairs:
     """Keeps the `count` pairs with the highest values among those that it is offered, and none up to `floor`."""
 
     def __init__(self, count: int, floor: float = -np.inf) -> None:
-        self._count, self.floor = count, floor
+        self.count, self.floor = count, floor
         self._pairs, self._values = [np.empty((0, 2), np.int64)], [np.empty(0)]
         self._held = 0
 
     def offer(self, pairs: Numbers, values: NDArray[np.floating]) -> None:
-        if not (passing := values > self.floor).any():
+        passing = values > self.floor
+        if not passing.any():
             return
         self._pairs.append(pairs[passing])
         self._values.append(values[passing].astype(np.float64))
         self._held += len(self._values[-1])
-        if self._held >= 2 * self._count:
+        if self._held >= 2 * self.count:
             pairs, values = self.result()
             self._pairs, self._values, self._held, self.floor = [pairs], [values], len(values), float(values[-1])
 
-    def result(self) -> tuple[Numbers, NDArray[np.float64]]:
+    def result(self) -> Found:
         """The pairs and their values, best first."""
         pairs, values = np.concatenate(self._pairs), np.concatenate(self._values)
-        order = best_first(values, self._count)
+        order = best_first(values, self.count)
         return pairs[order], values[order]
 
 
@@ -63,9 +65,7 @@ def nearest(queries: Vectors, texts: Vectors, count: int) -> Iterator[tuple[Numb
             yield chosen, cosines[chosen]
 
 
-def closest_pairs(
-    first: Vectors, second: Vectors, best: BestPairs, on_progress: Callable[[float], None] = lambda share: None
-) -> tuple[Numbers, NDArray[np.float64]]:
+def closest_pairs(first: Vectors, second: Vectors, best: BestPairs, on_progress: Callable[[float], None]) -> Found:
     """Offer `best` every pair i < j with the cosine of `first[i]` and `second[j]`, and return what it keeps."""
     corners = list(_corners(len(first), TILE))
     for done, (top, left) in enumerate(corners, 1):
@@ -139,7 +139,7 @@ class Shortlist:
     def add(self, numbers: Numbers, scores: Scores) -> None:
         self._numbers, self._scores = np.append(self._numbers, numbers), np.append(self._scores, scores)
 
-    def best(self) -> tuple[Numbers, Scores]:
+    def best(self) -> Found:
         """Of equal scores the earlier text comes first, as in an exact search."""
         in_order = np.argsort(self._numbers)
         chosen = in_order[best_first(self._scores[in_order], self._top)]

@@ -1,8 +1,4 @@
-"""The model card: a saved model's README.md.
-
-A model of the first release has no seal, so `seal.card_is_edited` compares its card with the one written here.
-Rewording what such a card holds would make it look edited.
-"""
+"""The model card, which is a saved model's README.md, and the same results as text for a terminal."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +12,6 @@ from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
 from mpsim.pipeline.report.formats.writers import as_markdown
 from mpsim.pipeline.report.tables.cells import confusion_rows
 from mpsim.pipeline.systems.registry import is_file_name
-from mpsim.pipeline.trial.result import Cost
 
 from .description import SYSTEM, History, ModelDescription
 
@@ -56,9 +51,8 @@ and of the inputs may apply to the model.
 
 
 def model_card(description: ModelDescription) -> str:
-    history, facts = description.history, description.history.provenance
     opening: list[Block] = [
-        Heading(f"{description.system} for {history.task}", level=1),
+        Heading(f"{description.system} for {description.history.task}", level=1),
         Paragraph(f"For two sentences, this model gives {output_of(description)}."),
     ]
     if description.positive is not None:
@@ -67,23 +61,9 @@ def model_card(description: ModelDescription) -> str:
     if is_file_name(description.system):
         opening.append(Paragraph(f"Using it runs the Python code in {SYSTEM}/. Read that before you trust it."))
         use = _USE.format(flag=" --trust-code", argument=", trust_code=True")
-    sizes = ", ".join(f"{count:,} {split}" for split, count in history.pairs.items())
-    versions = ", ".join(f"{name} {version}" for name, version in facts.versions.items())
     settings = [[key, json.dumps(value)] for key, value in flatten(description.settings).items()]
-    sections: list[Block] = [
-        Heading("Results"),
-        _results(description),
-        *_confusion(description),
-        Heading("Training"),
-        Paragraph(f"Data: {facts.sources['corpus']}. Pairs: {sizes}."),
-        *map(Paragraph, history.notes),
-        Paragraph(f"Trial {history.trial_id}, seed {history.seed}, on {facts.device}."),
-        *_cost(history.cost),
-        Paragraph(f"Made with {versions}" + (f", at commit {facts.commit}." if facts.commit else ".")),
-        *_inputs(description),
-        Heading("Settings"),
-        Table(["Key", "Value"], settings, labels=2),
-    ]
+    sections = [*_results(description), *_training(description.history), *_inputs(description)]
+    sections += [Heading("Settings"), Table(["Key", "Value"], settings, labels=2)]
     return "\n".join([as_markdown(opening), use, as_markdown(sections), _LIMITS])
 
 
@@ -93,6 +73,7 @@ def has_calibration_note(history: History) -> bool:
 
 
 def output_of(description: ModelDescription) -> str:
+    """What the model gives for a pair, in words."""
     target, calibration = description.target, description.calibration
     if target.classes:
         return f"a probability for each of {kind_of(target)}"
@@ -108,15 +89,15 @@ def output_of(description: ModelDescription) -> str:
     return f"the probability of a yes, and says yes above {calibration.threshold:.4g} (both fitted on {fitted_on})"
 
 
-def metric_rows(own: Metrics, baseline: Metrics) -> list[list[str]]:
+def _metric_rows(own: Metrics, baseline: Metrics) -> list[list[str]]:
     """A header, then a row for each metric with a column for each split. The baseline's rows come last."""
-    metrics = {
-        split: {**values, **{f"baseline_{name}": value for name, value in _leading(baseline.get(split, {})).items()}}
-        for split, values in own.items()
-    }
-    names = dict.fromkeys(name for values in metrics.values() for name in values)
-    rows = [[name, *(f"{each[name]:.4f}" if name in each else "-" for each in metrics.values())] for name in names]
-    return [["metric", *metrics], *rows]
+    columns = {split: dict(metrics) for split, metrics in own.items()}
+    for split, column in columns.items():
+        leading = (name for name in baseline.get(split, {}) if name in _OF_THE_BASELINE)
+        column.update({f"baseline_{name}": baseline[split][name] for name in leading})
+    names = dict.fromkeys(name for column in columns.values() for name in column)
+    rows = [[name, *(f"{each[name]:.4f}" if name in each else "-" for each in columns.values())] for name in names]
+    return [["metric", *columns], *rows]
 
 
 def results_text(own: Metrics, baseline: Metrics, classes: Sequence[str], confusion: Confusion) -> str:
@@ -124,43 +105,47 @@ def results_text(own: Metrics, baseline: Metrics, classes: Sequence[str], confus
     matrices = (
         f"On the {split} pairs:\n{table(confusion_rows(classes, counts))}" for split, counts in confusion.items()
     )
-    return "\n\n".join([table(metric_rows(own, baseline)), *matrices])
+    return "\n\n".join([table(_metric_rows(own, baseline)), *matrices])
 
 
-def _leading(metrics: Mapping[str, float]) -> dict[str, float]:
-    return {name: value for name, value in metrics.items() if name in _OF_THE_BASELINE}
-
-
-def _results(description: ModelDescription) -> Block:
-    if not description.history.metrics:
-        return Paragraph("No pairs were held out, so the model has not been measured.")
-    header, *rows = metric_rows(description.history.metrics, description.history.baseline)
-    has_tracks = any(split.startswith("test-") for split in header)
-    notes = ["The test column is the mean of its tracks."] * has_tracks
-    return Table(header, rows, notes + [BASELINE_NOTE] * bool(description.history.baseline))
-
-
-def _confusion(description: ModelDescription) -> Iterator[Block]:
-    for split, counts in description.history.confusion.items():
+def _results(description: ModelDescription) -> Iterator[Block]:
+    history = description.history
+    yield Heading("Results")
+    if history.metrics:
+        header, *rows = _metric_rows(history.metrics, history.baseline)
+        has_tracks = any(split.startswith("test-") for split in header)
+        notes = ["The test column is the mean of its tracks."] if has_tracks else []
+        yield Table(header, rows, [*notes, BASELINE_NOTE] if history.baseline else notes)
+    else:
+        yield Paragraph("No pairs were held out, so the model has not been measured.")
+    for split, counts in history.confusion.items():
         header, *rows = confusion_rows(description.target.classes, counts)
         yield Table(header, rows, [f"The confusion matrix of the {split} pairs."])
 
 
-def _cost(cost: Cost | None) -> list[Block]:
-    if cost is None:
-        return []
-    pace = f"{cost.scored_pairs_per_second:,.0f} tokenised pairs a second"
-    return [Paragraph(f"It trained in {duration(cost.train_seconds)} of that device's time, and scored {pace}.")]
+def _training(history: History) -> Iterator[Block]:
+    facts, cost = history.provenance, history.cost
+    sizes = ", ".join(f"{count:,} {split}" for split, count in history.pairs.items())
+    yield Heading("Training")
+    yield Paragraph(f"Data: {facts.sources['corpus']}. Pairs: {sizes}.")
+    yield from map(Paragraph, history.notes)
+    yield Paragraph(f"Trial {history.trial_id}, seed {history.seed}, on {facts.device}.")
+    if cost:
+        pace = f"{cost.scored_pairs_per_second:,.0f} tokenised pairs a second"
+        yield Paragraph(f"It trained in {duration(cost.train_seconds)} of that device's time, and scored {pace}.")
+    versions = ", ".join(f"{name} {version}" for name, version in facts.versions.items())
+    yield Paragraph(f"Made with {versions}" + (f", at commit {facts.commit}." if facts.commit else "."))
 
 
-def _inputs(description: ModelDescription) -> list[Block]:
+def _inputs(description: ModelDescription) -> Iterator[Block]:
     sources = description.history.provenance.sources
     rows = [[name, sources[name], _whereabouts(description, name)] for name in sources if name != "corpus"]
     if description.tagger:
-        job, kept = "parser" if description.parse else "tagger", _HERE if description.bundled else "outside"
-        rows.append([job, description.tagger.title, kept])
-    notes = [_ENCODER_NOTE] * any(name in sources for name in ENCODERS)
-    return [Heading("Inputs"), Table(["Input", "Source", "Kept"], rows, notes, labels=3)] if rows else []
+        job = "parser" if description.parse else "tagger"
+        rows.append([job, description.tagger.title, _HERE if description.bundled else "outside"])
+    if rows:
+        yield Heading("Inputs")
+        yield Table(["Input", "Source", "Kept"], rows, [_ENCODER_NOTE] if sources.keys() & ENCODERS else [], labels=3)
 
 
 def _whereabouts(description: ModelDescription, table: str) -> str:

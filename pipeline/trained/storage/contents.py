@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save_file
 from mpsim.model.training.isolation import standard_settings
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError, explaining_memory
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.text import command, size
+from mpsim.pipeline.core.text import command
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
 from mpsim.pipeline.data.task import Task
@@ -27,34 +27,29 @@ from mpsim.pipeline.embeddings.pretrained import open_source
 from mpsim.pipeline.embeddings.table import EmbeddingTable, load_table, save_table
 from mpsim.pipeline.embeddings.transformer.hub import MODULES, PROMPTS
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import EncoderSource, reopen_encoder
-from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.checks import without_pairs
 from mpsim.pipeline.systems.guard import GuardedModel
-from mpsim.pipeline.systems.interface import Runtime, System
+from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
 from mpsim.pipeline.systems.user_file import UserFile, blaming_user_code
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.upgrade.ids import with_added_settings
+from mpsim.pipeline.trial.runtime import choose_runtime
+from mpsim.pipeline.upgrade.models import remembered_forms
 
 from ..baseline import fit_baseline, measure_baseline
-from ..fitting import choose_runtime
-from .card import model_card
 from .description import (
-    CARD,
     DESCRIPTION,
     PROBE,
-    REMEDY,
     SEEN,
     SYSTEM,
+    TABLES,
     TAGGER,
     WEIGHTS,
     History,
     ModelDescription,
     needs_tagger,
-    table_folder,
 )
-from .folder import check_trust, check_values, checksums, creating, misfit, read_checked, rescue, write_seal
+from .folder import creating, read_description, rescue, write_description
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +78,11 @@ class ModelContents:
     tagger: Path | None
     seen: NDArray[np.uint64]
     sample: Pairs[Sentence] | None = None
+
+    def count_seen(self, pairs: Pairs[str]) -> int:
+        """How many of these pairs the model learnt from."""
+        known = np.isin([_fingerprints(form) for form in remembered_forms(pairs)], self.seen)
+        return int(known.any(axis=0).sum())
 
 
 def trial_contents(
@@ -136,12 +136,13 @@ def trial_contents(
         files={},
     )
     tables = {name: vectors[name].table for name in needs.tables}
-    seen, sample = fingerprints(train), train.sample(_COMPARED_PAIRS, seed=0)
+    seen, sample = _fingerprints(train), train.sample(_COMPARED_PAIRS, seed=0)
     return ModelContents(system, description, calibrated, tables, _tagger(Path(), description), seen, sample)
 
 
 @explaining_memory("Saving the model")
 def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrite: bool) -> None:
+    """Save a model in the folder `out`. With `bundle`, its pretrained inputs are copied there too."""
     description = contents.description.model_copy(update={"bundled": bundle})
     model, file = contents.calibrated.model, contents.system.origin
     with creating(out, overwrite) as folder:
@@ -150,23 +151,21 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
         if isinstance(file, UserFile):
             file.write(folder / SYSTEM)
         if isinstance(model, GuardedModel):  # and not just files that are copied
-            check_reloading(contents, model, folder, out)
+            _check_reloading(contents, model, folder, out)
             if isinstance(file, UserFile) and file.other_files():
-                write_probe(contents, folder)
-        expose_sentence_encoder(folder)
+                save_file({"outputs": _probe(contents)}, folder / PROBE)
+        _expose_sentence_encoder(folder)
         save_file({"pairs": np.unique(contents.seen)}, folder / SEEN)
         for name in filter(description.holds, description.tables):
-            if isinstance(table := contents.tables[name], EmbeddingTable):
-                save_table(table, table_folder(folder, name))
+            table = contents.tables[name]
+            if isinstance(table, EmbeddingTable):
+                save_table(table, folder / TABLES / name)
             else:
-                table.save(table_folder(folder, name))
+                table.save(folder / TABLES / name)
         if bundle and contents.tagger:
             copy_model(contents.tagger, folder / TAGGER)
-        write_seal(folder, description)
-        description = description.model_copy(update={"files": checksums(folder)})
-        write_text(folder / CARD, model_card(description))
-        write_text(folder / DESCRIPTION, description.model_dump_json(indent=2) + "\n")
-    megabytes = sum((out / name).stat().st_size for name in description.files) / 1e6
+        write_description(folder, description)
+    megabytes = sum(file.stat().st_size for file in out.rglob("*") if file.is_file()) / 1e6
     logger.info(f"Saved the model in {out} ({megabytes:,.1f} MB).")
 
 
@@ -174,28 +173,27 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
 @blaming_user_code((SystemExit,))
 @standard_settings()
 def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelContents:
-    check_trust(folder, description := read_checked(folder), trust_code)
+    """Load a saved model. Without `trust_code`, one that holds Python code is refused."""
+    description = read_description(folder, trust_code)
     spec = find_system(description.system, folder / SYSTEM)
-    settings = with_added_settings(description.system, description.settings)
-    system = spec.build(settings, str(folder / DESCRIPTION))
-    needs = system.scoring_needs()
-    if set(needs.tables) != set(description.tables) or needs.parse != description.parse:
-        raise UserError(f"{folder / DESCRIPTION}: the settings and the inputs disagree. {REMEDY}")
-    check_values(folder, description)
-    description = description.model_copy(update={"settings": settings})
-    tables = {name: _table(folder, description, name) for name in description.tables}
-    if spec.name in BUILT_IN and needs == system.needs():
-        _check_weight_size(folder, system, tables)
+    system = spec.build(description.settings, str(folder / DESCRIPTION))
+    tables = {name: _open_table(folder, description, name) for name in description.tables}
     model = load_weights(system, folder / WEIGHTS, description.target, runtime, description.history.seed)
     calibrated = CalibratedModel(model, description.target, description.calibration)
-    seen = load_file(folder / SEEN)["pairs"] if (folder / SEEN).exists() else np.empty(0, np.uint64)
+    seen = load_file(folder / SEEN)["pairs"] if SEEN in description.files else np.empty(0, np.uint64)
     contents = ModelContents(spec, description, calibrated, tables, _tagger(folder, description), seen)
     if PROBE in description.files and isinstance(spec.origin, UserFile):
-        check_probe(contents, folder, spec.origin)
+        saved = load_file(folder / PROBE)["outputs"]
+        if not np.allclose(_probe(contents), saved, rtol=_TOLERANCE, atol=_TOLERANCE):
+            modules = ", ".join(sorted(set(map(str, spec.origin.other_files()))))
+            raise UserError(
+                f"{folder} no longer gives the scores that it was saved with. Its system imports {modules}, "
+                "which it does not hold. Restore the version that it was trained with, or train it again."
+            )
     return contents
 
 
-def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
+def _fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
     """A hash of each pair. A model keeps those of its training pairs, so that judging it on them gets a warning."""
     texts = (each if isinstance(each, str) else each.text for each in pairs.sentences)
     keys = [" ".join(text.casefold().split()) for text in texts]  # part of the stored format
@@ -204,15 +202,8 @@ def fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def _check_weight_size(folder: Path, system: System, tables: Mapping[str, TableOrEncoder]) -> None:
-    """A network is built before its weights are read, so settings far beyond those would exhaust the memory first."""
-    saved = sum(file.stat().st_size for file in (folder / WEIGHTS).rglob("*"))
-    if (needed := system.estimated_bytes(without_pairs(tables))) > 2 * saved + 10**8:
-        raise misfit(folder, f"the settings take {size(needed)} of weights, and the files hold {size(saved)}")
-
-
-def _table(folder: Path, description: ModelDescription, name: str) -> TableOrEncoder:
-    source, copy = description.tables[name], table_folder(folder, name)
+def _open_table(folder: Path, description: ModelDescription, name: str) -> TableOrEncoder:
+    source, copy = description.tables[name], folder / TABLES / name
     if source is None or description.bundled:
         return reopen_encoder(source, copy) if isinstance(source, EncoderSource) else load_table(copy)
     try:
@@ -232,11 +223,7 @@ def _tagger(folder: Path, description: ModelDescription) -> Path | None:
     return folder / TAGGER if description.bundled else model_folder(description.tagger)
 
 
-if TYPE_CHECKING:
-    pass
-
-
-def check_reloading(contents: "ModelContents", model: GuardedModel, folder: Path, out: Path) -> None:
+def _check_reloading(contents: ModelContents, model: GuardedModel, folder: Path, out: Path) -> None:
     """Load the new files in `folder` as another process would, and refuse them unless they score as `model` does."""
     description, pairs = contents.description, contents.sample or _probe_pairs(contents)
     expected = model.predict(pairs, contents.tables)
@@ -254,7 +241,7 @@ def check_reloading(contents: "ModelContents", model: GuardedModel, folder: Path
             return
         difference = np.abs(found - expected).max()
         problem = f"gives other scores once it is loaded again: they differ by up to {difference:.3g}."
-    rescued = rescue(folder / WEIGHTS, out.resolve().with_name(f"{out.resolve().name}-weights"))
+    rescued = rescue(folder / WEIGHTS, out, "-weights")
     raise UserError(
         f"The model was not saved in {out}, since it {problem}\n"
         "The system's `save` must write all that its scores depend on, and `load` must read it back. In a "
@@ -262,44 +249,28 @@ def check_reloading(contents: "ModelContents", model: GuardedModel, folder: Path
     )
 
 
-def write_probe(contents: "ModelContents", folder: Path) -> None:
-    """Keep the model's outputs for a few fixed pairs, for `check_probe`."""
-    save_file({"outputs": _probe(contents)}, folder / PROBE)
-
-
-def check_probe(contents: "ModelContents", folder: Path, file: UserFile) -> None:
-    """The folder lacks the user's modules that are not beside the system. An edit to one must not change its scores."""
-    saved = load_file(folder / PROBE)["outputs"]
-    if not np.allclose(_probe(contents), saved, rtol=_TOLERANCE, atol=_TOLERANCE):
-        modules = ", ".join(sorted(set(map(str, file.other_files()))))
-        raise UserError(
-            f"{folder} no longer gives the scores that it was saved with. Its system imports {modules}, "
-            "which it does not hold. Restore the version that it was trained with, or train it again."
-        )
-
-
-def _probe_pairs(contents: "ModelContents") -> Pairs[Sentence]:
+def _probe_pairs(contents: ModelContents) -> Pairs[Sentence]:
     return Tokeniser(contents.tagger, contents.description.parse).pairs(_PROBE_PAIRS)
 
 
-def _probe(contents: "ModelContents") -> NDArray[np.floating]:
+def _probe(contents: ModelContents) -> NDArray[np.floating]:
+    """The outputs for a few fixed pairs. They show an edit to a module of the user's that the folder doesn't hold."""
     return contents.calibrated.model.predict(_probe_pairs(contents), contents.tables)
 
 
-def expose_sentence_encoder(folder: Path) -> None:
-    """Write the two files that the library looks for at the top. They point to the modules among the weights."""
+def _expose_sentence_encoder(folder: Path) -> None:
+    """Let sentence-transformers load the folder: it looks for two files at the top, which point to the weights."""
     inner = folder / WEIGHTS
-    if not all((inner / name).is_file() for name in (MODULES, PROMPTS)):
-        return
-    modules = json.loads((inner / MODULES).read_bytes())
-    moved = [module | {"path": str(PurePosixPath(WEIGHTS, module["path"]))} for module in modules]
-    write_text(folder / MODULES, json.dumps(moved, indent=2) + "\n")
-    shutil.copyfile(inner / PROMPTS, folder / PROMPTS)
+    if (inner / MODULES).is_file() and (inner / PROMPTS).is_file():
+        modules = json.loads((inner / MODULES).read_bytes())
+        moved = [module | {"path": str(PurePosixPath(WEIGHTS, module["path"]))} for module in modules]
+        write_text(folder / MODULES, json.dumps(moved, indent=2) + "\n")
+        shutil.copyfile(inner / PROMPTS, folder / PROMPTS)
 
 
 @dataclass(frozen=True)
 class PackedModel:
-    """The files of a saved model by name, and where it runs. Only a bundle holds its pretrained inputs."""
+    """A model as it is pickled: its saved files by name, and where it runs."""
 
     files: dict[str, bytes]
     device: str

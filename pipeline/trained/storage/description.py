@@ -1,12 +1,10 @@
 """model.json: all that a saved model knows about itself."""
 
-from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import StringConstraints, model_validator
 
 from mpsim.model.tasks.calibration import Calibration
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
 from mpsim.pipeline.data.task import StoredTarget
@@ -34,7 +32,7 @@ class History(Strict):
     curve: list[dict[str, float]]
     metrics: dict[str, dict[str, float]]
     baseline: dict[str, dict[str, float]] = {}  # the same metrics of the word overlap
-    confusion: dict[str, list[list[int]]] = Field(default={}, exclude_if=lambda by_split: not by_split)  # of classes
+    confusion: dict[str, list[list[int]]] = {}  # of classes
     cost: Cost | None = None
     provenance: Provenance
     notes: list[str]
@@ -53,9 +51,9 @@ class ModelDescription(Versioned):
     calibration: Calibration | None
     positive: str | None = None  # the label that meant yes, if the user named one
     # The names of the training's columns: of the two sentences, the labels and the groups.
-    sides: tuple[str, str] | None = Field(default=None, exclude_if=lambda sides: sides is None)
-    label_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
-    group_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    sides: tuple[str, str] | None = None
+    label_column: str | None = None
+    group_column: str | None = None
     tables: dict[_Name, EmbeddingSource]
     tagger: SpacyModel | None
     parse: bool = False  # whether the tagger must parse too
@@ -64,22 +62,15 @@ class ModelDescription(Versioned):
     files: dict[_InnerPath, str]
 
     @model_validator(mode="after")
-    def _calibrates_binary_targets(self) -> Self:
-        if (kind_of(self.target).default_calibration is None) != (self.calibration is None):
-            raise ValueError("binary targets, and only they, have a calibration")
-        if self.calibration and not (self.calibration.slope > 0 and 0 <= self.calibration.threshold <= 1):
-            raise ValueError("calibration.slope must be above 0, and calibration.threshold from 0 to 1")
-        if self.calibration and (self.target.low, self.target.high) != (0, 1):
-            raise ValueError("a binary target runs from 0 to 1")
+    def _check_threshold(self) -> Self:
+        if self.calibration and not 0 <= self.calibration.threshold <= 1:
+            raise ValueError("calibration.threshold must be from 0 to 1")
         return self
 
     def holds(self, table: str) -> bool:
+        """Whether the model's folder has a copy of this table."""
         return self.bundled or self.tables[table] is None
 
 
 def needs_tagger(needs: Needs) -> bool:
     return needs.parse or not TAGGED.isdisjoint(needs.tables)
-
-
-def table_folder(model: Path, name: str) -> Path:
-    return model / TABLES / name

@@ -25,7 +25,7 @@ def test_the_closest_pairs_are_those_of_a_full_sort(first, count, floor):
     second = np.roll(first, 1, axis=1)
     products = {(i, j): first[i] @ second[j] for i, j in itertools.combinations(range(len(first)), 2)}
     with patch.object(pairing, "TILE", 16):
-        pairs, values = closest_pairs(first, second, BestPairs(count, floor))
+        pairs, values = closest_pairs(first, second, BestPairs(count, floor), lambda share: None)
     assert values.tolist() == sorted((value for value in products.values() if value > floor), reverse=True)[:count]
     assert [products[i, j] for i, j in pairs] == values.tolist()
     assert len(np.unique(pairs, axis=0)) == len(pairs)

@@ -17,8 +17,7 @@ import mpsim
 from mpsim import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.trained.search import finding, matcher, methods
-from mpsim.pipeline.trained.search import matcher as progress
+from mpsim.pipeline.trained.search import finding, matcher
 
 ROWS = overlapping(300, seed=0)
 CLASS_ROWS = [(a, b, ["far", "near", "same"][shared // 2]) for a, b, shared in ROWS]
@@ -204,7 +203,7 @@ def test_above_gives_every_pair_past_a_score(system, request, monkeypatch, caplo
     assert model.duplicates(TEXTS, above=5).empty
     assert "only the best" not in caplog.text
     assert "Raise --candidates" not in caplog.text
-    monkeypatch.setattr(methods, "MOST_PAIRS", 50)
+    monkeypatch.setattr(finding, "MOST_PAIRS", 50)
     assert len(model.duplicates(TEXTS, above=above)) == 50
     assert "only the best 50 pairs" in caplog.text
 
@@ -308,7 +307,7 @@ def test_an_index_serves_its_own_model_alone(mpcnn, train, file, tmp_path, monke
     monkeypatch.setattr(
         matcher.Matcher, "vectors", lambda *given, **named: encoded.extend(given[1]) or vectors(*given, **named)
     )
-    other = train("mpcnn", seed=1)
+    other = train("mpcnn", seed=7)
     for texts in (index, saved):
         assert loaded.search(QUERY, texts, 3, candidates=5).equals(expected)
         with pytest.raises(UserError, match="nother model encoded these texts"):
@@ -405,8 +404,8 @@ def test_the_commands_print_json_lines_or_a_table(mpcnn, file, tmp_path):
 
 def test_long_work_shows_its_progress(mpcnn, file, monkeypatch):
     monkeypatch.setattr(matcher, "TEXTS_AT_ONCE", 12)
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(progress, "LOG_SECONDS", 0)
+    monkeypatch.setattr(matcher, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(matcher, "LOG_SECONDS", 0)
     output = run("duplicates", mpcnn.folder, file, "--threads=1", "--candidates=2", "--jsonl")
     assert "Encoding 24 texts: 50% done" in output.err
     assert "Scoring 48 pairs: " in output.err

@@ -33,11 +33,8 @@ def test_a_damaged_file_is_named(model, name, damage):
     ("change", "message"),
     [
         ({"format": 2, "novelty": True}, "needs a newer mpsim"),
-        ({"system": "other"}, "Unknown system"),
-        ({"settings.mpcnn.hidden_units": 99}, "doesn't fit the settings"),
-        ({"settings.mpcnn.inputs": ["pos"]}, "disagree"),
+        ({"calibration": {"threshold": 7}}, "threshold must be from 0 to 1"),
         ({"settings.mpcnn.depth": 2}, "unknown key 'mpcnn.depth'"),
-        ({"target.kind": "binary"}, "is damaged"),
         ({"files": {"/outside": "sha256:0"}}, "is damaged"),
     ],
 )
@@ -56,7 +53,11 @@ def edit(model, change):
 @pytest.mark.parametrize(
     "change",
     [
+        {"system": "other"},
+        {"target.kind": "binary"},
         {"target.high": 1e9},
+        {"settings.mpcnn.hidden_units": 99},
+        {"settings.mpcnn.inputs": ["pos"]},
         {"target.low": 0.000001},
         {"settings.mpcnn.lowercase": False},
         {"settings.mpcnn.poolings": ["min", "max", "mean"]},
@@ -68,7 +69,7 @@ def test_values_that_the_weights_were_not_saved_with_are_refused(model, change):
     edit(model, change)
     (model / "README.md").unlink()
     for command in (["score", model, "wak", "wal"], ["log", model], ["export", model, "--out", model.with_name("b")]):
-        with pytest.raises(UserError, match=rf"model\.json: {next(iter(change))} is .* in seal\.json\. Undo the edit"):
+        with pytest.raises(UserError, match=rf"model\.json: {next(iter(change))} is .* were saved with .* Undo"):
             run(*command)
 
 
@@ -154,7 +155,7 @@ def test_an_interrupted_save_leaves_the_old_model_and_nothing_else(model, tmp_pa
         raise KeyboardInterrupt
 
     before = contents(tmp_path)
-    monkeypatch.setattr("mpsim.pipeline.trained.storage.contents.model_card", interrupt)
+    monkeypatch.setattr("mpsim.pipeline.trained.storage.folder.model_card", interrupt)
     assert "Saved" not in run("export", model, "--out", model, "--overwrite", "--bundle").err
     assert contents(tmp_path) == before
     assert list(tmp_path.iterdir()) == [model]

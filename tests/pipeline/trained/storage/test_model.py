@@ -33,7 +33,7 @@ def test_models_of_the_first_format_score_as_they_always_have(name, empty_mirror
 def test_without_a_seal_or_a_card_the_notes_give_the_range(tmp_path):
     old = shutil.copytree(FIRST_FORMAT / "graded", tmp_path / "old", ignore=shutil.ignore_patterns("README.md"))
     (old / "model.json").write_text((old / "model.json").read_text().replace('"high": 5.0', '"high": 100.0'))
-    with pytest.raises(UserError, match=r"target\.high is 100\.0 there, and 5\.0 in its own history\.notes"):
+    with pytest.raises(UserError, match=r"target\.high is 100\.0, but the weights were saved with 5\.0"):
         load(old)
 
 
