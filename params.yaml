@@ -64,7 +64,7 @@ embeddings:
     checksum: null
     member: null               # which file of a zip archive
   paragram:
-    path: data/raw/ppdb        # trained on these pairs; or a vector file
+    path: data/raw             # trained on the download ppdb; or a vector file
     url: null                  # paragram: the original vectors
     checksum: null
     member: null

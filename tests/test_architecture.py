@@ -49,10 +49,9 @@ def test_a_report_is_rendered_without_torch_or_ray(tmp_path):
 
 
 ENTRY_POINTS = {
-    "needs": ["sweep.needs"],
-    "download": ["data.corpora.download"],
+    "download": ["sweep.stages"],
     "preprocess": ["data.preprocess", "data.task_store"],
-    "embeddings": ["workspace.stages"],
+    "embeddings": ["sweep.stages"],
     "sweep": ["sweep.driver"],
     "report": ["cli.records"],
     "transformers": ["sweep.driver"],

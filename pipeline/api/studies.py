@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.sweep.part import WHOLE, Part
+from mpsim.pipeline.upgrade.workspaces import open_workspace
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .arguments import as_yaml_value, settings_of, whole_number
@@ -101,7 +102,7 @@ class Sweep:
             seeds=_one_or_more(seeds, "seeds", int),
             set=settings_of(set),
         )
-        return cls(Workspace.at(workspace), as_yaml_value(study, "study"), name, part, jobs, in_process)
+        return cls(open_workspace(workspace), as_yaml_value(study, "study"), name, part, jobs, in_process)
 
     def dry_run(self) -> str:
         """Say what would be prepared and run, and how long it would take."""
@@ -199,7 +200,7 @@ def trials(workspace: StrPath = ".", study: str | None = None, *, include_outdat
     Raises:
         UserError: The folder is no workspace, or it has no such study.
     """
-    arguments = Workspace.at(workspace), as_yaml_value(study, "study"), include_outdated
+    arguments = open_workspace(workspace), as_yaml_value(study, "study"), include_outdated
     return call_in_child(f"{__name__}:recorded_trials", *arguments)
 
 

@@ -10,7 +10,7 @@ from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.systems.user_file import blaming_user_code
 
-from . import bench, dvc_stage, inspect, models, records, search, stages, studies, tune, workspaces
+from . import bench, inspect, models, records, search, stages, studies, tune, workspaces
 from .console import WithVerbosity, verbosity
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (workspaces, models, search, tune, inspect, studies, records, dvc_stage, stages, bench):
+for group in (workspaces, models, search, tune, inspect, studies, records, stages, bench):
     app.add_typer(group.app)
 
 
@@ -31,8 +31,7 @@ def main() -> None:
     collect_garbage_seldom()
     try:
         with blaming_user_code(), explaining_memory("The command"):
-            if not dvc_stage.skip_if_unused():
-                app()
+            app()
     except UserError as error:
         _fail(str(error))
     except OSError as error:

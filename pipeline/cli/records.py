@@ -7,7 +7,6 @@ import typer
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted, printable
-from mpsim.pipeline.workspace.paths import Workspace
 
 app = typer.Typer()
 
@@ -21,8 +20,9 @@ def report(
     """Export the studies' runs to reports/, and render the tables and figures."""
     from mpsim.pipeline.papers import PAPERS
     from mpsim.pipeline.report.build import build_report
+    from mpsim.pipeline.upgrade.workspaces import open_workspace
 
-    built = build_report(Workspace.find(), PAPERS, from_exports=from_exports)
+    built = build_report(open_workspace(), PAPERS, from_exports=from_exports)
     print(printable(f"{built.text}\n\nEverything, in a browser: {built.page}\nEvery trial: mpsim ui"))
     if built.problem:
         raise UserError(built.problem)  # so that DVC does not take the stage for done
@@ -39,11 +39,12 @@ def verify(
 ) -> None:
     """Compare the test scores of this workspace's runs with the published ones. Fails if any differ or are missing."""
     from mpsim.pipeline.papers.verify import publish_scores, verify
+    from mpsim.pipeline.upgrade.workspaces import open_workspace
 
     if publish:
-        print(printable(publish_scores(Workspace.find())))
+        print(printable(publish_scores(open_workspace())))
         return
-    found = verify(Workspace.find(), partial=partial)
+    found = verify(open_workspace(), partial=partial)
     print(printable(found.text))
     if found.problem:
         raise UserError(found.problem)
@@ -53,8 +54,9 @@ def verify(
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000) -> None:
     """Browse the recorded trials in MLflow."""
     from mpsim.pipeline.tracking.ui import serve, ui_address
+    from mpsim.pipeline.upgrade.workspaces import open_workspace
 
-    workspace = Workspace.find()
+    workspace = open_workspace()
     print(ui_address(workspace, port), flush=True)
     serve(workspace, port)
 
@@ -65,8 +67,9 @@ def import_(folder: Annotated[Path, typer.Argument(help="A workspace, or its rep
     from mpsim.pipeline.papers import PAPERS
     from mpsim.pipeline.report.merge import import_records
     from mpsim.pipeline.sweep.search.optuna_db import update_optuna_db
+    from mpsim.pipeline.upgrade.workspaces import open_workspace
 
-    workspace = Workspace.find()
+    workspace = open_workspace()
     imported = import_records(workspace, folder, PAPERS)
     update_optuna_db(workspace, folder)
     print(f"Imported {counted(imported.new, 'record')}; {imported.known:,} already here.")

@@ -8,9 +8,8 @@ import typer
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import size, table
-from mpsim.pipeline.workspace.paths import Workspace
 
-from .dvc_stage import stage_study
+from .stages import stage_study
 
 logger = logging.getLogger(__name__)
 
@@ -82,8 +81,9 @@ def status(study: Annotated[str | None, typer.Argument(help="One study, shown wi
     from mpsim.pipeline.sweep.status import StudyStatus, read_statuses
     from mpsim.pipeline.sweep.study import find_study
     from mpsim.pipeline.tracking import Tracker
+    from mpsim.pipeline.upgrade.workspaces import open_workspace
 
-    workspace = Workspace.find()
+    workspace = open_workspace()
     tracker = Tracker(workspace)
     tracker.check()
     if study:
@@ -104,8 +104,9 @@ def rerun(trial_id: Annotated[str, typer.Argument(help="A recorded trial's id, o
     """Train a recorded trial again, without Ray, and compare the results."""
     from mpsim.pipeline.core.validation import flatten
     from mpsim.pipeline.sweep.rerun import rerun
+    from mpsim.pipeline.upgrade.workspaces import open_workspace
 
-    old, new = rerun(Workspace.find(), trial_id)
+    old, new = rerun(open_workspace(), trial_id)
     before = flatten(old.metrics)
     rows = [
         [name, f"{before[name]:.6f}" if name in before else old.outcome, f"{value:.6f}"]
@@ -126,9 +127,10 @@ def clean(
 ) -> None:
     """List and delete checkpoints, and what killed sweeps left behind. Records stay."""
     from mpsim.pipeline.sweep.clean import clean
+    from mpsim.pipeline.upgrade.workspaces import open_workspace
 
     def announce(folder: Path, count: int) -> None:
         print(f"{'Would delete' if dry_run else 'Deleting'} {folder} ({size(count)})", flush=True)
 
-    freed = clean(Workspace.find(), announce, weights=weights, outdated=outdated, dry_run=dry_run)
+    freed = clean(open_workspace(), announce, weights=weights, outdated=outdated, dry_run=dry_run)
     print(f"{'Would free' if dry_run else 'Freed'} {size(freed)}.")

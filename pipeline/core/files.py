@@ -28,6 +28,12 @@ def user_cache() -> Path:
     return Path(os.environ.get("MPSIM_CACHE") or user_cache_path("mpsim")).expanduser().absolute()
 
 
+def visible_files(folder: Path) -> dict[str, Path]:
+    """The files below a folder by their relative paths, without hidden ones, such as a killed writer leaves."""
+    files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()}
+    return {name: file for name, file in files.items() if "/." not in f"/{name}"}
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")

@@ -19,7 +19,7 @@ HOLDOUT = 0.1  # the share of the training pairs that stands in for a dev file
 
 
 class DownloadSettings(Strict):
-    """What to download. dvc.yaml makes a stage for each of the `names`."""
+    """What to download. `dvc repro` fetches those of the `names` that something reads."""
 
     source: DownloadSource = "public"
     names: tuple[str, ...] = ("sick", "msrvid", "msrp", "sts", "stsb", "ppdb", "spacy")

@@ -8,7 +8,7 @@ from typing import Annotated, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ConfigDict, Field, WrapSerializer
+from pydantic import Field, WrapSerializer
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import group_rows
@@ -171,14 +171,6 @@ class _Task(Versioned):
     group_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
 
 
-class _Source(Versioned):
-    """The part of a stored task that describes its corpus."""
-
-    model_config = ConfigDict(extra="ignore")
-
-    source: str
-
-
 def task_file(folder: Path) -> Path:
     return folder / _FILE
 
@@ -210,11 +202,6 @@ def load_splits(folder: Path) -> Task:
     train, dev, test = splits["train"], splits.get("dev"), splits.get("test")
     columns = stored.sides, stored.label_column, stored.group_column
     return Task(folder.name, stored.source, stored.target, train, dev, test, {}, stored.tracks, *columns)
-
-
-def stored_source(folder: Path) -> str:
-    """The task's `source`, without the time that making its pairs takes."""
-    return read_stored(_Source, task_file(folder)).source
 
 
 def prepared_tasks(prepared: Path) -> list[str]:

@@ -2,7 +2,6 @@
 
 import glob
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -15,7 +14,7 @@ from .preprocess import RawTask, Readings
 from .reading import ReadError, read_splits
 from .reading.companions import find_gold, sentence_files
 from .settings import TaskSettings
-from .task import Task, stored_source
+from .task import Task
 
 logger = logging.getLogger(__name__)
 
@@ -46,13 +45,6 @@ def read_task(name: str, settings: TaskSettings, folder: Path) -> Readings:
     with _naming_keys(name):
         by_file = read_splits({str(file): file for each in files.values() for file in each}, settings)
     return {split: [by_file[str(file)] for file in each] for split, each in files.items()}
-
-
-def has_leaking_dev(settings: TaskSettings, prepared: Path) -> bool:
-    """Whether a user's task was prepared by a release that kept training pairs among the dev pairs, and said so."""
-    if settings.dev is None or settings.is_benchmark:
-        return False
-    return re.search(r"; [\d,]+ of [\d,]+ dev (pairs|groups) ", stored_source(prepared)) is not None
 
 
 @contextmanager

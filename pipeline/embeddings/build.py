@@ -1,25 +1,31 @@
-"""Build the vectors of a given name for a task's training pairs, in a workspace or outside one."""
+"""Build the vectors of a given name for a task's training pairs, and store them for that task."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.data.corpora.download import corpus_files, corpus_title
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.settings import DownloadSource
+from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
 from .learned import read_corpus, read_word_pairs, streamed_words, train_fasttext, train_paragram, train_word2vec
 from .pretrained import VectorSource, file_source, model_source, open_source, sized_source
 from .settings import EmbeddingSettings, EncoderSettings, FastTextSettings, Word2VecSettings
-from .table import EmbeddingTable, KeyedBy
+from .table import EmbeddingTable, KeyedBy, load_table, save_table
 from .transformer.pretrained_encoder import EncoderSource, PretrainedEncoder, open_encoder
+
+logger = logging.getLogger(__name__)
 
 TableOrEncoder = EmbeddingTable | PretrainedEncoder
 EmbeddingSource = VectorSource | EncoderSource | None  # what was trained here has none, and exists nowhere else
 
 TAGGED = frozenset({"pos"})  # the tables that need tagged sentences
+_SOURCE_FILE = "source.json"
 _OWN_SENTENCES = "the task's training sentences"
 
 
@@ -76,6 +82,26 @@ def build_encoder(settings: EncoderSettings, folder: Path) -> FullEmbedding:
         prompts=encoder.prompts,
     )
     return FullEmbedding(encoder, source)
+
+
+def save_for_task(name: str, embedding: FullEmbedding, task: Task, folder: Path) -> None:
+    """Store a table. Of pretrained vectors, only the task's own words are stored, beside the name of their source."""
+    table = embedding.table
+    assert isinstance(table, EmbeddingTable)  # an encoder is never stored
+    keys = table.keys_of(task.sentences())
+    save_table(table.subset(keys) if embedding.source else table, folder)
+    if embedding.source:
+        write_stored(embedding.source, folder / _SOURCE_FILE)
+    known = table.count_known(keys)
+    logger.info(f"{name} for {task.name}: {known:,} of {len(keys):,} {table.keyed_by}s, {table.dim}-d. {table.source}")
+
+
+def load_in_full(folder: Path, root: Path) -> FullEmbedding:
+    """The whole table behind a folder of `save_for_task`. A vector file's relative path starts at `root`."""
+    if not (folder / _SOURCE_FILE).exists():
+        return FullEmbedding(load_table(folder))
+    source = read_stored(VectorSource, folder / _SOURCE_FILE, "Make the table again with `mpsim embed TABLE`.")
+    return _pretrained(source, root)
 
 
 def _pretrained(source: VectorSource, folder: Path) -> FullEmbedding:

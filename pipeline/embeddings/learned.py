@@ -1,4 +1,4 @@
-"""Skip-gram vectors for words or tags, learnt from a task's training sentences or from a text file."""
+"""Vectors that are learnt here: word2vec and fastText from text, and PARAGRAM from pairs of paraphrases."""
 
 import itertools
 import logging
@@ -34,9 +34,14 @@ from .table import (
     unit_rows,
 )
 
-_SIZES = struct.Struct("=8x i 28x i 24x i")  # in a .bin file's header: the dimensions, the buckets and the words
-Matrix = NDArray[np.float32]
+if TYPE_CHECKING:
+    from gensim.models.fasttext import FastTextKeyedVectors
+
 logger = logging.getLogger(__name__)
+
+Matrix = NDArray[np.float32]
+
+_SIZES = struct.Struct("=8x i 28x i 24x i")  # in a .bin file's header: the dimensions, the buckets and the words
 _CACHE = "corpora/2"  # count up when a change to the tokens makes old results wrong
 _WORDS = "words.txt"
 _CHARACTERS_AT_ONCE = 2_000_000
@@ -47,7 +52,6 @@ def train_word2vec(
     sentences: Iterable[Sentence], keyed_by: KeyedBy, settings: Word2VecSettings, corpus: str
 ) -> EmbeddingTable:
     from gensim.models import Word2Vec
-    from threadpoolctl import threadpool_limits
 
     if keyed_by == "tag":
         texts = [sentence.tags for sentence in sentences]
@@ -72,10 +76,6 @@ def train_word2vec(
     vectors = at_glove_scale(learnt.vectors - learnt.vectors.mean(axis=0))
     tokens = "Penn tags" if keyed_by == "tag" else "words"
     return EmbeddingTable(dict(learnt.key_to_index), vectors, f"word2vec on the {tokens} of {corpus}", keyed_by)
-
-
-if TYPE_CHECKING:
-    from gensim.models.fasttext import FastTextKeyedVectors
 
 
 def train_fasttext(texts: Iterable[Sequence[str]], dim: int, settings: FastTextSettings, corpus: str) -> EmbeddingTable:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import cached_folder, checksum, has_checksum, user_cache, value_digest
+from mpsim.pipeline.core.files import cached_folder, checksum, has_checksum, value_digest
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.corpora.fetch import RemoteFile, fetch, mirror
 from mpsim.pipeline.data.corpora.spacy_model import VECTOR_KEYS, VECTORS, SpacyModel, model_folder
@@ -35,7 +35,7 @@ from .vector_file import is_fasttext_model, read_vectors
 logger = logging.getLogger(__name__)
 
 _CACHE = "vectors/2"  # count up when a change to the conversion makes old results wrong
-_FIRST_CACHE = "vectors/1"  # right, but for keys with spaces in binary files
+_MODEL_INDEXES = "vectors/1"
 _PROGRESS_EVERY = 250_000  # vectors
 
 
@@ -91,22 +91,16 @@ def sized_source(source: VectorSource, dim: int, folder: Path) -> VectorSource:
 def open_source(source: VectorSource, folder: Path = Path()) -> EmbeddingTable:
     """All of the source's vectors. The first use converts or indexes them in the user's cache."""
     if source.model:
-        table = _open_model(source.model)
-    elif dim := source.dim:
-        whole = source.model_copy(update={"dim": None})
-        name = _cache_name(source, folder)
-        table = load_table(cached_folder(name, lambda out: save_table(_reduced(open_source(whole, folder), dim), out)))
-    else:
-        name = _cache_name(source, folder)
-        table = load_table(cached_folder(name, lambda out: _convert(_find(source, folder), source.member, out)))
-    return replace(table, source=source.description)
+        return replace(_open_model(source.model), source=source.description)
 
+    def fill(out: Path) -> None:
+        if source.dim:
+            save_table(_reduced(open_source(source.model_copy(update={"dim": None}), folder), source.dim), out)
+        else:
+            _convert(_find(source, folder), source.member, out)
 
-def _cache_name(source: VectorSource, folder: Path) -> str:
-    """An earlier conversion serves where the file is not at hand to make a new one: it may be all that is left."""
     key = value_digest([source.checksum, source.member, *filter(None, [source.dim])])
-    versions = [] if (folder / Path(source.path).expanduser()).is_file() else [_CACHE, _FIRST_CACHE]
-    return f"{next((each for each in versions if (user_cache() / each / key).is_dir()), _CACHE)}/{key}"
+    return replace(load_table(cached_folder(f"{_CACHE}/{key}", fill)), source=source.description)
 
 
 def _reduced(table: EmbeddingTable, dim: int) -> EmbeddingTable:
@@ -171,7 +165,7 @@ def _convert(file: Path, member: str | None, out: Path) -> None:
 def _open_model(model: SpacyModel) -> EmbeddingTable:
     """spaCy's matrix is mapped where it lies, so only its index is cached, and spaCy is needed only to make that."""
     folder = model_folder(model)
-    index = cached_folder(f"{_FIRST_CACHE}/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
+    index = cached_folder(f"{_MODEL_INDEXES}/{value_digest(model.checksums)}", lambda out: _index_model(folder, out))
     return load_table(index, np.load(folder / VECTORS, mmap_mode="r"))
 
 

@@ -4,6 +4,7 @@ Each table has a `path` for DVC to watch. By default it is an earlier stage's ou
 source even outside a workspace. Any other value names the user's own file.
 """
 
+from collections.abc import Collection
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -17,10 +18,16 @@ FASTTEXT = "fasttext"  # this stage makes a table of each size
 STAGES = (*TABLES, FASTTEXT)
 ENCODER = "encoder"
 ENCODERS = (ENCODER, "multilingual", "base_encoder")
+PPDB_FOLDER = "data/raw/ppdb"
 _MOST_NGRAM_VALUES = 2 * 10**9  # 8 GB. fastText's own models have 2 million buckets of 300.
 _Dim = Annotated[int, Field(ge=2, le=MOST_DIMENSIONS)]
 _Span = Annotated[int, Field(gt=0, le=10_000)]  # in words or letters: no sentence has more
 _Factor = Annotated[float, Field(gt=0, le=LARGEST_FACTOR)]
+
+
+def stage_of(table: str) -> str:
+    """The section of the settings that makes a table, which is also its name in `mpsim embed`."""
+    return table.partition("-")[0]
 
 
 class PublicVectors(NamedTuple):
@@ -60,7 +67,11 @@ class _VectorSettings(Strict):
 
     @property
     def own_file(self) -> str | None:
-        return None if self.path == type(self).model_fields["path"].default else self.path
+        return None if self.path in (type(self).model_fields["path"].default, PPDB_FOLDER) else self.path
+
+    @property
+    def own_files(self) -> list[str]:
+        return [self.own_file] if self.own_file else []
 
 
 class PretrainedSettings(_VectorSettings):
@@ -99,7 +110,7 @@ class GloveSettings(PretrainedSettings):
 class ParagramSettings(PretrainedSettings):
     """PARAGRAM-style vectors. All from `dim` on is the recipe to train them, and does not apply to a file."""
 
-    path: str = Field(default="data/raw/ppdb", min_length=1)
+    path: str = Field(default="data/raw", min_length=1)  # PPDB_FOLDER means the same, but exists only where it is used
     dim: _Dim = 25
     epochs: Epochs = 3
     batch_size: int = Field(default=100, ge=2, le=10_000)  # a step compares each of its words with each
@@ -148,6 +159,10 @@ class FastTextSettings(PretrainedSettings):
     @property
     def own_corpus(self) -> str | None:
         return None if self.corpus == type(self).model_fields["corpus"].default else self.corpus
+
+    @property
+    def own_files(self) -> list[str]:
+        return [self.own_corpus] if self.own_corpus else super().own_files
 
     @property
     def tables(self) -> dict[str, int]:
@@ -220,6 +235,21 @@ class EmbeddingSettings(Strict):
     def names(self) -> tuple[str, ...]:
         """All that a system can name as its input."""
         return (*TABLES, *self.fasttext.tables, *ENCODERS)
+
+    def stored_tables(self, task: str, among: Collection[str] | None = None) -> list[str]:
+        """The tables that a workspace can hold for a task, or those of them that are `among` these."""
+        tables = [*TABLES, *(self.fasttext.tables if self.fasttext.serves(task) else ())]
+        return [table for table in tables if among is None or table in among]
+
+    def sections_of(self, table: str) -> list[str]:
+        """The sections whose settings decide a table. Trained PARAGRAM vectors start from `glove`."""
+        return ["paragram", "glove"] if table == "paragram" and not self.paragram.names_a_file else [stage_of(table)]
+
+    def reads_a_download(self, table: str) -> bool:
+        """Whether a table comes from spaCy's vectors, from PPDB, or from a text that spaCy tags."""
+        if table in ("glove", "paragram"):
+            return not getattr(self, table).names_a_file
+        return table == "pos" and bool(self.pos.own_file)
 
     def planned_dim(self, name: str) -> int | None:
         """The size of a table's vectors. None for pretrained ones, whose file decides it."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -17,7 +17,6 @@ from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.pairs import Sentence
-from mpsim.pipeline.data.task import Embedding, Tables
 
 from .coverage import known_share
 
@@ -224,30 +223,3 @@ def _map_vectors(path: Path) -> NDArray[np.float32]:
     if 0 in shape:
         return np.empty(shape, np.float32)
     return np.memmap(path, "<f4", "r", offset=path.stat().st_size - 4 * shape[0] * shape[1], shape=shape)
-
-
-class LazyTables(Mapping[str, Embedding]):
-    """Tables that are read on first use. Pickled, it is a plain dict of those that were read, which needs no disk."""
-
-    def __init__(self, names: Sequence[str], read: Callable[[str], Embedding]) -> None:
-        self._names, self._read = names, read
-        self._kept: dict[str, Embedding] = {}
-
-    def __getitem__(self, name: str) -> Embedding:
-        if name not in self:
-            raise KeyError(name)
-        if name not in self._kept:
-            self._kept[name] = self._read(name)
-        return self._kept[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __reduce__(self) -> tuple[type, tuple[Tables]]:
-        return dict, (self._kept,)

@@ -15,11 +15,11 @@ from mpsim.pipeline.report.formats.writers import as_terminal_text
 from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_text, size_text
 from mpsim.pipeline.sweep.manifest_files import part_report
+from mpsim.pipeline.sweep.stages import lacks_its_tasks
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.unused_stages import why_unused
 
 from . import PAPERS
 from .published import (
@@ -145,7 +145,8 @@ def _scores(runs: Sequence[_OwnRuns], counts: Callable[[Record], bool]) -> dict[
 
 def _required(scores: Sequence[Summary], workspace: Workspace, runs: Sequence[_OwnRuns]) -> list[Summary]:
     """Those of the scores that belong to a study which `dvc repro` runs, or which has run here."""
-    listed = [name for name in load_params(workspace.params).studies if not why_unused(workspace, "sweep", name)]
+    params = load_params(workspace.params)
+    listed = [name for name in params.studies if not lacks_its_tasks(workspace, params, name)]
     studies = {*listed, *(each.manifest.study for each in runs)}
     return [summary for summary in scores if summary.study in studies]
 

@@ -18,7 +18,7 @@ from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.system_edits import edited_since
+from mpsim.pipeline.workspace.system_copies import edited_since
 
 from .exports import publish, read_derived, read_exports, read_manifests, read_records
 from .parts import local_manifests

@@ -12,8 +12,8 @@ from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .needs import runnable_studies
 from .plan import Configuration, Plan
+from .stages import listed_plans
 from .study import InlineStudy
 
 _RECIPE = "train.recipe"
@@ -33,8 +33,7 @@ def check_experiment(workspace: Workspace, source: Path | InlineStudy) -> None:
     if not (experiment := DvcExperiment.running(workspace)):
         return
     plan = Plan(workspace, source)
-    others = (file for name, file in runnable_studies(workspace, plan.params).items() if name != plan.name)
-    plans = [plan, *(Plan(workspace, file) for file in others)]
+    plans = [plan, *(other for other in listed_plans(workspace, plan.params) if other.name != plan.name)]
     if overrides := list(dict.fromkeys(found for each in plans for found in _overrides(experiment, each))):
         raise UserError(_refusal(experiment, overrides, plan.params.studies))
     if unused := sorted(experiment.changed.keys() - {key for each in plans for key in _used(experiment, each)}):

@@ -24,8 +24,8 @@ from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
 from mpsim.pipeline.workspace.params import Resolved, load_params
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.preparation import Preparation, check_table
-from mpsim.pipeline.workspace.prepared import load_task
+from mpsim.pipeline.workspace.preparation import Preparation
+from mpsim.pipeline.workspace.prepared import check_table, load_task
 
 from . import space as spaces
 from .checks import check_held_out, check_ranking, check_size_limit, check_study

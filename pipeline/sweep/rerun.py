@@ -13,10 +13,10 @@ from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.runtime import provenance
 from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
+from mpsim.pipeline.workspace.inputs import refuse_stale
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
-from mpsim.pipeline.workspace.staleness import refuse_stale
 from mpsim.pipeline.workspace.system_copies import system_of
 
 logger = logging.getLogger(__name__)

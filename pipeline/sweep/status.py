@@ -22,13 +22,13 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.unused_stages import why_unused
 
 from . import disk, summary
 from . import space as spaces
 from .estimate import CostModel, Size
 from .plan import Configuration, Plan
 from .schedule import Schedule
+from .stages import lacks_its_tasks
 
 logger = logging.getLogger(__name__)
 
@@ -216,7 +216,7 @@ def read_statuses(workspace: Workspace, tracker: Tracker) -> dict[str, StudyStat
         try:
             statuses[name] = StudyStatus(Plan(workspace, workspace.studies / f"{name}.yaml"), tracker)
         except UserError as error:
-            if not why_unused(workspace, "sweep", name):
+            if not lacks_its_tasks(workspace, load_params(workspace.params), name):
                 statuses[name] = error
     return statuses
 

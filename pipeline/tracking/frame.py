@@ -13,7 +13,7 @@ from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.manifest import CHANGE, Entry, Manifest
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.system_edits import edited_since
+from mpsim.pipeline.workspace.system_copies import edited_since
 
 from .tracker import Tracker
 

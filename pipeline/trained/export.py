@@ -17,11 +17,11 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import training_of
 from mpsim.pipeline.trial.runtime import choose_runtime
 from mpsim.pipeline.trial.weights import verify_checksums
-from mpsim.pipeline.workspace.inputs import InputRecord
+from mpsim.pipeline.upgrade.workspaces import open_workspace
+from mpsim.pipeline.workspace.inputs import InputRecord, warn_of_stale
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
-from mpsim.pipeline.workspace.staleness import warn_of_stale
 from mpsim.pipeline.workspace.system_copies import system_of
 
 from .storage.contents import ModelContents, read_contents, trial_contents, write_contents
@@ -42,7 +42,7 @@ def export(
     if (Path(origin) / DESCRIPTION).exists() or not origin.isalnum():
         contents = read_contents(Path(origin), choose_runtime(device, threads), trust_code=trust_code)
     else:
-        record = Tracker(workspace := Workspace.find()).find(origin)
+        record = Tracker(workspace := open_workspace()).find(origin)
         # The thread count changes rounding, so only the recorded one gives the recorded scores.
         runtime = choose_runtime(device, threads or record.provenance.threads)
         contents = recorded_model(workspace, record, runtime)

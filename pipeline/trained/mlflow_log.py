@@ -95,7 +95,7 @@ def _signature(classes: Sequence[str], sides: Sequence[str] | None = None) -> An
 
 def _workspace_or_here() -> Workspace:
     try:
-        return Workspace.find()
+        return Workspace.at()
     except UserError:
         return Workspace(Path.cwd())
 

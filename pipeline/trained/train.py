@@ -27,6 +27,7 @@ from mpsim.pipeline.data.reading import Labels, PairSource, Reading, ReadOptions
 from mpsim.pipeline.data.task import Tables, Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.coverage import training_warnings
+from mpsim.pipeline.embeddings.settings import stage_of
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.checks import check_readable, check_size, unused_settings, without_pairs
@@ -38,7 +39,6 @@ from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.runtime import provenance
 from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Resolved, edited_settings, load_params
-from mpsim.pipeline.workspace.stages import stage_of
 
 from .baseline import reversal_problem
 from .storage.card import BASELINE_NOTE, output_of

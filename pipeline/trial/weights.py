@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import file_digest
+from mpsim.pipeline.core.files import file_digest, visible_files
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 
-_FILE = ".checksums.json"
+CHECKSUMS = ".checksums.json"
 
 
 class _Checksums(Versioned):
@@ -17,14 +17,12 @@ class _Checksums(Versioned):
 
 
 def write_checksums(folder: Path) -> None:
-    files = filter(Path.is_file, sorted(folder.rglob("*")))
-    digests = {file.relative_to(folder).as_posix(): file_digest(file) for file in files}
-    write_stored(_Checksums(files=digests), folder / _FILE)
+    digests = {name: file_digest(file) for name, file in visible_files(folder).items()}
+    write_stored(_Checksums(files=digests), folder / CHECKSUMS)
 
 
 def verify_checksums(folder: Path) -> None:
-    """Weights that the first release kept have none, and pass."""
-    if (folder / _FILE).exists():
-        for name, digest in read_stored(_Checksums, folder / _FILE, "").files.items():
-            if not (folder / name).is_file() or file_digest(folder / name) != digest:
-                raise UserError(f"{name} is missing or altered: its checksum is wrong.")
+    """Raise UserError unless each file is as it was kept."""
+    for name, digest in read_stored(_Checksums, folder / CHECKSUMS, "").files.items():
+        if not (folder / name).is_file() or file_digest(folder / name) != digest:
+            raise UserError(f"{name} is missing or altered: its checksum is wrong.")

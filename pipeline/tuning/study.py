@@ -15,8 +15,8 @@ from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trained.adapt import adaptations
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params, load_params
+from mpsim.pipeline.workspace.preparation import embed
 from mpsim.pipeline.workspace.prepared import load_vectors
-from mpsim.pipeline.workspace.stages import embed
 
 from .contenders import FINE_TUNED, Contender, contenders_named, search_space
 from .folder import TuningFolder

@@ -1,143 +1,118 @@
-"""A workspace's dvc.yaml files, whose stages must suit the mpsim that runs them."""
+"""A workspace's DVC files, and mpsim.lock: a digest of the installed code, on which its stages depend.
 
+In the checkout the stages depend on source files. Anywhere else, the lock takes their place.
+"""
+
+import hashlib
 import io
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from mpsim.pipeline.core.files import PACKAGE_ROOT, SOURCE_FOLDERS, value_digest, write_text
+from mpsim.model.files import check_format
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import PACKAGE_ROOT, SOURCE_FOLDERS, package_files, value_digest, write_text
 from mpsim.pipeline.core.yaml_reader import read_yaml
-
-from .code_lock import LOCK_FILE
 
 logger = logging.getLogger(__name__)
 
 DVC_FILES = ("dvc.yaml", "optional/dvc.yaml")
-_STAGE_COMMAND = re.compile(r"\bmpsim (needs|download|preprocess|embed|sweep|report)\b")
-# By a stage's `foreach`, the argument that earlier releases had DVC paste into the shell. A user may have quoted it.
-_PASTED_ARGUMENTS = {
-    "${download.names}": re.compile(r"""(?<=mpsim download) +(['"]?)\$\{item\}\1(?!\S)"""),
-    "${tasks}": re.compile(r"""(?<=mpsim preprocess) +(['"]?)\$\{key\}\1(?!\S)"""),
-    "${studies}": re.compile(r"""(?<=mpsim sweep) +(['"]?)sweeps/\$\{item\}\.yaml\1(?!\S)"""),
-}
-# The groups whose stages may go unused, and what names a stage of each.
-_SKIPPABLE = {"download": "${item}", "embeddings": "${key}", "sweep": "${item}"}
-# Source that the stages of earlier releases named. An old clone still has it, but the running mpsim may not.
-_FORMER_SOURCE = {
-    "model/target.py",
-    "pipeline/trial/task.py",
-    "pipeline/embeddings/encoder.py",
-    "pipeline/embeddings/table.py",
-}
+LOCK_FILE = "mpsim.lock"
+LOCK_FORMAT = 2
+_STAGE_COMMAND = re.compile(r"\bmpsim (download|preprocess|embed|sweep|report)\b")
+
+
+def read_lock(root: Path) -> dict[str, Any]:
+    """The content of mpsim.lock. It is empty if the file is missing or damaged."""
+    try:
+        return read_yaml(root / LOCK_FILE)
+    except UserError:
+        return {}
+
+
+def check_lock(root: Path) -> None:
+    """Refuse a workspace whose mpsim.lock a later release wrote."""
+    version = read_lock(root).get("format")
+    try:
+        check_format(version if isinstance(version, int) else 1, LOCK_FORMAT)
+    except ValueError as error:
+        raise UserError(f"{root / LOCK_FILE}: {error}. Upgrade it.") from None
+
+
+def write_lock(root: Path) -> None:
+    """Make mpsim.lock describe the running mpsim."""
+    check_lock(root)
+    write_text(root / LOCK_FILE, f"format: {LOCK_FORMAT}\ncode: '{_installed_digest()}'\n")
+
+
+def warn_of_stale_lock(root: Path) -> None:
+    if (root / LOCK_FILE).exists() and read_lock(root).get("code") != _installed_digest():
+        logger.warning(
+            f"{LOCK_FILE} is of another version of mpsim, so `dvc repro` may skip stages that have changed. "
+            f"Run `mpsim init .` in {root}."
+        )
+
+
+@cache
+def _installed_digest() -> str:
+    """A digest of the source's bytes, as DVC would take in a checkout. Parsing it would slow every command down."""
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in package_files())).hexdigest()[:16]
 
 
 def shipped_stages(name: str) -> str:
-    """One of the checkout's DVC files, depending on mpsim.lock in place of source files."""
+    """The text of one of the checkout's DVC files, with mpsim.lock in place of source files."""
     document = load_yaml(PACKAGE_ROOT / name)
-    for stage in _stages(document):
-        _replace(stage["deps"], _source_dependencies(stage), [LOCK_FILE])
+    for stage in stages_in(document):
+        replace_items(stage["deps"], _source_dependencies(stage), [LOCK_FILE])
     return dump_yaml(document)
 
 
-def runs_mpsim(root: Path) -> bool:
-    """Whether the folder's dvc.yaml has any of mpsim's stages."""
+def depend_on_running_code(document: Any, root: Path) -> None:
+    """Make the stages of a clone of mpsim depend on the mpsim that is running, whichever that is."""
+    stages = list(stages_in(document))
+    if not any(runs_mpsim(stage) and _source_dependencies(stage) for stage in stages):
+        return  # anywhere but in a clone, a folder named model/ or pipeline/ is the user's
+    in_checkout = root == PACKAGE_ROOT
+    for stage in stages:
+        source = [path for path in _source_dependencies(stage) if "${" not in path]
+        if runs_mpsim(stage) and not in_checkout:
+            outdated = [path for path in source if (PACKAGE_ROOT / path).exists() or not (root / path).exists()]
+        else:  # any other missing file may be an output that is still to be made
+            outdated = [path for path in source if path.endswith(".py") and not (root / path).exists()]
+        if outdated:
+            replace_items(stage["deps"], outdated, SOURCE_FOLDERS if in_checkout else [LOCK_FILE])
+
+
+def stages_in(document: Any) -> Iterator[Any]:
+    """The body of each stage of a dvc.yaml, or of each `foreach` group."""
+    for stage in (document.get("stages") or {}).values():
+        if isinstance(stage, dict):
+            yield stage.get("do", stage)
+
+
+def runs_mpsim(stage: Any) -> bool:
+    """Whether a stage is one of mpsim's, and not one that the user has added."""
+    return bool(_STAGE_COMMAND.search(str(stage.get("cmd"))))
+
+
+def has_mpsim_stages(root: Path) -> bool:
     file = root / "dvc.yaml"
     return file.is_file() and bool(_STAGE_COMMAND.search(file.read_text("utf-8", "replace")))
 
 
-def own_dependencies(root: Path) -> list[str]:
-    """The paths that the user's own stages depend on."""
-    stages = _stages(read_yaml(root / "dvc.yaml"))
-    return [str(path) for stage in stages if not _is_mpsims(stage) for path in stage.get("deps") or ()]
-
-
-def sweep_dependencies(root: Path) -> list[str]:
-    """The paths that the stages which run studies depend on."""
-    stages = [stage for stage in _stages(read_yaml(root / "dvc.yaml")) if "mpsim sweep" in str(stage.get("cmd"))]
-    return [str(path) for stage in stages for path in stage.get("deps") or ()]
-
-
-def update_stages(root: Path, name: str) -> None:
-    """Mend what earlier releases wrote in mpsim's stages, and change nothing else. The old file is kept beside it."""
-    if not (file := root / name).exists():
-        return
-    read_yaml(file)  # for its message about a broken file
-    document = load_yaml(file)
-    before = dump_yaml(document)
-    _update_dependencies(
-        root, [stage for stage in _stages(document) if (file.parent / stage.get("wdir", ".")).resolve() == root]
-    )
-    _drop_pasted_arguments(document, name)
-    _add_needs(document, root)
-    _add_output_option(document, "data/embeddings/${key}", "persist", True)
-    _add_output_option(document, "data/transformers.json", "cache", False)
-    if (after := dump_yaml(document)) != before:
-        backup = file.with_name(f"{file.name}.{value_digest(before)[:8]}.bak")
-        backup.write_bytes(file.read_bytes())
-        write_text(file, after)
-        logger.info(f"Updated mpsim's stages in {name}. The old file is {backup.relative_to(root)}.")
-
-
-def _update_dependencies(root: Path, stages: list[Any]) -> None:
-    """Make a clone's stages depend on the running mpsim."""
-    # Anywhere but in a clone, a folder named model/ or pipeline/ is the user's.
-    if not any(_is_mpsims(stage) and _source_dependencies(stage) for stage in stages):
-        return
-    in_checkout = root == PACKAGE_ROOT
-    for stage in stages:
-        source = _source_dependencies(stage)
-        outdated = [path for path in source if not (root / path).exists() and "${" not in path]
-        if _is_mpsims(stage) and not in_checkout:
-            outdated = [p for p in source if p in outdated or p in _FORMER_SOURCE or (PACKAGE_ROOT / p).exists()]
-        else:  # what is missing may be an output that is still to be made
-            outdated = [path for path in outdated if path.endswith(".py")]
-        if outdated:
-            _replace(stage["deps"], outdated, list(SOURCE_FOLDERS) if in_checkout else [LOCK_FILE])
-
-
-def _drop_pasted_arguments(document: Any, file: str) -> None:
-    for name, group in (document.get("stages") or {}).items():
-        argument = _PASTED_ARGUMENTS.get(str(group.get("foreach"))) if isinstance(group, dict) else None
-        if not (argument and _is_mpsims(stage := group.get("do", {}))):
-            continue
-        if isinstance(commands := stage["cmd"], list):
-            commands[:] = [argument.sub("", command) for command in commands]
-        else:
-            stage["cmd"] = argument.sub("", commands)
-        if pasted := re.search(r"\$\{(item|key)\}", str(stage["cmd"])):
-            logger.warning(
-                f"{file}: the stage {name} pastes {pasted[0]} into the shell, which would run a name such as $(...). "
-                "Take it out of `cmd`: mpsim's commands need no argument there."
-            )
-
-
-def _add_needs(document: Any, root: Path) -> None:
-    stages: Any = document.get("stages") or {}
-    groups = {name: stages[name].get("do", {}) for name in _SKIPPABLE if isinstance(stages.get(name), dict)}
-    groups = {name: stage for name, stage in groups.items() if _is_mpsims(stage)}
-    if "needs" in stages or not groups:
-        return
-    code = SOURCE_FOLDERS if root == PACKAGE_ROOT else [LOCK_FILE]
-    stages.insert(0, "needs", {"cmd": "mpsim needs", "deps": ["params.yaml", "sweeps", *code], "outs": ["data/needs"]})
-    for name, stage in groups.items():
-        stage.setdefault("deps", []).insert(0, f"data/needs/{name}@{_SKIPPABLE[name]}")
-
-
-def _add_output_option(document: Any, path: str, option: str, value: bool) -> None:
-    for outputs in (stage.get("outs") or [] for stage in _stages(document) if _is_mpsims(stage)):
-        for index, output in enumerate(outputs):
-            if output == path:
-                outputs[index] = {path: {option: value}}
-            elif isinstance(output, dict) and isinstance(output.get(path), dict):
-                output[path].setdefault(option, value)
+def _source_dependencies(stage: Any) -> list[str]:
+    paths = [path for path in stage.get("deps") or () if isinstance(path, str)]
+    return [path for path in paths if PurePosixPath(path).as_posix().partition("/")[0] in SOURCE_FOLDERS]
 
 
 def load_yaml(file: Path) -> Any:
-    """A document that keeps its comments when it is changed and dumped."""
+    """Read a document that keeps its comments when it is changed and dumped."""
+    read_yaml(file)  # for its message about a broken file
     yaml = YAML()
     yaml.preserve_quotes = True
     return yaml.load(file)
@@ -147,31 +122,29 @@ def dump_yaml(document: object) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.width = 120
     yaml.indent(sequence=4, offset=2)
+    yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
     yaml.dump(document, text)
     return text.getvalue()
 
 
-def _stages(document: Any) -> Iterator[Any]:
-    for stage in (document.get("stages") or {}).values():
-        if isinstance(stage, dict):
-            yield stage.get("do", stage)
+def rewrite(file: Path, text: str) -> None:
+    """Replace a file that the user may have edited, and keep the old one beside it."""
+    old = file.read_bytes()
+    backup = file.with_name(f"{file.name}.{value_digest(old.hex())[:8]}.bak")
+    backup.write_bytes(old)
+    write_text(file, text)
+    logger.info(f"Updated {file}. The old file is kept as {backup.name}.")
 
 
-def _is_mpsims(stage: Any) -> bool:
-    return bool(_STAGE_COMMAND.search(str(stage.get("cmd"))))
-
-
-def _source_dependencies(stage: Any) -> list[str]:
-    paths = (path for path in stage.get("deps") or () if isinstance(path, str))
-    return [path for path in paths if PurePosixPath(path).as_posix().partition("/")[0] in SOURCE_FOLDERS]
-
-
-def _replace(dependencies: list[str], old: list[str], new: list[str]) -> None:
-    """Edit the list in place. The last old entry is overwritten, since the comments that follow hang on it."""
-    new = [path for path in new if path not in dependencies]
-    for path in reversed(old):
-        if new:
-            dependencies[dependencies.index(path)] = new.pop()
-        else:
-            dependencies.remove(path)
-    dependencies.extend(new)
+def replace_items(items: list[Any], old: list[Any], new: Iterable[Any]) -> None:
+    """Edit a list of a document. The last old item is overwritten, since the comments that follow it hang on it."""
+    added = [item for item in new if item not in items]
+    for item in reversed(old):
+        position = items.index(item)
+        if not added:
+            del items[position]
+            continue
+        items[position] = added.pop()
+        while added:
+            items.insert(position, added.pop())
+    items.extend(added)

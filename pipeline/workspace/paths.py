@@ -18,29 +18,21 @@ class Workspace:
     root: Path
 
     @classmethod
+    def at(cls, folder: str | PathLike[str] = ".") -> Self:
+        """The workspace in this folder or, for the current folder, the one that holds it. See `open_workspace`."""
+        root = Path(folder).expanduser().resolve()
+        is_current = root == Path.cwd()
+        for candidate in (root, *root.parents) if is_current else (root,):
+            if (candidate / "params.yaml").is_file():
+                return cls(candidate)
+        problem = (
+            "is in no workspace (no params.yaml). Change to" if is_current else "is no workspace (no params.yaml). Name"
+        )
+        raise UserError(f"{root} {problem} one, or make one: mpsim init DIR")
+
+    @classmethod
     def find(cls) -> Self:
-        """The workspace that holds the current folder. It warns if another version of mpsim made the workspace."""
-        here = Path.cwd()
-        for folder in (here, *here.parents):
-            if (folder / "params.yaml").is_file():
-                return cls._open(folder)
-        raise UserError(f"{here} is in no workspace (no params.yaml). Change to one, or make one: mpsim init DIR")
-
-    @classmethod
-    def at(cls, folder: str | PathLike[str]) -> Self:
-        """The workspace in this folder. For the current folder, it is the one that `find` gives."""
-        if (root := Path(folder).expanduser().resolve()) == Path.cwd():
-            return cls.find()
-        if not (root / "params.yaml").is_file():
-            raise UserError(f"{root} is no workspace (no params.yaml). Name one, or make one: mpsim init DIR")
-        return cls._open(root)
-
-    @classmethod
-    def _open(cls, root: Path) -> Self:
-        from .code_lock import warn_if_stale  # late, since `mpsim --help` imports this module
-
-        warn_if_stale(root)
-        return cls(root)
+        return cls.at()
 
     def resolve(self, path: str) -> Path:
         """Where a path of params.yaml leads."""
@@ -72,11 +64,6 @@ class Workspace:
         return self.root / "sweeps"
 
     @property
-    def needs(self) -> Path:
-        """A file for each stage that may go unused, under the stage's name."""
-        return self.root / "data" / "needs"
-
-    @property
     def raw(self) -> Path:
         return self.root / "data" / "raw"
 
@@ -87,6 +74,11 @@ class Workspace:
     @property
     def embeddings(self) -> Path:
         return self.root / "data" / "embeddings"
+
+    def table_folder(self, task: str, table: str) -> Path:
+        """A table such as fasttext-50 is one of several of its kind, and has a folder named 50 among theirs."""
+        kind, _, size = table.partition("-")
+        return self.embeddings / kind / task / size
 
     @property
     def manifests(self) -> Path:

@@ -8,7 +8,7 @@ from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.settings import TaskSettings
 from mpsim.pipeline.data.task import load_splits, save_splits
-from mpsim.pipeline.data.task_files import has_leaking_dev, prepare_task
+from mpsim.pipeline.data.task_files import prepare_task
 
 TRAIN = [(f"The cat {n} sleeps.", f"A dog {n} barks.", n % 11) for n in range(44)]
 
@@ -61,15 +61,6 @@ def test_pairs_are_held_out_if_the_dev_file_has_too_little_of_its_own(prepare, r
 def test_a_benchmark_keeps_its_official_dev_pairs(prepare):
     assert len(prepare(dev_rows=COPIES + NEW, folder="data/raw/sick").dev) == 4
     assert len(prepare(dev_rows=COPIES + NEW, folder="own/sick").dev) == 2
-
-
-def test_what_an_earlier_release_prepared_is_known_to_leak(prepare, tmp_path):
-    own, benchmark = (TaskSettings(folder=name, train="train.csv", dev="dev.csv") for name in ("own", "data/raw/sick"))
-    save_splits(prepare(dev_rows=COPIES + NEW, folder="data/raw/sick"), tmp_path / "earlier")
-    save_splits(prepare(dev_rows=COPIES + NEW, test=COPIES), tmp_path / "today")
-    assert has_leaking_dev(own, tmp_path / "earlier")
-    assert not has_leaking_dev(benchmark, tmp_path / "earlier")
-    assert not has_leaking_dev(own, tmp_path / "today")
 
 
 def test_test_labels_never_widen_the_range(prepare, capsys):

@@ -48,7 +48,7 @@ def test_another_process_learns_and_loads_the_same_vectors(tmp_path):
     learnt.save(tmp_path)
     code = f"""
 from pathlib import Path
-from mpsim.pipeline.embeddings.learned.doc2vec import Sentence, SentenceVectors
+from mpsim.pipeline.embeddings.doc2vec import Sentence, SentenceVectors
 each = SentenceVectors.learn({corpus}, 4, 3, 0), SentenceVectors.load(Path({str(tmp_path)!r}), 4)
 print([vectors.embed({corpus}).tolist() for vectors in each])
 """

@@ -36,13 +36,11 @@ def test_the_real_model_opens_with_every_key(mirror):
     assert (len(table.rows), table.vectors.shape) == (684_830, (342_918, 300))
 
 
-def test_the_first_releases_conversion_serves_only_while_the_file_is_away(own, tmp_path, empty_cache):
+def test_a_conversion_that_may_be_wrong_is_never_served(own, tmp_path, empty_cache):
     open_source(own, tmp_path)
     (empty_cache / "vectors" / "2").rename(empty_cache / "vectors" / "1")
-    assert open_source(own).lookup(["dog"]).tolist() == [[3, 4]]
-    assert not (empty_cache / "vectors" / "2").exists()
-    open_source(own, tmp_path)
-    assert (empty_cache / "vectors" / "2").exists()
+    with pytest.raises(UserError, match="is missing"):
+        open_source(own)
 
 
 def test_a_file_is_converted_once_and_repeats_are_reported(own, tmp_path, capsys):

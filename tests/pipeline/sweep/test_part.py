@@ -74,7 +74,7 @@ def test_so_is_an_absent_file_of_the_users(new, old, edited, message):
 
 
 def test_even_where_the_tagger_is_there_and_only_a_corpus_is_to_come(new, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.workspace.preparation.Preparation._has_tagger", lambda _: True)
+    monkeypatch.setattr("mpsim.pipeline.workspace.preparation._has_tagger", lambda *_: True)
     new.params.write_text(new.params.read_text().replace("folder: data/raw/sick", "folder: own"))
     with pytest.raises(UserError, match=r"own/SICK_train\.txt is missing"):
         run_sweep(new, new.studies / "tables.yaml")

@@ -19,8 +19,7 @@ from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.trial import plan_trial
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.system_copies import keep_copy
-from mpsim.pipeline.workspace.system_edits import edited_since
+from mpsim.pipeline.workspace.system_copies import edited_since, keep_copy
 
 EXAMPLES = PACKAGE_ROOT / "examples"
 OVERLAP = (EXAMPLES / "overlap.py").read_text()

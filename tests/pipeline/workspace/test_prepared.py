@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import pytest
 
+from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import merge
@@ -20,9 +21,9 @@ from mpsim.pipeline.embeddings.settings import STAGES, TABLES
 from mpsim.pipeline.trained.benchmark import builtin_task
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.preparation import embed, preprocess
 from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
 from mpsim.pipeline.workspace.scaffold import init_workspace
-from mpsim.pipeline.workspace.stages import embed, preprocess
 
 FASTTEXT = {"dims": [4, 6], "tasks": ["sick", "sts2017"], "epochs": 1, "buckets": 100}
 
@@ -41,7 +42,7 @@ def run_stages(root):
     for name in [*sampled, "spacy"]:
         download(name, "sample", workspace.raw)
     for task in params.tasks.keys() & sampled:
-        preprocess(workspace, task, params.tasks)
+        preprocess(workspace, task, params)
     for stage in STAGES:
         embed(workspace, stage, params)
     return workspace
@@ -97,7 +98,7 @@ def test_loading_a_task_imports_neither_spacy_nor_torch(workspace):
         "task.tables['fasttext-4'].lookup(['unheard']); assert 'encoder' in task.tables;"
         "assert not {'spacy', 'torch', 'gensim', 'transformers'} & sys.modules.keys()"
     )
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=workspace.root)
+    assert subprocess.run([sys.executable, "-c", code], cwd=workspace.root).returncode == 0
 
 
 def test_missing_outputs_name_the_command_that_makes_them(workspace, tmp_path):
@@ -154,7 +155,7 @@ def test_the_real_corpora_have_their_published_sizes(mirror, name, sizes):
 @pytest.mark.slow
 def test_dvc_reruns_only_what_an_own_vector_file_touches(tmp_path):
     def repro():
-        command = ["dvc", "repro", "embeddings@glove"]
+        command = ["dvc", "repro", "embeddings"]
         printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
         return re.findall(r"Running stage '(.*)'", printed)
 
@@ -166,12 +167,16 @@ def test_dvc_reruns_only_what_an_own_vector_file_touches(tmp_path):
     params["download"]["source"] = "sample"
     params["embeddings"]["glove"]["path"] = "mine.txt"
     workspace.params.write_text(json.dumps(params))
-    assert repro() == ["needs", "download@spacy", "preprocess@pets", "embeddings@glove"]
+    assert repro() == ["download", "preprocess@pets", "embeddings"]
+    assert [path.name for path in (*workspace.raw.iterdir(), *workspace.embeddings.iterdir())] == ["spacy", "glove"]
     (tmp_path / "mine.txt").write_text("cat 3 4 5\n")
-    assert repro() == ["embeddings@glove"]
+    assert repro() == ["embeddings"]
     assert load_vectors(workspace, "pets", "glove").table.lookup(["cat"]).tolist() == [[3, 4, 5]]
 
 
 @pytest.mark.parametrize(("command", "meant"), [("download", "sick"), ("preprocess", "sick"), ("embed", "glove")])
-def test_a_mistyped_name_gets_a_suggestion(mpsim, workspace, command, meant):
-    assert f"Did you mean '{meant}'" in mpsim(command, f"{meant}s", fails=True, cwd=workspace.root).stderr
+def test_a_mistyped_name_gets_a_suggestion(workspace, tmp_path, monkeypatch, command, meant):
+    shutil.copy(workspace.params, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match=f"Did you mean '{meant}'"):
+        app([command, f"{meant}s"], standalone_mode=False)

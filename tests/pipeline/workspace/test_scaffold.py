@@ -1,4 +1,4 @@
-"""`mpsim init` on new folders, and on each kind of workspace that the first release made."""
+"""`mpsim init` on new folders, and on clones of the first release."""
 
 import json
 import shutil
@@ -8,17 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from mpsim.pipeline.cli.dvc_stage import stage_study
+from mpsim.pipeline.cli import app
+from mpsim.pipeline.cli.stages import stage_item
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.yaml_reader import parse_yaml, read_yaml
-from mpsim.pipeline.workspace.dvc_files import DVC_FILES, dump_yaml, shipped_stages
+from mpsim.pipeline.upgrade.workspaces import open_workspace
+from mpsim.pipeline.workspace.dvc_files import DVC_FILES, shipped_stages
 from mpsim.pipeline.workspace.params import load_params
-from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.scaffold import init_workspace
 
 RELEASED = Path(__file__).with_name("released")  # named .txt, or DVC would take them for stages of this repository
-RELEASED_LOCK = "format: 1\ncode: '0123456789abcdef'\n"
+STALE_LOCK = "format: 2\ncode: '0123456789abcdef'\n"
 OWN_STAGES = """\
 stages:
   # My own analysis
@@ -29,8 +30,14 @@ stages:
 """
 
 
+def init(folder):
+    app(["init", str(folder)], standalone_mode=False)
+
+
 def contents(root):
-    files = (file for file in root.rglob("*") if file.is_file() and ".dvc/tmp" not in file.as_posix())
+    files = (
+        file for file in root.rglob("*") if file.is_file() and not {"tmp", ".mpsim"} & set(file.relative_to(root).parts)
+    )
     return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
 
 
@@ -66,7 +73,7 @@ def test_a_new_workspace_has_the_checkouts_stages_and_sends_no_analytics(tmp_pat
         init_workspace(tmp_path, demo=True)
 
 
-@pytest.mark.parametrize("lock", [RELEASED_LOCK, "<<<<<<< a conflict"])
+@pytest.mark.parametrize("lock", [STALE_LOCK, "<<<<<<< a conflict"])
 @pytest.mark.parametrize("source", ["public", "sample"])
 def test_a_stale_lock_gets_a_warning_until_init_renews_it(tmp_path, monkeypatch, capsys, source, lock):
     own = {
@@ -77,7 +84,7 @@ def test_a_stale_lock_gets_a_warning_until_init_renews_it(tmp_path, monkeypatch,
     for name, text in (own | {"mpsim.lock": lock, ".dvc/config": ""}).items():
         write_text(tmp_path / name, text)
     monkeypatch.chdir(tmp_path)
-    Workspace.find()
+    open_workspace()
     assert "Run `mpsim init .`" in capsys.readouterr().err
 
     init_workspace(Path())
@@ -85,28 +92,20 @@ def test_a_stale_lock_gets_a_warning_until_init_renews_it(tmp_path, monkeypatch,
     assert (tmp_path / "sweeps" / "sick-grid.yaml").exists()
     assert (tmp_path / "sweeps" / "semeval.yaml").exists() == (source == "public")
     capsys.readouterr()
-    Workspace.find()
+    open_workspace()
     assert capsys.readouterr().err == ""
-
-
-def test_a_lock_of_a_later_release_is_kept(clone):
-    (clone / "mpsim.lock").write_text("format: 2\n")
-    before = contents(clone)
-    with pytest.raises(UserError, match=r"mpsim.lock: format 2 needs a newer mpsim"):
-        init_workspace(clone)
-    assert contents(clone) == before
 
 
 @pytest.mark.parametrize("with_old_source", [False, True])
 def test_a_clone_gets_the_stages_of_a_new_workspace(clone, with_old_source, capsys):
-    for name in ("model/target.py", "pipeline/trial/task.py", "pipeline/data/x.py") if with_old_source else ():
+    for name in ("model/files.py", "pipeline/data/x.py") if with_old_source else ():
         write_text(clone / name, "")
-    init_workspace(clone)
+    init(clone)
     for name in DVC_FILES:
         assert read_yaml(clone / name) == parse_yaml(shipped_stages(name), name)
     assert "Kept your" not in capsys.readouterr().err
     updated = contents(clone)
-    init_workspace(clone)
+    init(clone)
     assert contents(clone) == updated
 
 
@@ -120,7 +119,7 @@ def edit_stages(clone):
 
 def test_a_clone_keeps_the_users_edits_and_stages(clone):
     edited = edit_stages(clone)
-    init_workspace(clone)
+    init(clone)
     stages, text = dependencies(clone / "dvc.yaml"), (clone / "dvc.yaml").read_text()
     assert stages["mine"] == ["pipeline/mine.py", "mpsim.lock", "model/mine.pt", "manifests"]
     assert stages["report"] == ["manifests", "pipeline/mine.py", "mpsim.lock"]
@@ -134,29 +133,7 @@ def commands(file):
 
 
 def test_no_shipped_command_holds_a_value_of_the_users():
-    pasting = {name for file in DVC_FILES for name, cmd in commands(PACKAGE_ROOT / file).items() if "${" in str(cmd)}
-    assert pasting == {"embeddings"}  # whose keys dvc.yaml itself lists
-    assert commands(PACKAGE_ROOT / "dvc.yaml")["embeddings"] == "mpsim embed ${key}"
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("mpsim sweep sweeps/${item}.yaml", "mpsim sweep"),
-        ('nice mpsim sweep "sweeps/${item}.yaml" --jobs 2', "nice mpsim sweep --jobs 2"),
-        (["date", "mpsim sweep sweeps/${item}.yaml"], ["date", "mpsim sweep"]),
-        ("mpsim sweep elsewhere/${item}.yaml", "mpsim sweep elsewhere/${item}.yaml"),
-    ],
-)
-def test_a_workspace_of_the_released_init_stops_pasting_names(clone, capsys, old, new):
-    document = parse_yaml(shipped_stages("dvc.yaml"), "dvc.yaml")
-    for name, cmd in (commands(clone / "dvc.yaml") | {"sweep": old}).items():
-        document["stages"][name].get("do", {})["cmd"] = cmd
-    write_text(clone / "dvc.yaml", dump_yaml(document))
-    write_text(clone / "mpsim.lock", RELEASED_LOCK)
-    init_workspace(clone)
-    assert commands(clone / "dvc.yaml") == commands(PACKAGE_ROOT / "dvc.yaml") | {"sweep": new}
-    assert ("the stage sweep pastes ${item}" in capsys.readouterr().err) == (old == new)
+    assert not [cmd for file in DVC_FILES for cmd in commands(PACKAGE_ROOT / file).values() if "${" in str(cmd)]
 
 
 @pytest.mark.slow
@@ -169,15 +146,13 @@ def test_names_pass_dvcs_shell_as_text_in_an_updated_copy_of_a_clone(clone, monk
     monkeypatch.setenv("PATH", str(clone / "bin"), prepend=":")
     for folder in ("data/prepared", "data/embeddings", "manifests"):
         (clone / folder).mkdir(parents=True)
-    for name in names:
-        write_text(clone / "data" / "needs" / f"sweep@{name}", "used\n")
-    init_workspace(clone)
+    init(clone)
     subprocess.run([sys.executable, "-m", "dvc", "repro", "--single-item", "sweep"], cwd=clone, check=True)
     assert not (clone / "ran").exists()
     for name in names:
         command, stage = (clone / "manifests" / f"{name}.json").read_text().rstrip("\n").split(" ", 1)
         monkeypatch.setenv("DVC_STAGE", stage)
-        assert (command, stage_study()) == ("sweep", f"sweeps/{name}.yaml")
+        assert (command, stage_item()) == ("sweep", name)
 
 
 @pytest.fixture
@@ -186,8 +161,8 @@ def checkout(clone, monkeypatch):
     for folder in ("model", "pipeline"):
         shutil.copytree(PACKAGE_ROOT / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
     (clone / ".git").mkdir()
-    for module in ("scaffold", "dvc_files"):
-        monkeypatch.setattr(f"mpsim.pipeline.workspace.{module}.PACKAGE_ROOT", clone)
+    for module in ("workspace.scaffold", "workspace.dvc_files", "upgrade.workspaces"):
+        monkeypatch.setattr(f"mpsim.pipeline.{module}.PACKAGE_ROOT", clone)
     return clone
 
 
@@ -195,13 +170,13 @@ def test_the_running_checkout_is_left_as_it_is(checkout):
     for name in DVC_FILES:
         shutil.copy(PACKAGE_ROOT / name, checkout / name)
     before = contents(checkout)
-    init_workspace(checkout)
+    init(checkout)
     assert contents(checkout) == before
 
 
 def test_the_running_checkout_with_old_stages_depends_on_its_source_again(checkout):
     edit_stages(checkout)
-    init_workspace(checkout)
+    init(checkout)
     stages = dependencies(checkout / "dvc.yaml")
     assert {"model", "pipeline"} <= set(stages["preprocess"]) & set(stages["embeddings"]) & set(stages["mine"])
     source = {path for paths in stages.values() for path in paths if path.startswith(("model", "pipeline"))}

@@ -11,9 +11,8 @@ from lab import wait_until
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.locks import file_lock
-from mpsim.pipeline.workspace.dvc_lock import running_dvc
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.scaffold import reproduce
+from mpsim.pipeline.workspace.repro import reproduce, running_dvc
 
 pytestmark = pytest.mark.slow
 

@@ -1,4 +1,4 @@
-"""Free the files that a killed DVC left locked.
+"""Run DVC in a workspace, and first free the files that a killed DVC left locked.
 
 DVC notes in .dvc/tmp/rwlock which process reads and writes which files, and takes any process with that id for the
 holder. In a new container, or after a restart, the id is often another program's.
@@ -7,17 +7,37 @@ holder. In a new container, or after a restart, the id is often another program'
 import json
 import logging
 import os
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 import psutil
 
+from mpsim.pipeline.core.environment import NO_TELEMETRY
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.locks import file_lock, is_locked
 
 from .paths import Workspace
 
 logger = logging.getLogger(__name__)
+
+
+def reproduce(workspace: Workspace, *arguments: str, stdout: TextIO | None = None) -> None:
+    """Run `dvc repro` with these arguments. Unlike plain DVC, it resumes after a DVC that was killed."""
+    with running_dvc(workspace):
+        run_dvc(workspace, "repro", *arguments, stdout=stdout)
+
+
+def run_dvc(workspace: Workspace, *arguments: str, stdout: TextIO | None = None) -> None:
+    # The stages call whichever `mpsim` is on the path, and this environment may not be activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    command = [sys.executable, "-P", "-m", "dvc", *arguments]
+    variables = os.environ | NO_TELEMETRY | {"PATH": path}
+    if subprocess.run(command, cwd=workspace.root, env=variables, stdout=stdout).returncode:
+        raise UserError(f"dvc {arguments[0]} stopped in {workspace.root}; see above. The same command resumes it.")
 
 
 @contextmanager

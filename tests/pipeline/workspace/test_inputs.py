@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-from dataclasses import replace
 
 import pytest
 
@@ -12,13 +11,14 @@ from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.validation import merge
-from mpsim.pipeline.data.task import load_splits, save_splits
+from mpsim.pipeline.data.task import load_splits
 from mpsim.pipeline.embeddings.settings import STAGES
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.study import InlineStudy
+from mpsim.pipeline.workspace.inputs import refuse_stale
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.staleness import Pending, pending, refuse_stale
+from mpsim.pipeline.workspace.preparation import Preparation
 
 PAIRS = "a,b,label\n" + "".join(f"a cat sat {n},a dog ran,{n % 6}\n" for n in range(12))
 FILES = {
@@ -52,7 +52,7 @@ def run(*arguments):
 
 
 def configure(changes=None):
-    write_text(Workspace.find().params, json.dumps(merge(PARAMS, changes or {})))
+    write_text(Workspace.at().params, json.dumps(merge(PARAMS, changes or {})))
 
 
 @pytest.fixture(scope="module")
@@ -77,8 +77,16 @@ def workspace(prepared, tmp_path, monkeypatch):
 
 
 def waiting(workspace):
-    found = pending(workspace, load_params(workspace.params), {"pets": TABLES, "sts": TABLES})
-    return {(each.task, each.table) for each in found}, " ".join(change for each in found for change in each.changes)
+    """The tasks and tables that are missing or out of date, and the messages about them."""
+    params, found, messages = load_params(workspace.params), set(), []
+    for task, table in PETS | STS:
+        try:
+            if Preparation(workspace, params, {task: [table]}):
+                found.add((task, table))
+        except UserError as error:
+            found.add((task, table))
+            messages.append(str(error))
+    return found, " ".join(messages)
 
 
 def study(workspace, **keys):
@@ -93,7 +101,7 @@ def of_both(*tables):
 def test_a_moved_workspace_is_up_to_date_and_its_records_hold_no_path(workspace, prepared):
     assert waiting(workspace) == (set(), "")
     records = [file.read_text() for file in workspace.root.rglob("inputs.json")]
-    assert len(records) == len(PETS | STS)
+    assert len(records) == len(PETS | STS) + 1  # the download of spaCy has one too
     assert not [text for text in records if prepared.name + os.sep in text]
 
 
@@ -130,6 +138,7 @@ def test_an_edited_file_makes_stale_what_was_made_from_it(workspace, name, text,
         ({"embeddings.pos.seed": 1}, of_both("pos"), "embeddings.pos.seed"),
         ({"embeddings.glove.path": "data/raw/spacy"}, of_both("glove", "paragram"), '"vectors.txt" to its default'),
         ({"download.source": "public"}, PETS | STS, 'download.source has changed from "sample" to "public"'),
+        ({"embeddings.paragram.path": "data/raw/ppdb"}, set(), ""),
         ({"embeddings.fasttext.dims": [2, 3], "embeddings.pos.window": 5, "train.epochs": 1}, set(), ""),
     ],
 )
@@ -152,20 +161,9 @@ def test_absent_raw_files_are_no_change_and_hide_none(workspace):
 def test_what_is_missing_is_pending_too(workspace):
     shutil.rmtree(workspace.prepared / "sts")
     shutil.rmtree(workspace.embeddings / "pos")
-    found = pending(workspace, load_params(workspace.params), {"pets": ["glove", "pos", "encoder"], "sts": ["glove"]})
-    assert found == [Pending("sts"), Pending("pets", "pos"), Pending("sts", "glove")]
-
-
-def test_what_an_earlier_release_prepared_stands(workspace, toy_task, capsys):
-    for record in workspace.embeddings.rglob("inputs.json"):
-        record.unlink()
-    save_splits(toy_task(), workspace.prepared / "pets")  # as that release does, leaving the record in the folder
-    configure({"tasks.pets.holdout": 0.5, "embeddings.pos.seed": 1})
-    assert waiting(workspace) == (set(), "")
-    run("preprocess", "pets")
-    assert "pets has changed, so its vectors are out of date" in capsys.readouterr().err
-    run("preprocess", "pets")
-    assert "out of date" not in capsys.readouterr().err
+    reads = {"pets": ["glove", "pos", "encoder"], "sts": ["glove"]}
+    missing = Preparation(workspace, load_params(workspace.params), reads)
+    assert (missing.tasks, missing.tables) == (["sts"], {"pos": ["pets"], "glove": ["sts"]})
 
 
 def test_a_study_is_refused_until_the_printed_commands_have_run(workspace):
@@ -219,16 +217,6 @@ def test_a_sweep_prepares_just_what_it_reads_as_the_stages_do(workspace, prepare
     write_text(workspace.root / "own/train-2.csv", PAIRS)
     with pytest.raises(UserError, match="out of date"):
         Plan(workspace, keys).prepare()
-
-
-def test_a_task_that_an_earlier_release_prepared_with_training_pairs_as_dev_pairs_is_stale(workspace):
-    configure({"tasks.pets.dev": "x.csv"})
-    run("preprocess", "pets")
-    assert ("pets", None) not in waiting(workspace)[0]
-    task = load_splits(folder := workspace.prepared / "pets")
-    save_splits(replace(task, dev=task.train, source="own; 12 of 12 dev pairs also occur in training"), folder)
-    with pytest.raises(UserError, match=r"(?s)dev pairs are training pairs.*mpsim preprocess pets"):
-        Plan(workspace, study(workspace)).prepare()
 
 
 def test_a_study_whose_inputs_cannot_read_its_task_is_refused(workspace):
