@@ -13,12 +13,13 @@ from mpsim.pipeline.workspace.system_copies import keep_copy
 
 from . import disk, summary
 from .dvc_experiment import check_experiment
-from .in_process import run_in_process
 from .lock import driver_lock
 from .manifests import write_manifest
 from .part import WHOLE, Part
 from .plan import Plan
+from .progress import Progress
 from .ray.session import check_cluster, ray_environment, ray_session
+from .runner import InProcessRunner
 from .schedule import Schedule
 from .search.optuna_live import shown_in_optuna
 from .signals import Interrupts
@@ -57,23 +58,24 @@ class Driver:
         with shown_in_optuna(schedule):
             if schedule.has_next():
                 disk.check_room(schedule, self._max_concurrent)
+                progress = Progress(schedule, self._set_status)
                 if self._in_process:
-                    run_in_process(schedule, self._set_status, self._interrupts)
+                    InProcessRunner(schedule, progress, self._interrupts).run()
                 else:
-                    self._run_on_ray(schedule)
+                    self._run_on_ray(schedule, progress)
         _finish(schedule)
 
     def close(self) -> None:
         self._ray.close()
 
-    def _run_on_ray(self, schedule: Schedule) -> None:
+    def _run_on_ray(self, schedule: Schedule, progress: Progress) -> None:
         if self._ray_scratch is None:
             wanted = schedule.plan.study.resources
             session = ray_session((self._max_concurrent or 0) * wanted.cpus, wanted.gpus != 0, self._interrupts)
             self._ray_scratch = self._ray.enter_context(session)
         from .ray.runner import TuneRunner  # late, since importing Ray takes seconds
 
-        TuneRunner(schedule, self._max_concurrent, self._set_status, self._interrupts).run(self._ray_scratch)
+        TuneRunner(schedule, progress, self._interrupts, self._max_concurrent).run(self._ray_scratch)
         self._interrupts.check()
         if schedule.running or schedule.has_next():  # Tune returns as if all were well when it is told to stop
             raise UserError(f"Ray Tune stopped before the study's end. {RESUME}")

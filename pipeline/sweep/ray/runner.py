@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -24,9 +24,9 @@ from mpsim.pipeline.trial.result import TrialResult
 
 from .. import disk
 from ..placement import Allocation, Placement
-from ..progress import Progress
-from ..recorder import Attempt, Recorder, uses_gpu
+from ..progress import Attempt, Progress
 from ..run_job import Completed, Progressed, Raised, Ready
+from ..runner import Runner, uses_gpu
 from ..schedule import Schedule
 from ..signals import Interrupts
 from . import reaper, view
@@ -64,18 +64,15 @@ class _Losses:
     node: str | None = None
 
 
-class TuneRunner:
+class TuneRunner(Runner):
     """Hands a schedule's trials to Tune, and acts on their workers' events. Ray must be connected."""
 
     def __init__(
-        self, schedule: Schedule, max_concurrent: int | None, set_status: Callable[[str], None], interrupts: Interrupts
+        self, schedule: Schedule, progress: Progress, interrupts: Interrupts, max_concurrent: int | None
     ) -> None:
-        self._schedule, self._interrupts = schedule, interrupts
+        super().__init__(schedule, progress, interrupts)
         self._uses_gpu = cache(uses_gpu)
         self._placement = self._place(max_concurrent)
-        has_gpus = any(node.has.gpus for node in self._placement.nodes)
-        self._progress = Progress(schedule, set_status, show_nodes=bool(cluster_address()) or has_gpus)
-        self._recorder = Recorder(schedule, self._progress)
         self._live = LiveRuns(schedule.storage.tracker, schedule.plan.name)
         self._trials: dict[str, _Dispatched] = {}  # by Tune's id
         self._losses: dict[str, _Losses] = defaultdict(_Losses)  # by mpsim's
@@ -86,7 +83,7 @@ class TuneRunner:
 
     def run(self, scratch: Path) -> None:
         """Return once the schedule has no more trials. Tune's own files go to `scratch`, unless the user keeps them."""
-        plan = self._schedule.plan
+        plan = self.plan
         systems = {system_code(system).digest: system for system in plan.systems.values()}
         worker = tune.with_parameters(Worker, tasks=plan.tasks, systems=systems)
         tuner = tune.Tuner(
@@ -106,10 +103,10 @@ class TuneRunner:
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
-        self._schedule.record_time()
+        self.schedule.record_time()
         try:
             with (
-                self._progress,
+                self.progress.bars(),
                 reaper.watching(then=closing_command(plan.workspace)),
                 self._live,
                 logger_level("ray.tune", logging.CRITICAL),
@@ -117,11 +114,11 @@ class TuneRunner:
                 tuner.fit()
         except _Abort as abort:
             raise abort.error from None
-        self._schedule.record_time()
+        self.schedule.record_time()
 
     def suggest(self, tune_id: str) -> dict[str, Any] | str | None:
         """The next trial's config, None for not yet, or the end. A search draws late, so that it knows the most."""
-        schedule = self._schedule
+        schedule = self.schedule
         if schedule.check_time():
             return Searcher.FINISHED
         if self._trials and len(self._trials) >= self._slots:
@@ -135,11 +132,11 @@ class TuneRunner:
         job = next((job for job in schedule.queue if fits[self._uses_gpu(job)]), None)
         if job is None:
             return None
-        attempt, allocation = self._recorder.start(job), allocations[self._uses_gpu(job)]
+        attempt, allocation = self.start(job), allocations[self._uses_gpu(job)]
         logger.debug(f"Handing {job.id} ({job.label}) to Tune, with {allocation}.")
         self._trials[tune_id] = _Dispatched(attempt, allocation, time.monotonic(), allocation != self._idle)
         self._idle = None
-        return view.config(job, Assignment(request=attempt.request, allocation=allocation))
+        return view.config(job, Assignment(request=self.request(job), allocation=allocation))
 
     def on_worker(self, tune_id: str) -> None:
         self._trials[tune_id].has_worker = True
@@ -149,7 +146,7 @@ class TuneRunner:
         event = result.pop("event")  # or Tune would hold on to the weights
         trial = self._trials[tune_id]
         before = len(trial.attempt.curve), trial.result
-        if not (trial.over or self._schedule.check_time()):
+        if not (trial.over or self.schedule.check_time()):
             self._on_event(trial, event)
         heartbeat = before == (len(trial.attempt.curve), trial.result)
         result |= view.result(trial.attempt.curve, trial.result, heartbeat=heartbeat)
@@ -162,7 +159,7 @@ class TuneRunner:
         """Queue a trial again whose worker died, or end it once its retries are used up."""
         trial = self._trials.pop(tune_id, None)
         self._look_at_nodes()
-        if trial is None or trial.over or self._schedule.check_time():
+        if trial is None or trial.over or self.schedule.check_time():
             return
         job = trial.attempt.job
         losses = self._losses[job.id]
@@ -180,29 +177,29 @@ class TuneRunner:
         elif losses.node in {node.name for node in self._placement.nodes}:
             # The kernel and SLURM kill for memory without a word.
             problem = f"{lost} on a node that lives, most likely killed for memory"
-            self._end(trial, trial.attempt.stopped("out_of_memory", problem))
+            self._end(trial, Completed(trial.attempt.stopped("out_of_memory", problem)))
         else:
             self._end(trial, Raised(f"{lost}. {str(error).strip().splitlines()[-1]}" if error else lost))
 
     def poll(self) -> bool:
         """Check for signals, a full disk and a changed cluster, and return whether the schedule's time is up."""
-        self._interrupts.check()
-        self._progress.refresh(len(self._trials))
+        self.interrupts.check()
+        self.progress.refresh([trial.attempt for trial in self._trials.values()])
         now = time.monotonic()
         if now > self._polled_at + _POLL_SECONDS:
             self._polled_at = now
-            disk.check_free_space(self._schedule.plan.workspace)
+            disk.check_free_space(self.workspace)
             self._look_at_nodes()
             waiting = [trial.allocation for trial in self._trials.values() if not trial.has_worker]
             if self._slots and all(map(self._placement.slots_for, waiting)):
                 self._had_a_node_at = now
             elif now > self._had_a_node_at + _WAIT_FOR_A_NODE_SECONDS:
                 raise UserError("No node that fits a trial has come back. Start one; the same command resumes.")
-        return self._schedule.check_time()
+        return self.schedule.check_time()
 
     def _place(self, max_concurrent: int | None) -> Placement:
         """Check that the nodes can run the study, and log how they will."""
-        schedule, address, nodes = self._schedule, cluster_address(), live_nodes()
+        schedule, address, nodes = self.schedule, cluster_address(), live_nodes()
         study = schedule.plan.study
         gpu_trials: float = sum(map(self._uses_gpu, schedule.queue))
         if schedule.unplanned and any(map(self._uses_gpu, schedule.plan.extreme_jobs)):
@@ -228,14 +225,15 @@ class TuneRunner:
         job = trial.attempt.job
         match event:
             case Started():
-                trial.node = event.node
+                trial.node, trial.attempt.has_begun = event.node, True
                 self._live.start(job.trial, job.variant, trial.attempt.curve)
-                self._progress.started(job, str(event))
+                if cluster_address() or any(node.has.gpus for node in self._placement.nodes):
+                    logger.info(f"Started {job.id} on {event}: {job.label}")
             case Warned():
-                self._recorder.warn_once(event.message)
+                self.warn_once(event.message)
             case Ready() | Progressed():
-                if self._recorder.note(trial.attempt, event):
-                    self._end(trial, trial.attempt.stopped("pruned"))
+                if self.note(trial.attempt, event):
+                    self._end(trial, Completed(trial.attempt.stopped("pruned")))
             case Completed() if _lacked_gpu_memory(trial, event.result):
                 if self._placement.double_share(job.id, trial.allocation):
                     share = f"{trial.allocation.gpus:.2g} of a GPU"
@@ -253,12 +251,12 @@ class TuneRunner:
             self._live.finish(trial.attempt.job.id)
         else:
             self._live.abort(trial.attempt.job.id, "FAILED", ending.reason)
-        self._recorder.end(trial.attempt, ending)
+        self.end(trial.attempt, ending)
 
     def _retry(self, trial: _Dispatched, reason: str) -> None:
         trial.over = True
         self._live.abort(trial.attempt.job.id, "KILLED", reason)
-        self._recorder.requeue(trial.attempt)
+        self.schedule.requeue(trial.attempt.job)
 
     def _awaits_a_process(self) -> bool:
         """Whether a trial is about to get a new process. Until it has, ended trials must keep their workers.

@@ -3,6 +3,7 @@
 import logging
 import queue
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,6 +16,7 @@ import ray
 from ray import tune
 
 from mpsim.pipeline.core.environment import collect_garbage_seldom
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.gpus import claim_gpu, release_gpu
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
@@ -71,6 +73,7 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any], tasks: dict[str, Task], systems: dict[str, SystemSpec]) -> None:  # type: ignore[override]
         """`tasks` are by name, and `systems` by the digest of their code."""
         collect_garbage_seldom()
+        sys.breakpointhook = _refuse_breakpoint  # Ray's own would wait for a remote debugger, without a word
         self._tasks, self._systems = tasks, systems
         self._thread = ThreadPoolExecutor(1)
         self._gpu_failed = False
@@ -117,6 +120,10 @@ class Worker(tune.Trainable):
         logging.getLogger("mpsim").removeHandler(warnings)
         # After a device-side error, CUDA fails for as long as the process lives.
         self._gpu_failed = device != "cpu" and not release_gpu()
+
+
+def _refuse_breakpoint(*_: object, **_options: object) -> None:
+    raise UserError("it called breakpoint(), and a Ray worker has no terminal. To debug it, add --in-process")
 
 
 class _Events:

@@ -39,7 +39,7 @@ class OnPretendGpus(System):
         import torch
 
         own, folder, started = self.settings.pretend, Path(os.environ["HOME"]), time.monotonic()
-        while not (folder / "gate").exists():
+        while runtime.device == "cpu" or not (folder / "gate").exists():  # the old GPU's node is to be removed
             time.sleep(0.1)
         time.sleep(0.2)  # so that trials overlap
         cap = torch.state.cap * torch.cuda.mem_get_info()[1] / GB

@@ -115,7 +115,9 @@ def test_trials_share_the_gpus_and_get_over_their_faults_and_other_code_is_refus
     for note in notes:
         beside = [each for each in notes if each["gpu"] == note["gpu"] and each["from"] <= note["from"] < each["to"]]
         assert sum(each["cap"] for each in beside) <= 4
-    assert [note["cap"] for note in notes if note["name"] == "hopeless"] == [2, 4]
+    caps = [[note["cap"] for note in notes if note["name"] == name] for name in ("hopeless", "greedy")]
+    assert [2, 4] in caps, "whichever comes first doubles the share"
+    assert all(each in ([2, 4], [4]) for each in caps)
     for name in ("asserts", "corrupts"):
         (fault,) = (note for note in notes if note["name"] == name)
         assert [note for note in notes if note["pid"] == fault["pid"]][-1] == fault
