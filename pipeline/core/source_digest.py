@@ -83,13 +83,15 @@ class Imports(NamedTuple):
 def imported_files(*starts: Path, packages: Collection[str] = ()) -> set[Path]:
     """These files and all that they may import, in any style. Installed libraries are left out, but for `packages`."""
     found: set[Path] = set()
+    looked_up: set[str] = set()  # the absolute names, which mean the same in every file
     waiting = [start.resolve() for start in starts]
     while waiting:
         if (file := waiting.pop()) in found:
             continue
         found.add(file)
         imports, above = imports_of(file.read_bytes(), eager=file in _FRONT_DOORS), packages_above(file)
-        waiting += [each for name in imports.names for each in module_files(name, file, packages)]
+        waiting += [each for name in imports.names - looked_up for each in module_files(name, file, packages)]
+        looked_up |= {name for name in imports.names if not name.startswith(".")}
         waiting += [folder / "__init__.py" for folder in above]
         if imports.dynamic or imports.changes_path:
             waiting += package_files()
@@ -147,8 +149,9 @@ def module_files(name: str, importer: Path, packages: Collection[str] = ()) -> l
 
 def is_library(package: str) -> bool:
     """Whether a top-level name is Python's own, or was installed and is not there to be edited."""
-    installed = any({"site-packages", "dist-packages"} & set(root.parts) for root in locate(package))
-    return package in sys.stdlib_module_names or (installed and package != "mpsim")
+    if package in sys.stdlib_module_names:
+        return True
+    return package != "mpsim" and any({"site-packages", "dist-packages"} & set(root.parts) for root in locate(package))
 
 
 def locate(package: str) -> list[Path]:
