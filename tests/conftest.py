@@ -1,17 +1,23 @@
 import gc
 import logging
 import os
+import sqlite3
 import subprocess
 import sys
+import threading
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import sqlalchemy
 from hypothesis import settings
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.cli.console import show_log
 from mpsim.pipeline.core.environment import NO_TELEMETRY
+from mpsim.pipeline.data import tokeniser
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
@@ -23,6 +29,7 @@ os.environ.update(NO_TELEMETRY)
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
 os.environ["MPSIM_IN_PROCESS"] = "1"  # Ray takes seconds to start, so a test of it asks for it
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or idle threads would spin on the cores that other tests need
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -31,11 +38,14 @@ settings.load_profile("seeded")
 
 # These open an MLflow store, start a process, read the real corpora or train for seconds.
 SLOW_FIXTURES = {"prepared_lab", "released", "mpsim", "mirror", "graded", "rare"}
+# These run first, so that none of them is left to run alone at the end.
+LONGEST_FILES = {"test_installed.py", "test_faults.py", "test_cluster.py", "test_studies.py", "test_tune.py"}
 gc.set_threshold(200_000)  # with torch, MLflow and spaCy loaded, collections would take a fifth of the time
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
@@ -43,6 +53,33 @@ def pytest_collection_modifyitems(items):
 
 def pytest_sessionfinish():
     gc.freeze()  # or collecting those libraries' objects would hold up the exit for seconds
+
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "connect")
+def skip_waiting_for_the_disk(connection, _):
+    """MLflow and Optuna commit several times for each trial, and no test cuts the power."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous = OFF")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_word_rules():
+    """A thread's tokenisers share one spaCy pipeline, whose rules take half of a small training's time to compile."""
+    load = tokeniser._load
+    of_thread = cache(lambda thread: load(None, False))
+
+    def load_once(tagger, parse):
+        return load(tagger, parse) if tagger else of_thread(threading.get_ident())
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tokeniser, "_load", load_once)
+        yield SimpleNamespace(unshared=load)
+
+
+@pytest.fixture
+def own_word_rules(shared_word_rules, monkeypatch):
+    """For a test that looks into a tokeniser's pipeline, or changes it."""
+    monkeypatch.setattr(tokeniser, "_load", shared_word_rules.unshared)
 
 
 @pytest.fixture(autouse=True)

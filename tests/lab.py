@@ -27,7 +27,7 @@ def wait_until(condition, what, seconds=PATIENCE_SECONDS):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return value
 
 
@@ -146,9 +146,6 @@ class Sweep:
             for process in psutil.process_iter(["environ", "status"])
             if (process.info["environ"] or {}).get(_MARK) == self._mark and process.info["status"] != "zombie"
         ]
-
-    def workers(self):
-        return [p for p in self.processes() if "Trainable.train" in " ".join(p.as_dict(["cmdline"])["cmdline"] or ())]
 
     def close(self):
         for process in self.processes():

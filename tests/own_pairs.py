@@ -2,7 +2,7 @@
 
 import csv
 import io
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +25,9 @@ class Output(NamedTuple):
     err: str
 
 
-def run(*arguments):
+def run(*arguments, cwd="."):
     """A user's mistake comes out as the UserError that `main` would print."""
-    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+    with chdir(cwd), redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
         app([*map(str, arguments)], standalone_mode=False)
     return Output(out.getvalue(), err.getvalue())
 

@@ -11,6 +11,8 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.reading import read_pairs
 from mpsim.pipeline.data.tokeniser import Tokeniser
 
+pytestmark = pytest.mark.usefixtures("own_word_rules")
+
 
 @pytest.fixture(scope="module")
 def plain():

@@ -53,6 +53,8 @@ class OnPretendGpus(System):
             torch.state.error = "CUDA error: device-side assert triggered"
         if own.name == "asserts":
             raise RuntimeError(torch.state.error)
+        if own.name == "pauses":
+            breakpoint()
         if own.name == "dies":
             os.kill(os.getpid(), signal.SIGKILL)
         return FirstWord()

@@ -92,7 +92,7 @@ def test_trials_share_the_gpus_and_get_over_their_faults_and_other_code_is_refus
     """One node has two GPUs of 4 GB. The other, whose GPU is too old, leaves while its trials run."""
     good = cluster.add_node(gpus=2, cpus=4, **pretend_cuda.install(tmp_path, [4, 4]))
     old = cluster.add_node(gpus=1, cpus=2, **pretend_cuda.install(tmp_path, [0]))
-    names = [*(f"small-{number}" for number in range(6)), "asserts", "corrupts", "hopeless", "greedy", "dies", "last"]
+    names = [*(f"small-{number}" for number in range(6)), "asserts", "corrupts", "hopeless", "greedy", "dies", "pauses"]
     gigabytes = {"greedy": 3, "hopeless": 9}
     system = str(Path(__file__).with_name("on_pretend_gpus.py"))
     variants = {"full": {"system": str(PACKAGE_ROOT / "examples" / "overlap.py")}}
@@ -126,8 +126,9 @@ def test_trials_share_the_gpus_and_get_over_their_faults_and_other_code_is_refus
     variant_of = {entry.trial_id: entry.variant for entry in lab.manifest().entries}
     outcomes = {variant_of[trial_id]: record.result.outcome for trial_id, record in records.items()}
     lacked_memory = dict.fromkeys(["hopeless", "dies"], "out_of_memory")
-    assert outcomes == dict.fromkeys(variants.keys() - {"asserts"}, "finished") | lacked_memory
+    assert outcomes == dict.fromkeys(variants.keys() - {"asserts", "pauses"}, "finished") | lacked_memory
     assert "its worker was lost 4 times" in log
+    assert re.search(r"pauses seed 1 \(\w+\) failed: .*--in-process", log)
     assert sorted(sweep.ended) == sorted(variant_of)
     assert [variant_of[folder.name] for folder in lab.workspace.weights.iterdir()] == ["full"]
     assert "RUNNING" not in {status for _, status in lab.runs()}

@@ -14,7 +14,8 @@ from pathlib import Path
 import made_up
 import pytest
 import requests
-from lab import Lab, wait_until
+from lab import wait_until
+from own_pairs import run
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.sweep.driver import IncompleteStudy
@@ -37,7 +38,6 @@ class TooLarge(NetworkSystem):
         return torch.nn.Linear(dim, 10**13)
 """
 ENDLESS = {"set": {"train.epochs": 10**6}}
-NO_RAY = {"RAY_ADDRESS": "refused if Ray is needed"}
 STOP_SECONDS = 30
 PASSWORD = "a long test password"
 AUTHENTICATION = """
@@ -70,7 +70,7 @@ cli.main()
 
 
 def assert_one_ended_run_each(lab, uri=None, others=()):
-    runs = [run for run in lab.runs(uri) if run not in others]
+    runs = [each for each in lab.runs(uri) if each not in others]
     assert [trial_id for trial_id, _ in runs] == sorted(entry.trial_id for entry in lab.manifest().entries)
     assert "RUNNING" not in dict(runs).values()
 
@@ -91,7 +91,7 @@ def assert_tune_saw_names(lab, sweep):
     assert {"mpcnn.max_window", "train_loss", "dev_pearson"} <= set(header)
 
 
-def test_a_killed_grid_on_ray_ends_with_the_results_of_an_unbroken_one_in_process(new_lab, mpsim):
+def test_a_killed_grid_on_ray_ends_with_the_results_of_an_unbroken_one_in_process(new_lab, monkeypatch):
     whole, lab = new_lab(), new_lab()
     keys = {"grid": {"mpcnn.max_window": [1, 2, 3], "train.learning_rate": [1e-3, 3e-3, 1e-2, 1e30]}}
     unbroken = whole.run(whole.study(**keys))
@@ -117,10 +117,13 @@ def test_a_killed_grid_on_ray_ends_with_the_results_of_an_unbroken_one_in_proces
     on_ray, in_process = ({f.name: f.read_bytes() for f in each.workspace.weights.glob("*/*")} for each in (lab, whole))
     assert on_ray == in_process
 
-    moved = Lab(lab.root.rename(lab.root.with_name("moved")))
-    again = moved.start("study", ray=True, **NO_RAY).finish()
-    assert (again.ended, again.output) == ([], resumed.output)
-    assert "Every prediction is the same." in mpsim("rerun", winner.trial_id[:8], cwd=moved.root).stdout
+    results, moved = resumed.output, lab.root.rename(lab.root.with_name("moved"))
+    monkeypatch.setenv("RAY_ADDRESS", "refused if Ray is needed")
+    monkeypatch.delenv("MPSIM_IN_PROCESS")
+    again = run("sweep", "study", cwd=moved)
+    assert "study: 13 finished, 0 to run" in again.err
+    assert again.out == results
+    assert "Every prediction is the same." in run("rerun", winner.trial_id[:8], cwd=moved).out
 
 
 @pytest.fixture
@@ -215,15 +218,15 @@ def test_a_second_users_search_outlives_its_driver_and_its_tracking_server(lab, 
     assert lab.runs() == []
 
 
-def test_signals_stop_a_sweep_at_once_and_a_second_driver_is_refused(lab, mpsim):
+def test_signals_stop_a_sweep_at_once_and_a_second_driver_is_refused(lab):
     study = lab.study(variants={"full": {}, "endless": ENDLESS})
     first = lab.start(study, *JOBS, ray=True)
     first.wait_for_trials(1)
     for command in (["sweep", study], ["clean"]):
-        refusal = mpsim(*command, cwd=lab.root, fails=True).stderr
-        assert "already running" in refusal
-        assert f"process {first.process.pid}" in refusal
-    status = mpsim("status", "study", cwd=lab.root).stdout
+        with pytest.raises(UserError, match="already running") as refusal:
+            run(*command, cwd=lab.root)
+        assert f"process {first.process.pid}" in str(refusal.value)
+    status = run("status", "study", cwd=lab.root).out
     assert "study: 1 finished, 1 to run" in status
     assert "Running now: mpsim sweep" in status
     (endless,) = (job.id for job in Plan(lab.workspace, study).variant_jobs() if job.variant == "endless")
@@ -277,7 +280,7 @@ def leave_checkpoint(plan, job, path, monkeypatch):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab, mpsim, monkeypatch, capsys):
+def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab, monkeypatch, capsys):
     study = lab.study(variants={"full": {}, "small": {"set": {"mpcnn.hidden_units": 2}}})
     full, small = (plan := Plan(lab.workspace, study)).variant_jobs()
     leave_checkpoint(plan, full, checkpoint := lab.workspace.state / "checkpoints" / full.id, monkeypatch)
@@ -297,7 +300,7 @@ def test_a_trial_resumes_from_its_checkpoint_and_a_full_disk_loses_no_result(lab
 
     (lab.workspace.weights / ("0" * 16)).mkdir()
     (waiting := lab.workspace.state / "outbox" / "note").touch()
-    assert "Freed" in mpsim("clean", cwd=lab.root).stdout
+    assert "Freed" in run("clean", cwd=lab.root).out
     assert (checkpoint.exists(), waiting.exists(), len(list(lab.workspace.weights.iterdir()))) == (False, True, 1)
     leave_checkpoint(plan, small, checkpoint := checkpoint.with_name(small.id), monkeypatch)
     content = bytearray(checkpoint.read_bytes())

@@ -1,14 +1,18 @@
 """Sweeps whose trials run in the caller's own process."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
+from lab import wait_until
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.sweep import run_job
@@ -17,6 +21,7 @@ from mpsim.pipeline.sweep.signals import Interrupted
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
 
+HIDE_THE_CURSOR = "\x1b[?25l"  # as progress bars do
 SYSTEM = """
 import contextlib, os, signal, sys
 import numpy as np
@@ -97,15 +102,40 @@ def test_the_callers_process_is_left_as_it_was(lab, in_a_thread):
     assert seeds_recorded(lab) == [1, 2, 3]
 
 
-def test_a_breakpoint_shows_the_users_source_and_quitting_ends_the_sweep(lab):
-    study = study_whose_second_trial_runs(lab, "breakpoint()")
-    commands = "list\np 'seed', training.seed\np 'ray' in sys.modules\nquit\n"
-    done = subprocess.run(
-        ["mpsim", "sweep", study, "--in-process"], cwd=lab.root, input=commands, capture_output=True, text=True
-    )
-    for shown in ("if training.seed == 2:", "('seed', 2)", "(Pdb) False"):
-        assert shown in done.stdout
-    assert (done.returncode, "Traceback" in done.stderr, seeds_recorded(lab)) == (130, False, [1])
+@pytest.fixture
+def terminal():
+    """The user's end of a terminal, and the command's."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(os.fdopen(end, "r+b", buffering=0)) for end in os.openpty()]
+
+
+def test_a_debugger_has_the_terminal_to_itself_and_quitting_it_ends_the_sweep(lab, terminal):
+    screen, line = terminal
+
+    def read_until(text):
+        shown = ""
+        while text not in shown:
+            assert select.select([screen], [], [], 120)[0], shown
+            shown += screen.read(4096).decode()
+        return shown
+
+    command = ["mpsim", "sweep", study_whose_second_trial_runs(lab, "breakpoint()"), "--in-process"]
+    environment = os.environ | {"MPSIM_IN_PROCESS": "0", "TERM": "xterm", "PYTHONBREAKPOINT": "pdb.set_trace"}
+    sweep = subprocess.Popen(command, cwd=lab.root, env=environment, stdin=line, stdout=line, stderr=line)
+    try:
+        assert HIDE_THE_CURSOR not in read_until("(Pdb) ")
+        screen.write(b"list\n")
+        assert "if training.seed == 2:" in read_until("(Pdb) ")
+        wait_until(lambda: psutil.Process(sweep.pid).status() == "sleeping", "the prompt to wait for a key")
+        sweep.send_signal(signal.SIGINT)  # which only clears the line
+        assert "KeyboardInterrupt" in read_until("(Pdb) ")
+        screen.write(b"p training.seed, 'ray' in sys.modules\n")
+        assert "(2, False)" in read_until("(Pdb) ")
+        screen.write(b"quit\n")
+        assert "Traceback" not in read_until("resumes")
+        assert (sweep.wait(120), seeds_recorded(lab)) == (130, [1])
+    finally:
+        sweep.kill()
 
 
 def test_a_study_that_needs_a_gpu_is_refused_without_one(lab, monkeypatch):
