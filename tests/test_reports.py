@@ -12,7 +12,7 @@ from scipy.stats import pearsonr, spearmanr
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.download import download
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
-from mpsim.pipeline.data.preprocess import assemble_task
+from mpsim.pipeline.data.preprocess import RawTask
 from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.embeddings.build import build_embedding
 from mpsim.pipeline.papers import PAPERS
@@ -124,7 +124,7 @@ def test_the_committed_trials_of_the_tables_keep_their_ids(results, mirror, tmp_
     download(name, "public", tmp_path)
     readings, declared = read_task(name, params.tasks[name], tmp_path / name), params.tasks[name]
     tagger = model_folder(obtain_model())
-    task = assemble_task(name, "", readings, declared.range, declared.holdout, tagger, parse=False, official=True)
+    task = RawTask(name, "", readings, declared.range, declared.holdout, official=True).prepare(tagger)
     task = task.with_tables({"glove": build_embedding("glove", task.train, params.embeddings).table})
     (manifest,) = (each for each in results.manifests if each.study == "tables")
     trials = [results.records[entry.trial_id].trial for entry in manifest.entries if entry.task == name]

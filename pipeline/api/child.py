@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -30,11 +31,24 @@ from mpsim.pipeline.systems.user_file import blaming_user_code
 _STOP_SECONDS = 30  # for a child to shut Ray down, before it is killed
 _WATCH_SECONDS = 0.5
 _SHOWN_CHARACTERS = 4000
+_uses_child = ContextVar("uses_child", default=True)
+
+
+@contextmanager
+def without_child() -> Iterator[None]:
+    """Make `call_in_child` call in this process. A command owns its process, and shows progress bars from it."""
+    token = _uses_child.set(False)
+    try:
+        yield
+    finally:
+        _uses_child.reset(token)
 
 
 def call_in_child(function: str, *arguments: object, variables: Mapping[str, str] | None = None) -> Any:
     """Return what `module:function` returns, or raise UserError. No process outlives the call, however it ends."""
     refuse_windows()
+    if not _uses_child.get():
+        return resolve_name(function)(*arguments)
     path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     environment = os.environ | NO_TELEMETRY | {"PYTHONPATH": path, **(variables or {})}
     ours, theirs = Pipe()

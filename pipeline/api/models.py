@@ -13,7 +13,6 @@ from mpsim.pipeline.core.errors import UserError
 if TYPE_CHECKING:
     from mpsim.pipeline.data.reading import Labels, PairSource
     from mpsim.pipeline.trained.model import TrainedModel
-    from mpsim.pipeline.trained.train import TrainingData
 
 StrPath = str | os.PathLike[str]
 
@@ -125,24 +124,3 @@ def train(
         if folder:
             write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
     return TrainedModel(contents, folder)
-
-
-def training_data(
-    pairs: PairSource,
-    labels: Labels | None,
-    dev: PairSource | None,
-    test: PairSource | None,
-    range: tuple[float, float] | None,
-    holdout: float | None,
-    reading: Mapping[str, Any],
-) -> TrainingData:
-    """The arguments that `train` and `tune` share."""
-    from mpsim.pipeline.core.validation import validate
-    from mpsim.pipeline.data.reading import ReadOptions
-    from mpsim.pipeline.trained.train import TrainingData
-
-    from .arguments import as_yaml_value
-
-    sources = {split: each for split, each in {"train": pairs, "dev": dev, "test": test}.items() if each is not None}
-    options = validate(ReadOptions, as_yaml_value(reading, "the arguments"), "the arguments")
-    return TrainingData(sources, labels, options, range, holdout)

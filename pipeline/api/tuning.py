@@ -8,14 +8,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from html import escape
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
-from mpsim.pipeline.core.errors import UserError
 
-from .models import StrPath, load, training_data
+from .models import StrPath, load
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +28,7 @@ class TuneResult:
 
     Attributes:
         model: The winner, ready to score.
-        leaderboard: The best point of each system, and a trivial baseline, each against the winner.
+        leaderboard: The best configuration of each system, and a trivial baseline, each against the winner.
         trials: A row for each trial, with the columns that `trials` gives.
         summary: The results as `mpsim tune` prints them.
     """
@@ -61,10 +59,11 @@ def tune(
     set: Mapping[str, Any] | None = None,
     range: tuple[float, float] | None = None,
     holdout: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     jobs: int | None = None,
     bundle: bool = False,
     overwrite: bool = False,
+    in_process: bool = False,
     **reading: Any,
 ) -> TuneResult:
     """Find the best model for labelled pairs that the time allows. Each keyword is a flag of `mpsim tune`.
@@ -81,45 +80,57 @@ def tune(
         dev: The pairs that rank the models. By default, folds of a small set, or a tenth of a large one.
         test: Labelled pairs to score once, at the end.
         system: The names of the systems to try. By default, all that are worth the time.
-        objective: The metric that ranks the models. By default `pearson`, or `roc_auc` for yes and no.
+        objective: The metric that ranks the models. By default it is `pearson` for scores, `roc_auc` for yes and no,
+            `accuracy` for classes, and `map` for a ranking.
         set: Other vectors or another encoder, as in `{"embeddings.glove.path": "vectors.txt"}`.
         range: The lowest and the highest score of the labels' scale.
         holdout: The share of the pairs to hold out, if there is no `dev`. With 0, folds rank the models.
-        seed: Seeds the trainings and the search.
+        seed: Seeds the trainings and the search. By default it is 1, or that of the tuning which goes on.
         jobs: How many trials run at a time. By default, as many as fit.
         bundle: Copy all pretrained inputs into `out` too.
         overwrite: Replace a saved model at `out` that is not of this tuning.
+        in_process: Run the trials one by one in this process, without Ray.
         **reading: How to read the pairs, such as `a_column`, `label_column` or `positive`.
+
+    Returns:
+        The winning model, a leaderboard of the systems, and a row for each trial.
 
     Raises:
         UserError: The pairs or the arguments have a mistake, or no model could be trained.
+        KeyboardInterrupt: After Ctrl-C. `out` then holds the best model so far, and the same call goes on.
     """
     started = time.time()
-    from mpsim.pipeline.tuning.request import Options
+    from mpsim.pipeline.sweep.signals import Interrupted
+    from mpsim.pipeline.tuning.options import Options
 
-    from .arguments import as_yaml_value, settings_of, whole_number
-    from .child import call_in_child
+    from .arguments import as_yaml_value, read_task_arguments, settings_of, whole_number
+    from .child import call_in_child, user_errors, without_child
     from .studies import callers_ray
 
-    if not isinstance(minutes, Real) or isinstance(minutes, bool):
-        raise UserError(f"minutes must be a number, not {minutes!r}.")
     names = as_yaml_value(system, "system")
     with ExitStack() as stack:
         options = Options(
-            minutes=float(minutes),
+            started=started,
+            minutes=minutes,
             out=Path(out).expanduser() if out else Path(stack.enter_context(tempfile.TemporaryDirectory()), "model"),
             systems=tuple(map(str, names if isinstance(names, list) else [names])),
-            vectors=settings_of(set),
+            set=settings_of(set),
             objective=objective,
-            seed=whole_number(seed, "seed", 0),
+            seed=None if seed is None else whole_number(seed, "seed", 0),
             jobs=None if jobs is None else whole_number(jobs, "jobs", 1),
             bundle=bundle,
             overwrite=overwrite,
+            in_process=in_process,
         )
-        request = options.request(training_data(pairs, labels, dev, test, range, holdout, reading), started)
-        findings = call_in_child("mpsim.pipeline.tuning.run:run_tuning", request, variables=callers_ray())
+        raw = read_task_arguments(pairs, labels, dev, test, range, holdout, reading)
+        if in_process:
+            stack.enter_context(without_child())
+            stack.enter_context(user_errors())
+        findings = call_in_child("mpsim.pipeline.tuning.run:run_tuning", options, raw, variables=callers_ray())
         if findings.signal:
-            raise KeyboardInterrupt
+            interrupt = Interrupted(findings.signal)
+            interrupt.add_note(findings.summary)
+            raise interrupt
         model = load(options.out)
     model.folder = options.out if out else None
     return TuneResult(model, findings.leaderboard, findings.trials, findings.summary)

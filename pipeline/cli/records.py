@@ -66,7 +66,7 @@ def import_(folder: Annotated[Path, typer.Argument(help="A workspace, or its rep
     """Merge exported records into this workspace's store, so that their trials need not run here."""
     from mpsim.pipeline.papers import PAPERS
     from mpsim.pipeline.report.merge import import_records
-    from mpsim.pipeline.sweep.search.optuna_db import update_optuna_db
+    from mpsim.pipeline.sweep.optuna_db import update_optuna_db
     from mpsim.pipeline.upgrade.workspaces import open_workspace
 
     workspace = open_workspace()

@@ -1,12 +1,9 @@
 """The command that finds the best model for a file of pairs."""
 
 import logging
-import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-
-from mpsim.pipeline.api.models import training_data
 
 from .models import Bundle, Dev, Out, Overwrite, ScoreRange, Test, Train
 from .read_flags import with_read_flags
@@ -39,32 +36,49 @@ def tune(
     holdout: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Held out without --dev; 0 for folds. If unset, by the size.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the trainings and the search.")] = 0,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Seeds the trainings and the search. By default, 1.")
+    ] = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, envvar="MPSIM_JOBS", help="Trials at a time. By default, as many as fit.")
     ] = None,
     bundle: Bundle = False,
     overwrite: Overwrite = False,
+    in_process: Annotated[
+        bool, typer.Option("--in-process", envvar="MPSIM_IN_PROCESS", help="Run the trials here, without Ray.")
+    ] = False,
 ) -> None:
     """Find the best model for your own pairs that the time allows, and save it."""
-    started = time.time()
-    from mpsim.pipeline.tuning.request import Options
+    from mpsim.pipeline.api import tuning
+    from mpsim.pipeline.api.child import without_child
+    from mpsim.pipeline.sweep.signals import Interrupted
     from mpsim.pipeline.workspace.params import parse_assignments
 
-    vectors = parse_assignments(assignments or [])
-    options = Options(minutes, out, tuple(system or ()), vectors, objective, seed, jobs, bundle, overwrite)
-    data = training_data(file, None, dev, test, score_range, holdout, read.model_dump(exclude_unset=True))
-    request = options.request(data, started)
-
-    from mpsim.pipeline.sweep.signals import Interrupted
-    from mpsim.pipeline.tuning.run import run_tuning
-
     try:
-        findings = run_tuning(request)
+        with without_child():
+            result = tuning.tune(
+                file,
+                minutes=minutes,
+                out=out,
+                dev=dev,
+                test=test,
+                system=system or (),
+                objective=objective,
+                set=parse_assignments(assignments or []),
+                range=score_range,
+                holdout=holdout,
+                seed=seed,
+                jobs=jobs,
+                bundle=bundle,
+                overwrite=overwrite,
+                in_process=in_process,
+                **read.model_dump(exclude_unset=True),
+            )
     except Interrupted as interrupt:
-        logger.info("Interrupted before any model was trained.")
+        if hasattr(interrupt, "__notes__"):
+            print(*interrupt.__notes__)  # the leaderboard so far
+            logger.info(f"Interrupted. {out} holds the best model so far, and the same command goes on.")
+        else:
+            logger.info("Interrupted before any model was trained.")
         raise SystemExit(128 + interrupt.number) from None
-    print(findings.summary)
-    if findings.signal:
-        logger.info(f"Interrupted. {out} holds the best model so far, and the same command goes on.")
-        raise SystemExit(128 + findings.signal)
+    print(result.summary)

@@ -92,19 +92,6 @@ class RawTask:
         )
 
 
-def assemble_task(
-    name: str,
-    source: str,
-    readings: Mapping[str, Sequence[Reading]],
-    range: tuple[float, float] | None,
-    holdout: float,
-    tagger: Path | None,
-    *,
-    parse: bool,
-) -> Task:
-    return RawTask(name, source, readings, range, holdout).prepare(tagger, parse)
-
-
 def _check_order(readings: Sequence[Reading]) -> None:
     """Columns whose names tell no order are taken as they come, which may differ from file to file."""
     for earlier, later in combinations(readings, 2):

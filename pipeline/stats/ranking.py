@@ -81,7 +81,7 @@ class Ranking:
     """
 
     def __init__(self, candidates: Sequence[Candidate], objectives: Sequence[str]) -> None:
-        self.objectives, self.objective = objectives, objectives[0]
+        self.objectives, self.objective = objectives, objectives[0] if objectives else ""
         self.scored = best_first(candidates, lambda one: one.score, self.objective)
         unscored = [one for one in candidates if one.score is None]
         self.candidates = self.scored + sorted(unscored, key=self._progress, reverse=True)

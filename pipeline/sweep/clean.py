@@ -16,7 +16,7 @@ from .disk import checkpoints
 from .lock import driver_lock
 from .manifest_files import manifest_folders
 from .ray.session import abandoned_folders
-from .storage import ended_trials
+from .schedule import ended_trials
 
 logger = logging.getLogger(__name__)
 

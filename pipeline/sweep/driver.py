@@ -21,9 +21,7 @@ from .progress import Progress
 from .ray.session import check_cluster, ray_environment, ray_session
 from .runner import InProcessRunner
 from .schedule import Schedule
-from .search.optuna_live import shown_in_optuna
 from .signals import Interrupts
-from .steering import Steering
 from .study import InlineStudy
 
 logger = logging.getLogger(__name__)
@@ -55,7 +53,11 @@ class Driver:
         """Run the trials that a schedule lacks, and write its manifest. The caller reads `schedule.problems()`."""
         for system in schedule.plan.systems.values():
             keep_copy(schedule.plan.workspace, system)
-        with shown_in_optuna(schedule):
+        with ExitStack() as views:
+            if schedule.search:
+                from .optuna_db import shown_in_optuna  # late, since only a search needs Optuna
+
+                views.enter_context(shown_in_optuna(schedule))
             if schedule.has_next():
                 disk.check_room(schedule, self._max_concurrent)
                 progress = Progress(schedule, self._set_status)
@@ -109,18 +111,16 @@ def run_sweep(
     *,
     part: Part = WHOLE,
     in_process: bool = False,
-    steering: Steering | None = None,
 ) -> Schedule:
     """Run a study to its end, on Ray or `in_process`. Raises unless every trial has ended and MLflow has it."""
     with open_driver(workspace, f"mpsim sweep {source}", max_concurrent, in_process=in_process) as driver:
-        if steering is None:  # a steered search has a workspace of its own, which no experiment labels
-            check_experiment(workspace, source)
+        check_experiment(workspace, source)
         plan = Plan(workspace, source, part)
         if plan.preparation:  # else these come soon enough, and a study that is done needs no cluster
             Tracker(workspace).check()
             if not in_process:
                 check_cluster()
-        schedule = Schedule(plan.prepare(), steering=steering)
+        schedule = Schedule(plan.prepare())
         summary.announce(schedule)
         driver.run(schedule)
     if schedule.problems():
@@ -131,6 +131,6 @@ def run_sweep(
 def _finish(schedule: Schedule) -> None:
     workspace = schedule.plan.workspace
     disk.drop_checkpoints(workspace, schedule.records)
-    schedule.storage.flush(schedule.jobs, schedule.records)
+    schedule.flush()
     # Written even if trials failed, so that one bad variant keeps no others out of `mpsim report`.
     write_manifest(schedule)

@@ -65,7 +65,7 @@ def _with_earlier_parts(manifest: Manifest, earlier: list[Entry], schedule: Sche
     finals = [entry for entry in (*manifest.entries, *current) if entry.final]
     finals.sort(key=lambda entry: (order.index((entry.task, entry.variant)), entry.seed))
     whole = {(task, variant, seed) for task, variant in order for seed in plan.whole.seeds_on(task)}
-    records = schedule.records | schedule.storage.tracker.read({entry.trial_id for entry in current}, strict=False)
+    records = schedule.records | schedule.tracker.read({entry.trial_id for entry in current}, strict=False)
     changes = {
         "part": bool(plan.part.set) or not whole <= taken,
         "entries": ranked + finals,
@@ -95,6 +95,6 @@ def _still_current(entries: list[Entry], schedule: Schedule) -> list[Entry]:
 
 def _configured_alike(entries: list[Entry], configuration: Configuration, schedule: Schedule) -> list[Entry]:
     """The entries that have today's code and settings. Without prepared data, no more can be told."""
-    records = schedule.storage.tracker.read({entry.trial_id for entry in entries}, strict=False)
+    records = schedule.tracker.read({entry.trial_id for entry in entries}, strict=False)
     alike = {key for key, record in records.items() if schedule.plan.describes(configuration, record.trial)}
     return list({entry.place: entry for entry in reversed(entries) if entry.trial_id in alike}.values())

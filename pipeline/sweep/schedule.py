@@ -1,43 +1,38 @@
-"""What a study has done and what it runs next, worked out from its records alone. No Ray."""
+"""What a study has done and what it runs next, worked out from its records. It knows nothing of Ray."""
 
 import logging
 import math
 from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import TYPE_CHECKING
 
-from mpsim.pipeline.stats.ranking import best_first, mean_score, pareto_front
+from mpsim.pipeline.stats.ranking import Candidate, Ranking
+from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.trial import Trial
+from mpsim.pipeline.workspace.paths import Workspace
 
 from . import space as spaces
+from .deadline import Deadline
+from .estimate import CostModel, Size
 from .plan import Job, Plan
-from .search.draws import Search
-from .search.journal import Journal
 from .space import Point
-from .steering import Steering
-from .storage import StudyStorage
+
+if TYPE_CHECKING:
+    from .search import Search
 
 logger = logging.getLogger(__name__)
 
-_MAX_FAILURES = 3  # failed trials, with no more recorded than that, end a search's sampling
+_MAX_FAILURES = 3  # a search draws no more once this many trials have failed, and no more than that have records
+_ENDED = "ended-v1.txt"
 
 
-@dataclass(eq=False)
-class Candidate:
-    """A point of a grid or a search, with its trials.
-
-    `later_folds`, which are its other folds and seeds, run only if the first survives pruning.
-    `score` and `second_score` are means over all of them, in the study's objective and in its second.
-    """
-
-    point: Point
-    jobs: list[Job]
-    later_folds: list[Job]
-    score: float | None = None
-    second_score: float | None = None
-    ended: bool = False
+def ended_trials(workspace: Workspace) -> set[str]:
+    """The ids of the trials that this workspace's sweeps have recorded, in whichever store."""
+    path = workspace.state / _ENDED
+    return set(path.read_text("ascii", "replace").split()) if path.exists() else set()
 
 
 @dataclass(frozen=True)
@@ -51,122 +46,145 @@ class Failure:
 class Schedule:
     """The state of a study: each trial is in `queue`, `running`, `records` or `failures`. Making one writes nothing.
 
-    With `retry`, points that ran out of memory are queued again, since there may be more memory now.
-    Once a `steering` has ended the search, the trials that were queued or running are in none of them.
+    Args:
+        plan: The study.
+        retry: Whether to queue again the points that ran out of memory, since there may be more memory now.
+        deadline: When a search must end. It holds from the first score on, so that there always is one. The trials
+            for which it leaves no time are in none of the four collections.
+        keep_weights: Whether to keep the weights of each point's first trial.
     """
 
-    def __init__(self, plan: Plan, *, retry: bool = True, steering: Steering | None = None) -> None:
-        self.plan, self._retry, self._steering = plan, retry, steering
-        self.storage = StudyStorage(plan.workspace, plan.name)
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        retry: bool = True,
+        deadline: Deadline | None = None,
+        keep_weights: bool = False,
+    ) -> None:
+        self.plan, self.tracker = plan, Tracker(plan.workspace)
+        self._retry, self._deadline, self._keep_weights = retry, deadline, keep_weights
         self.queue: deque[Job] = deque()
         self.running: dict[str, Job] = {}
         self.records: dict[str, Record] = {}
         self.failures: dict[str, Failure] = {}
-        self.candidates: list[Candidate] = []
         self.finals: list[Job] = []
         self.search: Search | None = None
-        # Told of a point when one of its trials starts, with each epoch of its first, and when it has ended.
-        self.on_change: Callable[[Candidate, dict[str, float] | None], None] = lambda candidate, epoch: None
-        self._known: set[str] = set()
-        self._read: Callable[[Collection[str]], dict[str, Record]] = self.storage.find_strictly
-        self._unscored: list[Candidate] = []
-        self._over = self._out_of_points = self._warned = False
+        self.best_trial: Trial | None = None  # the first trial of the best point so far, if there is a deadline
+        # Called when a trial of a point starts or its first trial ends an epoch, and when all its trials have ended.
+        self.on_progress: list[Callable[[Candidate, dict[str, float]], None]] = []
+        self.on_end: list[Callable[[Candidate], None]] = []
 
+        # A point of a grid or a search is known here by its first job.
+        self._point_jobs: dict[Job, list[Job]] = {}
+        self._open: list[Job] = []
+        self._candidates: dict[Job, Candidate] = {}
+        self._costs: CostModel | None = None
+        self._known: set[str] = set()
+        self._timed_out = self._warned = False
+
+        self.tracker.check()
+        self._ended_before = ended_trials(plan.workspace)
         if plan.study.search:
-            self.search = Search(plan, Journal(plan, self.storage.tracker))
-            self.search.postponed = self._unfinished(self.search.points) if steering else []
-            self._add_points([point for point in self.search.points if point not in self.search.postponed])
+            from . import search  # late, since only a search needs Optuna
+
+            self.search = search.Search(plan, self.tracker)
+            self._add_points(self.search.points)
         elif plan.study.grid:
             self._add_points([point for branch in plan.branches for point in spaces.points(branch)])
         else:
             self.finals = plan.variant_jobs()
             self._enqueue(self.finals)
         self._advance()
-        self._read = self.storage.find
-        self._tell_steering()
+        self._ended_before = set()  # once trials run, a store that goes away must not stop them
+        self._drop([first for first in self._open if not self._fits(first.point)])
 
     @property
     def jobs(self) -> list[Job]:
-        jobs = [job for candidate in self.candidates for job in candidate.jobs] + self.finals
-        return list(filter(self._ended, jobs)) if self._over else jobs
+        """The trials that have been decided on, in the study's order."""
+        return [job for first in self._point_jobs for job in self._released(first)] + self.finals
 
     @property
-    def ranking(self) -> list[Candidate]:
-        """The points that finished on every fold, best first. Of equals, the earlier wins."""
-        return best_first(self.candidates, lambda one: one.score, self.plan.objective) if self.candidates else []
+    def candidates(self) -> list[Candidate]:
+        """The points whose trials have all ended, in the order in which they were tried."""
+        return [self._candidates[first] for first in self._point_jobs if first in self._candidates]
 
     @property
-    def front(self) -> list[Candidate]:
-        """The ranked points that no other beats in both objectives, best first. Empty without a second objective."""
-        objectives = self.plan.objectives if self.plan.study.second_objective else None
-        return pareto_front(self.ranking, lambda one: (one.score, one.second_score), objectives) if objectives else []
+    def ranking(self) -> Ranking:
+        return Ranking(self.candidates, self.plan.objectives if self.plan.space else [])
+
+    @property
+    def costs(self) -> CostModel:
+        """How long trials take, as corrected by the study's records."""
+        if self._costs is None:
+            sizes = {name: Size.of(task.train) for name, task in self.plan.tasks.items()}
+            self._costs = CostModel(sizes, self.records.values())
+        return self._costs
 
     @property
     def sampling(self) -> bool:
+        """Whether a search may still draw points."""
         hopeless = len(self.failures) >= max(_MAX_FAILURES, len(self.records))
-        if self.search is None or hopeless or self._over or self._out_of_points:
-            return False
-        return self.search.open or bool(self.search.postponed)
+        return self.search is not None and self.search.open and not (hopeless or self._timed_out)
+
+    @property
+    def points_left(self) -> float:
+        """At most how many points a search will still draw. Infinite while only time limits it."""
+        return self.search.points_left if self.search and self.sampling else 0
 
     @property
     def unplanned(self) -> float:
-        """At most how many trials are still to be decided on. Infinite while only time limits a search."""
-        if self._over:
-            return 0
-        study, search = self.plan.study, self.search
-        points = search.points_left + len(search.postponed) if search and self.sampling else 0
-        later_folds = sum(len(candidate.later_folds) for candidate in self._unscored)
-        finals = len(study.seeds) if self._unscored or self.sampling else 0
-        return points * study.trials_per_point + later_folds + finals
+        """At most how many trials are still to be decided on."""
+        study = self.plan.study
+        held_back = sum(study.trials_per_point - len(self._released(first)) for first in self._open)
+        finals = len(study.seeds) if self._open or self.sampling else 0
+        return self.points_left * study.trials_per_point + held_back + finals
 
     @property
     def time_limit(self) -> float | None:
-        """The seconds within which a steering will end the search."""
-        return max(self._steering.seconds_left, 0) if self._steering else None
+        """The seconds until the deadline, if there is one."""
+        return max(self._deadline.seconds_left(self.costs, self.best_trial), 0) if self._deadline else None
 
     @property
     def sampling_seconds(self) -> float:
-        if self.time_limit is not None:
-            return self.time_limit
+        """What is left of a search's budget of time."""
         return self.search.seconds_left if self.search and self.sampling else math.inf
 
     @property
     def largest_weights(self) -> int:
-        """In bytes, of all the trials that may still run."""
+        """The size in bytes of the largest model among the trials that may still run."""
         possible = [*self.queue, *(self.plan.extreme_jobs if self.unplanned else [])]
         return max((job.weight_bytes for job in possible), default=0)
 
     def has_next(self) -> bool:
         """Whether a trial can start now. A search draws a point if it must."""
         while not self.check_time() and not self.queue and self.search and self.sampling:
-            if (point := self._ask(self.search)) is None:
-                self._out_of_points = not self.running  # a result that is yet to come may change the steering's mind
-                break
-            self._add_points([point])
+            point = self.search.ask(self._fits)
+            if point is not None:
+                self._add_points([point])
             self._advance()
-            self._tell_steering()  # the point's trials may all have records
         if not self.queue:
             self._advance()
         return bool(self.queue)
 
     def check_time(self) -> bool:
-        """Whether the steering has ended the search. What had not ended is then left for a later command."""
-        if not self._over and self._steering is not None and self._steering.is_over(self):
-            self._over = True
-            self.queue.clear()
-            self.running.clear()
-        return self._over
+        """Whether the deadline has passed. What has not ended by then is dropped, and left for a later command."""
+        if self.best_trial and self.time_limit == 0:
+            self._timed_out = True
+            self._drop(list(self._open))
+        return self._timed_out
 
     def start_next(self, job: Job | None = None) -> Job:
         """Start this job of the queue, or else its first."""
-        self.queue.remove(job := job or self.queue[0])
+        job = job or self.queue[0]
+        self.queue.remove(job)
         self.running[job.id] = job
-        self._changed(job)
+        self._report_progress(job, {})
         return job
 
     def requeue(self, job: Job) -> None:
-        if not self._over:
-            self.queue.appendleft(self.running.pop(job.id))
+        if self.running.pop(job.id, None):
+            self.queue.appendleft(job)
 
     def record_time(self) -> None:
         if self.search:
@@ -174,22 +192,31 @@ class Schedule:
 
     def should_prune(self, job: Job, epoch: dict[str, float]) -> bool:
         """Note an epoch of a running trial, and say whether to stop the trial there."""
-        if self.search is None or self._over:
+        if self.search is None or job not in self._open:
             return False
-        self._changed(job, epoch)
+        self._report_progress(job, epoch)
         return job.judged and self.search.should_prune(job, epoch) and job.prunable
 
     def complete(self, job: Job, record: Record) -> None:
-        self.storage.add(job, record)
-        self.records[job.id] = record
+        self._store(job, record)
+        self.records[job.id], self._costs = record, None
         if self.search and job.prunable and record.result.outcome == "finished":
             self.search.check_curve(job, record.result.curve)
         self._end(job)
 
     def fail(self, job: Job, failure: Failure) -> None:
-        if not self._over:  # being stopped is no failure
+        if not self._timed_out:  # being stopped is no failure
             self.failures[job.id] = failure
             self._end(job)
+
+    def flush(self) -> None:
+        """Return once MLflow has every record, and lists under this study those that came from another."""
+        self.tracker.flush()
+        listed = self.tracker.read_study(self.plan.name)
+        for job in self.jobs:
+            if job.id in self.records and job.id not in listed:
+                self._store(job, self.records[job.id])
+        self.tracker.flush()
 
     def problems(self) -> list[str]:
         """Why the study is not complete, once nothing is left to run."""
@@ -197,9 +224,10 @@ class Schedule:
         for job in self.jobs:
             if job.id in self.failures:
                 problems.append(f"{job.label} ({job.id}) failed: {self.failures[job.id].reason}")
-            elif job.trial.final and (result := self.records[job.id].result).outcome != "finished":
+            elif job.trial.final and not self._finished(job):
+                result = self.records[job.id].result
                 problems.append(f"{job.label} ({job.id}) ended {result.outcome_in_words}: {result.problem}")
-        lacks_winner = self.plan.study.seeds and not self.finals and not self._over
+        lacks_winner = self.plan.study.seeds and not self.finals
         if self.failures and lacks_winner:
             problems.append("no winner is picked while a point fails. If one always does, take it out of the space")
         if not problems and lacks_winner:
@@ -209,81 +237,69 @@ class Schedule:
     def manifest(self) -> Manifest:
         return self.plan.manifest(self.jobs, self.records)
 
-    def _ask(self, search: Search) -> Point | None:
-        if (steering := self._steering) is None:
-            return search.ask()
-        return search.ask_within(partial(steering.focus, self), partial(steering.admits, self))
-
-    def _unfinished(self, points: list[Point]) -> list[Point]:
-        """Those of the points that have a trial to run."""
-        trials = [self.plan.tuning_jobs(point) for point in points]
-        found = self._read([job.id for jobs in trials for job in jobs])
-
-        def is_done(jobs: list[Job]) -> bool:
-            first = found.get(jobs[0].id)
-            needed = jobs[:1] if first and jobs[0].prunable and first.result.outcome != "finished" else jobs
-            return all(job.id in found and self._is_reusable(found[job.id], job) for job in needed)
-
-        return [point for point, jobs in zip(points, trials, strict=True) if not is_done(jobs)]
-
-    def _end(self, job: Job) -> None:
-        self.running.pop(job.id, None)  # one that was dropped may have ended all the same
-        self.record_time()
-        self._advance()
-        self._tell_steering()
-
-    def _tell_steering(self) -> None:
-        if self._steering:
-            self._steering.on_results(self)
-
     def _add_points(self, points: list[Point]) -> None:
-        added = []
+        firsts = []
         for point in points:
-            jobs = self.plan.tuning_jobs(point)
-            jobs[0] = replace(jobs[0], keeps_weights=self._steering is not None)
-            at_once = 1 if jobs[0].prunable else len(jobs)
-            added.append(Candidate(point, jobs[:at_once], jobs[at_once:]))
-        self.candidates += added
-        self._unscored += added
-        self._enqueue([job for candidate in added for job in candidate.jobs])
-        for candidate in added:
-            if self.search and (first := candidate.jobs[0]).judged and first.id in self.records:
+            first, *others = self.plan.tuning_jobs(point)
+            first = replace(first, keeps_weights=self._keep_weights)
+            self._point_jobs[first] = [first, *others]
+            firsts.append(first)
+        self._open += firsts
+        self._enqueue([job for first in firsts for job in self._released(first)])
+        for first in firsts:
+            if self.search and first.judged and first.id in self.records:
                 for epoch in self.records[first.id].result.curve:
-                    self.search.should_prune(first, epoch)  # ASHA's rungs, as they were
+                    self.search.should_prune(first, epoch)  # restores ASHA's rungs
+
+    def _released(self, first: Job) -> list[Job]:
+        """A point's trials that may run. Its other folds and seeds wait until the first has survived pruning."""
+        return [first] if first.prunable and not self._finished(first) else self._point_jobs[first]
 
     def _enqueue(self, jobs: list[Job]) -> None:
         """Queue the trials that have no reusable record, longest first so that no long one runs alone at the end."""
         new = {job.id: job for job in jobs if job.id not in self._known}
         new |= {job.id: job for job in jobs if job.keeps_weights and job.id in new}  # of two that are one trial
         self._known |= new.keys()
-        found = self._read(new.keys())
-        self.records |= {id_: record for id_, record in found.items() if self._is_reusable(record, new[id_])}
-        open_jobs = [job for job in new.values() if job.id not in self.records and not self._over]
-        self.queue += sorted(open_jobs, key=lambda job: (-self.plan.words[job.trial.task], -job.weight_bytes))
+        for trial_id, record in self._read(new.keys()).items():
+            if self._is_reusable(record, new[trial_id]):
+                self.records[trial_id], self._costs = record, None
+        to_run = [job for job in new.values() if job.id not in self.records]
+        self.queue += sorted(to_run, key=lambda job: (-self.plan.words[job.trial.task], -job.weight_bytes))
+
+    def _read(self, ids: Collection[str]) -> dict[str, Record]:
+        """Records by id. If MLflow is away, this raises rather than let a trial that ended here run again."""
+        records = self.tracker.read(ids, strict=False) if ids else {}
+        missing = self._ended_before.intersection(ids) - records.keys()
+        return records | self.tracker.read(missing) if missing else records
+
+    def _store(self, job: Job, record: Record) -> None:
+        self.tracker.record(record, study=self.plan.name, variant=job.variant)
+        with (self.plan.workspace.state / _ENDED).open("a", encoding="ascii") as file:
+            file.write(f"{job.id}\n")
+
+    def _end(self, job: Job) -> None:
+        self.running.pop(job.id, None)  # one that was dropped may have ended all the same
+        self.record_time()
+        self._advance()
 
     def _advance(self) -> None:
         """Release folds, score the points whose trials have all ended, and at the last queue the winner's runs."""
-        survivors = [c for c in self._unscored if c.later_folds and self._finished(c.jobs[0])]
-        self._enqueue([job for candidate in survivors for job in candidate.later_folds])
-        for candidate in survivors:
-            candidate.jobs, candidate.later_folds = candidate.jobs + candidate.later_folds, []
-        for candidate in list(self._unscored):
-            if all(map(self._ended, candidate.jobs)):
-                self._unscored.remove(candidate)
-                self._score(candidate)
+        self._enqueue([job for first in self._open for job in self._released(first)])
+        for first in list(self._open):
+            if all(job.id in self.records or job.id in self.failures for job in self._released(first)):
+                self._open.remove(first)
+                self._score(first)
         # A failed trial might have won, and the test pairs must not see two winners.
-        undecided = self._unscored or self.sampling or self.failures or self._over
-        if not (self.finals or undecided) and (ranking := self.ranking):
-            self.finals = self.plan.winner_jobs(ranking[0].point)
+        if self.finals or self._open or self.sampling or self.failures or self._timed_out:
+            return
+        best = self.ranking.best
+        if best:
+            self.finals = self.plan.winner_jobs(best.point)
             self._enqueue(self.finals)
 
-    def _score(self, candidate: Candidate) -> None:
-        results = [self.records[job.id].result for job in candidate.jobs if self._finished(job)]
-        # None also if a fold of one class has no ROC curve.
-        values = ([result.value(name) for result in results] for name in self.plan.objectives)
-        scores = [mean_score(each, planned=len(candidate.jobs)) for each in values]
-        candidate.score, candidate.second_score, *_ = *scores, None
-        candidate.ended = True
+    def _score(self, first: Job) -> None:
+        candidate = self._candidates[first] = self._candidate(first)
+        scores = [candidate.score, candidate.second_score][: len(self.plan.objectives)]
         if candidate.score is not None and None in scores and not self._warned:
             self._warned = True
             logger.warning(
@@ -292,15 +308,35 @@ class Schedule:
             )
         if self.search:
             self.search.tell(candidate.point, scores)
-        self.on_change(candidate, None)
+        if self._deadline and self.ranking.best is candidate:
+            self.best_trial = first.trial
+        for listener in self.on_end:
+            listener(candidate)
 
-    def _changed(self, job: Job, epoch: dict[str, float] | None = None) -> None:
-        for candidate in self._unscored:
-            if candidate.point is job.point and (epoch is None or job is candidate.jobs[0]):
-                self.on_change(candidate, epoch)
+    def _candidate(self, first: Job) -> Candidate:
+        trial_ids = [job.id for job in self._released(first)]
+        return Candidate.of(first.point, trial_ids, self.records, self.plan.objectives, len(self._point_jobs[first]))
 
-    def _ended(self, job: Job) -> bool:
-        return job.id in self.records or job.id in self.failures
+    def _report_progress(self, job: Job, epoch: dict[str, float]) -> None:
+        for listener in self.on_progress:
+            for first in self._open:
+                if first.point is job.point:
+                    listener(self._candidate(first), epoch)
+
+    def _fits(self, point: Point) -> bool:
+        """Whether the deadline leaves time for a point's trials."""
+        if self._deadline is None or not (self.best_trial or self.running):
+            return True
+        return self._deadline.allows(self.costs, [job.trial for job in self.plan.tuning_jobs(point)], self.best_trial)
+
+    def _drop(self, firsts: list[Job]) -> None:
+        """Give up these open points. A later command finds the records that they have."""
+        for first in firsts:
+            self._open.remove(first)
+            for job in self._point_jobs.pop(first):
+                self.running.pop(job.id, None)
+                if job in self.queue:
+                    self.queue.remove(job)
 
     def _finished(self, job: Job) -> bool:
         return job.id in self.records and self.records[job.id].result.outcome == "finished"

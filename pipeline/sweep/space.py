@@ -58,13 +58,6 @@ def on_axis(axis: list[Any] | Range, value: Any) -> bool:
     return value in axis if isinstance(axis, list) else axis.holds(value)
 
 
-def narrowed(space: Space, partial: Point) -> Space | None:
-    """The part of a space whose points have these values, if any have."""
-    if all(key in space and on_axis(space[key], value) for key, value in partial.items()):
-        return space | {key: [value] for key, value in partial.items()}
-    return None
-
-
 def size(space: Space) -> float:
     """The number of points, which is infinite if a range is continuous."""
     return math.prod(float(len(axis)) if isinstance(axis, list) else axis.count for axis in space.values())

@@ -134,7 +134,7 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
     plan, restarts = schedule.plan, schedule.sampling and not schedule.jobs
     if not (schedule.queue or restarts):
         return []
-    recorded = schedule.storage.tracker.read_study(plan.name, strict=False)
+    recorded = schedule.tracker.read_study(plan.name, strict=False)
     if not recorded:
         return _hint_at_exports(schedule)
     outdated = defaultdict(list)
@@ -180,7 +180,7 @@ def _hint_at_exports(schedule: Schedule) -> list[str]:
 def _recorded_variants(schedule: Schedule) -> dict[str, str]:
     """The variant of each of the study's recorded trials, if the study still has that variant."""
     with suppress(UserError):  # MLflow is away
-        recorded = schedule.storage.tracker.studies().get(safe_name(schedule.plan.name), {})
+        recorded = schedule.tracker.studies().get(safe_name(schedule.plan.name), {})
         return {trial_id: name for trial_id, name in recorded.items() if name in (schedule.plan.study.variants or ())}
     return {}
 
@@ -202,7 +202,7 @@ def _edited_files(job: Job, plan: Plan) -> str:
 
 def results(schedule: Schedule) -> str:
     """The tables of the best configurations and of the final runs."""
-    tables = [_ranking_rows(schedule) if schedule.ranking else [], trial_rows(schedule, schedule.finals)]
+    tables = [_ranking_rows(schedule) if schedule.ranking.best else [], trial_rows(schedule, schedule.finals)]
     return "\n\n".join(table(rows) for rows in tables if rows)
 
 
@@ -229,8 +229,8 @@ def outcome(schedule: Schedule, job: Job) -> str:
 
 def _ranking_rows(schedule: Schedule) -> list[list[str]]:
     """The best configurations and, with a second objective, all that are on the Pareto front."""
-    plan, front, second = schedule.plan, schedule.front, schedule.plan.study.second_objective
-    shown = {rank: one for rank, one in enumerate(schedule.ranking, 1) if rank <= _TOP or one in front}
+    plan, front, second = schedule.plan, schedule.ranking.front, schedule.plan.study.second_objective
+    shown = {rank: one for rank, one in enumerate(schedule.ranking.scored, 1) if rank <= _TOP or one in front}
     keys = [key for key in plan.varied_keys if any(key in one.point for one in shown.values())]
     objective = f"{plan.study.folds}-fold {plan.objective}" if plan.study.folds else f"dev {plan.objective}"
     if len(plan.study.ranked_seeds) > 1:
@@ -239,7 +239,7 @@ def _ranking_rows(schedule: Schedule) -> list[list[str]]:
     for rank, one in shown.items():
         trade = [_figure(one.second_score), "yes" if one in front else ""] if second else []
         values = [spaces.show(one.point[key]) if key in one.point else "-" for key in keys]
-        rows.append([str(rank), f"{one.score:.4f}", *trade, *values, one.jobs[0].id])
+        rows.append([str(rank), f"{one.score:.4f}", *trade, *values, one.id])
     return rows
 
 
@@ -251,9 +251,10 @@ def _figure(value: float | None) -> str:
 
 def best_trial(schedule: Schedule) -> tuple[Job, dict[str, Any]] | tuple[None, None]:
     """The best trial, and what its point or variant sets, with the `system` that a point names."""
-    if ranking := schedule.ranking:
-        point = ranking[0].point
-        return ranking[0].jobs[0], ({SYSTEM: point[SYSTEM]} if SYSTEM in point else {}) | spaces.settings_at(point)
+    best = schedule.ranking.best
+    if best:
+        job = next(job for job in schedule.jobs if job.id == best.id)
+        return job, ({SYSTEM: best.point[SYSTEM]} if SYSTEM in best.point else {}) | spaces.settings_at(best.point)
     if (variants := schedule.plan.study.variants) and (job := _best_of_variants(schedule)):
         return job, flatten(merge(variants[job.variant].set))
     return None, None

@@ -4,14 +4,12 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from os import PathLike
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import MAJORITY
 from mpsim.model.training.isolation import one_training, standard_settings
@@ -23,7 +21,6 @@ from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.preprocess import RawTask
-from mpsim.pipeline.data.reading import Labels, PairSource, Reading, ReadOptions, read_splits
 from mpsim.pipeline.data.task import Tables, Task
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.coverage import training_warnings
@@ -49,38 +46,6 @@ logger = logging.getLogger(__name__)
 
 _WORKSPACE_ONLY = {"tasks", "tuned", "studies"}
 _LOG_SECONDS = 30.0
-
-
-@dataclass(frozen=True)
-class TrainingData:
-    """A user's pairs by split, and any training `labels` given apart. A share `holdout` stands in for dev pairs."""
-
-    sources: Mapping[str, PairSource]
-    labels: Labels | None
-    read: ReadOptions
-    range: tuple[float, float] | None
-    holdout: float | None
-
-    def __post_init__(self) -> None:
-        if (ends := self.range) is not None and not (
-            np.shape(ends) == (2,) and -LARGEST_FLOAT < ends[0] < ends[1] < LARGEST_FLOAT
-        ):
-            raise UserError("--range takes the lowest score and then the highest, as in --range 0 5.")
-        if self.holdout is not None and not 0 <= self.holdout < 1:
-            raise UserError(f"--holdout is a share, at least 0 and below 1, not {self.holdout:g}.")
-        if self.holdout and "dev" in self.sources:
-            logger.warning("--holdout has no effect: --dev gives the dev pairs, so none are held out.")
-
-    def readings(self) -> dict[str, Reading]:
-        # A column's name holds for every split in memory.
-        in_memory = [split for split, each in self.sources.items() if not isinstance(each, str | PathLike)]
-        labels = dict.fromkeys(["train", *(in_memory if isinstance(self.labels, str) else [])], self.labels)
-        return read_splits(self.sources, self.read, labels)
-
-    def name(self, split: str) -> str:
-        """A split's file name, or what stands for one."""
-        source = self.sources[split]
-        return Path(source).resolve().name if isinstance(source, str | PathLike) else "pairs in memory"
 
 
 class TrainSettings:

@@ -1,119 +1,159 @@
-"""A user's pairs as the task of a tuning: how they are split, and the metric that ranks the models."""
+"""A user's pairs as the task of a tuning: how they are split, how models are scored on them, and by which metric."""
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.metrics import MAJORITY
+from mpsim.model.tasks.calibration import threshold_of
+from mpsim.model.tasks.kinds import Floats, kind_of
+from mpsim.model.tasks.metrics import MAJORITY, mean_over_tracks
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.preprocess import assemble_task
+from mpsim.pipeline.data.preprocess import RawTask
 from mpsim.pipeline.data.settings import HOLDOUT
 from mpsim.pipeline.data.task import Fold, Task
-from mpsim.pipeline.trained.adapt import FEW_PAIRS
-from mpsim.pipeline.trained.calibration import FEWEST_OF_EACH, calibration_folds, rarer_count
-
-from .ranking import held_out
-from .request import Request
+from mpsim.pipeline.stats.inference import Estimate
+from mpsim.pipeline.stats.ranking import Candidate
+from mpsim.pipeline.stats.resampling import jackknife_interval, leave_groups_out
+from mpsim.pipeline.trained.baseline import fit_baseline
+from mpsim.pipeline.trial.calibrated import FEWEST_OF_EACH, rarer_count
+from mpsim.pipeline.workspace.params import FEW_PAIRS
 
 logger = logging.getLogger(__name__)
 
-FEWEST_PAIRS = 30
-FEWEST_GROUPS = 10
+_FEWEST_PAIRS = 30
+_FEWEST_GROUPS = 10
 _FEW_GROUPS = 500  # a tenth of fewer would rank the models by luck
 _FEW_FOR_THREE_FOLDS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class DevScore:
+    """A model's mean `metrics` on the held-out pairs, its `score` in the objective, and that score's jackknife."""
+
+    metrics: dict[str, float]
+    score: float
+    left_out: NDArray[np.float64]
+
+    def against(self, other: "DevScore") -> Estimate:
+        return jackknife_interval(self.score - other.score, self.left_out - other.left_out)
 
 
 @dataclass(frozen=True)
 class TuningTask:
     """What a tuning ranks its models on: the task's dev pairs, or `folds` of its training pairs.
 
-    The `test` pairs stay out of the task, so no trial can see them. `spare` says that the dev pairs were held out of
-    the training file, and may be learnt from at the end.
+    The `test` pairs stay out of the task, so no trial can see them. `is_holdout` says that the dev pairs come from the
+    training file, and may be learnt from at the end. `positive` is the label that the user named as a yes.
     """
 
     task: Task
     test: Pairs[Sentence] | None
-    folds: int | None
-    spare: bool
+    folds: list[Fold]
+    is_holdout: bool
     objective: str
+    positive: str | None
 
     @property
     def retrains(self) -> bool:
         """Whether the winner has more pairs to learn from. A calibration keeps the held-out pairs that it needs."""
-        return bool(self.folds) or (self.spare and kind_of(self.task.target).default_calibration is None)
+        return bool(self.folds) or (self.is_holdout and kind_of(self.task.target).default_calibration is None)
 
-    @cached_property
-    def calibration_trainings(self) -> int:
-        """On how many folds the winner must be trained, to calibrate it, where too few dev pairs have an answer."""
-        return 0 if self.folds else len(calibration_folds(self.task))
+    @property
+    def held_out(self) -> list[Pairs[Sentence]]:
+        """The pairs that score each trial of a candidate."""
+        return _held_out(self.task, self.folds)
 
     @property
     def ranked_on(self) -> str:
         pairs, units = self.task.dev or self.task.train, kind_of(self.task.target).units
         count = len(set(pairs.groups)) if pairs.groups else len(pairs)
-        if self.task.dev is None:
-            return f"{self.folds} folds of the {count:,} {units}"
-        return f"{count:,} {'held-out' if self.spare else 'dev'} {units}"
+        if self.folds:
+            return f"{len(self.folds)} folds of the {count:,} {units}"
+        return f"{count:,} {'held-out' if self.is_holdout else 'dev'} {units}"
 
-    def digest(self, request: Request) -> str:
-        """Of all that makes a later command another tuning, rather than more of this one."""
-        pairs, options = self.task.digests((), parse=False, with_test=False), request.options
-        scale = [self.task.target.low, self.task.target.high, *self.task.target.classes]
-        return value_digest([self.task.name, pairs, scale, self.objective, options.seed, options.settings])
+    def dev_score(self, candidate: Candidate) -> DevScore:
+        return self._dev_score(predictions(candidate), [threshold_of(r.result.calibration) for r in candidate.records])
+
+    def baseline_score(self) -> DevScore:
+        """The score of word overlap, fitted as each trial of a candidate is."""
+        training = [self.task.split(fold)[0] for fold in self.folds] or [self.task.train]
+        models = [fit_baseline(self.task.target, pairs) for pairs in training]
+        scores = [model.score(pairs, {}) for model, pairs in zip(models, self.held_out, strict=True)]
+        return self._dev_score(scores, [threshold_of(model.calibration) for model in models])
+
+    def _dev_score(self, scores: Sequence[Floats], thresholds: Sequence[float]) -> DevScore:
+        judges = [
+            kind_of(self.task.target).judge(own, pairs.gold, threshold, pairs.groups)
+            for own, pairs, threshold in zip(scores, self.held_out, thresholds, strict=True)
+        ]
+        metrics = mean_over_tracks([judge(np.arange(count)) for judge, count in judges])
+        return DevScore(metrics, metrics[self.objective], leave_groups_out(judges, self.objective))
 
 
-def split_pairs(request: Request) -> TuningTask:
-    readings, file = request.readings, Path(request.name)
-    if (count := len(readings["train"].pairs)) < FEWEST_PAIRS:
+def predictions(candidate: Candidate) -> list[Floats]:
+    """What each of a candidate's trials gave its held-out pairs."""
+    return [np.array(record.result.predictions["dev"]) for record in candidate.records]
+
+
+def split_pairs(raw: RawTask, objective: str | None) -> TuningTask:
+    """Prepare the pairs as `mpsim train` does, but leave a small file whole, to be ranked by folds."""
+    pairs = raw.readings["train"][0].pairs
+    count, groups = len(pairs), len(set(pairs.groups or ()))
+    if count < _FEWEST_PAIRS:
         raise UserError(
-            f"{file}: {count} pairs are too few to tell models apart, which takes at least {FEWEST_PAIRS}. "
+            f"{raw.source}: {count} pairs are too few to tell models apart, which takes at least {_FEWEST_PAIRS}. "
             "Label more, or use `mpsim train --system cosine`, which needs few."
         )
-    groups = len(set(readings["train"].pairs.groups or ()))
-    if 0 < groups < FEWEST_GROUPS:
+    if 0 < groups < _FEWEST_GROUPS:
         raise UserError(
-            f"{file}: {groups} groups are too few to tell models apart, which takes at least {FEWEST_GROUPS}. "
+            f"{raw.source}: {groups} groups are too few to tell models apart, which takes at least {_FEWEST_GROUPS}. "
             "Label more, or check --group-column."
         )
-    is_large = count >= FEW_PAIRS and not 0 < groups < _FEW_GROUPS and not _has_rare_answer(request)
-    holdout = (HOLDOUT if is_large else 0) if request.holdout is None else request.holdout
-    name = "-".join(re.findall(r"\w+", file.stem[:60])) or "pairs"
-    by_split = {split: [reading] for split, reading in readings.items()}
-    task = assemble_task(name, file.name, by_split, request.range, holdout, None, parse=False)
-    if 2 * len(task.train) < FEWEST_PAIRS:
-        raise UserError(f"--holdout {holdout:g} leaves only {len(task.train)} pairs to learn from. Hold out fewer.")
-    folds = None if task.dev else 3 if count >= _FEW_FOR_THREE_FOLDS else 5
-    if folds and (classes := kind_of(task.target).label_names):  # each fold needs every class
-        folds = min(folds, max(2, min(int(np.sum(task.train.gold == label)) for label in range(len(classes)))))
-    objective = _objective(task, folds, request.options.objective)
-    return TuningTask(replace(task, test=None), task.test, folds, len(task.train) < count, objective)
+    if raw.holdout is None and (count < FEW_PAIRS or 0 < groups < _FEW_GROUPS or _has_rare_answer(raw)):
+        raw = replace(raw, holdout=0)
+    folder_name = "-".join(re.findall(r"\w+", raw.name[:60])) or "pairs"
+    task = replace(raw, name=folder_name).prepare()
+    if 2 * len(task.train) < _FEWEST_PAIRS:
+        raise UserError(f"--holdout {raw.holdout:g} leaves only {len(task.train)} pairs to learn from. Hold out fewer.")
+    folds = [] if task.dev else _folds(task)
+    objective = _objective(task, folds, objective)
+    return TuningTask(replace(task, test=None), task.test, folds, len(task.train) < count, objective, raw.positive)
 
 
-def _has_rare_answer(request: Request) -> bool:
+def _has_rare_answer(raw: RawTask) -> bool:
     """Whether the usual holdout would have too few of a yes or of a no to rank and to calibrate on."""
-    reading = request.readings["train"]
+    reading = raw.readings["train"][0]
     labels = reading.pairs.gold
-    is_binary = request.range is None and not reading.classes and reading.pairs.groups is None
+    is_binary = raw.range is None and not reading.classes and reading.pairs.groups is None
     return is_binary and bool(np.isin(labels, (0, 1)).all()) and HOLDOUT * rarer_count(labels) < FEWEST_OF_EACH
 
 
-def _objective(task: Task, folds: int | None, asked: str | None) -> str:
-    kind = kind_of(task.target)
-    parts = [held_out(task, Fold(index=index, count=folds) if folds else None).gold for index in range(folds or 1)]
-    everywhere = [name for name in kind.metric_names if all(name in kind.defined_metrics(labels) for labels in parts)]
+def _folds(task: Task) -> list[Fold]:
+    count = 3 if len(task.train) >= _FEW_FOR_THREE_FOLDS else 5
+    for label, _ in enumerate(kind_of(task.target).label_names):  # each fold needs every class
+        count = min(count, max(2, int(np.sum(task.train.gold == label))))
+    return [Fold(index=index, count=count) for index in range(count)]
+
+
+def _held_out(task: Task, folds: Sequence[Fold]) -> list[Pairs[Sentence]]:
+    return [task.dev] if task.dev else [task.train.take(np.flatnonzero(task.held_out(fold))) for fold in folds]
+
+
+def _objective(task: Task, folds: Sequence[Fold], asked: str | None) -> str:
+    kind, parts = kind_of(task.target), [pairs.gold for pairs in _held_out(task, folds)]
+    defined = [name for name in kind.metric_names if all(name in kind.defined_metrics(labels) for labels in parts)]
     if np.ptp(np.concatenate(parts)) == 0:
         only = kind.label_text(parts[0][0])
         raise UserError(f"The labels of the pairs that would rank the models are all {only}. They must vary.")
-    if asked and asked not in everywhere:
-        others = [name for name in everywhere if name != MAJORITY]
+    if asked and asked not in defined:
+        others = [name for name in defined if name != MAJORITY]
         raise UserError(f"--objective: these labels give no '{asked}'. {suggestion(asked, others)}")
-    if not asked and (usual := kind.validation_metrics[0]) not in everywhere:
+    usual = kind.validation_metrics[0]
+    if not asked and usual not in defined:
         logger.warning(f"A class has too few pairs for each fold to hold one, so {usual} can't rank the models.")
-    return asked or next(filter(everywhere.__contains__, kind.validation_metrics))
+    return asked or next(name for name in kind.validation_metrics if name in defined)

@@ -73,7 +73,7 @@ class TuneRunner(Runner):
         super().__init__(schedule, progress, interrupts)
         self._uses_gpu = cache(uses_gpu)
         self._placement = self._place(max_concurrent)
-        self._live = LiveRuns(schedule.storage.tracker, schedule.plan.name)
+        self._live = LiveRuns(schedule.tracker, schedule.plan.name)
         self._trials: dict[str, _Dispatched] = {}  # by Tune's id
         self._losses: dict[str, _Losses] = defaultdict(_Losses)  # by mpsim's
         self._idle: Allocation | None = None  # of the worker that Tune has just got back

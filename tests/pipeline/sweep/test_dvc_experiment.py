@@ -2,14 +2,12 @@
 
 import json
 import subprocess
-from unittest.mock import Mock
 
 import pytest
 from lab import Lab
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import merge
-from mpsim.pipeline.sweep import driver
 from mpsim.pipeline.sweep.dvc_experiment import check_experiment
 
 PARAMS = {
@@ -63,16 +61,6 @@ def test_a_setting_that_trials_would_lack_is_refused_in_experiments_only(check, 
         check(changes, **second)
     monkeypatch.delenv("DVC_EXP_BASELINE_REV")
     check(changes, **second)
-
-
-def test_a_steered_search_is_no_part_of_the_experiment_that_runs_it(check, tmp_path, monkeypatch):
-    with pytest.raises(UserError, match="This experiment would show"):
-        check({"train.epochs": 2})
-    monkeypatch.setattr(driver, "_prepare", Mock(side_effect=UserError("got to the data")))
-    lab = Lab(tmp_path)
-    for steering, message in [(None, "This experiment would show"), (Mock(), "got to the data")]:
-        with pytest.raises(UserError, match=message):
-            driver.run_sweep(lab.workspace, lab.study("first", **FULL), steering=steering)
 
 
 @pytest.mark.parametrize(

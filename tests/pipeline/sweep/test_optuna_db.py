@@ -5,9 +5,8 @@ import pytest
 from scheduling import RATES, peaked, schedule_of, work
 
 from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.sweep.optuna_db import shown_in_optuna, update_optuna_db
 from mpsim.pipeline.sweep.schedule import Failure
-from mpsim.pipeline.sweep.search.optuna_db import update_optuna_db
-from mpsim.pipeline.sweep.search.optuna_live import shown_in_optuna
 
 pytestmark = pytest.mark.usefixtures("outbox_only")
 
@@ -36,19 +35,17 @@ def test_a_search_is_shown_as_it_runs_and_again_after_a_kill_a_loss_and_an_impor
     killed.should_prune(killed.start_next(), {"epoch": 1, "dev_pearson": 0.25})
     running = load(lab).trials[-1]
     assert (running.number, running.state.name, running.intermediate_values) == (2, "RUNNING", {1: 0.25})
-    with shown_in_optuna(schedule_of(lab, name="other", variants={"full": {}})):
-        assert states(load(lab))[2] == "FAIL"
 
     with shown_in_optuna(schedule := schedule_of(lab, **keys)):
         work(schedule, limit=2)
         lab.workspace.optuna_db.unlink()
         work(schedule)
-    study, best = load(lab), schedule.ranking[0]
+    study, best = load(lab), schedule.ranking.best
     assert [each.user_attrs["trial_ids"] for each in study.trials] == [[job.id] for job in schedule.jobs[:-1]]
     outcomes = [schedule.records[job.id].result.outcome for job in schedule.jobs[:-1]]
     assert states(study) == [{"finished": "COMPLETE", "pruned": "PRUNED"}[outcome] for outcome in outcomes]
     assert "pruned" in outcomes
-    assert (study.best_value, study.metric_names) == (peaked(best.jobs[0]), ["pearson"])
+    assert (study.best_value, study.metric_names) == (max(map(peaked, schedule.jobs)), ["pearson"])
     assert study.best_trial.intermediate_values == dict.fromkeys([1, 2, 3], best.score)
     assert study.best_params["train.learning_rate"] == best.point["train.learning_rate"]
     assert {each.params["mpcnn.poolings"] for each in study.trials} == {'["max"]', '["min", "mean"]'}
@@ -81,7 +78,9 @@ def test_systems_with_different_ranges_and_two_objectives_share_one_study(lab):
     assert states(study) == ["COMPLETE"] * 3 + ["FAIL"] * 3
     assert [each.params for each in study.trials[:2]] == [start[0] | {"cosine.inputs": '["pos"]'}, start[1]]
     assert study.trials[2].params["train.epochs"] in (7, 9)
-    assert [each.values for each in study.best_trials] == [[each.score, each.second_score] for each in schedule.front]
+    assert [each.values for each in study.best_trials] == [
+        [each.score, each.second_score] for each in schedule.ranking.front
+    ]
     assert study.best_trials[0].values[0] == 0.375
 
 

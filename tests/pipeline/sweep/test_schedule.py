@@ -137,9 +137,9 @@ def test_a_search_skips_combinations_that_clash(lab):
 def test_pruning_judges_the_first_fold_and_never_a_grid(lab):
     rates = {"train.learning_rate": [1e-5, 1e-4, 1e-3, 1e-2, 0.5]}
     work(schedule := schedule_of(lab, search=rates, budget={"trials": 5}, folds=3, pruning={}))
-    outcomes = {tuple(schedule.records[job.id].result.outcome for job in each.jobs) for each in schedule.candidates}
+    outcomes = {tuple(record.result.outcome for record in each.records) for each in schedule.candidates}
     assert outcomes == {("pruned",), ("finished",) * 3}
-    pruned = sum(len(candidate.jobs) == 1 for candidate in schedule.candidates)
+    pruned = sum(candidate.pruned for candidate in schedule.candidates)
     assert len(work(schedule_of(lab, name="grid", grid=rates, folds=3))) == 3 * pruned
 
 
@@ -167,7 +167,7 @@ def test_a_budget_of_time_is_spent_once(lab, monkeypatch):
         ran = work(schedule_of(lab, search=RATES, budget={"minutes": minutes}), outcome=takes_a_minute, limit=limit)
         return sum(not job.trial.final for job in ran)
 
-    monkeypatch.setattr("mpsim.pipeline.sweep.search.draws.time", Clock())
+    monkeypatch.setattr("mpsim.pipeline.sweep.search.time", Clock())
     assert [points_run(3, limit=1), points_run(3), points_run(3), points_run(5)] == [1, 2, 0, 2]
 
 
@@ -187,14 +187,14 @@ def test_without_mlflow_new_trials_run_and_old_ones_never_run_again(lab, monkeyp
             schedule_of(lab, variants={"full": {}})
         assert len(work(schedule_of(lab, variants={"full": {}}, seeds=[2]))) == 1
         assert work(waiting := schedule_of(lab, variants={"full": {}}, seeds=[2])) == []
-        assert waiting.storage.tracker.waiting() == 1
+        assert waiting.tracker.waiting() == 1
 
 
 def test_a_study_lists_the_trials_that_it_shares_with_another(lab):
     (job,) = work(schedule_of(lab, name="first", variants={"full": {}}))
     second = schedule_of(lab, name="second", variants={"base": {}})
-    second.storage.flush(second.jobs, second.records)
-    assert list(second.storage.tracker.read_study("second")) == [job.id]
+    second.flush()
+    assert list(second.tracker.read_study("second")) == [job.id]
     assert lab.runs() == [(job.id, "FINISHED")]
 
 

@@ -1,6 +1,7 @@
-"""Searches that span systems, start from given points or are steered, with invented results in place of training."""
+"""Searches that span systems, start from given points or have a deadline, on invented results."""
 
 import json
+import time
 from pathlib import Path
 
 import made_up
@@ -8,6 +9,7 @@ import pytest
 from scheduling import RATES, schedule_of, work
 
 from mpsim.pipeline.core.files import PACKAGE_ROOT
+from mpsim.pipeline.sweep.deadline import Deadline
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Failure, Schedule
 from mpsim.pipeline.sweep.summary import warnings
@@ -22,51 +24,17 @@ def by_system(job):
     return 0.9 if job.system.name == "cosine" else job.trial.settings["train"]["learning_rate"] / 2
 
 
-class Steering:
-    seconds_left = 60
-
-    """Refuses and focuses as the test tells it to."""
-
-    def __init__(self, *partial, refuses=lambda point: False):
-        self.partial, self.refuses, self.over = list(partial), refuses, False
-
-    def on_results(self, schedule):
-        pass
-
-    def focus(self, schedule):
-        return self.partial
-
-    def admits(self, schedule, point):
-        return not self.refuses(point)
-
-    def is_over(self, schedule):
-        return self.over
-
-
-def steered(lab, steering, **keys):
+def with_deadline(lab, seconds, **keys):
     keys = {"search": SPANNING, "seeds": [], "budget": {"trials": 50}} | keys
-    return Schedule(Plan(lab.workspace, lab.study(**keys)), steering=steering)
+    return Schedule(Plan(lab.workspace, lab.study(**keys)), deadline=Deadline(time.time() + seconds, slots=1))
 
 
 @pytest.mark.parametrize("case", RELEASED, ids=["tpe with pruning", "random", "tpe until the space is used up"])
 def test_a_released_study_draws_the_points_that_it_drew(lab, case):
-    ran = work(schedule := schedule_of(lab, **case["study"], seeds=[]), slots=case["slots"])
+    ran = work(schedule_of(lab, **case["study"], seeds=[]), slots=case["slots"])
     drawn = [list(job.point.values()) for job in ran]
     assert [point[1:] for point in drawn] == [point[1:] for point in case["points"]]
     assert [point[0] for point in drawn] == pytest.approx([point[0] for point in case["points"]], rel=1e-9)
-    manifest = schedule.manifest().model_dump()
-    assert list(manifest) == [
-        "format",
-        "study",
-        "description",
-        "kind",
-        "objective",
-        "folds",
-        "space",
-        "entries",
-        "results",
-    ]
-    assert list(manifest["space"]["train.epochs"]) == ["low", "high", "log", "integer"]
 
 
 @pytest.mark.parametrize("kind", ["grid", "search"])
@@ -84,17 +52,15 @@ def test_points_are_ranked_over_seeds_and_folds_and_the_first_objective_picks_th
         "tuning_seeds": [5, 6],
         "second_objective": "model_bytes",
     }
-    old = schedule_of(lab, **keys).candidates[1].jobs[0]
+    old = schedule_of(lab, **keys).jobs[4]
     result = made_up.record(0.6).result  # as the first release recorded it, without a cost
-    schedule_of(lab, **keys).storage.add(
-        old, made_up.record().model_copy(update={"trial": old.trial, "result": result})
-    )
+    schedule_of(lab, **keys).complete(old, made_up.record().model_copy(update={"trial": old.trial, "result": result}))
     ran = work(
         schedule := schedule_of(lab, **keys), lambda job: scores[job.point["train.epochs"]][job.trial.seed % 5 % 2]
     )
     assert len({job.label for job in ran}) == 16
-    assert [each.score for each in schedule.ranking] == pytest.approx([0.65, 0.6, 0.55, 0.5])
-    assert [each.second_score for each in schedule.front] == [4, 3, 1]
+    assert [each.score for each in schedule.ranking.scored] == pytest.approx([0.65, 0.6, 0.55, 0.5])
+    assert [each.second_score for each in schedule.ranking.front] == [4, 3, 1]
     assert (ran[-1].point, schedule.manifest().trials_per_point) == ({"train.epochs": 4}, 4)
     assert caplog.text.count("earlier records without model_bytes") == 1
 
@@ -138,41 +104,28 @@ def test_a_starting_point_is_never_pruned_and_the_defaults_may_win(lab):
     assert (ran[-1].label, ran[-1].point, ran[-1].keeps_weights) == ("sick winner seed 1", {}, True)
 
 
-def test_steering_passes_over_a_refused_point_and_completes_the_first_partial_one_that_it_can(lab):
-    start = [{"system": "mpcnn"}, {"system": "cosine"}]
-    steering = Steering(refuses=lambda point: point == start[0])
-    schedule = steered(lab, steering, start=start)
-    assert schedule.has_next()
-    assert (first := schedule.start_next()).point == start[1]
-    assert first.keeps_weights
-    assert not schedule.has_next()
-    steering.refuses = lambda point: point.get("train.epochs") == 12
-    steering.partial = [{"system": "cosine"}, {"train.epochs": 12}, {"system": "mpcnn", "train.epochs": 8}]
-    ran = work(schedule, by_system, limit=3)
-    assert [job.point.get("train.epochs") for job in ran] == [None, 8, 8]
-    assert [candidate.point for candidate in schedule.candidates][:2] == start[::-1]
+def test_a_deadline_passes_over_what_would_not_end_in_time_once_there_is_a_score(lab):
+    start = [{"system": "cosine"}, {"system": "mpcnn", "train.epochs": 10**5}, {"system": "mpcnn", "train.epochs": 1}]
+    ran = work(with_deadline(lab, 600, start=start), by_system, limit=2)
+    assert [job.point for job in ran] == [start[0], start[2]]
 
 
 @pytest.mark.parametrize("pruning", [None, {}])
-def test_a_search_that_is_over_drops_its_trials_until_they_are_admitted_again(lab, pruning):
+def test_a_deadline_drops_the_running_trials_and_a_later_sweep_runs_them(lab, pruning, monkeypatch):
     keys = {"folds": 3, "pruning": pruning, "search": RATES}
-    schedule = steered(lab, steering := Steering({}), **keys)
+    schedule = with_deadline(lab, 600, **keys)
     ran = work(schedule, lambda job: 0.5, limit=4)
     assert schedule.has_next()
     dropped = schedule.start_next()
-    steering.over = True
-    assert schedule.check_time()
-    steering.over = False
+    with monkeypatch.context() as patch:
+        patch.setattr(Deadline, "seconds_left", lambda *_: 0)
+        assert schedule.check_time()
     schedule.requeue(dropped)
     schedule.fail(dropped, Failure("stopped"))
-    assert schedule.check_time()
     assert (schedule.has_next(), schedule.running, schedule.problems(), schedule.unplanned) == (False, {}, [], 0)
-    assert [entry.trial_id for entry in schedule.manifest().entries] == [job.id for job in ran]
+    assert [entry.trial_id for entry in schedule.manifest().entries] == [job.id for job in ran[:3]]
 
-    refusing = steered(lab, Steering(refuses=lambda point: True), **keys)
-    assert not refusing.has_next()
-    assert [candidate.point for candidate in refusing.ranking] == [ran[0].point]
-    assert [job.id for job in work(steered(lab, Steering(), **keys))][::2] == [dropped.id]
-
-    schedule.complete(dropped, made_up.record().model_copy(update={"trial": dropped.trial}))
-    assert (schedule.has_next(), schedule.jobs[-1], len(schedule.ranking)) == (False, dropped, 1)
+    late = with_deadline(lab, 0, **keys)
+    assert not late.has_next()
+    assert [candidate.point for candidate in late.candidates] == [ran[0].point]
+    assert work(with_deadline(lab, 600, **keys), limit=1)[0].id == dropped.id

@@ -11,7 +11,7 @@ def test_a_ranking_over_systems_shows_each_ones_settings_and_the_pareto_front(la
     monkeypatch.setattr(summary, "_TOP", 2)
     grid = {"system": {"mpcnn": {"train.epochs": [1, 2, 3]}, "cosine": {}}}
     schedule = Schedule(Plan(lab.workspace, lab.study(grid=grid, second_objective="model_bytes", seeds=[])))
-    monkeypatch.setattr(schedule.storage, "add", lambda *_: None)
+    monkeypatch.setattr(schedule, "_store", lambda *_: None)
     while schedule.has_next():
         job = schedule.start_next()
         epochs = job.point.get("train.epochs", 0)

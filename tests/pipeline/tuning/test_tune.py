@@ -61,7 +61,7 @@ def test_the_time_is_kept_and_more_of_it_goes_on_from_the_default_of_train(tune)
     assert 200 <= tune.elapsed <= 6 * 60
     assert {job.trial.system for job in tune.ran} == {"mpcnn"}
     default = mpsim.train(file, dev=dev, set={"embeddings.glove.path": tune.vectors}, threads=1)
-    assert f"Trial {tune.ran[0].id}," in card_of(default, tune.folder / "default")
+    assert tune.ran[0].trial.settings == default.settings
     assert float(rows(longer.out)["mpcnn"][0]) >= round(default.metrics["dev"]["pearson"], 4)
     assert "Retraining" not in longer.err  # the winner has learnt from the whole training file
 
@@ -71,11 +71,6 @@ def test_the_time_is_kept_and_more_of_it_goes_on_from_the_default_of_train(tune)
     assert (tune.out / "model.json").read_text() == saved
     tune(file, 7, "--dev", dev, "--system", "aligner")
     assert {job.trial.system for job in tune.ran} == {"aligner"}
-
-
-def card_of(model, folder):
-    model.save(folder)
-    return (folder / "README.md").read_text()
 
 
 def test_a_stop_keeps_the_leader_and_leaves_the_test_pairs_alone(tune, monkeypatch):
@@ -129,7 +124,7 @@ def test_a_rare_class_gets_as_many_folds_as_it_can_fill(tune):
 
 
 def test_with_the_extra_the_encoder_is_tried_too(tune, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.tuning.request.find_spec", find_spec)
+    monkeypatch.setattr("mpsim.pipeline.tuning.options.find_spec", find_spec)
     monkeypatch.chdir(tiny_encoder(tune.folder / "encoder").parent)
     flags = ("--holdout", 0.3, "--system", "cosine", "--system", "cross_encoder", "--system", "bi_encoder")
     done = tune(tune.pairs("pairs.csv", 40), 4, *flags, "--set", "embeddings.encoder.model=encoder")

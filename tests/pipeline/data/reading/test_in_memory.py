@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.data.preprocess import assemble_task
+from mpsim.pipeline.data.preprocess import RawTask
 from mpsim.pipeline.data.reading import ReadOptions, read_pairs, read_splits
 
 TRIPLES = [("A man cooks.", "Someone cooks.", 4.4), ("It rains.", "A dog runs.", 0.0), ("NA", "007", 2.0)]
@@ -140,7 +140,7 @@ def test_a_task_is_assembled_from_any_sources(save):
     dev = FRAME[:2].replace(r"\.$", " again.", regex=True)
     readings = read_splits({"train": PAIRS, "dev": dev, "test": save(FRAME.to_csv())}, labels={"train": SCORES})
     by_split = {split: [reading] for split, reading in readings.items()}
-    task = assemble_task("own", "own pairs", by_split, None, 0.1, None, parse=False)
+    task = RawTask("own", "own pairs", by_split).prepare()
     assert [pairs.gold.tolist() for pairs in task.splits.values()] == [SCORES, SCORES[:2], SCORES]
     assert task.train.a[0].words == ("A", "man", "cooks", ".")
     with pytest.raises(UserError, match="dev pairs, row 1: 'n/a' is not a label"):
