@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, WrapSerializer
 
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import group_rows
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import value_digest
@@ -20,7 +19,6 @@ from mpsim.pipeline.core.validation import Strict, Versioned
 from .pairs import Pairs, Sentence
 from .split import fold_numbers
 
-CALIBRATION = "calibration"  # among the inputs of a trial that is calibrated on more than its dev pairs
 # Only a task of classes stores their names, so the other kinds' files and digests are the same in every release.
 StoredTarget = Annotated[
     Target,
@@ -111,10 +109,7 @@ class Task:
         for name in names:
             if (name, with_test) not in self._digests:
                 self._digests[name, with_test] = self._digest(name, with_test)
-        digests = {name: self._digests[name, with_test] for name in names}
-        if with_test and self.adapts and kind_of(self.target).default_calibration:
-            digests[CALIBRATION] = "dev pairs and folds"
-        return digests
+        return {name: self._digests[name, with_test] for name in names}
 
     def whole_digest(self, table: str) -> str:
         if table not in self._whole_digests:

@@ -14,7 +14,7 @@ from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trained.train import fit_with_progress
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.run import training_of
+from mpsim.pipeline.trial.run import calibration_notes, training_of
 from mpsim.pipeline.trial.runtime import choose_runtime
 from mpsim.pipeline.trial.weights import verify_checksums
 from mpsim.pipeline.upgrade.workspaces import open_workspace
@@ -77,6 +77,7 @@ def workspace_contents(workspace: Workspace, task: Task, record: Record, calibra
     vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
     tagger = load_tagger(workspace) if needs_tagger(needs) else None
     notes = [f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else []
+    notes += calibration_notes(trial, task)
     return trial_contents(spec, record, calibrated, task, vectors, tagger, _positive(workspace, task.name), notes)
 
 

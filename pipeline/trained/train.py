@@ -30,9 +30,9 @@ from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.checks import check_readable, check_size, unused_settings, without_pairs
 from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec
-from mpsim.pipeline.trial.calibrated import CalibratedModel, calibration_folds, calibration_note
+from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.run import run_trial
+from mpsim.pipeline.trial.run import calibration_notes, run_trial
 from mpsim.pipeline.trial.runtime import provenance
 from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Resolved, edited_settings, load_params
@@ -120,9 +120,7 @@ def train_model(raw: RawTask, given: TrainSettings, seed: int, runtime: Runtime)
     record, model = fit_with_progress(spec.build(settings), trial, task, runtime)
     _refuse_reversed(record, model, task, tables, raw.positive)
 
-    folds = calibration_folds(task)
-    if model.calibration and (task.dev or folds):
-        notes += _logged([calibration_note(task, folds)])
+    notes += _logged(calibration_notes(trial, task))
     for split, scores in record.result.predictions.items():
         notes += _logged(model.diagnose(np.array(scores), task.splits[split], f"the {split} pairs"), logging.WARNING)
     contents = trial_contents(spec, record, model, task, vectors, tagger, raw.positive, notes)

@@ -18,6 +18,7 @@ from mpsim.pipeline.systems.interface import Model
 
 FEWEST_OF_EACH = 40  # held-out pairs of a yes, and of a no, that a calibration needs
 FOLDS = 3
+CALIBRATION = "calibration"  # among the inputs of a trial that `calibrate_model` calibrates
 CALIBRATION_NOTE = "The calibration was fitted on"
 _STRAY_LABELS = 4  # so many identical pairs that are labelled no may be mistakes
 _IDENTICAL_PAIRS = 200

@@ -1,10 +1,12 @@
 """The one function that runs a trial. Sweeps, `mpsim train` and the tests all call it."""
 
 import logging
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +15,24 @@ from mpsim.model.memory import memory_shortage
 from mpsim.model.tasks.calibration import calibrate
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
+from mpsim.pipeline.core.errors import explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.task import CALIBRATION, Fold, Tables, Task
+from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.systems.checks import check_memory
 from mpsim.pipeline.systems.guard import Guard
 from mpsim.pipeline.systems.interface import Model, Runtime, System, Training
 
-from .calibrated import FOLDS, CalibratedModel, calibrate_model, calibration_folds, held_out_labels, margins_of
-from .result import Meter, TrialResult
+from .calibrated import (
+    CALIBRATION,
+    FOLDS,
+    CalibratedModel,
+    calibrate_model,
+    calibration_folds,
+    calibration_note,
+    held_out_labels,
+    margins_of,
+)
+from .result import Cost, TrialResult
 
 if TYPE_CHECKING:
     from .trial import Trial
@@ -31,60 +43,52 @@ logger = logging.getLogger(__name__)
 def run_trial(
     system: System, trial: "Trial", task: Task, runtime: Runtime, *, raising: bool = False
 ) -> tuple[TrialResult, CalibratedModel | None]:
-    """Train and score. Unless `raising`, divergence and a lack of memory are outcomes, which come without a model."""
-    guard = Guard(system, task.target, runtime, trial.seed)
+    """Train, calibrate and score. Unless `raising`, divergence and a lack of memory are outcomes without a model."""
     started = time.monotonic()
     curve: list[dict[str, float]] = []
-    training, held_out = training_of(system, trial, task), task.split(trial.fold)[1]
 
     def on_epoch(point: dict[str, float]) -> None:
         curve.append(point)
         runtime.on_epoch(point)
 
-    folds = calibration_folds(task) if _pools_held_out_pairs(trial) else []
-    watched = replace(_training_number(runtime, 0, len(folds)), on_epoch=on_epoch)
-    scored = {"dev": held_out, "test": task.test if trial.final else None}
-    splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
-    meter = Meter(runtime)
     try:
-        check_memory(system, training, runtime)
-        model = guard.fit(training, watched, held_out)
-        calibrated = _calibrated(model, system, trial, task, folds, runtime)
-        meter.trained()
-        predictions, metrics = score_splits(calibrated, task, splits, training.tables, meter)
-        cost = meter.cost(sum(map(len, splits.values())), model) if splits else None
+        result, model = _run(system, trial, task, replace(runtime, on_epoch=on_epoch))
     except Exception as error:
         failed = failed_result(error)
         if raising or failed is None:
             raise
-        return failed.model_copy(update={"curve": curve, "seconds": time.monotonic() - started}), None
-    result = TrialResult(
-        outcome="finished",
-        curve=curve,
-        metrics=metrics,
-        predictions=predictions,
-        calibration=calibrated.calibration,
-        seconds=time.monotonic() - started,
-        cost=cost,
-    )
-    return result, calibrated
+        result, model = failed, None
+    return result.model_copy(update={"curve": curve, "seconds": time.monotonic() - started}), model
 
 
-def score_splits(
-    model: CalibratedModel,
-    task: Task,
-    splits: Mapping[str, Pairs[Sentence]],
-    tables: Tables,
-    meter: Meter | None = None,
-) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
-    """The predictions and the metrics of each split, as a `TrialResult` holds them. `meter` times the predictions."""
-    scores = {name: model.score(pairs, tables) for name, pairs in splits.items()}
-    if meter:
-        meter.scored()
+def _run(system: System, trial: "Trial", task: Task, runtime: Runtime) -> tuple[TrialResult, CalibratedModel]:
+    # On a CPU, costs are this process's time on all its cores, which other work hardly changes.
+    clock = time.process_time if runtime.device == "cpu" else time.perf_counter
+    guard = Guard(system, task.target, runtime, trial.seed)
+    training, held_out = training_of(system, trial, task), task.split(trial.fold)[1]
+    folds = calibration_folds(task) if CALIBRATION in trial.inputs else []
+    started = clock()
+    check_memory(system, training, runtime)
+    fitted = guard.fit(training, _training_number(runtime, 0, len(folds)), held_out)
+    model = _calibrated(fitted, system, trial, task, folds, runtime)
+    trained = clock()
+
+    scored = {"dev": held_out, "test": task.test if trial.final else None}
+    splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
+    scores = {name: model.score(pairs, training.tables) for name, pairs in splits.items()}
+    pace = sum(map(len, splits.values())) / max(clock() - trained, 1e-9)
+
     metrics = {name: model.evaluate(scores[name], pairs) for name, pairs in splits.items()}
     if task.tracks and "test" in splits:
         metrics |= _by_track(model, task, scores["test"], splits["test"])
-    return {name: values.tolist() for name, values in scores.items()}, metrics
+    cost = None
+    if splits:
+        cost = Cost(train_seconds=trained - started, scored_pairs_per_second=pace, model_bytes=_saved_bytes(fitted))
+    predictions = {name: values.tolist() for name, values in scores.items()}
+    result = TrialResult(
+        outcome="finished", metrics=metrics, predictions=predictions, calibration=model.calibration, cost=cost
+    )
+    return result, model
 
 
 def _by_track(
@@ -96,6 +100,13 @@ def _by_track(
         for name, rows in task.track_rows.items()
     }
     return {"test": mean_over_tracks(list(tracks.values()))} | tracks
+
+
+@explaining_memory("Saving the model")
+def _saved_bytes(model: Model) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder))
+        return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
 
 
 def failed_result(error: BaseException) -> TrialResult | None:
@@ -115,9 +126,12 @@ def training_of(system: System, trial: "Trial", task: Task) -> Training:
     return Training(task.target, train, task.dev, tables, trial.seed)
 
 
-def _pools_held_out_pairs(trial: "Trial") -> bool:
-    """Whether the trial is calibrated by `calibrate_model`. Its own fold must judge it as the test pairs would."""
-    return CALIBRATION in trial.inputs and trial.fold is None
+def calibration_notes(trial: "Trial", task: Task) -> list[str]:
+    """For the card of a trial's model: the sentence on what `calibrate_model` was fitted on, if it was."""
+    if CALIBRATION not in trial.inputs:
+        return []
+    folds = calibration_folds(task)
+    return [calibration_note(task, folds)] if task.dev or folds else []
 
 
 def _calibrated(
@@ -128,7 +142,7 @@ def _calibrated(
     if plain.calibration is None or not (task.dev or folds):
         return plain
     margins, labels = held_out_margins(model, system, trial, task, folds, runtime), held_out_labels(task, folds)
-    if _pools_held_out_pairs(trial):
+    if CALIBRATION in trial.inputs:
         return calibrate_model(plain, task, training_of(system, trial, task).tables, margins, labels)
     return replace(plain, calibration=calibrate(margins, labels))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
+from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Strict, flatten, merge
 from mpsim.pipeline.data.task import Fold, StoredTarget, Task
@@ -10,6 +11,7 @@ from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.upgrade.ids import inputs_across_releases, trial_id
 
+from .calibrated import CALIBRATION
 from .identity import system_code, vector_code
 
 _INPUTS = {
@@ -60,8 +62,9 @@ def plan_trial(
     fold: Fold | None = None,
     final: bool = False,
 ) -> Trial:
-    """The trial of these resolved settings (see `Params.settings`) on this task, with today's code."""
-    needs = (built := system.build(settings)).needs()
+    """The trial of these resolved settings (see `Params.resolve`) on this task, with today's code."""
+    built = system.build(settings)
+    needs = built.needs()
     if built.selects_on_dev() and task.dev is None:
         raise UserError(
             f"train.keep: 'best', like any early stopping, needs dev pairs, and {task.name} has none. Folds can't "
@@ -73,7 +76,10 @@ def plan_trial(
     inputs = task.digests(needs.tables, parse=needs.parse, with_test=final)
     if needs.whole_tables:
         inputs |= {name: task.whole_digest(name) for name in needs.tables}
-    if computed := computing_classes(task, needs.tables):
+    if final and fold is None and task.adapts and kind_of(task.target).default_calibration:
+        inputs[CALIBRATION] = "dev pairs and folds"
+    computed = computing_classes(task, needs.tables)
+    if computed:
         inputs["vector_code"] = vector_code(system, computed).digest
     settings = merge(settings, built.chosen_settings(task.tables, task.target))
     pooling = built.pooling_digest(task.tables, task.target)

@@ -136,8 +136,8 @@ class Params(Versioned):
         """The dotted keys that the user has not set, and that the data or the encoder may decide."""
         tuned = [self.tuned.get(name, {}).get(scope, {}) for name, scope in tuned_scopes(system.lineage, task)]
         written = flatten(merge(self._sections(system), *tuned, overrides or {}))
-        keys = [*_BY_ENCODER, *(_ADAPTIVE if self.adapts(task) else ())]
-        return {key for key in keys if written.get(key) is None and key.partition(".")[0] in system.sections}
+        keys = {*_BY_ENCODER, *(_ADAPTIVE if self.adapts(task) else ())} & flatten(system.resolve({})).keys()
+        return {key for key in keys if written.get(key) is None}
 
     def without_effect(self, system: SystemSpec, tasks: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Each key that the user has set and that trials of these tasks won't get, with a sentence that says why."""

@@ -12,6 +12,7 @@ from mpsim.pipeline.report.formats.page import Block, Heading, Paragraph, Table
 from mpsim.pipeline.report.formats.writers import as_markdown
 from mpsim.pipeline.report.tables.cells import confusion_rows
 from mpsim.pipeline.systems.registry import is_file_name
+from mpsim.pipeline.trial.calibrated import CALIBRATION_NOTE
 
 from .description import SYSTEM, History, ModelDescription
 
@@ -19,7 +20,6 @@ Metrics = Mapping[str, Mapping[str, float]]  # by split and name
 Confusion = Mapping[str, Sequence[Sequence[int]]]  # by split, true class and predicted class
 
 BASELINE_NOTE = "The baseline needs no model: it is the share of words that the two sentences have in common."
-CALIBRATION_NOTE = "The calibration was fitted on"
 _OF_THE_BASELINE = ("pearson", "accuracy", "roc_auc", "map")
 _HERE = "in this folder"
 _ENCODER_NOTE = (
@@ -68,7 +68,7 @@ def model_card(description: ModelDescription) -> str:
 
 
 def has_calibration_note(history: History) -> bool:
-    """Whether `train` or `tune` has calibrated the model. Else its calibration is its trial's, from the dev pairs."""
+    """Whether the card says what the model was calibrated on. If not, that was the dev pairs alone."""
     return any(note.startswith(CALIBRATION_NOTE) for note in history.notes)
 
 

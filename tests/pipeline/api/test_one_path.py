@@ -9,6 +9,8 @@ from own_pairs import directed, overlapping, questions, write_pairs, write_vecto
 
 import mpsim
 from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.systems.interface import Runtime
+from mpsim.pipeline.trained.export import recorded_model
 
 pytestmark = pytest.mark.slow
 
@@ -57,10 +59,14 @@ def studied(tmp_path_factory, prepared_lab):
         yield lab
 
 
+def record_of(lab, task, system):
+    [record] = [each for each in lab.records().values() if (each.trial.task, each.trial.system) == (task, system)]
+    return record
+
+
 @pytest.mark.parametrize(("kind", "system"), CHOSEN)
 def test_train_gives_the_settings_and_the_predictions_of_a_study(studied, kind, system):
-    [record] = [each for each in studied.records().values() if (each.trial.task, each.trial.system) == (kind, system)]
-    test = studied.root / f"{kind}-test.csv"
+    record, test = record_of(studied, kind, system), studied.root / f"{kind}-test.csv"
     model = mpsim.train(
         studied.root / f"{kind}.csv",
         test=test,
@@ -75,3 +81,8 @@ def test_train_gives_the_settings_and_the_predictions_of_a_study(studied, kind, 
     assert model.score(test).tolist() == record.result.predictions["test"]
     assert model.metrics == record.result.metrics
     assert model.calibrated.calibration == record.result.calibration
+
+
+def test_an_exported_trial_says_what_it_was_calibrated_on(studied):
+    contents = recorded_model(studied.workspace, record_of(studied, "rare", "cosine"), Runtime())
+    assert "the dev pairs and 3 folds" in " ".join(contents.description.history.notes)

@@ -22,6 +22,6 @@ def test_the_record_says_which_kernels_ran(stored, monkeypatch):
     assert stored("mpcnn")["kernels"] == "plain"
 
 
-def test_it_has_no_such_key_where_there_was_no_choice(stored):
-    assert "kernels" not in stored("cosine")
-    assert "kernels" not in stored("mpcnn", UNKNOWN_DEVICE)
+def test_it_names_none_where_there_was_no_choice(stored):
+    assert stored("cosine")["kernels"] is None
+    assert stored("mpcnn", UNKNOWN_DEVICE)["kernels"] is None
