@@ -3,10 +3,12 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from mpsim.pipeline.core.errors import UserError
 
-from .study import Resources
+if TYPE_CHECKING:  # Ray's workers import this module, and need none of a study's libraries
+    from .study import Resources
 
 MOST_PER_GPU = 8  # processes take turns on a GPU, so more would add CUDA contexts and no speed
 _GB = 1e9
@@ -70,7 +72,7 @@ class Placement:
 
     def __init__(
         self,
-        wanted: Resources,
+        wanted: "Resources",
         nodes: Sequence[Node],
         *,
         weight_bytes: int,
