@@ -121,7 +121,7 @@ def test_a_killed_grid_on_ray_ends_with_the_results_of_an_unbroken_one_in_proces
     monkeypatch.setenv("RAY_ADDRESS", "refused if Ray is needed")
     monkeypatch.delenv("MPSIM_IN_PROCESS")
     again = run("sweep", "study", cwd=moved)
-    assert "study: 13 finished, 0 to run" in again.err
+    assert "study: 10 finished, 3 diverged, 0 to run" in again.err
     assert again.out == results
     assert "Every prediction is the same." in run("rerun", winner.trial_id[:8], cwd=moved).out
 
