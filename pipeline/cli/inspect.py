@@ -46,7 +46,7 @@ def inspect(
 
 def _description(reading: "Reading", score_range: tuple[float, float] | None) -> Iterator[str]:
     """The decisions taken, and the first pairs to check them by."""
-    from mpsim.pipeline.data.reading.log import excerpt
+    from mpsim.pipeline.data.reading.table import excerpt
 
     pairs, log = reading.pairs, reading.log
     counts = {"pairs": len(pairs)} | ({} if pairs.groups is None else {"groups": len(set(pairs.groups))})

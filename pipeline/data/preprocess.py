@@ -13,10 +13,9 @@ from mpsim.model.tasks.metrics import group_rows
 
 from .pairs import Pairs
 from .reading import Reading
-from .reading.groups import check_groups, joined_groups
-from .reading.log import excerpt
-from .reading.names import are_reversed
-from .reading.targets import match_labels, names_of, target_of
+from .reading.clues import are_reversed
+from .reading.table import excerpt
+from .reading.targets import check_groups, joined_groups, match_labels, names_of, target_of
 from .settings import HOLDOUT
 from .split import hold_out, shared_rows
 from .task import Task
@@ -98,8 +97,7 @@ def _check_order(readings: Sequence[Reading]) -> None:
         if are_reversed(later.sides, earlier.sides):
             later.log.refuse(
                 f"its first sentence is {excerpt(later.sides[0])}, which is the second in {earlier.log.name}. "
-                "Their order matters in this task, so name the first with --a-column.",
-                option="a_column",
+                "Their order matters in this task, so name the first with --a-column."
             )
 
 

@@ -12,7 +12,7 @@ from mpsim.pipeline.core.errors import UserError
 from .corpora.download import corpus_info
 from .preprocess import RawTask, Readings
 from .reading import ReadError, read_splits
-from .reading.companions import find_gold, sentence_files
+from .reading.files import find_gold, sentence_files
 from .settings import TaskSettings
 from .task import Task
 

@@ -12,7 +12,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import Reading, ReadOptions
-from mpsim.pipeline.data.reading.spelling import class_key
+from mpsim.pipeline.data.reading.clues import class_key
 from mpsim.pipeline.report.formats.page import Block, Heading, Table
 from mpsim.pipeline.report.formats.writers import as_markdown
 from mpsim.pipeline.report.tables.cells import p_text

@@ -29,7 +29,7 @@ from mpsim.pipeline.data.reading import (
     read_pairs,
     stream_pairs,
 )
-from mpsim.pipeline.data.reading.names import are_reversed, sentence_columns
+from mpsim.pipeline.data.reading.clues import are_reversed, sentence_columns
 from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 

@@ -1,354 +1,300 @@
-"""Find the two sentences and the label among the columns: by options, a model's training, names or content."""
+"""From rows to columns: find any title and header, and judge what each column holds by the first rows."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from statistics import fmean
-from typing import NoReturn
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice, pairwise
+from statistics import fmean, median, mode
+from typing import NamedTuple, NoReturn
 
 from mpsim.pipeline.core.errors import suggestion
 
-from .cells import LIST, MISSING, NOT_TEXT, BadCell
-from .classes import category_like
-from .labels import is_label, is_missing_mark, is_tally, is_votes
-from .log import ReadLog, excerpt
-from .names import (
-    names_gold,
-    names_identifier,
-    names_instruction,
-    names_label,
-    names_plain_label,
-    names_verdict,
-    rules_out_classes,
-    rules_out_label,
-    sentence_columns,
-    words,
-)
-from .options import ReadOptions, Remembered
-from .rows import RawRow
+from . import clues
+from .table import BadCell, Row, Table, excerpt, take_head
 
+_MAX_TITLE_ROWS = 20
 _LETTER = re.compile(r"[^\W\d_]")
-_FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]*[1-9][0-9]*")
-_ID = re.compile(r"(?=.*[0-9])[!-~]+")
-_SEPARATORS = ("\n", "\t", "\\n")  # of two sentences in one cell
-_STS_BENCHMARK_YEAR = re.compile(r"20\d\d(train|test)?")
 
 
-def label_like(cells: list[str], positive: str | None = None) -> bool:
-    """Whether most of a column is labels. The exceptions are refused later, by line."""
-    filled = [cell for cell in cells if cell and not is_missing_mark(cell)]
-    if positive and positive.casefold() in map(str.casefold, filled):
-        return len(set(filled)) <= 10
-    return sum(map(is_label, filled)) > len(filled) / 2
+@dataclass(eq=False)
+class Column:
+    """A column of a table, with its `cells` in the first rows, less the empty ones."""
+
+    index: int
+    name: str
+    cells: list[str]
+    table: Table
+
+    def __str__(self) -> str:
+        return f"column {self.index + 1} ({excerpt(self.name)})" if self.name else f"column {self.index + 1}"
+
+    def read(self, row: Row) -> str:
+        cell = row.cell(self.index)
+        if isinstance(cell, BadCell):
+            self.refuse(cell, row)
+        return cell
+
+    def refuse(self, cell: BadCell, row: Row) -> NoReturn:
+        problem = cell.problem
+        if self.name and hasattr(cell.content, "keys"):
+            choices = " or ".join(excerpt(f"{self.name}.{key}") for key in islice(cell.content, 5))
+            problem += f". Name a key of it with --a-column, --b-column or --label-column: {choices}"
+        self.table.log.refuse(f"{self} {problem}.", row.line)
+
+    @cached_property
+    def has_labels(self) -> bool:
+        """Whether it holds numbers, or yes and no."""
+        return clues.label_like(self.cells, self.table.options.likely_positive)
+
+    @cached_property
+    def is_category(self) -> bool:
+        return clues.category_like(self.cells)
+
+    @cached_property
+    def is_text(self) -> bool:
+        return not self.has_labels and any(map(_LETTER.search, self.cells))
+
+    @cached_property
+    def is_prose(self) -> bool:
+        """Sentences have several words, or are in a script without spaces; ids and categories are neither."""
+        return self.is_text and fmean(" " in cell or not cell.isascii() for cell in self.cells) >= 0.5
+
+    def is_bookkeeping(self, first_sentence: "Column", has_header: bool) -> bool:
+        """Whether its numbers are ids, years or the like, and so not the label."""
+        if clues.rules_out_label(self.name):
+            return True
+        if not all(cell.isdecimal() and len(cell) < 100 for cell in self.cells):
+            return False
+        numbers = list(map(int, self.cells))
+        if any(len(cell) > 1 and cell.startswith("0") for cell in self.cells) or min(numbers) > 100:
+            return True
+        rising = all(before < after for before, after in pairwise(numbers))
+        is_index = has_header and not self.name  # as pandas and R write it
+        if self.index < first_sentence.index and (is_index or (rising and (len(numbers) > 2 or max(numbers) > 1))):
+            return True
+        # Among more than a few whole-number scores, some repeat.
+        return len(set(numbers)) == len(numbers) > (6 if rising or max(numbers) > 100 else 50)
 
 
-def split_pair(cell: str, separator: str) -> list[str]:
-    return [sentence for part in cell.split(separator) if (sentence := part.strip())]
+def joined(columns: Iterable[Column], conjunction: str) -> str:
+    return f" {conjunction} ".join(map(str, islice(columns, 8)))
 
 
-def is_sts_benchmark(body: list[RawRow]) -> bool:
-    """Genre, source, year, id, score, two sentences, and on some lines two credits."""
-    matches = sum(
-        len(row.cells) >= 7
-        and row.text(0).startswith("main-")
-        and bool(_STS_BENCHMARK_YEAR.fullmatch(row.text(2)))
-        and is_label(row.text(4))
-        for row in body
-    )
-    return matches > len(body) / 2
+class Top(NamedTuple):
+    """The start of a table: so many rows of titles, and perhaps a header, which may be only a guess."""
 
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns of a file, judged by its first rows. `names` is empty when there is no header."""
-
-    names: list[str]
-    body: list[RawRow]
-    width: int
-    options: ReadOptions
-    log: ReadLog
+    titles: int = 0
+    header: Row | None = None
+    is_guess: bool = False
 
     @property
-    def group(self) -> int | None:
-        return self.given(self.options.group_column)
+    def length(self) -> int:
+        return self.titles + bool(self.header)
 
-    def stored_name(self, column: int) -> str:
-        """What a model remembers a column by. Without a header, that is its place in a table of this width."""
-        return self.name(column) if self.names else f"column {column + 1} of {self.width}"
 
-    def with_remembered(self, roles: Sequence[str]) -> "Columns":
-        """With the models' own columns as options, for those of the `roles` that no option settles."""
-        update: dict[str, int] = {}
-        for remembered in self.options.remembered:
-            for option, column in self._remembered_columns(remembered, roles).items():
-                if update.setdefault(option, column) != column:
-                    self.log.refuse(
-                        f"the models learnt from different columns: {self._list([update[option], column], 'and')}. "
-                        f"Choose with --{option.replace('_', '-')}.",
-                        option=option,
-                    )
-        numbers = {option: str(column + 1) for option, column in update.items()}
-        return replace(self, options=self.options.model_copy(update=numbers))
+class Columns:
+    """The columns of a table. `body` is the first rows below its header, less blank ones, and `rows` is all of them."""
 
-    def named_sentences(self) -> list[int]:
-        """The one pair of columns with well-known names for the two sentences, if there is one."""
-        found = [pair for pair in sentence_columns(self.names, known_only=True) if all(map(self._is_text, pair))]
-        return list(found[0]) if len(found) == 1 else []
+    def __init__(self, table: Table, find_top: Callable[[list[Row], Table], Top]) -> None:
+        self.table, self.log, self._find_top = table, table.log, find_top
+        first_rows = take_head(table.rows, lambda row: sum(map(len, row.filled)), self._is_all_for_now)
+        head = [row for row in first_rows if not row.blank]
+        top = self._top(head)
+        self._report(top, head)
+        self.header, self.body = top.header, head[top.length :]
+        above = first_rows.index(head[top.length - 1]) + 1 if top.length else 0
+        self.rows: Iterator[Row] = chain(first_rows[above:], table.rows)
+        if self.header and table.delimited and _ends_with_votes(self.header):
+            header = self.header
+            self.body = [_with_gold_last(row, header) for row in self.body]
+            self.rows = (_with_gold_last(row, header) for row in self.rows)
+        self.names = [cell or "" for cell in self.header.cells] if self.header else table.names
+        widths = [len(row.cells) for row in self.body] or [1]
+        self.usual_width = mode(widths) if table.delimited else max(widths)
+        self.all = _columns(self.names or [""] * self.usual_width, self.body, table)
 
-    def text_columns(self) -> list[int]:
-        return [at for at in range(self.width) if self._is_text(at) and not names_identifier(self.name(at))]
+    def _top(self, head: list[Row]) -> Top:
+        if self.table.names or self.table.starts_with_sentences or self.table.options.header is False or not head:
+            return Top()
+        return self._find_top(head, self.table)
 
-    def is_repetitive(self, column: int) -> bool:
-        """Whether a column holds an instruction or a category, or one text throughout."""
-        is_constant = len(self.body) > 1 and len(set(self._cells(column))) == 1
-        return is_constant or self._is_category(column) or names_instruction(self.name(column))
+    def _is_all_for_now(self, rows: list[Row]) -> bool:
+        """Whether a pipe has paused, after more than a title and a header."""
+        table, last = self.table, rows[-1]
+        last_line = last.line + table.delimited * "".join(last.filled).count("\n")
+        if not (self.log.pipe and self.log.pipe.has_paused_after(last_line)):
+            return False
+        head = [row for row in rows if not row.blank]
+        if (
+            len(head) == 1
+            and not table.names
+            and table.options.header is None
+            and clues.could_be_header(head[0].filled)
+        ):
+            return False
+        return len(head) > self._top(head).length
 
-    def sentences(self, fixed: tuple[int, int] | None) -> tuple[int, int]:
-        a, b = self.given(self.options.a_column), self.given(self.options.b_column)
-        if a is None or b is None:
-            guess = fixed or self._sentences_by_name() or self._sentences_in_one_cell() or self._sentences_by_content()
-            others = [column for column in guess if column not in (a, b)]
-            if (a, b) == (None, None):
-                a, b = guess
-            elif len(others) > 1:
-                self.log.refuse("give both --a-column and --b-column.", option="a_column")
-            other = others[0] if others else guess[0]
-            a, b = other if a is None else a, other if b is None else b
-        if a == b and not self.separator(a):
-            self.log.refuse(
-                f"both sentences are in {self.describe(a)}. Check --a-column and --b-column.", option="a_column"
-            )
-        return a, b
+    def _report(self, top: Top, head: list[Row]) -> None:
+        log = self.log
+        if top.header and top.is_guess:
+            log.remark(f"took {log.unit} {top.header.line} for a header; if it is data, pass --no-header")
+        for row in head[: top.titles]:
+            log.remark(f"{log.unit} {row.line} skipped as a title: {excerpt(' '.join(row.filled))}")
+        if not (self.table.names or self.table.starts_with_sentences):
+            log.facts["header"] = f"{log.unit} {top.header.line}" if top.header else "none"
 
-    def separator(self, column: int) -> str | None:
-        """What stands between two sentences in most cells of a column, as SemRel and STR-2022 ship them."""
-        cells = self._cells(column)
-        counts = {mark: sum(len(split_pair(cell, mark)) == 2 for cell in cells) for mark in _SEPARATORS}
-        return next((mark for mark, count in counts.items() if count > len(cells) / 2), None)
+    def called(self, wanted: str) -> list[Column]:
+        """The columns of this name, in any spelling, or of this number from 1."""
+        if wanted.isdecimal():
+            return [column for column in self.all if column.index + 1 == int(wanted)]
+        named = self.all if self.names else []
+        exact = [column for column in named if column.name == wanted]
+        return exact or [column for column in named if clues.words(column.name) == clues.words(wanted)]
 
-    def label(self, sentences: tuple[int, int], fixed: int | None) -> int | None:
-        if (given := self.given(self.options.label_column)) is not None:
-            if given in sentences:
-                self.log.refuse(f"{self.describe(given)} can't be both a sentence and the label.")
-            if given == self.group:
-                self.log.refuse(f"{self.describe(given)} can't be both the group and the label.")
-            return given
-        if fixed is not None:
-            return fixed
-        others = [column for column in range(self.width) if column not in (*sentences, self.group)]
-        found = self._best_labels(others, min(sentences))
-        named = any(names_label(self.name(column)) for column in found)
-        # Before the sentences, a whole number may be a topic's id.
-        may_be_ids = all(column < min(sentences) and "".join(self._cells(column)).isdigit() for column in found)
-        if not named and may_be_ids:
-            found += [column for column in others if self._holds(is_tally if found else is_votes, column)]
+    def find(self, wanted: str) -> Column:
+        found = self.called(wanted)
         if len(found) > 1:
-            examples = " or ".join(excerpt(self.body[0].text(column)) for column in found[:8])
-            self.log.refuse(
-                f"the label could be {self._list(found, 'or')}, as in {examples}. Choose with --label-column.",
-                option="label_column",
-            )
-        if found and not named and (self.names or len(others) > 1 or found[0] < min(sentences)):
-            self.log.remark(f"took {self.describe(found[0])} for the label; --label-column chooses another")
-        return found[0] if found else None
-
-    def has_label(self, sentences: Sequence[int]) -> bool:
-        """Whether a column besides these holds numbers or truth values that could be the labels."""
-        others = (column for column in range(self.width) if column not in (*sentences, self.group))
-        return any(label_like(self._cells(at)) and not self._is_bookkeeping(at, min(sentences)) for at in others)
-
-    def describe(self, column: int) -> str:
-        name = self.name(column)
-        return f"column {column + 1} ({excerpt(name)})" if name else f"column {column + 1}"
-
-    def refuse_cell(self, cell: BadCell, row: RawRow, column: int) -> NoReturn:
-        problem = cell.problem
-        if cell.keys and (name := self.name(column)):
-            choices = " or ".join(excerpt(f"{name}.{key}") for key in cell.keys[:5])
-            problem += f". Name a key of it with --a-column, --b-column or --label-column: {choices}"
-        self.log.refuse(f"{self.describe(column)} {problem}.", row.line)
-
-    def name(self, column: int) -> str:
-        return self.names[column] if column < len(self.names) else ""
-
-    def _cells(self, column: int) -> list[str]:
-        return [cell for row in self.body if (cell := row.text(column))]
-
-    def _list(self, columns: list[int], conjunction: str) -> str:
-        return f" {conjunction} ".join(map(self.describe, columns[:8]))
-
-    def given(self, wanted: str | None) -> int | None:
-        if wanted is None:
-            return None
-        found = self._called(wanted)
-        if len(found) > 1:
-            self.log.refuse(f"'{wanted}' names {self._list(found, 'and')}. Give the column's number.")
+            self.log.refuse(f"'{wanted}' names {joined(found, 'and')}. Give the column's number.")
         if not found and wanted.isdecimal():
-            self.log.refuse(f"has no column {wanted}: they are numbered from 1 to {self.width}.")
+            self.log.refuse(f"has no column {wanted}: they are numbered from 1 to {len(self.all)}.")
         if not found:
             remedy = suggestion(wanted, self.names) if self.names else "It has no header, so give the column's number."
             self.log.refuse(f"has no column '{wanted}'. {remedy}")
         return found[0]
 
-    def _called(self, wanted: str) -> list[int]:
-        if wanted.isdecimal():
-            return [int(wanted) - 1] if 1 <= int(wanted) <= self.width else []
-        found = [column for column, name in enumerate(self.names) if name == wanted]
-        return found or [column for column, name in enumerate(self.names) if words(name) == words(wanted)]
+    @property
+    def texts(self) -> list[Column]:
+        return [column for column in self.all if column.is_text and not clues.names_identifier(column.name)]
 
-    def _remembered_columns(self, remembered: Remembered, roles: Sequence[str]) -> dict[str, int]:
-        given = {option: self.given(name) for option, name in self.options.columns.items()}
-        found = {option: self._stored_as(remembered.columns.get(option)) for option in roles}
-        a, b = found["a_column"], found["b_column"]
-        if a is None or b is None:
-            found["a_column"] = found["b_column"] = None
-        elif given.get("a_column") == b or given.get("b_column") == a:
-            found["a_column"], found["b_column"] = b, a
-        if found.get("label_column") in given.values():
-            del found["label_column"]
-        return {option: column for option, column in found.items() if column is not None and option not in given}
+    def is_repetitive(self, column: Column) -> bool:
+        """Whether a column holds an instruction or a category, or one text throughout."""
+        is_instruction = not {"prompt", "instruction", "task"}.isdisjoint(clues.words(column.name))
+        return is_instruction or column.is_category or (len(self.body) > 1 and len(set(column.cells)) == 1)
 
-    def _stored_as(self, name: str | None) -> int | None:
-        if name is None:
-            return None
-        found = [at for at in range(self.width) if self.stored_name(at) == name]
-        if not found and words(name):
-            found = [at for at in range(self.width) if words(self.name(at)) == words(name)]
-        # A key of an object makes a column of bad cells where the objects lack it.
-        found = [at for at in found if "." not in name or self._cells(at)]
-        return found[0] if len(found) == 1 else None
+    @property
+    def is_sts_benchmark(self) -> bool:
+        """Whether most rows have a genre, a source, a year, an id, a score and two sentences. Some add two credits."""
+        rows = [row for row in self.body if len(row.cells) >= 7 and row.text(0).startswith("main-")]
+        rows = [
+            row for row in rows if re.fullmatch(r"20\d\d(train|test)?", row.text(2)) and clues.is_label(row.text(4))
+        ]
+        return len(rows) > len(self.body) / 2
 
-    def _best_labels(self, columns: list[int], first_sentence: int) -> list[int]:
-        """The columns with the best claim: a label's name counts first, and numbers before classes unless asked."""
-        named = {column for column in columns if names_label(self.name(column))}
-        numbers = {column for column in columns if label_like(self._cells(column), self.options.likely_positive)}
-        classes = set(filter(self._is_category, columns)) - numbers
-        # Beside it, SNLI has each annotator's label, and XNLI a column `match`.
-        gold = {column for column in numbers | classes if names_gold(self.name(column))}
-        plain = {column for column in classes if names_plain_label(self.name(column))}
-        other_numbers = {column for column in numbers if not self._is_bookkeeping(column, first_sentence)}
-        other_classes = {column for column in classes if not rules_out_classes(self.name(column))}
-        named_numbers = self._with_rivals(named & numbers, numbers | classes)
-        claims = [gold, named_numbers, plain, named & classes, named, other_numbers]
-        if self.options.wants_classes:
-            scores = {column for column in numbers if any(map(_FRACTION.fullmatch, self._cells(column)))}
-            of_classes = [gold & classes, plain, named & classes, named - scores, other_classes, other_numbers - scores]
-            claims = of_classes + claims
-        elif self.options.wants_classes is None:
-            claims.append(other_classes)
-        return sorted(next(filter(None, claims), set()))
 
-    def _with_rivals(self, chosen: set[int], labels: set[int]) -> set[int]:
-        """Columns of numbers that are named like a label, and those among the other `labels` with as good a name."""
-        if len(chosen) != 1:
-            return chosen
-        (column,) = chosen
-        name = self.name(column)
-        if not names_plain_label(name):
-            rivals = {other for other in labels if names_verdict(self.name(other))}
-        else:  # classes that are named otherwise are a second task, as in SICK
-            rivals = {other for other in labels if words(self.name(other)) == ["label"]}
-        return chosen | {other for other in rivals if not self._say_the_same(column, other)}
+def _columns(names: Iterable[str], rows: list[Row], table: Table) -> list[Column]:
+    return [Column(at, name, [row.text(at) for row in rows if row.text(at)], table) for at, name in enumerate(names)]
 
-    def _say_the_same(self, first: int, second: int) -> bool:
-        """Whether one column just spells the other in its own way, as 0 and 1 do the names of two classes."""
-        pairs = {(row.text(first), row.text(second)) for row in self.body}
-        return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
 
-    def _sentences_by_name(self) -> tuple[int, int] | None:
-        # A column of ids may well be called `query`.
-        names = ["" if at == self.group and self._has_other_role(at) else name for at, name in enumerate(self.names)]
-        known = sentence_columns(names, known_only=True)
-        candidates = known or sentence_columns(names, known_only=False)
-        found = [pair for pair in candidates if all(map(self._is_text, pair))]
-        prose = [column for column in range(self.width) if self.is_prose(column)]
-        if len(prose) >= 2 and not (known and found):
-            found = [pair for pair in found if set(pair) <= set(prose)]
-        elif not found and len(known) == 1:
-            found = known  # sentences such as 007
-        elif len(prose) >= 2 and not any(set(pair) & set(prose) for pair in found):
-            found = [*found, (prose[0], prose[1])]  # `source` and `target` may be two languages
-        if len(found) > 1:
-            self._refuse_sentences(sorted({column for pair in found for column in pair}))
-        return found[0] if found else None
+def _ends_with_votes(header: Row) -> bool:
+    """Whether a header is like that of GLUE's SNLI: the labels of one to five annotators, and then the gold one."""
+    vote, last = header.text(header.width - 2), header.text(header.width - 1)
+    return clues.names_vote(vote) and clues.names_label(last) and not clues.names_vote(last)
 
-    def _sentences_in_one_cell(self) -> tuple[int, int] | None:
-        prose = [column for column in range(self.width) if self.is_prose(column)]
-        return (prose[0], prose[0]) if len(prose) == 1 and self.separator(prose[0]) else None
 
-    def _sentences_by_content(self) -> tuple[int, int]:
-        text = self.text_columns()
-        if len(text) > 2:
-            text = [column for column in text if not self._has_other_role(column)]
-        if any(cell == LIST or cell.keys for cell in self.body[0].cells if isinstance(cell, BadCell)):
-            # The second sentences may be in a list, and a prompt must not stand in for them.
-            text = [column for column in text if not self.is_repetitive(column)]
-        found = text if len(text) <= 2 else [column for column in text if self.is_prose(column)]
-        if len(found) != 2:  # the names of classes look like prose in some scripts, and like pairs of single words
-            rest = found if len(found) > 2 else text
-            rest = [column for column in rest if column == self.group or not self._is_category(column)]
-            found = rest if len(rest) == 2 else found
-        if len(found) != 2:
-            self._refuse_sentences(found if len(found) > 2 else text)
-        if self.names or len(text) > 2:
-            self.log.remark(f"took {self._list(found, 'and')} for the sentences")
-        return found[0], found[1]
+def _with_gold_last(row: Row, header: Row) -> Row:
+    """A row that has more or fewer annotators' labels than the header, in the header's width."""
+    width = header.width
+    if len(row.cells) == width:
+        return row
+    first_vote = next(column for column in range(width) if clues.names_vote(header.text(column)))
+    end = row.width if len(header.cells) > width else len(row.cells)  # a spreadsheet pads the header too
+    labels = [row.text(column) for column in range(first_vote, end)]
+    if len(labels) < 2 or not all(map(clues.is_class_name, filter(None, labels))):
+        return row
+    votes = (labels[:-1] + [""] * width)[: width - 1 - first_vote]
+    padding = [""] * (len(header.cells) - width)
+    return Row(row.line, [*row.cells[:first_vote], *votes, labels[-1], *padding])
 
-    def _refuse_sentences(self, candidates: list[int]) -> None:
-        if len(candidates) > 2:
-            self.log.refuse(
-                f"{self._list(candidates, 'and')} all hold text. Choose two with --a-column and --b-column. "
-                "If these are triplets, call them anchor, positive and negative in a header.",
-                option="a_column",
-            )
-        first = self.body[0]
-        for column, cell in enumerate(first.cells):
-            if isinstance(cell, BadCell) and cell not in (MISSING, NOT_TEXT):
-                self.refuse_cell(cell, first, column)
-        start = excerpt(" | ".join(first.filled), 80)
-        self.log.refuse(
-            f"expected two columns of sentences, but found {len(candidates)} in {start}. "
-            f"Separate them with tabs or commas, or say how with --delimiter, --a-column and --b-column.",
-            first.line,
-            option="delimiter",
-        )
 
-    def _is_text(self, column: int) -> bool:
-        cells = self._cells(column)
-        return not label_like(cells, self.options.likely_positive) and any(map(_LETTER.search, cells))
+def find_top(head: list[Row], table: Table) -> Top:
+    """The titles and the header among the first rows of a table of several columns. None of the rows is blank."""
+    header = _row_with_chosen_names(head[:_MAX_TITLE_ROWS], table) or named_header(head)
+    if header and not any(_is_pair(row, header) for row in head[: head.index(header)]):
+        return Top(head.index(header), header)
+    width = mode(len(row.filled) for row in reversed(head))
+    start = next((at for at, row in enumerate(head[:_MAX_TITLE_ROWS]) if _could_start_table(row, width)), 0)
+    if table.options.header or _is_header(head[start], head[start + 1 :], table):
+        return Top(start, head[start], is_guess=not table.options.header)
+    # With no header below it, only a lone cell is safely a title: anything more may be a damaged pair.
+    are_titles = all(len(row.filled) == 1 and (width > 2 or len(row.cells) == 1) for row in head[:start])
+    return Top(start if are_titles else 0)
 
-    def is_prose(self, column: int) -> bool:
-        """Sentences have several words, or are in a script without spaces; ids and categories are neither."""
-        return self._is_text(column) and fmean(" " in cell or not cell.isascii() for cell in self._cells(column)) >= 0.5
 
-    def _is_category(self, column: int) -> bool:
-        return category_like(self._cells(column))
+def named_header(head: list[Row]) -> Row | None:
+    """The first row that has well-known names for the two sentences, or for a triplet's."""
+    return next((row for row in head[:_MAX_TITLE_ROWS] if _has_known_names([cell or "" for cell in row.cells])), None)
 
-    def _has_other_role(self, column: int) -> bool:
-        """Whether the options make these the labels, or the ids of groups. Groups may also be named by a sentence."""
-        if self.options.label_column and column in self._called(self.options.label_column):
-            return self._is_category(column) or not self.is_prose(column)
-        return column == self.group and all(_ID.fullmatch(cell) for cell in self._cells(column))
 
-    def _holds(self, kind: Callable[[str], bool], column: int) -> bool:
-        cells = self._cells(column)
-        return sum(map(kind, cells)) > len(cells) / 2 and not rules_out_label(self.name(column))
+def _has_known_names(names: list[str]) -> bool:
+    # A lone `negative` may be a pair's label, so it takes `positive` or a name such as `anchor` too.
+    marks = set(map(clues.candidate_label, names)) - {None}
+    has_anchor = any(clues.names_anchor(name) or name == "sent0" for name in names)
+    has_lists = any(clues.names_candidates(name) and " " not in name for name in names)
+    if all(map(clues.could_be_name, names)) and (len(marks) == 2 or (has_anchor and (marks or has_lists))):
+        return True
+    if not clues.sentence_columns(names, known_only=True):
+        return False
+    return any(map(clues.names_label, names)) or not any(map(clues.is_label, names))
 
-    def _is_bookkeeping(self, column: int, first_sentence: int) -> bool:
-        """Whether a column of numbers is ids, years or the like, and so not the label."""
-        cells = self._cells(column)
-        if rules_out_label(self.name(column)):
-            return True
-        if not all(cell.isdecimal() and len(cell) < 100 for cell in cells):
-            return False
-        numbers = list(map(int, cells))
-        if any(len(cell) > 1 and cell.startswith("0") for cell in cells) or min(numbers) > 100:
-            return True
-        if self.names and not self.name(column) and column < first_sentence:
-            return True  # the index that pandas and R write
-        rising = all(before < after for before, after in pairwise(numbers))
-        if column < first_sentence and rising and (len(numbers) > 2 or max(numbers) > 1):
-            return True
-        # Among more than a few whole-number scores, some repeat.
-        return len(set(numbers)) == len(numbers) > (6 if rising or max(numbers) > 100 else 50)
+
+def _row_with_chosen_names(rows: list[Row], table: Table) -> Row | None:
+    """The first row with a name that an option gives, or else with both sentences' names that a model remembers."""
+    given = {name.casefold() for name in table.options.columns.values() if not name.isdecimal()}
+    couples = [{each.a_column, each.b_column} for each in table.options.remembered]
+    found = [row for row in rows if given & set(map(str.casefold, row.filled))]
+    found += [row for row in rows if any(names <= set(row.filled) for names in couples)]
+    return found[0] if found else None
+
+
+def _is_pair(row: Row, header: Row) -> bool:
+    """Whether a row above the header is data, which would make the header a mere coincidence."""
+    has_label = len(header.filled) == 2 or any(map(clues.is_label, row.filled))
+    return len(row.filled) >= len(header.filled) and has_label and not all(map(clues.could_be_name, row.filled))
+
+
+def _could_start_table(row: Row, width: int) -> bool:
+    """A title fills fewer cells than the rows do. So may a header, by leaving its column of ids unnamed."""
+    return len(row.filled) >= min(width, 3) or (len(row.filled) == 2 and row.width >= width)
+
+
+def _is_header(first: Row, rest: list[Row], table: Table) -> bool:
+    """Judge a first row whose names, if they are names, are not known ones."""
+    names = first.filled
+    if len(names) > 1 and names == [str(number) for number in range(len(names))]:
+        return True  # as pandas writes columns that have no names
+    if not rest or not all(map(clues.could_be_name, names)):
+        return False
+    columns = [column for column in _columns((cell or "" for cell in first.cells), rest, table) if column.name]
+    if any(column.has_labels for column in columns):
+        return not any(_starts_with_a_label(column) for column in columns if column.has_labels)
+    texts = sum(map(clues.names_text, names))
+    if texts >= 2 or (texts and any(map(clues.names_identifier, names))):
+        return True
+    classes = [column for column in columns if column.is_category]
+    has_class = any(clues.class_key(column.name) in map(clues.class_key, set(column.cells)) for column in classes)
+    if not has_class and any(_names_classes(column, first, rest) for column in classes):
+        return True
+    longest = [max(len(cell.split()) for cell in row.filled or [""]) for row in rest]
+    if len(names) < 2 or any(" " in cell for cell in names) or min(longest) < 2 or median(longest) < 3:
+        return False
+    if clues.sentence_columns(names, known_only=False) or any(map(clues.names_label, names)):
+        return True
+    if not has_class:
+        cells = ", ".join(map(excerpt, names[:4]))
+        table.log.refuse(f"{cells} could be a header or a pair. Say which with --header or --no-header.", first.line)
+    return False
+
+
+def _names_classes(column: Column, first: Row, rest: list[Row]) -> bool:
+    """Whether a cell that is none of the classes below it is their column's name, and not a rare class or an id."""
+    longest = [max(map(len, row.filled), default=0) for row in (first, *rest)]
+    stands_out = len(column.cells) >= 10 * len(set(column.cells)) or 2 * longest[0] <= median(longest[1:])
+    return clues.names_label(column.name) or (stands_out and not any(map(str.isdigit, column.name)))
+
+
+def _starts_with_a_label(column: Column) -> bool:
+    """Whether the cell atop a column of labels is one of them, perhaps a mistyped one, and not their name."""
+    top = column.name
+    is_label = clues.is_label(top) and not clues.names_label(top)
+    return is_label or top in column.cells or clues.is_missing_mark(top) or top[0].isdigit()

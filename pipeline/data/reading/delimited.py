@@ -7,12 +7,10 @@ from itertools import chain, islice
 
 from mpsim.pipeline.core.decoding import MAX_LINE, NumberedLine
 
-from .columns import label_like
-from .header import named_header
-from .labels import is_label
-from .log import ReadLog
+from .clues import is_label, label_like
+from .columns import named_header
 from .options import DELIMITERS, ReadOptions
-from .rows import RawRow, RowStream, peek_lines
+from .table import ReadLog, Row, Table, peek_lines
 
 _EXCEL_HINT = re.compile(r'"?sep=([^"])"?[,;\t]*', re.IGNORECASE)
 _WHOLLY_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
@@ -20,7 +18,7 @@ _INSIDE_QUOTES = re.compile(r'(?:[^"]++|"")*+')
 _SAMPLE_ROWS = 200
 
 
-def read_delimited(lines: Iterator[NumberedLine], options: ReadOptions, log: ReadLog) -> RowStream:
+def read_delimited(lines: Iterator[NumberedLine], options: ReadOptions, log: ReadLog) -> Table:
     head, lines = peek_lines(lines, log)
     delimiter, quotes = options.delimiter, options.quotes
     if head and (hint := _EXCEL_HINT.fullmatch(head[0][1])):
@@ -29,17 +27,16 @@ def read_delimited(lines: Iterator[NumberedLine], options: ReadOptions, log: Rea
     delimiter = delimiter or max(DELIMITERS.values(), key=lambda candidate: _fit(head, candidate, quotes))
     names = {character: name for name, character in DELIMITERS.items()}
     log.facts["delimiter"] = names.get(delimiter, repr(delimiter))
-    if quotes is None and delimiter == "\t":
-        return RowStream(log, _tab_rows(lines, log), delimited=True)
-    return RowStream(log, _split(lines, delimiter, quotes, log), delimited=True)
+    rows = _tab_rows(lines, log) if quotes is None and delimiter == "\t" else _split(lines, delimiter, quotes, log)
+    return Table(rows, options, log, delimited=True)
 
 
-def _split(lines: Iterator[NumberedLine], delimiter: str, quotes: bool | None, log: ReadLog) -> Iterator[RawRow]:
+def _split(lines: Iterator[NumberedLine], delimiter: str, quotes: bool | None, log: ReadLog) -> Iterator[Row]:
     log.facts["quotes"] = "part of the text" if quotes is False else "may enclose fields"
     return iter(_Splitter(lines, delimiter, quotes))
 
 
-def _tab_rows(lines: Iterator[NumberedLine], log: ReadLog) -> Iterator[RawRow]:
+def _tab_rows(lines: Iterator[NumberedLine], log: ReadLog) -> Iterator[Row]:
     """What quotes mean is judged from the lines around the first one, however late it comes."""
     above: deque[NumberedLine] = deque(maxlen=20)
     for line in lines:
@@ -48,14 +45,14 @@ def _tab_rows(lines: Iterator[NumberedLine], log: ReadLog) -> Iterator[RawRow]:
             yield from _split(rest, "\t", False if _quotes_are_text([*above, *below]) else None, log)
             return
         above.append(line)
-        yield RawRow(line[0], [field.strip() for field in line[1].split("\t")])
+        yield Row(line[0], [field.strip() for field in line[1].split("\t")])
 
 
-def _rows(head: list[NumberedLine], delimiter: str, quotes: bool | None) -> Iterator[RawRow]:
+def _rows(head: list[NumberedLine], delimiter: str, quotes: bool | None) -> Iterator[Row]:
     return (row for row in _Splitter(head, delimiter, quotes) if not row.blank)
 
 
-def _regular(rows: list[RawRow]) -> float:
+def _regular(rows: list[Row]) -> float:
     """The share of rows that have the commonest number of fields, two or more."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     return max(widths.values(), default=0) / max(len(rows), 1)
@@ -109,12 +106,12 @@ class _Splitter:
         self._opening = re.compile(f'{padding}"')
         self._closing = re.compile(f'"{padding}(?={re.escape(delimiter)}|$)')
 
-    def __iter__(self) -> Iterator[RawRow]:
+    def __iter__(self) -> Iterator[Row]:
         while line := self._next_line():
             number, text = line
             plain = self._quotes is False or '"' not in text
             fields = text.split(self._delimiter) if plain else self._fields(text)
-            yield RawRow(number, [field.strip() for field in fields])
+            yield Row(number, [field.strip() for field in fields])
 
     def _next_line(self) -> NumberedLine | None:
         return self._put_back.popleft() if self._put_back else next(self._lines, None)

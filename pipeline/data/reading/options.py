@@ -6,10 +6,10 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from mpsim.pipeline.core.validation import Strict
 
-from .spelling import class_key
+from .clues import class_key
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}
-_COLUMN_OPTIONS = ("a_column", "b_column", "label_column", "group_column")
+COLUMN_OPTIONS = ("a_column", "b_column", "label_column", "group_column")
 
 
 class Remembered(NamedTuple):
@@ -21,15 +21,27 @@ class Remembered(NamedTuple):
     group_column: str | None = None
     positive: str | None = None
 
-    @property
-    def columns(self) -> dict[str, str]:
-        return {option: column for option in _COLUMN_OPTIONS if (column := getattr(self, option)) is not None}
-
 
 class ReadOptions(Strict):
-    """How to read a file of pairs: the reading flags of the command line.
+    """How to read pairs. Each option is a flag, a Python keyword and a key of a task. None means: work it out.
 
-    None means: work it out from the file. A column is given by its name, or by its number counted from 1.
+    Args:
+        a_column: The first sentence's column: its name, or its number from 1. `text.en` is a key of objects in `text`.
+        b_column: The second sentence's column.
+        label_column: The label's column.
+        group_column: The question's column, or its id's. It makes the task one of ranking.
+        header: Whether the first row holds names.
+        skip_rows: How many lines to pass over at the top.
+        delimiter: One character, or `tab`, `comma`, `semicolon` or `pipe`.
+        quotes: Whether quotes enclose fields.
+        encoding: Any text encoding that Python knows, such as `cp1251`.
+        decimal: The labels' decimal mark. The other mark then separates thousands.
+        positive: The label that means yes. All others mean no.
+        unlabelled: What stands for a missing label, such as -1. Those pairs are skipped.
+        classes: Whether the labels are classes, even if they are numbers.
+        class_names: The classes that the labels 0, 1, 2 and so on stand for.
+        gold: A file with a label on each line. `{stem}` stands for the name of the file of pairs.
+        sheet: The sheet of a workbook.
     """
 
     a_column: str | None = None
@@ -55,6 +67,9 @@ class ReadOptions(Strict):
         """How the training pairs were read, for each model that these pairs are read for."""
         return self._remembered
 
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
     def remembering(self, *remembered: Remembered) -> Self:
         copy = self.model_copy()
         copy._remembered = remembered
@@ -70,7 +85,7 @@ class ReadOptions(Strict):
     @property
     def columns(self) -> dict[str, str]:
         """The columns that are given, by their options."""
-        return {option: column for option in _COLUMN_OPTIONS if (column := getattr(self, option)) is not None}
+        return {option: getattr(self, option) for option in COLUMN_OPTIONS if getattr(self, option) is not None}
 
     @property
     def wants_classes(self) -> bool | None:
@@ -110,7 +125,7 @@ class ReadOptions(Strict):
             raise ValueError("a class is named twice: case and spacing don't tell classes apart")
         return texts
 
-    @field_validator(*_COLUMN_OPTIONS, "positive", "unlabelled", "sheet", mode="before")
+    @field_validator(*COLUMN_OPTIONS, "positive", "unlabelled", "sheet", mode="before")
     @classmethod
     def _as_text(cls, value: object) -> object:
         """YAML reads `2` and `true` as a number and a truth value."""

@@ -1,8 +1,8 @@
-"""The kind of task that labels make, and how the labels of other files are held to it."""
+"""The kind of task that labels make, and how the labels and the groups of other files are held to it."""
 
 import difflib
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -15,13 +15,11 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 
-from .classes import MAX_CLASSES, listed, sorted_classes
-from .groups import check_groups
-from .labels import is_numeric
-from .log import excerpt
+from .clues import MAX_CLASSES, class_key, is_numeric, question_keys
+from .labels import class_numbers, listed, sorted_classes
 from .options import ReadOptions
-from .result import Reading
-from .spelling import class_key
+from .pairs import Reading
+from .table import excerpt
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +28,12 @@ _TYPOS_SHOWN = 5
 
 
 def target_of(readings: Sequence[Reading], range: tuple[float, float] | None = None) -> Target:
-    """What a model would learn from these files: a ranking if they have groups, else classes, else `infer_target`'s."""
+    """What a model would learn from these files: a ranking if they have groups, else classes, else `infer_target`'s.
+
+    Args:
+        readings: The labelled training pairs.
+        range: The lowest and the highest score, if the user gave them.
+    """
     where = names_of(readings)
     named = [reading for reading in readings if reading.classes and not (range and reading.numbered)]
     ranked = readings[0].pairs.groups is not None
@@ -59,7 +62,6 @@ def check_lone_negative(readings: Sequence[Reading]) -> None:
         f"the label {low:g} could mark a pair that has no label, or be the lowest score. "
         f"To skip such pairs, pass --unlabelled {low:g}. To learn it as a score, pass --range {low:g} {high:g}.",
         reading.lines[int(reading.pairs.gold.argmin())],
-        option="unlabelled",
     )
 
 
@@ -90,16 +92,23 @@ def options_for(target: Target, options: ReadOptions) -> ReadOptions:
     """The options for a file on which a model of `target` is evaluated: its labels are classes if the model's are."""
     if options.wants_classes is not None:
         return options
-    return options.model_copy(update={"classes": bool(target.classes)})
+    return options.but(classes=bool(target.classes))
 
 
 def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> Reading:
-    """The reading as `match_labels` gives it, once it is clear that a model of `target` can be evaluated on it."""
+    """The reading as `match_labels` gives it, once it is clear that a model of `target` can be evaluated on it.
+
+    Args:
+        reading: Labelled pairs.
+        target: What the model has learnt.
+        owner: What messages call the model or its task.
+        strict: Whether a score outside the target's range is an error, and not just a warning.
+    """
     if kind_of(target).grouped:
         if reading.pairs.groups is None:
             problem = f"{owner} ranks the pairs of each group"
             remedy = "Name the groups' column with --group-column or, in Python, pass them as `groups`"
-            reading.log.refuse(f"{problem}. {remedy}.", option="group_column")
+            reading.log.refuse(f"{problem}. {remedy}.")
         check_groups(reading.pairs.groups, reading.pairs.gold, reading.log.name)
     return match_labels(reading, target, owner, strict=strict)
 
@@ -118,40 +127,28 @@ def match_labels(reading: Reading, target: Target, owner: str, *, strict: bool =
     if reading.classes and not reading.numbered:
         reading.log.refuse(
             f"the labels are the classes {listed(reading.classes)}, but those of {owner} are {kind.allowed_labels}. "
-            "Name the one that means yes with --positive, or check --label-column.",
-            option="positive",
+            "Name the one that means yes with --positive, or check --label-column."
         )
-    if (strict or kind.label_names) and not (fits := kind.admits(labels)).all():
+    fits, scale = kind.admits(labels), f"the labels of {owner} are {kind.allowed_labels}"
+    if not fits.all():
         row = int(fits.argmin())
-        problem = f"the label is {labels[row]:g}, but the labels of {owner} are {kind.allowed_labels}"
+        problem = f"the label is {labels[row]:g}, but {scale}"
         remedy = "skip such pairs with --unlabelled -1" if labels[row] == -1 else "train with a range that includes it"
-        reading.log.refuse(f"{problem}. Mend it, or {remedy}.", reading.lines[row])
-    _warn_of_scale(labels, reading.log.name, target, owner)
-    return replace(reading, classes=(), numbered=False)
-
-
-def _warn_of_scale(labels: NDArray[np.float64], name: str, target: Target, owner: str) -> None:
-    """Warn if the labels of the pairs called `name` seem to be on another scale than `owner`'s."""
-    kind = kind_of(target)
-    scale = f"the labels of {owner} are {kind.allowed_labels}"
-    if not (fits := kind.admits(labels)).all():
-        problem = f"the label is {labels[fits.argmin()]:g}, but {scale}, as are its predictions"
-        logger.warning(f"{name}: {problem}. On another scale, mse means nothing.")
+        if strict or kind.label_names:
+            reading.log.refuse(f"{problem}. Mend it, or {remedy}.", reading.lines[row])
+        logger.warning(f"{reading.log.name}: {problem}, as are its predictions. On another scale, mse means nothing.")
     elif not kind.label_names and labels.min() >= 0 and labels.max() <= 1 and target.high >= 2:
-        logger.warning(f"{name}: no label is above 1, but {scale}. On another scale, mse means nothing.")
+        logger.warning(f"{reading.log.name}: no label is above 1, but {scale}. On another scale, mse means nothing.")
+    return replace(reading, classes=(), numbered=False)
 
 
 def names_of(readings: Sequence[Reading]) -> str:
     return ", ".join(reading.log.name for reading in readings)
 
 
-def _class_names(reading: Reading) -> list[str]:
-    return [reading.classes[label] for label in reading.pairs.gold.astype(np.int64).tolist()]
-
-
 def _training_classes(readings: Sequence[Reading], where: str) -> tuple[str, ...]:
     """The classes that have pairs: in the order that the files or the options give, or else sorted."""
-    spellings = Counter(name for reading in readings for name in _class_names(reading))
+    spellings = Counter(reading.classes[int(label)] for reading in readings for label in reading.pairs.gold.tolist())
     sizes = Counter[str]()
     for name, count in spellings.items():
         sizes[class_key(name)] += count
@@ -165,11 +162,12 @@ def _training_classes(readings: Sequence[Reading], where: str) -> tuple[str, ...
         raise UserError(f"{where}: {problem}. Check the label's column.")
     if len(classes) > MAX_CLASSES:
         raise UserError(f"{where}: {len(classes):,} classes are past the limit of {MAX_CLASSES}. Merge rare ones.")
-    if unused := [name for name in known if name not in classes]:
+    unused = [name for name in known if name not in classes]
+    if unused:
         logger.warning(f"{where}: no pair has the class {listed(unused)}, so a model can't predict it.")
     for name, advice in islice(_typos({name: sizes[class_key(name)] for name in classes}), _TYPOS_SHOWN):
         size = counted(sizes[class_key(name)], "pair")
-        logger.warning(f"{_first_place(name, readings)}: the class {excerpt(name)} has only {size}. {advice}")
+        logger.warning(f"{next(_places(name, readings))}: the class {excerpt(name)} has only {size}. {advice}")
     return classes
 
 
@@ -177,19 +175,17 @@ def _typos(sizes: Mapping[str, int]) -> Iterator[tuple[str, str]]:
     """Each class with a single pair, and each rare one whose name is nearly that of a common one, with advice."""
     for name, size in sizes.items():
         common = {class_key(other): other for other, count in sizes.items() if size <= max(_RARE * count, 1) < count}
-        if not is_numeric(name) and (near := difflib.get_close_matches(class_key(name), common, n=1, cutoff=0.8)):
+        near = difflib.get_close_matches(class_key(name), common, n=1, cutoff=0.8)
+        if near and not is_numeric(name):
             yield name, f"Did you mean {excerpt(common[near[0]])}?"
         elif size == 1:
             yield name, "That is too few to learn it from."
 
 
-def _first_place(name: str, readings: Sequence[Reading]) -> str:
-    return next(
-        reading.log.place(reading.lines[int(rows.argmax())])
-        for reading in readings
-        for number, other in enumerate(reading.classes)
-        if class_key(other) == class_key(name) and (rows := reading.pairs.gold == number).any()
-    )
+def _places(name: str, readings: Sequence[Reading]) -> Iterator[str]:
+    for reading in readings:
+        rows = np.flatnonzero(reading.pairs.gold == class_numbers(reading.classes).get(class_key(name), -1))
+        yield from (reading.log.place(reading.lines[row]) for row in rows)
 
 
 def _renumbered(reading: Reading, classes: tuple[str, ...], owner: str) -> Reading:
@@ -197,8 +193,8 @@ def _renumbered(reading: Reading, classes: tuple[str, ...], owner: str) -> Readi
     by_number = "If numbers stand for classes, name those in order from 0 with --class-names"
     if not reading.classes:
         problem = f"the labels are read as numbers or as yes and no, but {theirs}"
-        log.refuse(f"{problem}. Pass --classes, or check --label-column. {by_number}.", option="classes")
-    numbers = {class_key(name): number for number, name in enumerate(classes)}
+        log.refuse(f"{problem}. Pass --classes, or check --label-column. {by_number}.")
+    numbers = class_numbers(classes)
     own = reading.pairs.gold.astype(np.int64)
     labels = np.array([numbers.get(class_key(name), -1) for name in reading.classes], dtype=np.float64)[own]
     if (labels < 0).any():
@@ -206,6 +202,48 @@ def _renumbered(reading: Reading, classes: tuple[str, ...], owner: str) -> Readi
         name = reading.classes[own[row]]
         problem = f"the training data has no class {excerpt(name)}: {theirs}"
         if is_numeric(name) and not any(map(is_numeric, classes)):
-            log.refuse(f"{problem}. {by_number}; else check --label-column.", reading.lines[row], option="class_names")
+            log.refuse(f"{problem}. {by_number}; else check --label-column.", reading.lines[row])
         log.refuse(f"{problem}. Mend the label, delete the row, or train on pairs of that class.", reading.lines[row])
     return replace(reading, pairs=replace(reading.pairs, labels=labels), classes=classes, numbered=False)
+
+
+def check_groups(groups: Sequence[str], labels: NDArray[np.float64], where: str) -> None:
+    """Refuse labelled pairs that leave nothing to rank, and warn of groups that no model can get right."""
+    sizes = Counter(groups)
+    right = Counter(group for group, label in zip(groups, labels, strict=True) if label)
+    remedy = "A group is a question with right and wrong answers, so check --group-column"
+    if len(sizes) == len(groups):
+        raise UserError(f"{where}: every group has just one pair, so there is nothing to rank. {remedy}.")
+    if not any(0 < right[group] < size for group, size in sizes.items()):
+        raise UserError(f"{where}: no group has both labels, so no order is better than another. {remedy}.")
+    unanswered = [group for group in sizes if not right[group]]
+    if unanswered:
+        logger.warning(
+            f"{where}: {len(unanswered):,} of {len(sizes):,} groups have no right answer, such as "
+            f"{excerpt(unanswered[0])}. They are kept, and count as 0 in MAP and MRR."
+        )
+
+
+def joined_groups(readings: Sequence[Reading], *, keep_apart: bool) -> list[str]:
+    """The groups of several files. A name in two of them is one group only if its question is, and not `keep_apart`."""
+    asked: dict[str, dict[str, str]] = defaultdict(dict)  # for each name in the files: its questions, and their groups
+    joined = []
+    for number, reading in enumerate(readings, 1):
+        groups = reading.pairs.groups or ()
+        members = defaultdict(set)
+        for name, question in zip(groups, question_keys(reading.pairs.questions), strict=True):
+            members[name].add(question)
+        renamed = {}
+        for name, questions in members.items():
+            known = asked[name]
+            same = [] if keep_apart else [known[question] for question in sorted(questions) if question in known]
+            renamed[name] = same[0] if same else f"{name} (file {number})" if known else name
+            known |= dict.fromkeys(questions, renamed[name])
+        reused = [name for name, group in renamed.items() if name != group]
+        if reused and not keep_apart:
+            logger.warning(
+                f"{reading.log.name}: {len(reused):,} of its groups, such as {excerpt(reused[0])}, have the id of "
+                "another question in an earlier file. They are kept as groups of their own."
+            )
+        joined += [renamed[name] for name in groups]
+    return joined

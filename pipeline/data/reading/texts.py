@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import mode
 from typing import Any, cast
 
 import numpy as np
@@ -15,17 +14,12 @@ from numpy.typing import NDArray
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 
-from .cells import NOT_TEXT, BadCell, text_cell
-from .columns import Columns, is_sts_benchmark
-from .formats import STDIN, open_rows
-from .header import FirstRows, find_top
-from .in_memory import read_in_memory
-from .labels import is_numeric
-from .log import ReadError, ReadLog, excerpt
-from .names import names_text, words
+from .clues import is_numeric, names_text, words
+from .columns import Columns, Top, find_top
+from .files import STDIN, open_table
 from .options import ReadOptions
-from .parsing import check_sentence
-from .rows import RawRow, RowStream, peek_rows
+from .records import read_in_memory
+from .table import NOT_TEXT, ReadError, ReadLog, Row, Table, check_sentence, excerpt, to_cell
 
 logger = logging.getLogger(__name__)
 
@@ -67,22 +61,28 @@ class Texts:
 
 
 def read_texts(source: TextSource, column: str | None = None, options: ReadOptions = _GUESS) -> Texts:
-    """Read a path, a data frame or an iterable of strings. Blank texts are skipped, with a warning.
+    """Read texts. Blank ones are skipped, with a warning.
 
-    A file has one text a line, unless it is a table by its format or its name, or a `column` is given.
+    Args:
+        source: A path, a data frame or an iterable of strings. A file has one text a line, unless it is a table by its
+            format or its name, or a `column` is given.
+        column: The name of a table's column, or its number from 1. A table of several columns needs it.
+        options: How a table is written.
     """
+    options = options.but(a_column=column)
     if isinstance(source, str | os.PathLike):
-        return _read_file(source, column, options)
-    if not is_list(source):
-        if getattr(source, "empty", False):  # as a filter that matches nothing leaves a data frame
-            return Texts([], [])
-        options = options.model_copy(update={"a_column": column})
-        stream, options = read_in_memory(source, None, options, ReadLog("texts", unit="row"))
-        numbered = ((row - 1, text) for row, text in _column(stream, options))
-        return _without_blanks(numbered, ReadLog("texts", unit="position"))
-    if column is not None:
-        raise UserError("A list of texts has no columns. Leave out `column`, or pass a data frame.")
-    return _without_blanks(enumerate(checked_texts(source)), ReadLog("texts", unit="position"))
+        return _read_file(source, options)
+    numbered: Iterable[tuple[int, str]]
+    if is_list(source):
+        if column is not None:
+            raise UserError("A list of texts has no columns. Leave out `column`, or pass a data frame.")
+        numbered = enumerate(checked_texts(source))
+    elif getattr(source, "empty", False):  # as a filter that matches nothing leaves a data frame
+        numbered = []
+    else:
+        table = read_in_memory(source, options, ReadLog("texts", unit="row"))
+        numbered = ((row - 1, text) for row, text in _column(table))
+    return _without_blanks(numbered, ReadLog("texts", unit="position"))
 
 
 def is_list(source: object) -> bool:
@@ -102,44 +102,43 @@ def checked_texts(texts: object, noun: str = "text") -> list[str]:
 def checked_text(text: object, where: str) -> str:
     if not isinstance(text, str):
         raise UserError(f"{where} is {text!r:.60}, not a string. Convert it, or leave it out.")
-    if text_cell(text) is NOT_TEXT:
+    if to_cell(text) is NOT_TEXT:
         raise UserError(f"{where} holds bytes that are not text. Convert them to UTF-8.")
     check_sentence(text, where)
     return str(text)
 
 
-def _read_file(file: str | os.PathLike[str], column: str | None, options: ReadOptions) -> Texts:
-    if (path := Path(file)) != STDIN and not os.path.exists(file):  # noqa: PTH110  (it may be a long sentence)
+def _read_file(file: str | os.PathLike[str], options: ReadOptions) -> Texts:
+    path, column = Path(file), options.a_column
+    if path != STDIN and not os.path.exists(file):  # noqa: PTH110  (it may be a long sentence)
         raise ReadError(f"{excerpt(os.fspath(file), 200)}: no such file. Name a file of texts, or pass a list of them.")
     if path != STDIN and path.is_dir() and column is None:
         raise ReadError(f"{path} is a folder. Name a file that has one text a line.")
-    suffixes, options = set(map(str.lower, path.suffixes)), options.model_copy(update={"a_column": column})
-    if not options.delimiter:
-        if column is None and not suffixes & (_DELIMITED | _JSON):
-            options = options.model_copy(update={"delimiter": _NO_DELIMITER, "quotes": False})
-        elif suffixes & _DELIMITED and _has_one_column(path, options):
-            options = options.model_copy(update={"delimiter": _NO_DELIMITER})
-    with open_rows(path, options, one_array=column is None and ".json" in suffixes) as stream:
-        texts = _without_blanks(_column(stream, options), stream.log)
+    suffixes = set(map(str.lower, path.suffixes))
+    if not options.delimiter and column is None and not suffixes & (_DELIMITED | _JSON):
+        options = options.but(delimiter=_NO_DELIMITER, quotes=False)
+    elif not options.delimiter and suffixes & _DELIMITED and _has_one_column(path, options):
+        options = options.but(delimiter=_NO_DELIMITER)
+    with open_table(path, options, one_array=column is None and ".json" in suffixes) as table:
+        texts = _without_blanks(_column(table), table.log)
     if not texts:
-        stream.log.refuse("holds no texts.")
+        table.log.refuse("holds no texts.")
     if column is not None and all(map(is_numeric, texts.texts)):
-        logger.warning(f"{stream.log.name}: column {excerpt(column)} holds only numbers. Check --column.")
+        logger.warning(f"{table.log.name}: column {excerpt(column)} holds only numbers. Check --column.")
     return texts
 
 
 def _has_one_column(path: Path, options: ReadOptions) -> bool:
     """By its header. A guess at the delimiter of such a file would pick some mark inside the texts."""
-    with open_rows(path, options) as stream:
-        first = next((row for row in stream.rows if not row.blank), None)
+    with open_table(path, options) as table:
+        first = next((row for row in table.rows if not row.blank), None)
     return first is not None and len(first.cells) == 1 and _is_name(first.text(0), options)
 
 
 def _is_name(cell: str, options: ReadOptions) -> bool:
-    wanted = options.a_column
-    return (
-        words(cell) == words(wanted) if wanted and not wanted.isdecimal() else names_text(cell) or bool(options.header)
-    )
+    if options.a_column and not options.a_column.isdecimal():
+        return words(cell) == words(options.a_column)
+    return names_text(cell) or bool(options.header)
 
 
 def _without_blanks(numbered: Iterable[tuple[int, str]], log: ReadLog) -> Texts:
@@ -154,49 +153,33 @@ def _without_blanks(numbered: Iterable[tuple[int, str]], log: ReadLog) -> Texts:
     return found
 
 
-def _column(stream: RowStream, options: ReadOptions) -> Iterator[tuple[int, str]]:
-    """Each row's number, and its text in the column `options.a_column` or in the only one that there is."""
-    log = stream.log
-    head, rows = peek_rows(stream)
-    if not head and options.a_column:
-        log.refuse("holds no texts.")
-    top = _top(stream, head, options)
-    names = stream.names or ([cell or "" for cell in top.header.cells] if top.header else [])
-    widths = [len(row.cells) if stream.delimited else row.width for row in top.body] or [1]
-    is_regular = stream.delimited and not (stream.sentences or is_sts_benchmark(top.body))
-    columns = Columns(names, top.body, len(names) or (mode if is_regular else max)(widths), options, log)
-    column = columns.given(options.a_column) or 0
-    if options.a_column is None and columns.width > 1:
-        choices = ", ".join(map(columns.describe, range(min(columns.width, 8))))
-        log.refuse(
-            f"has {columns.width:,} columns: {choices}. Choose the one to search with --column.", option="column"
-        )
-    top_line = max((row.line for row in (*top.titles, top.header) if row), default=0)
-    for row in (row for row in rows if row.line > top_line):
-        if is_regular and not row.blank and (row.width > columns.width or len(row.cells) <= column):
-            problem = f"{counted(len(row.cells), 'field')} in a table of {counted(columns.width, 'column')}"
+def _column(table: Table) -> Iterator[tuple[int, str]]:
+    """Each row's number, and its text in the column `a_column` or in the only one that there is."""
+    columns, wanted, log = Columns(table, _find_top), table.options.a_column, table.log
+    if wanted and not (columns.body or columns.names):
+        return
+    width = len(columns.all)
+    if wanted is None and any(column.name or column.cells for column in columns.all[1:]):
+        choices = ", ".join(map(str, columns.all[:8]))
+        log.refuse(f"has {width:,} columns: {choices}. Choose the one to search with --column.")
+    column = columns.find(wanted or "1")
+    is_regular = table.delimited and not (table.starts_with_sentences or columns.is_sts_benchmark)
+    for row in columns.rows:
+        if is_regular and not row.blank and (row.width > width or len(row.cells) <= column.index):
+            problem = f"{counted(len(row.cells), 'field')} in a table of {counted(width, 'column')}"
             log.refuse(f"{problem}. Put double quotes around a field with the delimiter or a line break.", row.line)
-        if column < len(row.cells) and isinstance(cell := row.cells[column], BadCell):
-            columns.refuse_cell(cell, row, column)
-        check_sentence(row.text(column), f"{log.name}, {log.unit} {row.line}")
-        yield row.line, str(row.text(column))
+        text = str(column.read(row))
+        check_sentence(text, log.place(row.line))
+        yield row.line, text
 
 
-def _top(stream: RowStream, head: list[RawRow], options: ReadOptions) -> FirstRows:
-    log = stream.log
-    if stream.names or stream.sentences or not head:
-        return FirstRows([], None, head)
-    if stream.delimited and options.delimiter == _NO_DELIMITER and options.quotes is False and not options.a_column:
+def _find_top(head: list[Row], table: Table) -> Top:
+    options = table.options
+    if table.delimited and options.delimiter == _NO_DELIMITER and options.quotes is False and not options.a_column:
         if len(head) > 1 and all("\t" in row.text(0) for row in head):
-            log.remark("each line is read as one text, with its tabs; if this is a table, choose a --column")
-        has_header = bool(options.header)
-    elif all(row.width == 1 for row in head):
-        has_header = options.header is not False and _is_name(head[0].text(0), options)
-        if has_header and not (options.header or options.a_column):
-            log.remark(f"took {log.unit} {head[0].line} for a header; if it is a text, pass --no-header")
-    else:
-        top = find_top(head, options, log)
-        for row in top.titles:
-            log.remark(f"{log.unit} {row.line} skipped as a title: {excerpt(' '.join(row.filled))}")
-        return top
-    return FirstRows([], head[0], head[1:]) if has_header else FirstRows([], None, head)
+            table.log.remark("each line is read as one text, with its tabs; if this is a table, choose a --column")
+        return Top(header=head[0] if options.header else None)
+    if any(row.width != 1 for row in head):
+        return find_top(head, table)
+    header = head[0] if _is_name(head[0].text(0), options) else None
+    return Top(header=header, is_guess=not (options.header or options.a_column))

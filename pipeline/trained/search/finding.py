@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.data.reading.log import excerpt
+from mpsim.pipeline.data.reading.table import excerpt
 from mpsim.pipeline.data.reading.texts import Texts
 
 from . import pairing

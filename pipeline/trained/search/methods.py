@@ -16,7 +16,7 @@ from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.reading import ReadOptions
-from mpsim.pipeline.data.reading.spelling import class_key
+from mpsim.pipeline.data.reading.clues import class_key
 from mpsim.pipeline.data.reading.texts import TextSource, checked_text, checked_texts, is_list, read_texts
 
 from ..storage.contents import ModelContents

@@ -134,3 +134,10 @@ def test_ratings_outrank_a_column_of_negatives(read):
     rows = [(a, b, other, len(a) / 4) for a, b, other, _ in ROWS]
     text = pd.DataFrame(rows, columns=["sentence1", "sentence2", "negative", "human"]).to_csv(index=False)
     assert read(text)[0] == [(a, b, rating) for a, b, _, rating in rows]
+
+
+@pytest.mark.parametrize("groups", [[*"xyz"], [*"xxyyzz"]])
+def test_groups_are_given_for_each_row_or_for_each_candidate(save, groups):
+    frame = pd.DataFrame([LAYOUTS["triplet"][1](*row) for row in ROWS])
+    for source in (frame, save(frame.to_csv())):
+        assert read_pairs(source, groups=groups).pairs.groups == [*"xxyyzz"]

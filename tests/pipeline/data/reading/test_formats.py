@@ -197,7 +197,7 @@ def test_minus_one_is_no_label_where_parquet_declares_classes(read, tmp_path):
         pairs, notes = read(tmp_path / "pairs.parquet")
         return [label for *_, label in pairs], notes.replace(f"{tmp_path}/pairs.parquet: ", "")
 
-    assert save([0, -1, 1], ["no", "yes"]) == ([0, 1], "pairs skipped because they have no label: 1 (row 2).")
+    assert save([0, -1, 1], ["no", "yes"]) == ([0, 1], "pairs skipped because their label is '-1': 1 (row 2).")
     assert save([-1] * 3, ["no", "yes"]) == ([None] * 3, "")
     assert save([0, -1, 2], ["entailment", "neutral", "contradiction"])[0] == [0, 2]
 

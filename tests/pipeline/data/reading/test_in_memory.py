@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.preprocess import RawTask
 from mpsim.pipeline.data.reading import ReadOptions, read_pairs, read_splits
+from mpsim.pipeline.data.preprocess import assemble_task
+from mpsim.pipeline.data.reading import ReadOptions, Remembered, read_pairs, read_splits, stream_pairs
 
 TRIPLES = [("A man cooks.", "Someone cooks.", 4.4), ("It rains.", "A dog runs.", 0.0), ("NA", "007", 2.0)]
 PAIRS, SCORES = [row[:2] for row in TRIPLES], [row[2] for row in TRIPLES]
@@ -175,3 +177,14 @@ def test_a_frame_and_the_csv_written_from_it_give_the_same_pairs(tmp_path_factor
     found = triples(frame)
     assert found == triples(path, encoding="utf-8")
     assert len(found) == sum(label is not None for *_, label in rows)
+
+
+def test_a_label_that_is_a_list_is_refused_beside_a_file_too(save):
+    for source in (PAIRS, save(UNLABELLED.to_csv())):
+        with pytest.raises(UserError, match="`labels` holds a list"):
+            triples(source, [1, [0, 1], 0])
+
+
+def test_the_items_of_tuples_keep_their_order_whatever_a_model_remembers():
+    options = ReadOptions().remembering(Remembered(a_column="b", b_column="a"))
+    assert list(stream_pairs(TRIPLES, options)) == PAIRS

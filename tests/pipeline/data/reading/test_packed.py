@@ -18,7 +18,7 @@ PAST_THE_RATIO = "past the limit of 100 times the packed size"
 
 @pytest.fixture
 def small_limit(monkeypatch):
-    for module in ("core.packing", "data.reading.parquet"):
+    for module in ("core.packing", "data.reading.binary_files"):
         monkeypatch.setattr(f"mpsim.pipeline.{module}.ANY_RATIO_BYTES", 2_000_000)
 
 

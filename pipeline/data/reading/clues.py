@@ -1,9 +1,33 @@
-"""What the name of a column says about it."""
+"""What the text of a cell, or the name of a column, suggests about it. All of the reader's guesses rest on these."""
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
+from ..normalisation import as_typed
+
+MAX_CLASSES = 100
+MAX_CLASS_NAME = 60  # characters
+DASHES = {"-", "\N{EN DASH}", "\N{EM DASH}"}  # no label: SNLI has one where its annotators disagreed
+NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?")
+VOTES = re.compile(r"[(\[] *([0-9]{1,4}) *, *([0-9]{1,4}) *[)\]]")  # for and against, as in the Twitter corpus PIT
+
+# In cells.
+_LONGEST_LABEL = 40
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "tbd", *DASHES}
+_ALIKE = ("duplicate", "paraphrase", "similar", "same", "match")
+_TRUTHS = (
+    dict.fromkeys(("yes", "y", "true", "t", "positive", "pos", *_ALIKE), 1.0)
+    | dict.fromkeys(("no", "n", "false", "f", "negative", "neg", "different", "dissimilar", "mismatch"), 0.0)
+    | {f"{negation}{word}": 0.0 for negation in ("not", "non", "no", "nota") for word in _ALIKE}
+)
+_ZERO_DECIMALS = re.compile(r"(-?[0-9]+)[.,]00?")  # a third zero may follow a mark of thousands
+_NOT_OF_A_CLASS = re.compile(r"[\s_]|(?<=[^\W\d])(-(?=[^\W\d])|\.$)")  # spacing, and a full stop after a word
+_SENTENCE_ENDS = ".?!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}"
+_MOST_DIFFERENT = 0.6  # of the cells in a column of classes
+
+# In the names of columns.
 _ASIDE = re.compile(r"[(\[][^)\]]{2,}[)\]]")
 _SIDES = (
     {"1", "a", "one", "first", "1st", "left", "x"},
@@ -51,6 +75,71 @@ _ABOUT_THE_TEXT = {
 }
 
 
+def folded(cell: str) -> str:
+    """A label in lower case, with plain digits and a plain minus sign."""
+    cell = unicodedata.normalize("NFKC", cell).strip().casefold()
+    return cell.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+
+
+def truth(cell: str) -> float | None:
+    """1 for a word that means yes, and 0 for one that means no."""
+    return _TRUTHS.get(re.sub("[ _-]", "", folded(cell)))
+
+
+def is_label(cell: str) -> bool:
+    return len(cell) <= _LONGEST_LABEL and (bool(NUMBER.fullmatch(folded(cell))) or truth(cell) is not None)
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether a cell is written in figures, be it a well-formed number or not."""
+    return bool(NUMBER.fullmatch(folded(cell))) or (any(map(str.isdigit, cell)) and not any(map(str.isalpha, cell)))
+
+
+def is_missing_mark(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def is_class_name(cell: str) -> bool:
+    """Whether a filled cell is short, and no sentence."""
+    return len(cell) <= MAX_CLASS_NAME / 2 and len(cell.split()) <= 3 and cell[-1] not in _SENTENCE_ENDS
+
+
+def plain_name(text: str) -> str:
+    """A name as it would be typed, and `7.0` as `7`: programs write whole numbers so once their column has a gap."""
+    text = as_typed(text)
+    whole = _ZERO_DECIMALS.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def class_key(name: str) -> str:
+    """What the spellings of one class share, such as `Not entailment` and `NOT_ENTAILMENT`."""
+    # By way of capitals and without the dot, so that both of Turkish's letters i match their capitals.
+    lower = as_typed(plain_name(name).upper().casefold()).replace("i\N{COMBINING DOT ABOVE}", "i")
+    return _NOT_OF_A_CLASS.sub("", lower)
+
+
+def question_keys(questions: Sequence[str]) -> list[str]:
+    """What the spellings of each question share, whatever their case and spacing."""
+    keys = {text: as_typed(text).casefold() for text in set(questions)}
+    return [keys[text] for text in questions]
+
+
+def label_like(cells: Sequence[str], positive: str | None = None) -> bool:
+    """Whether most of a column is labels. The exceptions are refused later, by line."""
+    filled = [cell for cell in cells if cell and not is_missing_mark(cell)]
+    if positive and positive.casefold() in map(str.casefold, filled):
+        return len(set(filled)) <= 10
+    return sum(map(is_label, filled)) > len(filled) / 2
+
+
+def category_like(cells: Sequence[str]) -> bool:
+    """Whether a column holds two or more short names, again and again."""
+    counts = Counter(cell for cell in cells if cell and not is_missing_mark(cell))
+    if not all(map(is_class_name, counts)) or all(map(is_numeric, counts)):
+        return False
+    return 2 <= len(set(map(class_key, counts))) <= min(MAX_CLASSES, _MOST_DIFFERENT * counts.total())
+
+
 def words(name: str) -> list[str]:
     """`sentenceA`, `Sentence A` and `sentence_a` all give the same words."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
@@ -95,10 +184,6 @@ def names_verdict(name: str) -> bool:
 def names_vote(name: str) -> bool:
     """Whether the name is that of one annotator's label in SNLI or MNLI: `label1`, `label2` and so on."""
     return bool(re.fullmatch(r"label \d+", " ".join(words(name))))
-
-
-def names_instruction(name: str) -> bool:
-    return bool({"prompt", "instruction", "task"}.intersection(words(name)))
 
 
 def names_anchor(name: str) -> bool:
