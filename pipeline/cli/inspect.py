@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.text import table
+from mpsim.pipeline.core.text import printable, table
 
 from .models import ScoreRange
 from .read_flags import with_read_flags
@@ -41,7 +41,7 @@ def inspect(
             check_lone_negative([reading])
     as_json = (json.dumps(_fields(reading, row)) for row in range(len(reading.pairs)))
     for line in as_json if jsonl else _description(reading, score_range):
-        print(line)
+        print(printable(line))
 
 
 def _description(reading: "Reading", score_range: tuple[float, float] | None) -> Iterator[str]:

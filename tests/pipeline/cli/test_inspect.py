@@ -44,3 +44,8 @@ def test_a_ranking_is_shown_with_its_groups(mpsim):
     assert "none: every group has just one pair" in mpsim("inspect", "-", "--group-column", "3", input=content).stdout
     lines = mpsim("inspect", "-", "--jsonl", "--group-column", "id", input=content).stdout.splitlines()
     assert json.loads(lines[0]) == {"a": "Who is it?", "b": "It is me.", "label": 1, "group": "7"}
+
+
+def test_an_output_that_lacks_a_letter_gets_a_question_mark(mpsim, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "'A caf? opens.'" in mpsim("inspect", "-", input=CONTENT).stdout

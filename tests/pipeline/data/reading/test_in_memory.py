@@ -10,8 +10,6 @@ from hypothesis import strategies as st
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.preprocess import RawTask
-from mpsim.pipeline.data.reading import ReadOptions, read_pairs, read_splits
-from mpsim.pipeline.data.preprocess import assemble_task
 from mpsim.pipeline.data.reading import ReadOptions, Remembered, read_pairs, read_splits, stream_pairs
 
 TRIPLES = [("A man cooks.", "Someone cooks.", 4.4), ("It rains.", "A dog runs.", 0.0), ("NA", "007", 2.0)]
