@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError
-from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.data.task import Tables, Task
 from mpsim.pipeline.sweep.rerun import replan
-from mpsim.pipeline.systems.interface import Runtime, System, Training
+from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.registry import load_weights
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trained.train import fit_with_progress
@@ -37,12 +37,13 @@ _TOLERANCE = 1e-3  # of the score range: devices round differently
 def export(
     origin: str, out: Path, device: str, threads: int | None, *, bundle: bool, overwrite: bool, trust_code: bool
 ) -> None:
-    """`origin` is a saved model's folder, or else a trial's id or the start of one."""
+    """Save a model in `out`. `origin` is a saved model's folder, or else a trial's id or the start of one."""
     check_destination(out, overwrite)
     if (Path(origin) / DESCRIPTION).exists() or not origin.isalnum():
         contents = read_contents(Path(origin), choose_runtime(device, threads), trust_code=trust_code)
     else:
-        record = Tracker(workspace := open_workspace()).find(origin)
+        workspace = open_workspace()
+        record = Tracker(workspace).find(origin)
         # The thread count changes rounding, so only the recorded one gives the recorded scores.
         runtime = choose_runtime(device, threads or record.provenance.threads)
         contents = recorded_model(workspace, record, runtime)
@@ -59,20 +60,21 @@ def recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> Mo
     # Kept weights outlive a change of code if they can show that they still give the recorded scores.
     usable = not changes or (today.inputs == trial.inputs and bool(record.result.predictions))
     calibrated = _kept_model(system, workspace.weights / trial.id, record, task, runtime) if usable else None
+    if calibrated is None and changes:
+        commit = f" (it ran at commit {record.provenance.commit})" if record.provenance.commit else ""
+        raise UserError(
+            f"Trial {trial.id} can't be made again here. Changed since it was recorded: {', '.join(changes)}. "
+            f"Undo that{commit}, or run `mpsim rerun {trial.id}` and export the new trial."
+        )
     if calibrated is None:
-        if changes:
-            commit = f" (it ran at commit {record.provenance.commit})" if record.provenance.commit else ""
-            raise UserError(
-                f"Trial {trial.id} can't be made again here. Changed since it was recorded: {', '.join(changes)}. "
-                f"Undo that{commit}, or run `mpsim rerun {trial.id}` and export the new trial."
-            )
         record, calibrated = _train_again(system, record, task, runtime)
     return workspace_contents(workspace, task, record, calibrated)
 
 
 def workspace_contents(workspace: Workspace, task: Task, record: Record, calibrated: CalibratedModel) -> ModelContents:
     """A trial's model, with the whole vectors and the tagger that the workspace gave it."""
-    spec = system_of(workspace, trial := record.trial)
+    trial = record.trial
+    spec = system_of(workspace, trial)
     needs = spec.build(trial.settings).scoring_needs()
     vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
     tagger = load_tagger(workspace) if needs_tagger(needs) else None
@@ -83,7 +85,8 @@ def workspace_contents(workspace: Workspace, task: Task, record: Record, calibra
 
 def _positive(workspace: Workspace, task: str) -> str | None:
     """The label that meant yes when the task was prepared. params.yaml may have been edited since."""
-    if prepared := InputRecord.read(workspace.prepared / task):
+    prepared = InputRecord.read(workspace.prepared / task)
+    if prepared:
         return prepared.settings.get(f"tasks.{task}.positive")
     declared = load_params(workspace.params).known_tasks.get(task)
     return declared.positive if declared else None
@@ -96,10 +99,9 @@ def _kept_model(system: System, folder: Path, record: Record, task: Task, runtim
         return None
     try:
         verify_checksums(folder)
-        calibrated = CalibratedModel(
-            load_weights(system, folder, trial.target, runtime, trial.seed), trial.target, record.result.calibration
-        )
-        _check_scores(calibrated, record, task, training_of(system, trial, task))
+        model = load_weights(system, folder, trial.target, runtime, trial.seed)
+        calibrated = CalibratedModel(model, trial.target, record.result.calibration)
+        _check_scores(calibrated, record, task, training_of(system, trial, task).tables)
     except MemoryShortageError:
         raise
     except (UserError, FloatingPointError) as error:
@@ -109,11 +111,11 @@ def _kept_model(system: System, folder: Path, record: Record, task: Task, runtim
     return calibrated
 
 
-def _check_scores(calibrated: CalibratedModel, record: Record, task: Task, training: Training) -> None:
+def _check_scores(calibrated: CalibratedModel, record: Record, task: Task, tables: Tables) -> None:
     for split, recorded in record.result.predictions.items():
         pairs = task.split(record.trial.fold)[1] if split == "dev" else task.test
         assert pairs is not None
-        scores = calibrated.score(pairs.take(range(min(len(pairs), _CHECKED_PAIRS))), training.tables)
+        scores = calibrated.score(pairs.take(range(min(len(pairs), _CHECKED_PAIRS))), tables)
         if np.abs(scores - recorded[: len(scores)]).max() > _TOLERANCE * (task.target.high - task.target.low):
             raise UserError("They no longer give the recorded scores.")
 

@@ -41,7 +41,7 @@ _FOR_SWEEPS_ONLY = {"dvc", "optuna", "ray"}
 
 
 def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
-    """Returns the model's URI. Outside a workspace, the default store is in the current folder, as MLflow's is."""
+    """Log a saved model, and return its URI. Outside a workspace, the default store is in the current folder."""
     description = read_description(folder, trust_code)
     location = Location.of(_workspace_or_here())
     check_database(location)
@@ -128,7 +128,8 @@ def _pinned(name: str) -> str:
 
 def _as_installed(installed: Distribution) -> str:
     """A requirement by which an environment built for the model gets the package from the same place."""
-    if not (text := installed.read_text("direct_url.json")):
+    text = installed.read_text("direct_url.json")
+    if not text:
         return _pinned(installed.name)
     origin = json.loads(text)
     if origin["url"].startswith("file:"):
@@ -136,6 +137,6 @@ def _as_installed(installed: Distribution) -> str:
             f"{installed.name} was installed from {origin['url']}, which another machine may lack. "
             "To avoid that, install it from an index or a git address, and log the model again."
         )
-    if control := origin.get("vcs_info"):
-        return f"{installed.name} @ {control['vcs']}+{origin['url']}@{control['commit_id']}"
-    return f"{installed.name} @ {origin['url']}"
+    control = origin.get("vcs_info")
+    address = f"{control['vcs']}+{origin['url']}@{control['commit_id']}" if control else origin["url"]
+    return f"{installed.name} @ {address}"

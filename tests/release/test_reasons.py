@@ -8,13 +8,13 @@ from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.summary import rerun_reasons
 from mpsim.pipeline.trial import identity
-from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.upgrade.workspaces import open_workspace
 
 pytestmark = pytest.mark.slow
 
 
 def reasons(root, study):
-    return rerun_reasons(Schedule(Plan(Workspace(root), root / "sweeps" / f"{study}.yaml")))
+    return rerun_reasons(Schedule(Plan(open_workspace(root), root / "sweeps" / f"{study}.yaml")))
 
 
 def extend(root, study, text):

@@ -18,7 +18,7 @@ SOUND = {
     ("11d36a2", "own"): "own: 4 finished, 0 to run",
 }
 # The trials of the study `systems` that must run again, by variant and task. The tiny encoder's window is short, so
-# these met the faults in reading long texts. A user's own system has new ids too, since its interface has changed.
+# these met the faults in reading long texts. A user's own system runs again too: it could read the test labels.
 WRONG = {
     "fa6b8db": {("cross-encoder", "sick")},
     "11d36a2": {("cross-encoder", "sick"), ("bi-encoder", "sick"), ("cosine-encoder", "sick"), ("overlap", "sick")},
@@ -27,6 +27,14 @@ WRONG = {
 
 def entries(root, study):
     return json.loads((root / "manifests" / f"{study}.json").read_bytes())["entries"]
+
+
+def trial_ids(root, study):
+    return {(entry["variant"], entry["task"]): entry["trial_id"] for entry in entries(root, study)}
+
+
+def records(root):
+    return {file: file.read_bytes() for file in root.glob("mlartifacts/*/*/artifacts/record.json")}
 
 
 def weights(root):
@@ -43,13 +51,27 @@ def test_a_released_study_resumes_with_nothing_to_train(release, study, released
     assert weights(released) == kept
 
 
+@pytest.mark.slow
 @BOTH
-def test_of_every_systems_trials_only_the_wrong_ones_lose_their_ids(release, released, run):
+def test_of_every_systems_trials_only_the_wrong_ones_run_again(release, released, run):
     pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
-    listed, lines = entries(released, "systems"), run("sweep", "systems", "--dry-run")
-    lost = {(entry["variant"], entry["task"]) for entry in listed if entry["trial_id"] not in "\n".join(lines)}
-    assert lost == WRONG[release]
-    assert f"systems: {len(listed) - len(lost)} finished, {len(lost)} to run" in lines
+    old_ids, old_records, wrong = trial_ids(released, "systems"), records(released), WRONG[release]
+    lines = run("sweep", "systems", "--in-process")
+    assert f"systems: {len(old_ids) - len(wrong)} finished, {len(wrong)} to run" in lines
+
+    new_ids, new_records = trial_ids(released, "systems"), records(released)
+    assert {key for key in new_ids if new_ids[key] != old_ids[key]} == wrong
+    assert old_records.items() <= new_records.items()
+    added = {json.loads(new_records[file])["trial"]["id"] for file in new_records.keys() - old_records.keys()}
+    assert added == {new_ids[key] for key in wrong}
+    assert f"systems: {len(old_ids)} finished, 0 to run" in run("status", "systems")
+
+
+@BOTH
+def test_a_wrong_trial_does_not_become_a_model(released, run):
+    pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
+    with pytest.raises(mpsim.UserError, match="corrects this result"):
+        run("export", trial_ids(released, "systems")["cross-encoder", "sick"], "--out", "exported")
 
 
 @pytest.mark.parametrize("release", ["11d36a2"])
@@ -81,11 +103,11 @@ def test_a_report_gives_the_released_results(released, run, options):
 
 @BOTH
 def test_reading_released_records_rewrites_none(released):
-    stored = {file: file.read_bytes() for file in released.glob("mlartifacts/*/*/artifacts/record.json")}
+    stored = records(released)
     trials = mpsim.trials(released, include_outdated=True)
     assert set(trials["trial_id"]) >= {entry["trial_id"] for entry in entries(released, "systems")}
     assert stored
-    assert {file: file.read_bytes() for file in stored} == stored
+    assert records(released) == stored
 
 
 def test_the_benchmark_times_a_released_workload(released):

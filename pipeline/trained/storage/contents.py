@@ -16,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 
 from mpsim.model.training.isolation import standard_settings
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError, explaining_memory
-from mpsim.pipeline.core.files import write_text
+from mpsim.pipeline.core.files import visible_files, write_text
 from mpsim.pipeline.core.text import command
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
@@ -165,7 +165,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
         if bundle and contents.tagger:
             copy_model(contents.tagger, folder / TAGGER)
         write_description(folder, description)
-    megabytes = sum(file.stat().st_size for file in out.rglob("*") if file.is_file()) / 1e6
+    megabytes = sum(file.stat().st_size for file in visible_files(out).values()) / 1e6
     logger.info(f"Saved the model in {out} ({megabytes:,.1f} MB).")
 
 
@@ -282,9 +282,8 @@ class PackedModel:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch) / "model"
             write_contents(contents, folder, bundle=contents.description.bundled, overwrite=False)
-            files = [file for file in folder.rglob("*") if file.is_file()]
-            by_name = {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
-        return cls(by_name, runtime.device, runtime.threads)
+            files = {name: file.read_bytes() for name, file in visible_files(folder).items()}
+        return cls(files, runtime.device, runtime.threads)
 
     def unpack(self) -> tuple[ModelContents, tempfile.TemporaryDirectory[str]]:
         """The model, and a folder to hold on to: a bundle reads its tagger and its encoder from there on first use."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import checksum, value_digest, write_text
+from mpsim.pipeline.core.files import checksum, value_digest, visible_files, write_text
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned, flatten
 from mpsim.pipeline.systems.registry import is_file_name
@@ -86,12 +86,9 @@ def write_description(folder: Path, description: ModelDescription) -> None:
     values = flatten(description.model_dump(mode="json"))
     sealed = {key: value for key, value in values.items() if not _EDITABLE.fullmatch(key)}
     write_stored(_Seal(values=sealed, description=_digest(description), card=value_digest(card)), folder / SEAL)
-    files = (file for file in sorted(folder.rglob("[!.]*")) if file.is_file())
-    checksums = {file.relative_to(folder).as_posix(): checksum(file) for file in files}
+    files = {name: checksum(file) for name, file in visible_files(folder).items()}
     write_text(folder / CARD, card)
-    write_text(
-        folder / DESCRIPTION, description.model_copy(update={"files": checksums}).model_dump_json(indent=2) + "\n"
-    )
+    write_text(folder / DESCRIPTION, description.model_copy(update={"files": files}).model_dump_json(indent=2) + "\n")
 
 
 def read_description(folder: Path, trust_code: bool) -> ModelDescription:
