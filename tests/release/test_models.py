@@ -46,7 +46,7 @@ def test_a_released_model_and_its_copy_give_the_released_scores(release, name, r
     changed = [row for row, score in enumerate(expected["scores"]) if abs(scores[row] - score) > TOLERANCE]
     assert changed == CUT_OFF.get((release, name), [])
     assert load(folder, trust_code=True).threshold == expected["threshold"]
-    run("export", folder, "--out", "copy", "--trust-code")
+    run("export", folder, "--out", "copy", "--trust-code", "--bundle")  # a bundle's inputs are nowhere else
     assert scores_of("copy") == scores
     assert contents(folder) == before
 

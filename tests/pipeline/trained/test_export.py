@@ -10,7 +10,6 @@ from mpsim.pipeline import UserError, load
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.task import Fold
 from mpsim.pipeline.embeddings.settings import STAGES
-from mpsim.pipeline.sweep.disk import store_weights
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.tracking import Tracker
@@ -19,6 +18,7 @@ from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.runtime import provenance
 from mpsim.pipeline.trial.trial import plan_trial
+from mpsim.pipeline.trial.weights import write_checksums
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
@@ -73,6 +73,7 @@ def recorded(workspace, seed, keep=False, fold=None, pruned=False, system="mpcnn
     if keep:
         (workspace.weights / trial.id).mkdir(parents=True)
         fitted.model.save(workspace.weights / trial.id)
+        write_checksums(workspace.weights / trial.id)
     return trial.id, result
 
 
@@ -146,7 +147,6 @@ def test_weights_that_score_otherwise_are_not_trusted(workspace, tmp_path):
 def test_kept_weights_with_a_changed_byte_are_not_trusted_though_they_score_alike(workspace, tmp_path):
     trial_id, _ = recorded(workspace, 8, keep=True)
     files = {file.name: file.read_bytes() for file in (workspace.weights / trial_id).iterdir()}
-    store_weights(workspace, trial_id, files)
     assert "Using the weights" in export(trial_id, tmp_path / "whole")
     altered = bytearray(files["weights.safetensors"])
     altered[-4] ^= 1  # the last float's lowest bit
