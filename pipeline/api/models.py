@@ -101,7 +101,6 @@ def train(
             memory ran out.
     """
     from mpsim.pipeline.systems.registry import find_system
-    from mpsim.pipeline.systems.user_file import blaming_user_code
     from mpsim.pipeline.trained.model import TrainedModel
     from mpsim.pipeline.trained.storage.contents import write_contents
     from mpsim.pipeline.trained.storage.folder import check_destination
@@ -116,11 +115,10 @@ def train(
     if folder := Path(out).expanduser() if out else None:
         check_destination(folder, overwrite)
     file = Path(params).expanduser() if params else None
-    with blaming_user_code((SystemExit,)):
-        given = TrainSettings(find_system(os.fspath(system), Path()), file, settings)
-        runtime = choose_runtime(device, threads)
-        raw = read_task_arguments(pairs, labels, dev, test, range, holdout, reading)
-        contents = train_model(raw, given, seed, runtime)
-        if folder:
-            write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
+    given = TrainSettings(find_system(os.fspath(system), Path()), file, settings)
+    runtime = choose_runtime(device, threads)
+    raw = read_task_arguments(pairs, labels, dev, test, range, holdout, reading)
+    contents = train_model(raw, given, seed, runtime)
+    if folder:
+        write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
     return TrainedModel(contents, folder)

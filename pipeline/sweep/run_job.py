@@ -108,7 +108,7 @@ def run_job(
         return Completed(result)
     except BdbQuit:
         raise
-    except (Exception, SystemExit) as error:
+    except Exception as error:
         return _ending_of(error)
 
 

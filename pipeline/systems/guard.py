@@ -1,7 +1,7 @@
 """The one guard around a system: what it is given, the state of the process while it runs, and what it returns."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from inspect import isroutine
 from pathlib import Path
@@ -17,8 +17,8 @@ from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .interface import Model, Runtime, System, Training
-from .user_file import blaming_user_code
+from .interface import Model, Runtime, System, Training, is_built_in
+from .user_file import exit_as_error
 
 Shape = tuple[int, ...]
 Point = dict[str, float]  # of a learning curve
@@ -31,7 +31,7 @@ class Guard:
 
     def __init__(self, system: System, target: Target, runtime: Runtime, seed: int) -> None:
         self.system, self.target, self.runtime, self.seed = system, target, runtime, seed
-        self._built_in = type(system).__module__.startswith(f"{__package__}.")
+        self._built_in = is_built_in(type(system))
         file = system._user_file
         if not self._built_in and (file is None or file.may_use_torch):
             import torch  # noqa: F401 - if the system imported it later, its generator would have no seed
@@ -43,7 +43,7 @@ class Guard:
         """
         given = replace(training, train=_read_only(training.train), dev=training.dev and _read_only(training.dev))
         # mpsim's own loop gets each point back, to keep in its checkpoint. A user's `fit` must learn nothing of a fold.
-        may_know = held_out is training.dev or type(self.system).fit.__module__.startswith(f"{__package__}.")
+        may_know = held_out is training.dev or is_built_in(self.system.fit)
 
         def on_epoch(point: object, model: Model | None = None, most_pairs: int | None = None) -> Point | None:
             numbers = _checked_point(point)
@@ -104,13 +104,9 @@ class Guard:
         """Run the system's code with seeded generators and torch's standard settings."""
         seeds = np.random.SeedSequence(self.seed % 2**64, spawn_key=[purpose])
         seed = int(seeds.generate_state(1)[0])
-        with ExitStack() as stack:
-            stack.enter_context(standard_settings())
-            stack.enter_context(seeded_generators(seed, self.runtime.device))
-            if not self._built_in:
-                stack.enter_context(blaming_user_code((SystemExit,)))
-            if self.system._user_file:
-                stack.enter_context(self.system._user_file.in_use())
+        file = self.system._user_file
+        own_modules = file.in_use() if file else nullcontext()
+        with standard_settings(), seeded_generators(seed, self.runtime.device), exit_as_error(), own_modules:
             yield
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import isfunction
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -14,7 +15,7 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .user_file import UserFile
+from .user_file import UserFile, exit_as_error
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,11 @@ class Model(Protocol):
         """
 
 
+def is_built_in(code: type | Callable[..., Any]) -> bool:
+    """Whether a class or a method is that of one of mpsim's own systems."""
+    return code.__module__.startswith(f"{__package__}.")
+
+
 class System(ABC):
     """A kind of model, with one choice of its settings.
 
@@ -110,6 +116,16 @@ class System(ABC):
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Make `sys.exit` an error in each method that a user overrides, wherever mpsim calls it from."""
+        super().__init_subclass__(**keywords)
+        if is_built_in(cls):
+            return
+        ours = {name for base in cls.__mro__ if is_built_in(base) for name in vars(base)}
+        for name, method in list(vars(cls).items()):
+            if name in ours and isfunction(method):
+                setattr(cls, name, exit_as_error()(method))
 
     @abstractmethod
     def fit(self, training: Training, runtime: Runtime) -> Model:
@@ -173,10 +189,6 @@ class System(ABC):
             device: The trial's device.
         """
         return None
-
-    def trains_word_vectors(self) -> bool:
-        """Whether training changes the vectors that it reads. If so, it may be given text whose words they lack."""
-        return False
 
     def chosen_settings(self, tables: Tables, target: Target) -> dict[str, Any]:
         """The values, by section, of the settings whose defaults depend on the encoder. A trial records these.

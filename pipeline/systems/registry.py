@@ -20,7 +20,7 @@ from mpsim.pipeline.core.validation import Strict, validate
 from . import BUILT_IN
 from .guard import Guard, GuardedModel
 from .interface import Needs, Runtime, System
-from .user_file import ENTRY_POINTS, UserFile, blaming_user_code, forget_if_edited, user_traceback
+from .user_file import ENTRY_POINTS, UserFile, blaming_user_code, exit_as_error, forget_if_edited, user_traceback
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class SystemSpec:
     origin: str | UserFile
 
     @property
+    @exit_as_error()
     def cls(self) -> type[System]:
         if isinstance(self.origin, UserFile):
             system = _only_system(self.origin.module(), self.name)
@@ -53,6 +54,7 @@ class SystemSpec:
         extended = (name for name in BUILT_IN if find_system(name).cls in self.cls.__mro__[1:])
         return [*extended, self.name]
 
+    @exit_as_error()
     def build(self, settings: Mapping[str, Any], where: str = "the settings") -> System:
         """The system with these settings, once they are checked."""
         return self.cls(validate(self.cls.Settings, settings, where))

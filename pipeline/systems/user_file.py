@@ -5,6 +5,7 @@ edited, so that a trial runs the source that its id stands for.
 """
 
 import builtins
+import contextlib
 import importlib
 import linecache
 import sys
@@ -185,29 +186,39 @@ def user_traceback(error: BaseException) -> str | None:
 
 def _formatted(error: BaseException, place: Any) -> str:
     trace = traceback.TracebackException(type(error), error, place)
-    trace.stack[:] = [frame for frame in trace.stack if frame.filename != __file__]
+    trace.stack[:] = [frame for frame in trace.stack if frame.filename not in (__file__, contextlib.__file__)]
     return "".join(trace.format()).rstrip()
 
 
 @contextmanager
-def blaming_user_code(errors: tuple[type[BaseException], ...] = (Exception, SystemExit)) -> Iterator[None]:
-    """Turn those of the `errors` that came through a user's system into a UserError with their part of the traceback.
-
-    SystemExit is one of them, since `sys.exit(0)` in a system would end the command as if it had succeeded.
-    """
+def blaming_user_code() -> Iterator[None]:
+    """Turn an exception that came through a user's system into a UserError with their part of the traceback."""
     try:
         yield
     except (UserError, BdbQuit):  # the second means that the user has quit the debugger
         raise
-    except errors as error:
+    except Exception as error:
         trace = user_traceback(error)
         if trace is None:
             raise
-        if isinstance(error, SystemExit):
-            summary = f"Your system called sys.exit({error.code!r}). Return a result there, or raise an exception."
-        else:
-            summary = "Your system failed."
-        raise UserError(f"{summary}\n{trace}") from error
+        raise UserError(f"Your system failed.\n{trace}") from error
+
+
+@contextmanager
+def exit_as_error() -> Iterator[None]:
+    """Turn a system's `sys.exit` into a UserError, or `sys.exit(0)` would end the command as if it had succeeded.
+
+    This package enters a user's code only inside this block, so no caller has to expect a SystemExit.
+    """
+    try:
+        yield
+    except SystemExit as error:
+        trace = user_traceback(error)
+        if trace is None:
+            raise
+        raise UserError(
+            f"Your system called sys.exit({error.code!r}). Return a result there, or raise an exception.\n{trace}"
+        ) from error
 
 
 def forget_if_moved(package: str) -> None:

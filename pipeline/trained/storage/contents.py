@@ -170,7 +170,6 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
 
 
 @explaining_memory("Loading the model")
-@blaming_user_code((SystemExit,))
 @standard_settings()
 def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelContents:
     """Load a saved model. Without `trust_code`, one that holds Python code is refused."""

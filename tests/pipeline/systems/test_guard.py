@@ -225,11 +225,11 @@ def test_an_exit_is_an_error(own, tmp_path, method):
 
 
 @pytest.mark.parametrize("method", ["similarities", "estimated_bytes", "kernels"])
-def test_an_exit_fails_a_sweep(own, lab, method):
+def test_an_exit_fails_a_sweep(own, lab, caplog, method):
     file = own("measure", f"def {method}(self, *_): sys.exit(0)")
-    sweep = lab.start(lab.study(variants={"full": {"system": str(file)}}, seeds=[1]))
-    assert sweep.process.wait(300) == 1
-    assert "sys.exit(0)" in sweep.log
+    with pytest.raises(UserError) as raised:
+        lab.run(lab.study(variants={"full": {"system": str(file)}}, seeds=[1]))
+    assert "sys.exit(0)" in f"{raised.value} {caplog.text}"
 
 
 @pytest.mark.parametrize(

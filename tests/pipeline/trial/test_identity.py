@@ -67,7 +67,7 @@ RELEASED = ALIGNER, COSINE = GOLDEN["aligner-ours"]["trial_id"], GOLDEN["cosine-
 def test_a_comment_costs_nothing_and_vouching_for_a_reworded_message_keeps_the_ids(clone):
     clone.edit("model/semeval/alignment.py", "def theta", "# A remark.\ndef theta")
     assert clone.ids() == RELEASED
-    clone.edit("pipeline/systems/common/measure.py", "is not a table of word vectors", "holds no word vectors")
+    clone.edit("pipeline/systems/inputs.py", "is not a table of word vectors", "holds no word vectors")
     assert not set(clone.ids()) & set(RELEASED)
     assert "Vouched for 1 edited file(s). 0 case(s)" in clone.vouch().stdout
     assert clone.ids() == RELEASED
