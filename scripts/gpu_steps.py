@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from mpsim.model.benchmark import BATCH, Workload, measure
 from mpsim.model.mpcnn.architecture import Architecture
-from mpsim.model.mpcnn.benchmark import BATCH, Workload, measure
 from mpsim.model.mpcnn.build import form_for
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import PADDING, EncodedPairs

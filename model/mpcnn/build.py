@@ -54,7 +54,7 @@ def _gpu_form(device: torch.device) -> type[MPCNN]:
         from .gpu.network import TritonMPCNN
 
         check(device)
-    except Exception as error:  # Triton may be absent, be unable to compile, or not support the card
+    except Exception as error:  # Triton may be absent, be unable to compile, or not support the GPU
         if memory_shortage(error):  # which says nothing of the kernels, and the plain model needs more
             raise
         _require_working(device)

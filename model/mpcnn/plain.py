@@ -11,11 +11,10 @@ from ..training.batching import Batch
 from ..training.network import Network
 from ..training.optimizer import Weight
 from ..training.recipe import Recipe
+from .additions import Centring, stream, streams_by_part, uniform
 from .architecture import Architecture
-from .centring import Centring
 from .feature_dropout import dropout_factors
 from .feature_groups import feature_groups, group_scales
-from .first_weights import stream, streams_by_part, uniform
 from .sentence import BlockA, BlockB, BlockMaker, Representation, SentenceModel
 from .similarity import Comparison
 from .sketch import count_sketch, feature_scales, unordered_features
@@ -25,7 +24,14 @@ SCORING_FLOATS = 12_000_000  # the most features of a scoring batch
 
 
 class Parts(NamedTuple):
-    """What makes each replaceable part of MP-CNN. A comparison may give any number of features."""
+    """The classes, or other callables, that make MP-CNN's replaceable parts. The defaults are the paper's.
+
+    Args:
+        block_a: Makes the holistic filters of one width, from the arguments of `BlockA`.
+        block_b: Makes the per-dimension filters of one width, from the same arguments.
+        comparison: Makes the similarity layer, from the `mpcnn` section of the settings. That module turns two
+            `Representation`s of B sentences each into [B, any number of features].
+    """
 
     block_a: BlockMaker = BlockA
     block_b: BlockMaker = BlockB
@@ -70,8 +76,8 @@ class MPCNN(Network):
         features = self.features(batch)
         if self.centring:
             features = self.centring(features)
-        if self.training and (rate := self.architecture.feature_dropout):
-            features = features * dropout_factors(rate, torch.empty_like(features))
+        if self.training and self.architecture.feature_dropout:
+            features = features * dropout_factors(self.architecture.feature_dropout, torch.empty_like(features))
         return features @ self.hidden_weight
 
     def features(self, batch: Batch) -> Tensor:

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .additions import uniform
 from .architecture import Architecture, Pooling
-from .first_weights import uniform
 
 CHUNK_FLOATS = 1 << 24  # the most activations of block B that exist at once
 
@@ -43,7 +43,14 @@ class FilterBlock(nn.Module):
         self.width, self.poolings = width, poolings
 
     def pool(self, matches: Tensor, bias: Tensor, counts: Tensor, pooling: Pooling) -> Tensor:
-        """[S, channels, T] -> [S, channels]: pooling(tanh(matches + bias)). Tanh rises, so max and min go first."""
+        """[S, channels]: pooling(tanh(matches + bias)). Tanh rises, so max and min go first.
+
+        Args:
+            matches: [S, channels, T], each filter's product with each window. Block A has F channels, and B has D × F.
+            bias: [channels]
+            counts: [S], each sentence's number of windows. The later positions are padding.
+            pooling: `max`, `min` or `mean`.
+        """
         if pooling == "mean":
             return pool(torch.tanh(matches + bias[:, None]), counts, pooling)
         return torch.tanh(pool(matches, counts, pooling) + bias)
@@ -57,7 +64,14 @@ BlockMaker = Callable[[int, Sequence[Pooling], int, int], nn.Module]  # from the
 
 
 class BlockA(FilterBlock):
-    """Holistic filters: each reads all dimensions of a window."""
+    """Holistic filters: each reads all dimensions of a window.
+
+    Args:
+        width: The tokens in a window.
+        poolings: The P poolings, each of which has its own filters.
+        filters: F, the number of filters for each pooling.
+        dim: D, the length of a token's vector.
+    """
 
     def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:
         super().__init__(width, poolings)
@@ -74,7 +88,7 @@ class BlockA(FilterBlock):
 
 
 class BlockB(FilterBlock):
-    """Per-dimension filters: each dimension has its own F."""
+    """Per-dimension filters: each dimension has its own F. It takes the arguments of `BlockA`."""
 
     def __init__(self, width: int, poolings: Sequence[Pooling], filters: int, dim: int) -> None:
         super().__init__(width, poolings)

@@ -47,17 +47,23 @@ def upload(indices: Indices, device: torch.device) -> Tensor:
 
 @dataclass(frozen=True)
 class Batch:
-    """The pairs of one step. A sentence that occurs in several of them is here once.
+    """The pairs of one step, as a network's `forward` gets them. A sentence that occurs in several is here once.
 
-    Its tensors are on the device of the tables, and each is sent there when it is first read.
+    Shapes are in B pairs, S distinct sentences, T tokens of the longest, and D dimensions of a token's vector.
+    Most networks need just `words()`, `lengths`, `first` and `second`, which are on the network's device.
+
+    Args:
+        tables: The vectors of the words and then, if `pos` is an input, of the tags. Each is [rows, its share of D],
+            and its row 0 is the zero vector of padding. With an encoder, each token has a row of its own.
+        encoded: The same pairs on the host and without padding, as MP-CNN's kernels want them.
     """
 
-    tables: Sequence[Tensor]  # each [rows, its share of Dim]
-    encoded: EncodedPairs  # on the host and without padding, as the kernels want them
+    tables: Sequence[Tensor]
+    encoded: EncodedPairs
 
     @cached_property
     def tokens(self) -> Tensor:
-        """[tables, sentences, longest], filled up with PADDING"""
+        """[tables, S, T]: each token's row in each of the `tables`, and 0 after a sentence's end."""
         lengths = np.diff(self.encoded.offsets)
         padded = np.full((len(self.encoded.tokens), len(lengths), lengths.max()), PADDING)
         padded[:, np.arange(lengths.max()) < lengths[:, None]] = self.encoded.tokens
@@ -65,21 +71,21 @@ class Batch:
 
     @cached_property
     def lengths(self) -> Tensor:
-        """[sentences]"""
+        """[S]: each sentence's number of tokens, which is at least the network's `shortest`."""
         return upload(np.diff(self.encoded.offsets), self.tables[0].device)
 
     @cached_property
     def first(self) -> Tensor:
-        """[pairs], numbers of sentences"""
+        """[B]: which of the S sentences is each pair's first."""
         return upload(self.encoded.pairs[:, 0], self.tables[0].device)
 
     @cached_property
     def second(self) -> Tensor:
-        """[pairs], numbers of sentences"""
+        """[B]: which of the S sentences is each pair's second."""
         return upload(self.encoded.pairs[:, 1], self.tables[0].device)
 
     def words(self) -> Tensor:
-        """[sentences, longest, Dim]: each token's vectors of all the tables, side by side, and zeros as padding."""
+        """[S, T, D]: each token's vectors of all the tables, side by side, and zeros after a sentence's end."""
         looked_up = zip(self.tokens, self.tables, strict=True)
         return torch.cat([functional.embedding(rows, table, padding_idx=PADDING) for rows, table in looked_up], dim=2)
 

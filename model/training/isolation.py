@@ -106,12 +106,13 @@ def seeded_generators(seed: int, device: str = "cpu") -> Iterator[None]:
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
         random.seed(seed)
         np.random.seed(seed % 2**32)
-        if torch := _loaded_torch():
-            cards = [torch.device(device)] if torch.device(device).type == "cuda" else []
-            stack.enter_context(torch.random.fork_rng(cards))
+        torch = _loaded_torch()
+        if torch:
+            gpus = [torch.device(device)] if torch.device(device).type == "cuda" else []
+            stack.enter_context(torch.random.fork_rng(gpus))
             torch.default_generator.manual_seed(seed)
-            for card in cards:
-                with torch.cuda.device(card):
+            for gpu in gpus:
+                with torch.cuda.device(gpu):
                     torch.cuda.manual_seed(seed)
         yield
 
@@ -121,7 +122,8 @@ def standard_settings() -> Iterator[None]:
     """Compute in IEEE float32, with gradients on and the CPU as the default device, whatever the caller has set."""
     with ExitStack() as stack:
         stack.enter_context(np.errstate(all="warn", under="ignore"))
-        if torch := _loaded_torch():
+        torch = _loaded_torch()
+        if torch:
             stack.enter_context(_float32(torch))
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())

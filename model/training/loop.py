@@ -1,8 +1,12 @@
-"""Train a network on sentence pairs, and score pairs with it."""
+"""Train a network on sentence pairs, and score pairs with it.
+
+An objective, pointwise or pairwise, deals an epoch's pairs into `steps` batches and gives each pair's loss.
+A `Trainer` takes the steps, and `train` runs its epochs.
+"""
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,16 +14,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from ..tasks.kinds import Groups, kind_of
+from ..tasks.losses import Loss
+from ..tasks.metrics import group_rows
 from ..tasks.target import Target
 from .batching import Batches, Indices, upload
 from .checkpoint import Checkpoint, Curve, Point
 from .isolation import seeded_generators, usable_threads
 from .network import Network
-from .objectives import Objective, Pairwise, Pointwise
 from .optimizer import Weight
 from .recipe import Recipe
+
+_RIVALS = 8  # pairs of one group that a step compares. A few, so that a batch holds several groups.
 
 
 @contextmanager
@@ -42,6 +50,59 @@ def seeded(device: torch.device, *seeds: int) -> Iterator[np.random.Generator]:
     random = np.random.default_rng([seed % 2**64 for seed in seeds])
     with seeded_generators(int(random.integers(2**63)), str(device)):
         yield random
+
+
+class Pointwise:
+    """The usual objective: each pair against its own label, weighed by its `importance`."""
+
+    def __init__(self, loss: Loss, labels: Tensor, importance: Tensor, batch_size: int) -> None:
+        self._loss, self._labels, self._importance, self._batch_size = loss, labels, importance, batch_size
+        self.steps = math.ceil(len(labels) / batch_size)
+
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        return np.split(random.permutation(len(self._labels)), self._batch_size * np.arange(1, self.steps))
+
+    def losses(self, outputs: Tensor, rows: Tensor) -> Tensor:
+        return self._loss.losses(outputs, self._labels[rows]) * self._importance[rows]
+
+
+class Pairwise:
+    """RankNet's loss (Burges et al. 2005): a right answer should outscore each wrong one of its group.
+
+    Each epoch cuts the groups into random parts. A part without a right answer, or without a wrong one, borrows one.
+    """
+
+    def __init__(
+        self, loss: Loss, labels: NDArray[np.floating], groups: Sequence[str], batch_size: int, device: torch.device
+    ) -> None:
+        self._loss, self._labels, self._groups = loss, labels, [np.array(rows) for rows in group_rows(groups)]
+        self._signs = torch.tensor(2 * labels - 1, dtype=torch.float32, device=device)
+        self._group_of = torch.tensor(np.unique(groups, return_inverse=True)[1], device=device)
+        self.steps = min(math.ceil(len(labels) / batch_size), sum(map(_part_count, self._groups)))
+
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        parts = [part for rows in self._groups for part in self._parts(rows, random)]
+        steps = np.array_split(random.permutation(len(parts)), self.steps)
+        return [np.unique(np.concatenate([parts[number] for number in step])) for step in steps]
+
+    def losses(self, outputs: Tensor, rows: Tensor) -> Tensor:
+        scores, signs, groups = self._loss.predict(outputs), self._signs[rows], self._group_of[rows]
+        rivals = (groups[:, None] == groups) & (signs[:, None] != signs)
+        against_each = functional.softplus(signs[:, None] * (scores - scores[:, None]))
+        return (against_each * rivals).sum(1) / rivals.sum(1).clamp(min=1)
+
+    def _parts(self, rows: Indices, random: np.random.Generator) -> list[Indices]:
+        labels = self._labels[rows]
+        by_label = {label: rows[labels == label] for label in np.unique(labels)}
+        parts = []
+        for part in np.array_split(random.permutation(rows), _part_count(rows)):
+            borrowed = [random.choice(some) for label, some in by_label.items() if label not in self._labels[part]]
+            parts.append(np.array([*part, *borrowed]))
+        return parts
+
+
+def _part_count(rows: Indices) -> int:
+    return math.ceil(len(rows) / _RIVALS)
 
 
 class Trainer:
@@ -88,7 +149,7 @@ class Trainer:
                 on_progress((steps_done + 1) / self.steps)
         return total / sum(map(len, batches))
 
-    def _objective_for(self, labels: NDArray[np.floating], groups: Groups) -> Objective:
+    def _objective_for(self, labels: NDArray[np.floating], groups: Groups) -> Pointwise | Pairwise:
         loss, recipe, device = self.network.loss(self.target), self.recipe, self.pairs.device
         if groups is not None and recipe.ranking_loss == "pairwise":
             return Pairwise(loss, labels, groups, recipe.batch_size, device)

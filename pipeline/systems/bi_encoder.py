@@ -1,6 +1,6 @@
 """The system `bi_encoder`: a pretrained sentence encoder, fine-tuned on each sentence alone.
 
-Its networks are in model/transformer/bi_encoder.py. Its weights are saved as a folder that sentence-transformers loads.
+Its networks are in model/transformer/networks.py. Its weights are saved as a folder that sentence-transformers loads.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from .inputs import roles
 from .interface import Model, Runtime, Training
 
 if TYPE_CHECKING:
-    from mpsim.model.transformer.bi_encoder import BiEncoder, CosineHead, TextPairs
+    from mpsim.model.transformer.networks import BiEncoder, CosineHead, TextPairs
     from mpsim.pipeline.embeddings.transformer.sentence_encoder import SentenceEncoder
 
 
@@ -33,7 +33,7 @@ class BiEncoderModel(FineTunedModel):
     _network: "BiEncoder"
 
     def __init__(self, encoder: "SentenceEncoder", tuning: FineTuning, target: Target, runtime: Runtime) -> None:
-        from mpsim.model.transformer.bi_encoder import BiEncoder
+        from mpsim.model.transformer.networks import BiEncoder
 
         network = BiEncoder(encoder, encoder.dim, roles(target), tuning, target)
         super().__init__(network, encoder.transformer, target, runtime)
@@ -52,7 +52,7 @@ class BiEncoderModel(FineTunedModel):
         super().save(folder)
 
     def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> "TextPairs":
-        from mpsim.model.transformer.bi_encoder import TextPairs
+        from mpsim.model.transformer.networks import TextPairs
 
         return TextPairs(texts_of(pairs), self._runtime.device)
 

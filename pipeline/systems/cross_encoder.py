@@ -1,6 +1,6 @@
 """The system `cross_encoder`: a pretrained encoder, fine-tuned on both sentences at once.
 
-Its networks are in model/transformer/cross_encoder.py.
+Its networks are in model/transformer/networks.py.
 """
 
 import logging
@@ -25,8 +25,7 @@ from .inputs import unused_prompts
 from .interface import Model, Runtime, Training
 
 if TYPE_CHECKING:
-    from mpsim.model.transformer.cross_encoder import JoinedPairs
-    from mpsim.model.transformer.network import FineTunedNetwork
+    from mpsim.model.transformer.networks import FineTunedNetwork, JoinedPairs
     from mpsim.pipeline.embeddings.transformer.model import Transformer
 
 logger = logging.getLogger(__name__)
@@ -53,13 +52,13 @@ class CrossEncoderModel(FineTunedModel):
         super().save(folder)
 
     def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> "JoinedPairs":
-        from mpsim.model.transformer.cross_encoder import JoinedPairs
+        from mpsim.model.transformer.networks import JoinedPairs
 
         return JoinedPairs(texts_of(pairs), self._transformer.tokens, self._runtime.device)
 
 
 def new_network(transformer: "Transformer", tuning: CrossTuning, target: Target) -> "FineTunedNetwork":
-    from mpsim.model.transformer.cross_encoder import ChosenLabels, CrossEncoder, PublishedCrossEncoder
+    from mpsim.model.transformer.networks import ChosenLabels, CrossEncoder, PublishedCrossEncoder
     from mpsim.model.transformer.token_reader import SPECIAL
 
     if tuning.head == "published":

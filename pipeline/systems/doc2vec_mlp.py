@@ -1,4 +1,4 @@
-"""The system `doc2vec_mlp`, after Arroyo-Fernández and Meza (2017). Its network is in model/semeval/mlp.py."""
+"""The system `doc2vec_mlp`, after Arroyo-Fernández and Meza (2017). Its network is in model/semeval/networks.py."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -106,7 +106,7 @@ class Doc2VecSystem(NetworkSystem):
         return Inputs([_TABLE], lowercase=False)
 
     def network(self, dim: int, target: Target, device: "torch.device") -> "Network":
-        from mpsim.model.semeval.mlp import MLP
+        from mpsim.model.semeval.networks import MLP
 
         own = self.settings.doc2vec_mlp
         return MLP(dim, target, own.hidden_layers, own.difference_and_product, own.expected_score, own.dropout)

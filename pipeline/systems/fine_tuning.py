@@ -19,7 +19,7 @@ from .interface import Needs, Runtime, System, Training
 from .network_model import NetworkModel
 
 if TYPE_CHECKING:
-    from mpsim.model.transformer.network import FineTunedNetwork
+    from mpsim.model.transformer.networks import FineTunedNetwork
     from mpsim.pipeline.embeddings.transformer.model import Transformer
 
 HEAD = "head.safetensors"

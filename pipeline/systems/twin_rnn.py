@@ -1,4 +1,4 @@
-"""The system `twin_rnn`, after Arroyo-Fernández and Meza (2017). Its network is in model/semeval/twin_rnn.py."""
+"""The system `twin_rnn`, after Arroyo-Fernández and Meza (2017). Its network is in model/semeval/networks.py."""
 
 from dataclasses import replace
 from functools import partial
@@ -51,7 +51,7 @@ class TwinRNNSystem(NetworkSystem):
         return Inputs(self.settings.twin_rnn.inputs)
 
     def network(self, dim: int, target: Target, device: "torch.device") -> "Network":
-        from mpsim.model.semeval.twin_rnn import Twin, TwinRNN
+        from mpsim.model.semeval.networks import Twin, TwinRNN
 
         own = self.settings.twin_rnn
         twin = Twin(dim, own.hidden_units, own.attention, own.max_pooling, own.skip_connections)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mpsim.model.mpcnn import benchmark
+from mpsim.model import benchmark
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.corpora.catalogue import CORPORA

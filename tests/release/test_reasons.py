@@ -32,11 +32,11 @@ def test_a_correction_is_named_and_new_trials_need_no_reason(released):
 
 
 def test_an_edited_file_is_named(released, monkeypatch):
-    vouched = json.loads(identity.VOUCHED.read_bytes()) | {"model/semeval/twin_rnn.py": "as it was"}
+    vouched = json.loads(identity.VOUCHED.read_bytes()) | {"model/semeval/networks.py": "as it was"}
     monkeypatch.setattr(identity, "VOUCHED", released / "vouched.json")
     identity.VOUCHED.write_text(json.dumps(vouched))
     assert reasons(released, "grid") == [
-        "8 trials of twin_rnn must run again, because of a change in the code (edited: model/semeval/twin_rnn.py). "
+        "8 trials of twin_rnn must run again, because of a change in the code (edited: model/semeval/networks.py). "
         "If no result changes, `make vouch` keeps the recorded trials."
     ]
 

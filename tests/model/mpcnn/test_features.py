@@ -8,8 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpsim.model.mpcnn.additions import FEWEST_PAIRS, Centring
 from mpsim.model.mpcnn.architecture import Architecture
-from mpsim.model.mpcnn.centring import FEWEST_PAIRS, Centring
 from mpsim.model.mpcnn.cpu.network import FusedMPCNN
 from mpsim.model.mpcnn.feature_dropout import dropout_factors
 from mpsim.model.mpcnn.feature_groups import feature_groups, group_scales

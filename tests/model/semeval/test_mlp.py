@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from mpsim.model.semeval.mlp import NearestClass
+from mpsim.model.semeval.networks import NearestClass
 
 
 def test_the_papers_softmax_learns_the_nearest_class_and_predicts_the_likeliest():

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from mpsim.model.semeval.twin_rnn import Twin, TwinRNN
+from mpsim.model.semeval.networks import Twin, TwinRNN
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import Batcher, EncodedPairs
 from mpsim.model.training.isolation import standard_settings

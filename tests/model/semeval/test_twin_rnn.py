@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpsim.model.semeval.twin_rnn import AttentionLSTM, Maxout, SquaredError, Twin, TwinRNN
+from mpsim.model.semeval.networks import AttentionLSTM, Maxout, SquaredError, Twin, TwinRNN
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import Batcher, EncodedPairs
 from mpsim.model.training.loop import seeded

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mpsim.model.tasks.losses import loss_for
 from mpsim.model.tasks.target import Target
-from mpsim.model.training.objectives import Pairwise
+from mpsim.model.training.loop import Pairwise
 
 
 def pairwise(labels, groups, batch_size=64):

@@ -11,7 +11,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.model.training import checkpoint
 from mpsim.model.training.loop import seeded
-from mpsim.model.transformer.cross_encoder import has_bfloat16
+from mpsim.model.transformer.networks import has_bfloat16
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import validate
 from mpsim.pipeline.data.pairs import Pairs, Sentence

@@ -9,8 +9,8 @@ from torch.overrides import TorchFunctionMode
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.loop import Trainer
 from mpsim.model.training.recipe import Recipe
-from mpsim.model.transformer.cross_encoder import JoinedPairs
 from mpsim.model.transformer.fine_tuning import CrossTuning
+from mpsim.model.transformer.networks import JoinedPairs
 from mpsim.pipeline.embeddings.transformer.model import Transformer
 from mpsim.pipeline.systems.cross_encoder import new_network
 

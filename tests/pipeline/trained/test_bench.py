@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from mpsim.model.benchmark import Workload, main, measure_gpu_work
 from mpsim.model.mpcnn.architecture import Architecture
-from mpsim.model.mpcnn.benchmark import Workload, main, measure_gpu_work
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import EncodedPairs
 from mpsim.pipeline.core.files import PACKAGE_ROOT

@@ -1,6 +1,12 @@
-"""The twin recurrent networks of Arroyo-Fernández and Meza (2017): Figure 1, and sections 3.1 and 4.1."""
+"""The two networks of Arroyo-Fernández and Meza (2017).
+
+First the twin recurrent networks of Figure 1 and sections 3.1 and 4.1, and then the MLP of section 3.2.
+"""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -8,13 +14,34 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..tasks.kinds import kind_of
-from ..tasks.losses import Loss, loss_for
+from ..tasks.losses import Loss, SparseKL, loss_for
 from ..tasks.target import Target
 from ..training.batching import Batch, upload
 from ..training.network import Network
-from .pair_vector import PairVector
 
 SHORT = 8  # sentences of up to this many words are read together
+
+
+@dataclass(frozen=True)
+class PairVector:
+    """Joins two sentence vectors into the one that a head reads: twice [pairs, d] -> [pairs, parts × d].
+
+    The paper concatenates them. Our `difference_and_product` is the same in either order of the sentences, so an
+    `ordered` task adds their signed difference.
+    """
+
+    difference_and_product: bool
+    ordered: bool
+
+    @property
+    def parts(self) -> int:
+        return 3 if self.difference_and_product and self.ordered else 2
+
+    def __call__(self, s_a: Tensor, s_b: Tensor) -> Tensor:
+        if not self.difference_and_product:
+            return torch.cat([s_a, s_b], dim=1)
+        difference = s_a - s_b
+        return torch.cat([difference.abs(), s_a * s_b, difference][: self.parts], dim=1)
 
 
 class SquaredError:
@@ -152,3 +179,50 @@ def _recurrent(kind: type[nn.LSTM | nn.GRU | nn.RNN], inputs: int, units: int) -
     # The second gate of an LSTM or a GRU keeps the old state. A simple RNN has no second gate.
     weights["bias_hh_l0"][units : 2 * units] = 1
     return layer
+
+
+class NearestClass(SparseKL):
+    """Cross-entropy on scores that are rounded to a class. A prediction is the likeliest class."""
+
+    def distribution(self, labels: Tensor) -> Tensor:
+        return functional.one_hot(super().distribution(labels).argmax(1), self.outputs).float()
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        return self._low + self._step * outputs.argmax(1).float()
+
+
+class MLP(Network):
+    """A perceptron over two sentences' vectors. It reads a sentence as one token, whose vector is the sentence's."""
+
+    def __init__(
+        self,
+        dim: int,
+        target: Target,
+        hidden_layers: Sequence[int],
+        difference_and_product: bool,
+        expected_score: bool,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.pair_vector = PairVector(difference_and_product, kind_of(target).ordered)
+        self.expected_score = expected_score
+        widths = [self.pair_vector.parts * dim, *hidden_layers]
+        self.dropout = nn.Dropout(dropout)
+        self.hidden = nn.ModuleList(nn.Linear(inputs, units) for inputs, units in pairwise(widths))
+        self.output = nn.Linear(widths[-1], self.loss(target).outputs)
+
+    def loss(self, target: Target) -> Loss:
+        return loss_for(target, SparseKL if self.expected_score else NearestClass)
+
+    def forward(self, batch: Batch) -> Tensor:
+        sentences = batch.tables[0][batch.tokens[0, :, 0]]  # [sentences, d]
+        return self.compare_vectors(sentences[batch.first], sentences[batch.second])
+
+    def compare_vectors(self, s_a: Tensor, s_b: Tensor) -> Tensor:
+        """The outputs for pairs with these sentence vectors, each [pairs, d]."""
+        p = self.pair_vector(s_a, s_b)  # [pairs, parts × d]
+        hidden = self.dropout(p)
+        for layer in self.hidden:
+            hidden = layer(hidden).relu()
+        outputs: Tensor = self.output(hidden)
+        return outputs
