@@ -55,8 +55,9 @@ class _Killed(Exception):
     pass
 
 
-def _kill(point):
-    raise _Killed
+def _kill_in_the_second_epoch(share):
+    if share > 1 / 2:
+        raise _Killed
 
 
 def exercise(case, tasks, device, folder):
@@ -78,7 +79,7 @@ def exercise(case, tasks, device, folder):
     changes = {}
     if "train.epochs" in case.settings:
         with patch("mpsim.model.training.checkpoint.INTERVAL_SECONDS", 0), suppress(_Killed):
-            train(checkpoint=folder / "checkpoint", on_epoch=_kill)
+            train(checkpoint=folder / "checkpoint", on_progress=_kill_in_the_second_epoch)
         shares = []
         changes["resumed"] = change(train(checkpoint=folder / "checkpoint", on_progress=shares.append).model)
         assert min(shares) > 1 / 2, "the first epoch ran again"
