@@ -84,9 +84,8 @@ class Alignment:
     words: _Words
 
     def __call__(self, pairs: Pairs[Sentence], tables: Tables) -> list[float]:
-        align = {"best_match": self._best_match, "cross": self._cross, "phrases": self._phrases}[
-            self.settings.alignment
-        ]
+        alignments = {"best_match": self._best_match, "cross": self._cross, "phrases": self._phrases}
+        align = alignments[self.settings.alignment]
         return [align(a, b, tables) if a.words and b.words else 0.0 for a, b in zip(pairs.a, pairs.b, strict=True)]
 
     def weighted_vectors(self, words: list[str], tables: Tables) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
