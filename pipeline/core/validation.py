@@ -89,6 +89,11 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def with_changes(resolved: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Resolved settings with some of their sections' values changed. Unlike `merge`, it keeps a key such as 'e.g.'."""
+    return dict(resolved) | {section: resolved[section] | values for section, values in merge(changes).items()}
+
+
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Nested settings under dotted keys."""
     flat: dict[str, Any] = {}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.validation import Strict, flatten, merge
+from mpsim.pipeline.core.validation import Strict, flatten, with_changes
 from mpsim.pipeline.data.task import Fold, StoredTarget, Task
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.registry import SystemSpec
@@ -81,7 +81,7 @@ def plan_trial(
     computed = computing_classes(task, needs.tables)
     if computed:
         inputs["vector_code"] = vector_code(system, computed).digest
-    settings = merge(settings, built.chosen_settings(task.tables, task.target))
+    settings = with_changes(settings, built.chosen_settings(task.tables, task.target))
     pooling = built.pooling_digest(task.tables, task.target)
     if pooling:
         inputs["pooling"] = pooling

@@ -14,7 +14,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.training.recipe import PAPER, Recipe
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import PACKAGE_ROOT
-from mpsim.pipeline.core.validation import Versioned, flatten, merge, validate
+from mpsim.pipeline.core.validation import Versioned, flatten, merge, validate, with_changes
 from mpsim.pipeline.core.yaml_reader import check_keys, parse_yaml, read_yaml
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.data.task import Task
@@ -102,9 +102,9 @@ class Params(Versioned):
         choices = []
         if self.adapts(task.name):
             choices = list(_choices(task, flatten(settings), self.open_keys(system, task.name, overrides)))
-        settings = merge(settings, {choice.key: choice.value for choice in choices})
+        settings = with_changes(settings, {choice.key: choice.value for choice in choices})
         built = system.build(settings, where)
-        settings = merge(settings, built.chosen_settings(task.tables, task.target))
+        settings = with_changes(settings, built.chosen_settings(task.tables, task.target))
         return Resolved(settings, choices)
 
     def settings(
