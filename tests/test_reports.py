@@ -86,15 +86,16 @@ def test_the_published_scores_are_those_of_the_committed_results():
     assert (PACKAGE_ROOT / "published.csv").read_text("utf-8") == published_text(summarise(REPORTS, lambda _: True))
 
 
-def test_the_committed_trials_on_an_encoder_count_as_finished_before_their_data_is_prepared(results):
-    variants = {"same": {}, "other": {"set": {"cross_encoder.head": "first_token"}}}
-    study = InlineStudy.of({"system": "cross_encoder", "variants": variants}, PACKAGE_ROOT)
-    plan = Plan(Workspace(PACKAGE_ROOT), study)
+def test_the_committed_trials_on_an_encoder_count_as_finished_before_their_data_is_prepared(results, tmp_path):
+    (tmp_path / "params.yaml").write_bytes((PACKAGE_ROOT / "params.yaml").read_bytes())
     (manifest,) = (each for each in results.manifests if each.study == "transformers")
-    trials = [results.records[entry.trial_id].trial for entry in manifest.entries if entry.variant == "cross-encoder"]
-    assert len(trials) == 5
-    for trial in trials:
-        assert [plan.describes(plan.configure_variant(trial.task, name), trial) for name in variants] == [True, False]
+    entries = [entry for entry in manifest.entries if entry.variant == "cross-encoder"]
+    variants = {"cross-encoder": {}, "other": {"set": {"cross_encoder.head": "first_token"}}}
+    keys = {"system": "cross_encoder", "tasks": [entry.task for entry in entries], "variants": variants}
+    plan = Plan(Workspace(tmp_path), InlineStudy.of(keys, tmp_path))
+    plan.recorded = {entry.trial_id: results.records[entry.trial_id] for entry in entries}
+    assert len(entries) == 5
+    assert [job.entry for job in plan.variant_jobs() if job.has_id] == entries
 
 
 def test_all_26_configurations_have_their_tasks_seeds(results):

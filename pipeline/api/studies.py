@@ -1,7 +1,4 @@
-"""`run_study` and `trials`.
-
-They work in a child process, so the heavy modules are imported late, and never by the caller.
-"""
+"""`run_study` and `trials`, which work in a child process, and the sweep that the command line shares with them."""
 
 import logging
 import os
@@ -9,10 +6,16 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.sweep.part import WHOLE, Part
+from mpsim.pipeline.sweep import status, summary
+from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
+from mpsim.pipeline.sweep.manifests import read_manifests
+from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.study import Part, find_study
+from mpsim.pipeline.tracking.frame import read_frame, recorded_frame
 from mpsim.pipeline.upgrade.workspaces import open_workspace
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -22,8 +25,6 @@ from .models import StrPath
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from mpsim.pipeline.sweep.schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
@@ -67,20 +68,11 @@ class StudyResult:
         return shown if needed.any() else shown.drop(columns="seeds_needed")
 
 
-@dataclass(frozen=True)
 class Sweep:
     """The checked arguments of `run_study` or of `mpsim sweep`, which can be sent to another process."""
 
-    workspace: Workspace
-    study: str | dict[str, Any]
-    name: str | None = None
-    part: Part = WHOLE
-    jobs: int | None = None
-    in_process: bool = False
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         study: StrPath | Mapping[str, Any],
         *,
         workspace: StrPath = ".",
@@ -91,36 +83,27 @@ class Sweep:
         jobs: int | None = None,
         name: str | None = None,
         in_process: bool = False,
-    ) -> Self:
-        """Check the arguments, which `run_study` documents."""
-        jobs = None if jobs is None else whole_number(jobs, "jobs", 1)
+    ) -> None:
         if not isinstance(study, str | os.PathLike | Mapping):
             raise UserError(f"study must be a name, a path or a mapping, not {type(study).__name__}.")
-        part = Part(
+        self.jobs = None if jobs is None else whole_number(jobs, "jobs", 1)
+        self.in_process = in_process
+        self.part = Part(
             tasks=_one_or_more(tasks, "tasks", str),
             variants=_one_or_more(variants, "variants", str),
             seeds=_one_or_more(seeds, "seeds", int),
             set=settings_of(set),
         )
-        return cls(open_workspace(workspace), as_yaml_value(study, "study"), name, part, jobs, in_process)
+        self.workspace = open_workspace(workspace)
+        self.source = find_study(self.workspace, as_yaml_value(study, "study"), name)
 
     def dry_run(self) -> str:
         """Say what would be prepared and run, and how long it would take."""
-        from mpsim.pipeline.sweep.plan import Plan
-        from mpsim.pipeline.sweep.status import StudyStatus
-        from mpsim.pipeline.sweep.study import find_study
-        from mpsim.pipeline.tracking import Tracker
+        return status.dry_run(Plan(self.workspace, self.source, self.part), self.jobs, in_process=self.in_process)
 
-        plan = Plan(self.workspace, find_study(self.workspace, self.study, self.name), self.part)
-        return StudyStatus(plan, Tracker(self.workspace), retry=True).dry_run(self.jobs, in_process=self.in_process)
-
-    def run(self) -> "Schedule":
+    def run(self) -> Schedule:
         """Run the trials that have no record, driving them from this process."""
-        from mpsim.pipeline.sweep.driver import run_sweep
-        from mpsim.pipeline.sweep.study import find_study
-
-        source = find_study(self.workspace, self.study, self.name)
-        return run_sweep(self.workspace, source, self.jobs, part=self.part, in_process=self.in_process)
+        return run_sweep(self.workspace, self.source, self.jobs, part=self.part, in_process=self.in_process)
 
 
 def run_study(
@@ -161,7 +144,7 @@ def run_study(
     Raises:
         UserError: The study has a mistake, or a trial failed. The message then holds the trial's traceback.
     """
-    sweep = Sweep.of(
+    sweep = Sweep(
         study,
         workspace=workspace,
         tasks=tasks,
@@ -206,16 +189,13 @@ def trials(workspace: StrPath = ".", study: str | None = None, *, include_outdat
 
 def study_result(sweep: Sweep) -> StudyResult:
     """Run a sweep from this process, and gather its results."""
-    from mpsim.pipeline.report.changes import changes_frame
-    from mpsim.pipeline.sweep import summary
-    from mpsim.pipeline.sweep.driver import IncompleteStudy
-    from mpsim.pipeline.tracking.frame import recorded_frame
+    from mpsim.pipeline.report.changes import changes_frame  # late, since it needs pandas
 
     try:
         schedule = sweep.run()
     except IncompleteStudy as error:
         raise UserError("\n\n".join([str(error), *dict.fromkeys(error.tracebacks)])) from None
-    manifest = schedule.plan.manifest(schedule.jobs, schedule.records)
+    manifest = schedule.manifest()
     frame = recorded_frame([manifest], schedule.records, members={})
     best, settings = summary.best_trial(schedule)
     return StudyResult(
@@ -229,9 +209,6 @@ def study_result(sweep: Sweep) -> StudyResult:
 
 
 def recorded_trials(workspace: Workspace, study: str | None, include_outdated: bool = False) -> "pd.DataFrame":
-    from mpsim.pipeline.report.exports import read_manifests
-    from mpsim.pipeline.tracking.frame import read_frame
-
     return read_frame(workspace, read_manifests(workspace.manifests), study, include_outdated=include_outdated)
 
 

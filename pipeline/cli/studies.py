@@ -52,15 +52,14 @@ def sweep(
     from mpsim.pipeline.api.studies import Sweep
     from mpsim.pipeline.sweep import summary
     from mpsim.pipeline.sweep.driver import RESUME
-    from mpsim.pipeline.sweep.part import parse_seeds
     from mpsim.pipeline.sweep.signals import Interrupted
     from mpsim.pipeline.workspace.params import parse_assignments
 
-    sweep = Sweep.of(
+    sweep = Sweep(
         study,
         tasks=tasks or None,
         variants=variants or None,
-        seeds=None if seeds is None else parse_seeds(seeds),
+        seeds=None if seeds is None else _parse_seeds(seeds),
         set=parse_assignments(assignments or ()),
         jobs=jobs,
         in_process=in_process,
@@ -72,31 +71,22 @@ def sweep(
         raise SystemExit(128 + interrupt.number) from None
 
 
+def _parse_seeds(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, text.split(",")))
+    except ValueError:
+        raise UserError(f"--seeds {text:.80}: expected whole numbers between commas, such as 1,2.") from None
+
+
 @app.command()
 def status(study: Annotated[str | None, typer.Argument(help="One study, shown with its results.")] = None) -> None:
     """Show how far the studies are."""
-    from mpsim.pipeline.sweep import summary
-    from mpsim.pipeline.sweep.lock import current_driver
-    from mpsim.pipeline.sweep.plan import Plan
-    from mpsim.pipeline.sweep.status import StudyStatus, read_statuses
+    from mpsim.pipeline.sweep.status import status
     from mpsim.pipeline.sweep.study import find_study
-    from mpsim.pipeline.tracking import Tracker
     from mpsim.pipeline.upgrade.workspaces import open_workspace
 
     workspace = open_workspace()
-    tracker = Tracker(workspace)
-    tracker.check()
-    if study:
-        found = StudyStatus(Plan(workspace, find_study(workspace, study)), tracker)
-        lines = [found.state, summary.results(found.schedule) if found.schedule else ""]
-    else:
-        statuses = read_statuses(workspace, tracker).items()
-        lines = [f"{name}: {each}" if isinstance(each, UserError) else each.state for name, each in statuses]
-    if driver := current_driver(workspace):
-        lines.append(f"Running now: {driver}")
-    if waiting := tracker.waiting():
-        lines.append(f"{waiting} record(s) wait on disk for MLflow. Any sweep passes them on.")
-    print("\n".join(lines).strip() or "No study has run here. Start one: mpsim sweep STUDY.yaml")
+    print(status(workspace, find_study(workspace, study) if study else None))
 
 
 @app.command()
@@ -126,7 +116,7 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be deleted, and delete nothing.")] = False,
 ) -> None:
     """List and delete checkpoints, and what killed sweeps left behind. Records stay."""
-    from mpsim.pipeline.sweep.clean import clean
+    from mpsim.pipeline.sweep.disk import clean
     from mpsim.pipeline.upgrade.workspaces import open_workspace
 
     def announce(folder: Path, count: int) -> None:

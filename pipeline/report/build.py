@@ -12,7 +12,7 @@ from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import command, counted
 from mpsim.pipeline.data.task import load_splits, prepared_tasks
-from mpsim.pipeline.sweep.manifest_files import all_reports, part_report
+from mpsim.pipeline.sweep.manifests import all_reports, local_manifests, part_report, read_manifests
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
@@ -20,8 +20,7 @@ from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import edited_since
 
-from .exports import publish, read_derived, read_exports, read_manifests, read_records
-from .parts import local_manifests
+from .exports import publish, read_derived, read_exports, read_records
 from .render import render
 from .results import Paper, ReportData
 

@@ -8,7 +8,7 @@ from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.stored import parse_stored, read_stored, safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned
-from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.sweep.manifests import read_manifests
 from mpsim.pipeline.trial.record import Record
 
 from .derived import DerivedStatistics
@@ -24,21 +24,11 @@ class Inventory(Versioned):
     files: tuple[str, ...] = ()
 
 
-def read_manifests(folder: Path) -> list[Manifest]:
-    found: dict[str, tuple[Path, Manifest]] = {}
-    for path in _files(folder, "*.json"):
-        manifest = read_stored(Manifest, path, "Run its study again, or delete it.")
-        if manifest.study in found:
-            raise UserError(f"{found[manifest.study][0]} and {path} both hold study '{manifest.study}'. Delete one.")
-        found[manifest.study] = path, manifest
-    return [manifest for _, manifest in found.values() if manifest.entries]  # an unused stage leaves an empty one
-
-
 def read_records(reports: Path) -> dict[str, Record]:
     remedy = "Restore the file, or export it again with `mpsim report`."
     records = (
         parse_stored(Record, line, f"{path}, line {number}", remedy)
-        for path in _files(reports / "records", "*.jsonl")
+        for path in sorted((reports / "records").glob("[!.]*.jsonl"))
         for number, line in enumerate(path.read_bytes().splitlines(), 1)
         if line.strip()
     )
@@ -107,11 +97,6 @@ def _in_small_files(lines: Iterable[str]) -> Iterator[str]:
         text += line
     if text:
         yield text
-
-
-def _files(folder: Path, pattern: str) -> list[Path]:
-    # Archives made on a Mac put a hidden twin beside each file.
-    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
 
 
 def _write_inventory(path: Path, names: Iterable[str]) -> None:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.sweep.manifest_files import all_reports, manifest_folders
+from mpsim.pipeline.sweep.manifests import all_reports, manifest_folders, read_manifests
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.tracking.client import record_files
 from mpsim.pipeline.tracking.outbox import most_complete, supersedes
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .exports import read_exports, read_manifests
+from .exports import read_exports
 from .results import Paper
 from .trials import joined
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mpsim.pipeline.trial.trial import Trial
 
-from .estimate import CostModel
+from .estimate import CostModel, training_share
 
 _SAFETY = 1.25  # a factor on a trial's expected time, since one that misses the deadline is lost whole
 
@@ -26,15 +26,10 @@ class Deadline:
 
     def seconds_left(self, costs: CostModel, best: Trial | None) -> float:
         """The time that is left for the search, if the trial `best` turns out to be the winner's."""
-        reserved = self.reserve * costs.seconds(best.system, best.task, best.settings) if best else 0.0
+        reserved = self.reserve * costs.seconds(best) / training_share(best) if best else 0.0
         return self.end - time.time() - reserved
 
     def allows(self, costs: CostModel, trials: Sequence[Trial], best: Trial | None, wait: float = 0.0) -> bool:
         """Whether the trials of one point fit in after `wait` seconds, whether it or the `best` so far then wins."""
-        needed = _SAFETY * math.ceil(len(trials) / self.slots) * expected_seconds(costs, trials[0])
+        needed = _SAFETY * math.ceil(len(trials) / self.slots) * costs.seconds(trials[0])
         return wait + needed <= min(self.seconds_left(costs, trials[0]), self.seconds_left(costs, best))
-
-
-def expected_seconds(costs: CostModel, trial: Trial) -> float:
-    share = 1 - 1 / trial.fold.count if trial.fold else 1
-    return costs.seconds(trial.system, trial.task, trial.settings, share)

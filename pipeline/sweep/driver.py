@@ -7,22 +7,20 @@ from pathlib import Path
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import keep_copy
 
 from . import disk, summary
 from .dvc_experiment import check_experiment
 from .lock import driver_lock
-from .manifests import write_manifest
-from .part import WHOLE, Part
+from .manifests import check_name, write_manifest
 from .plan import Plan
 from .progress import Progress
 from .ray.session import check_cluster, ray_environment, ray_session
 from .runner import InProcessRunner
 from .schedule import Schedule
 from .signals import Interrupts
-from .study import InlineStudy
+from .study import WHOLE, InlineStudy, Part
 
 logger = logging.getLogger(__name__)
 
@@ -116,8 +114,9 @@ def run_sweep(
     with open_driver(workspace, f"mpsim sweep {source}", max_concurrent, in_process=in_process) as driver:
         check_experiment(workspace, source)
         plan = Plan(workspace, source, part)
+        check_name(workspace, plan.name, source)
         if plan.preparation:  # else these come soon enough, and a study that is done needs no cluster
-            Tracker(workspace).check()
+            plan.tracker.check()
             if not in_process:
                 check_cluster()
         schedule = Schedule(plan.prepare())
@@ -133,4 +132,4 @@ def _finish(schedule: Schedule) -> None:
     disk.drop_checkpoints(workspace, schedule.records)
     schedule.flush()
     # Written even if trials failed, so that one bad variant keeps no others out of `mpsim report`.
-    write_manifest(schedule)
+    write_manifest(schedule.plan, schedule.manifest())

@@ -9,6 +9,7 @@ from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.settings import ENCODER, ENCODERS
 from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.trial.trial import Trial
 
 # Seconds on one core, from the trials in reports/.
 _PER_TRIAL, _PER_WORD = 1.0, 5e-5
@@ -19,6 +20,8 @@ _SHAPES = dict(zip(ENCODERS, [(6, 1), (12, 1), (12, 4)], strict=True))
 _BFLOAT16 = 0.6  # a factor on the time, where the hardware has it
 _MEASURED_PAIRS = 2500  # a measure fits its scale on a sample, and scores the dev pairs
 _TELLING_SECONDS = 5.0  # a shorter trial says little of the machine's speed
+
+_Group = tuple[object, ...]
 
 
 class Size(NamedTuple):
@@ -37,28 +40,46 @@ class Size(NamedTuple):
 
 
 class CostModel:
-    """Seconds of trials on some tasks, given the size of each one's training pairs."""
+    """The seconds that trials take, given the size of each task's training pairs and some trials that were timed."""
 
     def __init__(self, sizes: Mapping[str, Size], records: Iterable[Record]) -> None:
         self._sizes = sizes
-        self._ratios: dict[tuple[object, ...], list[float]] = defaultdict(list)
+        self._models: dict[str, tuple[float, list[_Group]]] = {}  # by trial id
+        self._ratios: dict[_Group, dict[str, float]] = defaultdict(dict)  # of each trial's time to its modelled time
         for record in records:
-            trial = record.trial
-            if trial.task in sizes and record.result.outcome == "finished" and record.result.seconds:
-                share = 1 - 1 / trial.fold.count if trial.fold else 1
-                expected = _modelled(trial.system, flat := flatten(trial.settings), sizes[trial.task], share)
-                for key in _groups(trial.system, trial.task, flat):
-                    if trial.system in key or expected > _TELLING_SECONDS:
-                        self._ratios[key].append(record.result.seconds / expected)
+            self.add_record(record)
 
-    def has_timed(self, system: str, settings: Mapping[str, Any]) -> bool:
-        return (system, reads_encoder(system, settings)) in self._ratios
+    def add_record(self, record: Record) -> None:
+        if record.trial.task in self._sizes and record.result.outcome == "finished" and record.result.seconds:
+            self.add(record.trial, record.result.seconds)
 
-    def seconds(self, system: str, task: str, settings: Mapping[str, Any], share: float = 1) -> float:
-        """To train on a `share` of the task's training pairs."""
-        flat = flatten(settings)
-        ratios = next(filter(None, map(self._ratios.get, _groups(system, task, flat))), [1.0])
-        return median(ratios) * _modelled(system, flat, self._sizes[task], share)
+    def add(self, trial: Trial, seconds: float) -> None:
+        """Note how long a trial took or, while it runs, how long its pace says that it will take."""
+        modelled, groups = self._model(trial)
+        for group in groups:
+            if trial.system in group or modelled > _TELLING_SECONDS:
+                self._ratios[group][trial.id] = seconds / modelled
+
+    def has_timed(self, trial: Trial) -> bool:
+        """Whether a trial of the same system has been timed."""
+        return (trial.system, reads_encoder(trial.system, trial.settings)) in self._ratios
+
+    def seconds(self, trial: Trial) -> float:
+        modelled, groups = self._model(trial)
+        ratios = next((self._ratios[group] for group in groups if group in self._ratios), {trial.id: 1.0})
+        return modelled * (ratios.get(trial.id) or median(ratios.values()))
+
+    def _model(self, trial: Trial) -> tuple[float, list[_Group]]:
+        """A trial's modelled seconds, and the groups of trials whose times correct those, the most alike first."""
+        if trial.id not in self._models:
+            system, encoded = trial.system, reads_encoder(trial.system, trial.settings)
+            seconds = _modelled(system, flatten(trial.settings), self._sizes[trial.task], training_share(trial))
+            self._models[trial.id] = seconds, [(system, encoded, trial.task), (system, encoded), (encoded,), ()]
+        return self._models[trial.id]
+
+
+def training_share(trial: Trial) -> float:
+    return 1 - 1 / trial.fold.count if trial.fold else 1
 
 
 def scoring_seconds(size: Size, *, by_encoder: bool) -> float:
@@ -67,12 +88,6 @@ def scoring_seconds(size: Size, *, by_encoder: bool) -> float:
 
 def reads_encoder(system: str, settings: Mapping[str, Any]) -> bool:
     return any(name in ENCODERS for name in _inputs(system, flatten(settings)))
-
-
-def _groups(system: str, task: str, settings: Mapping[str, Any]) -> list[tuple[object, ...]]:
-    """The groups of trials whose times tell of this one's, the nearest first. The last is all of them."""
-    encoded = reads_encoder(system, settings)
-    return [(system, encoded, task), (system, encoded), (encoded,), ()]
 
 
 def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float) -> float:

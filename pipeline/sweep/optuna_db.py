@@ -32,7 +32,7 @@ from mpsim.pipeline.trial.manifest import Manifest, Range, is_number
 from mpsim.pipeline.workspace.paths import Workspace
 
 from .lock import current_driver
-from .manifest_files import exported_folders, manifest_folders
+from .manifests import exported_folders, manifest_folders
 from .schedule import Schedule
 from .search import directions
 from .space import Point, Space

@@ -1,9 +1,10 @@
 """The plan of a study: its configurations, the data that they read, and their trials.
 
 A variant, a point of a grid or a search, and a starting point all become a `Configuration`, and that becomes `Job`s.
+A trial's id depends on its data. Until that is prepared, a job is good only for telling how far the study is.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,17 +12,22 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.text import command
 from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.task import Fold, Task
+from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.systems.checks import check_readable, check_size, foreign_sections
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
+from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.identity import system_code
-from mpsim.pipeline.trial.manifest import SYSTEM, Entry, Manifest, results_digest
+from mpsim.pipeline.trial.manifest import SYSTEM, Entry
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import training_of
-from mpsim.pipeline.trial.trial import Trial, differences, plan_trial
+from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.params import Resolved, load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.preparation import Preparation
@@ -29,14 +35,15 @@ from mpsim.pipeline.workspace.prepared import check_table, load_task
 
 from . import space as spaces
 from .checks import check_held_out, check_ranking, check_size_limit, check_study
-from .manifest_files import check_name
-from .part import WHOLE, Part
+from .estimate import Size
 from .space import Point, Space, SpaceReader
-from .study import InlineStudy, Variant, load_study, study_name
+from .study import WHOLE, InlineStudy, Part, Variant, load_study, study_name
 
 _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
+_USUAL_PAIRS = 5000  # for a task without files, whose size params.yaml does not give
 
 T = TypeVar("T")
+_Runs = list[tuple[int, Fold | None]]  # each trial's seed and fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +92,11 @@ class Job:
         return self.trial.id
 
     @property
+    def has_id(self) -> bool:
+        """False for the stand-in of a trial that has neither prepared data nor a record."""
+        return bool(self.trial.inputs)
+
+    @property
     def entry(self) -> Entry:
         return Entry.of(self.trial, self.variant, self.point)
 
@@ -103,20 +115,25 @@ class Plan:
         branches: The space of each system of a grid or a search.
         space: The one branch or, if there are several, the key `system` with their names. Empty for variants.
         configurations: Each selected variant on its tasks, or the extremes of the space and the starting points.
+        tracker: The workspace's records, for all that works with this plan.
     """
 
-    def __init__(self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE) -> None:
-        self.workspace, self.source, self.part = workspace, source, part
+    def __init__(
+        self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE, tracker: Tracker | None = None
+    ) -> None:
+        self.workspace: Workspace = workspace
+        self.source, self.part = source, part
+        self.tracker = tracker or Tracker(workspace)
         self.name = part.name(study_name(source))
         self.where = f"{source} with --set" if part.set else str(source)
         self.whole = load_study(source)
-        check_name(workspace, self.name, source)
         self.params = load_params(workspace.params)
         self.study = self.whole.changed_by(part)
         self.selected = self.select(part)
         self.task_names = tuple(dict.fromkeys(task for task, _ in self.selected))
         check_study(self.whole, self.task_names, self.params, self.where)
         self._loaded: dict[str, Task] = {}
+        self._recorded_trials: dict[frozenset[str], dict[str, Trial]] = {}  # see `_stand_ins`
 
         spanned = spaces.read_systems(self.study, self.where)
         self.systems = self._find_systems(spanned)
@@ -152,15 +169,6 @@ class Plan:
         variant = Variant(system=point.get(SYSTEM), set=spaces.settings_at(point))
         where = f"{self.where}, {'start at' if point in self.starts else 'at'} {spaces.describe(point)}"
         return self._configure(self.task_names[0], self.name, variant, point, where)
-
-    def describes(self, configuration: Configuration, trial: Trial) -> bool:
-        """Whether a recorded trial ran this configuration with today's code, as far as can be told without data."""
-        system, task = configuration.system, configuration.task
-        if (trial.system, trial.task) != (system.name, task):
-            return False
-        today = trial.model_copy(update={"settings": configuration.settings, "code": system_code(system).digest})
-        undecided = self.params.open_keys(system, task, configuration.overrides)
-        return all(each.field == "settings" and each.key in undecided for each in differences(trial, today))
 
     @cached_property
     def varied_keys(self) -> list[str]:
@@ -214,10 +222,16 @@ class Plan:
         self.check_data()
         return self
 
+    def is_prepared(self, configuration: Configuration) -> bool:
+        task, tables = configuration.task, configuration.tables
+        if task in self.reads and self.reads[task].issuperset(tables):
+            return not self.preparation.lacks(task, tables)
+        return not Preparation(self.workspace, self.params, {task: tables})  # it lies outside the part
+
     @property
     def ready(self) -> list[Configuration]:
         """The configurations whose data is prepared. After `prepare`, that is all of them."""
-        return [each for each in self.configurations if not self.preparation.lacks(each.task, each.tables)]
+        return list(filter(self.is_prepared, self.configurations))
 
     @property
     def tasks(self) -> dict[str, Task]:
@@ -230,13 +244,13 @@ class Plan:
         return self.tasks[self.task_names[0]]
 
     @cached_property
-    def words(self) -> dict[str, int]:
-        """The length of each task's training text, which is what mostly sets a trial's time."""
-        return {name: sum(len(s.words) for s in task.train.sentences) for name, task in self.tasks.items()}
+    def sizes(self) -> dict[str, Size]:
+        """How much training text each task has, which is what mostly sets a trial's time."""
+        return {name: self._size(name) for name in self.task_names}
 
     @property
     def objective(self) -> str:
-        return self.study.objective or kind_of(self.task.target).headline
+        return self.study.objective or kind_of(self._target(self.task_names[0])).headline
 
     @property
     def objectives(self) -> list[str]:
@@ -246,6 +260,8 @@ class Plan:
 
     def resolve(self, configuration: Configuration) -> Resolved:
         """A configuration's settings once its data has decided those that were left open."""
+        if not self.is_prepared(configuration):
+            return Resolved(configuration.settings, [])
         task = self._load(configuration.task)
         return self.params.resolve(configuration.system, task, configuration.overrides, configuration.where)
 
@@ -263,9 +279,13 @@ class Plan:
 
     # Trials
 
+    @cached_property
+    def recorded(self) -> dict[str, Record]:
+        """The records that the study had when this was first asked. Reading all would be slow on a shared server."""
+        return self.tracker.read_study(self.name, strict=False)
+
     def variant_jobs(self) -> list[Job]:
-        """The trials of every variant whose data is prepared."""
-        return [job for each in self.ready for job in self.final_jobs(each, self.study.seeds_on(each.task))]
+        return [job for each in self.configurations for job in self.final_jobs(each, self.study.seeds_on(each.task))]
 
     def winner_jobs(self, point: Point) -> list[Job]:
         return self.final_jobs(self.configure_point(point), self.study.seeds)
@@ -301,46 +321,72 @@ class Plan:
         """A trial for each choice, each end of a range and each starting point."""
         return self._at_extremes(lambda point: self.tuning_jobs(point, most=1)[0])
 
-    def manifest(self, jobs: Sequence[Job], records: Mapping[str, Record]) -> Manifest:
-        """The manifest of these trials. It depends on neither the order in which they ended nor how long they took."""
-        study = self.study
-        return Manifest(
-            study=self.name,
-            description=study.description,
-            kind=study.kind,
-            baseline=study.baseline,
-            paper=study.paper,
-            margin=study.margin,
-            objective=self.objective if self.space else None,
-            second_objective=study.second_objective,
-            folds=study.folds,
-            tuning_seeds=len(study.ranked_seeds),
-            space=self.space,
-            branches=self.branches if SYSTEM in self.space else [],
-            entries=[job.entry for job in jobs],
-            results=results_digest(records),
-        )
-
-    def _jobs(self, configuration: Configuration, runs: list[tuple[int, Fold | None]], *, final: bool) -> list[Job]:
+    def _jobs(self, configuration: Configuration, runs: _Runs, *, final: bool) -> list[Job]:
         """A configuration's trial for each of these seeds and folds."""
         if not runs:
             return []
-        system, task = configuration.system, self._load(configuration.task)
         try:
-            settings = self.resolve(configuration).settings
-            trials = [plan_trial(system, settings, task, seed=seed, fold=fold, final=final) for seed, fold in runs]
-            built = system.build(settings)
-            training = training_of(built, trials[0], task)
-            check_size(built, training)
-            weight_bytes = built.estimated_bytes(training)
+            make = self._trials if self.is_prepared(configuration) else self._stand_ins
+            trials, weight_bytes = make(configuration, runs, final)
         except UserError as error:
             raise UserError(f"{configuration.where}: {error}") from None
-        variant, point = configuration.variant, configuration.point
+        system, variant, point = configuration.system, configuration.variant, configuration.point
         keeps_weights = final and (bool(self.space) or variant == self.study.baseline)
         return [
             Job(system, trial, variant, point, self._label(configuration, trial), weight_bytes, keeps_weights)
             for trial in trials
         ]
+
+    def _trials(self, configuration: Configuration, runs: _Runs, final: bool) -> tuple[list[Trial], int]:
+        """The trials, and the size in bytes of the model that each trains."""
+        system, task = configuration.system, self._load(configuration.task)
+        settings = self.resolve(configuration).settings
+        trials = [plan_trial(system, settings, task, seed=seed, fold=fold, final=final) for seed, fold in runs]
+        built = system.build(settings)
+        training = training_of(built, trials[0], task)
+        check_size(built, training)
+        return trials, built.estimated_bytes(training)
+
+    def _stand_ins(self, configuration: Configuration, runs: _Runs, final: bool) -> tuple[list[Trial], int]:
+        """Without the data, each trial is taken to be the latest recorded one with its code, settings and seed."""
+        system, task = configuration.system, configuration.task
+        blank = Trial(
+            system=system.name,
+            task=task,
+            target=self._target(task),
+            settings=configuration.settings,
+            seed=0,
+            fold=None,
+            final=final,
+            inputs={},
+            code=system_code(system).digest,
+        )
+        trials = [blank.model_copy(update={"seed": seed, "fold": fold}) for seed, fold in runs]
+        undecided = frozenset(self.params.open_keys(system, task, configuration.overrides))
+        if undecided not in self._recorded_trials:
+            on_sample = self.params.download.source == "sample"
+            self._recorded_trials[undecided] = {
+                _digest_without_data(record.trial, undecided): record.trial
+                for record in self.recorded.values()
+                if record.trial.task not in CORPORA or record.used_the_sample == on_sample
+            }
+        return [self._recorded_trials[undecided].get(_digest_without_data(each, undecided), each) for each in trials], 0
+
+    def _target(self, task: str) -> Target:
+        """A task's kind of label. Without its data or a record, there is no score to which that would matter."""
+        if task in self.tasks:
+            return self.tasks[task].target
+        recorded = (record.trial.target for record in self.recorded.values() if record.trial.task == task)
+        return next(recorded, Target("graded", 0, 1))
+
+    def _size(self, task: str) -> Size:
+        declared = self.params.known_tasks[task]
+        if task in self.tasks:
+            return Size.of(self.tasks[task].train)
+        with suppress(UserError):  # its files are yet to be downloaded or made
+            readings = read_task(task, declared, self.workspace.resolve(declared.folder))
+            return Size.guessed(sum(len(reading.pairs) for reading in readings["train"]))
+        return Size.guessed(declared.pairs.get("train", _USUAL_PAIRS))
 
     def _label(self, configuration: Configuration, trial: Trial) -> str:
         if trial.final:
@@ -439,3 +485,10 @@ class Plan:
                 check_table(self.workspace, configuration.task, table, self.params.embeddings)
         except UserError as error:
             raise UserError(f"{self.where}: {error}") from None
+
+
+def _digest_without_data(trial: Trial, undecided: frozenset[str]) -> str:
+    """A digest of all in a trial that its data does not decide. `undecided` are the settings that it does."""
+    fields = trial.model_dump(mode="json", exclude={"id", "inputs", "target"})
+    settings = {key: value for key, value in flatten(fields.pop("settings")).items() if key not in undecided}
+    return value_digest([fields, settings])

@@ -3,20 +3,19 @@
 import logging
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from statistics import fmean
 
 from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.core.text import duration
 from mpsim.pipeline.trial.record import Provenance
 from mpsim.pipeline.trial.result import Outcome, TrialResult
 
+from .estimate import CostModel
 from .plan import Job
 from .schedule import Schedule
-from .summary import outcome
+from .summary import outcome, seconds_left
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +55,9 @@ class Progress:
     def __init__(self, schedule: Schedule, set_status: Callable[[str], None]) -> None:
         self._schedule, self._set_status = schedule, set_status
         self._attempts: Sequence[Attempt] = ()
+        self._costs = CostModel(
+            schedule.plan.sizes, schedule.records.values()
+        )  # unlike the schedule's, it trusts paces
         self._bars: Bars | None = None
         self._drawn_at = self._logged_at = time.monotonic()
 
@@ -67,6 +69,8 @@ class Progress:
 
     def log_end(self, job: Job) -> None:
         record = self._schedule.records.get(job.id)
+        if record:
+            self._costs.add_record(record)
         took = f" in {duration(record.result.seconds)}" if record else ""
         logger.info(f"[{self._headline()}] {job.id} {job.label}: {outcome(self._schedule, job)}{took}")
         self._logged_at = time.monotonic()
@@ -103,31 +107,12 @@ class Progress:
         return count if left is None else f"{count}, about {duration(left)} left"
 
     def _seconds_left(self) -> float | None:
+        """None until some trial has shown this machine's pace."""
         schedule = self._schedule
-        reliable = {each.job: each for each in self._running if each.fraction >= _RELIABLE_FRACTION}
-        typical, slots = self._typical_seconds(reliable.values()), max(len(self._attempts), 1)
-        if schedule.time_limit is not None or not typical:
+        reliable = [each for each in self._running if each.fraction >= _RELIABLE_FRACTION]
+        if schedule.time_limit is not None or not (schedule.records or reliable):
             return schedule.time_limit
-        planned = [
-            typical[job.trial.task] for job in [*schedule.running.values(), *schedule.queue] if job not in reliable
-        ]
-        planned += [each.seconds / each.fraction - each.seconds for each in reliable.values()]
-        seconds = max([sum(planned) / slots, *planned])
-        if schedule.unplanned:  # the rest of a search, and then its winner's runs
-            one, seeds = typical[schedule.plan.task.name], len(schedule.plan.study.seeds)
-            seconds += min((schedule.unplanned - seeds) * one / slots, schedule.sampling_seconds)
-            seconds += math.ceil(seeds / slots) * one
-        return seconds
-
-    def _typical_seconds(self, running: Iterable[Attempt]) -> dict[str, float]:
-        """A trial's time on each task, once any is known. Where none has run yet, the others' pace stands in."""
-        seen: dict[str, list[float]] = defaultdict(list)
-        for record in self._schedule.records.values():
-            seen[record.trial.task].append(record.result.seconds)
-        for each in running:
-            seen[each.job.trial.task].append(each.seconds / each.fraction)
-        if not seen:
-            return {}
-        words = self._schedule.plan.words
-        per_word = fmean(fmean(times) / max(words[task], 1) for task, times in seen.items())
-        return {task: fmean(seen[task]) if task in seen else per_word * count for task, count in words.items()}
+        for each in reliable:
+            self._costs.add(each.job.trial, each.seconds / each.fraction)
+        done = {each.job: each.fraction for each in reliable}
+        return seconds_left(schedule, self._costs, max(len(self._attempts), 1), done)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from mpsim.pipeline.stats.ranking import Candidate, Ranking
-from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import Trial
@@ -16,7 +15,8 @@ from mpsim.pipeline.workspace.paths import Workspace
 
 from . import space as spaces
 from .deadline import Deadline
-from .estimate import CostModel, Size
+from .estimate import CostModel
+from .manifests import make_manifest
 from .plan import Job, Plan
 from .space import Point
 
@@ -62,13 +62,14 @@ class Schedule:
         deadline: Deadline | None = None,
         keep_weights: bool = False,
     ) -> None:
-        self.plan, self.tracker = plan, Tracker(plan.workspace)
+        self.plan, self.tracker = plan, plan.tracker
         self._retry, self._deadline, self._keep_weights = retry, deadline, keep_weights
         self.queue: deque[Job] = deque()
         self.running: dict[str, Job] = {}
         self.records: dict[str, Record] = {}
         self.failures: dict[str, Failure] = {}
         self.finals: list[Job] = []
+        self.costs = CostModel(plan.sizes, [])  # how long trials take, as corrected by `records`
         self.search: Search | None = None
         self.best_trial: Trial | None = None  # the first trial of the best point so far, if there is a deadline
         # Called when a trial of a point starts or its first trial ends an epoch, and when all its trials have ended.
@@ -79,7 +80,6 @@ class Schedule:
         self._point_jobs: dict[Job, list[Job]] = {}
         self._open: list[Job] = []
         self._candidates: dict[Job, Candidate] = {}
-        self._costs: CostModel | None = None
         self._known: set[str] = set()
         self._timed_out = self._warned = False
 
@@ -112,14 +112,6 @@ class Schedule:
     @property
     def ranking(self) -> Ranking:
         return Ranking(self.candidates, self.plan.objectives if self.plan.space else [])
-
-    @property
-    def costs(self) -> CostModel:
-        """How long trials take, as corrected by the study's records."""
-        if self._costs is None:
-            sizes = {name: Size.of(task.train) for name, task in self.plan.tasks.items()}
-            self._costs = CostModel(sizes, self.records.values())
-        return self._costs
 
     @property
     def sampling(self) -> bool:
@@ -199,7 +191,8 @@ class Schedule:
 
     def complete(self, job: Job, record: Record) -> None:
         self._store(job, record)
-        self.records[job.id], self._costs = record, None
+        self.records[job.id] = record
+        self.costs.add_record(record)
         if self.search and job.prunable and record.result.outcome == "finished":
             self.search.check_curve(job, record.result.curve)
         self._end(job)
@@ -235,7 +228,7 @@ class Schedule:
         return problems
 
     def manifest(self) -> Manifest:
-        return self.plan.manifest(self.jobs, self.records)
+        return make_manifest(self.plan, self.jobs, self.records)
 
     def _add_points(self, points: list[Point]) -> None:
         firsts = []
@@ -262,9 +255,10 @@ class Schedule:
         self._known |= new.keys()
         for trial_id, record in self._read(new.keys()).items():
             if self._is_reusable(record, new[trial_id]):
-                self.records[trial_id], self._costs = record, None
+                self.records[trial_id] = record
+                self.costs.add_record(record)
         to_run = [job for job in new.values() if job.id not in self.records]
-        self.queue += sorted(to_run, key=lambda job: (-self.plan.words[job.trial.task], -job.weight_bytes))
+        self.queue += sorted(to_run, key=lambda job: (-self.plan.sizes[job.trial.task].words, -job.weight_bytes))
 
     def _read(self, ids: Collection[str]) -> dict[str, Record]:
         """Records by id. If MLflow is away, this raises rather than let a trial that ended here run again."""

@@ -29,7 +29,7 @@ from mpsim.pipeline.trial.manifest import SYSTEM, Manifest, Range
 from mpsim.pipeline.workspace.paths import Workspace
 
 from . import space as spaces
-from .manifest_files import manifest_files
+from .manifests import manifest_files
 from .plan import Job, Plan
 from .space import Point, Space
 from .study import MOST_TRIALS, Pruning

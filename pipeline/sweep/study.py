@@ -1,7 +1,9 @@
-"""The study file: its keys, which docs/studies.md describes, and how it is found and read."""
+"""A study as its user gives it: the keys of its file, how that is found and read, and the part of it to run."""
 
+import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,15 +13,13 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.stored import safe_name
-from mpsim.pipeline.core.validation import Strict, Versioned, merge, validate
+from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, validate
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.stats.verdicts import MARGINS
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM, is_number
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params
 from mpsim.pipeline.workspace.paths import Workspace
-
-from .part import Part
 
 MOST_TRIALS = 100_000  # whatever `max_trials` says
 _MOST_LISTED = 10_000
@@ -115,6 +115,61 @@ class Resources(Strict):
     def local_slots(self, max_concurrent: int | None) -> int:
         """How many trials run at a time on this machine, as far as that is known before Ray starts."""
         return max_concurrent or max(1, allowed_cores() // self.cpus)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A filter on a study, from the flags of `mpsim sweep`. Whatever is empty stays as the study has it."""
+
+    tasks: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
+    seeds: tuple[int, ...] = ()
+    set: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `set` changes, by dotted key."""
+        return dict(sorted(flatten(merge(self.set)).items()))
+
+    @property
+    def assignments(self) -> str:
+        """What `set` changes, in words."""
+        return ", ".join(f"{key}={json.dumps(value, default=str)}" for key, value in self.settings.items())
+
+    def name(self, study: str) -> str:
+        """The name under which the results are kept. Other settings make another study."""
+        return safe_name(f"{study} {self.assignments}") if self.set else study
+
+    def select(
+        self, tasks: Sequence[str], variants: Mapping[str, Collection[str]], where: str
+    ) -> list[tuple[str, str]]:
+        """The chosen pairs of a task and a variant, given a study's tasks and the tasks of each of its variants."""
+        _check_names("task", self.tasks, tasks, where)
+        _check_names("variant", self.variants, variants, where)
+        tasks = [task for task in tasks if task in (self.tasks or tasks)]
+        names = [name for name in variants if name in (self.variants or variants)]
+        selected = [(task, name) for task in tasks for name in names if task in variants[name]]
+        for name in self.variants:
+            if not any(name == chosen for _, chosen in selected):
+                raise UserError(
+                    f"--variant: in {where}, {name} runs only on {', '.join(variants[name])}, "
+                    f"and not on {', '.join(tasks)}. Choose another variant or task."
+                )
+        for task in self.tasks:
+            if not any(task == chosen for chosen, _ in selected):
+                raise UserError(f"--task: in {where}, none of {', '.join(names)} runs on {task}. Leave that task out.")
+        if not selected:
+            raise UserError(f"{where}: no variant applies to the tasks {', '.join(tasks)}. Check their 'tasks'.")
+        return selected
+
+
+WHOLE = Part()
+
+
+def _check_names(kind: str, names: Collection[str], known: Collection[str], where: str) -> None:
+    for name in names:
+        if name not in known:
+            raise UserError(f"--{kind}: {where} runs no {kind} '{name}'. {suggestion(name, known)}")
 
 
 class Study(Versioned):

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any
@@ -18,11 +18,11 @@ from mpsim.pipeline.stats.ranking import direction
 from mpsim.pipeline.systems.checks import unused_settings
 from mpsim.pipeline.trial.identity import system_code, vector_code
 from mpsim.pipeline.trial.manifest import SYSTEM, Manifest
-from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences
 
 from . import space as spaces
-from .manifest_files import manifest_files
+from .estimate import CostModel
+from .manifests import manifest_files
 from .plan import Configuration, Job, Plan
 from .schedule import Schedule
 from .study import study_name
@@ -36,10 +36,7 @@ _MOST_FILES = 5
 def announce(schedule: Schedule) -> None:
     """Log what a user should know before the trials run."""
     plan = schedule.plan
-    for line in skipped(plan):
-        logger.info(line)
-    for line in warnings(plan):
-        logger.warning(line)
+    log_warnings(plan)
     logger.info(state(schedule))
     if plan.part.set:
         logger.info(f"With these settings it is the study {plan.name}.")
@@ -48,44 +45,42 @@ def announce(schedule: Schedule) -> None:
 
 
 def state(schedule: Schedule) -> str:
-    """One line that says what is done and what is left."""
-    search = schedule.search if schedule.sampling else None
-    finals = len(schedule.plan.study.seeds) if schedule.unplanned else 0
-    left = (search.points_left, schedule.sampling_seconds) if search else (0, 0)
-    return state_line(schedule.plan, schedule.records.values(), len(schedule.queue), finals, *left)
-
-
-def state_line(plan: Plan, records: Iterable[Record], queued: int, finals: int, points: float, seconds: float) -> str:
-    """Scripts read this line, so it has the name that they gave, even where `--set` keeps results under another.
-
-    Args:
-        records: Those of the trials that have ended.
-        queued: The number of trials that can run now.
-        finals: The number of the winner's trials, if it is yet to be picked.
-        points: At most how many more a search will draw. If that is infinite, it goes on for `seconds`.
-    """
-    outcomes = Counter(record.result.outcome_in_words for record in records)
+    """A line on what is done and what is left. Scripts read it, so it has the name that they gave, even with --set."""
+    outcomes = Counter(record.result.outcome_in_words for record in schedule.records.values())
     others = [f"{count} {name}" for name, count in sorted(outcomes.items()) if name != "finished"]
-    counts = [f"{outcomes['finished']} finished", *others, f"{queued} to run"]
-    later = []
-    if math.isinf(points):
-        later.append(f"{duration(seconds)} of searching")
-    elif points:
-        later.append(f"up to {counted(int(points), 'configuration')} to try")
-    if finals:
-        later.append(f"{counted(finals, 'final run')} of the best configuration")
-    line = f"{study_name(plan.source)}: {', '.join(counts)}"
+    counts = [f"{outcomes['finished']} finished", *others, f"{len(schedule.queue)} to run"]
+    later, seeds = [], schedule.plan.study.seeds
+    if math.isinf(schedule.points_left):
+        later.append(f"{duration(schedule.sampling_seconds)} of searching")
+    elif schedule.points_left:
+        later.append(f"up to {counted(int(schedule.points_left), 'configuration')} to try")
+    if schedule.unplanned and seeds:
+        later.append(f"{counted(len(seeds), 'final run')} of the best configuration")
+    line = f"{study_name(schedule.plan.source)}: {', '.join(counts)}"
     return f"{line}, then {' and '.join(later)}" if later else line
 
 
-def skipped(plan: Plan) -> list[str]:
-    """A line for each variant on an absent task. That is no error: tables.yaml must run without the paper's tasks."""
-    return [
-        f"Skipping {name} on '{task}', which is no task of params.yaml."
-        for name, variant in (plan.study.variants or {}).items()
-        if name in plan.part.variants or not plan.part.variants
-        for task in sorted(set(variant.tasks or ()) - plan.params.known_tasks.keys())
-    ]
+def seconds_left(schedule: Schedule, costs: CostModel, slots: int, done: Mapping[Job, float]) -> float:
+    """How long the rest of a study takes, with `slots` trials at a time. `done` has the running trials' fractions."""
+    jobs = [*schedule.running.values(), *schedule.queue]
+    times = [(1 - done.get(job, 0)) * costs.seconds(job.trial) for job in jobs]
+    seconds = max([sum(times) / slots, *times])
+    if schedule.unplanned:  # the rest of a search, and then its winner's runs
+        usual = fmean(costs.seconds(job.trial) for job in schedule.plan.extreme_jobs)
+        finals = len(schedule.plan.study.seeds)
+        seconds += min((schedule.unplanned - finals) * usual / slots, schedule.sampling_seconds)
+        seconds += math.ceil(finals / slots) * usual
+    return seconds
+
+
+def log_warnings(plan: Plan) -> None:
+    # A variant on an absent task is no error: tables.yaml must run without the paper's tasks.
+    for name, variant in (plan.study.variants or {}).items():
+        if name in plan.part.variants or not plan.part.variants:
+            for task in sorted(set(variant.tasks or ()) - plan.params.known_tasks.keys()):
+                logger.info(f"Skipping {name} on '{task}', which is no task of params.yaml.")
+    for line in warnings(plan):
+        logger.warning(line)
 
 
 def warnings(plan: Plan) -> list[str]:
@@ -134,7 +129,7 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
     plan, restarts = schedule.plan, schedule.sampling and not schedule.jobs
     if not (schedule.queue or restarts):
         return []
-    recorded = schedule.tracker.read_study(plan.name, strict=False)
+    recorded = plan.recorded
     if not recorded:
         return _hint_at_exports(schedule)
     outdated = defaultdict(list)
@@ -144,6 +139,8 @@ def rerun_reasons(schedule: Schedule) -> list[str]:
     searched = plan.varied_keys if restarts else []
 
     def cause(job: Job) -> str:
+        if not job.has_id:
+            return ""
         if job.id in recorded:
             return f"the last attempt ended {recorded[job.id].result.outcome_in_words}"
         # One variant's trial is no earlier version of another's.
@@ -207,7 +204,7 @@ def results(schedule: Schedule) -> str:
 
 
 def trial_rows(schedule: Schedule, jobs: Sequence[Job]) -> list[list[str]]:
-    return [[job.id, job.label, outcome(schedule, job)] for job in jobs]
+    return [[job.id if job.has_id else "(not prepared)", job.label, outcome(schedule, job)] for job in jobs]
 
 
 def outcome(schedule: Schedule, job: Job) -> str:
@@ -255,9 +252,9 @@ def best_trial(schedule: Schedule) -> tuple[Job, dict[str, Any]] | tuple[None, N
     if best:
         job = next(job for job in schedule.jobs if job.id == best.id)
         return job, ({SYSTEM: best.point[SYSTEM]} if SYSTEM in best.point else {}) | spaces.settings_at(best.point)
-    if (variants := schedule.plan.study.variants) and (job := _best_of_variants(schedule)):
-        return job, flatten(merge(variants[job.variant].set))
-    return None, None
+    variants = schedule.plan.study.variants or {}
+    winner = _best_of_variants(schedule) if variants else None
+    return (winner, flatten(merge(variants[winner.variant].set))) if winner else (None, None)
 
 
 def _best_of_variants(schedule: Schedule) -> Job | None:
@@ -269,7 +266,8 @@ def _best_of_variants(schedule: Schedule) -> Job | None:
     variants: dict[str, set[str]] = defaultdict(set)
     for job in schedule.jobs:
         metric = kind_of(job.trial.target).headline
-        if (score := schedule.records[job.id].result.metrics.get("dev", {}).get(metric)) is not None:
+        score = schedule.records[job.id].result.metrics.get("dev", {}).get(metric)
+        if score is not None:
             scores[job] = direction(metric) * score
             variants[job.trial.task].add(job.variant)
     if not scores:

@@ -13,7 +13,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
-from mpsim.pipeline.sweep.deadline import Deadline, expected_seconds
+from mpsim.pipeline.sweep.deadline import Deadline
 from mpsim.pipeline.sweep.estimate import Size, scoring_seconds
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
@@ -101,7 +101,7 @@ class Rounds:
                 if is_only_model or deadline.allows(results.costs, trials, results.best_trial, wait=busy[0]):
                     starts.append(point)
                     for trial in trials:
-                        heapq.heapreplace(busy, busy[0] + expected_seconds(results.costs, trial))
+                        heapq.heapreplace(busy, busy[0] + results.costs.seconds(trial))
                     break
         self._offered += starts
         return starts
@@ -141,7 +141,7 @@ class Rounds:
     def _turns(self, learner: Learner, results: Schedule) -> float:
         """How many trials like the learner's best one could still run, one after another."""
         left = self._deadline([learner], results).seconds_left(results.costs, results.best_trial)
-        return left / expected_seconds(results.costs, best_of_each(results.ranking)[learner].records[0].trial)
+        return left / results.costs.seconds(best_of_each(results.ranking)[learner].records[0].trial)
 
     def _deadline(self, learners: Sequence[Learner], results: Schedule, *, retraining: bool = False) -> Deadline:
         """The deadline that leaves time to calibrate, retrain, test and save the leader or one of these learners."""

@@ -12,7 +12,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.sweep import disk
-from mpsim.pipeline.sweep.clean import clean
+from mpsim.pipeline.sweep.disk import clean
 from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.sweep.lock import driver_lock
 from mpsim.pipeline.sweep.plan import Plan
@@ -24,6 +24,7 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.result import TrialResult
 from mpsim.pipeline.trial.run import run_trial
 from mpsim.pipeline.trial.runtime import provenance
+from mpsim.pipeline.upgrade.workspaces import open_workspace
 
 
 @pytest.fixture
@@ -71,6 +72,7 @@ def test_rerun_completes_a_trial_that_ran_out_of_memory(lab, command):
 
 def test_dry_run_and_status_write_nothing(lab, command):
     study = lab.study(search={"train.epochs": {"low": 1, "high": 9}}, budget={"trials": 4}, folds=2)
+    open_workspace(lab.root)  # which notes, once, that a workspace made by hand has today's formats
     before = sorted(lab.root.rglob("*"))
     state = (
         "study: 0 finished, 0 to run, then up to 4 configurations to try and 1 final run of the best configuration\n"
@@ -88,6 +90,14 @@ def test_status_lists_every_study_with_its_state_or_its_mistake(lab, command):
     mistake, state = command("status").out.splitlines()
     assert mistake.startswith("absent: ")
     assert state == "study: 1 finished, 0 to run"
+
+
+def test_a_sweep_with_nothing_to_run_imports_no_large_library(lab):
+    record_full(lab, TrialResult(outcome="finished"))
+    sweep = lab.start("study", ray=True, PYTHONPROFILEIMPORTTIME="1").finish()
+    imported = {line.rpartition("|")[2].strip() for line in sweep.log.splitlines()}
+    assert imported >= {"numpy", "study: 1 finished, 0 to run"}
+    assert not imported & {"ray", "mlflow", "optuna", "pandas", "dvc"}
 
 
 def test_a_second_file_of_a_studys_name_leaves_its_results(lab, command):

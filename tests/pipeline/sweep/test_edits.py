@@ -13,11 +13,10 @@ from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.merge import import_records
 from mpsim.pipeline.sweep.driver import run_sweep
-from mpsim.pipeline.sweep.part import WHOLE, Part
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
-from mpsim.pipeline.sweep.status import read_statuses
-from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.sweep.status import status
+from mpsim.pipeline.sweep.study import WHOLE, Part
 from mpsim.pipeline.upgrade.manifests import fold_part_manifests
 
 SYSTEM = """
@@ -191,10 +190,10 @@ def test_status_counts_imported_trials_before_the_data_is_prepared(lab, new_lab,
     shutil.rmtree(clone.workspace.prepared)
     shutil.copytree(lab.workspace.studies, clone.workspace.studies)
     import_records(clone.workspace, lab.workspace.reports)
-    assert read_statuses(clone.workspace, Tracker(clone.workspace))["ideas"].state == f"ideas: {imported}"
+    assert status(clone.workspace) == f"ideas: {imported}"
     edit(clone)
     clone.study("ideas", **keys | ({} if keys is OWN else {"set": {"mpcnn.max_window": 1}}))
-    assert read_statuses(clone.workspace, Tracker(clone.workspace))["ideas"].state == f"ideas: {changed}"
+    assert status(clone.workspace) == f"ideas: {changed}"
 
 
 @pytest.mark.parametrize(

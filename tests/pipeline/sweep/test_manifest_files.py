@@ -4,7 +4,7 @@ import pytest
 from scheduling import RATES, schedule_of, work
 
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.sweep.manifest_files import manifest_files
+from mpsim.pipeline.sweep.manifests import manifest_files
 from mpsim.pipeline.sweep.optuna_db import search_manifests
 
 SEARCH = {"name": "my search", "search": RATES, "budget": {"trials": 6}, "sampler": "random", "seeds": []}

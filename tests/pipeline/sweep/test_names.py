@@ -5,7 +5,7 @@ import pytest
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.sweep.manifest_files import check_name, claim_name
+from mpsim.pipeline.sweep.manifests import check_name, claim_name
 from mpsim.pipeline.sweep.study import InlineStudy
 from mpsim.pipeline.workspace.paths import Workspace
 

@@ -12,14 +12,13 @@ from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.merge import import_records
-from mpsim.pipeline.report.parts import local_manifests
 from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.sweep.estimate import CostModel, Size
-from mpsim.pipeline.sweep.part import WHOLE, Part
+from mpsim.pipeline.sweep.manifests import local_manifests
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
-from mpsim.pipeline.sweep.status import StudyStatus
-from mpsim.pipeline.sweep.study import InlineStudy
+from mpsim.pipeline.sweep.status import dry_run, status
+from mpsim.pipeline.sweep.study import WHOLE, InlineStudy, Part
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -121,23 +120,27 @@ def test_a_dry_run_needs_and_makes_no_data(new, capsys, line, state, needs):
     assert sorted(new.root.rglob("*")) == before
 
 
+def trial_of(system, task="sick", **settings):
+    return made_up.record().trial.model_copy(update={"system": system, "task": task, "settings": settings})
+
+
 def test_an_estimate_follows_the_records_and_grows_with_the_epochs():
     costs = CostModel({"sick": Size.guessed(5000), "other": Size.guessed(500)}, [record := made_up.record(seconds=600)])
-    assert costs.seconds("mpcnn", "sick", record.trial.settings) == pytest.approx(600)
-    assert costs.seconds("mpcnn", "sick", {"train": {"epochs": 6}}) == pytest.approx(1200, rel=0.05)
-    assert costs.seconds("mpcnn", "other", record.trial.settings) == pytest.approx(60, rel=0.05)
-    assert (costs.has_timed("mpcnn", {}), costs.has_timed("cosine", {})) == (True, False)
+    assert costs.seconds(record.trial) == pytest.approx(600)
+    assert costs.seconds(trial_of("mpcnn", train={"epochs": 6})) == pytest.approx(1200, rel=0.05)
+    assert costs.seconds(trial_of("mpcnn", "other", **record.trial.settings)) == pytest.approx(60, rel=0.05)
+    assert (costs.has_timed(trial_of("mpcnn")), costs.has_timed(trial_of("cosine"))) == (True, False)
     # This machine is slow, then, for systems that it hasn't timed too.
     untimed = CostModel({"sick": Size.guessed(5000)}, [])
-    slowness = 600 / untimed.seconds("mpcnn", "sick", record.trial.settings)
+    slowness = 600 / untimed.seconds(record.trial)
     assert slowness > 2
-    assert costs.seconds("twin_rnn", "sick", {}) == pytest.approx(slowness * untimed.seconds("twin_rnn", "sick", {}))
+    assert costs.seconds(trial_of("twin_rnn")) == pytest.approx(slowness * untimed.seconds(trial_of("twin_rnn")))
 
 
 def test_the_estimate_knows_that_a_base_sized_encoder_is_slower_and_mixed_precision_faster():
     costs = CostModel({"sick": Size.guessed(5000)}, [])
     small, base, mixed = (
-        costs.seconds("cross_encoder", "sick", {"cross_encoder": {"trained_layers": None} | own})
+        costs.seconds(trial_of("cross_encoder", cross_encoder={"trained_layers": None} | own))
         for own in (
             {"inputs": ["encoder"]},
             {"inputs": ["base_encoder"]},
@@ -146,9 +149,7 @@ def test_the_estimate_knows_that_a_base_sized_encoder_is_slower_and_mixed_precis
     )
     assert base == pytest.approx(8 * small, rel=0.05)  # as many times the weights in its layers
     assert small < mixed < base
-    small, base = (
-        costs.seconds("cosine", "sick", {"cosine": {"inputs": [name]}}) for name in ("encoder", "base_encoder")
-    )
+    small, base = (costs.seconds(trial_of("cosine", cosine={"inputs": [name]})) for name in ("encoder", "base_encoder"))
     assert base == pytest.approx(8 * small, rel=0.1)
 
 
@@ -164,8 +165,8 @@ def sweep(lab, part=WHOLE, score=0.8, **keys):
     return count
 
 
-def status(lab, part=WHOLE):
-    return StudyStatus(Plan(lab.workspace, lab.study("tables", **TABLES), part), Tracker(lab.workspace))
+def preview(lab, part=WHOLE):
+    return dry_run(Plan(lab.workspace, lab.study("tables", **TABLES), part))
 
 
 def listed(lab):
@@ -175,12 +176,14 @@ def listed(lab):
 
 def test_parts_add_up_while_their_settings_hold_and_the_whole_reuses_them(lab):
     assert sweep(lab, TABLE_3) + sweep(lab, Part(("sick",), ("full",))) == 2
-    preview = status(lab, Part(variants=("ablation-5",))).dry_run(None)
-    assert ("must run again" in preview, "from this study's records" in preview) == (False, True)
+    text = preview(lab, Part(variants=("ablation-5",)))
+    assert ("must run again" in text, "from this study's records" in text) == (False, True)
     assert sweep(lab, Part(("msrvid",))) == 1
     assert listed(lab) == [[("sick", "full", 1), ("msrvid", "full", 1), ("msrvid", "ablation-5", 1)]]
     shutil.rmtree(lab.workspace.prepared / "sick")
-    assert status(lab).state == "tables: 3 finished, 1 to run"
+    assert status(lab.workspace) == "tables: 3 finished, 1 to run"
+    sweep(lab, TABLE_3)
+    assert ("sick", "full", 1) in listed(lab)[0]  # though its data is gone
 
     sweep(lab, Part(("msrvid",), ("full",), (2,)), **TABLES, set={"train.l2": 0})
     assert listed(lab) == [[("msrvid", "full", 2)]]
@@ -198,7 +201,7 @@ def test_a_variant_that_is_gone_takes_no_other_out_of_the_parts(lab, caplog):
 
 def test_a_dry_run_reads_no_records_of_other_studies(lab):
     Tracker(lab.workspace).record(made_up.record(seconds=600), study="another", variant="full")
-    assert "a rough guess" in status(lab).dry_run(None)
+    assert "a rough guess" in preview(lab)
 
 
 def test_the_seeds_of_a_winner_add_up(lab):
@@ -231,7 +234,7 @@ def test_a_part_leaves_the_report_that_came_with_a_clone_until_the_whole_has_run
     sweep(lab, own := Part(("msrvid",), ("full",), (2,)), score=0.9)
     build_report(lab.workspace, PAPERS)
     shutil.copytree(reports, (clone := new_lab()).workspace.reports)
-    assert "has 1 of these" in status(clone, own).dry_run(None)
+    assert "has 1 of these" in preview(clone, own)
     import_records(clone.workspace, clone.workspace.reports)
     assert sweep(clone, own) == 0
 

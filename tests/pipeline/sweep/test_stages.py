@@ -13,8 +13,8 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
-from mpsim.pipeline.report.exports import read_manifests
 from mpsim.pipeline.sweep import stages
+from mpsim.pipeline.sweep.manifests import read_manifests
 from mpsim.pipeline.workspace.inputs import table_inputs
 from mpsim.pipeline.workspace.params import load_params, optional_tasks
 
