@@ -61,7 +61,7 @@ def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
     keys = list(_pair_keys(pairs))
     even: float = len(pairs) / count
     # Linked pairs stay together in ever smaller sets, down to single pairs, until the folds are even enough.
-    limits = [int(even) >> halvings for halvings in range(int(even).bit_length())]
+    limits: list[int] = [int(even) >> halvings for halvings in range(int(even).bit_length())]
     for most in (len(pairs), *limits):
         folds = _deal(pairs.gold, _linked(keys, most), count)
         sizes = np.bincount(folds, minlength=count)

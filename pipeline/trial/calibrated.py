@@ -23,6 +23,7 @@ CALIBRATION_NOTE = "The calibration was fitted on"
 _STRAY_LABELS = 4  # so many identical pairs that are labelled no may be mistakes
 _IDENTICAL_PAIRS = 200
 _LOW_QUANTILE = 0.02  # of their margins: a network's differ from sentence to sentence
+_NOISE = 1e-4  # margins that spread less than this give scores that differ only by rounding
 _DECIMALS = 6  # metrics come from the rounded scores, so stored predictions give them back exactly
 
 
@@ -107,6 +108,8 @@ def calibrate_model(
     model: CalibratedModel, task: Task, tables: Tables, margins: Floats, labels: Floats
 ) -> CalibratedModel:
     """The binary model, calibrated on the margins of held-out pairs, and so that identical texts are a yes."""
+    if np.ptp(margins) < _NOISE:  # the model has collapsed, and a threshold within its noise may say yes to all
+        return replace(model, calibration=calibrate(np.full(len(margins), margins.mean()), labels))
     identical = _identical_margin(model.model, task, tables)
     # Where the model ranks them below the usual yes, a yes stands for something else than sameness.
     is_top = identical is not None and labels.any() and identical > np.median(margins[labels == 1])

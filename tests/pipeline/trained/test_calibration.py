@@ -5,6 +5,7 @@ import pytest
 from own_pairs import overlapping
 
 import mpsim
+from mpsim.pipeline.trial.calibrated import CalibratedModel, calibrate_model
 
 SMALL = {
     "cosine": {},
@@ -72,3 +73,14 @@ def test_a_handful_of_pairs_still_gives_a_model(train):
     rows = [(a, b, int(same > 2)) for a, b, same in overlapping(4, 1, [0.5, 0, 0, 0, 0.5, 0])]
     model, _ = train(rows, holdout=0)
     assert model.score([(rows[0][0],) * 2])[0] > model.threshold
+
+
+def test_a_collapsed_model_gives_the_commoner_answer(toy_task):
+    class Collapsed:
+        def predict(self, pairs, tables):
+            return -1 + 1e-8 * np.array([a == b for a, b in zip(pairs.a, pairs.b, strict=True)])
+
+    task, labels = toy_task(binary=True), np.arange(100) < 7
+    margins = -1 + np.random.default_rng(0).normal(0, 1e-9, 100)
+    model = calibrate_model(CalibratedModel(Collapsed(), task.target, None), task, {}, margins, labels)
+    assert model.score(task.test, {}).max() < 0.1 < model.calibration.threshold

@@ -29,7 +29,7 @@ class Clone:
 
     def __init__(self, root):
         self.root = root
-        for name in ("model", "pipeline", "scripts", "tests/release"):
+        for name in ("optional", "model", "pipeline", "scripts", "tests/release"):
             shutil.copytree(PACKAGE_ROOT / name, root / name, ignore=shutil.ignore_patterns("*.nb?", "sample"))
         for name in ("__init__.py", "systems.py", "nn.py"):
             shutil.copy(PACKAGE_ROOT / name, root)
