@@ -86,7 +86,7 @@ def _walk(value: Any, path: tuple[str | int, ...], where: str) -> Iterator[tuple
 
 @lru_cache(maxsize=64)  # a command reads params.yaml many times
 def _parse(text: str, where: str) -> Any:
-    loader = YAML(typ="safe", pure=True)
+    loader: Any = YAML(typ="safe", pure=True)  # its annotations allow no other composer
     loader.Composer = _BoundedComposer
     try:
         content = loader.load(text)
