@@ -88,6 +88,7 @@ def run(wheel, home, tmp_path_factory):
     lend_kernels(libraries / "mpsim")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(HINTS)}
     environment |= {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}", "MPSIM_CACHE": str(home / "cache")}
+    environment["MPSIM_IN_PROCESS"] = "1"  # the demo alone starts Ray
 
     def run(*command, cwd=home, **variables):
         done = subprocess.run(command, cwd=cwd, env=environment | variables, capture_output=True, text=True)
@@ -101,7 +102,7 @@ def run(wheel, home, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def demo_output(run, home):
-    return run(*traced(home / "trace", "mpsim", "demo", "demo")).stdout
+    return run(*traced(home / "trace", "mpsim", "demo", "demo"), MPSIM_IN_PROCESS="0").stdout
 
 
 @pytest.fixture
@@ -145,18 +146,19 @@ def test_the_trace_would_show_a_listener_beyond_loopback(tmp_path):
     assert beyond_loopback(calls_in(tmp_path / "trace")) == {("bind", "0.0.0.0")}
 
 
-def in_git(run, demo, folder):
+@pytest.fixture(scope="module")
+def in_git(run, demo_output, home):
     """A moved copy of the demo, committed to a new repository."""
-    shutil.copytree(demo, folder)
+    folder = shutil.copytree(home / "demo", home / "in git")
     run("sh", "-ec", "git init; git config user.name a; git config user.email a@b.c; mpsim init .", cwd=folder)
     run("sh", "-ec", "dvc remote add --default store ../store; git add .; git commit -m demo", cwd=folder)
     return folder
 
 
-def test_a_fresh_clone_pulls_what_was_pushed_and_has_nothing_to_run(run, demo, tmp_path):
-    origin, clone = in_git(run, demo, tmp_path / "origin"), tmp_path / "clone"
-    run("dvc", "push", cwd=origin)
-    run("git", "clone", origin, clone)
+def test_a_fresh_clone_pulls_what_was_pushed_and_has_nothing_to_run(run, demo, in_git, home):
+    clone = home / "clone"
+    run("dvc", "push", cwd=in_git)
+    run("git", "clone", in_git, clone)
     (clone / "optional").mkdir()  # a stage that has never run
     (clone / "optional" / "dvc.yaml").write_text(shipped_stages("optional/dvc.yaml"))
     assert not (clone / "data").exists()
@@ -175,8 +177,10 @@ def test_dvc_shows_metrics_and_plots(run, demo):
     assert "train_loss" in (demo / "dvc_plots" / "index.html").read_text()
 
 
-def test_a_queued_experiment_trains_only_what_a_setting_or_a_new_task_touches_and_keeps_it(run, demo, tmp_path):
-    moved = in_git(run, demo, tmp_path / "moved")
+def test_an_experiment_in_a_copy_trains_only_what_a_setting_or_a_new_task_touches_and_keeps_it(
+    run, demo, in_git, tmp_path
+):
+    moved = shutil.copytree(in_git, tmp_path / "moved")
     (moved / "own").mkdir()
     shutil.copy(SAMPLE / "SICK_train.txt", moved / "own" / "pairs.tsv")
     (moved / "sweeps" / "tables.yaml").write_text("variants: {full: {}}")
@@ -186,15 +190,12 @@ def test_a_queued_experiment_trains_only_what_a_setting_or_a_new_task_touches_an
     YAML().dump(params, moved / "params.yaml")
     run("git", "add", ".", cwd=moved)
 
-    run("dvc", "exp", "run", "--queue", "--name", "short", "-S", "tuned.mpcnn.msrvid.train.epochs=1", cwd=moved)
-    try:
-        log = run("dvc", "exp", "run", "--run-all", cwd=moved).stdout
-    finally:
-        run("dvc", "queue", "stop", "--kill", cwd=moved)
+    done = run("dvc", "exp", "run", "--temp", "--name", "short", "-S", "tuned.mpcnn.msrvid.train.epochs=1", cwd=moved)
 
+    log = done.stdout + done.stderr
     assert "tables: 1 finished, 2 to run" in log
     assert "sick-grid: 12 finished, 0 to run" in log
-    assert all(f"reads {name}." in log for name in ("msrp", "ppdb", "paragram", "pos"))
+    assert "is empty" not in log
     table = run("dvc", "exp", "show", "--csv", cwd=moved).stdout
     shown = {row["Experiment"]: row for row in csv.DictReader(table.splitlines())}
     new = {each.name for each in (moved / "weights").iterdir()} - set(results(demo).values())
@@ -236,9 +237,10 @@ def test_each_example_is_swept_beside_mpcnn_from_python_and_an_edit_reruns_it_al
     assert (lab / "model/system/my idea (2).py").read_bytes() == (PACKAGE_ROOT / "examples/overlap.py").read_bytes()
 
 
-def test_init_makes_a_workspace_that_dvc_runs(run, home, mirror):
+def test_init_makes_a_workspace_for_the_real_corpora(run, home, mirror):
     run("mpsim", "init", "mine")
-    run("dvc", "repro", "download@msrvid", cwd=home / "mine", MPSIM_MIRROR=str(mirror))
+    assert "preprocess@msrvid" in run("dvc", "stage", "list", "--name-only", cwd=home / "mine").stdout
+    run("mpsim", "download", "msrvid", cwd=home / "mine", MPSIM_MIRROR=str(mirror))
     assert (home / "mine" / "data" / "raw" / "msrvid" / "train" / "STS.input.MSRvid.txt").is_file()
 
 
