@@ -19,20 +19,19 @@ class Workspace:
 
     @classmethod
     def at(cls, folder: str | PathLike[str] = ".") -> Self:
-        """The workspace in this folder or, for the current folder, the one that holds it. See `open_workspace`."""
+        """The workspace in this folder or, for the current folder, the one that holds it.
+
+        This only finds it. Commands call `upgrade.workspaces.open_workspace`, which also upgrades it.
+        """
         root = Path(folder).expanduser().resolve()
-        is_current = root == Path.cwd()
-        for candidate in (root, *root.parents) if is_current else (root,):
+        if root != Path.cwd():
+            if not (root / "params.yaml").is_file():
+                raise UserError(f"{root} is no workspace (no params.yaml). Name one, or make one: mpsim init DIR")
+            return cls(root)
+        for candidate in (root, *root.parents):
             if (candidate / "params.yaml").is_file():
                 return cls(candidate)
-        problem = (
-            "is in no workspace (no params.yaml). Change to" if is_current else "is no workspace (no params.yaml). Name"
-        )
-        raise UserError(f"{root} {problem} one, or make one: mpsim init DIR")
-
-    @classmethod
-    def find(cls) -> Self:
-        return cls.at()
+        raise UserError(f"{root} is in no workspace (no params.yaml). Change to one, or make one: mpsim init DIR")
 
     def resolve(self, path: str) -> Path:
         """Where a path of params.yaml leads."""

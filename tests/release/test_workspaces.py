@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from itertools import count
 
 import pytest
@@ -212,3 +213,12 @@ def test_plain_dvc_repro_is_the_first_command_and_trains_nothing(released):
     assert "own: 4 finished, 0 to run" in repro()
     assert set(re.findall(r"(\d+) to run", repro())) <= {"0"}
     assert "Running stage" not in repro()
+
+
+@pytest.mark.parametrize("release", ["11d36a2"])
+def test_a_sweep_with_nothing_to_run_imports_no_library_that_prepares_or_trains(released):
+    open_workspace(released)
+    code = "import sys; from mpsim.pipeline.cli import app; app(['sweep', 'own'], standalone_mode=False)"
+    code += "; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], cwd=released, text=True).splitlines()[-1].split()
+    assert not {"dvc", "spacy", "gensim", "torch", "ray", "mlflow"} & set(imported)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from mpsim.model.training.isolation import seeded_generators, standard_settings
 from mpsim.pipeline.core.errors import UserError
@@ -47,7 +46,7 @@ class EncoderSource(Versioned):
     checksum: str
     encoder: str
     modules: str | None = None
-    prompts: Prompts = Field(default=_OWN_PROMPTS, exclude_if=lambda prompts: prompts == _OWN_PROMPTS)
+    prompts: Prompts = _OWN_PROMPTS
 
 
 class PretrainedEncoder:

@@ -44,7 +44,7 @@ def reported(tmp_path_factory):
 @pytest.fixture
 def workspace(reported, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(reported.root, tmp_path / "copy"))
-    return Workspace.find()
+    return Workspace.at()
 
 
 def contents(folder):
