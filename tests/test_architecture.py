@@ -50,7 +50,7 @@ def test_a_report_is_rendered_without_torch_or_ray(tmp_path):
 
 ENTRY_POINTS = {
     "download": ["sweep.stages"],
-    "preprocess": ["data.preprocess", "data.task_store"],
+    "preprocess": ["data.task_files", "data.task"],
     "embeddings": ["sweep.stages"],
     "sweep": ["sweep.driver"],
     "report": ["cli.records"],
