@@ -359,7 +359,7 @@ class Plan:
             fold=None,
             final=final,
             inputs={},
-            code=system_code(system).digest,
+            code=system_code(system).digest if self.recorded else "",  # which spares reading every source file
         )
         trials = [blank.model_copy(update={"seed": seed, "fold": fold}) for seed, fold in runs]
         undecided = frozenset(self.params.open_keys(system, task, configuration.overrides))
