@@ -26,7 +26,7 @@ import psutil
 from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.sweep.signals import refuse_windows
-from mpsim.pipeline.systems.user_file import blaming_user_code
+from mpsim.pipeline.systems.user_errors import blaming_user_code
 
 _STOP_SECONDS = 30  # for a child to shut Ray down, before it is killed
 _WATCH_SECONDS = 0.5

@@ -8,7 +8,7 @@ import typer
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError, explaining_memory
-from mpsim.pipeline.systems.user_file import blaming_user_code
+from mpsim.pipeline.systems.user_errors import blaming_user_code
 
 from . import bench, inspect, models, records, search, stages, studies, tune, workspaces
 from .console import WithVerbosity, verbosity

@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.stats.inference import Verdict
+from mpsim.pipeline.stats.inference import MARGINS, Verdict
 from mpsim.pipeline.stats.noise import FEWEST_PAIRS, FEWEST_SEEDS
-from mpsim.pipeline.stats.verdicts import MARGINS, Evidence, Family, Judgement
+from mpsim.pipeline.stats.verdicts import Evidence, Family, Judgement
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from .ranking import direction
 
+# For each kind of task's main metric, the change that is negligible unless a study says otherwise.
+MARGINS = {"pearson": 0.005, "accuracy": 0.01, "map": 0.01}
 CONFIDENCE = 0.95
 
 

@@ -20,8 +20,8 @@ from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.data.task_files import read_task
-from mpsim.pipeline.systems.checks import check_readable, check_size, foreign_sections
-from mpsim.pipeline.systems.registry import SystemSpec, find_system
+from mpsim.pipeline.systems.checks import check_readable, check_size
+from mpsim.pipeline.systems.registry import SystemSpec, find_system, foreign_sections
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.manifest import SYSTEM, Entry

@@ -18,7 +18,7 @@ from mpsim.pipeline.embeddings.encoder import Encoder
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.interface import Model, Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec
-from mpsim.pipeline.systems.user_file import user_traceback
+from mpsim.pipeline.systems.user_errors import user_traceback
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.trial.record import Provenance
 from mpsim.pipeline.trial.result import TrialResult

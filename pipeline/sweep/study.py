@@ -15,7 +15,7 @@ from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, validate
 from mpsim.pipeline.core.yaml_reader import read_yaml
-from mpsim.pipeline.stats.verdicts import MARGINS
+from mpsim.pipeline.stats.inference import MARGINS
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM, is_number
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params

@@ -15,7 +15,7 @@ from mpsim.pipeline.core.text import command, counted, duration, table
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.embeddings.coverage import training_warnings
 from mpsim.pipeline.stats.ranking import direction
-from mpsim.pipeline.systems.checks import unused_settings
+from mpsim.pipeline.systems.registry import unused_settings
 from mpsim.pipeline.trial.identity import system_code, vector_code
 from mpsim.pipeline.trial.manifest import SYSTEM, Manifest
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences

@@ -1,21 +1,15 @@
-"""Checks before a training: is the model too large, can it read the text, and do the given settings have an effect?"""
-
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+"""Checks before a training: is the model too large, and can it read the text?"""
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_memory
 from mpsim.pipeline.core.text import size
-from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.coverage import unreadable_example
 
-from . import BUILT_IN
 from .interface import Runtime, System, Training
 from .network_system import NetworkSystem
-from .registry import SystemSpec, find_system
 
 MOST_BYTES = 32e9  # the same on every machine, since a study is often planned on one and run on others
 
@@ -57,27 +51,3 @@ def check_readable(system: System, name: str, train: Pairs[Sentence], tables: Ta
         "--system cosine --set 'cosine.inputs=[multilingual]'; or to [learned] or [fasttext-100], which are learnt "
         "from your pairs; or name vectors of that language with embeddings.glove.path."
     )
-
-
-def foreign_sections(system: SystemSpec) -> dict[str, SystemSpec]:
-    """The sections of settings that this system doesn't read, each with a built-in system that does."""
-    others = map(find_system, BUILT_IN)
-    return {section: other for other in others for section in other.sections if section not in system.sections}
-
-
-def unused_settings(
-    system: SystemSpec, given: Mapping[str, Any], trials: Sequence[Mapping[str, Any]], called: str
-) -> Iterator[str]:
-    """A sentence on each of the `given` settings that has no effect on any of these `trials`' resolved settings.
-
-    `called` is what the user would call the system.
-    """
-    sections = merge(given)
-    for section in sorted(sections.keys() & foreign_sections(system)):
-        keys = ", ".join(flatten({section: sections[section]})) or section
-        reads = " and ".join(system.sections) or "its pairs"
-        yield f"{section} has no effect: {called} reads only {reads}, and ignores {keys}."
-    reasons = [system.build(settings).unused_settings() for settings in trials]
-    for key in flatten(sections):
-        if reasons and all(key in each for each in reasons):
-            yield f"{key} has no effect: {called} {reasons[0][key]}."

@@ -18,7 +18,7 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
 from .interface import Model, Runtime, System, Training, is_built_in
-from .user_file import exit_as_error
+from .user_errors import exit_as_error
 
 Shape = tuple[int, ...]
 Point = dict[str, float]  # of a learning curve

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import isfunction
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,10 @@ from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
-from .user_file import UserFile, exit_as_error
+from .user_errors import exit_as_error
+
+if TYPE_CHECKING:  # importing it would make all of mpsim part of each trial's id
+    from .user_file import UserFile
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ class System(ABC):
 
     # Part of each trial's id. A built-in system takes a new version when its results change.
     version: ClassVar[str] = "2"
-    _user_file: ClassVar[UserFile | None] = None  # that defines the class; the registry sets it
+    _user_file: ClassVar["UserFile | None"] = None  # that defines the class; the registry sets it
 
     class Settings(Strict):
         """A system's settings: a field, with a default, for each section of params.yaml that it reads."""

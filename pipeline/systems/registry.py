@@ -1,7 +1,7 @@
 """Find a system: a built-in one, one that an installed package offers, or one in a user's file."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,12 +15,13 @@ from safetensors import SafetensorError
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError, explaining_memory, suggestion
 from mpsim.pipeline.core.source_digest import package_module_files
-from mpsim.pipeline.core.validation import Strict, validate
+from mpsim.pipeline.core.validation import Strict, flatten, merge, validate
 
 from . import BUILT_IN
 from .guard import Guard, GuardedModel
 from .interface import Needs, Runtime, System
-from .user_file import ENTRY_POINTS, UserFile, blaming_user_code, exit_as_error, forget_if_edited, user_traceback
+from .user_errors import ENTRY_POINTS, blaming_user_code, exit_as_error, user_traceback
+from .user_file import UserFile, forget_if_edited
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,3 +145,27 @@ def _checked(spec: SystemSpec) -> SystemSpec:
         raise UserError(f"{spec.name}: {cls.__name__}.needs must return a mpsim.systems.Needs.")
     spec.build({name: {} for name, value in system.settings if isinstance(value, Strict)}, where)
     return spec
+
+
+def foreign_sections(system: SystemSpec) -> dict[str, SystemSpec]:
+    """The sections of settings that this system doesn't read, each with a built-in system that does."""
+    others = map(find_system, BUILT_IN)
+    return {section: other for other in others for section in other.sections if section not in system.sections}
+
+
+def unused_settings(
+    system: SystemSpec, given: Mapping[str, Any], trials: Sequence[Mapping[str, Any]], called: str
+) -> Iterator[str]:
+    """A sentence on each of the `given` settings that has no effect on any of these `trials`' resolved settings.
+
+    `called` is what the user would call the system.
+    """
+    sections = merge(given)
+    for section in sorted(sections.keys() & foreign_sections(system)):
+        keys = ", ".join(flatten({section: sections[section]})) or section
+        reads = " and ".join(system.sections) or "its pairs"
+        yield f"{section} has no effect: {called} reads only {reads}, and ignores {keys}."
+    reasons = [system.build(settings).unused_settings() for settings in trials]
+    for key in flatten(sections):
+        if reasons and all(key in each for each in reasons):
+            yield f"{key} has no effect: {called} {reasons[0][key]}."

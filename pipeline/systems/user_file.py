@@ -1,22 +1,18 @@
-"""Run a user's system file, and say where their code failed.
+"""Run a user's system file.
 
 The file runs from memory, so that it travels to workers. The modules that it imports are loaded anew once they are
 edited, so that a trial runs the source that its id stands for.
 """
 
 import builtins
-import contextlib
 import importlib
 import linecache
 import sys
-import traceback
-from bdb import BdbQuit
 from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.machinery import PathFinder
-from importlib.metadata import entry_points
 from importlib.util import cache_from_source, decode_source
 from pathlib import Path
 from types import ModuleType
@@ -28,9 +24,8 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import package_files, value_digest
 from mpsim.pipeline.core.source_digest import imported_files, imports_of, is_library, locate, module_files
 
-ENTRY_POINTS = "mpsim.systems"  # the group in which installed packages offer their systems
+from .user_errors import MODULE_PREFIX, formatted_from
 
-_PREFIX = "mpsim_user_"  # of the module names of users' files
 _TORCH_FREE = {*sys.stdlib_module_names, "numpy", "pandas", "pydantic", "scipy", "sklearn"}
 _CLOCK_SECONDS = 2  # a process's start is known only so well
 _imported: dict[Path, bytes] = {}  # each file's source when a system last imported it
@@ -91,7 +86,7 @@ class UserFile:
     def module(self, name: str | None = None) -> ModuleType:
         """The file's module, or that of another of the `sources`. Each runs once for this object."""
         name = name or self.path.name
-        key = _PREFIX + value_digest(name)  # the same in every process, since a pickle names its classes by it
+        key = MODULE_PREFIX + value_digest(name)  # the same in every process, since a pickle names its classes by it
         if key not in self._modules:
             # Not at the top: it loads numpy, and every command imports this module.
             from mpsim.model.training.isolation import seeded_generators, standard_settings
@@ -144,7 +139,7 @@ class UserFile:
         if not level and self._carries(name):
             return self.module(f"{name}.py")
         package, statement = name.partition(".")[0], (name, *(fromlist or ()))
-        is_fixed = package in ("mpsim", "__main__") or package.startswith(_PREFIX)  # pickle imports these too
+        is_fixed = package in ("mpsim", "__main__") or package.startswith(MODULE_PREFIX)  # pickle imports these too
         if level or is_fixed or statement in self._checked_imports:
             return builtins.__import__(name, globals, locals, fromlist, level)
         self._checked_imports.add(statement)
@@ -163,62 +158,13 @@ def _checked_source(file: Path) -> bytes:
     try:
         compile(source, file, "exec")
     except (SyntaxError, ValueError) as error:
-        raise UserError(f"{file} is not valid Python:\n{_formatted(error, None)}") from error
+        raise UserError(f"{file} is not valid Python:\n{formatted_from(error, None)}") from error
     if imports_of(source).dynamic:
         raise UserError(
             f"{file} loads code by a path or by a computed name. mpsim could neither notice an edit to that code nor "
             "send it to workers. Use import statements instead."
         )
     return source
-
-
-def user_traceback(error: BaseException) -> str | None:
-    """The error's traceback from where it enters a user's file or an installed system. None if it enters neither."""
-    packages = {each.module.partition(".")[0] for each in entry_points(group=ENTRY_POINTS)} - {"mpsim"}
-    place = error.__traceback__
-    while place:
-        module = str(place.tb_frame.f_globals.get("__name__"))
-        if module.startswith(_PREFIX) or module.partition(".")[0] in packages:
-            return _formatted(error, place)
-        place = place.tb_next
-    return None
-
-
-def _formatted(error: BaseException, place: Any) -> str:
-    trace = traceback.TracebackException(type(error), error, place)
-    trace.stack[:] = [frame for frame in trace.stack if frame.filename not in (__file__, contextlib.__file__)]
-    return "".join(trace.format()).rstrip()
-
-
-@contextmanager
-def blaming_user_code() -> Iterator[None]:
-    """Turn an exception that came through a user's system into a UserError with their part of the traceback."""
-    try:
-        yield
-    except (UserError, BdbQuit):  # the second means that the user has quit the debugger
-        raise
-    except Exception as error:
-        trace = user_traceback(error)
-        if trace is None:
-            raise
-        raise UserError(f"Your system failed.\n{trace}") from error
-
-
-@contextmanager
-def exit_as_error() -> Iterator[None]:
-    """Turn a system's `sys.exit` into a UserError, or `sys.exit(0)` would end the command as if it had succeeded.
-
-    This package enters a user's code only inside this block, so no caller has to expect a SystemExit.
-    """
-    try:
-        yield
-    except SystemExit as error:
-        trace = user_traceback(error)
-        if trace is None:
-            raise
-        raise UserError(
-            f"Your system called sys.exit({error.code!r}). Return a result there, or raise an exception.\n{trace}"
-        ) from error
 
 
 def forget_if_moved(package: str) -> None:

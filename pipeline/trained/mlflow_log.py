@@ -21,7 +21,7 @@ from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODERS
-from mpsim.pipeline.systems.user_file import ENTRY_POINTS
+from mpsim.pipeline.systems.user_errors import ENTRY_POINTS
 from mpsim.pipeline.tracking import client as experiments
 from mpsim.pipeline.tracking.client import Location, check_database, connect, uploading, without_passwords
 from mpsim.pipeline.workspace.paths import Workspace

@@ -27,9 +27,9 @@ from mpsim.pipeline.embeddings.coverage import training_warnings
 from mpsim.pipeline.embeddings.settings import stage_of
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.systems.checks import check_readable, check_size, unused_settings, without_pairs
+from mpsim.pipeline.systems.checks import check_readable, check_size, without_pairs
 from mpsim.pipeline.systems.interface import Runtime, System
-from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.systems.registry import SystemSpec, unused_settings
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import calibration_notes, run_trial

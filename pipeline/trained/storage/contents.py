@@ -30,7 +30,8 @@ from mpsim.pipeline.embeddings.transformer.pretrained_encoder import EncoderSour
 from mpsim.pipeline.systems.guard import GuardedModel
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
-from mpsim.pipeline.systems.user_file import UserFile, blaming_user_code
+from mpsim.pipeline.systems.user_errors import blaming_user_code
+from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.runtime import choose_runtime
