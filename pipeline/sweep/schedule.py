@@ -71,7 +71,7 @@ class Schedule:
         self.finals: list[Job] = []
         self.costs = CostModel(plan.sizes, [])  # how long trials take, as corrected by `records`
         self.search: Search | None = None
-        self.best_trial: Trial | None = None  # the first trial of the best point so far, if there is a deadline
+        self.best_trial: Trial | None = None  # the first trial of the best point so far
         # Called when a trial of a point starts or its first trial ends an epoch, and when all its trials have ended.
         self.on_progress: list[Callable[[Candidate, dict[str, float]], None]] = []
         self.on_end: list[Callable[[Candidate], None]] = []
@@ -279,10 +279,13 @@ class Schedule:
     def _advance(self) -> None:
         """Release folds, score the points whose trials have all ended, and at the last queue the winner's runs."""
         self._enqueue([job for first in self._open for job in self._released(first)])
-        for first in list(self._open):
-            if all(job.id in self.records or job.id in self.failures for job in self._released(first)):
-                self._open.remove(first)
-                self._score(first)
+        ended = [first for first in self._open if all(map(self._has_ended, self._released(first)))]
+        for first in ended:
+            self._open.remove(first)
+            self._score(first)
+        best = self.ranking.best if ended else None
+        if best:
+            self.best_trial = best.records[0].trial
         # A failed trial might have won, and the test pairs must not see two winners.
         if self.finals or self._open or self.sampling or self.failures or self._timed_out:
             return
@@ -302,8 +305,6 @@ class Schedule:
             )
         if self.search:
             self.search.tell(candidate.point, scores)
-        if self._deadline and self.ranking.best is candidate:
-            self.best_trial = first.trial
         for listener in self.on_end:
             listener(candidate)
 
@@ -331,6 +332,9 @@ class Schedule:
                 self.running.pop(job.id, None)
                 if job in self.queue:
                     self.queue.remove(job)
+
+    def _has_ended(self, job: Job) -> bool:
+        return job.id in self.records or job.id in self.failures
 
     def _finished(self, job: Job) -> bool:
         return job.id in self.records and self.records[job.id].result.outcome == "finished"

@@ -70,6 +70,8 @@ class TuningFolder:
     Making one writes nothing, and refuses an OUT that this tuning may not replace.
     """
 
+    state: TuningState
+
     def __init__(self, options: Options) -> None:
         self._options, self.out = options, options.out
         check_destination(self.out, overwrite=True)

@@ -31,6 +31,7 @@ from .task import TuningTask
 
 _STUDY = "tune"
 _MOST_PROMISING = 3
+_MOST_POINTS = 5000  # each round lists them all, and a study's lists are limited
 _POINTS_PER_SLOT = 4  # in an early round. Each round starts new workers, and waits for its slowest trial.
 _CLOSING_SECONDS = 10.0  # to stop Ray, and to load and save the winner
 
@@ -133,7 +134,8 @@ class Rounds:
         unfinished = sum(point not in ended for point in drawn)
         turns = max(1, int(self._turns(learner, results) / _MOST_PROMISING))
         fitting = math.ceil(turns * self._slots / results.plan.study.trials_per_point)
-        new = min(fitting, max(_POINTS_PER_SLOT * self._slots, len(drawn)), learner.max_points - len(drawn))
+        allowed = min(learner.max_points - len(drawn), _MOST_POINTS - len(results.search.points))
+        new = min(fitting, allowed, max(_POINTS_PER_SLOT * self._slots, len(drawn)))
         plan = self._plan(self._space([learner]), ended, trials=len(ended) + unfinished + int(max(new, 0)))
         # A drawn point must leave time to retrain with the held-out pairs, where a starting point need not.
         return plan, self._deadline([learner], results, retraining=self.has_time_to_retrain(results))

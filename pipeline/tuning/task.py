@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +64,7 @@ class TuningTask:
         """Whether the winner has more pairs to learn from. A calibration keeps the held-out pairs that it needs."""
         return bool(self.folds) or (self.is_holdout and kind_of(self.task.target).default_calibration is None)
 
-    @property
+    @cached_property
     def held_out(self) -> list[Pairs[Sentence]]:
         """The pairs that score each trial of a candidate."""
         return _held_out(self.task, self.folds)

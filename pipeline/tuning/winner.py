@@ -3,6 +3,7 @@
 import logging
 import shutil
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,7 @@ class Winner:
     def __init__(self, tuning: TuningTask, folder: TuningFolder) -> None:
         self._tuning, self._folder = tuning, folder
         self._task = load_task(folder.workspace, tuning.task.name)
+        self._find_system = cache(find_system)  # each new spec would have its source files digested again
         train, dev = self._task.train, self._task.dev
         if dev is not None:
             groups = train.groups and dev.groups and [*train.groups, *dev.groups]
@@ -132,12 +134,14 @@ class Winner:
 
     def _retraining(self, candidate: Candidate) -> Trial:
         trial = candidate.records[0].trial
-        return plan_trial(find_system(trial.system), trial.settings, self._whole, seed=trial.seed)
+        return plan_trial(self._find_system(trial.system), trial.settings, self._whole, seed=trial.seed)
 
     def _retrained(self, leader: Candidate, runtime: Runtime) -> ModelContents:
         logger.info(f"Retraining the winner on all {len(self._whole.train):,} pairs.")
         tuning, trial = self._tuning, self._retraining(leader)
-        record, model = fit_with_progress(find_system(trial.system).build(trial.settings), trial, self._whole, runtime)
+        record, model = fit_with_progress(
+            self._find_system(trial.system).build(trial.settings), trial, self._whole, runtime
+        )
         confusions = list(map(model.confusion, predictions(leader), tuning.held_out))
         return _with(
             workspace_contents(self._folder.workspace, self._whole, record, model),

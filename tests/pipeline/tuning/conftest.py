@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 from own_pairs import overlapping, run, write_pairs, write_vectors
 
-from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.schedule import Failure, Schedule
 from mpsim.pipeline.tracking import client
+from mpsim.pipeline.tuning.learners import LEARNERS
 
 SECONDS = {"cosine": 2, "aligner": 2, "mpcnn": 100, "twin_rnn": 100, "cross_encoder": 100, "bi_encoder": 100}
 
@@ -17,7 +18,7 @@ class Tuning:
 
     def __init__(self, folder, vectors):
         self.folder, self.out, self.vectors = folder, folder / "model", vectors
-        self.elapsed, self.ran, self.stop_after = 0, [], None
+        self.elapsed, self.ran, self.stop_after, self.failing = 0, [], None, None
 
     def pairs(self, name, count, seed=0, label=lambda same: same):
         return write_pairs(self.folder / name, [(a, b, label(same)) for a, b, same in overlapping(count, seed)])
@@ -45,6 +46,9 @@ def tune(tmp_path, monkeypatch, vectors, prepared_lab):
             if schedule.check_time():
                 return
         tuning.ran.append(job)
+        if job.trial.system == tuning.failing:
+            schedule.fail(job, Failure("no luck"))
+            return
         result = record.result.model_copy(update={"seconds": seconds})
         complete(schedule, job, record.model_copy(update={"result": result}))
         if len(tuning.ran) == tuning.stop_after:
@@ -53,6 +57,8 @@ def tune(tmp_path, monkeypatch, vectors, prepared_lab):
     clock = SimpleNamespace(time=lambda: start + tuning.elapsed)
     for module in ("api.tuning", "sweep.deadline", "tuning.folder", "tuning.run"):
         monkeypatch.setattr(f"mpsim.pipeline.{module}.time", clock)
+    aligner = next(each for each in LEARNERS if each.name == "aligner")
+    monkeypatch.setitem(vars(aligner), "max_points", 3)  # its real 8 only take longer
     monkeypatch.setattr(Schedule, "complete", complete_on_the_clock)
     monkeypatch.setattr("mpsim.pipeline.tuning.options.find_spec", lambda name: None)
     monkeypatch.setattr(client, "_create_database", lambda path: shutil.copy(prepared_lab.root / "mlflow.db", path))

@@ -11,6 +11,7 @@ from tiny_encoder import tiny_encoder
 
 import mpsim
 from mpsim import UserError
+from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.identity import system_code
 
 CHEAP = ("--system", "cosine", "--system", "aligner")
@@ -61,7 +62,7 @@ def test_the_time_is_kept_and_more_of_it_goes_on_from_the_default_of_train(tune)
     assert 200 <= tune.elapsed <= 6 * 60
     assert {job.trial.system for job in tune.ran} == {"mpcnn"}
     default = mpsim.train(file, dev=dev, set={"embeddings.glove.path": tune.vectors}, threads=1)
-    assert tune.ran[0].trial.settings == default.settings
+    assert flatten(tune.ran[0].trial.settings) == default.settings
     assert float(rows(longer.out)["mpcnn"][0]) >= round(default.metrics["dev"]["pearson"], 4)
     assert "Retraining" not in longer.err  # the winner has learnt from the whole training file
 
@@ -71,6 +72,27 @@ def test_the_time_is_kept_and_more_of_it_goes_on_from_the_default_of_train(tune)
     assert (tune.out / "model.json").read_text() == saved
     tune(file, 7, "--dev", dev, "--system", "aligner")
     assert {job.trial.system for job in tune.ran} == {"aligner"}
+
+
+def test_a_failed_system_stops_no_other_and_the_next_command_tries_it_again_with_the_same_seed(tune):
+    file, flags = tune.pairs("pairs.csv", 60), (*CHEAP, "--holdout", 0.3)
+    tune.failing = "cosine"
+    done = tune(file, 10, *flags, "--seed", 7)
+    assert [job.trial.system for job in tune.ran] == ["cosine"] + ["aligner"] * 3
+    assert "failed: no luck" in done.err
+
+    tune.failing = None
+    tune(file, 10, *flags)
+    assert [(job.trial.system, job.trial.seed) for job in tune.ran] == [("cosine", 7)]
+
+
+def test_a_network_that_would_take_too_long_gets_fewer_epochs(tune, monkeypatch):
+    def ten_an_epoch(costs, trial, share=None):
+        return 10 * trial.settings["train"]["epochs"] if trial.system == "twin_rnn" else 1
+
+    monkeypatch.setattr("mpsim.pipeline.sweep.estimate.CostModel.seconds", ten_an_epoch)
+    tune(tune.pairs("pairs.csv", 40), 2.5, "--holdout", 0.3, "--system", "cosine", "--system", "twin_rnn")
+    assert [job.point.get("train.epochs") for job in tune.ran] == [None, 10]  # a third of its 30
 
 
 def test_a_stop_keeps_the_leader_and_leaves_the_test_pairs_alone(tune, monkeypatch):
@@ -211,7 +233,7 @@ def test_a_changed_vector_file_makes_another_tuning(tune):
 
     write_vectors(tune.vectors, seed=1)
     tune(file, 10, *flags, "--overwrite")
-    assert len(tune.ran) == 9  # it has all its minutes again
+    assert len(tune.ran) == 4  # it has all its minutes again
 
 
 def test_a_winner_whose_trials_no_longer_count_is_not_replaced(tune, monkeypatch):
