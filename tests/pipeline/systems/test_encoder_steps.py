@@ -7,6 +7,7 @@ from tiny_encoder import MOST_TOKENS, tiny_classifier
 from torch.overrides import TorchFunctionMode
 
 from mpsim.model.tasks.target import Target
+from mpsim.model.training.batching import upload
 from mpsim.model.training.loop import Trainer
 from mpsim.model.training.recipe import Recipe
 from mpsim.model.transformer.fine_tuning import CrossTuning
@@ -47,7 +48,7 @@ def trainer_on(device, folder, head, across):
 def test_a_forward_pass_makes_no_blocking_copy_and_reads_nothing_back(tmp_path, head, across):
     trainer, chosen = trainer_on("meta", tmp_path, head, across), np.arange(3)  # whose tensors have no values to read
     with Copies() as copies:
-        trainer.pairs.upload(chosen)
+        upload(chosen, trainer.pairs.device)
         trainer.network(trainer.pairs.batch(chosen))
     assert set(copies.blocking) == {False}
 

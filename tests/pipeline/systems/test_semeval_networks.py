@@ -100,7 +100,7 @@ def test_a_saved_model_scores_the_same(toy_task, tmp_path, variant, binary):
 
 
 def test_the_twins_can_learn_from_a_sample(toy_task, monkeypatch):
-    monkeypatch.setattr(WordNetworkModel, "fit", lambda system, drawn, runtime: drawn)
+    monkeypatch.setattr(WordNetworkModel, "fit", lambda make, inputs, recipe, drawn, runtime: drawn)
     task, settings = toy_task(), TwinRNNSystem.Settings(twin_rnn={"train_pairs": 20, "dev_pairs": 10})
     drawn = TwinRNNSystem(settings).fit(training(task), Runtime())
     for sample, whole, count in ((drawn.train, task.train, 20), (drawn.dev, task.dev, 10)):
