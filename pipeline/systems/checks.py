@@ -9,7 +9,6 @@ from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.coverage import unreadable_example
 
 from .interface import Runtime, System, Training
-from .network_system import NetworkSystem
 
 MOST_BYTES = 32e9  # the same on every machine, since a study is often planned on one and run on others
 
@@ -39,7 +38,7 @@ def without_pairs(tables: Tables) -> Training:
 
 def check_readable(system: System, name: str, train: Pairs[Sentence], tables: Tables) -> None:
     """Refuse text that the inputs of the system `name` can't read. One that trains its vectors learns any words."""
-    if isinstance(system, NetworkSystem) and system.inputs().updated:
+    if system.trains_word_vectors():
         return
     inputs = system.needs().tables
     example = unreadable_example(train, [tables[each] for each in inputs if each in tables])

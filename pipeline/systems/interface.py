@@ -193,6 +193,10 @@ class System(ABC):
         """
         return None
 
+    def trains_word_vectors(self) -> bool:
+        """Whether training changes the vectors that it reads. If so, it may be given text whose words they lack."""
+        return False
+
     def chosen_settings(self, tables: Tables, target: Target) -> dict[str, Any]:
         """The values, by section, of the settings whose defaults depend on the encoder. A trial records these.
 

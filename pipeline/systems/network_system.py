@@ -59,6 +59,9 @@ class NetworkSystem(System):
         copies = 4 if self.settings.train.optimizer == "adam" else 2  # the weights, their gradients and Adam's moments
         return copies * self.estimated_bytes(training) + _BATCH_BYTES * self._widest_layer(training)
 
+    def trains_word_vectors(self) -> bool:
+        return self.inputs().updated
+
     def selects_on_dev(self) -> bool:
         return bool(self.settings.train.keep == "best")
 

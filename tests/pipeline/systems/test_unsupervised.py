@@ -14,11 +14,14 @@ from written_out import plain
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.systems.aligner import AlignerSystem
 from mpsim.pipeline.systems.cosine import CosineSystem
 from mpsim.pipeline.systems.interface import Runtime, Training
 from mpsim.pipeline.systems.measure import MeasureModel
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trial.identity import system_code
 
 VARIANTS = {
     "cosine": (CosineSystem, CosineSystem.Settings()),
@@ -141,3 +144,8 @@ for system in (AlignerSystem, CosineSystem):
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["aligner", "cosine"])
+def test_an_edit_to_the_training_loop_reruns_none_of_their_trials(name):
+    assert PACKAGE_ROOT / "model/training/loop.py" not in system_code(find_system(name)).files
