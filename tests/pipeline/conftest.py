@@ -7,6 +7,7 @@ import pytest
 from lab import Lab
 
 from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.upgrade.workspaces import upgrade_workspace
 
 
 class Web(HTTPServer):
@@ -86,6 +87,7 @@ def prepared_lab(tmp_path_factory, toy_task):
     client = MlflowClient(f"sqlite:///{lab.root}/mlflow.db")
     for run in client.search_runs([experiment.experiment_id for experiment in client.search_experiments()]):
         client.delete_run(run.info.run_id)
+    upgrade_workspace(lab.workspace)  # or each copy would be upgraded by its first command
     return lab
 
 

@@ -1,3 +1,4 @@
+import json
 import logging
 import os
 import shutil
@@ -199,8 +200,8 @@ def test_what_was_deleted_counts_as_never_run(workspace):
 def test_a_newer_record_is_refused(workspace):
     keep(workspace, record())
     (file,) = workspace.root.glob("mlartifacts/**/record.json")
-    file.write_text(file.read_text().replace('"format":1', '"format":2'))
-    with pytest.raises(UserError, match="format 2 needs a newer mpsim"):
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
+    with pytest.raises(UserError, match="format 99 needs a newer mpsim"):
         Tracker(workspace).read()
 
 
