@@ -1,5 +1,6 @@
 """Run one job of a sweep, and report on it in events. Ray's workers and an in-process sweep both call `run_job`."""
 
+import inspect
 import tempfile
 import time
 import traceback
@@ -7,11 +8,13 @@ from bdb import BdbQuit
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
+from mpsim.pipeline.core.source_digest import imported_files
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.encoder import Encoder
@@ -114,19 +117,25 @@ def run_job(
 
 def warm_up(spec: SystemSpec, system: System, task: Task, runtime: Runtime) -> None:
     """Load a built-in system's modules and any encoder, so that a process's first trial is timed like its next."""
-    files = system_code(spec).files if spec.name in BUILT_IN else set()
-    other_kernels = PACKAGE_ROOT / "model" / "mpcnn" / ("gpu" if runtime.device == "cpu" else "cpu")
-    for file in sorted(files & set(package_files())):
-        if not file.is_relative_to(other_kernels):
-            module = ".".join(["mpsim", *file.relative_to(PACKAGE_ROOT).with_suffix("").parts])
-            with suppress(Exception):  # the trial says what is wrong, or does without, as MP-CNN does without numba
-                import_module(module.removesuffix(".__init__"))
+    if spec.name in BUILT_IN:
+        _import_all(Path(inspect.getfile(spec.cls)), runtime.device)
     for name in system.needs().tables:
         encoder = task.tables[name]
         if isinstance(encoder, Encoder):
             encoder.token_vectors([""], runtime.device, runtime.threads)
             if system.pooling_digest(task.tables, task.target):
                 encoder.sentence_vectors([""], None, runtime.device, runtime.threads)
+
+
+@cache
+def _import_all(start: Path, device: str) -> None:
+    """Import all that a file imports, inside its functions too, but for the kernels of the other device."""
+    other_kernels = PACKAGE_ROOT / "model" / "mpcnn" / ("gpu" if device == "cpu" else "cpu")
+    for file in sorted(imported_files(start).intersection(package_files())):
+        if not file.is_relative_to(other_kernels):
+            module = ".".join(["mpsim", *file.relative_to(PACKAGE_ROOT).with_suffix("").parts])
+            with suppress(Exception):  # the trial says what is wrong, or does without, as MP-CNN does without numba
+                import_module(module.removesuffix(".__init__"))
 
 
 def _ending_of(error: BaseException) -> Completed | Raised:

@@ -144,10 +144,21 @@ def test_a_study_that_needs_a_gpu_is_refused_without_one(lab, monkeypatch):
         lab.run(lab.study(variants={"full": {}}, resources={"gpus": 0.5}))
 
 
+def modules_loaded(name, device, task, monkeypatch):
+    loaded, spec = [], find_system(name)
+    monkeypatch.setattr(run_job, "import_module", loaded.append)
+    monkeypatch.setattr(run_job, "_import_all", run_job._import_all.__wrapped__)
+    run_job.warm_up(spec, spec.build({}), task, Runtime(device))
+    return loaded
+
+
 @pytest.mark.parametrize(("device", "kernels"), [("cpu", "cpu"), ("cuda", "gpu")])
 def test_only_the_kernels_of_a_trials_device_are_loaded(toy_task, monkeypatch, device, kernels):
-    loaded, spec = [], find_system("mpcnn")
-    monkeypatch.setattr(run_job, "import_module", loaded.append)
-    run_job.warm_up(spec, spec.build({}), toy_task(), Runtime(device))
+    loaded = modules_loaded("mpcnn", device, toy_task(), monkeypatch)
     packages = {name.split(".")[3] for name in loaded if name.startswith("mpsim.model.mpcnn.")}
     assert packages & {"cpu", "gpu"} == {kernels}
+
+
+def test_a_system_without_a_network_loads_no_torch(toy_task, monkeypatch):
+    script = f"import sys, {', '.join(modules_loaded('cosine', 'cpu', toy_task(), monkeypatch))}\n"
+    assert subprocess.check_output([sys.executable, "-c", script + "print('torch' in sys.modules)"]) == b"False\n"

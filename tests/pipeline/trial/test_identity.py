@@ -9,6 +9,9 @@ import sys
 import pytest
 
 from mpsim.pipeline.core.files import PACKAGE_ROOT
+from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trial.identity import system_code
 
 pytestmark = pytest.mark.slow
 
@@ -113,3 +116,10 @@ def test_a_new_setting_at_its_default_keeps_the_ids_once_it_is_listed(clone):
     clone.edit("pipeline/upgrade/ids.py", "SETTINGS: dict[str, Any] = {", 'SETTINGS = {"cosine.power": 1, ')
     assert clone.vouch().returncode == 0
     assert clone.ids() == RELEASED
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_systems_code_leaves_out_the_tools_around_a_trial(name):
+    """One import of a file that loads code by name brings in the whole package, and any edit then changes every id."""
+    folders = {file.parent.name for file in system_code(find_system(name)).files}
+    assert not folders & {"cli", "report", "sweep", "tracking"}
