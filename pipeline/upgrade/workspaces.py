@@ -16,7 +16,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import CommentedMap
+from ruamel.yaml.comments import CommentedMap
 
 from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.locks import file_lock
