@@ -121,8 +121,7 @@ class Plan:
     def __init__(
         self, workspace: Workspace, source: Path | InlineStudy, part: Part = WHOLE, tracker: Tracker | None = None
     ) -> None:
-        self.workspace: Workspace = workspace
-        self.source, self.part = source, part
+        self.workspace, self.source, self.part = workspace, source, part
         self.tracker = tracker or Tracker(workspace)
         self.name = part.name(study_name(source))
         self.where = f"{source} with --set" if part.set else str(source)

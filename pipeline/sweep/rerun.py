@@ -30,7 +30,8 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult
     recorded = tracker.find(trial_id)
     old = recorded.trial
     task = load_task(workspace, old.task)
-    trial, changes = replan(spec := system_of(workspace, old), old, task)
+    spec = system_of(workspace, old)
+    trial, changes = replan(spec, old, task)
     if changes:
         # The recorded trial needs the data as it was. A new one must not be made from data that is out of date.
         refuse_stale(workspace, load_params(workspace.params), {old.task: old.inputs})
@@ -42,7 +43,8 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult
 
     device = choose_device("cpu" if recorded.provenance.device == "cpu" else "auto")
     runtime = Runtime(device=device, threads=recorded.provenance.threads or 1, on_epoch=_log_epoch)
-    result, _ = run_trial(system := spec.build(trial.settings), trial, task, runtime)
+    system = spec.build(trial.settings)
+    result, _ = run_trial(system, trial, task, runtime)
     if changes or recorded.result.outcome != "finished":
         record = Record(trial=trial, result=result, provenance=provenance(system, task, runtime))
         tracker.record(record, study=_STUDY, variant=_STUDY)

@@ -5,12 +5,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
-from mpsim.pipeline.trial.manifest import CHANGE, Entry, Manifest
+from mpsim.pipeline.trial.manifest import Entry, Manifest
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import edited_since
@@ -29,30 +27,11 @@ _FIXED_COLUMNS = {
     "final": "bool",
     "outcome": "str",
     "seconds": "float64",
+    "in_manifest": "bool",
+    "current": "bool",
+    "code": "str",
 }
 _NULLABLE = {"integer": "Int64", "boolean": "boolean"}  # else one gap would turn a column into floats or objects
-
-
-def trials_frame(
-    studies: Mapping[str, Sequence[Entry]], records: Mapping[str, Record], *, with_settings: bool = True
-) -> "pd.DataFrame":
-    """A row for each entry of the named studies, in their order. `records` are by trial id.
-
-    After the fixed columns come the settings, by their dotted keys, and the metrics, such as `dev_pearson` or, for a
-    track, `test-5_pearson`. Folds count from 1. An entry without a record has no `outcome`, and only swept settings.
-    """
-    import pandas as pd  # late, since Ray's workers and `mpsim --help` have no use for it
-
-    entries = [(study, entry, records.get(entry.trial_id)) for study in studies for entry in studies[study]]
-    facts = [_facts(study, entry, record) for study, entry, record in entries]
-    columns = {name: pd.Series([row.get(name) for row in facts], dtype=dtype) for name, dtype in _FIXED_COLUMNS.items()}
-    settings = [_settings(entry, record) for _, entry, record in entries] if with_settings else []
-    metrics = [_metrics(record) for _, _, record in entries]
-    for rows in (settings, metrics):
-        for name in dict.fromkeys(name for row in rows for name in row if name not in _FIXED_COLUMNS):
-            values = [row.get(name) for row in rows]
-            columns[name] = pd.Series(values, dtype=_NULLABLE.get(pd.api.types.infer_dtype(values)))
-    return pd.DataFrame(columns)
 
 
 def recorded_frame(
@@ -61,7 +40,7 @@ def recorded_frame(
     members: Mapping[str, Mapping[str, str]],
     edited: Collection[str] = (),
 ) -> "pd.DataFrame":
-    """The `trials_frame` of the recorded trials, with the columns `in_manifest`, `current` and `code`.
+    """A row for each recorded trial in each study: the fixed columns, then its settings and its metrics.
 
     A manifest's entries are current. In a study that has none, as after an import or an interruption, those of its
     latest run are.
@@ -71,7 +50,7 @@ def recorded_frame(
         edited: The digests of the systems whose code has changed since. Their trials are not current.
     """
     known = {safe_name(manifest.study): manifest for manifest in manifests}
-    studies, in_manifest, current = {}, [], []
+    rows: list[dict[str, Any]] = []
     for name in sorted(known.keys() | members.keys()):
         manifest = known.get(name)
         listed = [entry for entry in manifest.entries if entry.trial_id in records] if manifest else []
@@ -80,21 +59,17 @@ def recorded_frame(
         for trial_id, variant in members.get(name, {}).items():
             if trial_id in records and trial_id not in seen:
                 others.append(Entry.of(records[trial_id].trial, variant))
-        studies[manifest.study if manifest else name] = listed + others
 
-        flags = [records[entry.trial_id].trial.code not in edited for entry in listed] + [False] * len(others)
-        in_manifest += flags
-        if not any(flags):
-            unedited = [entry for entry in others if records[entry.trial_id].trial.code not in edited]
-            latest = latest_versions(unedited, records)
-            flags = [entry.trial_id in latest for entry in listed + others]
-        current += flags
-    frame = trials_frame(studies, records)
-    code = frame["trial_id"].map(lambda trial_id: records[trial_id].trial.code).astype("str")
-    added = {"in_manifest": np.array(in_manifest, bool), "current": np.array(current, bool), "code": code}
-    for offset, (column, values) in enumerate(added.items()):
-        frame.insert(len(_FIXED_COLUMNS) + offset, column, values)
-    return frame
+        unedited = {entry.trial_id for entry in listed + others if records[entry.trial_id].trial.code not in edited}
+        latest = set()
+        if not any(entry.trial_id in unedited for entry in listed):
+            latest = _latest_versions([entry for entry in others if entry.trial_id in unedited], records)
+        for entries, valid in ((listed, unedited), (others, set())):
+            for entry in entries:
+                in_manifest = entry.trial_id in valid
+                flags = {"in_manifest": in_manifest, "current": in_manifest or entry.trial_id in latest}
+                rows.append({"study": manifest.study if manifest else name, **dict(entry), **flags})
+    return _frame(rows, [records[row["trial_id"]] for row in rows])
 
 
 def read_frame(
@@ -127,7 +102,7 @@ def read_frame(
     return frame[frame["current"]].reset_index(drop=True)
 
 
-def latest_versions(entries: Sequence[Entry], records: Mapping[str, Record]) -> set[str]:
+def _latest_versions(entries: Sequence[Entry], records: Mapping[str, Record]) -> set[str]:
     """The ids of the entries, oldest first, that agree with the last of their kind in code, settings and data."""
 
     def versions(entry: Entry) -> dict[tuple[str, ...], object]:
@@ -142,22 +117,21 @@ def latest_versions(entries: Sequence[Entry], records: Mapping[str, Record]) -> 
     return {entry.trial_id for entry in entries if versions(entry).items() <= latest.items()}
 
 
-def metric_column(split: str, metric: str) -> str:
-    return f"{split}_{metric}"
+def _frame(rows: list[dict[str, Any]], records: list[Record]) -> "pd.DataFrame":
+    """The rows, completed from their records. Folds count from 1, and a track's metric is named as `test-5_pearson`."""
+    import pandas as pd  # late, since a sweep has no use for it
 
-
-def _facts(study: str, entry: Entry, record: Record | None) -> dict[str, Any]:
-    facts = {"study": study, **dict(entry)}
-    if record is None:
-        return facts
-    fold = record.trial.fold.index + 1 if record.trial.fold else None
-    return facts | {"fold": fold, "outcome": record.result.outcome, "seconds": record.result.seconds}
-
-
-def _settings(entry: Entry, record: Record | None) -> dict[str, Any]:
-    return flatten(record.trial.settings if record else entry.point.get(CHANGE, entry.point))
-
-
-def _metrics(record: Record | None) -> dict[str, float]:
-    splits = record.result.metrics if record else {}
-    return {metric_column(split, metric): value for split in splits for metric, value in splits[split].items()}
+    facts, settings, metrics = [], [], []
+    for row, record in zip(rows, records, strict=True):
+        trial, result = record.trial, record.result
+        fold = trial.fold.index + 1 if trial.fold else None
+        facts.append(row | {"fold": fold, "outcome": result.outcome, "seconds": result.seconds, "code": trial.code})
+        settings.append(flatten(trial.settings))
+        splits = result.metrics
+        metrics.append({f"{split}_{metric}": value for split in splits for metric, value in splits[split].items()})
+    columns = {name: pd.Series([row[name] for row in facts], dtype=dtype) for name, dtype in _FIXED_COLUMNS.items()}
+    for group in (settings, metrics):
+        for name in dict.fromkeys(name for row in group for name in row if name not in _FIXED_COLUMNS):
+            values = [row.get(name) for row in group]
+            columns[name] = pd.Series(values, dtype=_NULLABLE.get(pd.api.types.infer_dtype(values)))
+    return pd.DataFrame(columns)
