@@ -27,7 +27,8 @@ def replacing(path: Path) -> Iterator[Path]:
             if _take(lock):
                 _clear(scratch)
     with _scratch_folder(path.parent, prefix) as scratch:
-        yield (new := scratch / _NEW)
+        new = scratch / _NEW
+        yield new
         if new.is_dir() and path.is_dir():  # a rename replaces a file, but not a full folder
             if _exchange(new, path):
                 return
@@ -40,7 +41,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def _scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
     """A new folder, locked for as long as its writer lives."""
     while True:
-        (scratch := parent / f"{prefix}{secrets.token_hex(4)}.partial").mkdir()
+        scratch = parent / f"{prefix}{secrets.token_hex(4)}.partial"
+        scratch.mkdir()
         try:
             lock = (scratch / _LOCK).open("ab")
         except FileNotFoundError:  # until it is locked, another writer may take it for abandoned

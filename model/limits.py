@@ -11,6 +11,7 @@ LARGEST_FLOAT = 3e38  # that float32 holds
 
 def check_range(settings: object, name: str, least: float, most: float, *, above: bool = False) -> None:
     """Raise ValueError unless a setting is None or in this range. With `above`, `least` itself is left out."""
-    if (value := getattr(settings, name)) is not None and not (least <= value <= most and (value > least or not above)):
+    value = getattr(settings, name)
+    if value is not None and not (least <= value <= most and (value > least or not above)):
         top = f"{most:,.0f}" if most <= MOST_COUNTED else f"{most:g}"
         raise ValueError(f"{name} must be {'above' if above else 'at least'} {least} and at most {top}, not {value}")

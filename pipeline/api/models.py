@@ -112,7 +112,8 @@ def train(
     if not isinstance(system, str | os.PathLike):
         raise UserError("system takes a name or the path of a .py file. Put the system's class in such a file.")
     settings, seed = settings_of(set), whole_number(seed, "seed", 0)
-    if folder := Path(out).expanduser() if out else None:
+    folder = Path(out).expanduser() if out else None
+    if folder:
         check_destination(folder, overwrite)
     file = Path(params).expanduser() if params else None
     given = TrainSettings(find_system(os.fspath(system), Path()), file, settings)

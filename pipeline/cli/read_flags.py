@@ -42,7 +42,8 @@ def with_read_flags(command: Callable[..., None], names: Collection[str] = tuple
         from mpsim.pipeline.core.validation import validate
         from mpsim.pipeline.data.reading import ReadOptions
 
-        given = {name: value for name in names if (value := arguments.pop(name)) is not None}
+        flags = {name: arguments.pop(name) for name in names}
+        given = {name: value for name, value in flags.items() if value is not None}
         command(**arguments, read=validate(ReadOptions, given, "the command line"))
 
     keyword = inspect.Parameter.KEYWORD_ONLY

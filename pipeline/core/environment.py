@@ -27,11 +27,12 @@ _before: dict[str, str] = {}  # the environment when the first of them opened
 @contextmanager
 def environment(changes: Mapping[str, str]) -> Iterator[None]:
     """Set these variables for the block, and then undo that and what libraries added. Blocks may overlap in threads."""
+    block = object()
     with _lock:
         if not _blocks:
             _before.clear()
             _before.update(os.environ)
-        _blocks[block := object()] = changes
+        _blocks[block] = changes
         os.environ.update(changes)
     try:
         yield

@@ -27,6 +27,11 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names)}."
 
 
+def first_line(error: BaseException) -> str:
+    """The start of a library's error, to quote inside a sentence."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
 class MemoryShortageError(UserError):
     """Memory ran out. Nothing is wrong with the model or the data."""
 
@@ -42,7 +47,8 @@ def explaining_memory(activity: str, remedy: str = "") -> Iterator[None]:
     except MemoryShortageError:
         raise
     except Exception as error:
-        if (shortage := memory_shortage(error)) is None:
+        shortage = memory_shortage(error)
+        if shortage is None:
             raise
         remedies = " ".join(filter(None, [remedy, _FOR_A_GPU if is_gpu_memory(shortage) else _FOR_THE_HOST]))
         raise MemoryShortageError(f"{activity} ran out of memory: {shortage}. {remedies}") from error

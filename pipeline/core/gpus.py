@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from .errors import UserError
+from .errors import UserError, first_line
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def probe(number: int) -> Gpu:
             torch.ones(1, device=f"cuda:{number}").item()
             return Gpu(number, torch.cuda.mem_get_info(number)[0])
     except Exception as error:  # a build without CUDA raises an AssertionError
-        return Gpu(number, problem=name + str(error).strip().partition("\n")[0].rstrip("."))
+        return Gpu(number, problem=name + first_line(error))
 
 
 def choose_device(device: str) -> str:

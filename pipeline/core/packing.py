@@ -75,7 +75,8 @@ class _Counted(io.RawIOBase):
         self._stream, self.count = stream, 0
 
     def readinto(self, buffer: Any) -> int:
-        self.count += (count := self._stream.readinto1(buffer))
+        count = self._stream.readinto1(buffer)
+        self.count += count
         return count
 
 

@@ -86,7 +86,8 @@ def imported_files(*starts: Path, packages: Collection[str] = ()) -> set[Path]:
     looked_up: set[str] = set()  # the absolute names, which mean the same in every file
     waiting = [start.resolve() for start in starts]
     while waiting:
-        if (file := waiting.pop()) in found:
+        file = waiting.pop()
+        if file in found:
             continue
         found.add(file)
         imports, above = imports_of(file.read_bytes(), eager=file in _FRONT_DOORS), packages_above(file)
@@ -129,8 +130,8 @@ def imports_of(source: bytes, *, eager: bool = False) -> Imports:
                 dynamic = True
             case ast.Name(name) | ast.Attribute(attr=name) | ast.alias(name, str()):
                 dynamic |= name in _DYNAMIC and node not in plain
-            case ast.Constant(str(text)) if all(map(str.isidentifier, (name := text.partition(":")[0]).split("."))):
-                strings.add(name)
+            case ast.Constant(str(text)) if all(map(str.isidentifier, text.partition(":")[0].split("."))):
+                strings.add(text.partition(":")[0])
     return Imports(frozenset(names | strings if dynamic else names), dynamic, changes_path)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,8 +11,9 @@ from .files import value_digest, write_text
 from .validation import StrictT
 
 
-def write_stored(value: BaseModel, path: Path) -> None:
-    write_text(path, value.model_dump_json() + "\n")
+def write_stored(value: BaseModel, path: Path, **options: Any) -> None:
+    """Write a value as JSON. The `options` are those of pydantic's `model_dump_json`."""
+    write_text(path, value.model_dump_json(**options) + "\n")
 
 
 def read_stored(model: type[StrictT], path: Path, remedy: str = "Run `dvc repro` to make it.") -> StrictT:

@@ -3,6 +3,7 @@
 import dataclasses
 import typing
 from collections.abc import Iterator, Mapping
+from numbers import Integral
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -41,6 +42,12 @@ def validate(model: type[StrictT], values: Mapping[str, Any], where: str) -> Str
         if error.error_count() > _PROBLEMS_SHOWN:
             problems.append(f"and {error.error_count() - _PROBLEMS_SHOWN:,} more problems.")
         raise UserError("\n".join(f"{where}: {problem}" for problem in problems)) from None
+
+
+def whole_number(value: object, name: str, least: int) -> int:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise UserError(f"{name} must be a whole number from {least}, not {value!r}.")
+    return int(value)
 
 
 def _describe(model: type[BaseModel], problem: ErrorDetails) -> str:

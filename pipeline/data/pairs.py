@@ -37,6 +37,11 @@ class Pairs(Generic[Side]):
         return len(self.a)
 
     @property
+    def unit_count(self) -> int:
+        """The number of pairs or, in a ranking, of groups."""
+        return len(set(self.groups)) if self.groups else len(self)
+
+    @property
     def sentences(self) -> list[Side]:
         """All first sentences, then all second ones."""
         return list(self.a) + list(self.b)

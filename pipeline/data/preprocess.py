@@ -118,7 +118,8 @@ def _without_copies(train: Pairs[str], dev: Pairs[str], kind: TaskKind) -> tuple
     if not shared:
         return dev, ""
     rest = dev.take(np.setdiff1d(np.arange(len(dev)), shared))
-    note = f"left out {_count(dev.take(shared))} of the {_count(dev)} dev {kind.units}, which training has too"
+    copies = dev.take(shared).unit_count
+    note = f"left out {copies:,} of the {dev.unit_count:,} dev {kind.units}, which training has too"
     if any(np.ptp(rest.gold[rows]) > 0 for rows in group_rows(rest.groups or [""] * len(rest))):
         return rest, note
     return None, note + (", and the rest, whose labels don't vary" if len(rest) else "")
@@ -130,10 +131,5 @@ def _overlap(splits: Mapping[str, Pairs[str]], kind: TaskKind) -> str:
     for split, pairs in splits.items():
         shared = [] if split == "train" else shared_rows(splits["train"], pairs, ordered=kind.ordered)
         if shared:
-            shares.append(f"{_count(pairs.take(shared))} of {_count(pairs)} {split} {kind.units}")
+            shares.append(f"{pairs.take(shared).unit_count:,} of {pairs.unit_count:,} {split} {kind.units}")
     return " and ".join(shares)
-
-
-def _count(pairs: Pairs[str]) -> str:
-    """The number of pairs or, in a ranking, of groups."""
-    return f"{len(set(pairs.groups)) if pairs.groups else len(pairs):,}"

@@ -15,11 +15,12 @@ from .pairs import Pairs, Sentence, Side
 
 _PairKey = frozenset[str]
 
+_SEED = 0  # every trial of a task has the same dev pairs, whatever its own seed
 _STRATA = 5
 _UNEVEN = 0.5  # by what share a fold may be larger or smaller than an even one
 
 
-def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Side], Pairs[Side]]:
+def hold_out(pairs: Pairs[Side], share: float) -> tuple[Pairs[Side], Pairs[Side]]:
     """Split into (kept, held out), both in the original order and neither empty.
 
     Each class, or each fifth of the scores, gives its share. Pairs linked by a shared sentence go together as
@@ -28,7 +29,7 @@ def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Sid
     if len(pairs) < 2:
         raise UserError("Too few pairs to hold some out as dev data: at least two are needed.")
     if pairs.groups is not None:
-        return _parted(pairs, _held_out_groups(pairs, share, seed))
+        return _parted(pairs, _held_out_groups(pairs, share))
     keys = list(_pair_keys(pairs))
     if len(set(keys)) == 1:  # only here must copies be parted
         keys = [frozenset({str(row)}) for row in range(len(pairs))]
@@ -40,13 +41,13 @@ def hold_out(pairs: Pairs[Side], share: float, seed: int = 0) -> tuple[Pairs[Sid
         room.subtract(strata[row] for row in rows)
 
     groups, left_over = _linked(keys, most=len(pairs)), []
-    for number in np.random.default_rng(seed).permutation(len(groups)):
+    for number in np.random.default_rng(_SEED).permutation(len(groups)):
         needs = Counter(strata[row] for row in groups[number])
         if all(count <= room[stratum] for stratum, count in needs.items()):
             hold(groups[number])
         else:
             left_over.append(groups[number])
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(_SEED)
     for group in left_over:
         for copies in _copies(keys, random.permutation(group).tolist()):
             if any(room[strata[row]] > 0 for row in copies) and len(held) + len(copies) < len(pairs):
@@ -97,14 +98,14 @@ def _parted(pairs: Pairs[Side], held: list[int]) -> tuple[Pairs[Side], Pairs[Sid
     return pairs.take(sorted(set(range(len(pairs))).difference(held))), pairs.take(sorted(held))
 
 
-def _held_out_groups(pairs: Pairs[Side], share: float, seed: int) -> list[int]:
+def _held_out_groups(pairs: Pairs[Side], share: float) -> list[int]:
     """The rows of a share of a ranking's groups, stratified by whether a group has both labels."""
     groups = _whole_groups(pairs)
     if len(groups) < 2:
         raise UserError("Too few groups to hold some out as dev data: at least two different ones are needed.")
     strata = [int(np.ptp(pairs.gold[rows]) > 0) for rows in groups]
     room, held = _quotas(np.bincount(strata), share), []
-    for number in np.random.default_rng(seed).permutation(len(groups)):
+    for number in np.random.default_rng(_SEED).permutation(len(groups)):
         if room[strata[number]] > 0:
             room[strata[number]] -= 1
             held += groups[number]

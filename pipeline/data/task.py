@@ -8,7 +8,7 @@ from typing import Annotated, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, WrapSerializer
+from pydantic import WrapSerializer
 
 from mpsim.model.tasks.metrics import group_rows
 from mpsim.model.tasks.target import Target
@@ -151,7 +151,7 @@ class _Pairs(Strict):
     a: list[Sentence]
     b: list[Sentence]
     labels: list[float]
-    groups: Sequence[str] | None = Field(default=None, exclude_if=lambda groups: groups is None)
+    groups: Sequence[str] | None = None
 
 
 class _Task(Versioned):
@@ -161,9 +161,9 @@ class _Task(Versioned):
     target: StoredTarget
     splits: dict[str, _Pairs]
     tracks: dict[str, int] = {}
-    sides: tuple[str, str] | None = Field(default=None, exclude_if=lambda sides: sides is None)
-    label_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
-    group_column: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    sides: tuple[str, str] | None = None
+    label_column: str | None = None
+    group_column: str | None = None
 
 
 def task_file(folder: Path) -> Path:
@@ -185,7 +185,7 @@ def save_splits(task: Task, folder: Path) -> None:
         label_column=task.label_column,
         group_column=task.group_column,
     )
-    write_stored(stored, task_file(folder))
+    write_stored(stored, task_file(folder), exclude_none=True)
 
 
 def load_splits(folder: Path) -> Task:

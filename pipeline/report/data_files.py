@@ -16,7 +16,7 @@ from mpsim.pipeline.trial.record import Record
 from .results import ReportData, ReportedStudy
 from .search import Search
 from .tables.cells import shown_metrics
-from .trials import Trials, joined, mean_curve
+from .trials import joined, mean_curve
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def _dvc_files(results: ReportData) -> Iterator[tuple[str, str]]:
     """The mean scores and curves of each study's baseline or winner. DVC plots the files of one folder together."""
     summary: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
     for study, task in [(each, name) for each in results.studies.values() for name in each.tasks]:
-        trials = study.baseline(task) if study.manifest.kind == "variants" else _winners_trials(Search(study))
+        trials = study.baseline(task) if study.manifest.kind == "variants" else Search(study).winners_trials
         if results.mislabelled.intersection(trials.ids):
             logger.warning(f"metrics.json leaves out {study.name} on {task}: it lacks this experiment's settings.")
             continue
@@ -107,7 +107,3 @@ def _dvc_files(results: ReportData) -> Iterator[tuple[str, str]]:
             if rows:
                 yield f"curves/{column}/{name}.csv", csv_text(["epoch", column], rows)
     yield "metrics.json", json.dumps(summary, indent=2) + "\n"
-
-
-def _winners_trials(search: Search) -> Trials:
-    return search.trials_of(search.winner) if search.winner and not search.finals else search.finals

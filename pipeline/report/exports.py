@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.stored import parse_stored, read_stored, safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.sweep.manifests import read_manifests
@@ -42,7 +42,7 @@ def read_derived(reports: Path) -> DerivedStatistics:
     return read_stored(DerivedStatistics, reports / _DERIVED, remedy)
 
 
-def read_exports(reports: Path, papers: Sequence[Paper] = ()) -> ReportData:
+def read_exports(reports: Path, papers: Sequence[Paper]) -> ReportData:
     manifests = read_manifests(reports / "manifests")
     if not manifests:
         raise UserError(f"{reports} holds no exports (manifests/*.json). `mpsim report` writes them from MLflow.")
@@ -104,10 +104,8 @@ def _write_inventory(path: Path, names: Iterable[str]) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    data = text.encode()
-    if not (path.is_file() and path.read_bytes() == data):
-        with replacing(path) as scratch:
-            scratch.write_bytes(data)
+    if not (path.is_file() and path.read_bytes() == text.encode()):
+        write_text(path, text)
 
 
 def _delete(root: Path, file: Path) -> None:

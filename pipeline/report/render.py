@@ -193,10 +193,8 @@ def _part_caution(study: ReportedStudy) -> list[Block]:
 
 def _trial_time(results: ReportData) -> list[Block]:
     rows: list[Line] = []
-    for name, trials in [
-        *((study.name, study.trials) for study in results.studies.values()),
-        ("In all", results.trials),
-    ]:
+    by_study = [(study.name, study.trials) for study in results.studies.values()]
+    for name, trials in [*by_study, ("In all", results.trials)]:
         seconds = {row.trial_id: row.record.result.seconds for row in trials if row.record}
         count = f"{len(seconds):,}" + (f" of {len(trials.ids):,}" if len(seconds) < len(trials.ids) else "")
         rows.append([name, count, Cell(duration(sum(seconds.values())), list(seconds))])

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from mpsim.pipeline.core.text import setting_text
-from mpsim.pipeline.stats.ranking import Candidate, Ranking
+from mpsim.pipeline.stats.ranking import Candidate, Ranking, recorded_candidates
 from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM, Range, is_number
 
 from .results import ReportedStudy
@@ -32,7 +32,8 @@ class Search:
         [self.task] = study.tasks
         self.title = study.title_of(self.task)
         self.space = self.manifest.space_of(system) if system else self.manifest.space
-        self.ranking = Ranking.of(self.manifest, study.results.records, system)
+        tried = recorded_candidates(self.manifest, study.results.records, system)
+        self.ranking = Ranking(tried, self.manifest.objectives)
         self.candidates, self.objective = self.ranking.candidates, self.ranking.objective
         self.scores = {one: one.score for one in self.candidates if one.score is not None}
         self.ranks = {one: rank for rank, one in enumerate(self.scores, 1)}
@@ -46,6 +47,11 @@ class Search:
 
     def trials_of(self, candidate: Candidate) -> Trials:
         return joined(self._by_id[trial_id] for trial_id in candidate.trial_ids).distinct
+
+    @property
+    def winners_trials(self) -> Trials:
+        """The winner's final trials or, if it was not trained again, those that ranked it."""
+        return self.trials_of(self.winner) if self.winner and not self.finals else self.finals
 
     def by_system(self) -> list["Search"]:
         """The share of each system, that with the best candidate first. Empty unless the study spans systems."""

@@ -86,11 +86,6 @@ class Ranking:
         unscored = [one for one in candidates if one.score is None]
         self.candidates = self.scored + sorted(unscored, key=self._progress, reverse=True)
 
-    @classmethod
-    def of(cls, manifest: Manifest, records: Mapping[str, Record], system: str | None = None) -> Self:
-        """The ranking of a recorded grid or search or, with a `system`, of that system's candidates alone."""
-        return cls(recorded_candidates(manifest, records, system), manifest.objectives)
-
     @property
     def best(self) -> Candidate | None:
         return self.scored[0] if self.scored else None
@@ -110,7 +105,7 @@ class Ranking:
 def recorded_candidates(
     manifest: Manifest, records: Mapping[str, Record], system: str | None = None
 ) -> list[Candidate]:
-    """The candidates of a grid or a search, in the order in which they were tried."""
+    """The candidates of a grid or a search, in the order in which they were tried. A `system` keeps only its own."""
     groups: dict[str, list[Entry]] = defaultdict(list)
     for entry in manifest.entries:
         if not entry.final and system in (None, entry.system):

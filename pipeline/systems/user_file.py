@@ -74,11 +74,6 @@ class UserFile:
         tops = {name.partition(".")[0] for name in names if name != "mpsim" and not name.startswith("mpsim.systems")}
         return not all(top in _TORCH_FREE or self._carries(top) for top in tops)
 
-    def write(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, source in self.sources.items():
-            (folder / name).write_bytes(source)
-
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle it without its modules, which a copy runs anew."""
         return type(self), (self.path, self.sources)

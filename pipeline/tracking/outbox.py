@@ -27,8 +27,8 @@ def most_complete(records: Iterable[Record]) -> dict[str, Record]:
     """By trial id, the record that supersedes the others."""
     best: dict[str, Record] = {}
     for record in records:
-        if supersedes(record, best.get(trial_id := record.trial.id)):
-            best[trial_id] = record
+        if supersedes(record, best.get(record.trial.id)):
+            best[record.trial.id] = record
     return best
 
 
@@ -71,7 +71,7 @@ class Outbox:
 
     def pending(self, ids: Collection[str] | None = None) -> list[PendingRecord]:
         wanted = self.ids() if ids is None else sorted(set(self.ids()).intersection(ids))
-        return [pending for trial_id in wanted if (pending := self._get(trial_id))]
+        return list(filter(None, map(self._get, wanted)))
 
     def _get(self, trial_id: str) -> PendingRecord | None:
         path = self._path(trial_id)

@@ -55,7 +55,7 @@ def find_runs(location: Location, tags: Mapping[str, str], *, deleted: bool = Fa
         return _from_client(client, tags, deleted)
 
 
-def read_file(location: Location, run: Run, name: str) -> bytes | None:
+def read_artifact(location: Location, run: Run, name: str) -> bytes | None:
     """A file of a run, or None if it has none of that name."""
     if folder := _local_folder(location, run):
         return (folder / name).read_bytes() if (folder / name).exists() else None
@@ -72,7 +72,7 @@ def read_file(location: Location, run: Run, name: str) -> bytes | None:
         return Path(path).read_bytes()
 
 
-def write_files(location: Location, client: "MlflowClient", run: Run, files: Mapping[str, str]) -> None:
+def write_artifacts(location: Location, client: "MlflowClient", run: Run, files: Mapping[str, str]) -> None:
     folder = _local_folder(location, run)
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in files.items():

@@ -22,7 +22,7 @@ from .client import (
 )
 from .layout import NOTE_TAG, SOURCE, SOURCE_TAG, STUDY_TAG_PREFIX, SWEEP_TAG, TRIAL_TAG, study_tag
 from .outbox import PendingRecord, most_complete, supersedes
-from .runs import Run, all_pages, find_runs, read_file, write_files
+from .runs import Run, all_pages, find_runs, read_artifact, write_artifacts
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -151,7 +151,7 @@ class Store:
         """None unless the run is whole. One that lost its file counts as never recorded, and is filled again."""
         if run.status == "RUNNING" or not _has_record(run):
             return None
-        text = read_file(self.location, run, layout.RECORD_FILE)
+        text = read_artifact(self.location, run, layout.RECORD_FILE)
         where = f"{self.location}, run {run.id}, {layout.RECORD_FILE}"
         remedy = "Delete the run in `mpsim ui`, and its trial will run again."
         return parse_stored(Record, text, where, remedy) if text else None
@@ -183,7 +183,7 @@ class Store:
             metrics += [(key, value, ended, 0) for key, value in layout.final_metrics(record.result).items()]
             _log(client, run, metrics, layout.params(record.trial), layout.tags(record))
             with uploading(_UPLOAD_SECONDS):
-                write_files(self.location, client, run, layout.files(record))
+                write_artifacts(self.location, client, run, layout.files(record))
             client.set_terminated(run.id, layout.STATUS[record.result.outcome], ended)
         for study, variant in pending.studies.items():
             if study_tag(study) not in run.tags:

@@ -42,7 +42,8 @@ def ui_address(workspace: Workspace, port: int) -> str:
 
 def serve(workspace: Workspace, port: int) -> None:
     """Replace this process by MLflow's server, unless the store is a server already."""
-    if (location := Location.of(workspace)).is_server:
+    location = Location.of(workspace)
+    if location.is_server:
         return
     command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
     stores = {"MLFLOW_BACKEND_STORE_URI": location.uri, "MLFLOW_ARTIFACTS_DESTINATION": location.artifacts.as_uri()}

@@ -30,7 +30,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 logger = logging.getLogger(__name__)
 
 
-def builtin_task(name: str, tables: Sequence[str] = ("glove",), source: DownloadSource = "public") -> Task:
+def builtin_task(name: str, tables: Sequence[str], source: DownloadSource = "public") -> Task:
     """A shipped task with these tables, downloaded and prepared without a workspace."""
     declared = load_params(Workspace(PACKAGE_ROOT).params).known_tasks
     tasks = {task: settings for task, settings in declared.items() if Path(settings.folder).name in CORPORA}

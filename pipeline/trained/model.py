@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -24,12 +23,12 @@ from mpsim.pipeline.data.reading import (
     ReadOptions,
     Remembered,
     check_labels,
-    check_sentence,
     options_for,
     read_pairs,
     stream_pairs,
 )
 from mpsim.pipeline.data.reading.clues import are_reversed, sentence_columns
+from mpsim.pipeline.data.reading.texts import checked_text
 from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 
@@ -43,7 +42,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 CHUNK = 4096  # pairs that are tokenised and scored at once
-_UNDECODED = re.compile("[\ud800-\udfff]")
 LABEL = "label"
 
 
@@ -258,10 +256,7 @@ def _checked(index: int, pair: object) -> tuple[str, str]:
     where = f"The pair at index {index}"
     match tuple(pair) if isinstance(pair, Iterable) and not isinstance(pair, str | Mapping) else None:
         case (str(a), str(b)):
-            check_sentence(max(a, b, key=len), where)
-            if _UNDECODED.search(a + b):
-                raise UserError(f"{where} holds bytes that are not text. Convert them to UTF-8.")
-            return a, b
+            return checked_text(a, where), checked_text(b, where)
     raise UserError(f"{where} is {pair!r:.80}, not two strings. Pass pairs such as [('A cat.', 'A dog.')].")
 
 

@@ -16,6 +16,7 @@ from mpsim.model.tasks.calibration import calibrate
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.errors import explaining_memory
+from mpsim.pipeline.core.files import folder_bytes
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.systems.checks import check_memory
@@ -106,7 +107,7 @@ def _by_track(
 def _saved_bytes(model: Model) -> int:
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder))
-        return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+        return folder_bytes(Path(folder))
 
 
 def failed_result(error: BaseException) -> TrialResult | None:

@@ -71,8 +71,7 @@ class TuningTask:
 
     @property
     def ranked_on(self) -> str:
-        pairs, units = self.task.dev or self.task.train, kind_of(self.task.target).units
-        count = len(set(pairs.groups)) if pairs.groups else len(pairs)
+        count, units = (self.task.dev or self.task.train).unit_count, kind_of(self.task.target).units
         if self.folds:
             return f"{len(self.folds)} folds of the {count:,} {units}"
         return f"{count:,} {'held-out' if self.is_holdout else 'dev'} {units}"

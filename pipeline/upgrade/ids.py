@@ -17,9 +17,9 @@ from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.split import shuffled
 from mpsim.pipeline.data.task import Fold, Task
-from mpsim.pipeline.embeddings.encoder import Role
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
 from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems.inputs import roles
 from mpsim.pipeline.systems.interface import System
 
 from . import Json
@@ -120,15 +120,14 @@ def _encoder_corrections(
 ) -> Iterator[str]:
     """The faults that both releases had in the systems that read an encoder."""
     kind = kind_of(task.target)
-    roles: tuple[Role, Role] = ("query", "document") if kind.grouped else (None, None)
     if name == "cosine":
         # A ranking has no scale to learn, so its training pairs change nothing.
-        if encoder.has_pooling and _has_long_text(encoder, roles, scored if kind.grouped else [train, *scored]):
+        if encoder.has_pooling and _has_long_text(encoder, task, scored if kind.grouped else [train, *scored]):
             yield "long-texts"
     elif name == "bi_encoder":
         if kind.grouped or (task.target.kind == "binary" and system.settings.train.balance_classes):
             yield "balanced-start"  # the head started at the share of yeses, although the loss weighs both equally
-        if _has_long_text(encoder, roles, [train, *scored]):
+        if _has_long_text(encoder, task, [train, *scored]):
             yield "long-texts"
     elif name == "cross_encoder":
         texts = [(a.text, b.text) for pairs in (train, *scored) for a, b in zip(pairs.a, pairs.b, strict=True)]
@@ -139,10 +138,10 @@ def _encoder_corrections(
             yield "sliding-window"  # layers that attend only to nearby tokens attended to all
 
 
-def _has_long_text(encoder: PretrainedEncoder, roles: tuple[Role, Role], splits: list[Pairs[Sentence]]) -> bool:
+def _has_long_text(encoder: PretrainedEncoder, task: Task, splits: list[Pairs[Sentence]]) -> bool:
     """Whether the encoder's pooling takes any text in parts. It used to be cut off."""
     return any(
         encoder.pools_in_parts({sentence.text for sentence in side}, role)
         for pairs in splits
-        for side, role in zip((pairs.a, pairs.b), roles, strict=True)
+        for side, role in zip((pairs.a, pairs.b), roles(task.target), strict=True)
     )

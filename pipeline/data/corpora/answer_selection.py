@@ -67,5 +67,6 @@ def _with_labels(candidates: Iterable[Candidate], required: set[int]) -> Iterato
 
 
 def _as_csv(candidates: Iterable[Candidate]) -> str:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([Candidate._fields, *candidates])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([Candidate._fields, *candidates])
     return text.getvalue()

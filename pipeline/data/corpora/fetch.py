@@ -37,7 +37,8 @@ class Unavailable(UserError):
 
 
 def mirror() -> Path | None:
-    if not (setting := os.environ.get("MPSIM_MIRROR")):
+    setting = os.environ.get("MPSIM_MIRROR")
+    if not setting:
         return None
     folder = Path(setting).expanduser()
     if not folder.is_dir():
@@ -48,7 +49,8 @@ def mirror() -> Path | None:
 def fetch(remote: RemoteFile) -> Path:
     """A checked local copy, to read and not to change. With a mirror, no URL is tried."""
     folder = mirror()
-    if folder and (copy := folder / remote.name).exists():
+    copy = folder / remote.name if folder else None
+    if copy and copy.exists():
         if not remote.matches(copy):
             raise UserError(
                 f"{copy} is cut off or altered: its checksum should be {remote.checksum}. "

@@ -77,17 +77,18 @@ def _locate(source: DownloadSource) -> Path:
 
 def _installed() -> Path | None:
     package = importlib.util.find_spec(_PACKAGE)
-    if package and package.origin and (folder := Path(package.origin).with_name(_RELEASE)).is_dir():
-        return folder
-    return None
+    folder = Path(package.origin).with_name(_RELEASE) if package and package.origin else None
+    return folder if folder and folder.is_dir() else None
 
 
 def _unpacked_in_mirror() -> Path | None:
-    if (root := mirror()) and (folder := root / "spacy" / _RELEASE).is_dir():
-        if not _is_whole(folder):
-            raise UserError(f"{folder / VECTORS} is missing, cut off or altered. Copy the model to the mirror again.")
-        return folder
-    return None
+    root = mirror()
+    folder = root / "spacy" / _RELEASE if root else None
+    if not (folder and folder.is_dir()):
+        return None
+    if not _is_whole(folder):
+        raise UserError(f"{folder / VECTORS} is missing, cut off or altered. Copy the model to the mirror again.")
+    return folder
 
 
 def _is_whole(folder: Path) -> bool:
@@ -112,7 +113,8 @@ def _install(destination: Path) -> None:
 
 def _install_from_conda_forge(prefix: Path) -> str | None:
     """Returns what went wrong, if anything did."""
-    if not (micromamba := shutil.which("micromamba")):
+    micromamba = shutil.which("micromamba")
+    if not micromamba:
         return "micromamba is not on the PATH"
     logger.info(f"Fetching {_RELEASE} (400 MB) from conda-forge")
     package = f"spacy-model-{_PACKAGE}={_VERSION}"

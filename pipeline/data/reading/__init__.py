@@ -10,8 +10,8 @@ the front doors   pairs and texts
 from .files import STDIN
 from .options import ReadOptions, Remembered
 from .pairs import Labels, PairSource, Reading, read_pairs, read_splits, stream_pairs
-from .table import ReadError, check_sentence
-from .targets import check_labels, infer_target, options_for, target_of
+from .table import ReadError
+from .targets import check_labels, options_for, target_of
 
 __all__ = [
     "STDIN",
@@ -22,8 +22,6 @@ __all__ = [
     "Reading",
     "Remembered",
     "check_labels",
-    "check_sentence",
-    "infer_target",
     "options_for",
     "read_pairs",
     "read_splits",

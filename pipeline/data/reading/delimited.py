@@ -21,7 +21,8 @@ _SAMPLE_ROWS = 200
 def read_delimited(lines: Iterator[NumberedLine], options: ReadOptions, log: ReadLog) -> Table:
     head, lines = peek_lines(lines, log)
     delimiter, quotes = options.delimiter, options.quotes
-    if head and (hint := _EXCEL_HINT.fullmatch(head[0][1])):
+    hint = _EXCEL_HINT.fullmatch(head[0][1]) if head else None
+    if hint:
         delimiter = delimiter or hint[1]
         head, lines = head[1:], islice(lines, 1, None)
     delimiter = delimiter or max(DELIMITERS.values(), key=lambda candidate: _fit(head, candidate, quotes))
@@ -130,7 +131,8 @@ class _Splitter:
 
     def _quoted_field(self, first: str, start: int) -> tuple[str, str, int] | None:
         """The well-formed quoted field at `start`, if any: its content, the line where it ends, and the position."""
-        if not (opening := self._opening.match(first, start)):
+        opening = self._opening.match(first, start)
+        if not opening:
             return None
         text, start, size = first, opening.end(), 0
         parts: list[str] = []
@@ -143,7 +145,8 @@ class _Splitter:
                 if closing and not (taken and self._are_separate_rows(first, text)):
                     return "\n".join(parts).replace('""', '"'), text, closing.end()
                 break
-            if size > MAX_LINE or not (line := self._next_line()):
+            line = self._next_line() if size <= MAX_LINE else None
+            if not line:
                 break
             taken.append(line)
             text, start = line[1], 0

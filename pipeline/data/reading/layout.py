@@ -26,7 +26,7 @@ class RawPair(NamedTuple):
     group: str
 
 
-def find_layout(table: Table, *, labels: bool, groups: bool, plain: bool = False) -> "Layout | None":
+def find_layout(table: Table, *, labels: bool, groups: bool, plain: bool) -> "Layout | None":
     """The layout of a table, or None if it has no rows of data.
 
     Args:

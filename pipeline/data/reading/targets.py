@@ -65,9 +65,7 @@ def check_lone_negative(readings: Sequence[Reading]) -> None:
     )
 
 
-def infer_target(
-    labels: NDArray[np.float64], range: tuple[float, float] | None = None, where: str = "the labels"
-) -> Target:
+def infer_target(labels: NDArray[np.float64], range: tuple[float, float] | None, where: str) -> Target:
     """Binary if every label is 0 or 1. Else graded: on `range`, a usual scale that the labels span, or their own."""
     low, high = float(labels.min()), float(labels.max())
     if low == high:
@@ -95,14 +93,13 @@ def options_for(target: Target, options: ReadOptions) -> ReadOptions:
     return options.but(classes=bool(target.classes))
 
 
-def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> Reading:
+def check_labels(reading: Reading, target: Target, owner: str) -> Reading:
     """The reading as `match_labels` gives it, once it is clear that a model of `target` can be evaluated on it.
 
     Args:
         reading: Labelled pairs.
         target: What the model has learnt.
         owner: What messages call the model or its task.
-        strict: Whether a score outside the target's range is an error, and not just a warning.
     """
     if kind_of(target).grouped:
         if reading.pairs.groups is None:
@@ -110,7 +107,7 @@ def check_labels(reading: Reading, target: Target, owner: str, *, strict: bool =
             remedy = "Name the groups' column with --group-column or, in Python, pass them as `groups`"
             reading.log.refuse(f"{problem}. {remedy}.")
         check_groups(reading.pairs.groups, reading.pairs.gold, reading.log.name)
-    return match_labels(reading, target, owner, strict=strict)
+    return match_labels(reading, target, owner)
 
 
 def match_labels(reading: Reading, target: Target, owner: str, *, strict: bool = False) -> Reading:

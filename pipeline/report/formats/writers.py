@@ -41,7 +41,7 @@ def as_html(title: str, opening: Sequence[Block], body: Sequence[Block]) -> str:
     return templates.get_template("page.html").render(title=title, opening=opening, sections=sections)
 
 
-def as_csv(table: Table, title: str, cautions: Sequence[str] = ()) -> str:
+def as_csv(table: Table, title: str, cautions: Sequence[str]) -> str:
     """The cells as they are shown. What stands around the table goes in a last column, so that the file is a grid."""
     notes = " ".join([f"{title}.", *cautions, *table.notes, *table.sources])
     rows = [

@@ -6,14 +6,14 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mpsim.pipeline.core.errors import UserError, explaining_memory
-from mpsim.pipeline.core.validation import validate
+from mpsim.pipeline.core.validation import validate, whole_number
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.reading import ReadOptions
 from mpsim.pipeline.data.reading.clues import class_key
@@ -128,7 +128,7 @@ class SearchMethods(ABC):
         Returns:
             The columns `query`, `text`, `score` and `position` (the index in a list, or the line in a file).
         """
-        top, candidates = _count(top, "top"), _candidates(candidates, exact)
+        top, candidates = whole_number(top, "top", 1), _candidates(candidates, exact)
         asked = _checked_queries(queries)
         finder = self._finder(texts, reading, self._class_named(by))
         found = finder.best_texts(asked, top, len(finder.entries) if exact else candidates and max(candidates, top))
@@ -169,7 +169,7 @@ class SearchMethods(ABC):
             The columns `a`, `b`, `score`, `a_position` and `b_position`. `a` is the earlier text, and a pair is scored
             in that order alone. A repeat is paired with its first occurrence.
         """
-        top, candidates = None if top is None else _count(top, "top"), _candidates(candidates, exact)
+        top, candidates = None if top is None else whole_number(top, "top", 1), _candidates(candidates, exact)
         if above is not None:
             self._check_above(above)
         finder = self._finder(texts, reading, self._class_named(by))
@@ -241,16 +241,10 @@ def _checked_query(query: object, where: str) -> str:
     return text
 
 
-def _count(value: object, name: str) -> int:
-    if not (isinstance(value, Integral) and int(value) >= 1):
-        raise UserError(f"{name} must be a whole number from 1, not {value!r}.")
-    return int(value)
-
-
 def _candidates(candidates: int | None, exact: bool) -> int | None:
     if exact and candidates is not None:
         raise UserError("An exact search takes everything as a candidate. Leave out --candidates or --exact.")
-    return None if candidates is None else _count(candidates, "candidates")
+    return None if candidates is None else whole_number(candidates, "candidates", 1)
 
 
 def _frame(**columns: list[str] | Numbers | Scores) -> "pd.DataFrame":

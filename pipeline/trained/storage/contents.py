@@ -16,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 
 from mpsim.model.training.isolation import standard_settings
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError, explaining_memory
-from mpsim.pipeline.core.files import visible_files, write_text
+from mpsim.pipeline.core.files import folder_bytes, visible_files, write_files, write_text
 from mpsim.pipeline.core.text import command
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
@@ -150,7 +150,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
         (folder / WEIGHTS).mkdir()
         model.save(folder / WEIGHTS)
         if isinstance(file, UserFile):
-            file.write(folder / SYSTEM)
+            write_files(folder / SYSTEM, file.sources)
         if isinstance(model, GuardedModel):  # and not just files that are copied
             _check_reloading(contents, model, folder, out)
             if isinstance(file, UserFile) and file.other_files():
@@ -166,8 +166,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
         if bundle and contents.tagger:
             copy_model(contents.tagger, folder / TAGGER)
         write_description(folder, description)
-    megabytes = sum(file.stat().st_size for file in visible_files(out).values()) / 1e6
-    logger.info(f"Saved the model in {out} ({megabytes:,.1f} MB).")
+    logger.info(f"Saved the model in {out} ({folder_bytes(out) / 1e6:,.1f} MB).")
 
 
 @explaining_memory("Loading the model")
@@ -290,9 +289,7 @@ class PackedModel:
         scratch = tempfile.TemporaryDirectory(prefix="mpsim-model-", ignore_cleanup_errors=True)
         folder = Path(scratch.name)
         (folder / WEIGHTS).mkdir()
-        for name, content in self.files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
+        write_files(folder, self.files)
         # Whoever unpickles something has trusted it to run code.
         contents = read_contents(folder, choose_runtime(self.device, self.threads), trust_code=True)
         if not contents.description.bundled:

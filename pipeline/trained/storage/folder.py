@@ -88,7 +88,7 @@ def write_description(folder: Path, description: ModelDescription) -> None:
     write_stored(_Seal(values=sealed, description=_digest(description), card=value_digest(card)), folder / SEAL)
     files = {name: checksum(file) for name, file in visible_files(folder).items()}
     write_text(folder / CARD, card)
-    write_text(folder / DESCRIPTION, description.model_copy(update={"files": files}).model_dump_json(indent=2) + "\n")
+    write_stored(description.model_copy(update={"files": files}), folder / DESCRIPTION, indent=2)
 
 
 def read_description(folder: Path, trust_code: bool) -> ModelDescription:

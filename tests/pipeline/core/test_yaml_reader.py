@@ -22,8 +22,8 @@ def read(tmp_path):
     return run
 
 
-def doubling(first, pattern, times=40):
-    values = [first, *(pattern.replace("@", f"*k{n}") for n in range(times))]
+def doubling(first, pattern):
+    values = [first, *(pattern.replace("@", f"*k{n}") for n in range(40))]
     return "".join(f"k{n}: &k{n} {value}\n" for n, value in enumerate(values))
 
 

@@ -44,9 +44,9 @@ def test_one_big_group_is_split_all_the_same():
     assert (len(held), held.labels.sum()) == (20, 10)
 
 
-def test_the_seed_decides():
-    first, again, other = (hold_out(make([0, 1] * 100), 0.1, seed)[1].b for seed in (1, 1, 2))
-    assert first == again != other
+def test_the_same_pairs_are_held_out_every_time():
+    first, again = (hold_out(make([0, 1] * 100), 0.1)[1].b for _ in range(2))
+    assert first == again
 
 
 def test_one_pair_cannot_be_split():

@@ -29,8 +29,8 @@ def interval(changes, sampling, others=()):
     return noise_of(changes, sampling, others).interval(np.mean(changes))
 
 
-def p_value(changes, sampling, others=()):
-    return noise_of(changes, sampling, others).p_value(np.mean(changes))
+def p_value(changes, sampling):
+    return noise_of(changes, sampling).p_value(np.mean(changes))
 
 
 def with_pearson(skill, errors, random):

@@ -3,7 +3,8 @@ import pytest
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.data.reading import ReadOptions, check_labels, infer_target, read_pairs, target_of
+from mpsim.pipeline.data.reading import ReadOptions, check_labels, read_pairs, target_of
+from mpsim.pipeline.data.reading.targets import infer_target, match_labels
 
 
 def labelled(labels, delimiter="\t"):
@@ -135,18 +136,18 @@ def test_doubtful_labels_are_refused(refusal, labels, options, message):
     ],
 )
 def test_the_target_follows_from_the_labels(labels, given, target):
-    assert infer_target(np.array(labels, float), given) == target
+    assert infer_target(np.array(labels, float), given, "the labels") == target
 
 
 @pytest.mark.parametrize(("labels", "message"), [([2, 2], "every label is 2"), ([1, 7], "outside the range 0 to 5")])
 def test_labels_that_make_no_task_are_refused(labels, message):
     with pytest.raises(UserError, match=message):
-        infer_target(np.array(labels, float), (0, 5))
+        infer_target(np.array(labels, float), (0, 5), "the labels")
 
 
 def test_labels_are_checked_against_a_known_target(save):
     reading = read_pairs(save(labelled([1, 0.5])))
-    check_labels(reading, Target("graded", 0, 5), "this task", strict=True)
+    match_labels(reading, Target("graded", 0, 5), "this task", strict=True)
     for target in (Target("binary"), Target("graded", 1, 5)):
         with pytest.raises(UserError, match=r"line 3: the label is 0\.5"):
-            check_labels(reading, target, "this task", strict=True)
+            match_labels(reading, target, "this task", strict=True)
