@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Set
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +33,6 @@ def settings_of(given: object) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
         raise UserError(f"set takes a mapping, such as {{'train.epochs': 10}}, not {given!r}.")
     return dict(as_yaml_value(given or {}, "set"))
-
-
-def whole_number(value: object, name: str, least: int) -> int:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise UserError(f"{name} must be a whole number from {least}, not {value!r}.")
-    return int(value)
 
 
 def read_task_arguments(

@@ -66,7 +66,8 @@ def call_in_child(function: str, *arguments: object, variables: Mapping[str, str
         try:
             ours.send((function, arguments))
             while isinstance(answer := ours.recv(), logging.LogRecord):
-                if (source := logging.getLogger(answer.name)).isEnabledFor(answer.levelno):
+                source = logging.getLogger(answer.name)
+                if source.isEnabledFor(answer.levelno):
                     source.handle(answer)
         except (EOFError, ConnectionError):
             status = child.wait()
@@ -139,7 +140,8 @@ def _serve(descriptor: int, parent_id: int) -> None:
     threading.Thread(target=_end_with, args=[parent_id], daemon=True).start()
     os.set_inheritable(descriptor, False)
     parent = Connection(descriptor)
-    logging.getLogger("mpsim").addHandler(sender := _Sender(parent))
+    sender = _Sender(parent)
+    logging.getLogger("mpsim").addHandler(sender)
     logging.getLogger("mpsim").setLevel(logging.DEBUG)
     function, arguments = parent.recv()
     try:

@@ -100,6 +100,7 @@ def train(
         UserError: The pairs or the settings have a mistake, the training diverged or ended worse than chance, or
             memory ran out.
     """
+    from mpsim.pipeline.core.validation import whole_number
     from mpsim.pipeline.systems.registry import find_system
     from mpsim.pipeline.trained.model import TrainedModel
     from mpsim.pipeline.trained.storage.contents import write_contents
@@ -107,7 +108,7 @@ def train(
     from mpsim.pipeline.trained.train import TrainSettings, train_model
     from mpsim.pipeline.trial.runtime import choose_runtime
 
-    from .arguments import read_task_arguments, settings_of, whole_number
+    from .arguments import read_task_arguments, settings_of
 
     if not isinstance(system, str | os.PathLike):
         raise UserError("system takes a name or the path of a .py file. Put the system's class in such a file.")

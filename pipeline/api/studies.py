@@ -9,6 +9,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import whole_number
 from mpsim.pipeline.sweep import status, summary
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
 from mpsim.pipeline.sweep.manifests import read_manifests
@@ -19,7 +20,7 @@ from mpsim.pipeline.tracking.frame import read_frame, recorded_frame
 from mpsim.pipeline.upgrade.workspaces import open_workspace
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .arguments import as_yaml_value, settings_of, whole_number
+from .arguments import as_yaml_value, settings_of
 from .child import call_in_child, user_errors
 from .models import StrPath
 

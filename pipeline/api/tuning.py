@@ -100,10 +100,11 @@ def tune(
         KeyboardInterrupt: After Ctrl-C. `out` then holds the best model so far, and the same call goes on.
     """
     started = time.time()
+    from mpsim.pipeline.core.validation import whole_number
     from mpsim.pipeline.sweep.signals import Interrupted
     from mpsim.pipeline.tuning.options import Options
 
-    from .arguments import as_yaml_value, read_task_arguments, settings_of, whole_number
+    from .arguments import as_yaml_value, read_task_arguments, settings_of
     from .child import call_in_child, user_errors, without_child
     from .studies import callers_ray
 

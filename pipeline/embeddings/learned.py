@@ -80,7 +80,8 @@ def train_word2vec(
 
 def train_fasttext(texts: Iterable[Sequence[str]], dim: int, settings: FastTextSettings, corpus: str) -> EmbeddingTable:
     """`texts` are in lower case, and are read once for the vocabulary and once for each epoch."""
-    if (needed := 4 * settings.buckets * dim) > (free := allowed_memory()):
+    needed, free = 4 * settings.buckets * dim, allowed_memory()
+    if needed > free:
         raise UserError(
             f"fastText's n-grams would take {size(needed)} of memory, and {size(free)} is free. "
             "Lower embeddings.fasttext.buckets."

@@ -178,7 +178,8 @@ class FastTextSettings(PretrainedSettings):
             raise ValueError("set `corpus` to learn vectors, or `path` or `url` to load them, not both")
         if self.ngrams[0] > self.ngrams[1]:
             raise ValueError("`ngrams` takes the shortest length and then the longest, as in [3, 6]")
-        if (values := self.buckets * max(self.dims, default=0)) > _MOST_NGRAM_VALUES:
+        values = self.buckets * max(self.dims, default=0)
+        if values > _MOST_NGRAM_VALUES:
             raise ValueError(
                 f"`buckets` times the largest of `dims` may be {_MOST_NGRAM_VALUES:,}, and is {values:,}, "
                 "which takes too much memory. Lower either"

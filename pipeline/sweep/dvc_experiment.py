@@ -30,7 +30,8 @@ class _Override(NamedTuple):
 
 def check_experiment(workspace: Workspace, source: Path | InlineStudy) -> None:
     """Check all the studies of `dvc repro` with this one, so that the first stage says all, before any training."""
-    if not (experiment := DvcExperiment.running(workspace)):
+    experiment = DvcExperiment.running(workspace)
+    if not experiment:
         return
     plan = Plan(workspace, source)
     plans = [plan, *(other for other in listed_plans(workspace, plan.params) if other.name != plan.name)]

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.stored import read_stored, safe_name, write_stored
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.core.validation import Versioned
@@ -114,7 +113,7 @@ def write_manifest(plan: Plan, manifest: Manifest) -> None:
     manifest = manifest.model_copy(update={"outdated": outdated})
 
     claim_name(plan.workspace, plan.name, plan.source)
-    write_text(manifest_files(plan.workspace, plan.name).local, f"{manifest.model_dump_json(indent=1)}\n")
+    write_stored(manifest, manifest_files(plan.workspace, plan.name).local, indent=1)
 
 
 def _earlier_entries(plan: Plan) -> list[Entry]:

@@ -22,7 +22,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from sqlalchemy.pool import NullPool
 
 from mpsim.pipeline.core.environment import logger_level
-from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.errors import UserError, first_line
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.core.validation import flatten
@@ -130,7 +130,7 @@ def _warning_on_error(workspace: Workspace) -> Iterator[None]:
         with logger_level("optuna", logging.WARNING):  # it announces each new study
             yield
     except Exception as error:  # whatever Optuna, SQLAlchemy or SQLite raise
-        cause = str(error.__cause__ or error).partition("\n")[0].rstrip(".")
+        cause = first_line(error.__cause__ or error)
         logger.warning(
             f"{workspace.optuna_db} is not up to date: {cause}. No result is lost; the next sweep renews it."
         )

@@ -179,9 +179,6 @@ class Plan:
         """At most how many points there are. Infinite if a range is continuous."""
         return sum(map(spaces.size, self.branches)) + sum(not self._in_space(point) for point in self.starts)
 
-    def has_point(self, point: Point) -> bool:
-        return point in self.starts or self._in_space(point)
-
     def as_written(self, point: Point) -> Point:
         """One of the study's points, with its keys in the study's order."""
         keys = next((branch for branch in self.branches if spaces.contains(branch, point)), point)
@@ -310,8 +307,10 @@ class Plan:
 
     def first_trial(self, point: Point) -> str | None:
         """The id of a point's first trial. None for a point that the study lacks, or whose settings clash."""
+        if not (point in self.starts or self._in_space(point)):
+            return None
         try:
-            return self.tuning_jobs(point, most=1)[0].id if self.has_point(point) else None
+            return self.tuning_jobs(point, most=1)[0].id
         except UserError:
             return None
 

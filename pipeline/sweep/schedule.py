@@ -88,7 +88,7 @@ class Schedule:
         if plan.study.search:
             from . import search  # late, since only a search needs Optuna
 
-            self.search = search.Search(plan, self.tracker)
+            self.search = search.Search(plan)
             self._add_points(self.search.points)
         elif plan.study.grid:
             self._add_points([point for branch in plan.branches for point in spaces.points(branch)])
@@ -222,9 +222,9 @@ class Schedule:
                 problems.append(f"{job.label} ({job.id}) ended {result.outcome_in_words}: {result.problem}")
         lacks_winner = self.plan.study.seeds and not self.finals
         if self.failures and lacks_winner:
-            problems.append("no winner is picked while a point fails. If one always does, take it out of the space")
+            problems.append("no winner is picked while a configuration fails. If one always does, take it out")
         if not problems and lacks_winner:
-            problems.append("no point finished, so there is no winner to retrain. Try milder settings")
+            problems.append("no configuration finished, so there is no winner to retrain. Try milder settings")
         return problems
 
     def manifest(self) -> Manifest:
@@ -300,8 +300,8 @@ class Schedule:
         if candidate.score is not None and None in scores and not self._warned:
             self._warned = True
             logger.warning(
-                f"{self.plan.where}: some points have earlier records without {self.plan.objectives[1]}. They are "
-                "ranked, but left out of the Pareto front. To measure them all, rank with another 'tuning_seed'."
+                f"{self.plan.where}: some configurations have earlier records without {self.plan.objectives[1]}. They "
+                "are ranked, but left out of the Pareto front. To measure them all, rank with another 'tuning_seed'."
             )
         if self.search:
             self.search.tell(candidate.point, scores)

@@ -24,7 +24,6 @@ from mpsim.pipeline.core.files import value_digest, write_text
 from mpsim.pipeline.core.stored import read_stored
 from mpsim.pipeline.core.validation import Strict, Versioned, flatten
 from mpsim.pipeline.stats.ranking import direction
-from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import SYSTEM, Manifest, Range
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -66,7 +65,7 @@ class Search:
     Each system has a sampler of its own, so that ASHA compares like with like. One more chooses among the systems.
     """
 
-    def __init__(self, plan: Plan, tracker: Tracker) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._plan, self._budget = plan, plan.study.budget
         self._branches = {plan.system_at(next(spaces.corners(branch))).name: branch for branch in plan.branches}
         self._samplers = {
@@ -83,7 +82,7 @@ class Search:
         self._inactive: list[Draw] = []
         self._resume(read_journal(plan.workspace, plan.name))
         if not self._draws:  # as in a clone, or after an import
-            self._resume(_recorded_draws(plan, tracker))
+            self._resume(_recorded_draws(plan))
 
     @property
     def points(self) -> list[Point]:
@@ -200,9 +199,9 @@ class Search:
                 yield from spaces.points(branch)
 
 
-def _recorded_draws(plan: Plan, tracker: Tracker) -> list[Draw]:
+def _recorded_draws(plan: Plan) -> list[Draw]:
     """The draws of a search that has records but no journal. Only its manifests know their order."""
-    records = tracker.read_study(plan.name, strict=False)
+    records = plan.tracker.read_study(plan.name, strict=False)
     points: list[Point] = []
     for file in manifest_files(plan.workspace, plan.name):
         with suppress(OSError, UserError):

@@ -9,7 +9,8 @@ from pathlib import Path
 from shutil import rmtree
 
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
+from mpsim.pipeline.core.files import PACKAGE_ROOT
+from mpsim.pipeline.core.stored import write_stored
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.task import prepared_tasks
 from mpsim.pipeline.embeddings.settings import PPDB_FOLDER, STAGES, stage_of
@@ -89,7 +90,7 @@ def lacks_its_tasks(workspace: Workspace, params: Params, study: str) -> bool:
 
 def write_manifest_without_trials(workspace: Workspace, study: str) -> None:
     manifest = Manifest(study=study, kind="variants", entries=[], results=results_digest({}))
-    write_text(workspace.manifests / f"{study}.json", f"{manifest.model_dump_json(indent=1)}\n")
+    write_stored(manifest, workspace.manifests / f"{study}.json", indent=1)
 
 
 def _stages_read(plans: Iterable[Plan]) -> set[str]:

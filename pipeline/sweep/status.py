@@ -112,6 +112,7 @@ def _imported(workspace: Workspace, tracker: Tracker) -> list[str]:
     for file in sorted(workspace.studies.glob("*.yaml")):
         if safe_name(file.stem) in recorded:
             with suppress(UserError):
-                if not any(tables.intersection(ENCODERS) for tables in Plan(workspace, file).reads.values()):
+                reads = Plan(workspace, file, tracker=tracker).reads
+                if not any(tables.intersection(ENCODERS) for tables in reads.values()):
                     names.append(file.stem)
     return names

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError
+from mpsim.pipeline.data.corpora.download import downloaded_model
 from mpsim.pipeline.data.task import Tables, Task
 from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.interface import Runtime, System
@@ -21,7 +22,7 @@ from mpsim.pipeline.upgrade.workspaces import open_workspace
 from mpsim.pipeline.workspace.inputs import InputRecord, warn_of_stale
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
-from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
+from mpsim.pipeline.workspace.prepared import load_task, load_vectors
 from mpsim.pipeline.workspace.system_copies import system_of
 
 from .storage.contents import ModelContents, read_contents, trial_contents, write_contents
@@ -77,7 +78,7 @@ def workspace_contents(workspace: Workspace, task: Task, record: Record, calibra
     spec = system_of(workspace, trial)
     needs = spec.build(trial.settings).scoring_needs()
     vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
-    tagger = load_tagger(workspace) if needs_tagger(needs) else None
+    tagger = downloaded_model(workspace.raw) if needs_tagger(needs) else None
     notes = [f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else []
     notes += calibration_notes(trial, task)
     return trial_contents(spec, record, calibrated, task, vectors, tagger, _positive(workspace, task.name), notes)

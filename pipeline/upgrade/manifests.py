@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.core.stored import read_stored, safe_name
+from mpsim.pipeline.core.stored import read_stored, safe_name, write_stored
 from mpsim.pipeline.tracking import Tracker, TrackingError
 from mpsim.pipeline.trial.manifest import Entry, Manifest, results_digest
 from mpsim.pipeline.workspace.paths import Workspace
@@ -17,7 +16,7 @@ def fold_part_manifests(workspace: Workspace) -> None:
         manifest = read_stored(Manifest, file, "Delete it.")
         if target.exists():
             manifest = _folded(read_stored(Manifest, target, "Delete it."), manifest, Tracker(workspace))
-        write_text(target, f"{manifest.model_dump_json(indent=1)}\n")
+        write_stored(manifest, target, indent=1)
         file.unlink()
     with suppress(OSError):
         folder.rmdir()

@@ -24,12 +24,11 @@ class DvcExperiment:
     @classmethod
     def running(cls, workspace: Workspace) -> Self | None:
         """None outside `dvc exp run`, and in an experiment that changes no such setting."""
-        if not (commit := os.environ.get("DVC_EXP_BASELINE_REV")):
+        commit = os.environ.get("DVC_EXP_BASELINE_REV")
+        if not commit:
             return None
-        before, now = (
-            _trial_settings(_committed_params(workspace, commit)),
-            _trial_settings(read_yaml(workspace.params)),
-        )
+        before = _trial_settings(_committed_params(workspace, commit))
+        now = _trial_settings(read_yaml(workspace.params))
         changed = {key: value for key, value in now.items() if key not in before or before[key] != value}
         return cls(changed) if changed else None
 

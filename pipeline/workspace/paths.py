@@ -109,7 +109,7 @@ class Workspace:
     @property
     def own_state(self) -> Path:
         """Where searches go: an experiment's have the names of the workspace's, and must not replace them."""
-        return self.state / "experiments" / name if (name := self.experiment) else self.state
+        return self.state / "experiments" / self.experiment if self.experiment else self.state
 
     @property
     def journals(self) -> Path:

@@ -56,15 +56,11 @@ class Preparation:
         """Whether the task, or any of these tables of it, is still to be prepared."""
         return task in self.tasks or any(task in self.tables.get(table, ()) for table in tables)
 
-    def corpus_to_download(self, task: str) -> str | None:
-        """The corpus that holds a task's files, unless it is here."""
-        return _missing_corpus(self._workspace, self._params, task)
-
     def check(self) -> None:
         """Refuse the user's own files if they are absent or unreadable, before any download."""
         workspace, params = self._workspace, self._params
         for task in self.tasks:
-            corpus = self.corpus_to_download(task)
+            corpus = _missing_corpus(workspace, params, task)
             if corpus:
                 corpus_title(corpus, params.download.source)  # refuses one that the sample lacks
             elif self.downloads:  # otherwise, preprocessing reads them first anyway

@@ -6,8 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.data.corpora.download import downloaded_model
-from mpsim.pipeline.data.corpora.spacy_model import SpacyModel
 from mpsim.pipeline.data.task import Embedding, Tables, Task, load_splits, prepared_tasks
 from mpsim.pipeline.embeddings.build import FullEmbedding, build_encoder, load_in_full
 from mpsim.pipeline.embeddings.settings import ENCODERS, EmbeddingSettings, stage_of
@@ -73,11 +71,6 @@ def load_task(workspace: Workspace, name: str) -> Task:
 def load_vectors(workspace: Workspace, task: str, table: str) -> FullEmbedding:
     """Load one of a task's embeddings in full, as a saved model needs it for words that the task lacks."""
     return _in_full(workspace, task, table, _params(workspace).embeddings)
-
-
-def load_tagger(workspace: Workspace) -> SpacyModel:
-    """The spaCy model that tagged the workspace's tasks."""
-    return downloaded_model(workspace.raw)
 
 
 def check_table(workspace: Workspace, task: str, table: str, settings: EmbeddingSettings) -> None:

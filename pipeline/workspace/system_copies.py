@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import package_files
+from mpsim.pipeline.core.files import package_files, write_files
 from mpsim.pipeline.core.source_digest import syntax_digest
 from mpsim.pipeline.core.stored import read_stored, safe_name, write_stored
 from mpsim.pipeline.core.validation import Versioned
@@ -36,14 +36,15 @@ def keep_copy(workspace: Workspace, system: SystemSpec) -> None:
     write_stored(_Sources(files=digests), _note(workspace, code))
     if isinstance(system.origin, UserFile) and not _folder(workspace, code).exists():
         with replacing(_folder(workspace, code)) as scratch:
-            system.origin.write(scratch)
+            write_files(scratch, system.origin.sources)
 
 
 def system_of(workspace: Workspace, trial: Trial) -> SystemSpec:
     """The system of a recorded trial. A record may come from anyone, so it can name no file but a copy kept here."""
     if not is_file_name(trial.system):
         return find_system(trial.system)
-    if not (file := _folder(workspace, trial.code) / Path(trial.system).name).is_file():
+    file = _folder(workspace, trial.code) / Path(trial.system).name
+    if not file.is_file():
         raise UserError(
             f"Trial {trial.id} ran the file {trial.system}, and this workspace has no copy of that version. "
             "Get the file, and run its study here once: recorded trials are not trained again."

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from mpsim.pipeline.core.environment import environment
-from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.errors import UserError, first_line
 from mpsim.pipeline.core.progress import Bars
 
 logger = logging.getLogger(__name__)
@@ -90,7 +90,8 @@ def _from_hub(name: str, local: Path) -> Path:
     no_folder = f"There is no folder {local.absolute()}, and"
     try:
         with suppress(errors.LocalEntryNotFoundError):
-            if not _lacking(transformer_files(found := snapshot(cached=True))):
+            found = snapshot(cached=True)
+            if not _lacking(transformer_files(found)):
                 return found
         _reach_hub(name)
         logger.info(f"Downloading {name} to {hub.constants.HF_HUB_CACHE}.")
@@ -159,7 +160,3 @@ def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 def _lacking(files: list[Path]) -> list[str]:
     return [part for part, forms in _PARTS.items() if not any(file.match(form) for file in files for form in forms)]
-
-
-def first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from mpsim.model.memory import memory_shortage
 from mpsim.model.training.loop import cpu_settings
 from mpsim.model.transformer.token_reader import SPECIAL, LogitReader, TokenReader, Tokens, by_length, shorter_fits
-from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.errors import UserError, first_line
 
-from .hub import calling_hugging_face, first_line
+from .hub import calling_hugging_face
 
 MOST_TOKENS = 512  # read at once, even by a model that takes more: attention's cost grows with their square
 _TEXTS_AT_ONCE = 512

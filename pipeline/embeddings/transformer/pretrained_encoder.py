@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from mpsim.model.training.isolation import seeded_generators, standard_settings
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.files import value_digest, write_files
 from mpsim.pipeline.core.validation import Versioned
 from mpsim.pipeline.data.pairs import Sentence
 
@@ -118,9 +118,7 @@ class PretrainedEncoder:
         return self._frozen.known_share(sentence.text)
 
     def save(self, folder: Path) -> None:
-        for name, content in {**self._files, **self._modules}.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
+        write_files(folder, {**self._files, **self._modules})
 
     def load(self, *, with_head: bool = False) -> "Transformer":
         """A copy of the model, which the caller may train."""

@@ -16,13 +16,13 @@ from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
-from mpsim.pipeline.data.corpora.download import download
+from mpsim.pipeline.data.corpora.download import download, downloaded_model
 from mpsim.pipeline.embeddings.settings import STAGES, TABLES
 from mpsim.pipeline.trained.benchmark import builtin_task
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.preparation import embed, preprocess
-from mpsim.pipeline.workspace.prepared import load_tagger, load_task, load_vectors
+from mpsim.pipeline.workspace.prepared import load_task, load_vectors
 from mpsim.pipeline.workspace.scaffold import init_workspace
 
 FASTTEXT = {"dims": [4, 6], "tasks": ["sick", "sts2017"], "epochs": 1, "buckets": 100}
@@ -81,7 +81,7 @@ def test_the_whole_table_agrees_with_the_tasks_and_knows_more(workspace, name):
     words = [word for sentence in task.test.a for word in sentence.words]
     assert np.array_equal(whole.table.lookup(words), task.tables[name].lookup(words))
     assert whole.table.rows.keys() > task.tables[name].rows.keys()
-    assert (whole.source and whole.source.model) == (load_tagger(workspace) if name == "glove" else None)
+    assert (whole.source and whole.source.model) == (downloaded_model(workspace.raw) if name == "glove" else None)
 
 
 @pytest.mark.slow
