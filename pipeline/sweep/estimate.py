@@ -1,7 +1,10 @@
-"""Roughly how long trials take: by a simple model of their cost, corrected by those that have been recorded."""
+"""Roughly how long trials take, by a model of their cost that records correct, and which fit before a deadline."""
 
+import math
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import median
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +23,8 @@ _SHAPES = dict(zip(ENCODERS, [(6, 1), (12, 1), (12, 4)], strict=True))
 _BFLOAT16 = 0.6  # a factor on the time, where the hardware has it
 _MEASURED_PAIRS = 2500  # a measure fits its scale on a sample, and scores the dev pairs
 _TELLING_SECONDS = 5.0  # a shorter trial says little of the machine's speed
+
+_SAFETY = 1.25  # a factor on a trial's expected time, since one that misses the deadline is lost whole
 
 _Group = tuple[object, ...]
 
@@ -73,12 +78,35 @@ class CostModel:
         """A trial's modelled seconds, and the groups of trials whose times correct those, the most alike first."""
         if trial.id not in self._models:
             system, encoded = trial.system, reads_encoder(trial.system, trial.settings)
-            seconds = _modelled(system, flatten(trial.settings), self._sizes[trial.task], training_share(trial))
+            seconds = _modelled(system, flatten(trial.settings), self._sizes[trial.task], _training_share(trial))
             self._models[trial.id] = seconds, [(system, encoded, trial.task), (system, encoded), (encoded,), ()]
         return self._models[trial.id]
 
 
-def training_share(trial: Trial) -> float:
+@dataclass(frozen=True)
+class Deadline:
+    """A search starts only what is expected to end by `end`, a time of `time.time`, and drops what runs past it.
+
+    `slots` is the number of trials that run at a time. The search ends early enough for its winner to be trained
+    `reserve` more times on the whole training set.
+    """
+
+    end: float
+    slots: int
+    reserve: float = 0.0
+
+    def seconds_left(self, costs: CostModel, best: Trial | None) -> float:
+        """The time that is left for the search, if the trial `best` turns out to be the winner's."""
+        reserved = self.reserve * costs.seconds(best) / _training_share(best) if best else 0.0
+        return self.end - time.time() - reserved
+
+    def allows(self, costs: CostModel, trials: Sequence[Trial], best: Trial | None, wait: float = 0.0) -> bool:
+        """Whether the trials of one point fit in after `wait` seconds, whether it or the `best` so far then wins."""
+        needed = _SAFETY * math.ceil(len(trials) / self.slots) * costs.seconds(trials[0])
+        return wait + needed <= min(self.seconds_left(costs, trials[0]), self.seconds_left(costs, best))
+
+
+def _training_share(trial: Trial) -> float:
     return 1 - 1 / trial.fold.count if trial.fold else 1
 
 

@@ -14,8 +14,7 @@ from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.paths import Workspace
 
 from . import space as spaces
-from .deadline import Deadline
-from .estimate import CostModel
+from .estimate import CostModel, Deadline
 from .manifests import make_manifest
 from .plan import Job, Plan
 from .space import Point

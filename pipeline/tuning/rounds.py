@@ -13,8 +13,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.resources import allowed_cores
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
-from mpsim.pipeline.sweep.deadline import Deadline
-from mpsim.pipeline.sweep.estimate import Size, scoring_seconds
+from mpsim.pipeline.sweep.estimate import Deadline, Size, scoring_seconds
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.space import Point, settings_at

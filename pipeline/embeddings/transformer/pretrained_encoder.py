@@ -79,6 +79,7 @@ class PretrainedEncoder:
 
     @property
     def has_pooling(self) -> bool:
+        """Whether it has a pooling or prompts of its own."""
         return bool(self._modules or self.prompts.query or self.prompts.document)
 
     def restricted_to(self, sentences: Iterable[Sentence]) -> Self:
@@ -94,6 +95,7 @@ class PretrainedEncoder:
         return self._frozen.mean_vectors(texts, device, threads)
 
     def averages_tokens(self, texts: Iterable[str]) -> bool:
+        """Whether the sentence vector of each of these texts points the same way as the mean of its token vectors."""
         return not self.has_pooling or self._frozen_with_modules.averages_tokens(texts)
 
     def pooling_digest(self, roles: Iterable[Role]) -> str | None:
@@ -103,6 +105,7 @@ class PretrainedEncoder:
         return value_digest([self.modules_digest, changed]) if changed else self.modules_digest
 
     def pools_in_parts(self, texts: Iterable[str], role: Role) -> bool:
+        """Whether any of these texts is too long for its pooling to take at once."""
         return any(len(self._frozen_with_modules.parts(text, role)) > 1 for text in texts)
 
     def repeats_a_text(self, pairs: Iterable[tuple[str, str]]) -> bool:

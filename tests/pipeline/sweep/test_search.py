@@ -9,7 +9,7 @@ import pytest
 from scheduling import RATES, schedule_of, work
 
 from mpsim.pipeline.core.files import PACKAGE_ROOT
-from mpsim.pipeline.sweep.deadline import Deadline
+from mpsim.pipeline.sweep.estimate import Deadline
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Failure, Schedule
 from mpsim.pipeline.sweep.summary import warnings
