@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpsim.model.files import replacing
-from mpsim.pipeline.core.files import value_digest
+from mpsim.pipeline.core.files import folder_bytes, value_digest, write_files
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import counted, size
 from mpsim.pipeline.tracking import Tracker
@@ -84,9 +84,7 @@ def check_free_space(workspace: Workspace) -> None:
 
 def store_weights(workspace: Workspace, trial_id: str, files: dict[str, bytes]) -> None:
     with replacing(workspace.weights / trial_id) as folder:
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
+        write_files(folder, files)
         write_checksums(folder)
 
 
@@ -98,7 +96,7 @@ def clean(
         folders = [checkpoints(workspace), *workspace.weights.glob(".*.partial"), *abandoned_folders()]
         if weights or outdated:
             folders += _unused_weights(workspace, outdated)
-        sizes = {folder: _bytes_in(folder) for folder in folders if folder.is_dir()}
+        sizes = {folder: folder_bytes(folder) for folder in folders if folder.is_dir()}
         for folder, count in sizes.items():
             announce(folder, count)
         if not dry_run:
@@ -128,7 +126,3 @@ def _unused_weights(workspace: Workspace, outdated: bool) -> list[Path]:
         hint = f" --outdated deletes the {len(superseded):,} that their studies dropped." if kept & superseded else ""
         logger.info(f"Keeping the weights of {counted(len(kept), 'recorded trial')} that no manifest lists.{hint}")
     return [workspace.weights / trial_id for trial_id in sorted(unlisted - kept)]
-
-
-def _bytes_in(folder: Path) -> int:
-    return sum(file.lstat().st_size for file in folder.rglob("*") if not file.is_dir())

@@ -1,6 +1,5 @@
 """Prepare and run the trials that a study lacks, then write its manifest."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -21,8 +20,6 @@ from .runner import InProcessRunner
 from .schedule import Schedule
 from .signals import Interrupts
 from .study import WHOLE, InlineStudy, Part
-
-logger = logging.getLogger(__name__)
 
 RESUME = "Finished trials are kept, and the same command resumes."
 
@@ -83,7 +80,7 @@ class Driver:
 
 @contextmanager
 def open_driver(
-    workspace: Workspace, command: str, max_concurrent: int | None = None, *, in_process: bool = False
+    workspace: Workspace, command: str, max_concurrent: int | None, *, in_process: bool
 ) -> Iterator[Driver]:
     """Hold the workspace's lock, in the name of `command`. Ctrl-C and SIGTERM end the block with Interrupted."""
     try:

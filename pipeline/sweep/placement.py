@@ -77,8 +77,8 @@ class Placement:
         *,
         weight_bytes: int,
         gpu_trials: float,
-        jobs: int | None = None,
-        forced: bool = False,
+        jobs: int | None,
+        forced: bool,
     ) -> None:
         self.nodes = nodes
         self._wanted, self._weight_bytes, self._gpu_trials = wanted, weight_bytes, gpu_trials

@@ -55,9 +55,8 @@ class Progress:
     def __init__(self, schedule: Schedule, set_status: Callable[[str], None]) -> None:
         self._schedule, self._set_status = schedule, set_status
         self._attempts: Sequence[Attempt] = ()
-        self._costs = CostModel(
-            schedule.plan.sizes, schedule.records.values()
-        )  # unlike the schedule's, it trusts paces
+        # Unlike the schedule's own model, this one also learns from the pace of running trials.
+        self._costs = CostModel(schedule.plan.sizes, schedule.records.values())
         self._bars: Bars | None = None
         self._drawn_at = self._logged_at = time.monotonic()
 

@@ -22,7 +22,7 @@ from unittest.mock import patch
 import psutil
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
-from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.errors import UserError, first_line
 from mpsim.pipeline.core.files import user_cache
 from mpsim.pipeline.core.gpus import Gpu, usable_gpus, visible_devices
 from mpsim.pipeline.core.locks import file_lock
@@ -257,9 +257,8 @@ def _join(address: str) -> None:
     try:
         _init(address=address)
     except (ConnectionError, RayError, RuntimeError, ValueError) as error:
-        reason = str(error).strip().partition("\n")[0]
         raise UserError(
-            f"Can't join the Ray cluster at {address}: {reason}\n"
+            f"Can't join the Ray cluster at {address}: {first_line(error)}.\n"
             "Run this on one of its nodes, with its RAY_AUTH_MODE and token. Unset RAY_ADDRESS to run locally."
         ) from None
 
