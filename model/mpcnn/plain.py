@@ -68,7 +68,10 @@ class MPCNN(Network):
 
     def head(self, weighted_features: Tensor) -> Tensor:
         hidden = torch.tanh(weighted_features + self.hidden_bias)
-        outputs: Tensor = self.output(self.dropout(hidden))
+        return self.output_layer(self.dropout(hidden))
+
+    def output_layer(self, hidden: Tensor) -> Tensor:
+        outputs: Tensor = self.output(hidden)
         return outputs
 
     def weighted_features(self, batch: Batch) -> Tensor:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ...training.batching import Batch, Indices
+from ...training.loop import cpu_settings
 from ...training.optimizer import Optimizer, Weight
 from ...training.recipe import Recipe
 from ..architecture import Architecture
@@ -28,8 +29,24 @@ from .jit import Floats
 from .tokens import BatchTokens
 
 
+class _LinearOnOneThread(torch.autograd.Function):
+    """A small linear layer. BLAS rounds differently on several threads, and training would magnify that."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        with cpu_settings(threads=1):
+            return torch.nn.functional.linear(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, d_outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        inputs, weight = context.saved_tensors
+        with cpu_settings(threads=1):
+            return d_outputs @ weight, d_outputs.T @ inputs, d_outputs.sum(0)
+
+
 class FusedMPCNN(MPCNN):
-    """MP-CNN, computed by the CPU kernels.
+    """MP-CNN, computed by the CPU kernels. It learns the same weights on any number of threads.
 
     Buffers are reused, so a training step (forward, backward, update) must end before the next batch begins.
     """
@@ -49,6 +66,10 @@ class FusedMPCNN(MPCNN):
 
     def optimizer(self, weights: Mapping[str, Weight], recipe: Recipe) -> Optimizer:
         return HiddenLayerOptimizer(weights, recipe, self.hidden_layer)
+
+    def output_layer(self, hidden: Tensor) -> Tensor:
+        outputs: Tensor = _LinearOnOneThread.apply(hidden, self.output.weight, self.output.bias)
+        return outputs
 
     def weighted_features(self, batch: Batch) -> Tensor:
         tokens = BatchTokens(batch, self._memory)

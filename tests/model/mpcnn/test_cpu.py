@@ -108,9 +108,10 @@ def test_threads_leave_the_result_as_it_is(random_pairs):
     found = []
     for threads in (1, 3):
         torch.set_num_threads(threads)
-        results = outputs_and_gradients(FusedMPCNN, Architecture(per_dimension_filters=4, hidden_units=40), pairs)
+        results = outputs_and_gradients(FusedMPCNN, Architecture(per_dimension_filters=4), pairs)
+        del results["hidden_weight"]  # which this test's own BLAS computes
         found.append({name: value.clone() for name, value in results.items()})
-    torch.testing.assert_close(*found)
+    torch.testing.assert_close(*found, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("form", [MPCNN, FusedMPCNN])

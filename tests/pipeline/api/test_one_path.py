@@ -14,7 +14,7 @@ from mpsim.pipeline.trained.export import recorded_model
 
 pytestmark = pytest.mark.slow
 
-SMALL = {"mpcnn": {"max_window": 1, "per_dimension_filters": 1, "hidden_units": 4}}
+SMALL = {"mpcnn": {"max_window": 1, "per_dimension_filters": 1}}
 RANKING_HEADER = ("id", "question", "answer", "label")
 # For each kind of task, some of what the data must decide.
 CHOSEN = {
@@ -73,7 +73,7 @@ def test_train_gives_the_settings_and_the_predictions_of_a_study(studied, kind, 
         system=system,
         params=studied.workspace.params,
         device=record.provenance.device,
-        threads=record.provenance.threads,
+        threads=2,  # where the study's trial had one
         **({"group_column": "id"} if kind == "ranking" else {}),
     )
     assert model.settings == flatten(record.trial.settings)
