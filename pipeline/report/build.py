@@ -95,6 +95,8 @@ def _write(workspace: Workspace, folder: Path, results: ReportData) -> str:
     """Render one report into its folder, and return its text for a terminal."""
     _check_claims(results)
     edited = edited_since(workspace, (record.trial.code for record in results.records.values()))
+    for system in sorted({record.trial.system for record in results.records.values() if record.trial.code in edited}):
+        logger.warning(f"{system} has been edited since these trials ran. Sweep its studies again for today's scores.")
     report = render(replace(results, mislabelled=_mislabelled(workspace, results), edited=edited))
     with file_lock(workspace.state / "report.lock"):
         publish(folder, report.files)

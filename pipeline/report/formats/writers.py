@@ -19,7 +19,16 @@ def as_markdown(blocks: Iterable[Block]) -> str:
 
 
 def as_terminal_text(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(text for text in map(_terminal, blocks) if text)
+    """The blocks without figures and links, and without the headings that have nothing else under them."""
+    texts: list[str] = []
+    waiting: list[Heading] = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            waiting = [*(above for above in waiting if above.level < block.level), block]
+        elif text := _terminal(block):
+            texts += [*map(_terminal, waiting), text]
+            waiting = []
+    return "\n\n".join(texts)
 
 
 def as_html(title: str, opening: Sequence[Block], body: Sequence[Block]) -> str:

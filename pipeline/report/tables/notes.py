@@ -1,7 +1,7 @@
 """The notes around a table: its seeds, corpora, embeddings, training and code, as the trials recorded them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -61,13 +61,14 @@ def origin_note(lead: str, trials: Trials, citation: str | None = None) -> str:
     """
     tasks = defaultdict(list)
     for title, on_task in trials.by("task_title").items():
-        tasks[on_task.seed_count].append(title)
-    counts = [counted(count, "seed") + (f" ({', '.join(on)})" if len(tasks) > 1 else "") for count, on in tasks.items()]
+        seeds = [variant.seed_count for variant in on_task.by("variant").values()]
+        tasks[_counted_range(seeds, "seed")].append(title)
+    counts = [count + (f" ({', '.join(on)})" if len(tasks) > 1 else "") for count, on in tasks.items()]
     sentences, whose = [lead], "Scores"
     if citation:
         sentences.append(f"Quoted: copied from {citation}, and not run here.")
         whose = "Ours"
-    if list(tasks) == [1]:
+    if list(tasks) == ["1 seed"]:
         sentences.append(f"{whose}: 1 seed, so small differences are noise.")
     elif tasks:
         sentences.append(f"{whose}: mean ± standard deviation over {' or '.join(counts)}.")
@@ -91,16 +92,16 @@ def provenance_notes(trials: Trials) -> list[str]:
         for name, source in record.provenance.sources.items():
             if name != "corpus":
                 embeddings[source.rstrip(".")][name] = None
-    # The commit is mpsim's, and says nothing of a user's files.
     code = dict.fromkeys(
         f"{row.system} {row.record.trial.code}" + (" (its source has changed since)" if row.edited else "")
         for row in trials
         if row.record
     )
+    commits = _listed(record.provenance.commit or "none" for record in records)
     facts = {
         "Embeddings": "; ".join(f"{', '.join(names)} = {source}" for source, names in embeddings.items()),
         "Training": _training(trials),
-        "Code": f"{'; '.join(code)}. Commit: {_listed(record.provenance.commit or 'none' for record in records)}",
+        "Code": f"{'; '.join(code)}. Commit of mpsim: {commits}",
         "Collapsed, with the same score for every test pair": _listed(
             record.trial.id for record in records if _is_constant(record.result.predictions.get("test", []))
         ),
@@ -136,11 +137,16 @@ def _recipe_text(trains: Sequence[dict[str, Any]]) -> str:
     text, defaults = _OPTIMISERS.get(first["optimizer"], first["optimizer"]), asdict(Recipe())
     if first["recipe"] == "paper":
         text, defaults = f"{text} with the paper's recipe", defaults | PAPER
-    text += f", {min(epochs)} to " if len(epochs) > 1 else ", "
-    text += counted(max(epochs), "epoch")
+    text += f", {_counted_range(epochs, 'epoch')}"
     shared = {key for key, value in first.items() if all(train.get(key) == value for train in trains)} - _ALWAYS_NAMED
     changes = [f"{key} {first[key]}" for key in defaults if key in shared and first[key] != defaults[key]]
     return f"{text} ({', '.join(changes)})" if changes else text
+
+
+def _counted_range(counts: Collection[int], noun: str) -> str:
+    """As in "3 seeds" or "3 to 5 seeds"."""
+    most = counted(max(counts), noun)
+    return most if min(counts) == max(counts) else f"{min(counts)} to {most}"
 
 
 def _listed(facts: Iterable[str], separator: str = ", ") -> str:

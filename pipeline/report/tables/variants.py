@@ -142,18 +142,23 @@ def _judgement_notes(study: ReportedStudy, task: str, changes: Sequence[Change])
 
 
 def _differences_note(baseline: Trials, changes: Sequence[Change]) -> list[str]:
-    """What each variant changes: its system, or else its settings. A paper's ablation says so in its label."""
+    """What each variant changes: its system, and its settings against that system's first variant.
+
+    A paper's ablation says so in its label.
+    """
     if not baseline.records:
         return []
     base, described = baseline.records[0].trial, []
-    before = flatten(base.settings)
+    first_settings = {base.system: flatten(base.settings)}
     for change in changes:
         if change.ablation or not change.trials.records:
             continue
         trial = change.trials.records[0].trial
-        settings = [f"{key} {value}" for key, value in flatten(trial.settings).items() if before.get(key) != value]
-        what = f"the system {trial.system}" if trial.system != base.system else ", ".join(settings)
-        described.append(f"{change.variant}: {what or 'nothing'}")
+        settings = flatten(trial.settings)
+        before = first_settings.setdefault(trial.system, settings)
+        differences = [f"the system {trial.system}"] if trial.system != base.system else []
+        differences += [f"{key} {value}" for key, value in settings.items() if before.get(key) != value]
+        described.append(f"{change.variant}: {', '.join(differences) or 'nothing'}")
     return [f"What each variant changes. {'; '.join(described)}."] if described else []
 
 

@@ -17,8 +17,8 @@ from made_up import published, record, results_of, scored, task
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.report.exports import publish
 from mpsim.pipeline.report.formats.latex import as_latex, latex_text
-from mpsim.pipeline.report.formats.page import Cell, Table
-from mpsim.pipeline.report.formats.writers import as_csv
+from mpsim.pipeline.report.formats.page import Cell, Gallery, Heading, Paragraph, Table
+from mpsim.pipeline.report.formats.writers import as_csv, as_terminal_text
 from mpsim.pipeline.report.render import render
 
 pytestmark = pytest.mark.slow  # its fixtures draw every figure of a whole report
@@ -182,3 +182,8 @@ def test_pdflatex_sets_every_table_within_the_page(report, odd_files, tmp_path):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stdout
         assert not re.findall("Overfull.*|Missing character.*", (tmp_path / "tables.log").read_text(errors="replace"))
+
+
+def test_a_terminal_gets_no_heading_that_has_only_figures_under_it():
+    blocks = [Heading("Study", 2), Heading("Curves", 3), Gallery([], "Loss"), Heading("Scores", 3), Paragraph("Good.")]
+    assert as_terminal_text([*blocks, Heading("Last", 2)]) == "## Study\n\n### Scores\n\nGood."

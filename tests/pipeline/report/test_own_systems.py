@@ -103,6 +103,17 @@ def test_the_frame_says_why_a_change_has_no_interval_and_is_empty_for_a_search()
     assert frame_of(runs("mpcnn"), {}, kind="search").shape == (0, 9)
 
 
+def test_the_notes_tell_two_variants_of_a_system_apart_and_count_their_seeds():
+    def with_longer_n(one):
+        return one.model_copy(update={"trial": one.trial.model_copy(update={"settings": {"overlap": {"n": 3}}})})
+
+    longer = [("longer", with_longer_n(own(ODD, seed))) for seed in (1, 2, 3, 4)]
+    report = render(results_of([SICK], ideas=runs("mpcnn")[:6] + longer))
+    table = report.files["studies/ideas/tables/changes-sick.csv"]
+    assert "the system my idea.py; longer: the system my idea.py, overlap.n 3." in table
+    assert "over 3 to 4 seeds" in table
+
+
 def without_effect(listed, baseline):
     """The baseline's results under other settings."""
     settings = {"unused": 1}

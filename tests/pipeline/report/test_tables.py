@@ -291,7 +291,7 @@ def test_the_notes_name_departures_from_the_recipe_and_collapsed_runs():
     results = results_of(tables=[("full", sound.model_copy(update={"trial": trial, "result": result}))])
     assert provenance_notes(results.trials)[-3:] == [
         "Training: SGD, 3 epochs (keep average).",
-        "Code: mpcnn 3333. Commit: abc123def456.",
+        "Code: mpcnn 3333. Commit of mpsim: abc123def456.",
         f"Collapsed, with the same score for every test pair: {trial.id}.",
     ]
 

@@ -95,6 +95,7 @@ def test_a_report_says_when_the_source_has_changed_since(lab, caplog):
     edit(lab, "helper.py")
     assert page(lab).count(f"Code: mine.py {code} (its source has changed since).") == 2
     assert "has changed since" in (lab.workspace.reports / "studies/ideas/tables/results-sick.csv").read_text()
+    assert caplog.text.count("mine.py has been edited since these trials ran") == 1
     assert means(lab) == {}
     assert "The latest trials of mine.py are left out" in caplog.text
 
