@@ -39,12 +39,16 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or a workspace to update.")],
 ) -> None:
     """Make a workspace for `dvc repro`. Run it again after upgrading mpsim."""
+    params = folder / "params.yaml"
+    is_new = not params.exists()
     _init(folder)
-    logger.info(
-        f"The workspace is ready. Its settings are in {folder / 'params.yaml'}. Next, run there:\n"
-        "  one score, in minutes   mpsim sweep tables --task msrvid --variant full --seeds 1\n"
-        "  every listed study      dvc repro"
-    )
+    logger.info(f"The workspace is ready. Its settings are in {params}.")
+    if is_new:
+        logger.info(
+            "Next, run there:\n"
+            "  one score, in minutes   mpsim sweep tables --task msrvid --variant full --seeds 1\n"
+            "  every listed study      dvc repro"
+        )
 
 
 @app.command(context_settings={"ignore_unknown_options": True})

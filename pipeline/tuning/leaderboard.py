@@ -73,6 +73,8 @@ class Leaderboard:
             remarks.append(f"Always giving the commoner answer has an accuracy of {trivial[MAJORITY]:.4f}.")
         if self._untried:
             remarks.append(f"Without a result, which more minutes may bring: {', '.join(self._untried)}.")
+        if "mpcnn" in self._untried:
+            remarks.append("That includes the model of `mpsim train`, which may beat this winner.")
         return remarks
 
 

@@ -70,6 +70,7 @@ _PASTED_ARGUMENT = re.compile(
 )
 _ITEM = re.compile(r"\$\{(item|key)\b[^}]*\}")
 _OBSOLETE_COMMENT = re.compile(r" *# (Which of the stages below the tasks|`also` is what a table needs) .*\n")
+_OBSOLETE_REMARK = "; null: the line in a study, and the curve in `mpsim train`"
 
 
 class _Stamp(Versioned):
@@ -147,7 +148,7 @@ def _upgrade_params(workspace: Workspace) -> None:
             _replace_setting(document, key, value, None)
     _replace_setting(document, "embeddings.paragram.path", "data/raw/ppdb", "data/raw")
     if dump_yaml(document) != before:
-        dvc_files.rewrite(workspace.params, dump_yaml(document))
+        dvc_files.rewrite(workspace.params, dump_yaml(document).replace(_OBSOLETE_REMARK, ""))
 
 
 def _old_tasks(workspace: Workspace) -> set[str]:

@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save_file
 from mpsim.model.training.isolation import standard_settings
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError, explaining_memory
 from mpsim.pipeline.core.files import folder_bytes, visible_files, write_files, write_text
-from mpsim.pipeline.core.text import command
+from mpsim.pipeline.core.text import command, size
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
 from mpsim.pipeline.data.task import Task
@@ -166,7 +166,7 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
         if bundle and contents.tagger:
             copy_model(contents.tagger, folder / TAGGER)
         write_description(folder, description)
-    logger.info(f"Saved the model in {out} ({folder_bytes(out) / 1e6:,.1f} MB).")
+    logger.info(f"Saved the model in {out} ({size(folder_bytes(out))}).")
 
 
 @explaining_memory("Loading the model")
