@@ -11,7 +11,7 @@ from mpsim.model.limits import MOST_ROUNDS, MOST_THREADS
 from mpsim.pipeline.core.errors import UserError
 
 if TYPE_CHECKING:
-    from mpsim.pipeline.data.settings import DownloadSource
+    from mpsim.pipeline.data.corpora.catalogue import DownloadSource
 
 app = typer.Typer()
 

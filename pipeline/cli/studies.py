@@ -116,7 +116,7 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be deleted, and delete nothing.")] = False,
 ) -> None:
     """List and delete checkpoints, and what killed sweeps left behind. Records stay."""
-    from mpsim.pipeline.sweep.disk import clean
+    from mpsim.pipeline.sweep.clean import clean
     from mpsim.pipeline.upgrade.workspaces import open_workspace
 
     def announce(folder: Path, count: int) -> None:

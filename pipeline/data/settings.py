@@ -9,10 +9,9 @@ from pydantic import Field, field_validator
 from mpsim.model.limits import LARGEST_FLOAT
 from mpsim.pipeline.core.validation import Strict
 
-from .corpora.catalogue import CORPORA
+from .corpora.catalogue import CORPORA, DownloadSource
 from .reading.options import ReadOptions
 
-DownloadSource = Literal["public", "sample"]
 Split = Literal["train", "dev", "test"]
 PLAIN_NAME = re.compile(r"\w[\w-]*")  # of a task or a track
 HOLDOUT = 0.1  # the share of the training pairs that stands in for a dev file

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpsim.pipeline.core.stored import read_stored, write_stored
+from mpsim.pipeline.data.corpora.catalogue import DownloadSource
 from mpsim.pipeline.data.corpora.download import corpus_files, corpus_title
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.settings import DownloadSource
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.data.tokeniser import Tokeniser
 

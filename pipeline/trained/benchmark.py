@@ -12,10 +12,9 @@ from typing import Any
 from mpsim.model import benchmark
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.files import PACKAGE_ROOT
-from mpsim.pipeline.data.corpora.catalogue import CORPORA
+from mpsim.pipeline.data.corpora.catalogue import CORPORA, DownloadSource
 from mpsim.pipeline.data.corpora.download import download
 from mpsim.pipeline.data.corpora.spacy_model import model_folder, obtain_model
-from mpsim.pipeline.data.settings import DownloadSource
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.data.task_files import prepare_task
 from mpsim.pipeline.embeddings.build import TAGGED, build_embedding

@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from mpsim.pipeline.core.files import cached_folder, value_digest, write_text
 
 from . import addresses
 from .answer_selection import trecqa, wikiqa
 from .fetch import RemoteFile, fetch
+
+DownloadSource = Literal["public", "sample"]
 
 _TRACKS_OF_2017 = [
     f"track{name}" for name in ("1.ar-ar", "2.ar-en", "3.es-es", "4a.es-en", "4b.es-en", "5.en-en", "6.tr-en")

@@ -9,8 +9,7 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Versioned
 
-from ..settings import DownloadSource
-from .catalogue import CORPORA
+from .catalogue import CORPORA, DownloadSource
 from .fetch import Unavailable
 from .sample_model import SAMPLE
 from .spacy_model import SpacyModel, obtain_model

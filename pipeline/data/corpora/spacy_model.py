@@ -11,7 +11,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import cached_folder, checksum, has_checksum
 from mpsim.pipeline.core.validation import Versioned
 
-from ..settings import DownloadSource
+from .catalogue import DownloadSource
 from .fetch import RemoteFile, Unavailable, fetch, mirror
 from .sample_model import sample_model_folder
 

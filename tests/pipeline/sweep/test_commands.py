@@ -12,7 +12,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.sweep import disk
-from mpsim.pipeline.sweep.disk import clean
+from mpsim.pipeline.sweep.clean import clean
 from mpsim.pipeline.sweep.driver import run_sweep
 from mpsim.pipeline.sweep.lock import driver_lock
 from mpsim.pipeline.sweep.plan import Plan

@@ -78,3 +78,6 @@ def test_a_setting_that_trials_would_lack_is_refused_in_experiments_only(check, 
 )
 def test_an_experiment_that_shows_what_its_trials_use_may_run(check, changes, second):
     check(changes, **second)
+    with pytest.raises(UserError, match=r"aligner\.floor") as refusal:  # so the check was made, and faults only this
+        check(changes | {"aligner.floor": 0.5}, **second)
+    assert "train." not in str(refusal.value)
