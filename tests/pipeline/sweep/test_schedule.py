@@ -64,7 +64,7 @@ def test_a_failed_trial_holds_back_the_winner(lab):
     schedule.fail(schedule.start_next(), Failure("no luck"))
     assert [job.trial.final for job in work(schedule)] == [False]
     assert "no luck" in schedule.problems()[0]
-    assert "take it out of the space" in schedule.problems()[1]
+    assert "no winner is picked" in schedule.problems()[1]
 
 
 @pytest.mark.usefixtures("outbox_only")

@@ -55,7 +55,7 @@ def tune(tmp_path, monkeypatch, vectors, prepared_lab):
             signal.raise_signal(signal.SIGINT)
 
     clock = SimpleNamespace(time=lambda: start + tuning.elapsed)
-    for module in ("api.tuning", "sweep.deadline", "tuning.folder", "tuning.run"):
+    for module in ("api.tuning", "sweep.estimate", "tuning.folder", "tuning.run"):
         monkeypatch.setattr(f"mpsim.pipeline.{module}.time", clock)
     aligner = next(each for each in LEARNERS if each.name == "aligner")
     monkeypatch.setitem(vars(aligner), "max_points", 3)  # its real 8 only take longer
