@@ -7,8 +7,8 @@ INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt
 # DVC's stages call whichever `mpsim` is on the path.
 RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
 # Many tests compare runs exactly, which only a CPU allows. gpu-check runs those that are meant for a GPU.
-# Others mostly wait for Ray or a server, so two cores hold three workers, provided that no idle thread spins.
-TEST := $(RUN) CUDA_VISIBLE_DEVICES= OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+# Others mostly wait for Ray or a server, so two cores hold three workers.
+TEST := $(RUN) CUDA_VISIBLE_DEVICES= OPENBLAS_NUM_THREADS=1 pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help install demo tables reproduce transformers applications ui test test-quick gpu-check lint vouch
 

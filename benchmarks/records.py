@@ -49,7 +49,7 @@ def invent(chance: random.Random) -> tuple[Entry, Record]:
         seconds=chance.uniform(20, 90),
     )
     provenance = Provenance(sources={"corpus": "invented"}, commit=None, versions=versions(), device="cpu")
-    entry = Entry(trial_id=trial.id, task="sick", variant=STUDY, point=point, seed=1, final=False)
+    entry = Entry.of(trial, STUDY, point)
     return entry, Record(trial=trial, result=result, provenance=provenance)
 
 
@@ -76,7 +76,7 @@ def clone_runs(workspace: Workspace, trials: list[tuple[Entry, Record]]) -> None
 def time_report(workspace: Workspace, trials: list[tuple[Entry, Record]]) -> tuple[float, float]:
     """The whole command's seconds on the clock and on the CPU."""
     entries = [entry for entry, _ in trials]
-    manifest = Manifest(study=STUDY, system="mpcnn", kind="search", space=SPACE, entries=entries, results="0")
+    manifest = Manifest(study=STUDY, kind="search", objective="pearson", space=SPACE, entries=entries, results="0")
     write_text(workspace.manifests / f"{STUDY}.json", manifest.model_dump_json())
     started, used = time.monotonic(), children_seconds()
     command = [Path(sys.executable).with_name("mpsim"), "report"]
