@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import metrics
+from . import influence, metrics
 from .calibration import Calibration, ClassLines, Line, calibrate, least_squares_curve, least_squares_in_range
 from .metrics import Agreement, group_rows, ranks
 from .target import Target
@@ -87,8 +87,8 @@ class TaskKind(ABC):
         """Every metric that suits the kind. Where there is a yes, it is a score above `threshold`."""
 
     @abstractmethod
-    def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None) -> Floats:
-        """[runs, units]: each unit's influence on each run's headline metric, from which its variance follows."""
+    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
+        """What `influence` gives, for one of the kind's metrics."""
 
     @abstractmethod
     def _faults(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
@@ -97,6 +97,23 @@ class TaskKind(ABC):
     def defined_metrics(self, labels: Floats) -> Collection[str]:
         """Those of its metrics that pairs with these labels have."""
         return self.metric_names
+
+    def influence(
+        self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None, metric: str | None = None
+    ) -> Floats:
+        """[runs, units]: each unit's influence on each run's metric, from which the metric's variance follows.
+
+        Args:
+            scores: [runs, pairs], or [runs, pairs, classes].
+            labels: The gold label of each pair.
+            thresholds: For each run, the score above which it says yes.
+            groups: The name of each pair's group, in a task of ranking.
+            metric: One of `metric_names` that judges a model. The default is the headline.
+        """
+        metric = metric or self.headline
+        if metric not in self.metric_names or metric == metrics.MAJORITY:
+            raise ValueError(f"'{metric}' judges no model whose labels are {self}")
+        return self._influence(metric, scores, labels, np.asarray(thresholds, np.float64), groups)
 
     def judge(self, scores: Floats, labels: Floats, threshold: float, groups: Groups) -> tuple[Judge, int]:
         """The metrics on any draw of the units, and how many units there are."""
@@ -192,8 +209,10 @@ class Graded(TaskKind):
             "mse": float(np.mean((ours - gold) ** 2)),
         }
 
-    def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None) -> Floats:
-        return metrics.pearson_influence(scores, labels)
+    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
+        if metric == "mse":
+            return (scores - labels) ** 2
+        return influence.pearson(scores, labels) if metric == "pearson" else influence.spearman(scores, labels)
 
     def _faults(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
         pearson = metrics.pearson(scores, labels)
@@ -241,8 +260,13 @@ class Binary(TaskKind):
     def defined_metrics(self, labels: Floats) -> Collection[str]:
         return self.evaluate(labels, labels).keys()
 
-    def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None) -> Floats:
-        return metrics.accuracy_influence(scores > np.asarray(thresholds)[:, None], labels)
+    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
+        called, positive = scores > thresholds[:, None], labels == 1
+        if metric == "accuracy":
+            return np.asarray(called == positive, np.float64)
+        if metric == "f1":
+            return influence.f1(called, positive)
+        return influence.roc_auc(scores, positive) if metric == "roc_auc" else influence.pr_auc(scores, positive)
 
     def _faults(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
         called, found = scores > threshold, self.evaluate(scores, labels, threshold)
@@ -315,8 +339,11 @@ class Classes(TaskKind):
             metrics.MAJORITY: float(counts.sum(axis=1).max() / counts.sum()),
         }
 
-    def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None) -> Floats:
-        return np.asarray(scores.argmax(axis=-1) == labels, np.float64)
+    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
+        called = scores.argmax(axis=-1)
+        if metric == "accuracy":
+            return np.asarray(called == labels, np.float64)
+        return influence.macro_f1(called, labels, len(self.label_names))
 
     def _faults(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
         called, found = np.unique(scores.argmax(axis=1)), self.evaluate(scores, labels)
@@ -364,8 +391,8 @@ class Ranking(TaskKind):
         values = _by_group(scores, labels, groups)
         return lambda chosen: self._means(values[chosen]), len(values)
 
-    def influence(self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None) -> Floats:
-        return np.array([_by_group(run, labels, groups)[:, 0] for run in scores])
+    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
+        return np.array([_by_group(run, labels, groups)[:, self.metric_names.index(metric)] for run in scores])
 
     def as_shares(self, scores: Floats) -> Floats:
         return ranks(scores) / len(scores)

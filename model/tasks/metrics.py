@@ -1,4 +1,4 @@
-"""The metrics that score predictions against gold labels, and each pair's influence on them."""
+"""The metrics that score predictions against gold labels."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -81,25 +81,6 @@ def average_precision(scores: NDArray[np.float64], positive: NDArray[np.bool_]) 
     called = np.searchsorted(np.sort(-scores), -scores[positive], side="right")
     correct = np.searchsorted(np.sort(-scores[positive]), -scores[positive], side="right")
     return float(np.mean(correct / called))
-
-
-def pearson_influence(predictions: NDArray[np.float64], gold: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Each pair's part in r, by the jackknife: r varies between samples as their mean does. Shaped as `predictions`."""
-    pairs = len(gold)
-
-    def without_each(products: NDArray[np.float64]) -> NDArray[np.float64]:
-        sums = products.sum(axis=-1, keepdims=True)
-        left = sums - products * pairs / max(pairs - 1, 1)
-        return np.where(np.abs(left) > 1e-12 * np.abs(sums), left, 0.0)
-
-    x, y = centred(predictions), centred(gold)
-    scale = np.sqrt(without_each(x * x) * without_each(y * y))
-    r = np.divide(without_each(x * y), scale, out=np.zeros(x.shape), where=scale > 0)  # 0 if constant, as the metric
-    return (1 - pairs) * centred(r)
-
-
-def accuracy_influence(answers: NDArray[np.bool_], gold: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray(answers == (gold == 1), np.float64)
 
 
 def centred(values: NDArray[np.float64]) -> NDArray[np.float64]:

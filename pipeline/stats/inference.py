@@ -6,10 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpsim.model.tasks.metrics import metric_named
+from mpsim.model.tasks.target import Target
+
 from .ranking import direction
 
-# For each kind of task's main metric, the change that is negligible unless a study says otherwise.
-MARGINS = {"pearson": 0.005, "accuracy": 0.01, "map": 0.01}
+# Every metric that can be judged, with its `default_margin` for labels from 0 to 1.
+MARGINS = {
+    "pearson": 0.005,
+    "accuracy": 0.01,
+    "map": 0.01,
+    "spearman": 0.005,
+    "mse": 0.001,  # about what 0.005 of a high r is worth, if the labels spread evenly
+    "f1": 0.01,
+    "macro_f1": 0.01,
+    "roc_auc": 0.01,
+    "pr_auc": 0.01,
+    "mrr": 0.01,
+}
 CONFIDENCE = 0.95
 
 
@@ -35,6 +49,17 @@ class Verdict(StrEnum):
     NEGLIGIBLE = "negligible"
     SMALLER = "smaller than quoted"
     UNCLEAR = "not distinguishable"
+
+
+def default_margin(metric: str, target: Target) -> float:
+    """The change in a metric that is negligible unless a study says otherwise.
+
+    Args:
+        metric: One of `MARGINS`.
+        target: The task's labels, whose range sets the scale of a squared error.
+    """
+    scale = (target.high - target.low) ** 2 if metric_named(metric).unit == "squared" else 1
+    return MARGINS[metric] * scale
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -50,9 +50,14 @@ class Noise:
     pool: SeedPool
     sampling: PairVariance
 
-    def interval(self, change: float) -> Estimate:
-        """The confidence interval of the change to expect from a new seed on new pairs."""
-        half_width = self._half_width(1 - CONFIDENCE)
+    def interval(self, change: float, comparisons: int = 1) -> Estimate:
+        """The confidence interval of the change to expect from a new seed on new pairs.
+
+        Args:
+            change: The mean change over the seeds.
+            comparisons: How many intervals must all hold at once, by Bonferroni's correction.
+        """
+        half_width = self._half_width((1 - CONFIDENCE) / comparisons)
         return Estimate(change, change - half_width, change + half_width)
 
     def p_value(self, distance: float) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .inference import Estimate, Verdict, holm, is_significant, verdict
 from .noise import Noise, PairVariance, seed_pool
 
-_MEANS_OF_SHARES = ("accuracy", "map")  # each pair or group scores between 0 and 1
+_MEANS_OF_SHARES = ("accuracy", "map", "mrr")  # each pair or group scores between 0 and 1
 # Coarse, as the estimate is. The last is the most that a study may list.
 _SEED_COUNTS = (4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 300, 500, 1000, 3000, 10_000)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import ndtr
 
-from mpsim.model.tasks.metrics import accuracy_influence, pearson, pearson_influence
+from mpsim.model.tasks.influence import pearson as pearson_influence
 from mpsim.pipeline.stats.noise import Noise, PairVariance, pair_variance, seed_pool
 
 SEEDS, PAIRS, EXPERIMENTS = 3, 300, 1000
@@ -41,8 +41,8 @@ def with_pearson(skill, errors, random):
 
 
 def with_accuracy(skill, errors, random):
-    gold = random.integers(2, size=PAIRS)
-    influence = accuracy_influence((errors < skill[..., None]) == gold, gold)
+    random.integers(2, size=PAIRS)
+    influence = (errors < skill[..., None]).astype(float)
     return influence.mean(axis=-1), influence
 
 
@@ -168,12 +168,10 @@ def test_the_mean_of_two_tracks_has_a_quarter_of_their_summed_variances():
     assert pair_variance(tracks) == PairVariance(130, pytest.approx(expected), pytest.approx(expected))
 
 
-@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=2, max_size=12))
-def test_the_jackknife_equals_leaving_out_each_pair_even_of_constant_series(pairs):
-    predictions, gold = np.array(pairs).T / 10
-    without = np.array([pearson(np.delete(predictions, at), np.delete(gold, at)) for at in range(len(gold))])
-    expected = (len(gold) - 1) * (without.mean() - without)
-    assert pearson_influence(predictions, gold) == pytest.approx(expected, abs=1e-6)
+def test_an_interval_among_several_is_students_at_bonferronis_level():
+    changes = [-0.011, -0.02, -0.014]
+    found = noise_of(changes, PairVariance(1000, 0.0, 0.0)).interval(np.mean(changes), comparisons=10)
+    assert found[1:] == pytest.approx(tuple(stats.ttest_1samp(changes, 0).confidence_interval(0.995)))
 
 
 @given(st.lists(st.integers(-100, 100), min_size=3, max_size=6), st.floats(0, 1e3), st.floats(0, 1e3))
