@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.trial.manifest import Manifest
+from mpsim.pipeline.trial.manifest import PLUS, Manifest
 from mpsim.pipeline.trial.record import Record
 
 from .derived import DerivedStatistics, derive
@@ -63,6 +63,7 @@ class ReportedStudy:
     def __init__(self, manifest: Manifest, results: ReportData) -> None:
         self.manifest, self.name, self.results = manifest, manifest.study, results
         self._titles = {task: title for paper in results.papers for task, title in paper.task_titles.items()}
+        self._titles |= manifest.labels
         rows = []
         for entry in manifest.entries:
             record = results.records.get(entry.trial_id)
@@ -70,11 +71,29 @@ class ReportedStudy:
             place = entry.trial_id, entry.system, entry.task, entry.variant, entry.seed, entry.final
             rows.append(Row(self.name, *place, self.title_of(entry.task), record, edited))
         self.trials = Trials(rows)
-        self.tasks: dict[str, Trials] = self.trials.by("task")
+        scored = self.trials.where(final=True) if manifest.factors else self.trials  # their folds only choose
+        self.tasks: dict[str, Trials] = scored.by("task")
         self._variants = {task: trials.by("variant") for task, trials in self.tasks.items()}
 
     def title_of(self, task: str) -> str:
         return self._titles.get(task, task)
+
+    def label_of(self, variant: str) -> str:
+        """What tables call a variant or a factor. A combination without a label of its own lists its factors'."""
+        labels = self.manifest.labels
+        if variant in labels or not self.manifest.factors:
+            return labels.get(variant, variant)
+        return " + ".join(labels.get(name, name) for name in variant.split(PLUS))
+
+    def metric(self, task: str) -> str:
+        """The metric in which the variants are judged on a task."""
+        trials = self.tasks[task]
+        return next((name for name in self.manifest.metric if name in trials.metrics(trials.split)), trials.headline)
+
+    def tracks(self, task: str) -> list[str]:
+        """The splits that are tracks of a task's test pairs, such as `test-5`."""
+        splits = (split for record in self.tasks[task].finished.records for split in record.result.metrics)
+        return [split for split in dict.fromkeys(splits) if split.startswith("test-")]
 
     def select(self, task: str, variant: str) -> Trials:
         """The trials of one variant on one task, both given by name. There may be none."""

@@ -1,10 +1,10 @@
 """Checks of a study against params.yaml and its tasks. Each raises UserError, with `where` to name the study."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from mpsim.model.tasks.kinds import kind_of
-from mpsim.model.tasks.metrics import METRICS
+from mpsim.model.tasks.metrics import MAJORITY, METRICS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
@@ -33,6 +33,10 @@ def check_study(study: Study, tasks: Sequence[str], params: Params, where: str) 
         if name not in known and name not in CORPORA:  # tables.yaml must run without the paper's tasks
             hint = suggestion(name, [ALL_TASKS, *known])
             raise UserError(f"{where}: seeds: params.yaml has no task '{name}'. {hint}")
+    labelled = [*(study.factors or ()), *(study.variants or ()), *known]
+    for name in study.labels:
+        if name not in labelled and name not in CORPORA:
+            raise UserError(f"{where}: labels: '{name}' is no variant, factor or task. {suggestion(name, labelled)}")
     if not study.variants and len(tasks) > 1:
         raise UserError(f"{where}: a {study.kind} tunes one task. Name it, as in 'tasks: [{tasks[0]}]'.")
 
@@ -44,9 +48,11 @@ def check_study(study: Study, tasks: Sequence[str], params: Params, where: str) 
         raise UserError(f"{where}: second_objective: there is no cost or metric '{second}'. {hint}")
 
 
-def check_size_limit(study: Study, tasks: Sequence[str], points: float, where: str) -> None:
+def check_size_limit(study: Study, tasks: Sequence[str], params: Params, points: float, where: str) -> None:
     """Refuse too many trials. `tasks` has a task once for each variant on it, and `points` is the size of the space."""
     count = sum(len(study.seeds_on(task)) for task in tasks)
+    if study.factors and study.folds:
+        count += study.trials_per_point * sum(not declares_dev(task, params) for task in tasks)
     if not study.variants:
         drawn = study.budget.trials or len(study.start) or 1  # a search by the clock draws at least one point
         count += int(min(points, MOST_TRIALS + 1 if study.grid else drawn)) * study.trials_per_point
@@ -58,6 +64,23 @@ def check_size_limit(study: Study, tasks: Sequence[str], points: float, where: s
             f"{subject} has {count:,} trials, over the limit of {study.max_trials:,}. "
             f"Make it smaller, or raise the limit with 'max_trials: {count}'."
         )
+
+
+def declares_dev(task: str, params: Params) -> bool:
+    """Whether a task has dev pairs, as far as params.yaml tells."""
+    declared = params.known_tasks[task]
+    return bool(declared.dev or declared.holdout)
+
+
+def check_judging(study: Study, tasks: Mapping[str, Task], where: str, *, all_tasks: bool) -> None:
+    """Refuse variants whose tasks lack the metric to judge by, or the pairs for the folds."""
+    offered = dict.fromkeys(name for task in tasks.values() for name in kind_of(task.target).metric_names)
+    if all_tasks and study.metric and not offered.keys() & study.metric:
+        hint = suggestion(study.metric[0], offered.keys() - {MAJORITY})
+        raise UserError(f"{where}: metric: no task of this study has '{study.metric[0]}'. {hint}")
+    for task in tasks.values():
+        if task.dev is None:
+            _check_folds(study, task, where)
 
 
 def check_held_out(study: Study, task: str, has_dev: bool, where: str) -> None:
@@ -79,6 +102,10 @@ def check_ranking(study: Study, task: Task, where: str) -> None:
             f"Use one of {', '.join(others)}."
         )
     check_held_out(study, task.name, task.dev is not None, where)
+    _check_folds(study, task, where)
+
+
+def _check_folds(study: Study, task: Task, where: str) -> None:
     if study.folds and 2 * study.folds > len(task.train):
         raise UserError(f"{where}: folds: {len(task.train)} pairs are too few for {study.folds} folds. Use fewer.")
 

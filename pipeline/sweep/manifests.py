@@ -88,7 +88,12 @@ def make_manifest(plan: Plan, jobs: Sequence[Job], records: Mapping[str, Record]
         kind=study.kind,
         baseline=study.baseline,
         paper=study.paper,
+        metric=study.metric,
         margin=study.margin,
+        labels=study.labels,
+        digits=study.digits,
+        factors=list(study.factors or ()),
+        combinations=len(study.variants or ()) if study.factors else None,
         objective=plan.objective if plan.space else None,
         second_objective=study.second_objective,
         folds=study.folds,
@@ -141,7 +146,7 @@ def _with_earlier_parts(plan: Plan, manifest: Manifest, earlier: list[Entry]) ->
     if outdated:
         logger.info(f"Reports leave out {counted(len(outdated), 'outdated trial')} of this study. Their records stay.")
 
-    ranked = [entry for entry in manifest.entries if not entry.final]
+    ranked = [entry for entry in (*manifest.entries, *current) if not entry.final]
     finals = [entry for entry in (*manifest.entries, *current) if entry.final]
     finals.sort(key=lambda entry: (order.index((entry.task, entry.variant)), entry.seed))
     whole = {(task, variant, seed) for task, variant in order for seed in plan.whole.seeds_on(task)}
@@ -164,7 +169,8 @@ def _still_current(plan: Plan, entries: list[Entry], manifest: Manifest) -> list
         configuration = (
             plan.configure_point(winners[0]) if plan.space else plan.configure_variant(task, entries[0].variant)
         )
-        planned = [job.entry for job in plan.final_jobs(configuration, {entry.seed for entry in entries})]
+        finals = plan.final_jobs(configuration, {entry.seed for entry in entries if entry.final})
+        planned = [job.entry for job in (*finals, *plan.fold_jobs(configuration))]
     except UserError:  # the variant now has a mistake, or its data is out of date
         return []
     return [entry for entry in entries if entry in planned]

@@ -34,8 +34,9 @@ from mpsim.pipeline.workspace.preparation import Preparation
 from mpsim.pipeline.workspace.prepared import check_table, load_task
 
 from . import space as spaces
-from .checks import check_held_out, check_ranking, check_size_limit, check_study
+from .checks import check_held_out, check_judging, check_ranking, check_size_limit, check_study, declares_dev
 from .estimate import Size
+from .factors import describe_combination
 from .space import Point, Space, SpaceReader
 from .study import WHOLE, InlineStudy, Part, Variant, load_study, study_name
 
@@ -139,7 +140,7 @@ class Plan:
         reader = SpaceReader(self.study, self.where, self.systems, spanned, self._defaults_with)
         self.branches, self.starts = reader.branches(), reader.starts()
         self.space: Space = {SYSTEM: [self.systems[name].name for name in spanned]} if spanned else self.branches[0]
-        check_size_limit(self.study, [task for task, _ in self.selected], self.point_count, self.where)
+        check_size_limit(self.study, [task for task, _ in self.selected], self.params, self.point_count, self.where)
 
         if self.space:
             self.configurations = self._at_extremes(self.configure_point)
@@ -162,7 +163,8 @@ class Plan:
 
     def configure_variant(self, task: str, name: str) -> Configuration:
         variant = (self.study.variants or {})[name]
-        return self._configure(task, name, variant, {}, f"{self.where}, variant {name} on {task}")
+        called = describe_combination(name) if self.study.factors else f"variant {name}"
+        return self._configure(task, name, variant, {}, f"{self.where}, {called} on {task}")
 
     def configure_point(self, point: Point) -> Configuration:
         variant = Variant(system=point.get(SYSTEM), set=spaces.settings_at(point))
@@ -206,8 +208,7 @@ class Plan:
         """What the study reads and the workspace lacks. Prepared data that is out of date raises UserError."""
         preparation = Preparation(self.workspace, self.params, self.reads)
         if self.space and preparation.tasks:
-            declared = self.params.known_tasks[self.task_names[0]]
-            check_held_out(self.study, self.task_names[0], bool(declared.dev or declared.holdout), self.where)
+            check_held_out(self.study, self.task_names[0], declares_dev(self.task_names[0], self.params), self.where)
         return preparation
 
     def prepare(self) -> Self:
@@ -269,6 +270,8 @@ class Plan:
                 check_readable(each.system.build(each.settings), each.system.name, task.train, task.tables)
             except UserError as error:
                 raise UserError(f"{self.where}, on {task.name}: {error}") from None
+        if self.study.variants and not self.preparation:
+            check_judging(self.study, self.tasks, self.where, all_tasks=not (self.part.tasks or self.part.variants))
         if self.space and not self.preparation:
             check_ranking(self.study, self.task, self.where)
             _ = self.extreme_jobs  # making them checks them
@@ -281,7 +284,13 @@ class Plan:
         return self.tracker.read_study(self.name, strict=False)
 
     def variant_jobs(self) -> list[Job]:
-        return [job for each in self.configurations for job in self.final_jobs(each, self.study.seeds_on(each.task))]
+        jobs = [job for each in self.configurations for job in self.final_jobs(each, self.study.seeds_on(each.task))]
+        return jobs + [job for each in self.configurations for job in self.fold_jobs(each)]
+
+    def fold_jobs(self, configuration: Configuration) -> list[Job]:
+        """The trials that choose among combinations of factors, on a task that has no dev pairs to do so."""
+        needed = self.study.factors and self.study.folds and not declares_dev(configuration.task, self.params)
+        return self._jobs(configuration, self._held_out_runs, final=False) if needed else []
 
     def winner_jobs(self, point: Point) -> list[Job]:
         return self.final_jobs(self.configure_point(point), self.study.seeds)
@@ -293,9 +302,7 @@ class Plan:
     def tuning_jobs(self, point: Point, most: int | None = None) -> list[Job]:
         """The trials that score a point: for each seed, one on the dev pairs or one for each fold."""
         count, configuration = self.study.folds, self.configure_point(point)
-        folds = [Fold(index=index, count=count) for index in range(count)] if count else [None]
-        runs = [(seed, fold) for seed in self.study.ranked_seeds for fold in folds]
-        jobs = self._jobs(configuration, runs[:most], final=False)
+        jobs = self._jobs(configuration, self._held_out_runs[:most], final=False)
         # Such a trial's curve is on the dev pairs, and can't be compared with the curves of its rivals on the fold.
         stops_on_dev = (
             "train.keep" in self.varied_keys and jobs[0].system.build(jobs[0].trial.settings).selects_on_dev()
@@ -318,6 +325,12 @@ class Plan:
     def extreme_jobs(self) -> list[Job]:
         """A trial for each choice, each end of a range and each starting point."""
         return self._at_extremes(lambda point: self.tuning_jobs(point, most=1)[0])
+
+    @property
+    def _held_out_runs(self) -> _Runs:
+        count = self.study.folds
+        folds = [Fold(index=index, count=count) for index in range(count)] if count else [None]
+        return [(seed, fold) for seed in self.study.ranked_seeds for fold in folds]
 
     def _jobs(self, configuration: Configuration, runs: _Runs, *, final: bool) -> list[Job]:
         """A configuration's trial for each of these seeds and folds."""
@@ -391,7 +404,8 @@ class Plan:
             return f"{trial.task} {'winner' if self.space else configuration.variant} seed {trial.seed}"
         fold = f" fold {trial.fold.index + 1}/{trial.fold.count}" if trial.fold else ""
         seed = f" seed {trial.seed}" if len(self.study.ranked_seeds) > 1 else ""
-        return f"{trial.task} {spaces.describe(configuration.point)}{fold}{seed}"
+        name = spaces.describe(configuration.point) if self.space else configuration.variant
+        return f"{trial.task} {name}{fold}{seed}"
 
     def _at_extremes(self, make: Callable[[Point], T]) -> list[T]:
         """What `make` gives for each choice, each end of a range and each starting point.

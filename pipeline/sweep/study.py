@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,12 +22,20 @@ from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM, is_number
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params
 from mpsim.pipeline.workspace.paths import Workspace
 
+from .factors import Factor, check_factors, combinations_of
+
 MOST_TRIALS = 100_000  # whatever `max_trials` says
 _MOST_LISTED = 10_000
-_TUNING_KEYS = ("folds", "objective", "second_objective", "tuning_seed", "tuning_seeds")
-_SEARCH_KEYS = ("start", "sampler", "budget", "pruning")
-_REPORT_KEYS = ("baseline", "paper", "margin")
-_FOREIGN_KEYS = {"variants": _TUNING_KEYS + _SEARCH_KEYS, "grid": _REPORT_KEYS + _SEARCH_KEYS, "search": _REPORT_KEYS}
+_HELD_OUT_KEYS = ("folds", "tuning_seed", "tuning_seeds")
+_TUNING_KEYS = (*_HELD_OUT_KEYS, "objective", "second_objective")
+_REPORT_KEYS = ("metric", "margin", "labels", "digits")
+# Each kind of study, with the keys that only some kinds take.
+_KINDS = {
+    "variants": (*_REPORT_KEYS, "baseline", "paper"),
+    "factors": (*_REPORT_KEYS, *_HELD_OUT_KEYS, "combinations"),
+    "grid": _TUNING_KEYS,
+    "search": (*_TUNING_KEYS, "start", "sampler", "budget", "pruning"),
+}
 _LIMIT_KEYS = {"budget", "resources", "max_trials"}
 
 
@@ -55,11 +64,16 @@ def _without_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
+def _judged(metric: str) -> str:
+    if metric not in MARGINS:
+        raise ValueError(f"changes are not judged in '{metric}'. {suggestion(metric, MARGINS)}")
+    return metric
+
+
 def _margins(margin: Any) -> Any:
     margins = margin if isinstance(margin, dict) else dict.fromkeys(MARGINS, margin)
     for metric, value in margins.items():
-        if metric not in MARGINS:
-            raise ValueError(f"changes are not judged in '{metric}'. Use one number, or some of {', '.join(MARGINS)}")
+        _judged(metric)
         if not (is_number(value) and 0 < value < 1):
             raise ValueError(f"expected a number between 0 and 1, not {value!r:.80}. A point of accuracy is 0.01")
     return margins
@@ -173,7 +187,7 @@ def _check_names(kind: str, names: Collection[str], known: Collection[str], wher
 
 
 class Study(Versioned):
-    """Which trials to run: named variants, a grid or a search."""
+    """Which trials to run: named variants, a grid or a search. Factors become variants, one for each combination."""
 
     extends: str | None = None
     description: str = ""
@@ -189,12 +203,17 @@ class Study(Versioned):
     max_trials: int = Field(default=1000, ge=1)
 
     variants: dict[str, Variant] | None = None
+    factors: Annotated[dict[str, Factor], AfterValidator(check_factors)] | None = None
+    combinations: int | None = Field(default=None, strict=True)
     grid: dict[str, Any] | list[Any] | None = None
     search: dict[str, Any] | None = None
 
     baseline: str = DEFAULT_BASELINE
     paper: str | None = None
+    metric: Annotated[list[Annotated[str, AfterValidator(_judged)]], BeforeValidator(_listed)] = []
     margin: Annotated[dict[str, float], BeforeValidator(_margins)] = {}
+    labels: dict[str, Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)]] = {}
+    digits: int | None = Field(default=None, strict=True, ge=0, le=6)
     objective: str | None = None
     second_objective: str | None = None
     folds: int | None = Field(default=None, ge=2)
@@ -243,20 +262,26 @@ class Study(Versioned):
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        kinds = [kind for kind in ("variants", "grid", "search") if getattr(self, kind) is not None]
+        kinds = [kind for kind in _KINDS if getattr(self, kind) is not None]
         if len(kinds) != 1:
-            raise ValueError(f"a study needs one of 'variants', 'grid' and 'search', and this has {len(kinds)}")
-        for key in (*kinds, "tasks", "tuning_seeds", *(["seeds"] if self.variants else [])):
+            raise ValueError(
+                f"a study needs one of 'variants', 'factors', 'grid' and 'search', and this has {len(kinds)}"
+            )
+        [kind] = kinds
+        for key in (kind, "tasks", "tuning_seeds", *(["seeds"] if self.kind == "variants" else [])):
             if getattr(self, key) in ({}, (), []):
                 raise ValueError(f"'{key}' is empty. Give one or more")
+        if self.factors:
+            applied = combinations_of(self.factors, self.combinations)
+            object.__setattr__(self, "variants", {name: Variant(set=each) for name, each in applied.items()})
         for task, seeds in self.task_seeds.items():
             if not self.variants:
                 raise ValueError(f"a {self.kind} has one task, so 'seeds' is a list, such as [1, 2, 3]")
             if not seeds:
                 raise ValueError(f"'seeds.{task}' is empty. Give one or more, or list {task} under 'skip_tasks'")
-        for key in _FOREIGN_KEYS[self.kind]:
-            if key in self.model_fields_set:
-                raise ValueError(f"'{key}' has no meaning beside '{self.kind}'. Remove it")
+        for key in sorted(self.model_fields_set.intersection(chain(*_KINDS.values())).difference(_KINDS[kind])):
+            remedy = {"metric": "Write 'objective'", "objective": "Write 'metric'"}.get(key, "Remove it")
+            raise ValueError(f"'{key}' has no meaning beside '{kind}'. {remedy}")
         if self.variants and "baseline" in self.model_fields_set and self.baseline not in self.variants:
             raise ValueError(f"baseline: no variant '{self.baseline}'. {suggestion(self.baseline, self.variants)}")
         if self.search and self.budget == Budget():

@@ -1,7 +1,7 @@
 """A study's list of trials: what a sweep hands to the report."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Literal, Self
 
@@ -18,6 +18,17 @@ CHANGE = "change"
 # The key under which a point names its system, if its grid or search spans several.
 SYSTEM = "system"
 DEFAULT_BASELINE = "full"
+PLUS = "+"  # between the factors in a combination's name
+
+
+def combination_name(factors: Sequence[str]) -> str:
+    """The name of the variant that applies these factors."""
+    return PLUS.join(factors) or DEFAULT_BASELINE
+
+
+def factors_in(variant: str) -> tuple[str, ...]:
+    """The factors that a variant of a factorial study applies."""
+    return () if variant == DEFAULT_BASELINE else tuple(variant.split(PLUS))
 
 
 class Entry(Strict):
@@ -91,7 +102,10 @@ class Manifest(Versioned):
         kind: `variants` runs named configurations. `grid` and `search` rank points by `objective` on held-out pairs.
         baseline: The variant that the others are compared with. A study need not have the default one.
         paper: A paper whose tables this study fills, in place of the study that the paper names.
+        metric: The metrics to judge by. A task takes the first that it has, or else its main one.
         margin: By metric, the study's own limits of a negligible change.
+        labels: What tables call variants, factors and tasks, by their names.
+        factors: Their names, if the variants are so many `combinations` of factors.
         part: Whether it lacks some of the study's trials, since only part of the study has run.
         outdated: Earlier entries whose code, settings or data have changed since.
         tuning_seeds: The number of seeds over which a point is scored.
@@ -104,7 +118,12 @@ class Manifest(Versioned):
     kind: Literal["variants", "grid", "search"]
     baseline: str = DEFAULT_BASELINE
     paper: str | None = None
+    metric: list[str] = []
     margin: dict[str, float] = {}
+    labels: dict[str, str] = {}
+    digits: int | None = None
+    factors: list[str] = []
+    combinations: int | None = None
     part: bool = False
     outdated: list[Entry] = []
     objective: str | None = None

@@ -109,7 +109,7 @@ HUNDRED = list(range(1, 101))
         ("task_seeds: {sick: [1]}\nvariants: {full: {}}", "unknown key 'task_seeds'"),
         ("margin: 1\nvariants: {full: {}}", "A point of accuracy is 0.01"),
         ("margin: 1%\nvariants: {full: {}}", "margin: expected a number between 0 and 1, not '1%'"),
-        ("margin: {sick: 0.01}\nvariants: {full: {}}", "some of pearson, accuracy, map"),
+        ("margin: {sick: 0.01}\nvariants: {full: {}}", "changes are not judged in 'sick'"),
         ("seeds: []\nvariants: {full: {}}", "'seeds' is empty"),
     ],
 )
