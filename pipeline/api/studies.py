@@ -190,7 +190,8 @@ def trials(workspace: StrPath = ".", study: str | None = None, *, include_outdat
 
 def study_result(sweep: Sweep) -> StudyResult:
     """Run a sweep from this process, and gather its results."""
-    from mpsim.pipeline.report.changes import changes_frame  # late, since it needs pandas
+    from mpsim.pipeline.report.frames import study_frames  # late, since it needs pandas
+    from mpsim.pipeline.report.results import ReportData
 
     try:
         schedule = sweep.run()
@@ -198,13 +199,14 @@ def study_result(sweep: Sweep) -> StudyResult:
         raise UserError("\n\n".join([str(error), *dict.fromkeys(error.tracebacks)])) from None
     manifest = schedule.manifest()
     frame = recorded_frame([manifest], schedule.records, members={})
+    reported = ReportData([manifest], schedule.records).with_labels(schedule.plan.tasks).studies[manifest.study]
     best, settings = summary.best_trial(schedule)
     return StudyResult(
         name=manifest.study,
         trials=frame,
         best=None if best is None else frame.iloc[schedule.jobs.index(best)],
         best_settings=settings,
-        changes=changes_frame(manifest, schedule.records, schedule.plan.tasks),
+        changes=study_frames(reported)[0],
         summary=f"{summary.state(schedule)}\n\n{summary.results(schedule)}".rstrip(),
     )
 

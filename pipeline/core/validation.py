@@ -70,6 +70,9 @@ def _keys_at(kind: Any, path: list[str]) -> Iterator[str]:
         fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
     elif dataclasses.is_dataclass(kind):
         fields = typing.get_type_hints(kind)
+    elif typing.get_origin(kind) is Annotated:
+        yield from _keys_at(typing.get_args(kind)[0], path)
+        return
     else:
         is_collection = typing.get_origin(kind) in (dict, list, tuple)
         for member in typing.get_args(kind):

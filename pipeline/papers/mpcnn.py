@@ -74,7 +74,7 @@ class MPCNNPaper(Paper):
     def ablations(self, study: ReportedStudy, task: str) -> Mapping[str, Ablation]:
         if not _varies_the_model(study, task):
             return {}
-        tested = study.tasks[task].split == "test"
+        tested = _judges_alike(study, task)
         return {
             variant: Ablation(row.component, row.change_on(task) if tested else None, CITATION)
             for variant, row in ABLATIONS.items()
@@ -102,12 +102,19 @@ def headline_table(study: ReportedStudy) -> Table:
 def _varies_the_model(study: ReportedStudy, task: str) -> bool:
     """Whether the study runs only this model on the task, against a baseline with all its components."""
     baseline = study.manifest.baseline
+    if study.manifest.factors:
+        return False
     return baseline in {*study.variants(task)} - ABLATIONS.keys() and study.tasks[task].values("system") == [_SYSTEM]
 
 
 def _repeated_tasks(study: ReportedStudy) -> list[str]:
-    """The paper's tasks on which the study varies the model and scores the test pairs, as the paper does."""
-    return [task for task in RESULTS if _varies_the_model(study, task) and study.tasks[task].split == "test"]
+    """The paper's tasks on which the study does as the paper does."""
+    return [task for task in RESULTS if _varies_the_model(study, task) and _judges_alike(study, task)]
+
+
+def _judges_alike(study: ReportedStudy, task: str) -> bool:
+    """Whether the study takes its changes on the test pairs, and in the paper's metric."""
+    return study.tasks[task].split == "test" and study.metric(task) == study.tasks[task].headline
 
 
 def _ablations_shown(study: ReportedStudy, task: str) -> Collection[str]:

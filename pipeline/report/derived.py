@@ -1,20 +1,22 @@
 """The statistics that take gold labels to compute. They are exported, since the labels themselves never are."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
 
 from mpsim.model.tasks.calibration import threshold_of
-from mpsim.model.tasks.kinds import Floats, kind_of
+from mpsim.model.tasks.kinds import Floats, Groups, kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.stats.noise import FEWEST_SEEDS, PairVariance, pair_variance
+from mpsim.pipeline.trial.record import Record
 
-from .trials import Trials, joined
+from .comparison import Comparison
+from .trials import Trials
 
 NOT_DERIVED = "not derived"
 
@@ -34,7 +36,7 @@ class Ensemble(Strict):
 
 
 class Contrast(Strict):
-    """How much the change between two variants' headline metric depends on the sample of pairs."""
+    """How much the change in a comparison depends on the sample of pairs."""
 
     results: str
     sampling: PairVariance
@@ -43,8 +45,9 @@ class Contrast(Strict):
 class DerivedStatistics(Versioned):
     """The content of derived.json.
 
-    A key lists trial ids by seed: a contrast's has the variant's, and then the baseline's. An entry's `results` is a
-    digest of those trials' metrics, so it no longer counts once one of them has run again with other results.
+    A key lists trial ids by seed: a contrast's has those after the change, and then those before. Its metric and
+    split come first, unless they are the task's main ones. An entry's `results` is a digest of those trials' metrics,
+    so it no longer counts once one of them has run again with other results.
     """
 
     ensembles: dict[str, Ensemble] = {}
@@ -54,33 +57,83 @@ class DerivedStatistics(Versioned):
         found = self.ensembles.get(_key(trials.finished))
         return found if found and found.results == _digest(trials.finished) else None
 
-    def contrast(self, after: Trials, before: Trials) -> Contrast | None:
-        found = self.contrasts.get(_key(after + before))
-        return found if found and found.results == _digest(after + before) else None
+    def contrast(self, comparison: Comparison) -> Contrast | None:
+        found = self.contrasts.get(_comparison_key(comparison))
+        return found if found and found.results == _digest(comparison.trials) else None
 
 
-def derive(comparisons: list[list[Trials]], tasks: Mapping[str, Task], earlier: DerivedStatistics) -> DerivedStatistics:
-    """Each baseline's ensemble and each variant's contrast with it.
+def derive(
+    baselines: Sequence[tuple[Trials, str]],
+    comparisons: Sequence[Comparison],
+    tasks: Mapping[str, Task],
+    earlier: DerivedStatistics,
+) -> DerivedStatistics:
+    """The ensemble of each baseline on its split, and the contrast of each comparison.
 
-    A comparison has the trials of each variant on one task, the baseline's first. Where `tasks` lacks the very pairs
-    that they were scored on, the `earlier` statistics stay.
+    Where `tasks` lacks the very pairs that the trials were scored on, the `earlier` statistics stay.
     """
-    ensembles, contrasts = {}, {}
-    for first, *variants in comparisons:
-        task, split, baseline = tasks.get(first.rows[0].task), joined([first, *variants]).split, first.finished
-        ensemble = earlier.ensemble(baseline)
-        if baseline and task and _were_scored_on(task, baseline, split):
-            ensemble = _ensemble(baseline, task, split)
+    labels, ensembles, contrasts = _Labels(tasks), {}, {}
+    for trials, split in baselines:
+        task = labels.task_of(trials.finished, split)
+        ensemble = _ensemble(trials.finished, task, split) if task else earlier.ensemble(trials)
         if ensemble:
-            ensembles[_key(baseline)] = ensemble
-        for variant in variants:
-            after, before = variant.paired_with(baseline)
-            contrast = earlier.contrast(after, before)
-            if len(after) >= FEWEST_SEEDS and task and _were_scored_on(task, after + before, split):
-                contrast = _contrast(after, before, task, split)
+            ensembles[_key(trials.finished)] = ensemble
+    for comparison in comparisons:
+        if len(comparison.by_seed) >= FEWEST_SEEDS:
+            contrast = labels.contrast(comparison) or earlier.contrast(comparison)
             if contrast:
-                contrasts[_key(after + before)] = contrast
+                contrasts[_comparison_key(comparison)] = contrast
     return DerivedStatistics(ensembles=ensembles, contrasts=contrasts)
+
+
+class _Labels:
+    """The prepared tasks, by name. A trial is in many comparisons, so what follows from its predictions is kept."""
+
+    def __init__(self, tasks: Mapping[str, Task]) -> None:
+        self._tasks = tasks
+        self._digests = {name: task.digests([], parse=False, with_test=True) for name, task in tasks.items()}
+        self._influences: dict[tuple[str, str], dict[str, Floats]] = {}
+
+    def task_of(self, trials: Trials, split: str) -> Task | None:
+        """The task, if it has the very pairs of this split that all these trials were scored on."""
+        name = trials.rows[0].task if trials else ""
+        digests, parts = self._digests.get(name, {}), [split, "tracks"] if split == "test" else [split]
+        alike = all(one.trial.inputs.get(part) == digests.get(part) for one in trials.records for part in parts)
+        return self._tasks[name] if split in digests and alike else None
+
+    def contrast(self, comparison: Comparison) -> Contrast | None:
+        split = comparison.split.partition("-")[0]
+        task = self.task_of(comparison.trials, split)
+        if task is None:
+            return None
+
+        def mean_influence(side: Trials, track: str) -> Floats:
+            each = np.array([self._influence(one, task, split, comparison.metric)[track] for one in side.records])
+            return np.asarray(each.reshape(side.seed_count, -1, each.shape[-1]).mean(axis=1))
+
+        tracks = [name for name in _tracks(task, split) if comparison.split in (split, name)]
+        exact = pair_variance(
+            [mean_influence(comparison.after, one) - mean_influence(comparison.before, one) for one in tracks]
+        )
+        sampling = PairVariance(exact.pairs, _rounded(exact.shared), _rounded(exact.total))
+        return Contrast(results=_digest(comparison.trials), sampling=sampling)
+
+    def _influence(self, record: Record, task: Task, split: str, metric: str) -> dict[str, Floats]:
+        """By track, each unit's influence on a trial's score."""
+        key = record.trial.id, metric
+        if key not in self._influences:
+            kind, pairs = kind_of(record.trial.target), task.splits[split]
+            scores, thresholds = np.array([record.result.predictions[split]]), [threshold_of(record.result.calibration)]
+            self._influences[key] = {
+                name: kind.influence(scores[:, rows], pairs.gold[rows], thresholds, _groups(pairs, rows), metric)[0]
+                for name, rows in _tracks(task, split).items()
+            }
+        return self._influences[key]
+
+
+def _comparison_key(comparison: Comparison) -> str:
+    is_usual = comparison.metric == comparison.trials.headline and "-" not in comparison.split
+    return _key(comparison.trials) if is_usual else f"{comparison.metric} {comparison.split} {_key(comparison.trials)}"
 
 
 def _key(trials: Trials) -> str:
@@ -91,20 +144,13 @@ def _digest(trials: Trials) -> str:
     return value_digest([[one.result.metrics.get(split, {}) for split in ("dev", "test")] for one in trials.records])
 
 
-def _were_scored_on(task: Task, trials: Trials, split: str) -> bool:
-    digests = task.digests([], parse=False, with_test=split == "test")
-    parts = [split, "tracks"] if split == "test" else [split]
-    return split in digests and all(
-        record.trial.inputs.get(part) == digests.get(part) for record in trials.records for part in parts
-    )
-
-
 def _ensemble(trials: Trials, task: Task, split: str) -> Ensemble:
     first, pairs = trials.records[0], task.splits[split]
     kind = kind_of(first.trial.target)
-    scores = _predictions(trials, split).mean(0)
-    threshold = fmean(_thresholds(trials))
-    by_track = [kind.evaluate(scores[rows], part.gold, threshold, part.groups) for rows, part in _tracks(task, split)]
+    scores = np.mean([record.result.predictions[split] for record in trials.records], axis=0)
+    threshold = fmean(threshold_of(record.result.calibration) for record in trials.records)
+    tracks = _tracks(task, split).values()
+    by_track = [kind.evaluate(scores[rows], pairs.gold[rows], threshold, _groups(pairs, rows)) for rows in tracks]
     return Ensemble(
         results=_digest(trials),
         split=split,
@@ -115,30 +161,15 @@ def _ensemble(trials: Trials, task: Task, split: str) -> Ensemble:
     )
 
 
-def _contrast(after: Trials, before: Trials, task: Task, split: str) -> Contrast:
-    kind = kind_of(after.records[0].trial.target)
-
-    def influence(side: Trials, rows: slice, part: Pairs[Sentence]) -> Floats:
-        return kind.influence(_predictions(side, split)[:, rows], part.gold, _thresholds(side), part.groups)
-
-    exact = pair_variance([influence(after, *track) - influence(before, *track) for track in _tracks(task, split)])
-    sampling = PairVariance(exact.pairs, _rounded(exact.shared), _rounded(exact.total))
-    return Contrast(results=_digest(after + before), sampling=sampling)
+def _tracks(task: Task, split: str) -> dict[str, slice]:
+    """The rows of each track of a split, under the name of its scores. A split without tracks is its own."""
+    if task.tracks and split == "test":
+        return {f"test-{name}": rows for name, rows in task.track_rows.items()}
+    return {split: slice(None)}
 
 
-def _predictions(trials: Trials, split: str) -> Floats:
-    """An array of [seeds, pairs], or [seeds, pairs, classes]."""
-    return np.array([record.result.predictions[split] for record in trials.records])
-
-
-def _thresholds(trials: Trials) -> list[float]:
-    return [threshold_of(one.result.calibration) for one in trials.records]
-
-
-def _tracks(task: Task, split: str) -> list[tuple[slice, Pairs[Sentence]]]:
-    pairs = task.splits[split]
-    tracks = task.track_rows.values() if task.tracks and split == "test" else [slice(None)]
-    return [(rows, pairs.take(range(len(pairs))[rows])) for rows in tracks]
+def _groups(pairs: Pairs[Sentence], rows: slice) -> Groups:
+    return pairs.groups and pairs.groups[rows]
 
 
 def _rounded(value: float) -> float:

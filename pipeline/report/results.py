@@ -1,15 +1,18 @@
 """What a report is made from: the studies, their trials, and the papers that they are set against."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from mpsim.pipeline.data.task import Task
+from mpsim.pipeline.stats.inference import default_margin
 from mpsim.pipeline.trial.manifest import PLUS, Manifest
 from mpsim.pipeline.trial.record import Record
 
+from .comparison import Comparison
 from .derived import DerivedStatistics, derive
+from .factorial import Factorial
 from .formats.page import Block
 from .trials import Row, Trials, joined
 
@@ -49,12 +52,10 @@ class ReportData:
 
     def with_labels(self, tasks: Mapping[str, Task]) -> "ReportData":
         """A copy with the statistics that follow from the gold labels of these prepared tasks, given by name."""
-        comparisons = [
-            [study.select(task, variant) for variant in study.variants(task)]
-            for study in self.studies_of_variants
-            for task in study.tasks
-        ]
-        return replace(self, derived=derive(comparisons, tasks, self.derived))
+        places = [(study, task) for study in self.studies_of_variants for task in study.tasks]
+        baselines = [(study.baseline(task), study.tasks[task].split) for study, task in places]
+        comparisons = [each for study, task in places for each in study.all_comparisons(task)]
+        return replace(self, derived=derive(baselines, comparisons, tasks, self.derived))
 
 
 class ReportedStudy:
@@ -90,6 +91,11 @@ class ReportedStudy:
         trials = self.tasks[task]
         return next((name for name in self.manifest.metric if name in trials.metrics(trials.split)), trials.headline)
 
+    def margin(self, task: str) -> float:
+        """The change in that metric below which a variant is negligible."""
+        metric, records = self.metric(task), self.tasks[task].records
+        return self.manifest.margin.get(metric, default_margin(metric, records[0].trial.target)) if records else 0
+
     def tracks(self, task: str) -> list[str]:
         """The splits that are tracks of a task's test pairs, such as `test-5`."""
         splits = (split for record in self.tasks[task].finished.records for split in record.result.metrics)
@@ -105,6 +111,34 @@ class ReportedStudy:
 
     def baseline(self, task: str) -> Trials:
         return self.select(task, self.variants(task)[0])
+
+    @cached_property
+    def factorials(self) -> dict[str, Factorial]:
+        """In a study of factors, each task that has all the combinations."""
+        return {
+            task: Factorial(self.manifest, trials, self.metric(task), self.margin(task))
+            for task, trials in self.trials.by("task").items()
+            if len(self.variants(task)) == self.manifest.combinations
+        }
+
+    def comparisons(self, task: str, split: str | None = None) -> dict[str, Comparison]:
+        """Each variant against the baseline, on a task or on its track `split`.
+
+        Of the many combinations of factors, only those are compared that apply one, and the simplest that suffices.
+        """
+        variants = self.variants(task)[1:]
+        if task in self.factorials:
+            simplest = self.factorials[task].simplest
+            variants = [name for name in variants if PLUS not in name or name == simplest]
+        baseline, metric, split = self.baseline(task), self.metric(task), split or self.tasks[task].split
+        return {name: Comparison.of([self.select(task, name)], [baseline], metric, split) for name in variants}
+
+    def all_comparisons(self, task: str) -> Iterator[Comparison]:
+        """Those of the variants and of the factors, on a task and on each of its tracks."""
+        for split in [self.tasks[task].split, *self.tracks(task)]:
+            yield from self.comparisons(task, split).values()
+            if task in self.factorials:
+                yield from self.factorials[task].contrasts(split).values()
 
 
 class Ablation(NamedTuple):

@@ -147,10 +147,11 @@ class Trials:
         measured = (record.result.metrics.get(split, {}) for record in self.finished.records)
         return [metrics[metric] for metrics in measured if metric in metrics]
 
-    def paired_with(self, baseline: "Trials") -> tuple["Trials", "Trials"]:
-        """These trials and the baseline's, for the seeds that both finished."""
-        seeds = sorted({*self.finished.values("seed")} & {*baseline.finished.values("seed")})
-        return self.finished.where(seed=seeds), baseline.finished.where(seed=seeds)
+    def cost(self, name: str) -> float | None:
+        """The mean of a field of `Cost`, if any of them has measured it."""
+        costs = [record.result.value(name) for record in self.finished.records]
+        measured = [cost for cost in costs if cost is not None]
+        return fmean(measured) if measured else None
 
 
 def joined(parts: Iterable[Trials]) -> Trials:

@@ -289,8 +289,11 @@ class Plan:
 
     def fold_jobs(self, configuration: Configuration) -> list[Job]:
         """The trials that choose among combinations of factors, on a task that has no dev pairs to do so."""
-        needed = self.study.factors and self.study.folds and not declares_dev(configuration.task, self.params)
-        return self._jobs(configuration, self._held_out_runs, final=False) if needed else []
+        if not (self.study.factors and self.study.folds):
+            return []
+        task = configuration.task
+        has_dev = self._load(task).dev if self.is_prepared(configuration) else declares_dev(task, self.params)
+        return [] if has_dev else self._jobs(configuration, self._held_out_runs, final=False)
 
     def winner_jobs(self, point: Point) -> list[Job]:
         return self.final_jobs(self.configure_point(point), self.study.seeds)

@@ -15,7 +15,7 @@ from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.stats.inference import Verdict
 
-from ..changes import Change, changes_of, margin_of
+from ..changes import Change, changes_of, effects_of
 from ..derived import Ensemble
 from ..formats.page import Block, Gallery, Heading, Paragraph, Picture
 from ..results import ReportedStudy
@@ -36,15 +36,21 @@ _VERDICT_COLOURS: dict[str, str] = {
 
 
 def forest_plot(study: ReportedStudy) -> list[Block]:
-    """A study's forest plot, if some change has an interval, or a paper's figure to stand beside."""
-    by_task = {task: [change for change in changes_of(study, task) if change.by_seed] for task in study.tasks}
-    drawn = [change for changes in by_task.values() for change in changes]
-    if not any(change.judgement or change.quoted is not None for change in drawn):
-        return []
-    if all(change.ablation for change in drawn):
-        name, title = "ablations", "The effect of removing each component"
-    else:
-        name, title = "changes", "Each variant's change from the baseline"
+    """A study's effects and its changes, each if some have an interval, or a paper's figure to stand beside."""
+    pictures, drawn = [], []
+    for judge in (effects_of, changes_of):
+        by_task = {task: [change for change in judge(study, task) if change.by_seed] for task in study.tasks}
+        changes = [change for each in by_task.values() for change in each]
+        if not any(change.judgement or change.quoted is not None for change in changes):
+            continue
+        if judge is effects_of:
+            name, title = "effects", "Main effects and interactions"
+        elif all(change.ablation for change in changes):
+            name, title = "ablations", "The effect of removing each component"
+        else:
+            name, title = "changes", "Each variant's change from the baseline"
+        pictures.append(picture(name, title, study.trials, _forest, study, by_task))
+        drawn += changes
     caption = "A dot is the mean change over the seeds: left of the line, the score fell. "
     if any(change.judgement for change in drawn):
         caption += (
@@ -54,13 +60,13 @@ def forest_plot(study: ReportedStudy) -> list[Block]:
         )
     else:
         caption += "These runs give no intervals, so nothing here is set apart from noise."
-    return [Gallery([picture(name, title, study.trials, _forest, study, by_task)], caption)]
+    return [Gallery(pictures, caption)] if pictures else []
 
 
 def baseline_figures(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
     """The baseline's learning curves on these tasks, and its predictions against the gold labels."""
     blocks: list[Block] = []
-    model = f"{study.manifest.baseline} model"
+    model = f"{study.label_of(study.manifest.baseline)} model"
     curves = [one for task in tasks for one in _curves(study, task)]
     if curves:
         caption = f"A line for each seed of the {model}; other variants are averaged over their seeds. "
@@ -91,7 +97,7 @@ def _forest(figure: Figure, study: ReportedStudy, by_task: dict[str, list[Change
     for down, (band, labels) in enumerate(zip(bands, rows, strict=True)):
         for across, task in enumerate(band):
             panel = figure.add_subplot(grid[down, across])
-            _forest_panel(panel, by_task[task], list(labels), margin_of(study, task))
+            _forest_panel(panel, by_task[task], list(labels), study.margin(task))
             drawing.named_rows(panel, list(labels.values()))
             panel.tick_params(labelleft=not across)
             panel.set_title(drawing.shortened(study.title_of(task)), weight="bold")

@@ -11,9 +11,10 @@ import pytest
 from made_up import entry, manifest, results_of, scored, task
 
 from mpsim.pipeline.core.text import markdown_text
-from mpsim.pipeline.report.changes import changes_frame
 from mpsim.pipeline.report.formats.latex import latex_text
+from mpsim.pipeline.report.frames import study_frames
 from mpsim.pipeline.report.render import render
+from mpsim.pipeline.report.results import ReportData
 
 SICK = task("sick")
 ODD = "=my_<b>|idea*"
@@ -39,7 +40,8 @@ def runs(baseline, seeds=(1, 2, 3)):
 
 def frame_of(listed, tasks, **more):
     study = manifest("ideas", [entry(one, variant) for variant, one in listed], **more)
-    return changes_frame(study, {one.trial.id: one for _, one in listed}, tasks)
+    results = ReportData([study], {one.trial.id: one for _, one in listed}).with_labels(tasks)
+    return study_frames(results.studies["ideas"])[0]
 
 
 @pytest.mark.parametrize("baseline", ["full", "mpcnn"])
@@ -103,14 +105,13 @@ def test_the_frame_says_why_a_change_has_no_interval_and_is_empty_for_a_search()
     assert frame_of(runs("mpcnn"), {}, kind="search").shape == (0, 9)
 
 
-def test_the_notes_tell_two_variants_of_a_system_apart_and_count_their_seeds():
+def test_the_notes_count_the_seeds_of_each_variant():
     def with_longer_n(one):
         return one.model_copy(update={"trial": one.trial.model_copy(update={"settings": {"overlap": {"n": 3}}})})
 
     longer = [("longer", with_longer_n(own(ODD, seed))) for seed in (1, 2, 3, 4)]
     report = render(results_of([SICK], ideas=runs("mpcnn")[:6] + longer))
     table = report.files["studies/ideas/tables/changes-sick.csv"]
-    assert "the system my idea.py; longer: the system my idea.py, overlap.n 3." in table
     assert "over 3 to 4 seeds" in table
 
 
@@ -134,7 +135,6 @@ def test_a_setting_that_changes_nothing_is_identical_to_the_baseline(seeds):
     table = render(results_of([SICK], ideas=listed)).files["studies/ideas/tables/changes-sick.csv"]
     *_, last = csv.DictReader(io.StringIO(table))
     assert (last["Verdict"], last["Seeds needed"]) == ("identical to the baseline", "–")
-    assert "not derived: the system bare.py; no effect: unused 1." in table
 
 
 def test_an_identical_variant_narrows_no_other_interval():
