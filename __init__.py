@@ -18,13 +18,26 @@ _MODULES = {
     "TuneResult": "api.tuning",
     "run_study": "api.studies",
     "trials": "api.studies",
+    "predictions": "api.predictions",
     "StudyResult": "api.studies",
     "UserError": "core.errors",
 }
-__all__ = ["StudyResult", "TrainedModel", "TuneResult", "UserError", "load", "run_study", "train", "trials", "tune"]
+__all__ = [
+    "StudyResult",
+    "TrainedModel",
+    "TuneResult",
+    "UserError",
+    "load",
+    "predictions",
+    "run_study",
+    "train",
+    "trials",
+    "tune",
+]
 
 if TYPE_CHECKING:
     from .pipeline.api.models import load, train
+    from .pipeline.api.predictions import predictions
     from .pipeline.api.studies import StudyResult, run_study, trials
     from .pipeline.api.tuning import TuneResult, tune
     from .pipeline.core.errors import UserError

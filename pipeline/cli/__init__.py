@@ -10,7 +10,7 @@ from mpsim.pipeline.core.environment import NO_TELEMETRY, collect_garbage_seldom
 from mpsim.pipeline.core.errors import UserError, explaining_memory
 from mpsim.pipeline.systems.user_errors import blaming_user_code
 
-from . import bench, inspect, models, records, search, stages, studies, tune, workspaces
+from . import analysis, bench, inspect, models, records, search, stages, studies, tune, workspaces
 from .console import WithVerbosity, verbosity
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (workspaces, models, search, tune, inspect, studies, records, stages, bench):
+for group in (workspaces, models, search, tune, inspect, studies, records, analysis, stages, bench):
     app.add_typer(group.app)
 
 

@@ -37,7 +37,7 @@ def prepare_task(name: str, settings: TaskSettings, folder: Path, tagger: Path |
 
 def read_task(name: str, settings: TaskSettings, folder: Path) -> Readings:
     """Read the files of a task of params.yaml, which are in `folder`."""
-    files = _files_by_split(settings, folder)
+    files = files_by_split(settings, folder)
     for split, paths in files.items():
         for path in paths:
             _check_exists(path, folder, f"tasks.{name}.{split}")
@@ -69,7 +69,7 @@ def source_files(settings: TaskSettings, folder: Path) -> dict[str, Path]:
         return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
 
     files: dict[str, Path] = {}
-    for path in chain(*_files_by_split(settings, folder).values()):
+    for path in chain(*files_by_split(settings, folder).values()):
         files |= {name_of(file): file for file in sentence_files(path)}
         if gold := find_gold(path, settings):
             files[f"the gold file of {name_of(path)}"] = gold
@@ -88,7 +88,7 @@ def check_counts(name: str, settings: TaskSettings, readings: Readings) -> None:
             )
 
 
-def _files_by_split(settings: TaskSettings, folder: Path) -> dict[str, list[Path]]:
+def files_by_split(settings: TaskSettings, folder: Path) -> dict[str, list[Path]]:
     """The files of each split that has any. A pattern leaves out those of dev and test, or else stands for itself."""
     tests = settings.test.values() if isinstance(settings.test, dict) else [settings.test]
     scored = {

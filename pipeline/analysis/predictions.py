@@ -1,0 +1,137 @@
+"""Every final trial's predictions as one data frame, beside the sentences and the labels."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.data.task import Task, load_splits
+from mpsim.pipeline.trial.manifest import Entry, Manifest
+from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.workspace.paths import Workspace
+from mpsim.pipeline.workspace.system_copies import edited_since
+
+from .recorded import check_prepared, find_studies, finished_records, other_pairs, was_scored_on
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+logger = logging.getLogger(__name__)
+
+_COLUMNS = {
+    **dict.fromkeys(["task", "split", "a", "b"], "str"),
+    "label": "float64",
+    "variant": "str",
+    "seed": "int64",
+    "score": "float64",
+}
+
+
+class SplitPredictions(NamedTuple):
+    """One split's pairs, and each trial's scores by its variant and seed. It holds a sentence once, so it is small."""
+
+    task: str
+    split: str
+    a: list[str]
+    b: list[str]
+    labels: NDArray[Any]
+    scores: dict[tuple[str, int], NDArray[Any]]
+
+
+class _Run(NamedTuple):
+    """A final trial in one study."""
+
+    study: str
+    variant: str
+    record: Record
+
+
+def read_predictions(workspace: Workspace, study: str | None) -> list[SplitPredictions]:
+    """The predictions of the current final trials. Those without their pairs are left out with a warning."""
+    found: list[SplitPredictions] = []
+    problems: list[str] = []
+    for name, runs in _runs_by_task(workspace, find_studies(workspace, study)).items():
+        try:
+            check_prepared(workspace, name)
+        except UserError as error:
+            problems.append(str(error))
+            continue
+        task = load_splits(workspace.prepared / name)
+        for split in ("dev", "test"):
+            scored = [run for run in runs if split in run.record.result.predictions]
+            fitting = [run for run in scored if was_scored_on(run.record.trial, task, split)]
+            stale = {run.study for run in scored if not was_scored_on(run.record.trial, task, split)}
+            problems += [other_pairs(each, name, split) for each in sorted(stale)]
+            if fitting:
+                found.append(_split_predictions(task, split, fitting, _ambiguous_variants(runs)))
+    if problems and not found:
+        raise UserError("\n".join(problems))
+    for problem in problems:
+        logger.warning(f"Some predictions are left out. {problem}")
+    return found
+
+
+def predictions_frame(splits: Sequence[SplitPredictions]) -> "pd.DataFrame":
+    """A row for each pair and trial. Within a trial, the pairs are in the order of their files."""
+    import pandas as pd
+
+    frames = []
+    for task, split, a, b, labels, scores in splits:
+        pairs = pd.DataFrame({"task": task, "split": split, "a": a, "b": b, "label": labels})
+        trials = pd.DataFrame(list(scores), columns=["variant", "seed"])
+        rows = [pairs.take(np.tile(pairs.index, len(trials))), trials.take(np.repeat(trials.index, len(pairs)))]
+        frame = pd.concat([part.reset_index(drop=True) for part in rows], axis="columns")
+        frames.append(frame.assign(score=np.concatenate(list(scores.values()))))
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def _runs_by_task(workspace: Workspace, manifests: Sequence[Manifest]) -> dict[str, list[_Run]]:
+    listed = [(manifest.study, entry) for manifest in manifests for entry in manifest.entries if entry.final]
+    records = finished_records(workspace, (entry for _, entry in listed))
+    edited = edited_since(workspace, (record.trial.code for record in records.values()))
+    for warning in _omissions([entry for _, entry in listed], records, edited):
+        logger.warning(warning)
+    runs = defaultdict(list)
+    for study, entry in listed:
+        record = records.get(entry.trial_id)
+        if record and record.trial.code not in edited:
+            runs[entry.task].append(_Run(study, entry.variant, record))
+    return runs
+
+
+def _omissions(entries: Sequence[Entry], records: Mapping[str, Record], edited: frozenset[str]) -> Iterator[str]:
+    lacking = {entry.trial_id for entry in entries} - records.keys()
+    if lacking:
+        yield f"No predictions for {counted(len(lacking), 'trial')}, which did not finish or whose record is lost."
+    systems = sorted({record.trial.system for record in records.values() if record.trial.code in edited})
+    if systems:
+        yield f"The trials of {', '.join(systems)} are left out, since the code has changed. Run the study again."
+
+
+def _ambiguous_variants(runs: Sequence[_Run]) -> set[str]:
+    """The names that stand for different things in different studies of one task."""
+    first: dict[str, tuple[str, object]] = {}
+    ambiguous = set()
+    for study, variant, record in runs:
+        meaning = record.trial.model_dump(exclude={"id", "seed"})
+        first_study, first_meaning = first.setdefault(variant, (study, meaning))
+        if study != first_study and meaning != first_meaning:
+            ambiguous.add(variant)
+    return ambiguous
+
+
+def _split_predictions(task: Task, split: str, runs: Sequence[_Run], ambiguous: set[str]) -> SplitPredictions:
+    pairs, classes = task.splits[split], np.array(task.target.classes, object)
+    scores = {}
+    for study, variant, record in runs:
+        name = f"{study}/{variant}" if variant in ambiguous else variant
+        predicted = np.array(record.result.predictions[split])
+        scores[name, record.trial.seed] = classes[predicted.argmax(axis=1)] if len(classes) else predicted
+    labels = classes[pairs.gold.astype(int)] if len(classes) else pairs.gold
+    a, b = ([sentence.text for sentence in side] for side in (pairs.a, pairs.b))
+    return SplitPredictions(task.name, split, a, b, labels, scores)
