@@ -3,11 +3,12 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import floor, log10
 from typing import NamedTuple
 
 import numpy as np
 
-from mpsim.model.tasks.kinds import Floats
+from mpsim.model.tasks.kinds import Floats, TaskKind
 from mpsim.pipeline.core.text import aligned, counted, one_line
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict
 from mpsim.pipeline.stats.noise import FEWEST_SEEDS
@@ -77,7 +78,7 @@ def _verdict(comparison: Comparison, interval: Estimate | None) -> str:
 
 
 def _table(comparison: Comparison, results: Sequence[SliceResult]) -> str:
-    scale, decimals = (100, 1) if comparison.measure.unit == "percent" else (1, _decimals(results[0].baseline))
+    scale, decimals = (100, 1) if comparison.measure.unit == "percent" else (1, _decimals(comparison.kind))
 
     def figure(value: float, sign: str = "") -> str:
         return f"{scale * value:{sign}z.{decimals}f}"
@@ -93,9 +94,9 @@ def _table(comparison: Comparison, results: Sequence[SliceResult]) -> str:
     return "\n".join("  ".join([*row, verdict]) for row, verdict in zip(aligned(rows, 2), verdicts, strict=True))
 
 
-def _decimals(score: float) -> int:
-    """Enough for three digits of a score, since labels may be on any scale."""
-    return max(3 - int(np.log10(score) // 1 + 1), 1) if score > 0 else 3
+def _decimals(kind: TaskKind) -> int:
+    """Enough to show a thousandth of the labels' range."""
+    return max(3 - floor(log10(kind.high - kind.low)), 1)
 
 
 def _notes(comparison: Comparison, slicings: Sequence[Slicing], results: Sequence[SliceResult]) -> Iterator[str]:
@@ -104,7 +105,8 @@ def _notes(comparison: Comparison, slicings: Sequence[Slicing], results: Sequenc
     if intervals and len(comparison.variant.records) >= FEWEST_SEEDS:
         yield f"{corrected}, and cover the noise of seeds and of {units}."
     elif intervals:
-        yield f"{corrected}, and cover the noise of {units} alone. A verdict takes {FEWEST_SEEDS} seeds."
+        yield f"{corrected}, and cover the noise of {units} alone."
+        yield f"Other seeds may change every figure: a verdict takes {FEWEST_SEEDS}."
     if comparison.kind.grouped:
         yield "A group has the mean of its pairs' numbers."
     yield from (f"{slicing.title}: {slicing.note}." for slicing in slicings if slicing.note)
@@ -153,7 +155,7 @@ def _answer(comparison: Comparison, side: Side, unit: int) -> str:
     if kind.grouped:
         return f"AP {values.mean():.2f}"
     if not kind.label_names:
-        return f"{side.scores[:, unit].mean():z.{_decimals(kind.high - kind.low)}f}"
+        return f"{side.scores[:, unit].mean():z.{_decimals(kind) - 1}f}"
     right = f"right with {values.sum():.0f} of {counted(len(values), 'seed')}"
     if not kind.output_shape or values.all():
         return right

@@ -168,7 +168,8 @@ def _word_tables(workspace: Workspace, task: Task, record: Record) -> dict[str, 
     tables = {}
     for name in [] if set(names) & set(ENCODERS) else names:
         if not workspace.table_folder(task.name, name).is_dir():
-            raise UserError(f"the {name} vectors are not here; run `{command('mpsim', 'embed', stage_of(name))}`")
+            remedy = command("mpsim", "embed", stage_of(name))
+            raise UserError(f"the {name} vectors are not here; make them with `{remedy}`, or by a sweep")
         table, read = task.tables[name], record.trial.inputs[name]
         if not (isinstance(table, EmbeddingTable) and table.keyed_by == "word"):
             continue
@@ -187,10 +188,11 @@ def _by_column(workspace: Workspace, comparison: Comparison, name: str) -> Slici
     title = f"Column {name}"
     numbers = as_numbers(cells, settings)
     if numbers is None:
-        slices = categories(_shared(comparison, [plain_name(cell) or _NO_VALUE for cell in cells]))
-        if len(slices) == 1 and len(set(cells)) > _MOST_VALUES:
-            problem = f"none of its {len(set(cells)):,} values has {FEWEST_PAIRS} {comparison.kind.units}"
-            return Slicing(title, [], problem)
+        names = _shared(comparison, [plain_name(cell) or _NO_VALUE for cell in cells])
+        slices, count = categories(names), len(set(names))
+        if len(slices) == 1 and count > 1:
+            problem = f"its {count:,} values are not all plain numbers, and none has {FEWEST_PAIRS}"
+            return Slicing(title, [], f"{problem} {comparison.kind.units}")
         return Slicing(title, slices)
     numbers = _means(comparison, numbers)
     values = np.unique(numbers[~np.isnan(numbers)])

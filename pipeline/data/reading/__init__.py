@@ -4,7 +4,7 @@ source to rows    files (with delimited, records and binary_files), or records f
 rows to columns   columns finds the header; roles and candidates find the sentences, the label and the group
 rows to pairs     layout holds every row to those decisions
 text to numbers   labels reads scores, yes and no, and classes; targets tells what kind of task they make
-the front doors   pairs and texts
+the front doors   pairs and texts, and extra for a further column
 """
 
 from .files import STDIN
