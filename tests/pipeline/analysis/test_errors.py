@@ -158,8 +158,8 @@ def test_a_column_lines_up_despite_skipped_rows_several_files_and_held_out_pairs
     assert "chat.csv: has no column 'topic'" in caplog.text
     with pytest.raises(UserError, match=r"has no column 'topik'\. Did you mean 'topic'"):
         column("test", "topik")
-    desk.write("news.csv", with_ids("news")[:-1])
-    with pytest.raises(UserError, match="the test pair 'news 119 very very very odd' and 'news' is gone"):
+    desk.write("news.csv", with_ids("news")[:-2])
+    with pytest.raises(UserError, match="the test pair 'news 118 odd' and 'news' is gone"):
         column("test")
 
 
