@@ -55,7 +55,7 @@ def results():
 
 
 def test_the_committed_tables_follow_from_the_committed_exports(results, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.report.figures.drawing._svg", lambda *_: "")
+    monkeypatch.setattr("mpsim.pipeline.report.figures.drawing._svg_and_pdf", lambda *_: ("", b""))
     files = render(results).files
     tables = {name: files[name] for name in files if name.endswith((".md", ".csv", ".tex"))}
     assert {"README.md", "results.csv", "tables.tex", "tables/systems.csv"} <= tables.keys()

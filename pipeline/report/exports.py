@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import write_text
 from mpsim.pipeline.core.stored import parse_stored, read_stored, safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.sweep.manifests import read_manifests
@@ -67,7 +67,7 @@ def export_files(results: ReportData) -> Iterator[tuple[str, str]]:
             yield f"records/{safe_name(study.name)}-{number:03}.jsonl", text
 
 
-def publish(folder: Path, files: Mapping[str, str]) -> None:
+def publish(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Write these files, and delete the others that mpsim wrote there before. With none, the folder goes if empty."""
     inventory = folder / _INVENTORY
     stale = set(read_stored(Inventory, inventory, "Delete it.").files if inventory.exists() else ()) - files.keys()
@@ -76,8 +76,8 @@ def publish(folder: Path, files: Mapping[str, str]) -> None:
     for name in stale:
         if (folder / name).resolve().is_relative_to(folder.resolve()):
             _delete(folder, Path(name))
-    for name, text in files.items():
-        _write(folder / name, text)
+    for name, content in files.items():
+        _write(folder / name, content)
     _write_inventory(inventory, files)
     if not files:
         _delete(folder.parents[1], inventory.relative_to(folder.parents[1]))
@@ -103,9 +103,11 @@ def _write_inventory(path: Path, names: Iterable[str]) -> None:
     _write(path, Inventory(files=tuple(sorted(names))).model_dump_json(indent=2) + "\n")
 
 
-def _write(path: Path, text: str) -> None:
-    if not (path.is_file() and path.read_bytes() == text.encode()):
-        write_text(path, text)
+def _write(path: Path, content: str | bytes) -> None:
+    data = content.encode() if isinstance(content, str) else content
+    if not (path.is_file() and path.read_bytes() == data):
+        with replacing(path) as scratch:
+            scratch.write_bytes(data)
 
 
 def _delete(root: Path, file: Path) -> None:

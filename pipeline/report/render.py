@@ -25,6 +25,7 @@ _TITLE = "Results"
 _PREFACE = "Written by mpsim report from the exported records in this folder. An edit here is lost at the next run."
 _CONTENTS = {
     "tables/": "each table as CSV and LaTeX; a study's are in its own folder",
+    "figures/": "each figure as SVG and PDF; a study's are in its own folder",
     "tables.tex": "all the tables, for pdflatex",
     "trials.csv": "the trial ids behind each cell of each table",
     "results.csv": "a row for each final run and metric, with its trial id",
@@ -35,11 +36,13 @@ _CONTENTS = {
 }
 _LINES_A_STUDY = 30  # in a terminal, which gets only the name of a longer report
 
+Files = dict[str, str | bytes]
+
 
 class Report(NamedTuple):
-    """The text of each path in reports/, and the `text` for a terminal."""
+    """The content of each path in reports/, and the `text` for a terminal."""
 
-    files: dict[str, str]
+    files: Files
     text: str
 
 
@@ -75,7 +78,8 @@ class _StudyPage:
 
 def render(results: ReportData) -> Report:
     """Put the papers' studies on the front page, and every other on a page of its own."""
-    papers, files = results.papers, dict([*export_files(results), *data_files(results)])
+    papers = results.papers
+    files: Files = dict([*export_files(results), *data_files(results)])
     leading = [study for study in results.studies_of_variants if study.name in map(results.study_of, papers)]
     cautions = [block for study in leading for block in _part_caution(study)]
     findings = [block for paper in papers for block in paper.findings(results)]
@@ -110,7 +114,7 @@ def render(results: ReportData) -> Report:
 
 
 def _add_pages(
-    files: dict[str, str], opening: list[Block], body: list[Block], pages: list[_StudyPage], closing: list[Block]
+    files: Files, opening: list[Block], body: list[Block], pages: list[_StudyPage], closing: list[Block]
 ) -> None:
     """Add the front page and the studies' pages to the `files`, with a file for each of their tables and figures."""
     tables = {_TITLE: _add_attachments(files, "", [Heading(_TITLE), *opening, *body, *closing])}
@@ -130,7 +134,7 @@ def _add_pages(
     files["index.html"] = as_html(_TITLE, opening, [*body, *sections, *closing])
 
 
-def _add_attachments(files: dict[str, str], folder: str, blocks: Sequence[Block]) -> dict[str, Table]:
+def _add_attachments(files: Files, folder: str, blocks: Sequence[Block]) -> dict[str, Table]:
     """Add the files of a page's figures and tables. Returns the tables, by their paths without a suffix."""
     tables, title, cautions = {}, "", list[str]()
     for block in blocks:
@@ -140,7 +144,9 @@ def _add_attachments(files: dict[str, str], folder: str, blocks: Sequence[Block]
             case Caution():
                 cautions.append(block.text)
             case Gallery():
-                files |= {folder + picture.path: picture.svg for picture in block.pictures}
+                for picture in block.pictures:
+                    files[folder + picture.path("svg")] = picture.svg
+                    files[folder + picture.path("pdf")] = picture.pdf
             case Table() if block.name:
                 files[folder + block.path("csv")] = as_csv(block, title, cautions)
                 files[folder + block.path("tex")] = as_latex(block, title, cautions, label=folder + block.name)

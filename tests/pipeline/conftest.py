@@ -48,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def blank_figures(monkeypatch):
     """Drawing takes most of a report's time."""
-    monkeypatch.setattr("mpsim.pipeline.report.figures.drawing._svg", lambda *_: "")
+    monkeypatch.setattr("mpsim.pipeline.report.figures.drawing._svg_and_pdf", lambda *_: ("", b""))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Figures as SVG files, in one style. Each has a white ground of its own, so it reads on a dark page too."""
+"""Figures as SVG and PDF files, in one style. Each has a white ground of its own, so it reads on a dark page too."""
 
 import io
 import warnings
@@ -16,6 +16,7 @@ from mpsim.pipeline.core.text import one_line
 from ..formats.page import Picture
 from ..tables.cells import size_text
 from ..trials import Trials
+from .fonts import use_small_fonts
 
 BLUE, ORANGE, GREEN = "#2b6cb0", "#d9640f", "#2f855a"
 GREY, SLATE, INK = "#a0aec0", "#66748a", "#1a202c"
@@ -38,6 +39,7 @@ _STYLE = {
     "legend.frameon": False,
     "legend.handlelength": 1.4,
     "legend.handletextpad": 0.5,
+    "pdf.fonttype": 42,  # TrueType, since many publishers refuse Type 3
     "svg.fonttype": "none",
     "svg.hashsalt": "mpsim",
     "text.parse_math": False,
@@ -61,7 +63,7 @@ class Curve(NamedTuple):
 def picture(name: str, title: str, trials: Trials, draw: Callable[..., None], *arguments: object) -> Picture:
     """What `draw(figure, *arguments)` draws. It may travel alone, so its title says if the trials ran on the sample."""
     title = f"{shortened(title, 40)} (sample only)" if trials.is_sample else shortened(title, 52)
-    return Picture(name, title, _svg(title, lambda figure: draw(figure, *arguments)))
+    return Picture(name, title, *_svg_and_pdf(title, lambda figure: draw(figure, *arguments)))
 
 
 def shortened(label: str, limit: int = 28) -> str:
@@ -105,13 +107,16 @@ def learning_curves(figure: Figure, curves: Sequence[Curve], key: str, label: st
     legend(figure)
 
 
-def _svg(title: str, draw: Callable[[Figure], None]) -> str:
-    """The figure as SVG, the same whatever the user's matplotlibrc says."""
-    file = io.StringIO()
+def _svg_and_pdf(title: str, draw: Callable[[Figure], None]) -> tuple[str, bytes]:
+    """The figure's files, the same on any day and whatever the user's matplotlibrc says."""
+    svg, pdf = io.StringIO(), io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(layout="constrained")
         figure.suptitle(title)
         draw(figure)
-        figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return file.getvalue()
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        figure.set_layout_engine(None)  # the SVG's layout stands
+        use_small_fonts(figure)
+        figure.savefig(pdf, format="pdf", metadata=dict.fromkeys(["Creator", "CreationDate", "Producer"]))
+    return svg.getvalue(), pdf.getvalue()

@@ -82,15 +82,15 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure, as the text of an SVG file."""
+    """A figure, as the text of an SVG file and the bytes of a PDF file."""
 
     name: str
     title: str
     svg: str
+    pdf: bytes
 
-    @property
-    def path(self) -> str:
-        return f"figures/{self.name}.svg"
+    def path(self, suffix: str) -> str:
+        return f"figures/{self.name}.{suffix}"
 
 
 @dataclass(frozen=True)

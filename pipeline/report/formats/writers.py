@@ -81,7 +81,7 @@ def _markdown(block: Block) -> str:
         case Caution(text):
             return f"> **{markdown_text(text)}**"
         case Gallery(pictures, caption):
-            images = (f"![{markdown_text(picture.title)}]({picture.path})" for picture in pictures)
+            images = (f"![{markdown_text(picture.title)}]({picture.path('svg')})" for picture in pictures)
             return "\n".join([*images, "", _markdown_paragraph(caption)])
         case Link(path, text):
             return f"[{path}]({path}): {markdown_text(text)}"

@@ -124,6 +124,15 @@ def test_the_forest_plot_has_every_component_on_a_ground_of_its_own(report):
     assert "](figures/ablations.svg)" in report.files["README.md"]
 
 
+def test_each_figure_is_also_a_small_pdf_with_truetype_fonts_and_no_date(report):
+    figures = [path.removesuffix(".svg") for path in report.files if path.endswith(".svg")]
+    assert len(figures) > 10
+    for pdf in (report.files[f"{figure}.pdf"] for figure in figures):
+        assert pdf.startswith(b"%PDF") and len(pdf) < 35_000
+        assert b"/FontFile2" in pdf
+        assert b"/Type3" not in pdf and b"Date" not in pdf
+
+
 def test_the_terminal_gets_the_papers_tables_and_ends_with_the_answer(report):
     before, _, after = report.text.partition("## In short")
     assert all(f"Table {number}" in before for number in (1, 2, 3, 4))
