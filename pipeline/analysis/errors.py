@@ -14,7 +14,7 @@ from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict
 from mpsim.pipeline.stats.noise import FEWEST_SEEDS
 from mpsim.pipeline.stats.slices import slice_intervals
 
-from .comparison import Comparison, Side
+from .paired import PairedPredictions, Side
 from .slicing import Slicing
 
 _WIDTH = 100
@@ -34,57 +34,57 @@ class SliceResult(NamedTuple):
     verdict: str
 
 
-def judge_slices(comparison: Comparison, slicings: Sequence[Slicing]) -> list[SliceResult]:
+def judge_slices(paired: PairedPredictions, slicings: Sequence[Slicing]) -> list[SliceResult]:
     """The result on all units, and then on each slice."""
-    slices = [("All", "", np.arange(len(comparison.units)))]
+    slices = [("All", "", np.arange(len(paired.units)))]
     slices += [(each.title, name, units) for each in slicings for name, units in each.slices]
-    changes = comparison.changes
-    intervals = slice_intervals([changes[:, units] for *_, units in slices], shares=bool(comparison.kind.label_names))
+    changes = paired.changes
+    intervals = slice_intervals([changes[:, units] for *_, units in slices], shares=bool(paired.kind.label_names))
     results = []
     for (title, name, units), interval in zip(slices, intervals, strict=True):
-        before, after = (float(side.values[:, units].mean()) for side in (comparison.baseline, comparison.variant))
-        results.append(SliceResult(title, name, len(units), before, after, interval, _verdict(comparison, interval)))
+        before, after = (float(side.values[:, units].mean()) for side in (paired.baseline, paired.variant))
+        results.append(SliceResult(title, name, len(units), before, after, interval, _verdict(paired, interval)))
     return results
 
 
-def describe_errors(comparison: Comparison, slicings: Sequence[Slicing], examples: int) -> str:
+def describe_errors(paired: PairedPredictions, slicings: Sequence[Slicing], examples: int) -> str:
     """All that the command prints, with so many `examples` each of wins and of losses."""
-    baseline, variant, measure = comparison.baseline, comparison.variant, comparison.measure
+    baseline, variant, measure = paired.baseline, paired.variant, paired.measure
     heading = one_line(
-        f"{comparison.study}: {variant.name} against {baseline.name}, on the {comparison.split} pairs of "
-        f"{comparison.task.name}, over {counted(len(variant.records), 'seed')}"
+        f"{paired.study}: {variant.name} against {baseline.name}, on the {paired.split} pairs of "
+        f"{paired.task.name}, over {counted(len(variant.records), 'seed')}"
     )
-    if not comparison.changes.any() and np.array_equal(baseline.scores, variant.scores):
+    if not paired.changes.any() and np.array_equal(baseline.scores, variant.scores):
         return f"{heading}\nEvery prediction is {Verdict.IDENTICAL}."
-    results = judge_slices(comparison, slicings)
+    results = judge_slices(paired, slicings)
     unit = " (%)" if measure.unit == "percent" else ""
-    notes = (textwrap.fill(one_line(note), _WIDTH) for note in _notes(comparison, slicings, results))
+    notes = (textwrap.fill(one_line(note), _WIDTH) for note in _notes(paired, slicings, results))
     blocks = [
         f"{heading}\n{measure.title}{unit}: {'lower' if measure.lower_is_better else 'higher'} is better.",
-        _table(comparison, results),
+        _table(paired, results),
         "\n".join(notes),
     ]
-    return "\n\n".join([*blocks, *_examples(comparison, examples)])
+    return "\n\n".join([*blocks, *_examples(paired, examples)])
 
 
-def _verdict(comparison: Comparison, interval: Estimate | None) -> str:
+def _verdict(paired: PairedPredictions, interval: Estimate | None) -> str:
     if interval is None:
-        return f"too few {comparison.kind.units}"
-    if len(comparison.variant.records) < FEWEST_SEEDS:
+        return f"too few {paired.kind.units}"
+    if len(paired.variant.records) < FEWEST_SEEDS:
         return "too few seeds"
     if interval.holds(0):
         return Verdict.UNCLEAR
-    return Verdict.BETTER if (interval.value < 0) == comparison.measure.lower_is_better else Verdict.WORSE
+    return Verdict.BETTER if (interval.value < 0) == paired.measure.lower_is_better else Verdict.WORSE
 
 
-def _table(comparison: Comparison, results: Sequence[SliceResult]) -> str:
-    scale, decimals = (100, 1) if comparison.measure.unit == "percent" else (1, _decimals(comparison.kind))
+def _table(paired: PairedPredictions, results: Sequence[SliceResult]) -> str:
+    scale, decimals = (100, 1) if paired.measure.unit == "percent" else (1, _decimals(paired.kind))
 
     def figure(value: float, sign: str = "") -> str:
         return f"{scale * value:{sign}z.{decimals}f}"
 
-    names = (_shortened(side.name, _LONGEST_NAME) for side in (comparison.baseline, comparison.variant))
-    rows = [["Slice", "", comparison.kind.units.capitalize(), *names, "Change", f"{CONFIDENCE:.0%} interval"]]
+    names = (_shortened(side.name, _LONGEST_NAME) for side in (paired.baseline, paired.variant))
+    rows = [["Slice", "", paired.kind.units.capitalize(), *names, "Change", f"{CONFIDENCE:.0%} interval"]]
     for at, (slicing, name, size, before, after, interval, _) in enumerate(results):
         title = "" if at and results[at - 1].slicing == slicing else slicing
         ends = f"{figure(interval.low, '+')} to {figure(interval.high, '+')}" if interval else ""
@@ -99,59 +99,60 @@ def _decimals(kind: TaskKind) -> int:
     return max(3 - floor(log10(kind.high - kind.low)), 1)
 
 
-def _notes(comparison: Comparison, slicings: Sequence[Slicing], results: Sequence[SliceResult]) -> Iterator[str]:
-    units, intervals = comparison.kind.units, sum(result.interval is not None for result in results)
+def _notes(paired: PairedPredictions, slicings: Sequence[Slicing], results: Sequence[SliceResult]) -> Iterator[str]:
+    units, intervals = paired.kind.units, sum(result.interval is not None for result in results)
     corrected = f"The intervals are corrected for {counted(intervals, 'slice')}"
-    if intervals and len(comparison.variant.records) >= FEWEST_SEEDS:
+    if intervals and len(paired.variant.records) >= FEWEST_SEEDS:
         yield f"{corrected}, and cover the noise of seeds and of {units}."
     elif intervals:
         yield f"{corrected}, and cover the noise of {units} alone."
         yield f"Other seeds may change every figure: a verdict takes {FEWEST_SEEDS}."
-    if comparison.kind.grouped:
+    if paired.kind.grouped:
         yield "A group has the mean of its pairs' numbers."
     yield from (f"{slicing.title}: {slicing.note}." for slicing in slicings if slicing.note)
-    if comparison.variant.records[0].used_the_sample:
+    if paired.variant.records[0].used_the_sample:
         yield "These are the bundled sample's pairs, and say nothing of the real corpus."
-    if comparison.split == "test" and comparison.task.dev:
+    if paired.split == "test" and paired.task.dev:
         yield "To change a model by what you see, look at --split dev, so that the test pairs choose nothing."
 
 
-def _examples(comparison: Comparison, count: int) -> Iterator[str]:
+def _examples(paired: PairedPredictions, count: int) -> Iterator[str]:
     """The units with the largest mean gain, and those with the largest loss."""
-    gains = comparison.changes.mean(axis=0) * (-1 if comparison.measure.lower_is_better else 1)
-    tie_breaker = _confidence(comparison, comparison.variant) - _confidence(comparison, comparison.baseline)
+    gains = paired.changes.mean(axis=0) * (-1 if paired.measure.lower_is_better else 1)
+    tie_breaker = _confidence(paired, paired.variant) - _confidence(paired, paired.baseline)
     for noun, sign in (("wins", 1), ("losses", -1)):
         largest = np.lexsort((-sign * tie_breaker, -sign * gains.round(9)))
         chosen = [unit for unit in largest[:count] if sign * gains[unit] > _ROUNDING]
         if chosen:
-            lines = (line for unit in chosen for line in _example(comparison, unit))
-            yield "\n".join([f"Largest {noun} of {one_line(comparison.variant.name)}", *lines])
+            lines = (line for unit in chosen for line in _example(paired, unit))
+            yield "\n".join([f"Largest {noun} of {one_line(paired.variant.name)}", *lines])
 
 
-def _confidence(comparison: Comparison, side: Side) -> Floats:
+def _confidence(paired: PairedPredictions, side: Side) -> Floats:
     """The mean probability of each pair's true label, or 0 where scores are no probabilities."""
-    gold, scores = comparison.pairs.gold.astype(int), side.scores.mean(axis=0)
-    if comparison.kind.headline != "accuracy":
-        return np.zeros(len(comparison.units))
-    return scores[np.arange(len(gold)), gold] if comparison.kind.output_shape else np.where(gold, scores, 1 - scores)
+    gold, scores = paired.pairs.gold.astype(int), side.scores.mean(axis=0)
+    if paired.kind.headline != "accuracy":
+        return np.zeros(len(paired.units))
+    by_label = scores if paired.kind.output_shape else np.column_stack([1 - scores, scores])
+    return np.asarray(by_label[np.arange(len(gold)), gold])
 
 
-def _example(comparison: Comparison, unit: int) -> Iterator[str]:
-    kind, pairs, rows = comparison.kind, comparison.pairs, comparison.units[unit]
+def _example(paired: PairedPredictions, unit: int) -> Iterator[str]:
+    kind, pairs, rows = paired.kind, paired.pairs, paired.units[unit]
     row = max(rows, key=lambda row: pairs.gold[row])  # in a group, the first right answer
     if kind.grouped:
         label = f"{pairs.gold[rows].sum():.0f} right of {counted(len(rows), 'answer')}"
     else:
         label = f"label {kind.label_names[int(pairs.gold[row])] if kind.label_names else f'{pairs.gold[row]:.4g}'}"
-    answers = (f"{side.name}: {_answer(comparison, side, unit)}" for side in (comparison.baseline, comparison.variant))
+    answers = (f"{side.name}: {_answer(paired, side, unit)}" for side in (paired.baseline, paired.variant))
     yield "  " + one_line("; ".join([label, *answers]))
     for sentence in (pairs.a[row], pairs.b[row]):
         yield "    " + _shortened(sentence.text, _LONGEST_SENTENCE)
 
 
-def _answer(comparison: Comparison, side: Side, unit: int) -> str:
+def _answer(paired: PairedPredictions, side: Side, unit: int) -> str:
     """What one side made of a unit, over the seeds."""
-    kind, values = comparison.kind, side.values[:, unit]
+    kind, values = paired.kind, side.values[:, unit]
     if kind.grouped:
         return f"AP {values.mean():.2f}"
     if not kind.label_names:

@@ -40,6 +40,12 @@ def find_studies(workspace: Workspace, study: str | None) -> list[Manifest]:
     return made if wanted else [*found.values(), *made]
 
 
+def exported_whole(workspace: Workspace, manifest: Manifest) -> Manifest | None:
+    """If a manifest is of a part: that of the whole study, which a clone keeps in reports/."""
+    exported = read_manifests(workspace.reports / "manifests") if manifest.part else []
+    return next((each for each in exported if each.study == manifest.study and not each.part), None)
+
+
 def finished_records(workspace: Workspace, entries: Iterable[Entry]) -> dict[str, Record]:
     """By trial id, the records with predictions: from the store or, where that lacks them, from reports/."""
     ids = {entry.trial_id for entry in entries}

@@ -1,4 +1,4 @@
-"""Cut a comparison's pairs into slices: by length, word overlap, label, unknown words, track, and the user's columns.
+"""Cut a split's pairs into slices: by length, word overlap, label, unknown words, track, and the user's columns.
 
 A ranking is cut between its groups. A group has the mean of its pairs' numbers, and the category that they share.
 """
@@ -25,7 +25,7 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .comparison import Comparison
+from .paired import PairedPredictions
 
 _BANDS = 3
 _MOST_VALUES = 10  # that get a slice each. Every slice widens all the intervals.
@@ -42,29 +42,29 @@ class Slicing(NamedTuple):
     note: str = ""
 
 
-def slice_pairs(workspace: Workspace, comparison: Comparison, columns: Sequence[str] = ()) -> list[Slicing]:
-    """Every slicing of a comparison. None looks at the predictions.
+def slice_pairs(workspace: Workspace, paired: PairedPredictions, columns: Sequence[str] = ()) -> list[Slicing]:
+    """Every slicing of the pairs. None looks at the predictions.
 
     Args:
         workspace: Where the task's files and vectors are.
-        comparison: The pairs, and the trials whose vectors tell which words are unknown.
+        paired: The pairs, and the trials whose vectors tell which words are unknown.
         columns: The names of columns in the task's files.
     """
-    pairs, tracks = comparison.pairs, comparison.task.tracks
+    pairs, tracks = paired.pairs, paired.task.tracks
     words = [(_words(a), _words(b)) for a, b in zip(pairs.a, pairs.b, strict=True)]
     lengths = [len(a) + len(b) for a, b in words]
     overlaps = [len({*a} & {*b}) / max(len({*a, *b}), 1) for a, b in words]
     slicings = [
-        Slicing("Length", bands(_means(comparison, lengths)), "the words of both sentences"),
-        Slicing("Word overlap", bands(_means(comparison, overlaps)), "the share of a pair's distinct words in both"),
-        _by_label(comparison),
-        _by_unknown_words(workspace, comparison),
+        Slicing("Length", bands(_means(paired, lengths)), "the words of both sentences"),
+        Slicing("Word overlap", bands(_means(paired, overlaps)), "the share of a pair's distinct words in both"),
+        _by_label(paired),
+        _by_unknown_words(workspace, paired),
     ]
-    if tracks and comparison.split == "test":
+    if tracks and paired.split == "test":
         names = [name for name, size in tracks.items() for _ in range(size)]
-        slicings.append(Slicing("Track", categories(_shared(comparison, names), order=list(tracks))))
-    slicings += [_by_column(workspace, comparison, name) for name in dict.fromkeys(columns)]
-    return [_unless_undivided(slicing, comparison.kind.units) for slicing in slicings]
+        slicings.append(Slicing("Track", categories(_shared(paired, names), order=list(tracks))))
+    slicings += [_by_column(workspace, paired, name) for name in dict.fromkeys(columns)]
+    return [_unless_undivided(slicing, paired.kind.units) for slicing in slicings]
 
 
 def bands(numbers: Floats, count: int = _BANDS) -> Slices:
@@ -113,16 +113,16 @@ def _words(sentence: Sentence) -> list[str]:
     return [word.casefold() for word in sentence.words if any(map(str.isalnum, word))]
 
 
-def _means(comparison: Comparison, of_pairs: ArrayLike) -> Floats:
+def _means(paired: PairedPredictions, of_pairs: ArrayLike) -> Floats:
     numbers = np.asarray(of_pairs, np.float64)
-    if not comparison.kind.grouped:
+    if not paired.kind.grouped:
         return numbers
     # Rounded, or the mean of equal numbers would depend on how many they are.
-    return np.array([float(f"{numbers[rows].mean():.12g}") for rows in comparison.units])
+    return np.array([float(f"{numbers[rows].mean():.12g}") for rows in paired.units])
 
 
-def _shared(comparison: Comparison, of_pairs: Sequence[str]) -> list[str]:
-    return [of_pairs[rows[0]] if len({of_pairs[row] for row in rows}) == 1 else _MIXED for rows in comparison.units]
+def _shared(paired: PairedPredictions, of_pairs: Sequence[str]) -> list[str]:
+    return [of_pairs[rows[0]] if len({of_pairs[row] for row in rows}) == 1 else _MIXED for rows in paired.units]
 
 
 def _unless_undivided(slicing: Slicing, units: str) -> Slicing:
@@ -133,33 +133,33 @@ def _unless_undivided(slicing: Slicing, units: str) -> Slicing:
     return Slicing(slicing.title, [], f"{slicing.note}; {alike}" if slicing.note else alike)
 
 
-def _by_label(comparison: Comparison) -> Slicing:
-    kind, gold = comparison.kind, comparison.pairs.gold
+def _by_label(paired: PairedPredictions) -> Slicing:
+    kind, gold = paired.kind, paired.pairs.gold
     if kind.grouped:
-        return Slicing("Right answers", bands(np.array([gold[rows].sum() for rows in comparison.units])))
+        return Slicing("Right answers", bands(np.array([gold[rows].sum() for rows in paired.units])))
     if not kind.label_names:
         return Slicing("Label", bands(gold))
     order = kind.label_names if len(kind.label_names) <= _MOST_VALUES else None
     return Slicing("Label", categories([kind.label_names[int(label)] for label in gold], order))
 
 
-def _by_unknown_words(workspace: Workspace, comparison: Comparison) -> Slicing:
+def _by_unknown_words(workspace: Workspace, paired: PairedPredictions) -> Slicing:
     """A word is unknown to a variant if none of its tables has it. One that reads an encoder knows them all."""
-    title, task, pairs = "Unknown words", comparison.task, comparison.pairs
+    title, task, pairs = "Unknown words", paired.task, paired.pairs
     try:
-        sides = [_word_tables(workspace, task, side.records[0]) for side in (comparison.baseline, comparison.variant)]
+        sides = [_word_tables(workspace, task, side.records[0]) for side in (paired.baseline, paired.variant)]
     except UserError as error:
         return Slicing(title, [], str(error).rstrip("."))
     names = " and ".join(dict.fromkeys(name for tables in sides for name in tables))
     if not names:
-        return Slicing(title, [], "neither side depends on a vocabulary of word vectors")
+        return Slicing(title, [], "neither side relies on word vectors")
     unknown = {
         word
         for word in {word for sentence in pairs.sentences for word in sentence.words if any(map(str.isalpha, word))}
         if any(tables and all(table.row(word) is None for table in tables.values()) for tables in sides)
     }
     counts = [sum(word in unknown for word in a.words + b.words) for a, b in zip(pairs.a, pairs.b, strict=True)]
-    return Slicing(title, bands(_means(comparison, counts), 2), f"those of a pair that have no vector in {names}")
+    return Slicing(title, bands(_means(paired, counts), 2), f"those of a pair that have no vector in {names}")
 
 
 def _word_tables(workspace: Workspace, task: Task, record: Record) -> dict[str, EmbeddingTable]:
@@ -179,21 +179,21 @@ def _word_tables(workspace: Workspace, task: Task, record: Record) -> dict[str, 
     return tables
 
 
-def _by_column(workspace: Workspace, comparison: Comparison, name: str) -> Slicing:
-    task = comparison.task
+def _by_column(workspace: Workspace, paired: PairedPredictions, name: str) -> Slicing:
+    task = paired.task
     settings = load_params(workspace.params).known_tasks.get(task.name)
     if settings is None:
         raise UserError(f"{workspace.params} no longer declares the task '{task.name}', so --column has no file.")
-    cells = task_column(task, comparison.split, settings, workspace.resolve(settings.folder), name)
+    cells = task_column(task, paired.split, settings, workspace.resolve(settings.folder), name)
     title = f"Column {name}"
     numbers = as_numbers(cells, settings)
     if numbers is None:
-        names = _shared(comparison, [plain_name(cell) or _NO_VALUE for cell in cells])
+        names = _shared(paired, [plain_name(cell) or _NO_VALUE for cell in cells])
         slices, count = categories(names), len(set(names))
         if len(slices) == 1 and count > 1:
             problem = f"its {count:,} values are not all plain numbers, and none has {FEWEST_PAIRS}"
-            return Slicing(title, [], f"{problem} {comparison.kind.units}")
+            return Slicing(title, [], f"{problem} {paired.kind.units}")
         return Slicing(title, slices)
-    numbers = _means(comparison, numbers)
+    numbers = _means(paired, numbers)
     values = np.unique(numbers[~np.isnan(numbers)])
     return Slicing(title, bands(numbers) if len(values) > _MOST_VALUES else _ranges(numbers, [(v, v) for v in values]))

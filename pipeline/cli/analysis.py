@@ -32,11 +32,11 @@ def errors(
     examples: Annotated[int, typer.Option(min=0, help="How many wins, and how many losses, to show.")] = 3,
 ) -> None:
     """Show where a variant wins and loses against the baseline: slices with intervals, and examples."""
-    from mpsim.pipeline.analysis.comparison import load_comparison
     from mpsim.pipeline.analysis.errors import describe_errors
+    from mpsim.pipeline.analysis.paired import load_paired
     from mpsim.pipeline.analysis.slicing import slice_pairs
     from mpsim.pipeline.upgrade.workspaces import open_workspace
 
     workspace = open_workspace()
-    comparison = load_comparison(workspace, study, task, variant, baseline, split.value if split else None)
-    print(printable(describe_errors(comparison, slice_pairs(workspace, comparison, column or []), examples)))
+    paired = load_paired(workspace, study, task, variant, baseline, split.value if split else None)
+    print(printable(describe_errors(paired, slice_pairs(workspace, paired, column or []), examples)))

@@ -1,7 +1,7 @@
 """Line up a column of a task's files with its prepared pairs."""
 
 import logging
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from .task_files import files_by_split
 
 logger = logging.getLogger(__name__)
 
+_Key = tuple[str, str, float]  # a pair's sentences and its label
+
 
 def task_column(task: Task, split: str, settings: TaskSettings, folder: Path, name: str) -> list[str]:
     """The column's cell for each pair of a split. It is empty for the pairs of a file that lacks the column.
@@ -26,28 +28,31 @@ def task_column(task: Task, split: str, settings: TaskSettings, folder: Path, na
     A pair is found by its sentences and its label, and copies of it in their order. So no row that was skipped or held
     out can shift the cells, and the column may have been added since the task was prepared.
     """
-    files = files_by_split(settings, folder)
-    paths = files.get(split, files["train"])  # dev pairs may be held out of the training files
-    cells = _cells_by_pair(task, paths, settings, name)
-    pairs, found = task.splits[split], []
-    for a, b, label in zip(pairs.a, pairs.b, pairs.gold.tolist(), strict=True):
-        copies = cells[a.text, b.text, label]
-        if not copies:
-            raise UserError(
-                f"{', '.join(map(str, paths))}: the {split} pair {excerpt(a.text)} and {excerpt(b.text)} is gone, or "
-                f"has another label than when task '{task.name}' was prepared. Restore it, or leave out --column."
-            )
-        found.append(copies.popleft())
-    return found
+    files, pairs = files_by_split(settings, folder), task.splits[split]
+    keys = [(a.text, b.text, label) for a, b, label in zip(pairs.a, pairs.b, pairs.gold.tolist(), strict=True)]
+    # Dev pairs are held out of the training files if there is no dev file, or training has nearly all of it.
+    sources = [files[each] for each in (["dev", "train"] if split == "dev" else [split]) if each in files]
+    gone: list[_Key] = []
+    for paths in sources:
+        cells = _cells_by_pair(task, paths, settings, name)
+        lacking = [key for key, copies in Counter(keys).items() if len(cells[key]) < copies]
+        if not lacking:
+            return [cells[key].popleft() for key in keys]
+        gone = gone or lacking
+    a, b, _ = (gone or keys)[0]
+    raise UserError(
+        f"The files of task '{task.name}' have changed since it was prepared: the {split} pair {excerpt(a)} and "
+        f"{excerpt(b)} is gone, or has another label. Restore it, or leave out --column."
+    )
 
 
 def _cells_by_pair(
     task: Task, paths: Sequence[Path], settings: TaskSettings, name: str
-) -> defaultdict[tuple[str, str, float], deque[str]]:
+) -> defaultdict[_Key, deque[str]]:
     with logger_level("mpsim.pipeline.data.reading", logging.ERROR):  # its warnings came when the task was prepared
         readings = read_splits({str(path): path for path in paths}, settings)
         readings = {path: match_labels(reading, task.target, "this task") for path, reading in readings.items()}
-    cells: defaultdict[tuple[str, str, float], deque[str]] = defaultdict(deque)
+    cells: defaultdict[_Key, deque[str]] = defaultdict(deque)
     lacking = []
     for path in paths:
         try:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mpsim.pipeline.analysis.comparison import load_comparison
+from mpsim.pipeline.analysis.paired import load_paired
 from mpsim.pipeline.analysis.slicing import bands, categories, slice_pairs
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.task import save_splits
@@ -62,7 +62,7 @@ def test_a_planted_win_and_loss_are_found_and_nothing_is_written(planted):
     assert rows["food"][:4] + rows["food"][-1:] == ["40", "0.500", "0.910", "+0.410", "worse"]
     assert rows["All"][:4] + rows["All"][-1:] == ["120", "0.500", "0.537", "+0.037", "not distinguishable"]
     assert text.endswith("label 0; full: 0.50; idea: -1.30\n    test 5 very very very odd\n    test zebra\n")
-    assert "neither side depends on a vocabulary" in text
+    assert "neither side relies on word vectors" in text
     assert sorted(planted.root.rglob("*")) == files
 
 
@@ -74,6 +74,16 @@ def test_another_baseline_and_the_dev_pairs_can_be_chosen(planted):
     assert "Largest" not in text
 
 
+def test_what_a_part_lacks_comes_from_the_whole_study_of_a_clone(planted):
+    def off(by):
+        return [planted.record(lambda pairs: pairs.gold + by, by=by)]
+
+    planted.study("shipped", "clone", full=off(0.1), one=off(0.2), two=off(0.3))
+    planted.study("shipped", keys={"part": True}, full=off(0.6), one=off(0.7))
+    assert table(planted.errors("shipped", "--variant", "one"))["All"][1:3] == ["0.600", "0.700"]
+    assert table(planted.errors("shipped", "--variant", "two"))["All"][1:3] == ["0.100", "0.300"]
+
+
 def test_lengths_overlaps_and_unknown_words_are_counted(planted):
     planted.embed("glove", ["test", "odd"])
     planted.embed("paragram", ["very"])
@@ -81,9 +91,7 @@ def test_lengths_overlaps_and_unknown_words_are_counted(planted):
     planted.study(**{name: [planted.record(lambda pairs: pairs.gold, tables=each)] for name, each in tables.items()})
 
     def slicings():
-        return {
-            each.title: each for each in slice_pairs(planted.workspace, load_comparison(planted.workspace, "study"))
-        }
+        return {each.title: each for each in slice_pairs(planted.workspace, load_paired(planted.workspace, "study"))}
 
     found = {title: {name: list(rows) for name, rows in each.slices} for title, each in slicings().items()}
     assert found["Unknown words"] == {"0": [*range(40, 120)], "1": [*range(40)]}
@@ -161,6 +169,14 @@ def test_a_column_lines_up_despite_skipped_rows_several_files_and_held_out_pairs
     desk.write("news.csv", with_ids("news")[:-2])
     with pytest.raises(UserError, match="the test pair 'news 118 odd' and 'news' is gone"):
         column("test")
+
+
+def test_a_dev_file_that_went_unused_gives_no_cells(desk):
+    desk.write("train.csv", [HEADER, *graded("train")])
+    desk.write("dev.csv", [HEADER, *graded("train", 10)])
+    task = desk.prepare(dev="dev.csv", test=None)
+    cells = task_column(task, "dev", load_params(desk.workspace.params).tasks["mine"], desk.root, "topic")
+    assert cells == [TOPICS[n % 3] for n in numbers(task.dev)]
 
 
 def test_a_column_may_hold_numbers_or_lie_in_an_object_and_text_stays_text(desk):

@@ -20,7 +20,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
 from mpsim.pipeline.workspace.system_copies import edited_since
 
-from .recorded import check_prepared, find_studies, finished_records, other_pairs, was_scored_on
+from .recorded import check_prepared, exported_whole, find_studies, finished_records, other_pairs, was_scored_on
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ ABSOLUTE_ERROR = Metric("Mean absolute error", lower_is_better=True)
 class Side(NamedTuple):
     """One variant's trials, by seed.
 
-    `scores` is [seeds, pairs] or [seeds, pairs, classes]. `values` is [seeds, units], in the comparison's measure.
+    `scores` is [seeds, pairs] or [seeds, pairs, classes]. `values` is [seeds, units], in the task's `measure`.
     """
 
     name: str
@@ -41,7 +41,7 @@ class Side(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class PairedPredictions:
     """Two variants on one split of a task. Its units are the pairs or, in a ranking, the groups."""
 
     study: str
@@ -74,14 +74,14 @@ class Comparison:
         return self.variant.values - self.baseline.values
 
 
-def load_comparison(
+def load_paired(
     workspace: Workspace,
     study: str,
     task: str | None = None,
     variant: str | None = None,
     baseline: str | None = None,
     split: str | None = None,
-) -> Comparison:
+) -> PairedPredictions:
     """Read the records of two variants, for the seeds that both finished.
 
     Args:
@@ -93,7 +93,16 @@ def load_comparison(
         split: `dev` or `test`. By default `test`, if the task has one.
     """
     (manifest,) = find_studies(workspace, study)
-    sides = _chosen_entries(manifest, task, variant, baseline)
+    try:
+        sides = _chosen_entries(manifest, task, variant, baseline)
+    except UserError:
+        whole = exported_whole(workspace, manifest)
+        if whole is None:
+            raise
+        logger.info(
+            f"Only part of study '{manifest.study}' has run here, so this reads the one in {workspace.reports}."
+        )
+        sides = _chosen_entries(whole, task, variant, baseline)
     task = sides[0][0].task
     before, after = _paired_records(workspace, sides)
     check_prepared(workspace, task)
@@ -110,7 +119,7 @@ def load_comparison(
         _side(entries[0].variant, records, prepared, split)
         for entries, records in zip(sides, (before, after), strict=True)
     )
-    return Comparison(manifest.study, prepared, split, base, other)
+    return PairedPredictions(manifest.study, prepared, split, base, other)
 
 
 def _chosen_entries(
@@ -121,9 +130,8 @@ def _chosen_entries(
     if manifest.kind != "variants":
         raise UserError(f"{where} is a {manifest.kind}, and has no baseline. Name its winner in a study of variants.")
     entries = [entry for entry in manifest.entries if entry.final]
-    if variant in {entry.variant for entry in entries} and task is None:
-        task = _choose(None, [entry.task for entry in entries if entry.variant == variant], "task", where)
-    task = _choose(task, [entry.task for entry in entries], "task", where)
+    of_variant = [entry for entry in entries if entry.variant == variant and task is None]  # it may have just one task
+    task = _choose(task, [entry.task for entry in of_variant or entries], "task", where)
     entries = [entry for entry in entries if entry.task == task]
     names = [entry.variant for entry in entries]
     where = f"{where} on {task}"
