@@ -203,6 +203,7 @@ train:
   keep: last                   # best: the best epoch on dev pairs; average: the mean of the later half
   balance_classes: null        # false, or true if a class is rare
   ranking_loss: pointwise      # or pairwise, in a task of ranking
+  share: 1.0                   # of the training pairs to learn from, drawn by the seed; for every system
 
 # Where a system departs from the sections above: on `all` tasks, and then on single ones.
 tuned:

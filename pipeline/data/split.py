@@ -1,4 +1,7 @@
-"""Split pairs into training and dev data, or into folds, so that no copy of a pair and no group lies on both sides."""
+"""Split pairs into training and dev data, or into folds, so that no copy of a pair and no group lies on both sides.
+
+A share of the training pairs is drawn here too.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -71,6 +74,32 @@ def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
     if sizes.min() < 2:
         raise UserError(f"{len(set(keys)):,} different pairs are too few for {count:,} folds. Use fewer.")
     return folds
+
+
+def draw_share(pairs: Pairs[Side], share: float, seed: int, *, graded: bool) -> Pairs[Side]:
+    """A share of the pairs or, in a ranking, of the groups, in their order. At one seed, it holds each smaller share.
+
+    Each class, or each fifth of `graded` scores, gives its share and at least one pair.
+    """
+    if pairs.groups is not None:
+        units = group_rows(pairs.groups)
+        strata = [pairs.gold[rows].min() + pairs.gold[rows].max() for rows in units]  # no, some or all answers right
+    else:
+        units = [[row] for row in range(len(pairs))]
+        strata = _strata(pairs.gold) if graded else pairs.gold.tolist()
+    count = round(share * len(units))
+    if count < 2:
+        noun = "pairs" if pairs.groups is None else "groups"
+        raise UserError(f"train.share: {share:g} of {len(units):,} training {noun} is fewer than two. Raise it.")
+
+    # The second number keeps this order apart from any that a system draws with the trial's seed.
+    order = np.random.RandomState([seed % 2**32, 1]).permutation(len(units))
+    # Each stratum's units are spread evenly along one queue, of which a share takes the start.
+    places, by_stratum = np.zeros(len(units)), group_rows(strata[number] for number in order)
+    for _, *later in by_stratum:
+        places[later] = (np.arange(len(later)) + 1.5) / (len(later) + 1)
+    queue = order[np.argsort(places, kind="stable")]
+    return pairs.take(sorted(row for number in queue[: max(count, len(by_stratum))] for row in units[number]))
 
 
 def shared_rows(first: Pairs[Side], second: Pairs[Side], *, ordered: bool = False) -> list[int]:

@@ -17,7 +17,7 @@ from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import Strict, Versioned
 
 from .pairs import Pairs, Sentence
-from .split import fold_numbers
+from .split import draw_share, fold_numbers
 
 # Only a task of classes stores their names, so the other kinds' files and digests are the same in every release.
 StoredTarget = Annotated[
@@ -94,6 +94,12 @@ class Task:
         """The task with these whole tables, and with the parts of them that its sentences read."""
         cut = {name: table.restricted_to(self.sentences()) for name, table in tables.items()}
         return replace(self, tables=cut, whole_tables=tables)
+
+    def with_share(self, share: float, seed: int) -> "Task":
+        """The task as if it had only this share of its training pairs, which the seed draws."""
+        if share == 1:
+            return self
+        return replace(self, train=draw_share(self.train, share, seed, graded=self.target.kind == "graded"))
 
     def sentences(self, *, with_test: bool = True) -> list[Sentence]:
         return [sentence for pairs in self._splits_read(with_test).values() for sentence in pairs.sentences]

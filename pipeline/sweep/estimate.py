@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.settings import ENCODER, ENCODERS
+from mpsim.pipeline.systems.share import SHARE
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import Trial
 
@@ -78,7 +79,9 @@ class CostModel:
         """A trial's modelled seconds, and the groups of trials whose times correct those, the most alike first."""
         if trial.id not in self._models:
             system, encoded = trial.system, reads_encoder(trial.system, trial.settings)
-            seconds = _modelled(system, flatten(trial.settings), self._sizes[trial.task], _training_share(trial))
+            settings = flatten(trial.settings)
+            share = _share(settings.get(SHARE)) * _outside_its_fold(trial)
+            seconds = _modelled(system, settings, self._sizes[trial.task], share)
             self._models[trial.id] = seconds, [(system, encoded, trial.task), (system, encoded), (encoded,), ()]
         return self._models[trial.id]
 
@@ -97,7 +100,7 @@ class Deadline:
 
     def seconds_left(self, costs: CostModel, best: Trial | None) -> float:
         """The time that is left for the search, if the trial `best` turns out to be the winner's."""
-        reserved = self.reserve * costs.seconds(best) / _training_share(best) if best else 0.0
+        reserved = self.reserve * costs.seconds(best) / _outside_its_fold(best) if best else 0.0
         return self.end - time.time() - reserved
 
     def allows(self, costs: CostModel, trials: Sequence[Trial], best: Trial | None, wait: float = 0.0) -> bool:
@@ -106,7 +109,7 @@ class Deadline:
         return wait + needed <= min(self.seconds_left(costs, trials[0]), self.seconds_left(costs, best))
 
 
-def _training_share(trial: Trial) -> float:
+def _outside_its_fold(trial: Trial) -> float:
     return 1 - 1 / trial.fold.count if trial.fold else 1
 
 
@@ -153,6 +156,10 @@ def _fine_tuning_a_word(system: str, settings: Mapping[str, Any]) -> float:
 def _inputs(system: str, settings: Mapping[str, Any]) -> list[Any]:
     given = settings.get(f"{system}.inputs")
     return list(given) if isinstance(given, list | tuple) else []
+
+
+def _share(setting: object) -> float:
+    return setting if isinstance(setting, float) and 0 < setting < 1 else 1
 
 
 def _count(setting: object, otherwise: int) -> int:

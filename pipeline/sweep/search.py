@@ -22,8 +22,9 @@ from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest, write_text
 from mpsim.pipeline.core.stored import read_stored
-from mpsim.pipeline.core.validation import Strict, Versioned, flatten
+from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.stats.ranking import direction
+from mpsim.pipeline.systems.share import flat_settings
 from mpsim.pipeline.trial.manifest import SYSTEM, Manifest, Range
 from mpsim.pipeline.workspace.paths import Workspace
 
@@ -208,7 +209,7 @@ def _recorded_draws(plan: Plan) -> list[Draw]:
             points += [entry.point for entry in read_stored(Manifest, file, "").entries]
     points += plan.starts
     for _, record in sorted(records.items()):
-        settings = flatten(record.trial.settings) | {SYSTEM: record.trial.system}
+        settings = flat_settings(record.trial.settings) | {SYSTEM: record.trial.system}
         points += [{key: settings.get(key) for key in branch} for branch in plan.branches]
     found: dict[str, Draw] = {}
     for point in points if records else ():

@@ -12,6 +12,7 @@ from typing import Any
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import flatten, merge, validate
 from mpsim.pipeline.systems.registry import SystemSpec
+from mpsim.pipeline.systems.share import flat_settings, refuse_misnamed_share
 from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM, Range
 
 from .study import Study
@@ -135,7 +136,7 @@ class SpaceReader:
         return starts
 
     def _defaults(self, system: SystemSpec) -> dict[str, Any]:
-        return flatten(self.resolve(system, {}, f"{self.where}, set"))
+        return flat_settings(self.resolve(system, {}, f"{self.where}, set"))
 
     def _readers(self, keys: Iterable[str]) -> list[SystemSpec]:
         """Those of the spanned systems that have all these settings. That none has is a mistake."""
@@ -143,6 +144,7 @@ class SpaceReader:
         for key in keys:
             having = {system: own for system, own in known.items() if any(_overlap(key, other) for other in own)}
             if not having:
+                refuse_misnamed_share([key], self.where)
                 names, settings = ", ".join(each.name for each in known), set().union(*known.values())
                 raise UserError(f"{self.where}: none of {names} has a setting '{key}'. {suggestion(key, settings)}")
             known = having

@@ -20,6 +20,7 @@ from mpsim.pipeline.core.validation import Strict, flatten, merge, validate
 from . import BUILT_IN
 from .guard import Guard, GuardedModel
 from .interface import Needs, Runtime, System
+from .share import share_of, split_share, system_settings, with_share
 from .user_errors import ENTRY_POINTS, blaming_user_code, exit_as_error, user_traceback
 from .user_file import UserFile, forget_if_edited
 
@@ -58,11 +59,17 @@ class SystemSpec:
     @exit_as_error()
     def build(self, settings: Mapping[str, Any], where: str = "the settings") -> System:
         """The system with these settings, once they are checked."""
-        return self.cls(validate(self.cls.Settings, settings, where))
+        return self.cls(validate(self.cls.Settings, system_settings(self.cls, settings), where))
 
     def resolve(self, settings: Mapping[str, Any], where: str = "the settings") -> dict[str, Any]:
         """These settings with every default filled in, as JSON holds them, and the same in every process."""
-        return dict(to_jsonable_python(_ordered(self.build(settings, where).settings.model_dump())))
+        resolved = to_jsonable_python(_ordered(self.build(settings, where).settings.model_dump()))
+        return with_share(resolved, share_of(self.cls, settings, where))
+
+    def own_settings(self, sections: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of these nested settings that apply to its trials: its own sections, and the share of the pairs."""
+        own = {name: section for name, section in sections.items() if name in self.sections}
+        return split_share(sections)[1] | own
 
 
 def is_file_name(system: str) -> bool:
@@ -160,7 +167,7 @@ def unused_settings(
 
     `called` is what the user would call the system.
     """
-    sections = merge(given)
+    sections, _ = split_share(merge(given))
     for section in sorted(sections.keys() & foreign_sections(system)):
         keys = ", ".join(flatten({section: sections[section]})) or section
         reads = " and ".join(system.sections) or "its pairs"

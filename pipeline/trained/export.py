@@ -12,10 +12,10 @@ from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.registry import load_weights
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trained.train import fit_with_progress
+from mpsim.pipeline.trained.train import fit_with_progress, share_notes
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.run import calibration_notes, training_of
+from mpsim.pipeline.trial.run import calibration_notes, task_seen_by, training_of
 from mpsim.pipeline.trial.runtime import choose_runtime
 from mpsim.pipeline.trial.weights import verify_checksums
 from mpsim.pipeline.upgrade.workspaces import open_workspace
@@ -60,7 +60,8 @@ def recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> Mo
     system = spec.build(trial.settings)
     # Kept weights outlive a change of code if they can show that they still give the recorded scores.
     usable = not changes or (today.inputs == trial.inputs and bool(record.result.predictions))
-    calibrated = _kept_model(system, workspace.weights / trial.id, record, task, runtime) if usable else None
+    seen = task_seen_by(system, trial, task)
+    calibrated = _kept_model(system, workspace.weights / trial.id, record, seen, runtime) if usable else None
     if calibrated is None and changes:
         commit = f" (it ran at commit {record.provenance.commit})" if record.provenance.commit else ""
         raise UserError(
@@ -76,12 +77,13 @@ def workspace_contents(workspace: Workspace, task: Task, record: Record, calibra
     """A trial's model, with the whole vectors and the tagger that the workspace gave it."""
     trial = record.trial
     spec = system_of(workspace, trial)
-    needs = spec.build(trial.settings).scoring_needs()
+    system = spec.build(trial.settings)
+    needs, seen = system.scoring_needs(), task_seen_by(system, trial, task)
     vectors = {name: load_vectors(workspace, task.name, name) for name in needs.tables}
     tagger = downloaded_model(workspace.raw) if needs_tagger(needs) else None
     notes = [f"The dev pairs are fold {trial.fold.index + 1} of {trial.fold.count}."] if trial.fold else []
-    notes += calibration_notes(trial, task)
-    return trial_contents(spec, record, calibrated, task, vectors, tagger, _positive(workspace, task.name), notes)
+    notes += share_notes(task, seen) + calibration_notes(trial, seen)
+    return trial_contents(spec, record, calibrated, seen, vectors, tagger, _positive(workspace, task.name), notes)
 
 
 def _positive(workspace: Workspace, task: str) -> str | None:

@@ -30,9 +30,10 @@ from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.checks import check_readable, check_size, without_pairs
 from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.registry import SystemSpec, unused_settings
+from mpsim.pipeline.systems.share import SHARE
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.run import calibration_notes, run_trial
+from mpsim.pipeline.trial.run import calibration_notes, run_trial, task_seen_by
 from mpsim.pipeline.trial.runtime import provenance
 from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Resolved, edited_settings, load_params
@@ -64,7 +65,7 @@ class TrainSettings:
         self.system = system
         self.params = load_params(file, assignments, system)
         self.folder = file.parent if file else Path()
-        self.overrides = {name: section for name, section in assigned.items() if name in system.sections}
+        self.overrides = system.own_settings(assigned)
         self._settings = self.params.settings(system, "", self.overrides, "--set")
         # The system before the data has decided anything, which already knows what it reads.
         self.unresolved = system.build(self._settings, "--set")
@@ -117,13 +118,16 @@ def train_model(raw: RawTask, given: TrainSettings, seed: int, runtime: Runtime)
     settings, choices = given.resolve(task)
     notes += _logged(map(str, choices))
     trial = plan_trial(spec, settings, task, seed=seed, final=True)
-    record, model = fit_with_progress(spec.build(settings), trial, task, runtime)
-    _refuse_reversed(record, model, task, tables, raw.positive)
+    system = spec.build(settings)
+    seen = task_seen_by(system, trial, task)
+    notes += _logged(share_notes(task, seen))
+    record, model = fit_with_progress(system, trial, task, runtime)
+    _refuse_reversed(record, model, seen, tables, raw.positive)
 
-    notes += _logged(calibration_notes(trial, task))
+    notes += _logged(calibration_notes(trial, seen))
     for split, scores in record.result.predictions.items():
         notes += _logged(model.diagnose(np.array(scores), task.splits[split], f"the {split} pairs"), logging.WARNING)
-    contents = trial_contents(spec, record, model, task, vectors, tagger, raw.positive, notes)
+    contents = trial_contents(spec, record, model, seen, vectors, tagger, raw.positive, notes)
     logger.info(f"The model gives {output_of(contents.description)}.")
     _compare_with_baseline(contents.description.history, model.kind.validation_metrics)
     return contents
@@ -169,6 +173,13 @@ def _describe_data(raw: RawTask, task: Task) -> list[str]:
     else:
         origin = f"of {Path(raw.readings['dev'][0].log.name).name} {verb}"
     return [labels, f"Learning from {_size(task.train)}; {_size(task.dev)} {origin} dev data."]
+
+
+def share_notes(task: Task, seen: Task) -> list[str]:
+    """For a model's card: the sentence on its share of the training pairs, unless it has `seen` them all."""
+    if seen is task:
+        return []
+    return [f"Of the {len(task.train):,} training pairs, {SHARE} keeps {_size(seen.train)}, drawn by the seed."]
 
 
 def _size(pairs: Pairs[Sentence]) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from mpsim.model.tasks.calibration import Calibration
 from mpsim.pipeline.core.validation import Strict
 
@@ -17,6 +19,13 @@ class Cost(Strict):
     model_bytes: int
 
 
+class Drawn(Strict):
+    """How many training `pairs` a trial's share had, out of the task's `total`. A fold is held out of those."""
+
+    pairs: int
+    total: int
+
+
 Outcome = Literal["finished", "pruned", "diverged", "out_of_memory"]
 
 
@@ -25,7 +34,7 @@ class TrialResult(Strict):
 
     `metrics` and `predictions` are by split: `dev` (the dev pairs or the held-out fold) and `test`.
     Where the test pairs come in tracks, `metrics` has `test-NAME` for each, and `test` is their mean.
-    A prediction among classes is a row of their probabilities.
+    A prediction among classes is a row of their probabilities. Only a trial on a share of the pairs stores `drawn`.
     """
 
     outcome: Outcome
@@ -36,6 +45,7 @@ class TrialResult(Strict):
     seconds: float = 0.0
     cost: Cost | None = None
     problem: str | None = None
+    drawn: Drawn | None = Field(default=None, exclude_if=lambda drawn: drawn is None)
 
     @property
     def outcome_in_words(self) -> str:

@@ -22,6 +22,7 @@ from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.systems.checks import check_memory
 from mpsim.pipeline.systems.guard import Guard
 from mpsim.pipeline.systems.interface import Model, Runtime, System, Training
+from mpsim.pipeline.systems.share import share_of
 
 from .calibrated import (
     CALIBRATION,
@@ -33,7 +34,7 @@ from .calibrated import (
     held_out_labels,
     margins_of,
 )
-from .result import Cost, TrialResult
+from .result import Cost, Drawn, TrialResult
 
 if TYPE_CHECKING:
     from .trial import Trial
@@ -52,14 +53,21 @@ def run_trial(
         curve.append(point)
         runtime.on_epoch(point)
 
+    seen = task_seen_by(system, trial, task)
+    drawn = None if seen is task else Drawn(pairs=len(seen.train), total=len(task.train))
     try:
-        result, model = _run(system, trial, task, replace(runtime, on_epoch=on_epoch))
+        result, model = _run(system, trial, seen, replace(runtime, on_epoch=on_epoch))
     except Exception as error:
         failed = failed_result(error)
         if raising or failed is None:
             raise
         result, model = failed, None
-    return result.model_copy(update={"curve": curve, "seconds": time.monotonic() - started}), model
+    return result.model_copy(update={"curve": curve, "seconds": time.monotonic() - started, "drawn": drawn}), model
+
+
+def task_seen_by(system: System, trial: "Trial", task: Task) -> Task:
+    """The task with the trial's share of its training pairs. `run_trial` takes the whole, and all below take this."""
+    return task.with_share(share_of(type(system), trial.settings), trial.seed)
 
 
 def _run(system: System, trial: "Trial", task: Task, runtime: Runtime) -> tuple[TrialResult, CalibratedModel]:

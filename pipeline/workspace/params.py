@@ -21,6 +21,7 @@ from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, installed_systems
+from mpsim.pipeline.systems.share import refuse_misnamed_share, share_of
 
 ALL_TASKS = "all"
 FEW_PAIRS = 2000
@@ -96,12 +97,13 @@ class Params(Versioned):
     ) -> Resolved:
         """The settings of a trial: `settings`, and then what the task's data and the encoder decide of `open_keys`.
 
-        The choices go by all training pairs, so the trials on folds have the settings of the final one.
+        The choices go by one draw of the share, with no fold held out, so all seeds and folds have the same settings.
         """
         settings = self.settings(system, task.name, overrides, where)
         choices = []
         if self.adapts(task.name):
-            choices = list(_choices(task, flatten(settings), self.open_keys(system, task.name, overrides)))
+            seen = task.with_share(share_of(system.cls, settings), seed=0)
+            choices = list(_choices(seen, flatten(settings), self.open_keys(system, task.name, overrides)))
         settings = with_changes(settings, {choice.key: choice.value for choice in choices})
         built = system.build(settings, where)
         settings = with_changes(settings, built.chosen_settings(task.tables, task.target))
@@ -130,7 +132,11 @@ class Params(Versioned):
             # A section that is no mapping stays as it is, to be refused.
             if key in defaults and written.get(key) is None and key.partition(".")[0] not in written
         }
-        return system.resolve(merge(given, unset), where)
+        try:
+            return system.resolve(merge(given, unset), where)
+        except UserError:
+            refuse_misnamed_share(written.keys() - defaults.keys(), where)
+            raise
 
     def open_keys(self, system: SystemSpec, task: str, overrides: Mapping[str, Any] | None = None) -> set[str]:
         """The dotted keys that the user has not set, and that the data or the encoder may decide."""
@@ -158,7 +164,7 @@ class Params(Versioned):
         return next((name for name, layer in layers if flatten(layer).get(key, ...) == value), None)
 
     def _sections(self, system: SystemSpec) -> dict[str, Any]:
-        return {name: section for name, section in (self.model_extra or {}).items() if name in system.sections}
+        return system.own_settings(self.model_extra or {})
 
     def _tuned(self, system: SystemSpec, task: str) -> dict[str, dict[str, Any]]:
         """The layers under `tuned`, by their place in the file. A system's own defaults count as its `all`."""
@@ -242,6 +248,7 @@ def load_params(path: Path | None, overrides: Mapping[str, Any] | None = None, *
         folder = path.parent if path else Path()
         systems += [*installed_systems(), *(find_system(name, folder) for name in params.systems)]
     for key in written - _section_names(systems):
+        refuse_misnamed_share(flatten(params.model_dump(include={key})), where)
         known = dict.fromkeys(name for system in systems for name in flatten(system.resolve({})))
         in_a_section = [name for name in known if name.endswith(f".{key}")]
         nearest = suggestion(key, in_a_section or [*Params.model_fields, *_section_names(systems)])

@@ -150,6 +150,12 @@ bi-encoder-classes: {system: bi_encoder, task: sick, kind: classes, set: {train.
 cosine-many-pairs: {system: cosine, task: sick, copies: 25}
 mpcnn-two-threads: {system: mpcnn, task: msrp, threads: 2}
 
+# A share of the training pairs.
+cosine-share: {system: cosine, task: sick, seed: 2, set: {train.share: 0.3}}
+cosine-share-calibrated: {system: cosine, task: msrp-dev, adapt: true, set: {train.share: 0.5}}
+cosine-share-ranking-fold:
+  {system: cosine, task: sick, kind: ranking, set: {train.share: 0.6}, fold: [0, 2], final: false}
+
 # The public interface, through the files in systems/.
 interface-measure: {system: systems/measure.py, task: sick}
 interface-network: {system: systems/network.py, task: msrp-dev}
