@@ -1,4 +1,4 @@
-"""What a grid or a search found: its winner, each setting's importance, and a winner at the edge of a range."""
+"""What a grid or a search found: its winner, the defaults beside it, and each setting's importance."""
 
 import math
 from collections import defaultdict
@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 from mpsim.pipeline.core.text import setting_text
 from mpsim.pipeline.stats.ranking import Candidate, Ranking, recorded_candidates
+from mpsim.pipeline.sweep.space import settings_at
+from mpsim.pipeline.systems.share import flat_settings
 from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM, Range, is_number
+from mpsim.pipeline.trial.trial import Trial
 
 from .results import ReportedStudy
 from .trials import Trials, joined
@@ -52,6 +55,38 @@ class Search:
     def winners_trials(self) -> Trials:
         """The winner's final trials or, if it was not trained again, those that ranked it."""
         return self.trials_of(self.winner) if self.winner and not self.finals else self.finals
+
+    def contenders(self) -> tuple["Runs", "Runs | None"]:
+        """The runs of the winner, and those of its system's defaults unless it is unknown what these are."""
+        assert self.winner is not None
+        best = self.winner.records[0].trial
+        winner = Runs(self.winner, self.finals or self._final_runs(best, best.settings))
+        settings = self._default_settings(best.system)
+        if settings is None:
+            return winner, None
+        ranked = (one for one in self.candidates if one.records and _has(one.records[0].trial, best.system, settings))
+        return winner, Runs(next(ranked, None), self._final_runs(best, settings))
+
+    def _default_settings(self, system: str) -> Mapping[str, Any] | None:
+        """Where a manifest is too old to have them, a point that changes nothing does."""
+        if system in self.manifest.defaults:
+            return self.manifest.defaults[system].settings
+        unchanged = [one.records[0].trial for one in self.candidates if one.records and not settings_at(one.point)]
+        return next((trial.settings for trial in unchanged if trial.system == system), None)
+
+    def _final_runs(self, best: Trial, settings: Mapping[str, Any]) -> Trials:
+        """Any study's final trials with these settings, and with the code and the pairs of the `best` trial."""
+        own = self.finals.records[0].trial if self.finals.records else best
+        # A ranked trial's digests of vectors leave out the test pairs' words, so only a final one's can be compared.
+        compared = own.inputs if own.final else own.inputs.keys() & {"train", "dev"}
+        versions = defaultdict(list)
+        for row in self.study.results.trials.where(task=self.task, final=True).distinct:
+            trial = row.record.trial if row.record else None
+            if trial is None or trial.code != best.code or not _has(trial, best.system, settings):
+                continue
+            if all(trial.inputs[key] == own.inputs[key] for key in compared if key in trial.inputs):
+                versions[frozenset(trial.inputs.items())].append(row)
+        return Trials(max(versions.values(), key=len, default=[]))
 
     def by_system(self) -> list["Search"]:
         """The share of each system, that with the best candidate first. Empty unless the study spans systems."""
@@ -101,6 +136,18 @@ class Search:
         space = self.manifest.space_of(values.get(SYSTEM))
         ends = {name: edge(dimension, values.get(name)) for name, dimension in space.items()}
         return [f"{name} = {setting_text(values[name])} ({end})" for name, end in ends.items() if end]
+
+
+class Runs(NamedTuple):
+    """What a report has of one configuration: its `candidate` if the search tried it, and its `finals`."""
+
+    candidate: Candidate | None
+    finals: Trials
+
+
+def _has(trial: Trial, system: str, settings: Mapping[str, Any]) -> bool:
+    """Whether a trial has this system and these settings. It may have more, which a later release added."""
+    return trial.system == system and flat_settings(settings).items() <= flat_settings(trial.settings).items()
 
 
 class Importance(NamedTuple):

@@ -100,6 +100,8 @@ def make_manifest(plan: Plan, jobs: Sequence[Job], records: Mapping[str, Record]
         tuning_seeds=len(study.ranked_seeds),
         space=plan.space,
         branches=plan.branches if SYSTEM in plan.space else [],
+        defaults={each.name: plan.defaults_of(each) for each in plan.systems.values() if plan.space},
+        curves=study.curves,
         entries=[job.entry for job in jobs],
         results=results_digest(records),
     )

@@ -25,8 +25,8 @@ from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.errors import UserError, first_line
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.stored import read_stored
+from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.stats.ranking import Candidate, recorded_candidates
-from mpsim.pipeline.systems.share import flat_settings
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import Manifest, Range, is_number
 from mpsim.pipeline.workspace.paths import Workspace
@@ -51,7 +51,7 @@ def shown_in_optuna(schedule: Schedule) -> Iterator[None]:
     After any trouble the updates stop, and the study is rebuilt at the end.
     """
     plan, workspace, manifest = schedule.plan, schedule.plan.workspace, schedule.manifest()
-    starts = [(point, flat_settings(plan.tuning_jobs(point)[0].trial.settings)) for point in plan.starts]
+    starts = [(point, flatten(plan.tuning_jobs(point)[0].trial.settings)) for point in plan.starts]
     view = _View(manifest, {value_digest(point): manifest.filled(point, settings) for point, settings in starts})
     database: _Database | None = None
 

@@ -4,6 +4,7 @@ A variant, a point of a grid or a search, and a starting point all become a `Con
 A trial's id depends on its data. Until that is prepared, a job is good only for telling how far the study is.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,11 +23,13 @@ from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.systems.checks import check_readable, check_size
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, foreign_sections
+from mpsim.pipeline.systems.share import flat_settings, split_share
+from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.identity import system_code
-from mpsim.pipeline.trial.manifest import SYSTEM, Entry
+from mpsim.pipeline.trial.manifest import SYSTEM, Defaults, Entry
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.run import training_of
+from mpsim.pipeline.trial.run import task_seen_by, training_of
 from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.params import Resolved, load_params
 from mpsim.pipeline.workspace.paths import Workspace
@@ -39,6 +42,7 @@ from .estimate import Size
 from .factors import describe_combination
 from .space import Point, Space, SpaceReader
 from .study import WHOLE, InlineStudy, Part, Variant, load_study, study_name
+from .winners import with_winners
 
 _EARLIER_STAGES = frozenset({"download", "tasks", "embeddings"})
 _USUAL_PAIRS = 5000  # for a task without files, whose size params.yaml does not give
@@ -110,7 +114,8 @@ class Plan:
     Attributes:
         name: The name under which the results are kept.
         whole: The study as its file has it.
-        study: The same with the part's seeds and settings.
+        study: The same with the part's seeds and settings, and with the winners that it names written out.
+        waiting: By variant, why one that names a search's winner can't be planned yet. `prepare` refuses those.
         selected: Each task and variant that the part runs. A grid or a search counts as one variant.
         systems: The systems that those use, by the names that the study gives them.
         branches: The space of each system of a grid or a search.
@@ -128,9 +133,11 @@ class Plan:
         self.where = f"{source} with --set" if part.set else str(source)
         self.whole = load_study(source)
         self.params = load_params(workspace.params)
-        self.study = self.whole.changed_by(part)
-        self.selected = self.select(part)
-        self.task_names = tuple(dict.fromkeys(task for task, _ in self.selected))
+        chosen = self.select(part)
+        self.task_names = tuple(dict.fromkeys(task for task, _ in chosen))
+        names = {name for _, name in chosen}
+        self.study, self.waiting = with_winners(self.whole.changed_by(part), names, workspace, self.tracker, self.where)
+        self.selected = [(task, name) for task, name in chosen if name not in self.waiting]
         check_study(self.whole, self.task_names, self.params, self.where)
         self._loaded: dict[str, Task] = {}
         self._recorded_trials: dict[frozenset[str], dict[str, Trial]] = {}  # see `_stand_ins`
@@ -191,7 +198,19 @@ class Plan:
 
     def values_at(self, point: Point) -> Point:
         """A point together with every setting that it leaves at its default, by dotted key."""
-        return flatten(self.resolve(self.configure_point(point)).settings) | point
+        return flat_settings(self.resolve(self.configure_point(point)).settings) | point
+
+    def defaults_of(self, system: SystemSpec) -> Defaults:
+        """One system of a grid or a search, with the study's `set` and no swept setting changed."""
+        named = system.name
+        if isinstance(system.origin, UserFile):
+            named = os.path.relpath(system.origin.path, self.workspace.root)
+        settings = None
+        with suppress(UserError):
+            settings = self.resolve(self.configure_point({SYSTEM: system.name})).settings
+        return Defaults(
+            system=named, set=self._overrides(system, self.task_names[0], {}, self.where), settings=settings
+        )
 
     # Data
 
@@ -213,6 +232,8 @@ class Plan:
 
     def prepare(self) -> Self:
         """Download and prepare what is missing, and check the study against its data."""
+        if self.waiting:
+            raise UserError("\n".join(self.waiting.values()))
         if self.preparation:
             self.preparation.run()
             del self.preparation
@@ -357,7 +378,7 @@ class Plan:
         settings = self.resolve(configuration).settings
         trials = [plan_trial(system, settings, task, seed=seed, fold=fold, final=final) for seed, fold in runs]
         built = system.build(settings)
-        training = training_of(built, trials[0], task)
+        training = training_of(built, trials[0], task_seen_by(built, trials[0], task))
         check_size(built, training)
         return trials, built.estimated_bytes(training)
 
@@ -437,7 +458,8 @@ class Plan:
 
     def _overrides(self, system: SystemSpec, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
         """The study's `set` with `changes` on top. The sections of other systems are checked, and left out."""
-        overrides = merge(self.study.set, changes)
+        overrides, share = split_share(merge(self.study.set, changes))  # every system takes the share
+        varied, _ = split_share(merge(changes))
         for section in _EARLIER_STAGES.intersection(overrides):
             key = next(iter(flatten({section: overrides[section]})), section)
             raise UserError(
@@ -448,9 +470,9 @@ class Plan:
         theirs = {section: other for other in rivals for section in other.sections if section not in system.sections}
         for section, reader in (foreign_sections(system) | theirs).items():
             # A grid or a search over such a section stays a mistake: all its points would be one trial.
-            if section in overrides and (self.study.variants or section not in merge(changes)):
+            if section in overrides and (self.study.variants or section not in varied):
                 self.params.settings(reader, task, {section: overrides.pop(section)}, where)
-        return overrides
+        return merge(overrides, share)
 
     def _find_systems(self, spanned: Iterable[str]) -> dict[str, SystemSpec]:
         study = self.study

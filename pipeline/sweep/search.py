@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import optuna
@@ -90,6 +91,21 @@ class Search:
         """Those drawn so far, in order."""
         return [self._plan.as_written(draw.point) for draw in self._draws]
 
+    @cached_property
+    def _defaults(self) -> list[Point]:
+        """Each system's defaults as a point, where they lie in its space. A search without `start` begins with them."""
+        plan, points = self._plan, []
+        if "start" in plan.study.model_fields_set:
+            return []
+        for branch in plan.branches:
+            system = plan.system_at(next(spaces.corners(branch)))
+            settings = plan.defaults_of(system).settings
+            values = flat_settings(settings or {}) | {SYSTEM: system.name}
+            point = {key: values[key] for key in branch if key in values}
+            if settings is not None and spaces.contains(branch, point):
+                points.append(point)
+        return points
+
     @property
     def open(self) -> bool:
         """Whether another point may be drawn."""
@@ -120,7 +136,7 @@ class Search:
         if self._clock is not None:
             self.record_time()
         points, drawn = self.points, {draw.trial_id for draw in self._draws}
-        starts = [point for point in self._plan.starts if point not in points]
+        starts = [point for point in (*self._plan.starts, *self._defaults) if point not in points]
         for point in itertools.chain(starts, self._suggestions()) if self.open else ():
             trial_id = self._plan.first_trial(point)
             if trial_id and trial_id not in drawn and fits(point):
@@ -137,7 +153,8 @@ class Search:
     def should_prune(self, job: Job, epoch: dict[str, float]) -> bool:
         """Note an epoch of a point's first trial, and say whether ASHA would stop it there."""
         score, sampler = epoch.get(self._pruned_by), self._samplers[job.system.name]
-        return score is not None and sampler.should_prune(value_digest(job.point), int(epoch["epoch"]), score)
+        is_behind = score is not None and sampler.should_prune(value_digest(job.point), int(epoch["epoch"]), score)
+        return is_behind and job.point not in self._defaults  # the report sets the winner against their full score
 
     def check_curve(self, job: Job, curve: list[dict[str, float]]) -> None:
         """Warn, once, of a finished trial that gave ASHA nothing to judge."""

@@ -3,6 +3,7 @@
 DVC fixes its list of stages before it runs any. So each of these two is one stage, and chooses its work as it runs.
 """
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,13 +19,13 @@ from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_files import runs_mpsim, stages_in
 from mpsim.pipeline.workspace.inputs import InputRecord, download_inputs, table_inputs
-from mpsim.pipeline.workspace.params import Params
+from mpsim.pipeline.workspace.params import Params, load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.preparation import TAGGER, corpus_at, embed, fetch
 from mpsim.pipeline.workspace.system_copies import own_sources
 
 from .plan import Plan
-from .study import load_study
+from .study import InlineStudy, load_study
 
 
 def download_used(workspace: Workspace, params: Params) -> None:
@@ -32,6 +33,7 @@ def download_used(workspace: Workspace, params: Params) -> None:
     plans = listed_plans(workspace, params)  # so that a mistake in a study shows before any download
     for plan in plans:
         _check_watched(workspace, plan)
+        _check_searches_are_listed(plan)
     embeddings = params.embeddings
     paths = [task.folder for task in params.tasks.values()] + _own_dependencies(workspace)
     paths += [embeddings.fasttext.corpus, *(getattr(embeddings, stage).path for stage in STAGES)]
@@ -79,6 +81,15 @@ def listed_plans(workspace: Workspace, params: Params) -> list[Plan]:
     return plans
 
 
+def searches_to_run_first(workspace: Workspace, source: Path | InlineStudy) -> list[Path]:
+    """In a stage of DVC, the listed searches whose winners a study takes. DVC gives their own stages no precedence."""
+    if "DVC_STAGE" not in os.environ:
+        return []
+    named = {variant.winner for variant in (load_study(source).variants or {}).values()}
+    files = [workspace.studies / f"{name}.yaml" for name in load_params(workspace.params).studies if name in named]
+    return [file for file in files if load_study(file).kind != "variants"]
+
+
 def lacks_its_tasks(workspace: Workspace, params: Params, study: str) -> bool:
     """Whether a study names only built-in tasks that the user has removed. Any other absent task is a mistake."""
     removed = read_yaml(Workspace(PACKAGE_ROOT).params)["tasks"].keys() - params.tasks.keys()
@@ -110,6 +121,13 @@ def _check_watched(workspace: Workspace, plan: Plan) -> None:
                     f"{plan.where}: `dvc repro` would keep old results after an edit to {file}. Move it into "
                     f"{workspace.studies}, or add it to the `deps` of the stage `sweep` in dvc.yaml."
                 )
+
+
+def _check_searches_are_listed(plan: Plan) -> None:
+    """Refuse a study that waits for a search which `dvc repro` would never run."""
+    for name, variant in (plan.study.variants or {}).items():
+        if name in plan.waiting and variant.winner not in plan.params.studies:
+            raise UserError(f"{plan.waiting[name]}\nOr add {variant.winner} to `studies` in params.yaml.")
 
 
 def _own_dependencies(workspace: Workspace) -> list[str]:

@@ -34,7 +34,7 @@ def status(workspace: Workspace, study: Path | InlineStudy | None = None) -> str
     tracker.check()
     if study:
         schedule = _schedule(Plan(workspace, study, tracker=tracker), retry=False)
-        lines = [summary.state(schedule), summary.results(schedule)]
+        lines = [_state(schedule), summary.results(schedule)]
     else:
         lines = _states(workspace, tracker)
     driver, waiting = current_driver(workspace), tracker.waiting()
@@ -53,7 +53,7 @@ def dry_run(plan: Plan, max_concurrent: int | None = None, *, in_process: bool =
     slots = 1 if in_process else plan.study.resources.local_slots(max_concurrent)
     lines = [
         table(summary.trial_rows(schedule, schedule.jobs)),
-        summary.state(schedule),
+        _state(schedule),
         *summary.choices(plan),
         *summary.rerun_reasons(schedule),
         f"To prepare first: {plan.preparation}." if plan.preparation else str(disk.estimate(schedule, slots)),
@@ -66,6 +66,11 @@ def _schedule(plan: Plan, *, retry: bool) -> Schedule:
     check_name(plan.workspace, plan.name, plan.source)
     plan.check_data()
     return Schedule(plan, retry=retry)
+
+
+def _state(schedule: Schedule) -> str:
+    """The study's counts, which leave out the variants that wait for a search, and a line for each of those."""
+    return "\n  ".join([summary.state(schedule), *schedule.plan.waiting.values()])
 
 
 def _time(schedule: Schedule, slots: int, start_seconds: float) -> str:
@@ -95,7 +100,7 @@ def _states(workspace: Workspace, tracker: Tracker) -> list[str]:
     for name in dict.fromkeys([*params.studies, *begun, *_imported(workspace, tracker)]):
         try:
             plan = Plan(workspace, workspace.studies / f"{name}.yaml", tracker=tracker)
-            lines.append(summary.state(_schedule(plan, retry=False)))
+            lines.append(_state(_schedule(plan, retry=False)))
         except UserError as error:
             if not lacks_its_tasks(workspace, params, name):
                 lines.append(f"{name}: {error}")

@@ -1,7 +1,7 @@
 """A study as its user gives it: the keys of its file, how that is found and read, and the part of it to run."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,6 +18,7 @@ from mpsim.pipeline.core.validation import Strict, Versioned, flatten, merge, va
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.stats.inference import MARGINS
 from mpsim.pipeline.systems.registry import is_file_name
+from mpsim.pipeline.systems.share import split_share
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, SYSTEM, is_number
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params
 from mpsim.pipeline.workspace.paths import Workspace
@@ -86,9 +87,13 @@ Settings = Annotated[dict[str, Any], BeforeValidator(_empty_if_blank)]
 
 
 class Variant(Strict):
-    """A named configuration. `tasks` limits it to some of the study's, and `system` replaces the study's."""
+    """A named configuration. `tasks` limits it to some of the study's, and `system` replaces the study's.
+
+    `winner` names a grid or a search, whose winner gives the system, and the settings that `set` lies over.
+    """
 
     system: str | None = None
+    winner: Annotated[str, Field(min_length=1)] | None = None
     tasks: Names | None = None
     set: Settings = Field(default_factory=dict)
 
@@ -96,6 +101,12 @@ class Variant(Strict):
     @classmethod
     def _may_be_blank(cls, keys: Any) -> Any:
         return _empty_if_blank(keys)
+
+    @model_validator(mode="after")
+    def _has_one_system(self) -> Self:
+        if self.winner and self.system:
+            raise ValueError("a winner brings its own system. Remove 'system' or 'winner'")
+        return self
 
 
 class Budget(Strict):
@@ -236,6 +247,18 @@ class Study(Versioned):
     @property
     def trials_per_point(self) -> int:
         return len(self.ranked_seeds) * (self.folds or 1)
+
+    @property
+    def curves(self) -> list[list[str]]:
+        """The names in each set of variants that differ in the share of training pairs alone.
+
+        This goes by what the study says: a trial's other settings may follow from its number of pairs.
+        """
+        alike: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, variant in (self.variants or {}).items():
+            others, share = split_share(merge(self.set, variant.set))
+            alike[repr([variant.system or self.system, sorted(flatten(others).items())])][name] = repr(share)
+        return [list(shares) for shares in alike.values() if len(set(shares.values())) > 1]
 
     def seeds_on(self, task: str) -> tuple[int, ...]:
         return self.task_seeds.get(task, self.seeds)

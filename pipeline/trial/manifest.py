@@ -9,6 +9,7 @@ from pydantic import Field
 
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
+from mpsim.pipeline.systems.share import SHARE
 
 from .record import Record
 from .trial import Trial
@@ -95,6 +96,20 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+class Defaults(Strict):
+    """One system of a grid or a search, with no swept setting changed.
+
+    Attributes:
+        system: Its name, or the path of its file from the workspace.
+        set: What the study's `set` gives it.
+        settings: All its settings on the study's task. None if it can't be built until a swept setting is changed.
+    """
+
+    system: str
+    set: dict[str, Any]
+    settings: dict[str, Any] | None = None
+
+
 class Manifest(Versioned):
     """A study's trials, and what the report must know of its design.
 
@@ -110,6 +125,8 @@ class Manifest(Versioned):
         outdated: Earlier entries whose code, settings or data have changed since.
         tuning_seeds: The number of seeds over which a point is scored.
         branches: Each system's space, if a grid or a search spans several. `space` then has only their names.
+        defaults: Those of each system of a grid or a search, by its name. Earlier releases stored none.
+        curves: The names in each set of variants that differ in `train.share` alone.
         results: A digest of the trials' results, so that DVC renders the report again when they differ.
     """
 
@@ -132,6 +149,8 @@ class Manifest(Versioned):
     tuning_seeds: int = 1
     space: dict[str, list[Any] | Range] = {}
     branches: list[dict[str, list[Any] | Range]] = []
+    defaults: dict[str, Defaults] = {}
+    curves: list[list[str]] = []
     entries: list[Entry]
     results: str
 
@@ -151,7 +170,7 @@ class Manifest(Versioned):
 
     def filled(self, point: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
         """A point with a value for each key of its space. A starting point's come from its trial's flat `settings`."""
-        known = {**settings, **point}
+        known = {SHARE: 1.0, **settings, **point}
         return {key: known[key] for key in (*self.space_of(point.get(SYSTEM)), *point) if key in known}
 
 

@@ -17,10 +17,11 @@ from mpsim.pipeline.trial.manifest import SYSTEM
 from ..formats.page import Block, Gallery, Heading, Picture
 from ..search import Axis, Importance, Search
 from ..tables.cells import metric_title, score_text
-from ..tables.searches import in_unit, objective_title
+from ..tables.searches import importance_note, in_unit, objective_title
 from ..trials import mean_curve
 from . import drawing
 from .drawing import BLUE, GREEN, GREY, INK, ORANGE, SLATE, Curve, legend, named_rows, shortened
+from .learning_curve import learning_curve
 
 _PODIUM = ((ORANGE, "1st"), (BLUE, "2nd"), (GREEN, "3rd"))
 _MOST_DRAWN = 100
@@ -31,9 +32,9 @@ _LOG_SPREAD = 20  # costs this many times apart get a log scale
 
 
 def search_figures(search: Search) -> list[Block]:
-    """Those figures that there is something to draw in."""
-    galleries = list(_galleries(search))
-    return [Heading(f"Figures for {search.title}"), *galleries] if galleries else []
+    """The learning curve if the study has one, and those figures that there is something to draw in."""
+    curve, galleries = learning_curve(search.study), list(_galleries(search))
+    return [*curve, Heading(f"Figures for {search.title}"), *galleries] if galleries else curve
 
 
 def _picture(search: Search, name: str, title: str, draw: Callable[..., None], *arguments: object) -> Picture:
@@ -81,11 +82,9 @@ def _setting_galleries(search: Search) -> Iterator[Gallery]:
     scores, epoch = search.comparable_scores()
     importance = search.importance(scores)
     if importance:
-        when = f" after epoch {epoch}, the last that the pruned ones all reached," if epoch else ""
         yield Gallery(
             [_picture(search, "importance", "Importance of each setting", _importance, importance)],
-            f"How much of the variance in {len(scores):,} configurations' scores{when} each setting explains alone. "
-            "A bar that ends near its mark shows nothing but chance.",
+            f"{importance_note(len(scores), epoch)} A bar that ends near its mark shows nothing but chance.",
         )
 
 

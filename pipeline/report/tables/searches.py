@@ -1,6 +1,7 @@
-"""The tables of a grid or a search: its winner, its ranking and its Pareto front."""
+"""The tables of a grid or a search: its winner beside the defaults, its ranking, its Pareto front and importances."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 from mpsim.pipeline.core.stored import safe_name
@@ -9,13 +10,14 @@ from mpsim.pipeline.stats.ranking import TIMES, Candidate
 from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM
 
 from ..formats.page import Block, Caution, Cell, Line, Link, Paragraph, Table
-from ..search import Search
-from ..trials import mean_curve
-from .cells import metric_title, score_text
+from ..search import Runs, Search
+from ..trials import Trials, mean_curve
+from .cells import metric_title, score_cell, score_text, size_text
 from .notes import section
 from .variants import results_table
 
 _ROWS = 50
+_LEANS_HIGH = "The winner was picked by its held-out score, so its lead there leans high."
 # Each cost's title, and what a value is divided by to be in its unit.
 _COSTS = {
     "scored_pairs_per_second": ("Pairs scored a second", 1),
@@ -33,7 +35,7 @@ def in_unit(objective: str, value: float) -> float:
 
 
 def outcome(search: Search) -> list[Block]:
-    """The winner in a sentence, and any reason to doubt it."""
+    """The winner in a sentence, how it compares with the defaults, and any reason to doubt it."""
     winner = search.winner
     if winner is None:
         return [Paragraph(f"No configuration has finished on {search.title}, so there is no winner.")]
@@ -42,9 +44,14 @@ def outcome(search: Search) -> list[Block]:
         f"{_described(_changed(search, winner))}. Held-out {metric_title(search.objective)}: "
         f"{_score(search, winner)}{' (sample only)' if search.trials.is_sample else ''}."
     )
+    blocks: list[Block] = [Paragraph(sentence)]
+    if winner.score is not None:  # else its records have gone missing
+        best, defaults = search.contenders()
+        tested = f" Test: {_test_score(search, best.finals)}." if best.finals else ""
+        blocks = [Paragraph(sentence + tested), Paragraph(_comparison(search, best, defaults))]
     edges = ", ".join(search.edges(winner))
     caution = Caution(f"The winner sits at the edge of a range: {edges}. A better value may lie beyond it.")
-    return [Paragraph(sentence), caution] if edges else [Paragraph(sentence)]
+    return [*blocks, caution] if edges else blocks
 
 
 def search_tables(search: Search) -> list[Block]:
@@ -58,17 +65,19 @@ def search_tables(search: Search) -> list[Block]:
     )
     blocks = [
         *outcome(search),
+        *_defaults_section(search),
         *section(
             f"Ranking on {search.title}", _table(search, search.candidates[:_ROWS], note, "ranking"), search.trials
         ),
         Link(_csv_name(search), "every configuration, with exact values"),
         *_front_section(search),
+        *(block for each in search.by_system() or [search] for block in _importance_section(each)),
     ]
     if search.finals:
         title = f"The winner on {search.title}, trained again"
         blocks += results_table(title, "The winner", search.finals, search.study)
     elif search.winner:
-        blocks.append(Paragraph("The winner was not trained again, so it has no test scores."))
+        blocks.append(Paragraph("This study did not train the winner again, so it has no test scores of its own."))
     return blocks
 
 
@@ -85,6 +94,90 @@ def ranking_file(search: Search) -> tuple[str, str]:
         values = map(_changed(search, one).get, keys)
         rows.append([search.ranks.get(one), *values, ended, *scores, round(one.seconds, 2), " ".join(one.trial_ids)])
     return _csv_name(search), csv_text(header, rows)
+
+
+def importance_note(count: int, epoch: int | None) -> str:
+    """What importances are, if they come from so many configurations' final scores, or from those after an epoch."""
+    when = f" after epoch {epoch}, the last that the pruned ones all reached," if epoch else ""
+    return f"How much of the variance in {count:,} configurations' scores{when} each setting explains alone."
+
+
+def _comparison(search: Search, winner: Runs, defaults: Runs | None) -> str:
+    """The defaults' scores in words, or else how to get them."""
+    variants = f"'variants: {{full: {{}}, tuned: {{winner: {search.study.name}}}}}'"
+    both = f"sweep {variants} with this study's task, system and 'set'"
+    if defaults is None and search.manifest.defaults:
+        return "There are no defaults to compare it with: the system can't be built until a swept setting is changed."
+    if defaults is None:
+        return "To compare it with the defaults, sweep this study again, which trains nothing twice."
+    if defaults.candidate is winner.candidate:
+        return "These are the defaults: no other configuration did better."
+    if not (defaults.candidate or defaults.finals):
+        return f"The defaults did not run. To compare the winner with them, {both}."
+
+    scores = [f"held-out {_score(search, defaults.candidate)}"] if defaults.candidate else []
+    if defaults.finals:
+        scores.append(f"test {_test_score(search, defaults.finals)}")
+    sentences = [f"The defaults: {'; '.join(scores)}."]
+    if defaults.candidate:
+        sentences.append(_LEANS_HIGH)
+    if not (winner.finals and defaults.finals):
+        sentences.append(f"To compare the two on the test pairs, {both}.")
+    return " ".join(sentences)
+
+
+def _test_score(search: Search, finals: Trials) -> str:
+    cell = score_cell(finals, finals.split, search.objective)
+    if finals.split != "test":
+        return "none, as the task has no test pairs"
+    return f"{cell} ({counted(finals.seed_count, 'seed')})" if len(finals.finished) == len(finals) else str(cell)
+
+
+def _defaults_section(search: Search) -> list[Block]:
+    """The winner beside the defaults, on each split that has scores of both."""
+    if search.winner is None or search.winner.score is None:
+        return []
+    winner, defaults = search.contenders()
+    if defaults is None or defaults.candidate is winner.candidate:
+        return []
+    metric, ranked = search.objective, defaults.candidate
+    rows: list[Line] = []
+    notes = [f"{metric_title(metric)}. The defaults have the study's 'set', and no swept setting changed."]
+    if ranked and ranked.score is not None:
+        cells = [Cell(_score(search, one), one.trial_ids) for one in (search.winner, ranked)]
+        rows.append(_compared("Held-out", cells, metric, search.winner.score - ranked.score))
+        notes.append(_LEANS_HIGH)
+    best, usual = (runs.finals.scores("test", metric) for runs in (winner, defaults))
+    if best and usual:
+        cells = [score_cell(runs.finals, "test", metric) for runs in (winner, defaults)]
+        rows.append(_compared("Test", cells, metric, fmean(best) - fmean(usual)))
+        notes.append(
+            f"Test: the mean and any standard deviation over {counted(len(best), 'seed')} of the winner and "
+            f"{len(usual):,} of the defaults. A study with both as variants judges the difference."
+        )
+    table = Table(["Pairs", "Winner", "Defaults", "Difference"], rows, notes, name=f"defaults-{safe_name(search.task)}")
+    used = search.trials_of(search.winner) + winner.finals + defaults.finals
+    if ranked:
+        used += search.trials_of(ranked)
+    return section(f"The winner and the defaults on {search.title}", table, used) if rows else []
+
+
+def _compared(pairs: str, cells: Sequence[Cell], metric: str, difference: float) -> Line:
+    trials = [trial for cell in cells for trial in cell.trials]
+    return [pairs, *cells, Cell(size_text(metric, difference, sign="+z"), trials)]
+
+
+def _importance_section(search: Search) -> list[Block]:
+    scores, epoch = search.comparable_scores()
+    trials = [trial for one in scores for trial in one.trial_ids]
+    rows: list[Line] = [
+        [name, Cell(f"{share:.1%}", trials), f"{chance:.1%}"] for name, share, chance in search.importance(scores)
+    ]
+    note = f"{importance_note(len(scores), epoch)} A share near the one expected by chance shows nothing."
+    name = "-".join(["importance", *map(safe_name, filter(None, [search.task, search.system]))])
+    table = Table(["Setting", "Explained", "By chance"], rows, [note], name=name)
+    whose = f" of {search.system}" if search.system else ""
+    return section(f"Importance of each setting{whose} on {search.title}", table, search.trials) if rows else []
 
 
 def _front_section(search: Search) -> list[Block]:

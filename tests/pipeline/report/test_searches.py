@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from made_up import entry, manifest, record
 
 from mpsim.pipeline.papers import PAPERS
+from mpsim.pipeline.report.formats.page import Table
 from mpsim.pipeline.report.render import render
 from mpsim.pipeline.report.results import ReportData
 from mpsim.pipeline.report.search import Axis, Search, edge
-from mpsim.pipeline.trial.manifest import Range
+from mpsim.pipeline.report.tables.searches import outcome, search_tables
+from mpsim.pipeline.trial.manifest import Defaults, Range
 from mpsim.pipeline.trial.result import Cost
 
 SPACE = {"net.window": [1, 2, 3], "net.filters": [10, 20]}
@@ -59,6 +61,7 @@ def test_importance_is_the_share_of_variance():
     found = search.importance(scores)
     assert [(effect.name, round(effect.share, 6)) for effect in found] == [("net.window", 0.9), ("net.filters", 0.1)]
     assert (found[0].chance, epoch) == (1 / 3, None)
+    assert rows_of(search, "importance-sick") == [["net.window", "90.0%", "33.3%"], ["net.filters", "10.0%", "33.3%"]]
 
 
 def test_pruned_points_count_at_the_epoch_that_all_reached():
@@ -169,3 +172,41 @@ def test_a_search_over_systems_shows_each_ones_settings_and_the_pareto_front():
     header, best, *_ = files["studies/hunt/sick-ranking.csv"].splitlines()
     assert header.startswith("rank,system,model.window,outcome,dev_pearson,model_bytes,pareto_front,")
     assert best.startswith("1,net,3,finished,0.9,90000000.0,True,")
+
+
+def with_defaults(*runs, others=(), window=1):
+    """A search whose defaults have this window, beside a study with the `others` as its final runs."""
+    settings = tried(0, window)[1].trial.settings
+    hunt = study(*runs, defaults={"mpcnn": Defaults(system="mpcnn", set={}, settings=settings)})
+    plain = manifest("plain", [entry(one) for one in others])
+    records = {**hunt.results.records, **{one.trial.id: one for one in others}}
+    return Search(ReportData([hunt.manifest, plain], records).studies["hunt"])
+
+
+def rows_of(search, name):
+    [table] = [block for block in search_tables(search) if isinstance(block, Table) and block.name == name]
+    return [list(map(str, row)) for row in table.rows]
+
+
+def test_the_winner_stands_beside_the_defaults_of_any_study():
+    defaults = [tried(score, 1, final=True, seed=seed)[1] for seed, score in enumerate([0.70, 0.72])]
+    rivals = [tried(0.1, 3, final=True)[1], tried(0.1, 1, final=True, task="msrvid")[1]]
+    for change in ({"code": "other"}, {"inputs": {"train": "other", "glove": "2222"}}):
+        rivals.append(rivals[0].model_copy(update={"trial": defaults[0].trial.model_copy(update=change)}))
+    search = with_defaults(tried(0.75, 1), tried(0.8, 2), tried(0.74, 2, final=True), others=rivals + defaults)
+    assert rows_of(search, "defaults-sick") == [
+        ["Held-out", "0.8000", "0.7500", "+0.0500"],
+        ["Test", "0.7400", "0.7100 ± 0.0141", "+0.0300"],
+    ]
+    winner, comparison = (block.text for block in outcome(search)[:2])
+    assert winner.endswith("Held-out Pearson's r: 0.8000. Test: 0.7400 (1 seed).")
+    assert comparison.startswith("The defaults: held-out 0.7500; test 0.7100 ± 0.0141 (2 seeds).")
+    assert "leans high" in comparison
+
+
+def test_a_report_says_what_it_knows_of_the_defaults():
+    runs, unchanged = [tried(0.75, 1), tried(0.8, 2)], ({}, tried(0.6, 3)[1])
+    assert "tuned: {winner: hunt}" in outcome(with_defaults(*runs, window=3))[1].text
+    assert outcome(with_defaults(*runs, window=2))[1].text.startswith("These are the defaults")
+    assert "sweep this study again" in outcome(Search(study(*runs)))[1].text
+    assert rows_of(Search(study(*runs, unchanged)), "defaults-sick") == [["Held-out", "0.8000", "0.6000", "+0.2000"]]

@@ -31,7 +31,7 @@ def with_deadline(lab, seconds, **keys):
 
 @pytest.mark.parametrize("case", RELEASED, ids=["tpe with pruning", "random", "tpe until the space is used up"])
 def test_a_released_study_draws_the_points_that_it_drew(lab, case):
-    ran = work(schedule_of(lab, **case["study"], seeds=[]), slots=case["slots"])
+    ran = work(schedule_of(lab, **case["study"], seeds=[], start=[]), slots=case["slots"])
     drawn = [list(job.point.values()) for job in ran]
     assert [point[1:] for point in drawn] == [point[1:] for point in case["points"]]
     assert [point[0] for point in drawn] == pytest.approx([point[0] for point in case["points"]], rel=1e-9)
@@ -129,3 +129,24 @@ def test_a_deadline_drops_the_running_trials_and_a_later_sweep_runs_them(lab, pr
     assert not late.has_next()
     assert [candidate.point for candidate in late.candidates] == [ran[0].point]
     assert work(with_deadline(lab, 600, **keys), limit=1)[0].id == dropped.id
+
+
+def test_a_search_begins_with_the_defaults_in_its_space_and_never_prunes_them(lab):
+    keys = {"search": RATES, "budget": {"trials": 3}, "pruning": {"factor": 2}, "seeds": []}
+    schedule = schedule_of(lab, **keys, set={"train.learning_rate": 2e-5})
+    # The others are quicker, so the defaults meet a rung at which they are behind.
+    first, *others = [schedule.start_next() for _ in range(3) if schedule.has_next()]
+    assert (first.point, schedule.has_next()) == ({"train.learning_rate": 2e-5}, False)
+    scores = zip([*others, first], [0.9, 0.2, 0.1], strict=True)
+    pruned = [schedule.should_prune(job, {"epoch": 1, "dev_pearson": score}) for job, score in scores]
+    assert pruned == [False, True, False]
+
+    outside = work(schedule_of(lab, name="outside", **keys, set={"train.learning_rate": 2e-6}))
+    assert min(job.point["train.learning_rate"] for job in outside) >= 1e-5
+
+
+def test_a_search_that_finished_without_its_defaults_stays_finished(lab):
+    keys = {"search": RATES, "budget": {"trials": 3}}
+    ran = work(schedule_of(lab, **keys, start=[]))
+    assert {"train.learning_rate": 1e-3} not in [job.point for job in ran]
+    assert work(schedule_of(lab, **keys)) == []
