@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from mpsim.pipeline.core.text import setting_text
 from mpsim.pipeline.stats.ranking import Candidate, Ranking, recorded_candidates
 from mpsim.pipeline.sweep.space import settings_at
-from mpsim.pipeline.systems.share import flat_settings
+from mpsim.pipeline.systems.share import SHARE, flat_settings
 from mpsim.pipeline.trial.manifest import CHANGE, SYSTEM, Range, is_number
 from mpsim.pipeline.trial.trial import Trial
 
@@ -56,7 +56,7 @@ class Search:
         """The winner's final trials or, if it was not trained again, those that ranked it."""
         return self.trials_of(self.winner) if self.winner and not self.finals else self.finals
 
-    def contenders(self) -> tuple["Runs", "Runs | None"]:
+    def winner_and_defaults(self) -> tuple["Runs", "Runs | None"]:
         """The runs of the winner, and those of its system's defaults unless it is unknown what these are."""
         assert self.winner is not None
         best = self.winner.records[0].trial
@@ -76,15 +76,16 @@ class Search:
 
     def _final_runs(self, best: Trial, settings: Mapping[str, Any]) -> Trials:
         """Any study's final trials with these settings, and with the code and the pairs of the `best` trial."""
-        own = self.finals.records[0].trial if self.finals.records else best
-        # A ranked trial's digests of vectors leave out the test pairs' words, so only a final one's can be compared.
-        compared = own.inputs if own.final else own.inputs.keys() & {"train", "dev"}
+        compared = {key: digest for key, digest in best.inputs.items() if key in ("train", "dev")}
+        for final in self.finals.records[:1]:  # a ranked trial's digests of vectors leave out the test pairs' words
+            read = {"test", *final.provenance.sources}
+            compared |= {key: digest for key, digest in final.trial.inputs.items() if key in read}
         versions = defaultdict(list)
         for row in self.study.results.trials.where(task=self.task, final=True).distinct:
             trial = row.record.trial if row.record else None
             if trial is None or trial.code != best.code or not _has(trial, best.system, settings):
                 continue
-            if all(trial.inputs[key] == own.inputs[key] for key in compared if key in trial.inputs):
+            if all(trial.inputs.get(key, digest) == digest for key, digest in compared.items()):
                 versions[frozenset(trial.inputs.items())].append(row)
         return Trials(max(versions.values(), key=len, default=[]))
 
@@ -135,6 +136,8 @@ class Search:
         values = self.hyperparameters[candidate]
         space = self.manifest.space_of(values.get(SYSTEM))
         ends = {name: edge(dimension, values.get(name)) for name, dimension in space.items()}
+        if values.get(SHARE) == 1:  # there are no more pairs to learn from
+            ends[SHARE] = None
         return [f"{name} = {setting_text(values[name])} ({end})" for name, end in ends.items() if end]
 
 

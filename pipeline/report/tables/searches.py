@@ -46,7 +46,7 @@ def outcome(search: Search) -> list[Block]:
     )
     blocks: list[Block] = [Paragraph(sentence)]
     if winner.score is not None:  # else its records have gone missing
-        best, defaults = search.contenders()
+        best, defaults = search.winner_and_defaults()
         tested = f" Test: {_test_score(search, best.finals)}." if best.finals else ""
         blocks = [Paragraph(sentence + tested), Paragraph(_comparison(search, best, defaults))]
     edges = ", ".join(search.edges(winner))
@@ -137,7 +137,7 @@ def _defaults_section(search: Search) -> list[Block]:
     """The winner beside the defaults, on each split that has scores of both."""
     if search.winner is None or search.winner.score is None:
         return []
-    winner, defaults = search.contenders()
+    winner, defaults = search.winner_and_defaults()
     if defaults is None or defaults.candidate is winner.candidate:
         return []
     metric, ranked = search.objective, defaults.candidate
