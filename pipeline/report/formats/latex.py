@@ -1,19 +1,39 @@
 """Tables for LaTeX, in plain ASCII, so that any engine and any font can set them."""
 
+import math
 import re
 import string
+import textwrap
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from mpsim.pipeline.core.text import one_line
 
 from .page import Cell, Table
 
-_PACKAGES = "array,booktabs,graphicx"
-_WIDEST_LABEL = 55  # characters; a longer one wraps
-_LINES_A_PAGE = 50
+# Only a class defines \thetable. \documentclass is not spelled out, since that is how tools find a paper's main file.
+_OPENING = r"""% Run pdflatex on this file, or \input it. If loaded, booktabs rules it and graphicx makes it fit.
+\ifdefined\thetable\def\mpsimend{}\else
+  \csname documentclass\endcsname{article}\usepackage[margin=2cm]{geometry}\usepackage{graphicx}
+  \IfFileExists{booktabs.sty}{\usepackage{booktabs}}{}\pagestyle{empty}\begin{document}\def\mpsimend{\end{document}}
+\fi
+\providecommand\toprule{\hline}\providecommand\midrule{\hline}\providecommand\bottomrule{\hline}%
+\providecommand\resizebox[3]{#3}%"""
+_WIDEST_LABEL, _WIDEST_LABEL_IF_TIGHT = 55, 36  # characters; a longer one wraps
+_COLUMN_WIDTH, _PAGE_WIDTH = 52, 100  # characters, in a paper of two columns
+_LINES_A_PAGE = 40
 _LONGEST_WORD = 20
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+_LETTERS = {"ß": "ss", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE"}
 _SYMBOLS = {
+    **{letter: rf"$\{name}$" for letter, name in zip(_GREEK, _GREEK_NAMES.split(), strict=True)},
+    **{letter: rf"\{name}{{}}" for letter, name in _LETTERS.items()},
     **{character: f"\\{character}" for character in "#$%&_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # these would be arguments of the \\ before them
     "\\": r"\textbackslash{}",
@@ -28,8 +48,6 @@ _SYMBOLS = {
     "–": "{--}",
     "—": "{---}",
     "…": r"\dots{}",
-    "ß": r"\ss{}",
-    "ø": r"\o{}",
     "−": "$-$",
     "±": r"$\pm$",
     "×": r"$\times$",
@@ -38,10 +56,10 @@ _SYMBOLS = {
     "∞": r"$\infty$",
     "†": r"$\dagger$",
     "²": "$^2$",
-    "Δ": r"$\Delta$",
-    "η": r"$\eta$",
-    "ρ": r"$\rho$",
-    "\N{GREEK SMALL LETTER ALPHA}": r"$\alpha$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "→": r"$\to$",
+    "≈": r"$\approx$",
 }
 _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
@@ -57,29 +75,23 @@ def latex_text(text: str) -> str:
 
 
 def as_latex(table: Table, title: str, cautions: Sequence[str], label: str) -> str:
-    """A float that is scaled down to the width of the text or, if one page can't hold the rows, a longtable."""
-    caption = rf"\caption{{{latex_text(table.caption or title)}}}\label{{tab:{label}}}"
-    header = [r"\toprule", _row(table.header), r"\midrule"]
-    rows = [*(_row(row, strong=at == table.strong) for at, row in enumerate(table.rows)), r"\bottomrule"]
-    notes = [rf"\textbf{{{latex_text(caution)}}}" for caution in cautions]
-    notes += map(latex_text, [*table.notes, *table.sources])
-    if sum(1 + max(map(_length, row)) // _WIDEST_LABEL for row in table.rows) <= _LINES_A_PAGE:
-        lines = [
-            rf"% Needs \usepackage{{{_PACKAGES}}}",
-            *(r"\begin{table}", caption, r"\centering\small"),
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            *(rf"\begin{{tabular}}{{{_natural_columns(table)}}}", *header, *rows, r"\end{tabular}}"),
-            *(r"\par\medskip\footnotesize\raggedright", *notes, r"\end{table}"),
-        ]
+    """A file that compiles alone, and in any document. A long table takes several floats, and a wide one shrinks."""
+    name = latex_text(title if table.for_paper else table.caption or title)
+    below = [rf"\textbf{{{latex_text(caution)}}}" for caution in cautions]
+    if table.for_paper:
+        lead = re.sub(r"(?<=[^.?!])$", ".", one_line(table.caption))
+        caption = rf"\caption[{{{name}}}]{{{latex_text(' '.join([lead, *table.notes]))}}}"
+        comments = [f"% {one_line(source).encode('ascii', 'backslashreplace').decode()}" for source in table.sources]
     else:
-        lines = [
-            rf"% Needs \usepackage{{{_PACKAGES},longtable}}",
-            r"\begingroup\scriptsize\setlength{\tabcolsep}{2pt}\setlength{\extrarowheight}{3pt}",
-            *(rf"\begin{{longtable}}{{{_shared_columns(table)}}}", rf"{caption} \\", *header, r"\endfirsthead"),
-            *(*header, r"\endhead", *rows, r"\end{longtable}"),
-            *(r"\footnotesize\raggedright", *notes, r"\par\endgroup"),
-        ]
-    return "\n".join(lines) + "\n"
+        caption, comments = rf"\caption{{{name}}}", []
+        below += map(latex_text, [*table.notes, *table.sources])
+    layout = _Layout(table)
+    lines, pages = [_OPENING, *comments], layout.pages()
+    caption += rf"\label{{tab:{label}}}"
+    for rows in pages:
+        lines += layout.float_of(caption, rows, below if rows is pages[-1] else [])
+        caption = rf"\addtocounter{{table}}{{-1}}\caption{{{name} (continued)}}"
+    return "\n".join([*lines, r"\mpsimend"]) + "\n"
 
 
 def latex_document(sections: Mapping[str, Sequence[str]]) -> str:
@@ -87,9 +99,10 @@ def latex_document(sections: Mapping[str, Sequence[str]]) -> str:
     lines = [
         r"\documentclass[a4paper]{article}",
         r"\usepackage[margin=2cm]{geometry}",
-        rf"\usepackage{{{_PACKAGES},longtable,float}}",
-        r"\usepackage[font=bf,skip=6pt]{caption}",
+        r"\usepackage{booktabs,graphicx,float}",
+        r"\usepackage[labelfont=bf,skip=3pt]{caption}",
         r"\floatplacement{table}{H}",
+        r"\renewenvironment{table*}[1][]{\begin{table}}{\end{table}}",
         r"\raggedbottom",
         r"\begin{document}",
     ]
@@ -116,30 +129,68 @@ def _length(cell: object) -> int:
     return _width([_character(character) for character in str(cell)])
 
 
-def _natural_columns(table: Table) -> str:
-    """Columns as wide as their cells. Only a long text wraps."""
-    columns = ""
-    for at, cells in enumerate(zip(table.header, *table.rows, strict=True)):
-        if max(map(_length, cells)) > _WIDEST_LABEL:
-            columns += rf">{{\raggedright\arraybackslash}}p{{{_WIDEST_LABEL * 0.45:.0f}em}}"
-        else:
-            columns += "l" if at < table.labels else "r"
-    return columns
+class _Layout:
+    """How a table is set. One that is too wide for a page wraps its headings, and wraps its long labels sooner."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._sides = "l" * table.labels + "r" * (len(table.header) - table.labels)
+        self._widest = _WIDEST_LABEL
+        self._widths = self._column_widths(table.header)
+        width = sum(self._widths) + 2 * len(self._widths)  # in characters, with the gaps
+        self._spans_columns = width > _COLUMN_WIDTH
+        if width > _PAGE_WIDTH:
+            self._widest = _WIDEST_LABEL_IF_TIGHT
+            self._widths = self._column_widths([""] * len(table.header))
+
+    def pages(self) -> list[list[str]]:
+        """The rows, shared out evenly over as few floats as hold them. A longtable would fail in two columns."""
+        rows = self._table.rows
+        heights = [1 + max(map(_length, row)) // self._widest for row in rows]
+        lines = sum(heights)
+        count, pages = math.ceil(lines / _LINES_A_PAGE), defaultdict(list)
+        for at, (row, above) in enumerate(zip(rows, accumulate(heights, initial=0), strict=False)):
+            pages[above * count // lines].append(_row(map(self._cell, row), strong=at == self._table.strong))
+        return list(pages.values()) or [[]]
+
+    def float_of(self, caption: str, rows: Sequence[str], notes: Sequence[str]) -> list[str]:
+        return [
+            r"\begin{table*}[tp]" if self._spans_columns else r"\begin{table}",
+            caption,
+            r"\smallskip\centering\small",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{self._sides}}}",
+            r"\toprule",
+            _row(map(_heading, self._table.header, self._widths, self._sides)),
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+            r"\end{tabular}}",
+            *([r"\par\medskip\footnotesize\raggedright", *notes] if notes else []),
+            r"\end{table*}" if self._spans_columns else r"\end{table}",
+        ]
+
+    def _column_widths(self, header: Sequence[str]) -> list[int]:
+        columns = zip(header, *self._table.rows, strict=True)
+        return [min(max(map(_length, cells)), self._widest) for cells in columns]
+
+    def _cell(self, cell: str | Cell) -> str:
+        if isinstance(cell, Cell) and cell.mark:  # in the gap between the columns, so that the digits line up
+            return rf"{latex_text(cell.text)}\rlap{{\textsuperscript{{{latex_text(cell.mark)}}}}}"
+        text = latex_text(str(cell))
+        if _length(cell) > self._widest:
+            return rf"\parbox[t]{{{self._widest * 0.48:.0f}em}}{{\raggedright\hangindent1em {text}\strut}}"
+        return text
 
 
-def _shared_columns(table: Table) -> str:
-    """Columns that wrap, since a longtable can't be scaled. Their longest words and cells share out the width."""
-    weights = []
-    for cells in zip(table.header, *table.rows, strict=True):
-        word = max(_length(word) for cell in cells for word in f"{cell} .".split())
-        weights.append(4 + min(word, _LONGEST_WORD) + min(max(map(_length, cells)), _WIDEST_LABEL) / 3)
-    sides = ["right" if at < table.labels else "left" for at in range(len(weights))]
-    return "".join(
-        rf">{{\ragged{side}\arraybackslash}}p{{\dimexpr{0.99 * weight / sum(weights):.3f}\linewidth-2\tabcolsep}}"
-        for side, weight in zip(sides, weights, strict=True)
-    )
+def _heading(text: str, width: int, side: str) -> str:
+    """A column's name, on several lines if it is wider than `width`."""
+    lines = [latex_text(line) for line in textwrap.wrap(one_line(text), max(width, 8), break_long_words=False)]
+    if len(lines) < 2:
+        return latex_text(text)
+    stacked = r"\\".join(lines)
+    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{stacked}\end{{tabular}}"
 
 
-def _row(row: Sequence[str | Cell], *, strong: bool = False) -> str:
-    cells = (latex_text(str(cell)) for cell in row)
+def _row(cells: Iterable[str], *, strong: bool = False) -> str:
     return " & ".join(rf"\textbf{{{cell}}}" if strong and cell else cell for cell in cells) + r" \\"

@@ -33,13 +33,15 @@ class Cell:
     Args:
         text: The figure as it is shown.
         trials: The ids of the trials that it was computed from.
+        mark: One character after the figure, which the table's notes explain.
     """
 
     text: str
     trials: Sequence[str] = ()
+    mark: str = ""
 
     def __str__(self) -> str:
-        return self.text
+        return f"{self.text} {self.mark}" if self.mark else self.text
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Table:
         sources: Sentences that say what it was made from. `section` fills them in.
         strong: The number of a row in bold, from 0.
         caption: The title for LaTeX, which numbers tables itself, if the heading has a number.
+        for_paper: Whether LaTeX has the notes after `caption`, and the sources only as comments.
     """
 
     header: Sequence[str]
@@ -75,6 +78,7 @@ class Table:
     sources: Sequence[str] = ()
     strong: int | None = None
     caption: str = ""
+    for_paper: bool = False
 
     def path(self, suffix: str) -> str:
         return f"tables/{self.name}.{suffix}"

@@ -117,12 +117,20 @@ def _wrapped(text: str, mark: str = "") -> str:
 
 def _grid(table: Table, escape: Callable[[str], str], bold: str) -> str:
     """A Markdown table whose columns line up in the source too."""
-    rows = [[escape(str(cell)) for cell in row] for row in table.rows]
+    marked = {at for row in table.rows for at, cell in enumerate(row) if _has_mark(cell)}
+    rows = [
+        [escape(str(cell)) + ("  " if at in marked and not _has_mark(cell) else "") for at, cell in enumerate(row)]
+        for row in table.rows
+    ]
     if table.strong is not None:
         rows[table.strong] = [cell and f"{bold}{cell}{bold}" for cell in rows[table.strong]]
     header, rule, *rows = aligned([list(map(escape, table.header)), ["---"] * len(table.header), *rows], table.labels)
     rule = ["-" * (len(cell) - 1) + ("-" if at < table.labels else ":") for at, cell in enumerate(rule)]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+
+
+def _has_mark(cell: str | Cell) -> bool:
+    return isinstance(cell, Cell) and bool(cell.mark)
 
 
 def _anchor(block: Block, place: int) -> str:
