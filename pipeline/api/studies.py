@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import whole_number
+from mpsim.pipeline.report.formats.writers import as_terminal_text
+from mpsim.pipeline.report.results import ReportData, ReportedStudy
+from mpsim.pipeline.report.tables.main import main_table
 from mpsim.pipeline.sweep import status, summary
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
 from mpsim.pipeline.sweep.manifests import read_manifests
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_SHOWN: dict[str, Any] = {"index": False, "float_format": "{:.4f}".format, "na_rep": ""}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudyResult:
@@ -43,7 +48,9 @@ class StudyResult:
         best_settings: What the winning configuration or variant sets, by dotted key. If a grid or a search spans
             several systems, the key `system` names the winner's.
         changes: Each variant against the baseline, with an interval and a verdict. Empty for a grid or a search.
-        summary: The results as `mpsim sweep` prints them.
+        effects: In a study of factors, each main effect and each pair's interaction, with the columns `task`, `term`
+            (`a` or `a:b`), `effect`, `low`, `high` and `verdict`. An effect is the change from applying the factor.
+        summary: The results as `mpsim sweep` prints them. With variants or factors, it ends with their table by task.
     """
 
     name: str
@@ -51,15 +58,18 @@ class StudyResult:
     best: "pd.Series | None"
     best_settings: dict[str, Any] | None
     changes: "pd.DataFrame"
+    effects: "pd.DataFrame"
     summary: str
 
     def __repr__(self) -> str:
-        changes = self._shown_changes.to_string(index=False, float_format="{:.4f}".format, na_rep="")
-        return self.summary if self.changes.empty else f"{self.summary}\n\n{changes}"
+        return "\n\n".join([self.summary, *(frame.to_string(**_SHOWN) for frame in self._shown_frames)])
 
     def _repr_html_(self) -> str:
-        changes = self._shown_changes.to_html(index=False, float_format="{:.4f}".format, na_rep="")
-        return f"<pre>{escape(self.summary)}</pre>{'' if self.changes.empty else changes}"
+        return f"<pre>{escape(self.summary)}</pre>{''.join(frame.to_html(**_SHOWN) for frame in self._shown_frames)}"
+
+    @property
+    def _shown_frames(self) -> list["pd.DataFrame"]:
+        return [frame for frame in (self._shown_changes, self.effects) if not frame.empty]
 
     @property
     def _shown_changes(self) -> "pd.DataFrame":
@@ -140,7 +150,7 @@ def run_study(
             your system. The trials get the same ids and records.
 
     Returns:
-        The study's trials, its best configuration, and each variant's change from the baseline.
+        The study's trials, its best configuration, each variant's change from the baseline, and the factors' effects.
 
     Raises:
         UserError: The study has a mistake, or a trial failed. The message then holds the trial's traceback.
@@ -191,24 +201,36 @@ def trials(workspace: StrPath = ".", study: str | None = None, *, include_outdat
 def study_result(sweep: Sweep) -> StudyResult:
     """Run a sweep from this process, and gather its results."""
     from mpsim.pipeline.report.frames import study_frames  # late, since it needs pandas
-    from mpsim.pipeline.report.results import ReportData
 
     try:
         schedule = sweep.run()
     except IncompleteStudy as error:
         raise UserError("\n\n".join([str(error), *dict.fromkeys(error.tracebacks)])) from None
-    manifest = schedule.manifest()
-    frame = recorded_frame([manifest], schedule.records, members={})
-    reported = ReportData([manifest], schedule.records).with_labels(schedule.plan.tasks).studies[manifest.study]
+    study = _reported(schedule)
+    frame = recorded_frame([study.manifest], schedule.records, members={})
+    changes, effects = study_frames(study)
     best, settings = summary.best_trial(schedule)
     return StudyResult(
-        name=manifest.study,
+        name=study.name,
         trials=frame,
         best=None if best is None else frame.iloc[schedule.jobs.index(best)],
         best_settings=settings,
-        changes=study_frames(reported)[0],
-        summary=f"{summary.state(schedule)}\n\n{summary.results(schedule)}".rstrip(),
+        changes=changes,
+        effects=effects,
+        summary=f"{summary.state(schedule)}\n\n{results_text(schedule, study)}".rstrip(),
     )
+
+
+def results_text(schedule: Schedule, study: ReportedStudy | None = None) -> str:
+    """What a sweep prints: its trials, and then the main table of a study of variants or factors."""
+    if not schedule.plan.study.variants:
+        return summary.results(schedule)
+    return f"{summary.results(schedule)}\n\n{as_terminal_text(main_table(study or _reported(schedule))[1:])}".strip()
+
+
+def _reported(schedule: Schedule) -> ReportedStudy:
+    results = ReportData([schedule.manifest()], schedule.records).with_labels(schedule.plan.tasks)
+    return results.studies[schedule.plan.name]
 
 
 def recorded_trials(workspace: Workspace, study: str | None, include_outdated: bool = False) -> "pd.DataFrame":

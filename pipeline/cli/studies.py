@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.text import size, table
+from mpsim.pipeline.core.text import printable, size, table
 
 from .stages import stage_study
 
@@ -49,8 +49,7 @@ def sweep(
     ] = False,
 ) -> None:
     """Prepare and run the trials that a study, or part of it, still lacks. The same command resumes."""
-    from mpsim.pipeline.api.studies import Sweep
-    from mpsim.pipeline.sweep import summary
+    from mpsim.pipeline.api.studies import Sweep, results_text
     from mpsim.pipeline.sweep.driver import RESUME
     from mpsim.pipeline.sweep.signals import Interrupted
     from mpsim.pipeline.workspace.params import parse_assignments
@@ -65,7 +64,7 @@ def sweep(
         in_process=in_process,
     )
     try:
-        print(sweep.dry_run() if dry_run else summary.results(sweep.run()))
+        print(printable(sweep.dry_run() if dry_run else results_text(sweep.run())))
     except Interrupted as interrupt:
         logger.info(f"Interrupted. {RESUME}")
         raise SystemExit(128 + interrupt.number) from None

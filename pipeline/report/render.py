@@ -18,6 +18,7 @@ from .formats.writers import as_csv, as_html, as_markdown, as_terminal_text, tri
 from .results import ReportData, ReportedStudy
 from .search import Search
 from .tables.cells import NO_FIGURE
+from .tables.main import main_table
 from .tables.searches import outcome, ranking_file, search_tables
 from .tables.variants import unshown_variants, variant_tables
 
@@ -34,7 +35,7 @@ _CONTENTS = {
     "manifests/": "the trials of each study",
     "derived.json": "what takes gold labels to compute: sampling variances, ensembles and binned counts",
 }
-_LINES_A_STUDY = 30  # in a terminal, which gets only the name of a longer report
+_LINES_A_STUDY = 30  # in a terminal, which gets at most the main table of a longer report
 
 Files = dict[str, str | bytes]
 
@@ -47,10 +48,14 @@ class Report(NamedTuple):
 
 
 class _StudyPage:
-    """A study's report, in a folder of its own. `summary` stands for a grid or a search on the front page."""
+    """A study's report, in a folder of its own.
+
+    A study of variants opens with its `main` table. `summary` stands for a grid or a search on the front page.
+    """
 
     def __init__(self, study: ReportedStudy, blocks: list[Block], summary: Sequence[Block] = ()) -> None:
-        self.study, self.blocks, self.summary = study, blocks, summary
+        self.main = main_table(study) if study.manifest.kind == "variants" else []
+        self.study, self.blocks, self.summary = study, [*self.main, *blocks], summary
         self.title, self.folder = f"Study {study.name}", f"studies/{safe_name(study.name)}/"
 
     def opening(self, level: int) -> list[Block]:
@@ -68,12 +73,15 @@ class _StudyPage:
             yield block
 
     def for_terminal(self) -> list[Block]:
-        blocks = list(self.summary or self.nested())
         if self.study.manifest.part:
-            return [*self.opening(2), *blocks]
-        if as_terminal_text([Heading(self.title), *blocks]).count("\n") > _LINES_A_STUDY:
-            return [Paragraph(f"{self.title}: see reports/{self.folder}README.md")]
-        return [Heading(self.title), *blocks]
+            return [*self.opening(2), *(self.summary or self.nested())]
+        is_shipped = any(self.study.name in paper.companions for paper in self.study.results.papers)
+        details = [Heading(self.title), *(self.summary or list(self.nested())[len(self.main) :])]
+        main = [] if is_shipped else self.main[1:]
+        if as_terminal_text(details).count("\n") <= _LINES_A_STUDY:
+            return [details[0], *main, *details[1:]]
+        link = Paragraph(f"{self.title}: see reports/{self.folder}README.md")
+        return [Heading(self.title), *main, link] if main else [link]
 
 
 def render(results: ReportData) -> Report:
@@ -88,7 +96,7 @@ def render(results: ReportData) -> Report:
     pages = []
     for study in results.studies_of_variants:
         quoting = _papers_tables(study)
-        tables = quoting + variant_tables(study)
+        tables = quoting + (_main_table_in_front(study) if study in leading else []) + variant_tables(study)
         if study.name == results.main_study:
             opening += forest_plot(study)
             body += tables + _baseline_figures(study)
@@ -161,6 +169,13 @@ def _baseline_figures(study: ReportedStudy) -> list[Block]:
     earlier = [other for other in studies[: studies.index(study)] if other.manifest.baseline == baseline]
     tasks = [task for task in study.tasks if study.select(task, baseline)]
     return baseline_figures(study, [task for task in tasks if not any(one.select(task, baseline) for one in earlier)])
+
+
+def _main_table_in_front(study: ReportedStudy) -> list[Block]:
+    """A paper's study has its main table only for what the paper's tables lack: tasks, variants or the user's style."""
+    styled = study.manifest.labels or study.manifest.metric or study.manifest.digits is not None
+    tasks = [task for task in study.tasks if styled or unshown_variants(study, task)]
+    return main_table(study, tasks, name=f"variants-{safe_name(study.name)}")
 
 
 def _papers_tables(study: ReportedStudy) -> list[Block]:

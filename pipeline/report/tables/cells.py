@@ -22,6 +22,10 @@ def change_title(metric: str) -> str:
     return metric_title(metric) + (", in points" if _in_percent(metric) else "")
 
 
+def title_with_unit(metric: str) -> str:
+    return metric_title(metric) + (" in %" if _in_percent(metric) else "")
+
+
 def shown_metrics(trials: Trials) -> list[str]:
     """The metrics that judge these trials, in the order of the tables."""
     found = trials.metrics(trials.split) - {MAJORITY}
@@ -32,9 +36,10 @@ def score_text(metric: str, value: float) -> str:
     return f"{value:.2%}" if _in_percent(metric) else f"{value:.4f}"
 
 
-def size_text(metric: str, value: float, sign: str = "") -> str:
-    """A difference or a spread, which for a percentage is in points."""
-    return f"{100 * value:{sign}.2f}" if _in_percent(metric) else f"{value:{sign}.4f}"
+def size_text(metric: str, value: float, sign: str = "", digits: int | None = None) -> str:
+    """A difference or a spread, which for a percentage is in points. `digits` is its number of decimals."""
+    scale, usual = (100, 2) if _in_percent(metric) else (1, 4)
+    return f"{scale * value:{sign}.{usual if digits is None else digits}f}"
 
 
 def p_text(p: float) -> str:
@@ -59,6 +64,15 @@ def score_cell(trials: Trials, split: str, metric: str) -> Cell:
     if not scores:
         return Cell(trials.absence) if trials else Unplanned()
     return Cell(score_text(metric, fmean(scores)) + _over_seeds(metric, scores, trials), trials.finished.ids)
+
+
+def bare_score_cell(trials: Trials, split: str, metric: str, digits: int | None) -> Cell:
+    """A `score_cell` with so many decimals, under a heading that has the unit."""
+    scores = trials.scores(split, metric)
+    if not scores:
+        return Cell(trials.absence if trials and not trials.finished else NO_FIGURE)
+    mean = size_text(metric, fmean(scores), "z", digits)
+    return Cell(mean + _over_seeds(metric, scores, trials, digits), trials.finished.ids)
 
 
 def change_cell(change: Change) -> Cell:
@@ -86,6 +100,6 @@ def _in_percent(metric: str) -> bool:
     return metric_named(metric).unit == "percent"
 
 
-def _over_seeds(metric: str, values: Sequence[float], planned: Trials) -> str:
-    spread = f" ± {size_text(metric, stdev(values))}" if len(values) > 1 else ""
+def _over_seeds(metric: str, values: Sequence[float], planned: Trials, digits: int | None = None) -> str:
+    spread = f" ± {size_text(metric, stdev(values), digits=digits)}" if len(values) > 1 else ""
     return spread + (f" ({len(values)} of {planned.seed_count} seeds)" if len(values) < planned.seed_count else "")

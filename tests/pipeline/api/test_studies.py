@@ -123,8 +123,33 @@ def test_a_study_runs_in_a_notebook_silently_and_on_loopback(lab, tmp_path):
     means = frame.groupby("variant")["test_pearson"].mean()
     assert (change.variant, change.change) == ("small", pytest.approx(means["small"] - means["full"]))
     shown = (lab.root / "shown.txt").read_text()
-    assert shown.count("6 finished, 0 to run") == shown.count(change.verdict) == 2
+    assert shown.count("6 finished, 0 to run") == shown.count("| mpcnn.hidden_units = 2 |") == 2
+    assert f"<td>{change.verdict}</td>" in shown
     assert shown.count("{:.4f} to {:.4f}".format(*change.interval)) == 2
+
+
+def test_a_sweep_of_factors_ends_with_its_table_and_imports_nothing_slow_for_it(lab):
+    factors = {"narrow": {"set": {"mpcnn.hidden_units": 2}}, "brief": {"set": {"train.epochs": 1}}}
+    study = lab.study(factors=factors, seeds=[1, 2, 3], labels={"narrow": "2 units"}, digits=2)
+    jobs = Plan(lab.workspace, study).variant_jobs()
+    invent(lab, jobs, lambda job: 0.2 + 0.1 * ("narrow" in job.variant) + 0.01 * job.trial.seed)
+    result = run_here(lab, study)
+    assert result.effects.set_index("term")["effect"].to_dict() == pytest.approx(
+        {"narrow": -0.1, "brief": 0, "narrow:brief": 0}
+    )
+    assert "narrow:brief" in repr(result)
+    state, rows, table = result.summary.split("\n\n")
+    assert (state, [row.split()[0] for row in rows.splitlines()]) == (
+        "study: 12 finished, 0 to run",
+        [j.id for j in jobs],
+    )
+    assert "| 2 units + brief | 0.68 ± 0.01" in table
+
+    done = lab.start(study, PYTHONPROFILEIMPORTTIME="1").finish()
+    assert done.output == f"{rows}\n\n{table}\n"
+    imported = {line.rpartition("|")[2].strip() for line in done.log.splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"pandas", "matplotlib", "torch", "scipy.stats"}
 
 
 @pytest.mark.slow

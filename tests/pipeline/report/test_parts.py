@@ -22,8 +22,13 @@ TASKS = {"sick": task("sick", 30), "msrvid": task("msrvid", 30), "sts2017": task
             {"headline", "table-2-sick", "table-3-msrvid", "table-4-ablations"},
             "SICK ours",
         ),
-        ("tables", ["sick full 1", "sick ablation-3 2"], {"headline", "table-2-sick", "changes-sick"}, "MSRVID"),
-        ("tables", ["sick ablation-3 1"], {"results-sick"}, "quoted"),
+        (
+            "tables",
+            ["sick full 1", "sick ablation-3 2"],
+            {"headline", "table-2-sick", "variants-tables", "changes-sick"},
+            "MSRVID",
+        ),
+        ("tables", ["sick ablation-3 1"], {"variants-tables", "results-sick"}, "quoted"),
         ("semeval", ["sts2017 doc2vec-80 1"], {"semeval-table-3"}, "260, 66"),
     ],
 )
