@@ -21,6 +21,7 @@ from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedE
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.inputs import roles
 from mpsim.pipeline.systems.interface import System
+from mpsim.pipeline.systems.share import split_share
 
 from . import Json
 
@@ -63,7 +64,8 @@ def with_added_settings(system: str, settings: Json) -> Json:
     if system not in BUILT_IN:  # a user's section may share the name of one of ours
         return settings
     stored = flatten(settings)
-    lacking = [key for key in ADDED_SETTINGS if key.partition(".")[0] in settings and stored.get(key) is None]
+    sections, _ = split_share(settings)  # a system may have a share, and no `train` section of its own
+    lacking = [key for key in ADDED_SETTINGS if key.partition(".")[0] in sections and stored.get(key) is None]
     return merge(settings, {key: ADDED_SETTINGS[key] for key in lacking})
 
 

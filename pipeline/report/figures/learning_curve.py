@@ -1,11 +1,13 @@
 """The learning curve of a study that varies `train.share`: its scores against the number of training pairs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from statistics import fmean, stdev
 from typing import NamedTuple
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mpsim.pipeline.core.files import value_digest
@@ -28,7 +30,7 @@ from .drawing import BLUE, GREEN, INK, ORANGE, SLATE
 _COLOURS = (BLUE, ORANGE, GREEN, SLATE, INK)
 _MARKERS = "osD^vP*X"
 _LOG_SPREAD = 8  # sizes this many times apart get a log scale
-_MOST_TICKS = 7
+_TICK_GAP = 0.13  # the share of the axis that a label needs
 
 _Lines = Mapping[str, Sequence[Trials]]  # by each line's label, the trials of each of its configurations
 
@@ -159,15 +161,24 @@ def _draw(figure: Figure, curves: Mapping[str, Sequence[_Point]], label: str) ->
         # matplotlib leaves a label that starts with an underscore out of the legend.
         look = {"color": colour, "marker": marker, "markersize": 4, "label": f" {drawing.shortened(name, 24)}"}
         panel.errorbar(sizes, means, spreads, elinewidth=1, **look)
-    ticks = sorted({round(point.pairs) for points in curves.values() for point in points})
-    if ticks[-1] >= _LOG_SPREAD * ticks[0]:
-        panel.set_xscale("log")
-        panel.minorticks_off()
-    if len(ticks) <= _MOST_TICKS:
-        panel.set_xticks(ticks)
-    panel.xaxis.set_major_formatter(lambda value, _: f"{value:,.0f}")
+    _tick_sizes(panel, sorted({point.pairs for points in curves.values() for point in points}))
     panel.set(xlabel="Training pairs", ylabel=label)
     panel.locator_params("y", nbins=5)
     panel.grid()
     figure.set_figheight(3.0 + 0.2 * min((len(curves) + 1) // 2, 40))
     drawing.legend(figure, columns=2)
+
+
+def _tick_sizes(panel: Axes, sizes: Sequence[float]) -> None:
+    """Label the x axis at these rising numbers of pairs, as far as the labels have room."""
+    places = list(sizes)
+    if sizes[-1] >= _LOG_SPREAD * sizes[0]:
+        panel.set_xscale("log")
+        panel.minorticks_off()
+        places = list(map(math.log, sizes))
+    ticks, last = [], math.inf
+    for size, place in zip(reversed(sizes), reversed(places), strict=True):
+        if last - place >= _TICK_GAP * (places[-1] - places[0]):
+            ticks.append(size)
+            last = place
+    panel.set_xticks(ticks, [f"{size:,.0f}" for size in ticks])

@@ -6,7 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from own_pairs import overlapping, write_pairs, write_vectors
 
+import mpsim
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.split import draw_share
@@ -79,6 +81,14 @@ def test_all_the_pairs_leave_no_trace_in_a_trial_or_its_result(toy_task):
     trial, result = run(cosine, task, {"train.share": 1})
     assert trial == run(cosine, task, {})[0]
     assert (list(trial.settings), "drawn" in result.model_dump()) == (["cosine"], False)
+
+
+def test_a_model_of_a_share_is_saved_and_loaded(tmp_path, empty_cache):
+    settings = {"train.share": 0.5, "embeddings.glove.path": str(write_vectors(tmp_path / "vectors.txt"))}
+    file = write_pairs(tmp_path / "pairs.csv", overlapping(60, 0))
+    mpsim.train(file, out=tmp_path / "model", system="cosine", holdout=0, set=settings)
+    assert mpsim.load(tmp_path / "model").settings["train.share"] == 0.5
+    assert "Pairs: 30 train" in (tmp_path / "model" / "README.md").read_text()
 
 
 def test_defaults_follow_the_share(toy_task):
