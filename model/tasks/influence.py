@@ -89,10 +89,10 @@ class _Order:
     def signed(self, weights: ArrayLike) -> Floats:
         """The weights of the higher pairs, less those of the lower ones."""
         running = self._running(weights)
-        return running[:, -1:] - _take(running, self.no_higher) - _take(running, self.lower)
+        return np.asarray(running[:, -1:] - _take(running, self.no_higher) - _take(running, self.lower))
 
     def centred_ranks(self) -> Floats:
-        return (self.lower + self.no_higher - self.lower.shape[-1]) / 2
+        return np.asarray((self.lower + self.no_higher - self.lower.shape[-1]) / 2)
 
     def untied(self) -> Floats:
         """How many pairs have another value."""
@@ -127,7 +127,7 @@ def _concordance(x: _Order, y: _Order) -> Floats:
 
 def _jackknife(without_each: Floats) -> Floats:
     """The pseudo-values, less their mean, of a metric that has these values without each pair."""
-    return (1 - without_each.shape[-1]) * centred(without_each)
+    return np.asarray((1 - without_each.shape[-1]) * centred(without_each))
 
 
 def _of_others(values: ArrayLike) -> Floats:

@@ -115,6 +115,10 @@ class TaskKind(ABC):
             raise ValueError(f"'{metric}' judges no model whose labels are {self}")
         return self._influence(metric, scores, labels, np.asarray(thresholds, np.float64), groups)
 
+    def effective_size(self, labels: Floats, groups: Groups, metric: str) -> int:
+        """How many units a metric rests on: one of them can move it by about one part in so many."""
+        return len(labels)
+
     def judge(self, scores: Floats, labels: Floats, threshold: float, groups: Groups) -> tuple[Judge, int]:
         """The metrics on any draw of the units, and how many units there are."""
         return lambda rows: self.evaluate(scores[rows], labels[rows], threshold), len(labels)
@@ -268,6 +272,11 @@ class Binary(TaskKind):
             return influence.f1(called, positive)
         return influence.roc_auc(scores, positive) if metric == "roc_auc" else influence.pr_auc(scores, positive)
 
+    def effective_size(self, labels: Floats, groups: Groups, metric: str) -> int:
+        """All pairs for accuracy, the positive ones for F1, and those of the rarer answer for an area."""
+        positives = int(labels.sum())
+        return {"accuracy": len(labels), "f1": positives}.get(metric, min(positives, len(labels) - positives))
+
     def _faults(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
         called, found = scores > threshold, self.evaluate(scores, labels, threshold)
         # To find a rare answer at all, a sound model gives up some accuracy.
@@ -345,6 +354,11 @@ class Classes(TaskKind):
             return np.asarray(called == labels, np.float64)
         return influence.macro_f1(called, labels, len(self.label_names))
 
+    def effective_size(self, labels: Floats, groups: Groups, metric: str) -> int:
+        """All pairs for accuracy. For macro-F1, as many as if every class were as small as the smallest."""
+        counts = np.unique(labels, return_counts=True)[1]
+        return len(labels) if metric == "accuracy" else len(counts) * int(counts.min())
+
     def _faults(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
         called, found = np.unique(scores.argmax(axis=1)), self.evaluate(scores, labels)
         missed = np.setdiff1d(labels, called)
@@ -393,6 +407,9 @@ class Ranking(TaskKind):
 
     def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
         return np.array([_by_group(run, labels, groups)[:, self.metric_names.index(metric)] for run in scores])
+
+    def effective_size(self, labels: Floats, groups: Groups, metric: str) -> int:
+        return len(set(groups or ()))
 
     def as_shares(self, scores: Floats) -> Floats:
         return ranks(scores) / len(scores)

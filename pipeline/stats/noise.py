@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import exp, log, sqrt
-from statistics import fmean, median_low
+from math import log
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
 from mpsim.model.tasks.metrics import centred
 
 from .inference import CONFIDENCE, Estimate
 
+Floats = NDArray[np.float64]
+Numbers = Any  # a number, or an array with one for each change
+
 FEWEST_SEEDS = 3
 FEWEST_PAIRS = 30
 _SMALLEST_P = 1e-12
+_BISECTIONS = 30  # give a p-value seven digits
 _OUTLYING = 4  # a variance joins the pool as at most this many medians, so that one noisy variant spares the rest
 _MOST_GAIN = 2  # the pool has at most this many times one variant's degrees of freedom; more costs coverage
 
@@ -25,7 +29,7 @@ class PairVariance:
     """The variance that a change, averaged over seeds, would have if the pairs were drawn again.
 
     `total` is that variance. `shared` is the part that every seed has alike, which their spread cannot show.
-    In a task of ranking, whole groups are drawn, and `pairs` counts those.
+    `pairs` counts the units that the metric rests on: groups in a task of ranking, or a rare label's pairs.
     """
 
     pairs: int
@@ -37,65 +41,70 @@ class PairVariance:
 class SeedPool:
     """The variance of a change between seeds, pooled over a task's variants, and its degrees of freedom."""
 
-    variance: float
-    freedom: float
+    variance: Numbers
+    freedom: Numbers
 
 
 @dataclass(frozen=True)
 class Noise:
-    """How far a mean change over so many `seeds` may be from the truth. `variance` is that of its own seeds."""
+    """How far a mean change over so many `seeds` may be from the truth. `variance` is that of its own seeds.
 
-    seeds: int
-    variance: float
+    With arrays in place of its numbers, also those of `sampling`, it is the noise of many changes at once.
+    """
+
+    seeds: Numbers
+    variance: Numbers
     pool: SeedPool
     sampling: PairVariance
 
-    def interval(self, change: float, comparisons: int = 1) -> Estimate:
+    @classmethod
+    def of(cls, by_seed: Floats, sampling: PairVariance) -> Self:
+        """The noise of changes that pool their variances. `by_seed` is as for `seed_pool`."""
+        seeds, _, variances = _spread(by_seed)
+        pool = seed_pool(by_seed)
+        return cls(seeds, variances, SeedPool(pool.variance[..., None], pool.freedom[..., None]), sampling)
+
+    def interval(self, change: Numbers, comparisons: int = 1) -> Estimate:
         """The confidence interval of the change to expect from a new seed on new pairs.
 
         Args:
             change: The mean change over the seeds.
             comparisons: How many intervals must all hold at once, by Bonferroni's correction.
         """
-        half_width = self._half_width((1 - CONFIDENCE) / comparisons)
+        half_width = self.half_width((1 - CONFIDENCE) / comparisons)
         return Estimate(change, change - half_width, change + half_width)
 
-    def p_value(self, distance: float) -> float:
+    def p_value(self, distance: Numbers) -> Numbers:
         """The two-sided p-value: the level at which the interval just reaches this distance from its middle."""
-        from scipy.optimize import brentq  # slow to import, and a sweep reads this module too
+        log_p, step = np.zeros(np.shape(distance)), -log(_SMALLEST_P)
+        for _ in range(_BISECTIONS):
+            step /= 2
+            log_p = log_p - step * (self.half_width(np.exp(log_p - step)) < abs(distance))
+        return np.exp(log_p)
 
-        def slack(log_level: float) -> float:
-            return self._half_width(exp(log_level)) - abs(distance)
+    def half_width(self, level: Numbers) -> Numbers:
+        """Half of Banerjee's interval, where each variance has its own t. Welch's is too narrow with few seeds."""
+        freedoms = self.pool.freedom, self.seeds - 1, self.sampling.pairs - 1
+        t_pool, t_own, t_pairs = (stdtrit(freedom, level / 2) for freedom in freedoms)
+        pooled = (self.pool.variance + np.minimum(self.variance, self.pool.variance)) / 2  # a quiet one goes halfway
+        excess = np.maximum(self.variance - self.pool.variance, 0)  # the other variants say nothing of this part
+        of_seeds = (t_pool**2 * pooled + t_own**2 * excess) / self.seeds
+        both = of_seeds + t_pairs**2 * self.sampling.shared
+        return np.sqrt(np.maximum(both, t_pairs**2 * self.sampling.total))  # seeds can agree by luck
 
-        if slack(0) >= 0:
-            return 1.0
-        if slack(log(_SMALLEST_P)) <= 0:
-            return _SMALLEST_P
-        return exp(brentq(slack, log(_SMALLEST_P), 0))
-
-    def with_seeds(self, seeds: int) -> "Noise":
+    def with_seeds(self, seeds: Numbers) -> "Noise":
         """The noise to expect of more seeds on the same pairs."""
         pairs, shared, total = self.sampling.pairs, self.sampling.shared, self.sampling.total
         pool = replace(self.pool, freedom=self.pool.freedom * (seeds - 1) / (self.seeds - 1))
         sampling = PairVariance(pairs, shared, shared + (total - shared) * self.seeds / seeds)
         return Noise(seeds, self.variance, pool, sampling)
 
-    def at_least(self, total: float) -> "Noise":
+    def at_least(self, total: Numbers) -> "Noise":
         """This noise, if the sampling of pairs is known to have at least this variance."""
-        return replace(self, sampling=replace(self.sampling, total=max(self.sampling.total, total)))
-
-    def _half_width(self, level: float) -> float:
-        """Half of Banerjee's interval, where each variance has its own t. Welch's is too narrow with few seeds."""
-        freedoms = self.pool.freedom, self.seeds - 1, self.sampling.pairs - 1
-        t_pool, t_own, t_pairs = stdtrit(freedoms, level / 2).tolist()
-        pooled = min(self.pool.variance, (self.pool.variance + self.variance) / 2)  # a quiet variant goes halfway
-        excess = max(self.variance - self.pool.variance, 0)  # the other variants say nothing of this part
-        of_seeds = (t_pool**2 * pooled + t_own**2 * excess) / self.seeds
-        both = of_seeds + t_pairs**2 * self.sampling.shared
-        return sqrt(max(both, t_pairs**2 * self.sampling.total))  # seeds can agree by luck
+        return replace(self, sampling=replace(self.sampling, total=np.maximum(self.sampling.total, total)))
 
 
-def pair_variance(tracks: Sequence[NDArray[np.float64]]) -> PairVariance:
+def pair_variance(tracks: Sequence[Floats]) -> PairVariance:
     """A change's sampling variance, from each track's [seeds, pairs] differences in influence. Tracks weigh alike."""
     shared = total = 0.0
     for differences in tracks:
@@ -109,21 +118,35 @@ def pair_variance(tracks: Sequence[NDArray[np.float64]]) -> PairVariance:
     return PairVariance(sum(track.shape[1] for track in tracks), max(shared, 0.0), total)
 
 
-def seed_pool(changes: Sequence[Sequence[float]]) -> SeedPool:
-    """Pool the variances of each variant's changes, seed by seed, from one baseline. One variant is its own pool."""
-    variances = [float(np.var(each, ddof=1)) for each in changes]
-    freedoms = [len(each) - 1 for each in changes]
-    most = _OUTLYING * median_low(variances)
-    independent = len(changes) / (1 + (len(changes) - 1) * _correlation(changes) ** 2)
-    gain = min(independent, _MOST_GAIN)
-    return SeedPool(fmean([min(each, most) for each in variances], freedoms), gain * fmean(freedoms))
+def seed_pool(by_seed: ArrayLike) -> SeedPool:
+    """Pool the variances of each variant's changes, seed by seed, from one baseline. One variant is its own pool.
+
+    Args:
+        by_seed: [variants, seeds]. A variant with fewer seeds ends in NaN. Axes before these hold other pools.
+    """
+    seeds, deviations, variances = _spread(by_seed)
+    count = variances.shape[-1]
+    lower_median = np.sort(variances)[..., [(count - 1) // 2]]
+    variance = np.average(np.minimum(variances, _OUTLYING * lower_median), axis=-1, weights=seeds - 1)
+    independent = count / (1 + (count - 1) * _correlation(deviations, seeds) ** 2)
+    return SeedPool(variance, np.minimum(independent, _MOST_GAIN) * np.mean(seeds - 1, axis=-1))
 
 
-def _correlation(changes: Sequence[Sequence[float]]) -> float:
+def _spread(by_seed: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """Each change's number of seeds, their deviations from its mean, and their variance."""
+    changes = np.asarray(by_seed, np.float64)
+    present = ~np.isnan(changes)
+    shifted = changes - changes[..., :1]  # so that a constant series comes out as exact zeros
+    deviations = np.where(present, shifted - np.nanmean(shifted, axis=-1, keepdims=True), 0)
+    seeds = present.sum(axis=-1)
+    return seeds, deviations, np.sum(deviations**2, axis=-1) / (seeds - 1)
+
+
+def _correlation(deviations: Floats, seeds: Floats) -> Floats:
     """The mean correlation of two variants' changes. Their shared baseline makes it a half, or more if it is noisy."""
-    seeds = max(map(len, changes))
-    complete = [each for each in changes if len(each) == seeds and np.ptp(each) > 0]  # whose seeds line up
-    if len(complete) < 2:
-        return 1.0
-    correlations = np.asarray(np.corrcoef(complete))[np.triu_indices(len(complete), 1)]
-    return max(0.5, float(correlations.mean()))
+    lengths = np.linalg.norm(deviations, axis=-1)
+    complete = (seeds == seeds.max(axis=-1, keepdims=True)) & (lengths > 0)  # whose seeds line up
+    count = complete.sum(axis=-1)
+    directions = deviations / np.where(complete, lengths, np.inf)[..., None]
+    total = np.sum(directions.sum(axis=-2) ** 2, axis=-1) - count  # of each variant's correlation with each other
+    return np.where(count < 2, 1.0, np.maximum(0.5, total / np.maximum(count * (count - 1), 1)))

@@ -1,15 +1,23 @@
 """Verdicts on several changes at once: each is tested against zero, against a margin, and against a paper's figure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from math import inf
-from statistics import fmean, variance
+from dataclasses import dataclass
+from itertools import compress
+from math import inf, nan
+from statistics import fmean
 from typing import NamedTuple
 
-from .inference import Estimate, Verdict, holm, is_significant, verdict
-from .noise import Noise, PairVariance, seed_pool
+import numpy as np
+from numpy.typing import NDArray
 
-_MEANS_OF_SHARES = ("accuracy", "map", "mrr")  # each pair or group scores between 0 and 1
+from .inference import CONFIDENCE, Estimate, Verdict, holm, verdict
+from .noise import Floats, Noise, Numbers, PairVariance
+
+Flags = NDArray[np.bool_]
+
+# Means, or nearly so, in which each unit scores between 0 and 1.
+_MEANS_OF_SHARES = ("accuracy", "map", "mrr", "f1", "macro_f1", "roc_auc", "pr_auc")
+_STEPWISE = ("f1", "macro_f1", "mrr")  # these move in steps, and rest on units that may be few
 # Coarse, as the estimate is. The last is the most that a study may list.
 _SEED_COUNTS = (4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 300, 500, 1000, 3000, 10_000)
 
@@ -37,6 +45,19 @@ class Judgement:
     seeds_needed: float | None = None
 
 
+class Findings(NamedTuple):
+    """What the tests find of each change in a family. A change is `smaller` than a quoted one that it rules out."""
+
+    differs: Flags
+    negligible: Flags
+    rules_out_quoted: Flags
+    smaller: Flags
+
+    @property
+    def undecided(self) -> Flags:
+        return ~(self.differs | self.negligible | self.smaller)
+
+
 @dataclass(frozen=True)
 class Family:
     """The changes in one metric that share Holm's correction and a pooled variance between seeds.
@@ -48,52 +69,72 @@ class Family:
     margin: float
     size: int
 
-    def judge(self, evidence: Sequence[Evidence], *, estimate_seeds: bool = True) -> list[Judgement]:
-        """A judgement of each change. Estimating the seeds that the undecided ones need takes most of the time."""
+    def judge(self, evidence: Sequence[Evidence]) -> list[Judgement]:
+        """A judgement of each change, in the same order."""
         if not evidence:
             return []
-        pool = seed_pool([each.by_seed for each in evidence])
-        noises = [Noise(len(each.by_seed), variance(each.by_seed), pool, each.sampling) for each in evidence]
-        judgements = self._test(evidence, noises)
-        undecided = [at for at, each in enumerate(judgements) if each.verdict == Verdict.UNCLEAR]
-        needed = dict.fromkeys(undecided if estimate_seeds else [], inf)
-        for seeds in _SEED_COUNTS:
-            waiting = [at for at in needed if needed[at] == inf and noises[at].seeds < seeds]
-            if waiting:
-                later = self._test(evidence, [noise.with_seeds(max(seeds, noise.seeds)) for noise in noises])
-                needed |= {at: seeds for at in waiting if later[at].verdict != Verdict.UNCLEAR}
-        return [replace(each, seeds_needed=needed.get(at)) for at, each in enumerate(judgements)]
-
-    def _test(self, evidence: Sequence[Evidence], noises: Sequence[Noise]) -> list[Judgement]:
-        changes = [(fmean(each.by_seed), noise, each.quoted) for each, noise in zip(evidence, noises, strict=True)]
-        of_zero = self._holm([self._p(mean, noise, 0) for mean, noise, _ in changes])
-        of_margin = self._holm([self._p_beyond_margin(mean, noise) for mean, noise, _ in changes])
-        of_quoted = self._holm([self._p(*change) for change in changes])
+        means, noise = np.array([fmean(each.by_seed) for each in evidence]), _noise_of(evidence)
+        quoted = np.array([each.quoted for each in evidence], np.float64)
+        found = self.test(means, noise, quoted)
+        null = self.noise_if(0, noise)
+        intervals = np.transpose(null.interval(means)).tolist()
+        p_values = holm(null.p_value(means).tolist() + [1.0] * (self.size - len(evidence)))
+        needed = self._seeds_needed(means, noise, quoted, found.undecided)
         judgements = []
-        for (mean, noise, quoted), p, p_margin, p_quoted in zip(changes, of_zero, of_margin, of_quoted, strict=True):
-            ruled_out = None if quoted is None else is_significant(p_quoted)
-            found = verdict(self.metric, mean, clear=is_significant(p), quoted=quoted)
-            if is_significant(p_margin):
-                found = Verdict.NEGLIGIBLE
-            elif found == Verdict.UNCLEAR and quoted and ruled_out and abs(mean) < abs(quoted):
-                found = Verdict.SMALLER
-            judgements.append(Judgement(noise.interval(mean), p, found, ruled_out))
+        for at, each in enumerate(evidence):
+            said = verdict(self.metric, means[at], clear=found.differs[at], quoted=each.quoted)
+            if found.negligible[at]:
+                said = Verdict.NEGLIGIBLE
+            elif said == Verdict.UNCLEAR and found.smaller[at]:
+                said = Verdict.SMALLER
+            ruled_out = None if each.quoted is None else bool(found.rules_out_quoted[at])
+            judgements.append(Judgement(Estimate(*intervals[at]), p_values[at], said, ruled_out, needed.get(at)))
         return judgements
 
-    def _p(self, mean: float, noise: Noise, truth: float | None) -> float:
-        """The two-sided p-value of the hypothesis that the true change is `truth`. Without one, it is 1."""
-        if truth is None:
-            return 1.0
+    def test(self, means: Floats, noise: Noise, quoted: Numbers = nan) -> Findings:
+        """The three tests of each change.
+
+        Args:
+            means: The mean changes, on the last axis. Axes before it hold other families.
+            noise: Their noise.
+            quoted: The change that a paper gives for each, or NaN.
+        """
+        differs = self._rejects(abs(means), self.noise_if(0, noise))
+        # Two one-sided tests, of which the one at the nearer end of the margin decides.
+        negligible = self._rejects(self.margin - abs(means), self.noise_if(self.margin, noise), sides=1)
+        ruled_out = self._rejects(abs(means - quoted), self.noise_if(quoted, noise))
+        return Findings(differs, negligible, ruled_out, ruled_out & (abs(means) < abs(quoted)))
+
+    def noise_if(self, truth: Numbers, noise: Noise) -> Noise:
+        """The `noise` if the true change were `truth`, given that two models can agree on a small test set by luck."""
+        pairs = noise.sampling.pairs
         if self.metric in _MEANS_OF_SHARES:
-            # So large a change needs some pairs to differ, though a small test set may hold none of them.
-            noise = noise.at_least(abs(truth) * (1 - abs(truth)) / noise.sampling.pairs)
-        return noise.p_value(mean - truth)
+            noise = noise.at_least(abs(truth) * (1 - abs(truth)) / pairs)  # so large a change needs some to differ
+        if self.metric in _STEPWISE:
+            noise = noise.at_least(1 / pairs**2)  # as if one differed
+        return noise
 
-    def _p_beyond_margin(self, mean: float, noise: Noise) -> float:
-        """Two one-sided tests, of which the one at the nearer end of the margin decides."""
-        if abs(mean) >= self.margin:
-            return 1.0
-        return self._p(mean, noise, self.margin if mean > 0 else -self.margin) / 2
+    def _rejects(self, distances: Floats, noise: Noise, sides: int = 2) -> Flags:
+        """Which means lie too far from a hypothesis. Holm's steps need only the intervals' widths, and no p-value."""
+        rejected = np.zeros(distances.shape, bool)
+        while True:
+            left = np.maximum(self.size - rejected.sum(axis=-1, keepdims=True), 1)
+            further = ~rejected & (distances > noise.half_width((1 - CONFIDENCE) * 2 / sides / left))
+            if not further.any():
+                return rejected
+            rejected |= further
 
-    def _holm(self, p_values: list[float]) -> list[float]:
-        return holm(p_values + [1.0] * (self.size - len(p_values)))[: len(p_values)]
+    def _seeds_needed(self, means: Floats, noise: Noise, quoted: Floats, undecided: Flags) -> dict[int, float]:
+        """For the place of each undecided change, the first count of seeds that would decide it."""
+        seeds = np.maximum(np.array(_SEED_COUNTS)[:, None], noise.seeds)
+        later = self.test(np.broadcast_to(means, seeds.shape), noise.with_seeds(seeds), quoted)
+        decided = ~later.undecided & (seeds > noise.seeds)
+        places = np.flatnonzero(undecided).tolist()
+        return {at: min(compress(_SEED_COUNTS, decided[:, at]), default=inf) for at in places}
+
+
+def _noise_of(evidence: Sequence[Evidence]) -> Noise:
+    most = max(len(each.by_seed) for each in evidence)
+    by_seed = np.array([[*each.by_seed] + [nan] * (most - len(each.by_seed)) for each in evidence])
+    sampling = np.array([(each.sampling.pairs, each.sampling.shared, each.sampling.total) for each in evidence])
+    return Noise.of(by_seed, PairVariance(*sampling.T))

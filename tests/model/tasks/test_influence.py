@@ -51,3 +51,16 @@ def test_it_does_so_for_many_different_scores_beside_a_constant_run(name, metric
 def test_a_metric_that_does_not_judge_the_kinds_models_is_refused(metric):
     with pytest.raises(ValueError, match=f"'{metric}' judges no model"):
         KINDS["binary"].influence(np.zeros((1, 2)), np.arange(2.0), [0.5], metric=metric)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "sizes"),
+    [
+        ("graded", [1, 1, 1, 1, 0], {"pearson": 5, "mse": 5}),
+        ("binary", [1, 1, 1, 1, 0], {"accuracy": 5, "f1": 4, "roc_auc": 1, "pr_auc": 1}),
+        ("classes", [0, 0, 3, 3, 3], {"accuracy": 5, "macro_f1": 4}),
+        ("ranking", [1, 0, 1, 0, 0], {"map": 2, "mrr": 2}),
+    ],
+)
+def test_a_metric_rests_on_the_units_that_move_it_most(name, labels, sizes):
+    assert {metric: KINDS[name].effective_size(np.array(labels), "aabbb", metric) for metric in sizes} == sizes

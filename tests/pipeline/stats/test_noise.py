@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import ndtr
 
-from mpsim.model.tasks.influence import pearson as pearson_influence
+from mpsim.model.tasks.kinds import kind_of
+from mpsim.model.tasks.target import Target
 from mpsim.pipeline.stats.noise import Noise, PairVariance, pair_variance, seed_pool
 
 SEEDS, PAIRS, EXPERIMENTS = 3, 300, 1000
+GRADED, BINARY = kind_of(Target("graded")), kind_of(Target("binary"))
 SKILLS = (0.6, 0.7)  # of a variant and of its baseline
 
 # How far a seed moves a model's skill, and the share of a model's error on a pair that all its seeds make alike.
@@ -33,16 +35,23 @@ def p_value(changes, sampling):
     return noise_of(changes, sampling).p_value(np.mean(changes))
 
 
+def covers(errors, sampling):
+    """Whether each interval holds the truth, given the [experiments, variants, seeds] distances from it."""
+    _, low, high = Noise.of(errors, sampling).interval(errors.mean(axis=-1))
+    return (low <= 0) & (high >= 0)
+
+
 def with_pearson(skill, errors, random):
     gold = random.normal(size=PAIRS)
     predictions = gold + np.exp(-skill)[..., None] * errors
     scores = np.corrcoef(gold, predictions.reshape(-1, PAIRS))[0, 1:].reshape(skill.shape)
-    return scores, pearson_influence(predictions, gold)
+    return scores, GRADED.influence(predictions, gold, [])
 
 
 def with_accuracy(skill, errors, random):
-    random.integers(2, size=PAIRS)
-    influence = (errors < skill[..., None]).astype(float)
+    gold = random.integers(2, size=PAIRS)
+    answers = ((errors < skill[..., None]) == gold).reshape(-1, PAIRS)
+    influence = BINARY.influence(answers, gold, [0.5] * len(answers)).reshape(errors.shape)
     return influence.mean(axis=-1), influence
 
 
@@ -61,30 +70,30 @@ def test_intervals_cover_the_true_change_and_count_each_noise_once(metric, mix):
     nodes, weights = np.polynomial.hermite_e.hermegauss(20)
     after, before = (np.average(true_score(skill + luck * nodes), weights=weights) for skill in SKILLS)
     random = np.random.default_rng(0)
-    covered, means, variances = [], [], []
+    by_seed, samplings = [], []
     for _ in range(EXPERIMENTS):
         skill = np.array(SKILLS)[:, None] + luck * random.normal(size=(2, SEEDS))
         errors = np.sqrt(alike) * random.normal(size=(2, 1, PAIRS))
         errors = errors + np.sqrt(1 - alike) * random.normal(size=(2, SEEDS, PAIRS))
         scores, influence = measure(skill, errors, random)
-        changes, sampling = scores[0] - scores[1], pair_variance([influence[0] - influence[1]])
-        _, low, high = interval(changes.tolist(), sampling)
-        covered.append(low <= after - before <= high)
-        means.append(changes.mean())
-        variances.append(changes.var(ddof=1) / SEEDS + sampling.shared)
+        sampling = pair_variance([influence[0] - influence[1]])
+        by_seed.append([scores[0] - scores[1]])
+        samplings.append([[sampling.shared], [sampling.total]])
+    by_seed, (shared, total) = np.array(by_seed), np.swapaxes(samplings, 0, 1)
+    covered = covers(by_seed - (after - before), PairVariance(PAIRS, shared, total))
+    means, variances = by_seed.mean(axis=-1), by_seed.var(axis=-1, ddof=1) / SEEDS + shared
     print(f"{np.mean(covered):.1%} covered; variance {np.mean(variances) / np.var(means):.2f} of the true one")
     assert 0.935 <= np.mean(covered) <= 0.995  # 1,000 experiments have a standard error of 0.007
     assert np.mean(variances) == pytest.approx(np.var(means), rel=0.15)
 
 
-@pytest.mark.slow
 def test_the_test_keeps_its_level_far_out_in_the_tail_where_holm_needs_it():
     random, sampling = np.random.default_rng(0), PairVariance(pairs=1000, shared=0.1, total=0.1)
     changes = random.normal(0, np.sqrt(0.1), (2000, 1)) + random.normal(0, np.sqrt(0.9 * SEEDS), (2000, SEEDS))
-    assert np.mean([p_value(each, sampling) < 0.05 / 9 for each in changes.tolist()]) < 0.008  # Welch's: 0.03
+    p_values = Noise.of(changes[:, None], sampling).p_value(changes.mean(axis=1, keepdims=True))
+    assert np.mean(p_values < 0.05 / 9) < 0.008  # Welch's: 0.03
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("noisier", [1, 2, 3, 5, 10])
 @pytest.mark.parametrize("seeds", [3, 5, 10])
 def test_pooled_intervals_cover_even_a_variant_that_is_much_noisier_than_the_rest(seeds, noisier):
@@ -92,13 +101,9 @@ def test_pooled_intervals_cover_even_a_variant_that_is_much_noisier_than_the_res
     sampling = PairVariance(pairs=1000, shared=0.0, total=0.0)
     scores = np.random.default_rng(0).normal(size=(4000, 8, seeds))
     scores[:, 1] *= noisier
-    pooled, plain = [], []
-    for changes in scores[:, 1:] - scores[:, :1]:
-        pool, variances = seed_pool(changes.tolist()), changes.var(axis=1, ddof=1)
-        pooled.append([Noise(seeds, variances[at], pool, sampling).interval(changes[at].mean()) for at in (0, 1)])
-        plain.append(abs(changes[0].mean()) / np.sqrt(variances.mean() / seeds))
-    _, lows, highs = np.array(pooled).T
-    noisy, quiet = np.mean((lows <= 0) & (highs >= 0), axis=1)
+    changes = scores[:, 1:] - scores[:, :1]
+    noisy, quiet = covers(changes, sampling).mean(axis=0)[:2]
+    plain = abs(changes[:, 0].mean(axis=-1)) / np.sqrt(changes.var(axis=-1, ddof=1).mean(axis=-1) / seeds)
     by_plain = np.mean(plain < stats.t.ppf(0.975, 2.8 * (seeds - 1)))
     print(f"noisy {noisy:.1%}, quiet {quiet:.1%}; plain pooling {by_plain:.1%}")
     assert noisy >= 0.925  # 4,000 experiments have a standard error of 0.004
@@ -106,15 +111,13 @@ def test_pooled_intervals_cover_even_a_variant_that_is_much_noisier_than_the_res
     assert by_plain < 0.9 or noisier == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("noisier", [2, 5, 1000])
 @pytest.mark.parametrize("seeds", [3, 5, 10])
 def test_they_cover_where_the_baseline_is_the_noisy_one(seeds, noisier):
     scores = np.random.default_rng(0).normal(size=(4000, 8, seeds))
     scores[:, 0] *= noisier
     sampling = PairVariance(pairs=1000, shared=0.0, total=0.0)
-    experiments = (scores[:, 1:] - scores[:, :1]).tolist()
-    covered = np.mean([interval(first, sampling, others).holds(0) for first, *others in experiments])
+    covered = covers(scores[:, 1:] - scores[:, :1], sampling)[:, 0].mean()
     print(f"{covered:.1%} covered")
     assert covered >= 0.935
 
@@ -125,6 +128,14 @@ def test_like_variances_narrow_the_interval_unless_all_are_the_baselines(seeds):
     alone = interval(changes, sampling)
     assert interval(changes, sampling, [np.roll(changes, shift).tolist() for shift in (1, 2)]).high < alone.high
     assert interval(changes, sampling, [changes] * 6) == pytest.approx(alone)
+
+
+def test_a_variant_with_fewer_seeds_weighs_less_in_the_pool_and_has_no_part_in_its_correlation():
+    first, second, short = [1.0, 2, 4, 3], [2.0, 2, 5, 3], [1.0, 4, 2]
+    pool = seed_pool([first, second, [*short, np.nan]])
+    variances = [np.var(each, ddof=1) for each in (first, second, short)]
+    assert pool.variance == pytest.approx(np.average(variances, weights=[3, 3, 2]))
+    assert pool.freedom == pytest.approx(8 / (1 + 2 * np.corrcoef(first, second)[0, 1] ** 2))
 
 
 def test_one_wild_variant_spares_the_only_other():

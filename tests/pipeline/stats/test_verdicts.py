@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mpsim.pipeline.stats import verdicts
-from mpsim.pipeline.stats.noise import PairVariance, pair_variance
+from mpsim.pipeline.stats.inference import holm
+from mpsim.pipeline.stats.noise import Noise, PairVariance, pair_variance
 from mpsim.pipeline.stats.verdicts import Evidence
 
 MARGIN, QUOTED, VARIANTS, EXPERIMENTS = 0.005, -0.012, 7, 1000
@@ -60,7 +61,7 @@ def test_one_change_is_negligible_where_two_one_sided_t_tests_say_so(steps):
         stats.ttest_1samp(changes, -MARGIN, alternative="greater"),
         stats.ttest_1samp(changes, MARGIN, alternative="less"),
     )
-    (found,) = verdicts.Family("pearson", MARGIN, 1).judge(estimate_seeds=False, evidence=[Evidence(changes, EXACT)])
+    (found,) = judged(Evidence(changes, EXACT))
     assert (found.verdict == "negligible") == all(side.pvalue < 0.05 for side in sides)
 
 
@@ -76,10 +77,30 @@ def test_the_new_verdicts_count_the_whole_family(evidence, verdict):
 
 
 @pytest.mark.parametrize(("pairs", "verdict"), [(100, "not distinguishable"), (1000, "negligible")])
-@pytest.mark.parametrize("metric", ["accuracy", "map"])
+@pytest.mark.parametrize("metric", ["accuracy", "map", "mrr", "f1", "macro_f1", "roc_auc", "pr_auc"])
 def test_models_that_agree_on_a_few_pairs_are_not_yet_alike(metric, pairs, verdict):
     (found,) = judged(Evidence([0.0] * 3, PairVariance(pairs, 0.0, 0.0)), metric=metric, margin=0.01)
     assert found.verdict == verdict
+
+
+@pytest.mark.parametrize("metric", ["f1", "macro_f1", "mrr"])
+def test_models_that_agree_on_a_few_units_get_the_interval_of_differing_on_one(metric):
+    (found,) = judged(Evidence([0.0] * 3, PairVariance(40, 0.0, 0.0)), metric=metric)
+    assert found.interval.high == pytest.approx(stats.t.ppf(0.975, 39) * stats.sem(np.arange(40) == 0))
+
+
+def test_a_squared_error_is_better_when_lower_and_may_have_a_margin_above_one():
+    found = judged(around(-30, 1), around(30, 1), around(-5, 1), metric="mse", margin=10)
+    assert [each.verdict for each in found] == ["better", "worse", "negligible"]
+
+
+@given(st.lists(st.floats(-5, 5), min_size=1, max_size=6), st.integers(0, 2))
+def test_a_change_is_clear_just_where_holms_p_of_its_t_test_is_significant(errors, lost):
+    evidence = [around(error, spread=0, sampling=pairs_error(1)) for error in errors]
+    expected = holm([*2 * stats.t.sf(np.abs(errors), 9999), *[1] * lost])[: len(errors)]
+    found = judged(*evidence, family=len(errors) + lost)
+    assert [each.p for each in found] == pytest.approx(expected)
+    assert [each.verdict in ("better", "worse") for each in found] == [p < 0.05 for p in expected]
 
 
 def test_the_seeds_needed_are_the_first_count_at_which_students_test_would_decide():
@@ -104,10 +125,10 @@ def experiment(random, truths, seeds, seed_sd, pair_sd, noisier=1):
 
 # The true change at which each verdict is just wrong, and so the likeliest to be given wrongly.
 WRONG = {
-    "confirmed or reversed": (0.0, lambda each: each.p < 0.05),
-    "negligible": (-MARGIN, lambda each: each.verdict == "negligible"),
-    "smaller than quoted": (QUOTED, lambda each: each.rules_out_quoted and each.interval.value > QUOTED),
-    "quoted ruled out": (QUOTED, lambda each: each.rules_out_quoted),
+    "confirmed or reversed": (0.0, lambda found, means: found.differs),
+    "negligible": (-MARGIN, lambda found, means: found.negligible),
+    "smaller than quoted": (QUOTED, lambda found, means: found.rules_out_quoted & (means > QUOTED)),
+    "quoted ruled out": (QUOTED, lambda found, means: found.rules_out_quoted),
 }
 # Seeds, their standard deviation and that of the pairs, and how much noisier one variant is.
 NOISES = {
@@ -119,22 +140,15 @@ NOISES = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("noise", NOISES)
 def test_a_task_seldom_has_a_wrong_verdict_of_any_one_kind(noise):
     (seeds, seed_sd, pair_sd, noisier), random = NOISES[noise], np.random.default_rng(0)
-    tests, rates = verdicts.Family("pearson", MARGIN, VARIANTS), dict.fromkeys(WRONG, 0.0)
-    for _ in range(EXPERIMENTS):
-        errors = experiment(random, [0] * VARIANTS, seeds, seed_sd, pair_sd, noisier)
-        found = {
-            truth: tests.judge(
-                estimate_seeds=False,
-                evidence=[Evidence(each, pairs_error(pair_sd), QUOTED) for each in (errors + truth).tolist()],
-            )
-            for truth in (0.0, -MARGIN, QUOTED)
-        }
-        for name, (truth, is_given) in WRONG.items():
-            rates[name] += any(map(is_given, found[truth])) / EXPERIMENTS
+    errors = np.array([experiment(random, 0, seeds, seed_sd, pair_sd, noisier) for _ in range(EXPERIMENTS)])
+    family, rates = verdicts.Family("pearson", MARGIN, VARIANTS), {}
+    for name, (truth, is_given) in WRONG.items():
+        means = truth + errors.mean(axis=-1)
+        found = family.test(means, Noise.of(errors, pairs_error(pair_sd)), QUOTED)
+        rates[name] = is_given(found, means).any(axis=1).mean()
     print(noise, {name: f"{rate:.1%}" for name, rate in rates.items()})
     assert max(rates.values()) <= 0.06  # 1,000 experiments have a standard error of 0.007
     assert max(rates.values()) > 0  # the noise does reach the tests
@@ -147,9 +161,7 @@ def test_a_point_of_accuracy_that_lies_in_a_few_pairs_is_seldom_called_negligibl
     tests, wrong = verdicts.Family("accuracy", 0.01, 1), 0.0
     for lost in range(30):
         differences = np.tile(-(np.arange(pairs) < lost).astype(float), (3, 1))
-        (found,) = tests.judge(
-            estimate_seeds=False, evidence=[Evidence(differences.mean(axis=1).tolist(), pair_variance([differences]))]
-        )
+        (found,) = tests.judge([Evidence(differences.mean(axis=1).tolist(), pair_variance([differences]))])
         wrong += stats.binom.pmf(lost, pairs, 0.01) * (found.verdict == "negligible")
     print(f"{pairs} pairs: {wrong:.1%}")
     assert 0 < wrong <= 0.065
@@ -163,10 +175,7 @@ def test_the_seeds_needed_decide_most_changes():
         changes = experiment(random, random.uniform(-0.012, 0, VARIANTS), 1000, 0.004, 0.001).tolist()
         for place, first in enumerate(tests.judge([Evidence(each[:3], pairs_error(0.001)) for each in changes])):
             if first.seeds_needed not in (None, inf):
-                later = tests.judge(
-                    estimate_seeds=False,
-                    evidence=[Evidence(each[: first.seeds_needed], pairs_error(0.001)) for each in changes],
-                )
+                later = tests.judge([Evidence(each[: first.seeds_needed], pairs_error(0.001)) for each in changes])
                 decided.append(later[place].verdict != "not distinguishable")
     print(f"{np.mean(decided):.0%} of {len(decided)} decided")
     assert np.mean(decided) > 0.55
