@@ -87,7 +87,7 @@ class Search:
                 continue
             if all(trial.inputs.get(key, digest) == digest for key, digest in compared.items()):
                 versions[frozenset(trial.inputs.items())].append(row)
-        return Trials(max(versions.values(), key=len, default=[]))
+        return max(map(Trials, versions.values()), key=len, default=Trials())
 
     def by_system(self) -> list["Search"]:
         """The share of each system, that with the best candidate first. Empty unless the study spans systems."""

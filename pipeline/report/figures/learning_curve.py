@@ -159,8 +159,8 @@ def _draw(figure: Figure, curves: Mapping[str, Sequence[_Point]], label: str) ->
         sizes, means = [point.pairs for point in scored], [fmean(point.scores) for point in scored]
         spreads = [stdev(point.scores) if len(point.scores) > 1 else 0.0 for point in scored]
         # matplotlib leaves a label that starts with an underscore out of the legend.
-        look = {"color": colour, "marker": marker, "markersize": 4, "label": f" {drawing.shortened(name, 24)}"}
-        panel.errorbar(sizes, means, spreads, elinewidth=1, **look)
+        shown = f" {drawing.shortened(name, 24)}"
+        panel.errorbar(sizes, means, spreads, elinewidth=1, color=colour, marker=marker, markersize=4, label=shown)
     _tick_sizes(panel, sorted({point.pairs for points in curves.values() for point in points}))
     panel.set(xlabel="Training pairs", ylabel=label)
     panel.locator_params("y", nbins=5)
