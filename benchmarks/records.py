@@ -53,7 +53,7 @@ def invent(chance: random.Random) -> tuple[Entry, Record]:
     return entry, Record(trial=trial, result=result, provenance=provenance)
 
 
-def clone_runs(workspace: Workspace, trials: list[tuple[Entry, Record]]) -> None:
+def clone_runs(workspace: Workspace, study: str, trials: list[tuple[Entry, Record]]) -> None:
     """Add a run for each trial by copying the first run's rows, which is far quicker than recording it."""
     with closing(sqlite3.connect(workspace.root / "mlflow.db")) as database, database:
         (model,) = database.execute("SELECT run_uuid FROM runs LIMIT 1").fetchone()
@@ -69,7 +69,7 @@ def clone_runs(workspace: Workspace, trials: list[tuple[Entry, Record]]) -> None
             values = ", ".join(own_values.get(column, column) for column in columns)
             database.execute(f"INSERT INTO {table} SELECT {values} FROM fresh, {table} WHERE run_uuid = ?", [model])
     for entry, record in trials:
-        folder = workspace.root / "mlartifacts" / STUDY / entry.trial_id / "artifacts"
+        folder = workspace.root / "mlartifacts" / study / entry.trial_id / "artifacts"
         write_text(folder / layout.RECORD_FILE, record.model_dump_json())
 
 
@@ -107,7 +107,7 @@ def main(workspace: Workspace) -> None:
 
     clock, cpu = {}, {}
     for stored, size in zip((RECORDED, *SIZES), SIZES, strict=False):
-        clone_runs(workspace, trials[stored:size])
+        clone_runs(workspace, STUDY, trials[stored:size])
         clock[size], cpu[size] = time_report(workspace, trials[:size])
         print(f"mpsim report, {size:,} runs: {clock[size]:.1f} s ({cpu[size]:.1f} s of CPU)", flush=True)
     small, medium, large = SIZES
