@@ -10,9 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import whole_number
-from mpsim.pipeline.report.formats.writers import as_terminal_text
-from mpsim.pipeline.report.results import ReportData, ReportedStudy
-from mpsim.pipeline.report.tables.main import main_table
 from mpsim.pipeline.sweep import status, summary
 from mpsim.pipeline.sweep.driver import IncompleteStudy, run_sweep
 from mpsim.pipeline.sweep.manifests import read_manifests
@@ -29,6 +26,8 @@ from .models import StrPath
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mpsim.pipeline.report.results import ReportedStudy
 
 logger = logging.getLogger(__name__)
 
@@ -221,14 +220,19 @@ def study_result(sweep: Sweep) -> StudyResult:
     )
 
 
-def results_text(schedule: Schedule, study: ReportedStudy | None = None) -> str:
+def results_text(schedule: Schedule, study: "ReportedStudy | None" = None) -> str:
     """What a sweep prints: its trials, and then the main table of a study of variants or factors."""
     if not schedule.plan.study.variants:
         return summary.results(schedule)
+    from mpsim.pipeline.report.formats.writers import as_terminal_text  # late, since only this needs them
+    from mpsim.pipeline.report.tables.main import main_table
+
     return f"{summary.results(schedule)}\n\n{as_terminal_text(main_table(study or _reported(schedule))[1:])}".strip()
 
 
-def _reported(schedule: Schedule) -> ReportedStudy:
+def _reported(schedule: Schedule) -> "ReportedStudy":
+    from mpsim.pipeline.report.results import ReportData
+
     results = ReportData([schedule.manifest()], schedule.records).with_labels(schedule.plan.tasks)
     return results.studies[schedule.plan.name]
 

@@ -89,16 +89,18 @@ def _label_columns(study: ReportedStudy, variants: Sequence[str]) -> tuple[dict[
     labels = [study.label_of(variant) for variant in variants]
     if len(variants) == 1:
         return {"Variant": labels}, []
-    differences, systems = variant_differences(study), study.trials.values("system")
-    changes, remarks = [], []
-    for variant, label in zip(variants[1:], labels[1:], strict=True):
-        found = differences.get(variant, [NO_FIGURE]) or ["nothing"]
+    differences, changes, remarks = variant_differences(study), [], []
+    several_systems = len(study.trials.values("system")) > 1
+    baselines = {row.variant: row.system for task in study.tasks for row in study.baseline(task)}
+    for variant, label in zip(variants, labels, strict=True):
+        if variant in baselines and not differences.get(variant):
+            found = [f"baseline ({baselines[variant]})" if several_systems else "baseline"]
+        else:
+            found = differences.get(variant, [NO_FIGURE]) or ["nothing"]
         changes.append(_abridged(found))
         if changes[-1] != ", ".join(found):
             remarks.append(f"{label}: {', '.join(found)}.")
-    system = study.trials.where(variant=variants[0]).rows[0].system
-    baseline = f"baseline ({system})" if len(systems) > 1 else "baseline"
-    return {"Variant": labels, "Change": [baseline, *changes]}, remarks
+    return {"Variant": labels, "Change": changes}, remarks
 
 
 def _combination(study: ReportedStudy, variant: str) -> str:

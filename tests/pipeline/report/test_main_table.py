@@ -73,6 +73,13 @@ def test_another_system_shows_the_settings_in_which_its_variants_differ():
     assert changes == ["baseline (mpcnn)", "x.py, net.rate = 0.1", "x.py, net.rate = 0.12345"]
 
 
+def test_a_task_without_the_studys_baseline_has_its_own():
+    listed = runs(GRADED, "full") + runs(GRADED, "a", 0.9) + runs(BINARY, "b") + runs(BINARY, "c", 0.9, depth=1)
+    table = table_of(listed, [GRADED, BINARY])
+    assert [row[1] for row in table.rows] == ["baseline", "nothing", "baseline", "net.depth = 1"]
+    assert table.notes[1].startswith("Against full (graded) and b (binary):")
+
+
 def test_a_long_change_is_abridged_and_kept_whole_among_the_sources():
     many = {f"setting_number_{number}": number for number in range(6)}
     table = table_of(runs(GRADED, "full") + runs(GRADED, "many", **many))
