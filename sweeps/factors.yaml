@@ -1,7 +1,7 @@
 format: 1
 description: MP-CNN without our additions, in every combination of five of the paper's removals
 tasks: [sick, msrvid]
-seeds: {sick: [1, 2, 3], msrvid: [1, 2, 3, 4, 5]}
+seeds: [1, 2, 3, 4, 5]
 folds: 5          # for MSRVID, which has no dev pairs to choose the simplest combination on
 combinations: 32  # all, where half would do for the effects: the other half has each removal alone
 set:
