@@ -19,6 +19,7 @@ from .ray.session import check_cluster, ray_environment, ray_session
 from .runner import InProcessRunner
 from .schedule import Schedule
 from .signals import Interrupts
+from .stages import searches_to_run_first
 from .study import WHOLE, InlineStudy, Part
 
 RESUME = "Finished trials are kept, and the same command resumes."
@@ -109,16 +110,19 @@ def run_sweep(
 ) -> Schedule:
     """Run a study to its end, on Ray or `in_process`. Raises unless every trial has ended and MLflow has it."""
     with open_driver(workspace, f"mpsim sweep {source}", max_concurrent, in_process=in_process) as driver:
-        check_experiment(workspace, source)
-        plan = Plan(workspace, source, part)
-        check_name(workspace, plan.name, source)
-        if plan.preparation:  # else these come soon enough, and a study that is done needs no cluster
-            plan.tracker.check()
-            if not in_process:
-                check_cluster()
-        schedule = Schedule(plan.prepare())
-        summary.announce(schedule)
-        driver.run(schedule)
+        for study, its_part in [*((file, WHOLE) for file in searches_to_run_first(workspace, source)), (source, part)]:
+            check_experiment(workspace, study)
+            plan = Plan(workspace, study, its_part)
+            check_name(workspace, plan.name, study)
+            if plan.preparation:  # else these come soon enough, and a study that is done needs no cluster
+                plan.tracker.check()
+                if not in_process:
+                    check_cluster()
+            schedule = Schedule(plan.prepare())
+            summary.announce(schedule)
+            driver.run(schedule)
+            if schedule.problems():
+                break
     if schedule.problems():
         raise IncompleteStudy(schedule)
     return schedule

@@ -11,7 +11,7 @@ from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.sweep.manifests import write_manifest
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Failure, Schedule
-from mpsim.pipeline.sweep.stages import download_used, searches_to_run_first
+from mpsim.pipeline.sweep.stages import download_used
 from mpsim.pipeline.sweep.status import dry_run, status
 from mpsim.pipeline.sweep.study import InlineStudy, Part
 from mpsim.pipeline.workspace.params import load_params
@@ -73,15 +73,17 @@ def test_a_study_waits_for_an_unfinished_search(lab):
 
 
 def test_dvc_runs_a_listed_search_first_and_refuses_an_unlisted_one(lab, monkeypatch):
-    search, file = lab.study("hunt", **GRID), lab.study(variants=VARIANTS)
+    lab.study("hunt", system="cosine", grid={"cosine.scale": ["line", "curve"]}, seeds=[])
+    file = lab.study(system="cosine", variants=VARIANTS)
     params = json.loads(lab.workspace.params.read_text())
     lab.workspace.params.write_text(json.dumps(params | {"studies": ["study"]}))
     with pytest.raises(UserError, match="Or add hunt to `studies`"):
         download_used(lab.workspace, load_params(lab.workspace.params))
     lab.workspace.params.write_text(json.dumps(params | {"studies": ["study", "hunt"]}))
-    assert searches_to_run_first(lab.workspace, file) == []
+    with pytest.raises(UserError, match="hunt has not finished"):
+        lab.run(file)
     monkeypatch.setenv("DVC_STAGE", "sweep@study")
-    assert searches_to_run_first(lab.workspace, file) == [search]
+    assert [job.variant for job in lab.run(file).jobs] == ["full", "tuned"]
 
 
 @pytest.mark.parametrize(
