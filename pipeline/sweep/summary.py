@@ -95,7 +95,10 @@ def warnings(plan: Plan) -> list[str]:
 
 
 def choices(plan: Plan) -> list[str]:
-    """A line for each setting that mpsim chose to suit a task's data. It names the variants if only some get it."""
+    """A line for a fraction of the factors' combinations, and for each setting that mpsim chose to suit a task's data.
+
+    The latter names the variants if only some get it.
+    """
     variants: dict[tuple[str, str], set[str]] = defaultdict(set)
     chosen: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for each in plan.ready:
@@ -104,6 +107,8 @@ def choices(plan: Plan) -> list[str]:
             for choice in plan.resolve(each).choices:
                 chosen[each.task, each.system.name, str(choice)].append(each.variant)
     lines = []
+    if (count := len(plan.study.variants or ())) < (whole := 2 ** len(plan.study.factors or ())) and plan.study.factors:
+        lines.append(f"A balanced {count} of the {whole:,} combinations run. The report says what that confounds.")
     for (task, system, text), names in chosen.items():
         only = "" if set(names) == variants[task, system] else f" ({', '.join(names)})"
         lines.append(f"{task}, {system}{only}: {text}")
@@ -111,16 +116,17 @@ def choices(plan: Plan) -> list[str]:
 
 
 def _unused_settings(plan: Plan) -> Iterator[str]:
+    """Points and combinations count together, since one setting may well switch another off."""
     groups: dict[tuple[str, str], list[Configuration]] = defaultdict(list)
     for each in plan.configurations:
-        groups[each.variant, each.system.name].append(each)
+        groups["" if plan.space or plan.study.factors else each.variant, each.system.name].append(each)
     for (variant, name), group in groups.items():
         system = group[0].system
         given = merge(plan.study.set, *(each.changes for each in group))
         if plan.space:  # each section of `set` is for the systems that read it
             theirs = {section for other in plan.systems.values() for section in other.sections} - set(system.sections)
             given = {section: values for section, values in given.items() if section not in theirs}
-        called = name if plan.space else f"{name}, in the variant {variant},"
+        called = f"{name}, in the variant {variant}," if variant else name
         yield from unused_settings(system, given, [each.settings for each in group], called)
 
 

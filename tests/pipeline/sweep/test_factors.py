@@ -6,6 +6,7 @@ from mpsim import run_study
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
+from mpsim.pipeline.sweep import summary
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.study import Part
 
@@ -94,6 +95,15 @@ def test_folds_choose_where_there_are_no_dev_pairs_and_parts_keep_them(planted):
     text = build_report(planted.workspace, PAPERS).text
     assert "On the folds" in text
     assert "SICK has no effects yet" in text
+
+
+def test_a_fraction_is_announced_and_a_setting_that_some_combination_reads_gets_no_warning(lab):
+    factors = {"narrow": WINDOW, "plain": FILTERS, "h": {"set": {"mpcnn.horizontal": False}}}
+    keys = {"factors": factors, "set": {"mpcnn.horizontal_scale": 2, "mpcnn.pos_scale": 2}}
+    plan = Plan(lab.workspace, lab.study(**keys, combinations=4))
+    assert summary.choices(plan)[0].startswith("A balanced 4 of the 8 combinations run.")
+    assert [line.split()[1] for line in summary.warnings(plan)] == ["mpcnn.pos_scale"]
+    assert summary.choices(Plan(lab.workspace, lab.study(**keys))) == []
 
 
 @pytest.mark.parametrize(
