@@ -111,11 +111,13 @@ class _Labels:
             each = np.array([self._influence(one, task, split, comparison.metric)[track] for one in side.records])
             return np.asarray(each.reshape(side.seed_count, -1, each.shape[-1]).mean(axis=1))
 
-        tracks = [name for name in _tracks(task, split) if comparison.split in (split, name)]
+        tracks = {name: rows for name, rows in _tracks(task, split).items() if comparison.split in (split, name)}
         exact = pair_variance(
             [mean_influence(comparison.after, one) - mean_influence(comparison.before, one) for one in tracks]
         )
-        sampling = PairVariance(exact.pairs, _rounded(exact.shared), _rounded(exact.total))
+        kind, pairs = kind_of(task.target), task.splits[split]
+        sizes = (kind.effective_size(pairs.gold[at], _groups(pairs, at), comparison.metric) for at in tracks.values())
+        sampling = PairVariance(sum(sizes), _rounded(exact.shared), _rounded(exact.total))
         return Contrast(results=_digest(comparison.trials), sampling=sampling)
 
     def _influence(self, record: Record, task: Task, split: str, metric: str) -> dict[str, Floats]:

@@ -127,6 +127,16 @@ def test_verdicts_follow_the_first_metric_that_a_task_has_and_outlast_the_labels
     assert changes.change[0] == pytest.approx(fmean(rhos[3:]) - fmean(rhos[:3]))
 
 
+@pytest.mark.parametrize(("metric", "verdict"), [("accuracy", "worse"), ("f1", "too few pairs")])
+def test_a_metric_that_rests_on_a_rare_answer_counts_only_those_pairs(metric, verdict):
+    rare = task("yes-no", binary=True)
+    rare = replace(rare, test=replace(rare.test, labels=(np.arange(400) < 20).astype(float)))
+    errors = {"full": 0.2, "noisy": 0.9}
+    runs = [(name, scored(rare, name, seed, error=errors[name])) for name in errors for seed in SEEDS]
+    study = results_of([rare], keys={"study": {"metric": [metric]}}, study=runs).studies["study"]
+    assert [one.verdict for one in changes_of(study, "yes-no")] == [verdict]
+
+
 def test_each_track_has_its_own_verdict_where_the_mean_hides_both():
     both = task("own", 400, tracks=["news", "chat"])
 
