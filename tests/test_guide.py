@@ -1,5 +1,6 @@
 """The researcher's guide, followed as it is written."""
 
+import random
 import re
 import shlex
 
@@ -14,14 +15,20 @@ from mpsim.pipeline.core.validation import merge
 GUIDE = (PACKAGE_ROOT / "docs/own-studies.md").read_text("utf-8")
 
 
+def jumbled(seed):
+    """Pairs whose word order says nothing, so that the guide's system needs its words or its stems."""
+    draw = random.Random(seed)
+    return [(a, " ".join(draw.sample(b.split(), 5)), label) for a, b, label in overlapping(200, seed)]
+
+
 @pytest.mark.slow
 def test_the_guide_leads_from_a_file_to_the_table_the_interactions_and_the_errors(tmp_path):
     lab, yaml, printed = tmp_path / "lab", YAML(typ="safe"), {}
     (_, _, init), (_, _, task), *steps = re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)```", GUIDE, re.DOTALL)
     run(*shlex.split(init.partition("&&")[0])[1:], cwd=tmp_path)
     (lab / "own/tickets").mkdir(parents=True)
-    write_pairs(lab / "own/tickets/pairs.csv", overlapping(200, 1))
-    write_pairs(lab / "own/tickets/test.csv", overlapping(200, 2))
+    write_pairs(lab / "own/tickets/pairs.csv", jumbled(1))
+    write_pairs(lab / "own/tickets/test.csv", jumbled(2))
     small = {
         "download.source": "sample",
         "embeddings.glove.path": str(write_vectors(tmp_path / "vectors.txt")),
@@ -44,5 +51,5 @@ def test_the_guide_leads_from_a_file_to_the_table_the_interactions_and_the_error
     assert re.search(r"no-words × no-stems .* worse", effects)
     assert "Idle, alone and with any other factor: keep-case." in effects
     assert "overlap" in printed["errors idea"].lower()
-    assert any(first in printed["errors idea"] for first, _, _ in overlapping(200, 2))
+    assert any(first in printed["errors idea"] for first, _, _ in jumbled(2))
     assert len(predictions(lab, "parts").query("split == 'test'")) == 8 * 3 * 200
