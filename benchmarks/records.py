@@ -16,9 +16,9 @@ from pathlib import Path
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.files import write_text
-from mpsim.pipeline.report.exports import read_records
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.tracking import Tracker, layout
+from mpsim.pipeline.tracking.exported import read_records
 from mpsim.pipeline.trial.manifest import Entry, Manifest, Range
 from mpsim.pipeline.trial.record import Provenance, Record
 from mpsim.pipeline.trial.result import TrialResult

@@ -7,9 +7,9 @@ from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import command
 from mpsim.pipeline.data.task import Task, task_file
-from mpsim.pipeline.report.exports import read_records
 from mpsim.pipeline.sweep.manifests import all_reports, manifest_folders, read_manifests
 from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.tracking.exported import read_records
 from mpsim.pipeline.tracking.frame import recorded_frame
 from mpsim.pipeline.trial.manifest import Entry, Manifest
 from mpsim.pipeline.trial.record import Record

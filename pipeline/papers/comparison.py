@@ -132,9 +132,8 @@ def _score(trials: Trials, column: _Column) -> Cell:
 
 def _mean_costs(trials: Trials | None) -> list[float]:
     """Seconds of training, pairs scored a second, and megabytes. Empty if none were measured."""
-    costs = [record.result.cost for record in (trials.records if trials else []) if record.result.cost]
-    figures = [(cost.train_seconds, cost.scored_pairs_per_second, cost.model_bytes / 1e6) for cost in costs]
-    return [fmean(column) for column in zip(*figures, strict=True)]
+    units = {"train_seconds": 1, "scored_pairs_per_second": 1, "model_bytes": 1e6}
+    return [cost / unit for name, unit in units.items() if trials and (cost := trials.cost(name)) is not None]
 
 
 def _costs(trials: Trials | None) -> list[Cell]:

@@ -20,7 +20,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.text import csv_text
 from mpsim.pipeline.core.validation import Strict, validate
-from mpsim.pipeline.report.exports import read_records
+from mpsim.pipeline.tracking.exported import read_records
 from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.upgrade.published import with_studies

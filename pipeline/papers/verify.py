@@ -9,12 +9,12 @@ from typing import NamedTuple
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT, write_text
 from mpsim.pipeline.core.text import counted
-from mpsim.pipeline.report.exports import read_records
 from mpsim.pipeline.report.formats.page import Block, Caution, Heading, Paragraph, Table
 from mpsim.pipeline.report.formats.writers import as_terminal_text
 from mpsim.pipeline.report.tables.cells import NO_FIGURE, metric_title, score_text, size_text
 from mpsim.pipeline.sweep.manifests import local_manifests, part_report, read_manifests
 from mpsim.pipeline.sweep.stages import lacks_its_tasks
+from mpsim.pipeline.tracking.exported import read_records
 from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.params import load_params

@@ -14,13 +14,14 @@ from mpsim.pipeline.core.text import command, counted
 from mpsim.pipeline.data.task import load_splits, prepared_tasks
 from mpsim.pipeline.sweep.manifests import all_reports, local_manifests, part_report, read_manifests
 from mpsim.pipeline.tracking import Tracker
+from mpsim.pipeline.tracking.exported import read_records
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import edited_since
 
-from .exports import publish, read_derived, read_exports, read_records
+from .exports import publish, read_derived, read_exports
 from .render import render
 from .results import Paper, ReportData
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from mpsim.pipeline.stats.factorial import Factors
 from mpsim.pipeline.stats.inference import Estimate, Verdict
 from mpsim.pipeline.stats.noise import FEWEST_PAIRS, FEWEST_SEEDS
 from mpsim.pipeline.stats.verdicts import Evidence, Family, Judgement
@@ -77,7 +78,7 @@ def effects_of(study: ReportedStudy, task: str, split: str | None = None) -> lis
         return []
     contrasts = factorial.contrasts(split or trials.split)
     judged = _judged(study, task, [Change(task, "", "", trials, comparison) for comparison in contrasts.values()])
-    effects = {}
+    effects: dict[Factors, Change] = {}
     for first, effect in zip(contrasts, judged, strict=True):
         if effect.verdict == Verdict.IDENTICAL:
             effect = replace(effect, verdict=NO_EFFECT.verdict.value, judgement=NO_EFFECT)

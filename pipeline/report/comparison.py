@@ -44,7 +44,7 @@ class Comparison:
     @property
     def is_identical(self) -> bool:
         """Whether, with each seed, both sides gave every pair the same scores."""
-        return not any(self.by_seed) and all(_outputs(after) == _outputs(before) != [] for after, before in self._seeds)
+        return not any(self.by_seed) and all(_outputs(after) == _outputs(before) for after, before in self._seeds)
 
     @property
     def _seeds(self) -> list[tuple[Trials, Trials]]:
@@ -55,7 +55,7 @@ def _finished_seeds(trials: Trials) -> set[int]:
     return {seed for seed, rows in trials.by("seed").items() if len(rows.finished) == len(rows)}
 
 
-def _outputs(trials: Trials) -> list[object]:
+def _outputs(trials: Trials) -> Sequence[object]:
     """The predictions, in a fixed order. The metrics beside them tell if thresholds differ to any effect."""
-    results = [record.result for record in trials.records if record.result.predictions]
+    results = [record.result for record in trials.records]
     return sorted((sorted(one.predictions.items()), sorted(flatten(one.metrics).items())) for one in results)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.stored import parse_stored, read_stored, safe_name
+from mpsim.pipeline.core.stored import read_stored, safe_name
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.sweep.manifests import read_manifests
-from mpsim.pipeline.trial.record import Record
+from mpsim.pipeline.tracking.exported import read_records
 
 from .derived import DerivedStatistics
 from .results import Paper, ReportData
@@ -22,17 +22,6 @@ class Inventory(Versioned):
     """The files that mpsim wrote in a report's folder, which are the only ones that it deletes."""
 
     files: tuple[str, ...] = ()
-
-
-def read_records(reports: Path) -> dict[str, Record]:
-    remedy = "Restore the file, or export it again with `mpsim report`."
-    records = (
-        parse_stored(Record, line, f"{path}, line {number}", remedy)
-        for path in sorted((reports / "records").glob("[!.]*.jsonl"))
-        for number, line in enumerate(path.read_bytes().splitlines(), 1)
-        if line.strip()
-    )
-    return {record.trial.id: record for record in records}
 
 
 def read_derived(reports: Path) -> DerivedStatistics:

@@ -10,6 +10,7 @@ from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE
 
 from .data_files import data_files
 from .exports import export_files
+from .figures.learning_curve import learning_curve
 from .figures.searches import search_figures
 from .figures.variants import baseline_figures, forest_plot
 from .formats.latex import as_latex, latex_document
@@ -97,6 +98,7 @@ def render(results: ReportData) -> Report:
     for study in results.studies_of_variants:
         quoting = _papers_tables(study)
         tables = quoting + (_main_table_in_front(study) if study in leading else []) + variant_tables(study)
+        tables += learning_curve(study)
         if study.name == results.main_study:
             opening += forest_plot(study)
             body += tables + _baseline_figures(study)

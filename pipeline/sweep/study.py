@@ -1,6 +1,7 @@
 """A study as its user gives it: the keys of its file, how that is found and read, and the part of it to run."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -75,8 +76,9 @@ def _margins(margin: Any) -> Any:
     margins = margin if isinstance(margin, dict) else dict.fromkeys(MARGINS, margin)
     for metric, value in margins.items():
         _judged(metric)
-        if not (is_number(value) and 0 < value < 1):
-            raise ValueError(f"expected a number between 0 and 1, not {value!r:.80}. A point of accuracy is 0.01")
+        most = math.inf if metric == "mse" else 1  # a squared error is in the labels' units
+        if not (is_number(value) and 0 < value < most):
+            raise ValueError(f"expected a number between 0 and {most}, not {value!r:.80}. A point of accuracy is 0.01")
     return margins
 
 

@@ -1,7 +1,7 @@
 """The columns and notes that show changes or effects with their intervals and verdicts."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import counted
@@ -48,9 +48,10 @@ def interval_text(change: Change) -> str:
     return " to ".join(size_text(change.metric, end, sign="+") for end in ends)
 
 
-def table(rows: Sequence[Mapping[str, str | Cell]], notes: Sequence[str], name: str, labels: int = 1) -> Table:
+def table(rows: Sequence[Columns], notes: Sequence[str], name: str, labels: int = 1) -> Table:
     """A table of these rows, with the columns of the fullest."""
-    header = list(max(rows, key=len))
+    fullest = max(rows, key=len)
+    header = list(fullest)
     return Table(header, [[row.get(column, "") for column in header] for row in rows], notes, labels, name)
 
 
