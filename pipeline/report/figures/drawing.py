@@ -82,7 +82,7 @@ def legend(figure: Figure, columns: int = 5) -> None:
 
 def named_rows(panel: Axes, labels: Sequence[str]) -> None:
     """Label a panel's rows, with row 0 at the top."""
-    panel.set_yticks(range(len(labels)), [shortened(label) for label in labels])
+    panel.set_yticks(range(len(labels)), labels)
     panel.set_ylim(len(labels) - 0.4, -0.6)
     panel.spines["left"].set_visible(False)
 

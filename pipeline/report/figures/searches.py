@@ -122,7 +122,7 @@ def _importance(figure: Figure, settings: Sequence[Importance]) -> None:
     names, shares, chances = zip(*settings, strict=True)
     panel.barh(rows, shares, 0.6, color=BLUE, label="explained")
     panel.plot(chances, rows, "|", color=ORANGE, markersize=14, markeredgewidth=2, label="expected by chance")
-    named_rows(panel, names)
+    named_rows(panel, list(map(shortened, names)))
     panel.set(xlim=(0, 1.02), xlabel="Share of the variance")
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.grid(axis="x")

@@ -90,9 +90,9 @@ def _forest(figure: Figure, study: ReportedStudy, by_task: dict[str, list[Change
     tasks = sorted((task for task in by_task if by_task[task]), key=lambda task: -len(by_task[task]))
     abreast = min(len(tasks), _PANELS_ABREAST)
     bands = [tasks[start : start + abreast] for start in range(0, len(tasks), abreast)]
-    rows = [{change.variant: change.label for task in band for change in by_task[task]} for band in bands]
-    heights = [len(labels) for labels in rows]
-    figure.set_size_inches(1.7 + 2.45 * abreast, 0.8 + 0.7 * len(bands) + 0.28 * sum(heights))
+    rows = [{change.variant: _row_label(change) for task in band for change in by_task[task]} for band in bands]
+    heights, longest = [len(labels) for labels in rows], max(len(label) for each in rows for label in each.values())
+    figure.set_size_inches(max(1.7, 0.06 * longest) + 2.45 * abreast, 0.8 + 0.7 * len(bands) + 0.28 * sum(heights))
     grid = figure.add_gridspec(len(bands), abreast, height_ratios=heights, wspace=0.06, hspace=0.05)
     for down, (band, labels) in enumerate(zip(bands, rows, strict=True)):
         for across, task in enumerate(band):
@@ -102,6 +102,11 @@ def _forest(figure: Figure, study: ReportedStudy, by_task: dict[str, list[Change
             panel.tick_params(labelleft=not across)
             panel.set_title(drawing.shortened(study.title_of(task)), weight="bold")
     legend(figure, 4 if abreast > 1 else 2)
+
+
+def _row_label(change: Change) -> str:
+    """Each factor of an interaction is shortened by itself."""
+    return " × ".join(map(drawing.shortened, change.label.split(" × ", 1)))
 
 
 def _forest_panel(panel: Axes, changes: Sequence[Change], variants: list[str], margin: float) -> None:
