@@ -87,8 +87,16 @@ class TaskKind(ABC):
         """Every metric that suits the kind. Where there is a yes, it is a score above `threshold`."""
 
     @abstractmethod
-    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
-        """What `influence` gives, for one of the kind's metrics."""
+    def influence(self, metric: str, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups) -> Floats:
+        """[runs, units]: each unit's influence on each run's metric, from which the metric's variance follows.
+
+        Args:
+            metric: One of `metric_names` that judges a model.
+            scores: [runs, pairs], or [runs, pairs, classes].
+            labels: The gold label of each pair.
+            thresholds: For each run, the score above which it says yes.
+            groups: The name of each pair's group, in a task of ranking.
+        """
 
     @abstractmethod
     def _faults(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
@@ -97,23 +105,6 @@ class TaskKind(ABC):
     def defined_metrics(self, labels: Floats) -> Collection[str]:
         """Those of its metrics that pairs with these labels have."""
         return self.metric_names
-
-    def influence(
-        self, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups = None, metric: str | None = None
-    ) -> Floats:
-        """[runs, units]: each unit's influence on each run's metric, from which the metric's variance follows.
-
-        Args:
-            scores: [runs, pairs], or [runs, pairs, classes].
-            labels: The gold label of each pair.
-            thresholds: For each run, the score above which it says yes.
-            groups: The name of each pair's group, in a task of ranking.
-            metric: One of `metric_names` that judges a model. The default is the headline.
-        """
-        metric = metric or self.headline
-        if metric not in self.metric_names or metric == metrics.MAJORITY:
-            raise ValueError(f"'{metric}' judges no model whose labels are {self}")
-        return self._influence(metric, scores, labels, np.asarray(thresholds, np.float64), groups)
 
     def effective_size(self, labels: Floats, groups: Groups, metric: str) -> int:
         """How many units a metric rests on: one of them can move it by about one part in so many."""
@@ -213,7 +204,7 @@ class Graded(TaskKind):
             "mse": float(np.mean((ours - gold) ** 2)),
         }
 
-    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
+    def influence(self, metric: str, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups) -> Floats:
         if metric == "mse":
             return (scores - labels) ** 2
         return influence.pearson(scores, labels) if metric == "pearson" else influence.spearman(scores, labels)
@@ -264,8 +255,8 @@ class Binary(TaskKind):
     def defined_metrics(self, labels: Floats) -> Collection[str]:
         return self.evaluate(labels, labels).keys()
 
-    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
-        called, positive = scores > thresholds[:, None], labels == 1
+    def influence(self, metric: str, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups) -> Floats:
+        called, positive = scores > np.asarray(thresholds)[:, None], labels == 1
         if metric == "accuracy":
             return np.asarray(called == positive, np.float64)
         if metric == "f1":
@@ -348,7 +339,7 @@ class Classes(TaskKind):
             metrics.MAJORITY: float(counts.sum(axis=1).max() / counts.sum()),
         }
 
-    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
+    def influence(self, metric: str, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups) -> Floats:
         called = scores.argmax(axis=-1)
         if metric == "accuracy":
             return np.asarray(called == labels, np.float64)
@@ -405,7 +396,7 @@ class Ranking(TaskKind):
         values = _by_group(scores, labels, groups)
         return lambda chosen: self._means(values[chosen]), len(values)
 
-    def _influence(self, metric: str, scores: Floats, labels: Floats, thresholds: Floats, groups: Groups) -> Floats:
+    def influence(self, metric: str, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups) -> Floats:
         return np.array([_by_group(run, labels, groups)[:, self.metric_names.index(metric)] for run in scores])
 
     def effective_size(self, labels: Floats, groups: Groups, metric: str) -> int:

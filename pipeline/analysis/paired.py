@@ -178,4 +178,4 @@ def _side(name: str, records: list[Record], task: Task, split: str) -> Side:
         return Side(name, records, scores, np.abs(scores - pairs.gold))
     # Accuracy and MAP are plain means, so a unit's influence on them is its own score.
     thresholds = [threshold_of(record.result.calibration) for record in records]
-    return Side(name, records, scores, kind.influence(scores, pairs.gold, thresholds, pairs.groups))
+    return Side(name, records, scores, kind.influence(kind.headline, scores, pairs.gold, thresholds, pairs.groups))

@@ -127,7 +127,7 @@ class _Labels:
             kind, pairs = kind_of(record.trial.target), task.splits[split]
             scores, thresholds = np.array([record.result.predictions[split]]), [threshold_of(record.result.calibration)]
             self._influences[key] = {
-                name: kind.influence(scores[:, rows], pairs.gold[rows], thresholds, _groups(pairs, rows), metric)[0]
+                name: kind.influence(metric, scores[:, rows], pairs.gold[rows], thresholds, _groups(pairs, rows))[0]
                 for name, rows in _tracks(task, split).items()
             }
         return self._influences[key]

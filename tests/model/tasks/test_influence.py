@@ -16,7 +16,7 @@ THRESHOLDS = (0.2, 0.35)  # of two runs. The first is also a score.
 
 def assert_is_the_jackknife(kind, metric, scores, labels):
     units = np.arange(len(labels)) % 3 if kind.grouped else np.arange(len(labels))
-    found = kind.influence(scores, labels, THRESHOLDS, units.tolist(), metric)
+    found = kind.influence(metric, scores, labels, THRESHOLDS, units.tolist())
     for ours, run, threshold in zip(found, scores, THRESHOLDS, strict=True):
         kept = [units != unit for unit in np.unique(units)]
         without = np.array(
@@ -45,12 +45,6 @@ def test_it_does_so_for_many_different_scores_beside_a_constant_run(name, metric
     labels = random.uniform(0, kind.high, 70).round(1 if name == "graded" else 0)
     assert_is_the_jackknife(kind, metric, scores, labels)
     assert_is_the_jackknife(kind, metric, scores[::-1], labels)
-
-
-@pytest.mark.parametrize("metric", ["pearson", MAJORITY])
-def test_a_metric_that_does_not_judge_the_kinds_models_is_refused(metric):
-    with pytest.raises(ValueError, match=f"'{metric}' judges no model"):
-        KINDS["binary"].influence(np.zeros((1, 2)), np.arange(2.0), [0.5], metric=metric)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_a_group_that_is_drawn_twice_counts_twice():
 
 def test_the_influences_are_the_groups_average_precisions():
     runs = np.array([[2.0, 1, 1, 2], [1.0, 2, 2, 1]])
-    assert RANKING.influence(runs, np.array([1.0, 0, 1, 0]), [0, 0], "aabb").tolist() == [[1, 0.5], [0.5, 1]]
+    assert RANKING.influence("map", runs, np.array([1.0, 0, 1, 0]), [0, 0], "aabb").tolist() == [[1, 0.5], [0.5, 1]]
 
 
 def test_a_ranking_no_better_than_chance_is_named():

@@ -45,13 +45,13 @@ def with_pearson(skill, errors, random):
     gold = random.normal(size=PAIRS)
     predictions = gold + np.exp(-skill)[..., None] * errors
     scores = np.corrcoef(gold, predictions.reshape(-1, PAIRS))[0, 1:].reshape(skill.shape)
-    return scores, GRADED.influence(predictions, gold, [])
+    return scores, GRADED.influence("pearson", predictions, gold, [], None)
 
 
 def with_accuracy(skill, errors, random):
     gold = random.integers(2, size=PAIRS)
     answers = ((errors < skill[..., None]) == gold).reshape(-1, PAIRS)
-    influence = BINARY.influence(answers, gold, [0.5] * len(answers)).reshape(errors.shape)
+    influence = BINARY.influence("accuracy", answers, gold, [0.5] * len(answers), None).reshape(errors.shape)
     return influence.mean(axis=-1), influence
 
 

@@ -83,7 +83,7 @@ def experiments(task, mix, skills):
         scores = [kind.evaluate(run, labels) for run in runs]
         for metric, size in sizes.items():
             changes = np.subtract(*np.reshape([each[metric] for each in scores], (2, MODELS, SEEDS)))
-            influence = kind.influence(runs, labels, np.zeros(len(runs)), metric=metric)
+            influence = kind.influence(metric, runs, labels, np.zeros(len(runs)), None)
             samplings = [pair_variance([each]) for each in np.subtract(*influence.reshape(2, MODELS, SEEDS, pairs))]
             rows[metric] += [[*a, size, b.shared, b.total] for a, b in zip(changes, samplings, strict=True)]
     return rows
