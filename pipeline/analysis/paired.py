@@ -20,7 +20,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
 from mpsim.pipeline.workspace.system_copies import edited_since
 
-from .recorded import check_prepared, exported_whole, find_studies, finished_records, other_pairs, was_scored_on
+from .recorded import check_prepared, exported_whole, find_studies, finished_records, other_pairs
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ def load_paired(
         raise UserError(
             f"The trials of study '{manifest.study}' scored no {split} pairs of '{task}'. Leave out --split."
         )
-    if not all(was_scored_on(record.trial, prepared, split) for record in before + after):
+    if not all(record.trial.was_scored_on(prepared, split) for record in before + after):
         raise UserError(other_pairs(manifest.study, task, split))
     base, other = (
         _side(entries[0].variant, records, prepared, split)

@@ -16,7 +16,7 @@ from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import edited_since
 
-from .recorded import check_prepared, find_studies, finished_records, other_pairs, was_scored_on
+from .recorded import check_prepared, find_studies, finished_records, other_pairs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,8 +64,8 @@ def read_predictions(workspace: Workspace, study: str | None) -> list[SplitPredi
         task = load_splits(workspace.prepared / name)
         for split in ("dev", "test"):
             scored = [run for run in runs if split in run.record.result.predictions]
-            fitting = [run for run in scored if was_scored_on(run.record.trial, task, split)]
-            stale = {run.study for run in scored if not was_scored_on(run.record.trial, task, split)}
+            fitting = [run for run in scored if run.record.trial.was_scored_on(task, split)]
+            stale = {run.study for run in scored if not run.record.trial.was_scored_on(task, split)}
             problems += [other_pairs(each, name, split) for each in sorted(stale)]
             if fitting:
                 found.append(_split_predictions(task, split, fitting, _ambiguous_variants(runs)))

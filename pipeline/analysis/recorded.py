@@ -6,14 +6,13 @@ from pathlib import Path
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.text import command
-from mpsim.pipeline.data.task import Task, task_file
+from mpsim.pipeline.data.task import task_file
 from mpsim.pipeline.sweep.manifests import all_reports, manifest_folders, read_manifests
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.tracking.exported import read_records
 from mpsim.pipeline.tracking.frame import recorded_frame
 from mpsim.pipeline.trial.manifest import Entry, Manifest
 from mpsim.pipeline.trial.record import Record
-from mpsim.pipeline.trial.trial import Trial
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import edited_since
 
@@ -62,15 +61,8 @@ def check_prepared(workspace: Workspace, task: str) -> None:
         raise UserError(f"Task '{task}' is not prepared, and records hold no sentences or labels. Run `{remedy}`.")
 
 
-def was_scored_on(trial: Trial, task: Task, split: str) -> bool:
-    """Whether the trial's predictions for a split are for the pairs that the task has today, in their order."""
-    if split not in task.splits or (split == "dev" and trial.fold):
-        return False
-    return trial.inputs.get(split) == task.digests([], parse=False, with_test=True)[split]
-
-
 def other_pairs(study: str, task: str, split: str) -> str:
-    """What to tell a user whose trials fail `was_scored_on`."""
+    """What to tell a user whose trials fail `Trial.was_scored_on`."""
     return (
         f"The {split} pairs of task '{task}' have changed since study '{study}' ran. "
         "Sweep it again, or prepare the task from its earlier files."

@@ -91,15 +91,12 @@ class _Labels:
 
     def __init__(self, tasks: Mapping[str, Task]) -> None:
         self._tasks = tasks
-        self._digests = {name: task.digests([], parse=False, with_test=True) for name, task in tasks.items()}
         self._influences: dict[tuple[str, str], dict[str, Floats]] = {}
 
     def task_of(self, trials: Trials, split: str) -> Task | None:
         """The task, if it has the very pairs of this split that all these trials were scored on."""
-        name = trials.rows[0].task if trials else ""
-        digests, parts = self._digests.get(name, {}), [split, "tracks"] if split == "test" else [split]
-        alike = all(one.trial.inputs.get(part) == digests.get(part) for one in trials.records for part in parts)
-        return self._tasks[name] if split in digests and alike else None
+        task = self._tasks.get(trials.rows[0].task) if trials else None
+        return task if task and all(one.trial.was_scored_on(task, split) for one in trials.records) else None
 
     def contrast(self, comparison: Comparison) -> Contrast | None:
         split = comparison.split.partition("-")[0]

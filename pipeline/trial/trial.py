@@ -52,6 +52,14 @@ class Trial(Strict):
         """A copy with changes is a new trial, and gets an id of its own."""
         return type(self)(**{**dict(self), "id": "", **update}) if update else super().model_copy(deep=deep)
 
+    def was_scored_on(self, task: Task, split: str) -> bool:
+        """Whether its predictions for a split are for the pairs that the task has today, in their order and tracks."""
+        if split not in task.splits or (split == "dev" and self.fold):
+            return False
+        digests = task.digests([], parse=False, with_test=True)
+        parts = ["test", "tracks"] if split == "test" else [split]
+        return all(self.inputs.get(part) == digests.get(part) for part in parts)
+
 
 def plan_trial(
     system: SystemSpec,
