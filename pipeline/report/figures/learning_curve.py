@@ -18,10 +18,10 @@ from mpsim.pipeline.systems.share import SHARE, flat_settings
 from mpsim.pipeline.trial.manifest import SYSTEM
 from mpsim.pipeline.trial.result import Drawn
 
-from ..formats.page import Block, Cell, Gallery, Line, Table
+from ..formats.page import Block, Gallery, Line, Table
 from ..results import ReportedStudy
 from ..search import Search
-from ..tables.cells import metric_title, score_text, size_text
+from ..tables.cells import mean_cell, metric_title
 from ..tables.notes import section
 from ..trials import Trials, joined
 from . import drawing
@@ -107,7 +107,7 @@ def _blocks(study: ReportedStudy, task: str, lines: _Lines, split: str, metric: 
         seeds = "with 1 seed and so one draw of the pairs: small differences are noise"
     note = f"{metric_title(metric)} on {scored_on}, {seeds}. At one seed, a share holds every smaller one."
     rows: list[Line] = [
-        [label, f"{100 * point.share:.4g}%", f"{point.pairs:,.0f}", _score_cell(point, metric)]
+        [label, f"{100 * point.share:.4g}%", f"{point.pairs:,.0f}", mean_cell(point.trials, metric, point.scores)]
         for label, points in curves.items()
         for point in points
     ]
@@ -138,18 +138,6 @@ def _share(trials: Trials) -> float:
 
 def _draws(trials: Trials) -> list[Drawn]:
     return [record.result.drawn for record in trials.records if record.result.drawn]
-
-
-def _score_cell(point: _Point, metric: str) -> Cell:
-    scores, planned = point.scores, point.trials.seed_count
-    if not scores:
-        return Cell(point.trials.absence)
-    text = score_text(metric, fmean(scores))
-    if len(scores) > 1:
-        text += f" ± {size_text(metric, stdev(scores))}"
-    if len(scores) < planned:
-        text += f" ({len(scores)} of {planned} seeds)"
-    return Cell(text, point.trials.finished.ids)
 
 
 def _draw(figure: Figure, curves: Mapping[str, Sequence[_Point]], label: str) -> None:

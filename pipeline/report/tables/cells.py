@@ -60,7 +60,11 @@ def score_cell(trials: Trials, split: str, metric: str) -> Cell:
         split: `dev`, `test`, or a track such as `test-5`.
         metric: Its name in the records, such as `pearson`.
     """
-    scores = trials.scores(split, metric)
+    return mean_cell(trials, metric, trials.scores(split, metric))
+
+
+def mean_cell(trials: Trials, metric: str, scores: Sequence[float]) -> Cell:
+    """The `score_cell` of some trials, given their score with each seed."""
     if not scores:
         return Cell(trials.absence) if trials else Unplanned()
     return Cell(score_text(metric, fmean(scores)) + _over_seeds(metric, scores, trials), trials.finished.ids)
