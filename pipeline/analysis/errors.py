@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpsim.model.tasks.kinds import Floats, TaskKind
-from mpsim.pipeline.core.text import aligned, counted, one_line
+from mpsim.pipeline.core.text import aligned, counted, one_line, truncated
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict
 from mpsim.pipeline.stats.noise import FEWEST_SEEDS
 from mpsim.pipeline.stats.slices import slice_intervals
@@ -83,12 +83,12 @@ def _table(paired: PairedPredictions, results: Sequence[SliceResult]) -> str:
     def figure(value: float, sign: str = "") -> str:
         return f"{scale * value:{sign}z.{decimals}f}"
 
-    names = (_shortened(side.name, _LONGEST_NAME) for side in (paired.baseline, paired.variant))
+    names = (truncated(one_line(side.name), _LONGEST_NAME) for side in (paired.baseline, paired.variant))
     rows = [["Slice", "", paired.kind.units.capitalize(), *names, "Change", f"{CONFIDENCE:.0%} interval"]]
     for at, (slicing, name, size, before, after, interval, _) in enumerate(results):
         title = "" if at and results[at - 1].slicing == slicing else slicing
         ends = f"{figure(interval.low, '+')} to {figure(interval.high, '+')}" if interval else ""
-        labels = (_shortened(text, _LONGEST_NAME) for text in (title, name))
+        labels = (truncated(one_line(text), _LONGEST_NAME) for text in (title, name))
         rows.append([*labels, f"{size:,}", figure(before), figure(after), figure(after - before, "+"), ends])
     verdicts = ["Verdict", *(result.verdict for result in results)]
     return "\n".join("  ".join([*row, verdict]) for row, verdict in zip(aligned(rows, 2), verdicts, strict=True))
@@ -147,7 +147,7 @@ def _example(paired: PairedPredictions, unit: int) -> Iterator[str]:
     answers = (f"{side.name}: {_answer(paired, side, unit)}" for side in (paired.baseline, paired.variant))
     yield "  " + one_line("; ".join([label, *answers]))
     for sentence in (pairs.a[row], pairs.b[row]):
-        yield "    " + _shortened(sentence.text, _LONGEST_SENTENCE)
+        yield "    " + truncated(one_line(sentence.text), _LONGEST_SENTENCE)
 
 
 def _answer(paired: PairedPredictions, side: Side, unit: int) -> str:
@@ -162,8 +162,3 @@ def _answer(paired: PairedPredictions, side: Side, unit: int) -> str:
         return right
     mistakes = Counter(side.scores[values == 0, unit].argmax(axis=1).tolist())
     return f"{right}, or else {kind.label_names[mistakes.most_common(1)[0][0]]}"
-
-
-def _shortened(text: str, length: int) -> str:
-    text = one_line(text)
-    return text if len(text) <= length else f"{text[: length - 3]}..."

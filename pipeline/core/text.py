@@ -19,6 +19,10 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text).strip()
 
 
+def truncated(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}..."
+
+
 def without_controls(text: str) -> str:
     """With a space for each character, such as ESC, that a terminal would obey and not show."""
     return _CONTROLS.sub(" ", text)

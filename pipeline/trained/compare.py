@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mpsim.model.tasks.metrics import MAJORITY, metric_named
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.text import counted
+from mpsim.pipeline.core.text import counted, truncated
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.reading import Reading, ReadOptions
 from mpsim.pipeline.data.reading.clues import class_key
@@ -113,16 +113,12 @@ def _disagreements(
         labels = pairs.labels[widest]
         columns.insert(0, ("Label", list(map(kind.label_text, labels)) if kind.output_shape else _as_text(labels)))
     header = [reading.log.unit.title(), "A", "B", *(name for name, _ in columns)]
-    rows = [
-        [str(reading.lines[row]), _cut(pairs.a[row]), _cut(pairs.b[row]), *(cells[place] for _, cells in columns)]
-        for place, row in enumerate(widest.tolist())
-    ]
+    rows = []
+    for place, row in enumerate(widest.tolist()):
+        a, b = truncated(pairs.a[row], _LONGEST_TEXT), truncated(pairs.b[row], _LONGEST_TEXT)
+        rows.append([str(reading.lines[row]), a, b, *(cells[place] for _, cells in columns)])
     return Table(header, rows, labels=3)
 
 
 def _as_text(scores: NDArray[np.float64], classes: Sequence[str] = ()) -> list[str]:
     return [f"{classes[score.argmax()]} {score.max():.3f}" if classes else f"{score:.3f}" for score in scores]
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."

@@ -14,6 +14,7 @@ import numpy as np
 
 from mpsim.pipeline.core.decoding import MAX_LINE, NumberedLine, Pipe
 from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import truncated
 
 from .options import ReadOptions
 
@@ -76,7 +77,7 @@ class ReadLog:
 
 def excerpt(text: str, length: int = 40) -> str:
     """The start of a user's text, safe to print inside a message."""
-    return repr(text if len(text) <= length else text[:length] + "...")
+    return repr(truncated(text, length))
 
 
 def check_sentence(text: str, where: str) -> None:
