@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task import Task, load_splits
-from mpsim.pipeline.trial.manifest import Entry, Manifest
+from mpsim.pipeline.trial.manifest import Manifest
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.system_copies import edited_since
@@ -83,34 +83,27 @@ def predictions_frame(splits: Sequence[SplitPredictions]) -> "pd.DataFrame":
     frames = []
     for task, split, a, b, labels, scores in splits:
         pairs = pd.DataFrame({"task": task, "split": split, "a": a, "b": b, "label": labels})
-        trials = pd.DataFrame(list(scores), columns=["variant", "seed"])
-        rows = [pairs.take(np.tile(pairs.index, len(trials))), trials.take(np.repeat(trials.index, len(pairs)))]
-        frame = pd.concat([part.reset_index(drop=True) for part in rows], axis="columns")
-        frames.append(frame.assign(score=np.concatenate(list(scores.values()))))
+        frames += [pairs.assign(variant=variant, seed=seed, score=each) for (variant, seed), each in scores.items()]
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
 
 
 def _runs_by_task(workspace: Workspace, manifests: Sequence[Manifest]) -> dict[str, list[_Run]]:
     listed = [(manifest.study, entry) for manifest in manifests for entry in manifest.entries if entry.final]
     records = finished_records(workspace, (entry for _, entry in listed))
+    lacking = {entry.trial_id for _, entry in listed} - records.keys()
+    if lacking:
+        trials = counted(len(lacking), "trial")
+        logger.warning(f"No predictions for {trials}, which did not finish or whose record is lost.")
     edited = edited_since(workspace, (record.trial.code for record in records.values()))
-    for warning in _omissions([entry for _, entry in listed], records, edited):
-        logger.warning(warning)
+    systems = ", ".join(sorted({record.trial.system for record in records.values() if record.trial.code in edited}))
+    if systems:
+        logger.warning(f"The trials of {systems} are left out, since the code has changed. Run the study again.")
     runs = defaultdict(list)
     for study, entry in listed:
         record = records.get(entry.trial_id)
         if record and record.trial.code not in edited:
             runs[entry.task].append(_Run(study, entry.variant, record))
     return runs
-
-
-def _omissions(entries: Sequence[Entry], records: Mapping[str, Record], edited: frozenset[str]) -> Iterator[str]:
-    lacking = {entry.trial_id for entry in entries} - records.keys()
-    if lacking:
-        yield f"No predictions for {counted(len(lacking), 'trial')}, which did not finish or whose record is lost."
-    systems = sorted({record.trial.system for record in records.values() if record.trial.code in edited})
-    if systems:
-        yield f"The trials of {', '.join(systems)} are left out, since the code has changed. Run the study again."
 
 
 def _ambiguous_variants(runs: Sequence[_Run]) -> set[str]:
