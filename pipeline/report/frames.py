@@ -24,7 +24,7 @@ _EFFECTS = {"task": str, "term": str, "effect": float, "low": float, "high": flo
 def study_frames(study: ReportedStudy) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The frames `changes` and `effects` of a `StudyResult`. A test track has rows of its own, as the task `sts-5`."""
     tasks = study.tasks if study.manifest.kind == "variants" else {}
-    splits = [(task, split) for task in tasks for split in [None, *study.tracks(task)]]
+    splits = [(task, split) for task in tasks for split in [None, *tasks[task].tracks]]
     changes = [_change_row(one) for task, split in splits for one in changes_of(study, task, split)]
     effects = [_effect_row(one) for task, split in splits for one in effects_of(study, task, split)]
     return _frame(changes, _CHANGES), _frame(effects, _EFFECTS)

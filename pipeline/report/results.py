@@ -96,11 +96,6 @@ class ReportedStudy:
         metric, records = self.metric(task), self.tasks[task].records
         return self.manifest.margin.get(metric, default_margin(metric, records[0].trial.target)) if records else 0
 
-    def tracks(self, task: str) -> list[str]:
-        """The splits that are tracks of a task's test pairs, such as `test-5`."""
-        splits = (split for record in self.tasks[task].finished.records for split in record.result.metrics)
-        return [split for split in dict.fromkeys(splits) if split.startswith("test-")]
-
     def select(self, task: str, variant: str) -> Trials:
         """The trials of one variant on one task, both given by name. There may be none."""
         return self._variants.get(task, {}).get(variant, Trials())
@@ -135,7 +130,7 @@ class ReportedStudy:
 
     def all_comparisons(self, task: str) -> Iterator[Comparison]:
         """Those of the variants and of the factors, on a task and on each of its tracks."""
-        for split in [self.tasks[task].split, *self.tracks(task)]:
+        for split in [self.tasks[task].split, *self.tasks[task].tracks]:
             yield from self.comparisons(task, split).values()
             if task in self.factorials:
                 yield from self.factorials[task].contrasts(split).values()

@@ -132,6 +132,12 @@ class Trials:
         return "dev" if self.metrics("dev") and not self.metrics("test") else "test"
 
     @property
+    def tracks(self) -> list[str]:
+        """The splits that are tracks of their test pairs, such as `test-5`."""
+        splits = (split for record in self.finished.records for split in record.result.metrics)
+        return [split for split in dict.fromkeys(splits) if split.startswith("test-")]
+
+    @property
     def absence(self) -> str:
         """Why these trials give no number, such as `diverged` or `missing`."""
         if any(row.other_version for row in self.rows):

@@ -74,7 +74,7 @@ def main_table(study: ReportedStudy, tasks: Sequence[str] | None = None, name: s
 
 
 def _columns(study: ReportedStudy, task: str) -> Iterator[_Column]:
-    title, tracks = study.title_of(task), study.tracks(task)
+    title, tracks = study.title_of(task), study.tasks[task].tracks
     if len(tracks) > 1:
         for track in tracks:
             yield _Column(study, task, f"{title} ({track.removeprefix('test-')})", track)

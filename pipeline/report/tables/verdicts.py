@@ -64,7 +64,7 @@ def track_table(
         return []
     rows = [
         {"Track": split.removeprefix("test-"), subject: one.label, figure: cells.change_cell(one), **columns(one)}
-        for split in study.tracks(task)
+        for split in used.tracks
         for one in judge(study, task, split)
     ]
     if not rows:
@@ -103,5 +103,4 @@ def any_identical(changes: Sequence[Change]) -> bool:
 
 
 def split_note(trials: Trials) -> str:
-    tracked = any(part.startswith("test-") for record in trials.records for part in record.result.metrics)
-    return f"On the {trials.split} split{', as the mean of its tracks' if tracked else ''}."
+    return f"On the {trials.split} split{', as the mean of its tracks' if trials.tracks else ''}."
