@@ -5,7 +5,7 @@ from typing import Any
 
 from mpsim.pipeline.core.validation import Strict, flatten, merge
 from mpsim.pipeline.stats.factorial import MOST_FACTORS, default_size, design
-from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, PLUS, combination_name, factors_in
+from mpsim.pipeline.trial.manifest import DEFAULT_BASELINE, PLUS, combination_name
 
 
 class Factor(Strict):
@@ -47,11 +47,3 @@ def combinations_of(factors: Mapping[str, Factor], size: int | None) -> dict[str
         )
     runs = design(list(factors), size or default_size(len(factors)))
     return {combination_name(run): merge(*(factors[name].set for name in run)) for run in runs}
-
-
-def describe_combination(variant: str) -> str:
-    """How an error names a combination."""
-    *others, last = factors_in(variant) or [""]
-    if others:
-        return f"the factors {', '.join(others)} and {last} together"
-    return f"the factor {last}" if last else "with no factor"

@@ -39,7 +39,6 @@ from mpsim.pipeline.workspace.prepared import check_table, load_task
 from . import space as spaces
 from .checks import check_held_out, check_judging, check_ranking, check_size_limit, check_study, declares_dev
 from .estimate import Size
-from .factors import describe_combination
 from .space import Point, Space, SpaceReader
 from .study import WHOLE, InlineStudy, Part, Variant, load_study, study_name
 from .winners import with_winners
@@ -170,8 +169,7 @@ class Plan:
 
     def configure_variant(self, task: str, name: str) -> Configuration:
         variant = (self.study.variants or {})[name]
-        called = describe_combination(name) if self.study.factors else f"variant {name}"
-        return self._configure(task, name, variant, {}, f"{self.where}, {called} on {task}")
+        return self._configure(task, name, variant, {}, f"{self.where}, variant {name} on {task}")
 
     def configure_point(self, point: Point) -> Configuration:
         variant = Variant(system=point.get(SYSTEM), set=spaces.settings_at(point))

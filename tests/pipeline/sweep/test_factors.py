@@ -117,13 +117,13 @@ def test_a_fraction_is_announced_and_a_setting_that_some_combination_reads_gets_
                     "v": {"set": {"mpcnn.vertical": False}},
                 }
             },
-            "the factors h and v together on sick: .*nothing would compare",
+            r"variant h\+v on sick: .*nothing would compare",
         ),
         (
             {"factors": {"a": WINDOW, "b": {"set": {"mpcnn": {"max_window": 2}}}}},
             "'a' and 'b' both set mpcnn.max_window",
         ),
-        ({"factors": {"a": {"set": {"mpcnn.max_windw": 1}}}}, "the factor a on sick: .*Did you mean 'max_window'"),
+        ({"factors": {"a": {"set": {"mpcnn.max_windw": 1}}}}, "variant a on sick: .*Did you mean 'max_window'"),
         ({"factors": {"a": {"set": {}}}}, "'a' sets nothing"),
         ({"factors": {"a": {"mpcnn.max_window": 1}}}, "'factors.a.set' is missing"),
         ({"factors": {"a+b": WINDOW}}, "can't name a factor"),
