@@ -19,8 +19,8 @@ from .ray.session import check_cluster, ray_environment, ray_session
 from .runner import InProcessRunner
 from .schedule import Schedule
 from .signals import Interrupts
-from .stages import searches_to_run_first
 from .study import WHOLE, InlineStudy, Part
+from .winners import searches_to_run_first
 
 RESUME = "Finished trials are kept, and the same command resumes."
 
@@ -110,7 +110,8 @@ def run_sweep(
 ) -> Schedule:
     """Run a study to its end, on Ray or `in_process`. Raises unless every trial has ended and MLflow has it."""
     with open_driver(workspace, f"mpsim sweep {source}", max_concurrent, in_process=in_process) as driver:
-        for study, its_part in [*((file, WHOLE) for file in searches_to_run_first(workspace, source)), (source, part)]:
+        searches = [(file, WHOLE) for file in searches_to_run_first(workspace, source, part)]
+        for study, its_part in [*searches, (source, part)]:
             check_experiment(workspace, study)
             plan = Plan(workspace, study, its_part)
             check_name(workspace, plan.name, study)

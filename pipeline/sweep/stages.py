@@ -3,7 +3,6 @@
 DVC fixes its list of stages before it runs any. So each of these two is one stage, and chooses its work as it runs.
 """
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -19,13 +18,13 @@ from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trial.manifest import Manifest, results_digest
 from mpsim.pipeline.workspace.dvc_files import runs_mpsim, stages_in
 from mpsim.pipeline.workspace.inputs import InputRecord, download_inputs, table_inputs
-from mpsim.pipeline.workspace.params import Params, load_params
+from mpsim.pipeline.workspace.params import Params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.preparation import TAGGER, corpus_at, embed, fetch
 from mpsim.pipeline.workspace.system_copies import own_sources
 
 from .plan import Plan
-from .study import InlineStudy, load_study
+from .study import load_study
 
 
 def download_used(workspace: Workspace, params: Params) -> None:
@@ -79,15 +78,6 @@ def listed_plans(workspace: Workspace, params: Params) -> list[Plan]:
         if not lacks_its_tasks(workspace, params, name):
             plans.append(Plan(workspace, file))
     return plans
-
-
-def searches_to_run_first(workspace: Workspace, source: Path | InlineStudy) -> list[Path]:
-    """In a stage of DVC, the listed searches whose winners a study takes. DVC gives their own stages no precedence."""
-    if "DVC_STAGE" not in os.environ:
-        return []
-    named = {variant.winner for variant in (load_study(source).variants or {}).values()}
-    files = [workspace.studies / f"{name}.yaml" for name in load_params(workspace.params).studies if name in named]
-    return [file for file in files if load_study(file).kind != "variants"]
 
 
 def lacks_its_tasks(workspace: Workspace, params: Params, study: str) -> bool:

@@ -3,6 +3,7 @@
 The winner is that of the search's manifest, and so the one that its report names.
 """
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 
@@ -14,11 +15,12 @@ from mpsim.pipeline.stats.ranking import Ranking, recorded_candidates
 from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.tracking.exported import read_records
-from mpsim.pipeline.trial.manifest import SYSTEM, Defaults, Entry, Manifest
+from mpsim.pipeline.trial.manifest import Entry, Manifest
+from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .space import read_systems, settings_at
-from .study import Study, Variant, load_study
+from .space import settings_at
+from .study import InlineStudy, Part, Study, Variant, load_study
 
 
 class UnfinishedSearch(UserError):
@@ -48,6 +50,19 @@ def with_winners(
     return study.model_copy(update={"variants": variants}), waiting
 
 
+def searches_to_run_first(workspace: Workspace, source: Path | InlineStudy, part: Part) -> list[Path]:
+    """The searches whose winners a study takes, and which may have been edited since they ran here.
+
+    In a stage of DVC, also those that are listed and have not run: DVC gives their own stages no precedence.
+    """
+    variants = load_study(source).variants or {}
+    named = dict.fromkeys(one.winner for name, one in variants.items() if name in (part.variants or variants))
+    listed = load_params(workspace.params).studies if "DVC_STAGE" in os.environ else ()
+    due = [name for name in named if name and (name in listed or (workspace.manifests / f"{name}.json").is_file())]
+    files = [workspace.studies / f"{name}.yaml" for name in due]
+    return [file for file in files if file.is_file() and load_study(file).kind != "variants"]
+
+
 def _written_out(variant: Variant, workspace: Workspace, tracker: Tracker) -> Variant:
     search = variant.winner
     if search is None:
@@ -69,7 +84,7 @@ def _written_out(variant: Variant, workspace: Workspace, tracker: Tracker) -> Va
     best = _best(manifest, workspace, tracker) if manifest else None
     if manifest is None or best is None:
         raise UnfinishedSearch(f"{search} has not finished, so it has no winner yet. Run it first: {rerun}")
-    defaults = manifest.defaults.get(best.system) or _defaults_in(file, best.system)
+    defaults = manifest.defaults.get(best.system)
     if defaults is None:
         raise UnfinishedSearch(f"an earlier release ran {search}. Run it again, which trains nothing twice: {rerun}")
 
@@ -101,13 +116,3 @@ def _best(manifest: Manifest, workspace: Workspace, tracker: Tracker) -> Entry |
         return None
     best = Ranking(recorded_candidates(manifest, records), manifest.objectives).best
     return entries[best.id] if best else None
-
-
-def _defaults_in(file: Path, system: str) -> Defaults | None:
-    """What a search's file tells of a system's defaults, which the manifests of earlier releases lack."""
-    if not file.is_file():
-        return None
-    study = load_study(file)
-    names = [study.system, *read_systems(study, str(file)), *(str(start.get(SYSTEM)) for start in study.start)]
-    named = next((name for name in names if Path(name).name == system), None)
-    return Defaults(system=named, set=study.set) if named else None

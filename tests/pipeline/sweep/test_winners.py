@@ -48,10 +48,10 @@ def test_a_users_file_wins_a_search_that_has_no_file(lab):
     assert (tuned(lab).system, tuned(lab).settings["train"]) == ("overlap.py", {"share": 0.5})
 
 
-def test_a_clone_ranks_the_exports_of_an_earlier_release(new_lab):
+def test_a_clone_ranks_the_exports(new_lab):
     search, clone = finished(schedule_of(new_lab(), name="hunt", **GRID, seeds=[])), new_lab()
     reports = clone.workspace.reports
-    write_text(reports / "manifests" / "hunt.json", search.manifest().model_dump_json(exclude={"defaults", "curves"}))
+    write_text(reports / "manifests" / "hunt.json", search.manifest().model_dump_json())
     write_text(reports / "records" / "hunt.jsonl", "\n".join(one.model_dump_json() for one in search.records.values()))
     shutil.copytree(search.plan.workspace.studies, clone.workspace.studies)
     assert (
@@ -65,11 +65,18 @@ def test_a_study_waits_for_an_unfinished_search(lab):
     finished(search)
     file, remedy = lab.study(variants=VARIANTS), "hunt has not finished.*: mpsim sweep hunt"
     with pytest.raises(UserError, match=f"variant tuned: winner: {remedy}"):
-        lab.run(file)
+        Plan(lab.workspace, file).prepare()
     for text in (dry_run(Plan(lab.workspace, file)), status(lab.workspace, file)):
         assert "study: 0 finished, 1 to run\n" in text
         assert "mpsim sweep hunt" in text
     assert len(Schedule(Plan(lab.workspace, file, Part(variants=("full",))).prepare()).queue) == 1
+
+
+def test_a_search_that_was_edited_after_it_ran_gives_its_new_winner(lab):
+    lab.run(lab.study("hunt", system="cosine", grid={"train.share": [0.25, 0.5]}, seeds=[]))
+    lab.study("hunt", system="cosine", grid={"train.share": [0.75]}, seeds=[])
+    [job] = lab.run(lab.study(variants={"tuned": {"winner": "hunt"}})).jobs
+    assert job.trial.settings["train"]["share"] == 0.75
 
 
 def test_dvc_runs_a_listed_search_first_and_refuses_an_unlisted_one(lab, monkeypatch):
