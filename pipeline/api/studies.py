@@ -221,13 +221,16 @@ def study_result(sweep: Sweep) -> StudyResult:
 
 
 def results_text(schedule: Schedule, study: "ReportedStudy | None" = None) -> str:
-    """What a sweep prints: its trials, and then the main table of a study of variants or factors."""
+    """What a sweep prints: its trials, and then the main table of variants or factors, with the effects."""
     if not schedule.plan.study.variants:
         return summary.results(schedule)
     from mpsim.pipeline.report.formats.writers import as_terminal_text  # late, since only this needs them
+    from mpsim.pipeline.report.tables.factors import effects_in_words
     from mpsim.pipeline.report.tables.main import main_table
 
-    return f"{summary.results(schedule)}\n\n{as_terminal_text(main_table(study or _reported(schedule))[1:])}".strip()
+    study = study or _reported(schedule)
+    closing = as_terminal_text([*main_table(study)[1:], *effects_in_words(study)])
+    return f"{summary.results(schedule)}\n\n{closing}".strip()
 
 
 def _reported(schedule: Schedule) -> "ReportedStudy":

@@ -21,7 +21,7 @@ from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.data.task_files import read_task
-from mpsim.pipeline.systems.checks import check_readable, check_size
+from mpsim.pipeline.systems.checks import check_readable, check_size, network_fault
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, foreign_sections
 from mpsim.pipeline.systems.share import flat_settings, split_share
 from mpsim.pipeline.systems.user_file import UserFile
@@ -289,6 +289,8 @@ class Plan:
                 check_readable(each.system.build(each.settings), each.system.name, task.train, task.tables)
             except UserError as error:
                 raise UserError(f"{self.where}, on {task.name}: {error}") from None
+        if self.study.factors:
+            self._check_networks()
         if self.study.variants and not self.preparation:
             check_judging(self.study, self.tasks, self.where, all_tasks=not (self.part.tasks or self.part.variants))
         if self.space and not self.preparation:
@@ -506,6 +508,16 @@ class Plan:
 
     def _in_space(self, point: Point) -> bool:
         return any(spaces.contains(branch, point) for branch in self.branches)
+
+    def _check_networks(self) -> None:
+        """Refuse a combination whose network can't be built. If none can, the cause may be this machine's CPU."""
+        faults = {
+            each.where: network_fault(each.system.build(self.resolve(each).settings), self._load(each.task))
+            for each in self.ready
+        }
+        for where, fault in faults.items():
+            if fault and not all(faults.values()):
+                raise UserError(f"{where}: the network can't be built. {fault}")
 
     def _check_configuration(self, configuration: Configuration) -> None:
         for key in sorted(self.part.settings.keys() & flatten(merge(configuration.changes)).keys()):

@@ -29,7 +29,7 @@ from .study import study_name
 
 logger = logging.getLogger(__name__)
 
-_TOP = 10  # ranked configurations to show
+_TOP = 10  # configurations or variants to name
 _MOST_FILES = 5
 
 
@@ -110,7 +110,8 @@ def choices(plan: Plan) -> list[str]:
     if (count := len(plan.study.variants or ())) < (whole := 2 ** len(plan.study.factors or ())) and plan.study.factors:
         lines.append(f"A balanced {count} of the {whole:,} combinations run. The report says what that confounds.")
     for (task, system, text), names in chosen.items():
-        only = "" if set(names) == variants[task, system] else f" ({', '.join(names)})"
+        some = ", ".join(names) if len(names) <= _TOP else counted(len(names), "variant")
+        only = "" if set(names) == variants[task, system] else f" ({some})"
         lines.append(f"{task}, {system}{only}: {text}")
     return lines
 

@@ -19,6 +19,7 @@ from .cells import NO_FIGURE, size_text
 from .notes import origin_note, sample_caution, section, with_sources
 
 _MOST_ALIASES = 3
+_SHORTEST_TIMED = 1  # seconds of training, below which a ratio of speeds is noise
 
 
 def factor_tables(study: ReportedStudy, task: str) -> list[Block]:
@@ -28,6 +29,15 @@ def factor_tables(study: ReportedStudy, task: str) -> list[Block]:
         return [Paragraph(lacking)] if study.manifest.factors else []
     factorial = study.factorials[task]
     return [*_effects(study, task, factorial), *_simplest(study, task, factorial)]
+
+
+def effects_in_words(study: ReportedStudy) -> list[Block]:
+    """For each task of a study of factors, the findings that its tables open with."""
+    blocks: list[Block] = []
+    for task in study.factorials:
+        texts = [block.text for block in factor_tables(study, task) if isinstance(block, Paragraph)]
+        blocks.append(Paragraph(f"{study.title_of(task)}: {' '.join(texts)}"))
+    return blocks
 
 
 def _effects(study: ReportedStudy, task: str, factorial: Factorial) -> list[Block]:
@@ -49,7 +59,7 @@ def _effects(study: ReportedStudy, task: str, factorial: Factorial) -> list[Bloc
     table = with_sources(verdicts.table(rows, notes, f"effects-{safe_name(task)}"), used)
     findings = " ".join(_findings(study, dict(zip(factorial.aliases, effects, strict=True))))
     opening = [Heading(f"Effects on {title}"), *sample_caution(used), *([Paragraph(findings)] if findings else [])]
-    return [*opening, table, *verdicts.track_table(study, task, effects_of, "Effects", "Term", "Effect")]
+    return [*opening, table, *verdicts.track_table(study, task, effects_of, "Term", "Effect")]
 
 
 def _aliases_text(study: ReportedStudy, aliases: Sequence[Factors]) -> str:
@@ -121,13 +131,13 @@ def _costs(trials: Trials) -> list[Cell]:
 def _simplest_in_words(study: ReportedStudy, task: str, factorial: Factorial, name: str) -> Iterator[str]:
     baseline = study.label_of(DEFAULT_BASELINE)
     if name == DEFAULT_BASELINE:
-        yield f"No combination that is simpler than {baseline} stays within the margin."
+        yield f"Of the combinations that ran, none that is simpler than {baseline} stays within the margin."
         return
     yield f"The simplest combination that stays within the margin is {study.label_of(name)}."
     ours, theirs = factorial.held_out[name], factorial.held_out[DEFAULT_BASELINE]
     costs = [(ours.cost(key), theirs.cost(key)) for key in ("train_seconds", "scored_pairs_per_second", "model_bytes")]
     ratios = [own / other for own, other in costs if own and other]
-    if len(ratios) == len(costs):
+    if len(ratios) == len(costs) and (theirs.cost("train_seconds") or 0) >= _SHORTEST_TIMED:
         training, scoring, share = ratios
         speed = f"trains {1 / training:.1f} and scores {scoring:.1f} times as fast"
         yield f"It {speed} as {baseline}, at {share:.0%} of its size."

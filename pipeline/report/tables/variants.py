@@ -30,7 +30,7 @@ def variant_tables(study: ReportedStudy) -> list[Block]:
         has_verdicts = trials.seed_count >= FEWEST_SEEDS and any(change.ablation for change in changes)
         if changes and (unshown or has_verdicts or verdicts.any_identical(changes)):
             blocks += _changes_table(study, task, changes)
-        blocks += verdicts.track_table(study, task, changes_of, "Changes", "Variant", "Change")
+        blocks += verdicts.track_table(study, task, changes_of, "Variant", "Change")
     return blocks
 
 

@@ -56,10 +56,10 @@ def table(rows: Sequence[Columns], notes: Sequence[str], name: str, labels: int 
 
 
 def track_table(
-    study: ReportedStudy, task: str, judge: Callable[[ReportedStudy, str, str], list[Change]], *headers: str
+    study: ReportedStudy, task: str, judge: Callable[[ReportedStudy, str, str], list[Change]], subject: str, figure: str
 ) -> list[Block]:
-    """What `judge` finds on each test track. The `headers` are those of the table, its rows and their figures."""
-    used, (title, subject, figure) = study.tasks[task], headers
+    """What `judge` finds on each test track. `subject` and `figure` are the headers of the rows' names and figures."""
+    used, title = study.tasks[task], f"{figure}s"
     if used.seed_count < FEWEST_SEEDS:
         return []
     rows = [
@@ -80,10 +80,12 @@ def notes(study: ReportedStudy, task: str, changes: Sequence[Change]) -> list[st
     if used.seed_count < FEWEST_SEEDS:
         lines.append(f"Too few seeds for intervals and verdicts: they need {FEWEST_SEEDS}.")
     elif any(change.judgement for change in changes):
+        tests = len({id(change.comparison) for change in changes})  # confounded terms share theirs
+        noun = "change" if tests == len(changes) else "distinct change"
         lines.append(
             f"Each interval covers seed noise, pooled over the rows, and the sampling of {used.split} "
             f"{used.units}, for that change alone. Each test needs p below {1 - CONFIDENCE:.2f} after Holm's "
-            f"correction for this table's {counted(len(changes), 'change')}; the p shown is for no change."
+            f"correction for this table's {counted(tests, noun)}; the p shown is for no change."
         )
         margin = cells.margin_text(study.metric(task), study.margin(task))
         meanings = f"Negligible: within {margin}, which comes before any other verdict."

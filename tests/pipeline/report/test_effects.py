@@ -67,6 +67,7 @@ def test_a_fraction_credits_no_term_with_what_another_may_have_done():
         "a:b": "confounded",
         "c:d": "confounded",
     }
+    assert "this table's 7 distinct changes" in render(study.results).files["studies/study/README.md"]
 
 
 def test_a_factor_that_changes_no_prediction_is_negligible_and_named():

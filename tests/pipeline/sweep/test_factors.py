@@ -37,6 +37,24 @@ class Planted(MeasureSystem):
 
         return map(similarity, pairs.a, pairs.b)
 '''
+FEATURELESS = """
+import torch
+
+from mpsim.systems import NetworkSystem, Section
+
+
+class Uses(Section):
+    sum: bool = True
+    product: bool = True
+
+
+class Featureless(NetworkSystem):
+    class Settings(NetworkSystem.Settings):
+        uses: Uses = Uses()
+
+    def network(self, dim, target, device):
+        return torch.nn.Linear(dim // (self.settings.uses.sum + self.settings.uses.product), 1)
+"""
 REMOVALS = {f"no-{part}": {"set": {f"parts.{part}": False}} for part in ("words", "numbers", "length")}
 WINDOW, FILTERS = {"set": {"mpcnn.max_window": 1}}, {"set": {"mpcnn.per_dimension_filters": 0}}
 
@@ -59,6 +77,7 @@ def test_factors_find_the_redundant_components_that_leaving_one_out_misses(plant
     assert one_out.effects.empty
 
     result = run(planted, "factorial", factors=REMOVALS)
+    assert "Idle, alone and with any other factor: no-length." in " ".join(result.summary.split())
     assert list(result.effects) == ["task", "term", "effect", "low", "high", "verdict"]
     effects = result.effects.set_index("term")
     assert effects.verdict.to_dict() == {
@@ -95,6 +114,14 @@ def test_folds_choose_where_there_are_no_dev_pairs_and_parts_keep_them(planted):
     text = build_report(planted.workspace, PAPERS).text
     assert "On the folds" in text
     assert "SICK has no effects yet" in text
+
+
+def test_a_combination_whose_network_cannot_be_built_is_refused_before_anything_runs(lab):
+    (lab.root / "net.py").write_text(FEATURELESS)
+    factors = {f"no-{name}": {"set": {f"uses.{name}": False}} for name in ("sum", "product")}
+    with pytest.raises(UserError, match=r"(?s)no-sum\+no-product on sick: the network can't be built.*ZeroDivision"):
+        lab.run(lab.study(system="net.py", factors=factors))
+    assert not lab.records()
 
 
 def test_a_fraction_is_announced_and_a_setting_that_some_combination_reads_gets_no_warning(lab):
