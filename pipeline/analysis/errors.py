@@ -35,11 +35,12 @@ class SliceResult(NamedTuple):
 
 
 def judge_slices(paired: PairedPredictions, slicings: Sequence[Slicing]) -> list[SliceResult]:
-    """The result on all units, and then on each slice."""
+    """The result on all units, which no choice of slices changes, and then on each slice."""
     slices = [("All", "", np.arange(len(paired.units)))]
     slices += [(each.title, name, units) for each in slicings for name, units in each.slices]
     changes = paired.changes
-    intervals = slice_intervals([changes[:, units] for *_, units in slices], shares=bool(paired.kind.label_names))
+    shares, parts = bool(paired.kind.label_names), [changes[:, units] for *_, units in slices[1:]]
+    intervals = [*slice_intervals([changes], shares=shares), *slice_intervals(parts, shares=shares)]
     results = []
     for (title, name, units), interval in zip(slices, intervals, strict=True):
         before, after = (float(side.values[:, units].mean()) for side in (paired.baseline, paired.variant))
@@ -101,11 +102,11 @@ def _decimals(kind: TaskKind) -> int:
 
 def _notes(paired: PairedPredictions, slicings: Sequence[Slicing], results: Sequence[SliceResult]) -> Iterator[str]:
     units, intervals = paired.kind.units, sum(result.interval is not None for result in results)
-    corrected = f"The intervals are corrected for {counted(intervals, 'slice')}"
+    corrected = f"Except on all {units}, the intervals are corrected for {counted(intervals - 1, 'slice')}"
     if intervals and len(paired.variant.records) >= FEWEST_SEEDS:
-        yield f"{corrected}, and cover the noise of seeds and of {units}."
+        yield f"{corrected}. They cover the noise of seeds and of {units}."
     elif intervals:
-        yield f"{corrected}, and cover the noise of {units} alone."
+        yield f"{corrected}. They cover the noise of {units} alone."
         yield f"Other seeds may change every figure: a verdict takes {FEWEST_SEEDS}."
     if paired.kind.grouped:
         yield "A group has the mean of its pairs' numbers."

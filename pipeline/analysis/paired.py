@@ -14,7 +14,7 @@ from mpsim.model.tasks.metrics import Metric, group_rows, metric_named
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.trial.manifest import Entry, Manifest
+from mpsim.pipeline.trial.manifest import Entry, Manifest, factors_in
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task
@@ -143,6 +143,7 @@ def _chosen_entries(
         raise UserError(f"{where} has only the variant '{baseline}'. Sweep another one, to compare it with that.")
     if variant == baseline:
         raise UserError(f"'{variant}' is the baseline. Name another --variant, or another --baseline.")
+    variant = next((name for name in others if set(factors_in(name)) == set(factors_in(variant or ""))), variant)
     variant = _choose(variant, others, "variant", where)
     return [[entry for entry in entries if entry.variant == name] for name in (baseline, variant)]
 

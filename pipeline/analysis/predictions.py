@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mpsim.model.tasks.calibration import threshold_of
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.task import Task, load_splits
@@ -33,14 +33,10 @@ _COLUMNS = {
 
 
 class SplitPredictions(NamedTuple):
-    """One split's pairs, and each trial's scores by its variant and seed. It holds a sentence once, so it is small."""
+    """One split's pairs, and each trial's scores, as columns. It holds a sentence once, so it is small."""
 
-    task: str
-    split: str
-    a: list[str]
-    b: list[str]
-    labels: NDArray[Any]
-    scores: dict[tuple[str, int], NDArray[Any]]
+    pairs: dict[str, Any]
+    trials: list[dict[str, Any]]
 
 
 class _Run(NamedTuple):
@@ -81,9 +77,9 @@ def predictions_frame(splits: Sequence[SplitPredictions]) -> "pd.DataFrame":
     import pandas as pd
 
     frames = []
-    for task, split, a, b, labels, scores in splits:
-        pairs = pd.DataFrame({"task": task, "split": split, "a": a, "b": b, "label": labels})
-        frames += [pairs.assign(variant=variant, seed=seed, score=each) for (variant, seed), each in scores.items()]
+    for columns, trials in splits:
+        pairs = pd.DataFrame(columns)
+        frames += [pairs.assign(**trial) for trial in trials]
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
 
 
@@ -120,11 +116,19 @@ def _ambiguous_variants(runs: Sequence[_Run]) -> set[str]:
 
 def _split_predictions(task: Task, split: str, runs: Sequence[_Run], ambiguous: set[str]) -> SplitPredictions:
     pairs, classes = task.splits[split], np.array(task.target.classes, object)
-    scores = {}
+    tracks = {"track": np.repeat(list(task.tracks), list(task.tracks.values()))} if task.tracks else {}
+    trials = {}
     for study, variant, record in runs:
         name = f"{study}/{variant}" if variant in ambiguous else variant
         predicted = np.array(record.result.predictions[split])
-        scores[name, record.trial.seed] = classes[predicted.argmax(axis=1)] if len(classes) else predicted
+        scores = classes[predicted.argmax(axis=1)] if len(classes) else predicted
+        trials[name, record.trial.seed] = {
+            "variant": name,
+            "seed": record.trial.seed,
+            "score": scores,
+            **({"threshold": threshold_of(record.result.calibration)} if task.target.binary else {}),
+            **(tracks if split == "test" else {}),
+        }
     labels = classes[pairs.gold.astype(int)] if len(classes) else pairs.gold
     a, b = ([sentence.text for sentence in side] for side in (pairs.a, pairs.b))
-    return SplitPredictions(task.name, split, a, b, labels, scores)
+    return SplitPredictions({"task": task.name, "split": split, "a": a, "b": b, "label": labels}, [*trials.values()])

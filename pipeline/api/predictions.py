@@ -30,9 +30,9 @@ def predictions(workspace: StrPath = ".", study: str | None = None) -> "pd.DataF
 
     Returns:
         A row for each pair of each trial, with the columns `task`, `split`, `a`, `b`, `label`, `variant`, `seed` and
-        `score`. A binary task has labels of 0 and 1, and scores that are the probability of a yes. In a ranking, `a` is
-        the question, and a right answer has the label 1. Among classes, `label` and `score` are the names of the true
-        class and of the predicted one.
+        `score`. A binary task has labels of 0 and 1, and scores that are the probability of a yes, which is the answer
+        above its further column `threshold`. Test pairs in tracks have `track`. In a ranking, `a` is the question, and
+        a right answer has the label 1. Among classes, `label` and `score` name the true class and the predicted one.
 
     Raises:
         UserError: The folder is no workspace, it has no such study, or the pairs of all the trials are lacking.

@@ -42,4 +42,5 @@ def _interval(changes: NDArray[np.float64], per_pair: SeedPool, comparisons: int
         z = ndtri((1 - CONFIDENCE) / comparisons / 2)
         unseen = z**2 / (pairs + z**2)
         noise = noise.at_least(unseen * (1 - unseen) / pairs)
+        return Estimate(*np.clip(noise.interval(change, comparisons), -1, 1))
     return noise.interval(change, comparisons)

@@ -51,6 +51,17 @@ def test_each_pair_of_each_final_trial_has_a_row(desk, where):
     ]
 
 
+def test_a_binary_task_has_each_trials_threshold_and_test_pairs_their_tracks(desk):
+    for name in ("train", "news", "chat"):
+        desk.write(f"{name}.csv", rows(name, [0, 1, 1]))
+    desk.prepare(test={"news": "news.csv", "chat": "chat.csv"}, holdout=0)
+    desk.study(full=[desk.record(lambda pairs: pairs.gold / 2, seed, threshold=seed / 10) for seed in (1, 2)])
+    frame = predictions()
+    assert list(frame.columns) == [*COLUMNS, "threshold", "track"]
+    assert frame["threshold"].tolist() == [0.1] * 6 + [0.2] * 6
+    assert frame["track"].tolist() == [text.split()[1] for text in frame["a"]]
+
+
 def test_classes_are_given_by_name(desk):
     prepare(desk, ["red", "green", "blue"] * 2)
     desk.study(full=[desk.record(lambda pairs: [[0.2, 0.5, 0.3]] * 5 + [[0.6, 0.1, 0.3]])])
