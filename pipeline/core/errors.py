@@ -21,7 +21,7 @@ class UserError(Exception):
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """The nearest valid name, or all of them when none is near."""
-    names = sorted(choices)
+    names = sorted(set(choices))
     if nearest := difflib.get_close_matches(wrong, names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names)}."

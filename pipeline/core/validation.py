@@ -61,7 +61,8 @@ def _describe(model: type[BaseModel], problem: ErrorDetails) -> str:
         message = str(problem["ctx"]["error"]).rstrip(".")
     else:
         message = f"{problem['msg']}, not {problem['input']!r:.200}"
-    return f"{key}: {message}." if key and not message.startswith(f"{key} ") else f"{message}."
+    message += "" if message.endswith("?") else "."
+    return f"{key}: {message}" if key and not message.startswith(f"{key} ") else message
 
 
 def _keys_at(kind: Any, path: list[str]) -> Iterator[str]:

@@ -166,11 +166,12 @@ def _add_attachments(files: Files, folder: str, blocks: Sequence[Block]) -> dict
 
 
 def _baseline_figures(study: ReportedStudy) -> list[Block]:
-    """Several studies may run a baseline of the same name on a task, and only the first of them shows it."""
-    baseline, studies = study.manifest.baseline, study.results.studies_of_variants
-    earlier = [other for other in studies[: studies.index(study)] if other.manifest.baseline == baseline]
-    tasks = [task for task in study.tasks if study.select(task, baseline)]
-    return baseline_figures(study, [task for task in tasks if not any(one.select(task, baseline) for one in earlier)])
+    """Those of the baseline on each task, unless an earlier study has shown all of its trials."""
+    studies = study.results.studies_of_variants
+    earlier = studies[: studies.index(study)]
+    shown = {trial_id for other in earlier for trial_id in other.trials.where(variant=other.manifest.baseline).ids}
+    tasks = [task for task in study.tasks if set(study.select(task, study.manifest.baseline).ids) - shown]
+    return baseline_figures(study, tasks)
 
 
 def _main_table_in_front(study: ReportedStudy) -> list[Block]:

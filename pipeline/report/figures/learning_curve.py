@@ -21,7 +21,7 @@ from mpsim.pipeline.trial.result import Drawn
 from ..formats.page import Block, Gallery, Line, Table
 from ..results import ReportedStudy
 from ..search import Search
-from ..tables.cells import mean_cell, metric_title
+from ..tables.cells import mean_cell, metric_title, title_with_unit
 from ..tables.notes import section
 from ..trials import Trials, joined
 from . import drawing
@@ -113,8 +113,8 @@ def _blocks(study: ReportedStudy, task: str, lines: _Lines, split: str, metric: 
     ]
     name, title = f"learning-curve-{safe_name(task)}", study.title_of(task)
     table = Table(["Model", "Share", "Training pairs", metric_title(metric)], rows, [note], name=name)
-    label = f"{'Test' if split == 'test' else 'Held-out'} {metric_title(metric)}"
-    picture = drawing.picture(name, f"Learning curve: {title}", used, _draw, curves, label)
+    label = f"{'Test' if split == 'test' else 'Held-out'} {title_with_unit(metric)}"
+    picture = drawing.picture(name, f"Learning curve: {title}", used, _draw, curves, metric, label)
     caption = "The score against the number of training pairs."
     if used.seed_count > 1:
         caption += " A bar reaches one standard deviation over the seeds either way."
@@ -140,7 +140,7 @@ def _draws(trials: Trials) -> list[Drawn]:
     return [record.result.drawn for record in trials.records if record.result.drawn]
 
 
-def _draw(figure: Figure, curves: Mapping[str, Sequence[_Point]], label: str) -> None:
+def _draw(figure: Figure, curves: Mapping[str, Sequence[_Point]], metric: str, label: str) -> None:
     panel = figure.subplots()
     for (name, points), colour, marker in zip(curves.items(), cycle(_COLOURS), cycle(_MARKERS)):
         scored = [point for point in points if point.scores]
@@ -150,8 +150,8 @@ def _draw(figure: Figure, curves: Mapping[str, Sequence[_Point]], label: str) ->
         shown = f" {drawing.shortened(name, 24)}"
         panel.errorbar(sizes, means, spreads, elinewidth=1, color=colour, marker=marker, markersize=4, label=shown)
     _tick_sizes(panel, sorted({point.pairs for points in curves.values() for point in points}))
-    panel.set(xlabel="Training pairs", ylabel=label)
-    panel.locator_params("y", nbins=5)
+    panel.set_xlabel("Training pairs")
+    drawing.metric_axis(panel.yaxis, metric, label)
     panel.grid()
     figure.set_figheight(3.0 + 0.2 * min((len(curves) + 1) // 2, 40))
     drawing.legend(figure, columns=2)

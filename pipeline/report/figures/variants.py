@@ -128,7 +128,8 @@ def _forest_panel(panel: Axes, changes: Sequence[Change], variants: list[str], m
 
 def _curves(study: ReportedStudy, task: str) -> Iterator[Picture]:
     trials, (baseline, *variants) = study.baseline(task), study.variants(task)
-    seeds = [Curve(mean_curve([one]), {"color": BLUE, "label": baseline, "zorder": 3}) for one in trials.records]
+    bold = {"color": BLUE, "label": drawing.shortened(study.label_of(baseline)), "zorder": 3}
+    seeds = [Curve(mean_curve([one]), bold) for one in trials.records]
     faint = {"color": GREY, "linewidth": 0.7, "label": "other variants"}
     others = [Curve(mean_curve(study.select(task, name).records), faint) for name in variants]
     labels = {f"dev_{trials.headline}": f"Dev {metric_title(trials.headline)}", "train_loss": "Training loss"}

@@ -1,12 +1,11 @@
 """What each variant or factor of a study changes, as its trials recorded it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 
 from mpsim.pipeline.core.text import setting_text
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.manifest import factors_in
-from mpsim.pipeline.trial.trial import Trial
 
 from ..results import ReportedStudy
 
@@ -38,29 +37,18 @@ def factor_differences(study: ReportedStudy) -> dict[str, list[str]]:
 
 
 def _on_task(study: ReportedStudy, task: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each variant's differences by key. The system has the empty key."""
+    """Each variant's differences from the first one of its system, by key. The system has the empty key."""
     if not study.baseline(task).records:
         return
     baseline = study.baseline(task).records[0].trial
-    by_system: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
+    firsts = {baseline.system: flatten(baseline.settings)}
     for variant in study.variants(task):
         for record in study.select(task, variant).records[:1]:
-            by_system[record.trial.system][variant] = _settings(record.trial)
-    for system, variants in by_system.items():
-        named = {} if system == baseline.system else {"": system}
-        usual = _usual(list(variants.values())) if named else _settings(baseline)
-        for variant, settings in variants.items():
-            yield variant, named | {key: value for key, value in settings.items() if usual.get(key) != value}
+            system, settings = record.trial.system, flatten(record.trial.settings)
+            first = firsts.setdefault(system, settings)
+            changed = {key: _text(value) for key, value in settings.items() if first.get(key, ...) != value}
+            yield variant, ({} if system == baseline.system else {"": system}) | changed
 
 
-def _usual(variants: Sequence[Mapping[str, str]]) -> dict[str, str]:
-    """The values that most of a system's variants have. They stand in for its defaults, which no record tells."""
-    counts = Counter(item for settings in variants for item in settings.items())
-    return {key: value for (key, value), count in counts.items() if 2 * count > len(variants)}
-
-
-def _settings(trial: Trial) -> dict[str, str]:
-    settings = flatten(trial.settings)
-    return {
-        key: f"{value:.10g}" if isinstance(value, float) else setting_text(value) for key, value in settings.items()
-    }
+def _text(value: object) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else setting_text(value)

@@ -151,18 +151,19 @@ def _marks_note(study: ReportedStudy, columns: Sequence[_Column]) -> str:
         baselines[study.label_of(study.variants(task)[0])].append(study.title_of(task))
     any_loss = any(metric_named(change.metric).lower_is_better for change in judged)
     margins = (margin_text(one.metric, study.margin(one.task)) for one in judged if _mark(one) == _NEGLIGIBLE)
+    partly = any(len(column.changes) < len(study.variants(column.task)) - 1 for column in columns)
     meanings = {
         _HIGHER: "higher" if any_loss else "better",
         _LOWER: "lower" if any_loss else "worse",
         _NEGLIGIBLE: f"negligible (within {' or '.join(dict.fromkeys(margins))})",
         _IDENTICAL: "identical predictions",
-        "": "not distinguishable",
+        "": "not tested or not distinguishable" if partly else "not distinguishable",
     }
     legend = "; ".join(f"{mark or 'unmarked,'} {meaning}" for mark, meaning in meanings.items() if mark in marks)
     note = f"Against {_by_task(baselines, ' and ')}: {legend}."
     if marks != {_IDENTICAL}:
         note += f" Tests are at the {1 - CONFIDENCE:.0%} level, with Holm's correction in each column."
-    if any(len(column.changes) < len(study.variants(column.task)) - 1 for column in columns):
+    if partly:
         note += " Combinations of several factors are not tested, except the simplest one that suffices."
     return note
 

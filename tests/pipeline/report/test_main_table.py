@@ -67,10 +67,10 @@ def test_each_track_has_a_column_and_a_verdict():
     assert str(table.rows[1][3]) == f"{np.mean(forum):.4f} ± {np.std(forum, ddof=1):.4f} ↓"
 
 
-def test_another_system_shows_the_settings_in_which_its_variants_differ():
+def test_another_system_shows_the_settings_in_which_its_variants_differ_from_its_first():
     listed = runs(GRADED, "full") + runs(GRADED, "a", system="x.py") + runs(GRADED, "b", system="x.py", rate=0.12345)
     changes = [row[1] for row in table_of(listed).rows]
-    assert changes == ["baseline (mpcnn)", "x.py, net.rate = 0.1", "x.py, net.rate = 0.12345"]
+    assert changes == ["baseline (mpcnn)", "x.py", "x.py, net.rate = 0.12345"]
 
 
 def test_a_task_without_the_studys_baseline_has_its_own():

@@ -125,6 +125,12 @@ def test_another_study_gets_the_same_tables_and_never_stands_in_for_the_main_one
     assert "predictions/sick.csv" not in files
 
 
+def test_each_baseline_is_drawn_once_whatever_its_name():
+    ours, other = run("full", 0.86), run("full", 0.85)
+    files = rendered(a=[ours], b=[ours], c=[other])
+    assert [f"studies/{name}/figures/sick-train_loss.svg" in files for name in "abc"] == [True, False, True]
+
+
 @pytest.mark.parametrize(("study", "path"), [("tables", "README.md"), ("mine", "studies/mine/README.md")])
 def test_an_own_binary_task_gets_results_and_ablations(study, path):
     runs = [
