@@ -29,13 +29,14 @@ from .tasks.target import Target
 from .training.batching import Batcher, EncodedPairs
 from .training.isolation import standard_settings
 from .training.loop import Trainer, cpu_settings, predict
-from .training.recipe import Recipe
+from .training.recipe import PAPER, Recipe
 
 FORMAT = 1
 BATCH = 64
 SCORED_PAIRS = 512
 SCALED_PAIRS = 4 * BATCH  # and ten times as many
 SGEMM_SIZE = {"cpu": 1024, "cuda": 8192}
+RECIPES = {"fast": Recipe(epochs=1000, batch_size=BATCH), "paper": Recipe(recipe="paper", epochs=1000, **PAPER)}
 
 Job = Callable[[], object]
 
@@ -76,19 +77,19 @@ class Workload:
 class Subject:
     """A fresh model at work on random pairs. Every subject draws the same ones."""
 
-    def __init__(self, workload: Workload, device: torch.device, form: type[MPCNN] | None = None) -> None:
+    def __init__(self, workload: Workload, recipe: str, device: torch.device, form: type[MPCNN] | None = None) -> None:
         architecture, outputs = workload.architecture, loss_for(workload.target).outputs
         dim = sum(table.shape[1] for table in workload.tables)
         torch.manual_seed(0)
         network = (form or form_for(device))(architecture, dim, outputs).to(device)
         tables = [torch.tensor(t, device=device, requires_grad=architecture.update_embeddings) for t in workload.tables]
         pairs = Batcher(workload.pairs, tables, network.shortest)
-        self._trainer = Trainer(network, pairs, workload.labels, workload.target, Recipe(epochs=1000, batch_size=BATCH))
+        self._trainer = Trainer(network, pairs, workload.labels, workload.target, RECIPES[recipe])
         self._workload, self._random, self._steps_done = workload, np.random.default_rng(0), 0
 
     def train(self, count: int = BATCH) -> None:
         self._trainer.network.train()
-        for chosen in self._draw(count).reshape(-1, BATCH):
+        for chosen in self._draw(count).reshape(-1, self._trainer.recipe.batch_size):
             self._trainer.step(chosen, self._random, self._steps_done)
             self._steps_done += 1
 
@@ -116,8 +117,10 @@ def median_seconds(jobs: Mapping[str, Job], rounds: int, device: torch.device, t
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 
-def measure(workload: Workload, device: torch.device, threads: int, rounds: int) -> dict[str, float]:
-    subject = Subject(workload, device)
+def measure(
+    workload: Workload, device: torch.device, threads: int, rounds: int, recipe: str = "fast"
+) -> dict[str, float]:
+    subject = Subject(workload, recipe, device)
     # Memory is read before the plain model, which needs more, exists.
     with cpu_settings(threads):
         for job in (subject.train, subject.train, subject.score, subject.train):
@@ -129,7 +132,7 @@ def measure(workload: Workload, device: torch.device, threads: int, rounds: int)
         "train": subject.train,
         "sgemm": lambda: torch.mm(a, b, out=product),
         "score": subject.score,
-        "reference": Subject(workload, device, MPCNN).train,
+        "reference": Subject(workload, recipe, device, MPCNN).train,
     }
     seconds = median_seconds(jobs, rounds, device, threads)
     return {
@@ -141,9 +144,11 @@ def measure(workload: Workload, device: torch.device, threads: int, rounds: int)
     }
 
 
-def measure_scaling(workload: Workload, device: torch.device, threads: int, rounds: int) -> dict[str, float]:
+def measure_scaling(
+    workload: Workload, device: torch.device, threads: int, rounds: int, recipe: str = "fast"
+) -> dict[str, float]:
     """How many times as long ten times the pairs take, and sentences of ten times the length."""
-    usual, longer = Subject(workload, device), Subject(workload.lengthened(10), device)
+    usual, longer = Subject(workload, recipe, device), Subject(workload.lengthened(10), recipe, device)
     jobs: dict[str, Job] = {
         "train": lambda: usual.train(SCALED_PAIRS),
         "train_10x_pairs": lambda: usual.train(10 * SCALED_PAIRS),
@@ -163,7 +168,7 @@ def measure_gpu_work(workload: Workload, rounds: int) -> dict[str, float]:
 
     figures: dict[str, float] = {}
     for prefix, form in {"": TritonMPCNN, "reference_": MPCNN}.items():
-        subject = Subject(workload, torch.device("meta"), form)
+        subject = Subject(workload, "fast", torch.device("meta"), form)
         steps = [trace(subject.train) for _ in range(rounds)]
         traffic = [sum(launch.read + launch.written for launch in step) for step in steps]
         figures[f"{prefix}launches"] = statistics.median_high(map(len, steps))
@@ -185,9 +190,12 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--recipe", choices=RECIPES, default="fast")
     parser.add_argument("--scaling", action="store_true")
     parser.add_argument("--gpu-work", action="store_true")
     options = parser.parse_args()
+    if options.gpu_work and options.recipe != "fast":
+        parser.error("--gpu-work counts a step of the fast recipe alone")
     try:
         check_range(options, "threads", 1, MOST_THREADS)
         check_range(options, "rounds", 1, MOST_ROUNDS)
@@ -202,9 +210,9 @@ def main() -> None:
     if options.gpu_work:
         figures = measure_gpu_work(workload, options.rounds)
     else:
-        figures = measure(workload, device, options.threads, options.rounds)
+        figures = measure(workload, device, options.threads, options.rounds, options.recipe)
     if options.scaling:
-        figures |= measure_scaling(workload, device, options.threads, min(options.rounds, 3))
+        figures |= measure_scaling(workload, device, options.threads, min(options.rounds, 3), options.recipe)
     kernels = {"kernels": form_for(device).kernels} if device.type == "cuda" else {}
     print(json.dumps({name: round(value, 2) for name, value in figures.items()} | kernels))
 

@@ -134,8 +134,7 @@ class Trainer:
         rows = upload(chosen, self.pairs.device)
         outputs = self.network(self.pairs.batch(chosen, swapped))
         losses = self._objective.losses(outputs, rows)
-        losses.mean().backward()
-        self.optimizer.step(self.recipe.rate(steps_done, self.steps), steps_done)
+        self.optimizer.minimise(losses.mean(), self.recipe.rate(steps_done, self.steps), steps_done)
         return losses.detach().sum()
 
     def epoch(self, number: int, seed: int, on_progress: Callable[[float], None]) -> Tensor:
@@ -147,6 +146,7 @@ class Trainer:
             for steps_done, chosen in enumerate(batches, number * len(batches)):
                 total += self.step(chosen, random, steps_done)
                 on_progress((steps_done + 1) / self.steps)
+        self.optimizer.settle()
         return total / sum(map(len, batches))
 
     def _objective_for(self, labels: NDArray[np.floating], groups: Groups) -> Pointwise | Pairwise:

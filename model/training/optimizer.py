@@ -22,6 +22,13 @@ class Weight(NamedTuple):
     l2: float
 
 
+class Step(NamedTuple):
+    """A step of SGD: `weight -= rate * (gradient + l2 * weight)`."""
+
+    rate: float
+    l2: float
+
+
 class Optimizer:
     """Adam or SGD, by torch's functional optimisers: its classes import the compiler, which takes seconds."""
 
@@ -32,6 +39,14 @@ class Optimizer:
             for name, weight in weights.items()
             if recipe.optimizer == "adam"
         }
+
+    def minimise(self, loss: Tensor, rate: float, steps_done: int) -> None:
+        """Take a step down the gradient of `loss`."""
+        loss.backward()
+        self.step(rate, steps_done)
+
+    def settle(self) -> None:
+        """Bring the weights up to date, at the end of an epoch. Until then, a subclass may put off some of its work."""
 
     @torch.no_grad()
     def step(self, rate: float, steps_done: int) -> None:

@@ -3,7 +3,7 @@
 import json
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -36,6 +36,9 @@ _LABELS = {
 @app.command()
 def bench(
     task: Annotated[str, typer.Option(help="A built-in task, such as sick, msrvid or msrp.")] = "sick",
+    recipe: Annotated[
+        Literal["fast", "paper"], typer.Option(help="fast is Adam on batches; paper is SGD on one pair a step.")
+    ] = "fast",
     threads: Annotated[int, typer.Option(min=1, max=MOST_THREADS, help="CPU threads.")] = 1,
     device: Annotated[str, typer.Option(help="cpu, cuda, cuda:N or auto.")] = "cpu",
     rounds: Annotated[
@@ -58,6 +61,8 @@ def bench(
     source: DownloadSource = "sample" if sample else "public"
     if gpu_work and (scaling or save_workload):
         raise UserError("--gpu-work only counts, so it goes with neither --scaling nor --save-workload.")
+    if recipe != "fast" and (gpu_work or save_workload):
+        raise UserError(f"--recipe {recipe} is for timings, so it goes with neither --gpu-work nor --save-workload.")
     if gpu_work and not find_spec("triton"):
         raise UserError("--gpu-work needs Triton, which is made for Linux. There, run `pip install triton`.")
     if save_workload:
@@ -66,7 +71,7 @@ def bench(
     options = ["--gpu-work"] if gpu_work else [f"--device={choose_device(device)}", f"--threads={threads}"]
     if scaling:
         options.append("--scaling")
-    figures = bench(task, source, [*options, f"--rounds={rounds}"])
+    figures = bench(task, source, [*options, f"--recipe={recipe}", f"--rounds={rounds}"])
     lines = (f"{_LABELS[name]:<44}{value:>10{_format(name, value)}}" for name, value in figures.items())
     print(json.dumps(figures) if as_json else "\n".join(lines))
 

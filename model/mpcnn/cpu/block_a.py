@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from ...training.batching import Indices
+from ...training.optimizer import Step
 from ..layout import SIGNS
 from ..sentence import BlockA
 from .buffers import Buffers, values
@@ -58,17 +59,26 @@ class FusedBlockA:
                 self._saved[p] = winners = self.buffers.empty(f"winners A {width} {p}", len(out), filters)
                 _pool_extreme(projected, tokens.numbers, tokens.offsets, bias[p], SIGNS[pooling], out[:, p], winners)
 
-    def backward(self, tokens: BatchTokens, sentences: Indices, out: Floats, d_out: Floats) -> None:
-        """`d_out` is zero but for `sentences`."""
-        d_weight = self.buffers.gradient(self.block.weight, zeroed=False)
-        d_bias = self.buffers.gradient(self.block.bias)
+    def backward(self, tokens: BatchTokens, sentences: Indices, out: Floats, d_out: Floats, step: Step | None) -> None:
+        """`d_out` is zero but for `sentences`. Given a `step`, the weights take it at once, and get no gradient."""
+        weight, d_bias = values(self.block.weight), self.buffers.gradient(self.block.bias)
+        if step:
+            d_weight = self.buffers.empty("d_weight A", *weight.shape)
+        else:
+            d_weight = self.buffers.gradient(self.block.weight, zeroed=False)
         for p, pooling in enumerate(self.block.poolings):
             if pooling == "mean":
                 self._backward_mean(tokens, sentences, p, d_out[:, p], d_weight[p], d_bias[p])
+                if step:
+                    _descend(d_weight[p].ravel(), weight[p].ravel(), *step)
             else:
                 d_matches = d_out[sentences, p] * (1 - out[sentences, p] ** 2)
                 d_bias[p] = d_matches.sum(0)
-                self._backward_extreme(tokens, p, self._saved[p][sentences], d_matches, d_weight[p])
+                winners = self._saved[p][sentences]
+                if step:
+                    _descend_extreme(tokens.embedded, winners, d_matches, weight[p], *step, tokens.d_embedded)
+                else:
+                    self._backward_extreme(tokens, p, winners, d_matches, d_weight[p])
 
     def _backward_extreme(
         self, tokens: BatchTokens, p: int, winners: Floats, d_matches: Floats, d_weight: Floats
@@ -86,6 +96,9 @@ class FusedBlockA:
     def _backward_mean(
         self, tokens: BatchTokens, sentences: Indices, p: int, d_out: Floats, d_weight: Floats, d_bias: Floats
     ) -> None:
+        if not len(sentences):
+            d_weight.fill(0)
+            return
         weight, bias, projected = values(self.block.weight)[p], values(self.block.bias)[p], self._saved[p]
         d_projected = self.buffers.zeros("d_projected", *projected.shape)
         _unpool_mean(projected, tokens.numbers, tokens.offsets, sentences, bias, d_out, d_projected, d_bias)
@@ -177,6 +190,34 @@ def _unpool_mean(
                 for k in range(width):
                     for table in range(numbers.shape[1]):
                         add(d_projected[numbers[t + k, table], k], f, d_match)
+
+
+@kernel
+def _descend(gradient: Floats1, weight: Floats1, rate: float, l2: float) -> None:
+    for d in range(0, len(weight), LANES):
+        w = load(weight, d)
+        store(weight, d, w - rate * (load(gradient, d) + l2 * w))
+
+
+@kernel
+def _descend_extreme(
+    embedded: Dense2, winners: Dense2, d_matches: Dense2, weight: Dense3, rate: float, l2: float, d_embedded: Dense2
+) -> None:
+    """A step of SGD for a few sentences, in one pass over the weights. `d_embedded` is empty unless it is wanted."""
+    width, filters, dim = weight.shape
+    for k in range(width):
+        for f in range(filters):
+            row = weight[k, f]
+            for d in range(0, dim, LANES):
+                prefetch(weight[k], f + 4, d)
+                w = load(row, d)
+                gradient = l2 * w
+                for s in range(len(winners)):
+                    token = np.uint32(winners[s, f] + k)
+                    gradient += d_matches[s, f] * peek(embedded, token, d, LANES)
+                    if len(d_embedded):
+                        add(d_embedded[token], d, d_matches[s, f] * w)
+                store(row, d, w - rate * gradient)
 
 
 @kernel

@@ -3,6 +3,9 @@
 Its three products are long and thin, a shape at which BLAS loses a third of its speed. These kernels build them from
 tiles that are summed in registers, and fetch the weights of later tiles meanwhile. The weights' gradient never exists:
 a few rows of it at a time go straight into the optimiser.
+
+One pair gives each weight next to no arithmetic, so its time goes to reading the weights from memory. It has kernels of
+its own, which go through them in order. SGD needs two such passes, since the backward one takes the step too.
 """
 
 from collections.abc import Mapping
@@ -11,15 +14,16 @@ import numpy as np
 import torch
 
 from ...training.batching import Indices
-from ...training.optimizer import BETA1, BETA2, EPSILON, Optimizer, Weight
+from ...training.optimizer import BETA1, BETA2, EPSILON, Optimizer, Step, Weight
 from ...training.recipe import Recipe
-from .buffers import Buffers, values
+from .buffers import Buffers, round_up, values
 from .jit import MOST_THREADS, Dense2, Dense3, Floats, Floats1, Ints1, Thread, parallel_kernel, share
-from .simd import LANES, Lanes, add, inline, load, prefetch, sqrt, store
+from .simd import LANES, Lanes, add, full, inline, load, prefetch, sqrt, store, total
 from .tiles import ROWS, product_tile
 
 DEPTH = 160  # features taken at once, so that a panel of their weights fits the first-level cache
 BREADTH = ROWS * LANES  # the same for a panel of their values in a batch
+AHEAD = 8  # for one pair, how many rows of weights are fetched before their use
 
 
 class HiddenLayer:
@@ -27,12 +31,16 @@ class HiddenLayer:
 
     def __init__(self, weight: torch.Tensor, buffers: Buffers) -> None:
         self.weight, self.buffers = weight, buffers
+        self._scale = 1.0  # the decay that `descend` has put off: the true weights are `weight` times this
 
     def forward(self, features: Floats) -> Floats:
         self.features = features
         out = np.zeros((len(features), self.weight.shape[1]), np.float32)
-        _forward(features, values(self.weight), self._panels(DEPTH, LANES), out)
-        return out
+        if len(features) == 1:
+            _forward_one(features[0], values(self.weight), self._panels(round_up(out.size, LANES)), out[0])
+        else:
+            _forward(features, values(self.weight), self._panels(DEPTH, LANES), out)
+        return out * self._scale
 
     def backward(self, pairs: Indices, d_out: Floats) -> Floats:
         """The gradient of these pairs' features, from that of their outputs. The other pairs have none."""
@@ -41,6 +49,23 @@ class HiddenLayer:
         transposed = self.buffers.padded("d_out", d_out.T)
         _backward(transposed, values(self.weight), self._panels(DEPTH, transposed.shape[1]), d_features)
         return d_features
+
+    def descend(self, d_out: Floats, step: Step) -> Floats:
+        """`backward` and a step of SGD in one, for a batch of one pair. If `d_out` is empty, the weights only decay."""
+        d_features = self.buffers.empty("d_features", len(d_out), len(self.weight))
+        before, after = self._scale, self._scale * (1 - step.rate * step.l2)
+        if len(d_out):
+            padded = self.buffers.padded("d_out", d_out[0])
+            _descend(self.features[0], padded, values(self.weight), step.rate, 1 - after, d_features[0])
+            d_features *= before
+        self._scale = 1.0 if len(d_out) else after
+        return d_features
+
+    def settle(self) -> None:
+        """Apply the decay that was put off."""
+        if self._scale != 1:
+            values(self.weight)[:] *= self._scale
+            self._scale = 1.0
 
     def update(self, moments: Floats, rate: float, l2: float, steps_done: int) -> None:
         """A step of Adam or, with no moments, of SGD."""
@@ -58,11 +83,32 @@ class HiddenLayer:
 
 
 class HiddenLayerOptimizer(Optimizer):
-    """An optimiser that updates the hidden layer from the two factors of its gradient."""
+    """An optimiser that updates the hidden layer from the two factors of its gradient.
 
-    def __init__(self, weights: Mapping[str, Weight], recipe: Recipe, layer: HiddenLayer) -> None:
+    For SGD on one pair, it lists each weight's step in `due` during the backward pass. The kernels take those of the
+    large weights, which then get no gradient.
+    """
+
+    def __init__(
+        self, weights: Mapping[str, Weight], recipe: Recipe, layer: HiddenLayer, due: dict[torch.Tensor, Step]
+    ) -> None:
         super().__init__(weights, recipe)
-        self._layer = layer
+        self._layer, self._due = layer, due
+
+    def minimise(self, loss: torch.Tensor, rate: float, steps_done: int) -> None:
+        if self.moments or len(self._layer.features) > 1:
+            self.settle()
+            super().minimise(loss, rate, steps_done)
+            return
+        self._due |= {value: Step(rate * factor, l2) for value, factor, l2 in self.weights.values()}
+        try:
+            loss.backward()
+        finally:
+            self._due.clear()
+        super().step(rate, steps_done)
+
+    def settle(self) -> None:
+        self._layer.settle()
 
     def step(self, rate: float, steps_done: int) -> None:
         weight, factor, l2 = self.weights["hidden_weight"]
@@ -96,6 +142,36 @@ def _forward(thread: Thread, features: Dense2, weight: Dense2, panels: Dense3, o
                     if i + r < len(out):
                         prefetch(features, i + r, start + DEPTH + j)
                         add(out[i + r], j, sums)
+
+
+@parallel_kernel
+def _forward_one(thread: Thread, features: Floats1, weight: Dense2, panels: Dense2, out: Floats1) -> None:
+    """`_forward` for one pair. It sums in the same order, so that a pair's score doesn't depend on its batch."""
+    sums, columns = panels[thread[0]], share(thread, len(out), LANES)
+    for start in range(0, len(weight), DEPTH):
+        sums[:] = 0
+        for i in range(start, min(start + DEPTH, len(weight))):
+            row, feature = weight[i], features[i]
+            for j in columns:
+                prefetch(weight, i + AHEAD, j)
+                add(sums, j, feature * load(row, j))
+        for j in columns:
+            add(out, j, load(sums, j))
+
+
+@parallel_kernel
+def _descend(
+    thread: Thread, features: Floats1, d_out: Floats1, weight: Dense2, rate: float, decay: float, d_features: Floats1
+) -> None:
+    """`d_features = weight @ d_out`, and then a step against the gradient `outer(features, d_out)`."""
+    for i in share(thread, len(weight), 1):
+        row, push, summed = weight[i], rate * features[i], full(0, LANES)
+        for j in range(0, len(row), LANES):
+            prefetch(weight, i + AHEAD, j)
+            w, d = load(row, j), load(d_out, j)
+            summed += w * d
+            store(row, j, w - (push * d + decay * w))
+        d_features[i] = total(summed)
 
 
 @parallel_kernel

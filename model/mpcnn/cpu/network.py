@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...training.batching import Batch, Indices
 from ...training.loop import cpu_settings
-from ...training.optimizer import Optimizer, Weight
+from ...training.optimizer import Optimizer, Step, Weight
 from ...training.recipe import Recipe
 from ..architecture import Architecture
 from ..feature_dropout import dropout_factors
@@ -63,9 +63,10 @@ class FusedMPCNN(MPCNN):
         blocks_b = [cast(BlockB, block) for block in self.sentence_model.block_b]
         self._blocks_b = [(SingleWordBlockB if b.width == 1 else FusedBlockB)(b, self._memory) for b in blocks_b]
         self.hidden_layer = HiddenLayer(self.hidden_weight, self._memory)
+        self._due: dict[Tensor, Step] = {}
 
     def optimizer(self, weights: Mapping[str, Weight], recipe: Recipe) -> Optimizer:
-        return HiddenLayerOptimizer(weights, recipe, self.hidden_layer)
+        return HiddenLayerOptimizer(weights, recipe, self.hidden_layer, self._due)
 
     def output_layer(self, hidden: Tensor) -> Tensor:
         outputs: Tensor = _LinearOnOneThread.apply(hidden, self.output.weight, self.output.bias)
@@ -123,7 +124,10 @@ class FusedMPCNN(MPCNN):
     ) -> None:
         # The hinge loss gives no gradient to a pair beyond its margin, so the kernels pass over those.
         active = np.flatnonzero(d_weighted.any(1))
-        d_features = self.hidden_layer.backward(active, d_weighted.numpy()[active])
+        if self._due:
+            d_features = self.hidden_layer.descend(d_weighted.numpy()[active], self._due[self.hidden_weight])
+        else:
+            d_features = self.hidden_layer.backward(active, d_weighted.numpy()[active])
         if self._scales is not None:
             d_features *= self._scales.numpy()
         if dropout is not None:
@@ -141,9 +145,9 @@ class FusedMPCNN(MPCNN):
         sentences = np.unique(pairs[active])
         (out_a, _, out_b), (d_a, d_infinite, d_b) = self._layout.parts(rows), self._layout.parts(d_rows)
         for w, block_a in enumerate(self._blocks_a):
-            block_a.backward(tokens, sentences, out_a[:, :, w], d_a[:, :, w])
+            block_a.backward(tokens, sentences, out_a[:, :, w], d_a[:, :, w], self._due.get(block_a.block.weight))
         for w, block_b in enumerate(self._blocks_b):
             block_b.backward(tokens, sentences, out_b[:, :, w], d_b[:, :, w])
         if tokens.learning_embeddings:
             infinite.backward(tokens, self.sentence_model.infinite_poolings, d_infinite)
-            tokens.backward(self._memory)
+            tokens.backward(self._memory, self._due)

@@ -6,6 +6,7 @@ from .simd import LANES, Lanes, full, inline, load, peek, prefetch, store
 
 ROWS = 5  # of a tile, whose ROWS × LANES sums fill most of a CPU's registers
 PANELS = 8  # strips of LANES columns that share one pass over the rows
+FEW_ROWS = 48  # too few to repay the packing of a transposed factor, which goes float by float
 
 
 @inline
@@ -22,6 +23,12 @@ def product_tile(a: Floats2, i: int, b: Floats2, j: int) -> tuple[Lanes, ...]:
 
 def multiply(buffers: Buffers, a: Floats, b: Floats, out: Floats, accumulate: bool = False) -> None:
     """`out = a @ b`, or `+=`. Either factor may be a transposed view."""
+    if len(a) <= FEW_ROWS and b.strides[1] != b.itemsize and not accumulate:
+        narrow = buffers.padded("transposed factor", a.T)
+        transposed = buffers.empty("transposed product", b.shape[1], narrow.shape[1])
+        multiply(buffers, b.T, narrow, transposed)
+        out[:] = transposed.T[: len(a)]
+        return
     depth = 384 if a.strides[1] == a.itemsize else 192  # so that a tile's share of `a` stays in the first-level cache
     panels = buffers.empty("panels", MOST_THREADS * PANELS, depth, LANES)
     for k in range(0, len(b), depth):

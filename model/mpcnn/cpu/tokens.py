@@ -1,11 +1,13 @@
 """A batch without padding: its tokens lie end to end, and each distinct word is listed once."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ...training.batching import PADDING, Batch, Indices
+from ...training.optimizer import Step
 from .buffers import Buffers, round_up, values
 from .jit import Floats, Floats2, Ints1, kernel
 from .simd import LANES, add, load
@@ -48,14 +50,17 @@ class BatchTokens:
         self.d_embedded = buffers.zeros("d_embedded", *(shape if self.learning_embeddings else (0, 0)))
         self.d_words = buffers.zeros("d_words", count * self.learning_embeddings, dim)
 
-    def backward(self, buffers: Buffers) -> None:
-        """Pass the gradient of the embeddings on to their tables."""
+    def backward(self, buffers: Buffers, due: Mapping[torch.Tensor, Step]) -> None:
+        """Pass the embeddings' gradient on to their tables, or take their steps that are `due`. Tables have no L2."""
         for table, words, numbers in zip(self.tables, self.words, self.numbers.T, strict=True):
             if table.requires_grad:
                 _add_rows(self.d_embedded[:, words.columns], numbers.copy(), self.d_words[:, words.columns])
-                d_table = buffers.row_gradient(table, words.keys)
-                d_table[words.keys] = self.d_words[words.span, words.columns]
-                d_table[PADDING] = 0
+                d_vectors = self.d_words[words.span, words.columns]
+                d_vectors[words.keys == PADDING] = 0
+                if table in due:
+                    values(table)[words.keys] -= due[table].rate * d_vectors
+                else:
+                    buffers.row_gradient(table, words.keys)[words.keys] = d_vectors
 
 
 @kernel
