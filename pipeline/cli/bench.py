@@ -1,9 +1,10 @@
 """The command that measures MP-CNN's speed."""
 
 import json
+from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -33,12 +34,19 @@ _LABELS = {
 }
 
 
+class Recipe(StrEnum):
+    """The values of `train.recipe`."""
+
+    FAST = "fast"
+    PAPER = "paper"
+
+
 @app.command()
 def bench(
     task: Annotated[str, typer.Option(help="A built-in task, such as sick, msrvid or msrp.")] = "sick",
     recipe: Annotated[
-        Literal["fast", "paper"], typer.Option(help="fast is Adam on batches; paper is SGD on one pair a step.")
-    ] = "fast",
+        Recipe, typer.Option(help="fast is Adam on batches; paper is SGD on one pair a step.")
+    ] = Recipe.FAST,
     threads: Annotated[int, typer.Option(min=1, max=MOST_THREADS, help="CPU threads.")] = 1,
     device: Annotated[str, typer.Option(help="cpu, cuda, cuda:N or auto.")] = "cpu",
     rounds: Annotated[
@@ -61,7 +69,7 @@ def bench(
     source: DownloadSource = "sample" if sample else "public"
     if gpu_work and (scaling or save_workload):
         raise UserError("--gpu-work only counts, so it goes with neither --scaling nor --save-workload.")
-    if recipe != "fast" and (gpu_work or save_workload):
+    if recipe != Recipe.FAST and (gpu_work or save_workload):
         raise UserError(f"--recipe {recipe} is for timings, so it goes with neither --gpu-work nor --save-workload.")
     if gpu_work and not find_spec("triton"):
         raise UserError("--gpu-work needs Triton, which is made for Linux. There, run `pip install triton`.")

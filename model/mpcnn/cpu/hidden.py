@@ -154,7 +154,7 @@ def _forward_one(thread: Thread, features: Floats1, weight: Dense2, panels: Dens
             row, feature = weight[i], features[i]
             for j in columns:
                 prefetch(weight, i + AHEAD, j)
-                add(sums, j, feature * load(row, j))
+                store(sums, j, load(sums, j) + feature * load(row, j))  # `add` would not fuse the two operations
         for j in columns:
             add(out, j, load(sums, j))
 

@@ -7,7 +7,7 @@ import torch
 
 from mpsim.model.mpcnn.cpu.buffers import Buffers
 from mpsim.model.mpcnn.cpu.sparse import Sparse
-from mpsim.model.mpcnn.cpu.tiles import multiply
+from mpsim.model.mpcnn.cpu.tiles import FEW_ROWS, multiply
 
 
 @pytest.fixture(params=[1, 3], ids="{} threads".format, autouse=True)
@@ -29,12 +29,21 @@ def assert_fills_a_view(product, expected):
 
 
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1, 1), (7, 385, 16), (23, 800, 405)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1, 1), (7, 385, 16), (23, 800, 405), (60, 390, 33)])
 def test_a_dense_product(orders, rows, depth, columns):
     random = np.random.default_rng(0)
     a = random.normal(size=(rows, depth)).astype(np.float32, order=orders[0])
     b = random.normal(size=(depth, columns)).astype(np.float32, order=orders[1])
     assert_fills_a_view(lambda out, accumulate: multiply(Buffers(), a, b, out, accumulate), a @ b)
+
+
+def test_few_rows_round_as_they_do_among_many():
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(FEW_ROWS + 1, 525)).astype(np.float32), random.normal(size=(37, 525)).astype(np.float32)
+    many, few = np.empty((len(a), 37), np.float32), np.empty((FEW_ROWS, 37), np.float32)
+    multiply(Buffers(), a, b.T, many)
+    multiply(Buffers(), a[:-1], b.T, few)
+    np.testing.assert_array_equal(few, many[:-1])
 
 
 @pytest.mark.parametrize("columns", [1, 16, 17, 64, 80, 81, 325])

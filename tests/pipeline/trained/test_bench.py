@@ -11,6 +11,7 @@ from mpsim.model.benchmark import Workload, main, measure_gpu_work
 from mpsim.model.mpcnn.architecture import Architecture
 from mpsim.model.tasks.target import Target
 from mpsim.model.training.batching import EncodedPairs
+from mpsim.model.training.loop import Trainer
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 
 pytestmark = pytest.mark.slow
@@ -18,11 +19,29 @@ pytestmark = pytest.mark.slow
 FIGURES = {"train_pairs_per_s", "score_pairs_per_s", "reference_train_pairs_per_s", "sgemm_gflops", "peak_rss_mb"}
 
 
-def test_bench_reports_its_figures_from_any_folder(mpsim, tmp_path):
-    done = mpsim("bench", "--task", "sick", "--threads", 1, "--rounds", 1, "--sample", "--json", cwd=tmp_path)
+@pytest.mark.parametrize("recipe", [(), ("--recipe", "paper")], ids=["fast", "paper"])
+def test_bench_reports_its_figures_from_any_folder(mpsim, tmp_path, recipe):
+    done = mpsim("bench", "--task", "sick", *recipe, "--threads", 1, "--rounds", 1, "--sample", "--json", cwd=tmp_path)
     figures = json.loads(done.stdout)
     assert figures.keys() == FIGURES
     assert all(value > 0 for value in figures.values())
+
+
+@pytest.mark.parametrize(("recipe", "sizes"), [("fast", {("adam", 64)}), ("paper", {("sgd", 1)})])
+def test_every_timed_step_follows_the_recipe(recipe, sizes, tmp_path, monkeypatch):
+    pairs = EncodedPairs(np.arange(8)[None], np.array([0, 4, 8]), np.array([[0, 1]]))
+    small = Architecture(max_window=1, per_dimension_filters=1, hidden_units=4)
+    Workload(pairs, [np.ones((8, 4), np.float32)], np.ones(1), Target("binary"), small).save(tmp_path / "workload")
+    steps = set()
+    monkeypatch.setattr(Trainer, "step", lambda self, chosen, *_: steps.add((self.recipe.optimizer, len(chosen))))
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "workload"), f"--recipe={recipe}", "--rounds=1", "--scaling"])
+    main()
+    assert steps == sizes
+
+
+@pytest.mark.parametrize("option", [["--gpu-work"], ["--save-workload", "workload"]], ids=lambda option: option[0])
+def test_the_papers_recipe_is_refused_where_nothing_is_timed(mpsim, tmp_path, option):
+    assert "--recipe paper is for timings" in mpsim("bench", "--recipe=paper", *option, cwd=tmp_path, fails=True).stderr
 
 
 def test_a_saved_workload_is_timed_without_the_pipeline(mpsim, tmp_path):
