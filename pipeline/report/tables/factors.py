@@ -57,7 +57,7 @@ def _effects(study: ReportedStudy, task: str, factorial: Factorial) -> list[Bloc
             "To tell more of them apart, raise the study's 'combinations'."
         )
     table = with_sources(verdicts.table(rows, notes, f"effects-{safe_name(task)}"), used)
-    findings = " ".join(_findings(study, dict(zip(factorial.aliases, effects, strict=True))))
+    findings = " ".join(_findings(study, task, dict(zip(factorial.aliases, effects, strict=True))))
     opening = [Heading(f"Effects on {title}"), *sample_caution(used), *([Paragraph(findings)] if findings else [])]
     return [*opening, table, *verdicts.track_table(study, task, effects_of, "Term", "Effect")]
 
@@ -68,32 +68,41 @@ def _aliases_text(study: ReportedStudy, aliases: Sequence[Factors]) -> str:
     return "; ".join([*simplest[:_MOST_ALIASES], *rest]) or NO_FIGURE
 
 
-def _findings(study: ReportedStudy, effects: dict[Factors, Change]) -> Iterator[str]:
+def _findings(study: ReportedStudy, task: str, effects: dict[Factors, Change]) -> Iterator[str]:
     """What the verdicts say, in sentences."""
 
     def named(verdict: str) -> list[str]:
         return [one.label for term, one in effects.items() if len(term) == 1 and one.verdict == verdict]
 
-    def all_of(factor: str) -> list[Change]:
-        return [one for term, one in effects.items() if factor in term]
+    def is_idle(factor: str) -> bool:
+        """Negligible terms can add up to more, in the combination where they all point one way."""
+        terms = [one for term, one in effects.items() if factor in term]
+        negligible = all(one.verdict == Verdict.NEGLIGIBLE for one in terms) and factor not in alone
+        return negligible and sum(abs(fmean(one.by_seed)) for one in terms) <= study.margin(task)
 
-    factors = study.manifest.factors
-    idle = [name for name in factors if all(one.verdict == Verdict.NEGLIGIBLE for one in all_of(name))]
+    def only_alone(verdict: str) -> list[str]:
+        return [one.label for name, one in alone.items() if one.verdict == verdict != effects[name,].verdict]
+
+    factors, clear = study.manifest.factors, (Verdict.WORSE, Verdict.BETTER)
+    alone = {one.variant: one for one in changes_of(study, task) if one.variant in factors and one.verdict in clear}
+    idle = list(filter(is_idle, factors))
     inert = [name for name in factors if effects[name,].judgement is NO_EFFECT]
     lists = {
         "The score gets worse with": named(Verdict.WORSE),
         "It gets better with": named(Verdict.BETTER),
+        "Worse alone, though not on average over the others": only_alone(Verdict.WORSE),
+        "Better alone, though not on average over the others": only_alone(Verdict.BETTER),
         "Idle, alone and with any other factor": list(map(study.label_of, idle)),
         "No prediction changes, so check that its settings reach the model": list(map(study.label_of, inert)),
     }
     yield from (f"{opening}: {'; '.join(names)}." for opening, names in lists.items() if names)
     for term, pair in effects.items():
-        if len(term) == 2 and pair.verdict in (Verdict.WORSE, Verdict.BETTER):
+        if len(term) == 2 and pair.verdict in clear:
             first, second = map(study.label_of, term)
             main, interaction = fmean(effects[term[:1]].by_seed), fmean(pair.by_seed)
-            alone, beside = (size_text(pair.metric, main + sign * interaction, "+z") for sign in (-1, 1))
+            apart, beside = (size_text(pair.metric, main + sign * interaction, "+z") for sign in (-1, 1))
             hint = ", as when two removed components stand in for each other" if pair.verdict == Verdict.WORSE else ""
-            yield f"{first} changes the score by {alone} without {second}, and by {beside} with it{hint}."
+            yield f"{first} changes the score by {apart} without {second}, and by {beside} with it{hint}."
 
 
 def _simplest(study: ReportedStudy, task: str, factorial: Factorial) -> list[Block]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from dataclasses import replace
 from statistics import fmean
 
@@ -68,6 +69,14 @@ def test_a_fraction_credits_no_term_with_what_another_may_have_done():
         "c:d": "confounded",
     }
     assert "this table's 7 distinct changes" in render(study.results).files["studies/study/README.md"]
+
+
+def test_a_factor_that_matters_alone_is_not_idle_though_its_terms_are_negligible():
+    study = factorial("abc", 8, lambda run: 0.4 if run == ("a",) else 0.3, margin={"pearson": 0.015})
+    assert set(verdicts(study).values()) == {"negligible"}
+    page = render(study.results).files["studies/study/README.md"]
+    assert "Worse alone, though not on average over the others: a." in page
+    assert not re.search(r"Idle.*: a\b", page)
 
 
 def test_a_factor_that_changes_no_prediction_is_negligible_and_named():
