@@ -10,6 +10,8 @@ factors:
   no-per-dimension: {set: {mpcnn.per_dimension_filters: 0}}
   max-pooling-only: {set: {mpcnn.poolings: [max]}}
   width-1: {set: {mpcnn.max_window: 1}}
-  no-distances: {set: {mpcnn.distances: false}}
+  no-distances: {set: {mpcnn.distances: false}}  # which leaves the horizontal algorithm nothing to compute
   no-horizontal: {set: {mpcnn.horizontal: false}}
-labels: {full: MP-CNN}
+labels:
+  full: MP-CNN
+  no-per-dimension+max-pooling-only+width-1+no-distances+no-horizontal: all five
