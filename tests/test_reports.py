@@ -19,7 +19,7 @@ from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.papers.comparison import SystemsCompared
 from mpsim.pipeline.papers.mpcnn import headline_table, verdicts_table
 from mpsim.pipeline.papers.published import published_text, summarise
-from mpsim.pipeline.report.changes import changes_of
+from mpsim.pipeline.report.changes import changes_of, effects_of
 from mpsim.pipeline.report.exports import read_exports
 from mpsim.pipeline.report.formats.page import Table
 from mpsim.pipeline.report.formats.writers import as_markdown
@@ -72,6 +72,22 @@ def test_the_readme_has_the_headline_table_and_the_verdicts(results):
     assert f"{cheaper} of the {len(changes)} removals cost clearly less" in " ".join(readme.split())
     verdicts = Counter(one.verdict for one in changes)
     assert (verdicts["confirmed"], verdicts["negligible"]) == (3, 6)  # as the README says in words
+
+
+def test_the_readme_has_the_finding_of_the_factors(results):
+    study, readme = results.studies["factors"], " ".join((PACKAGE_ROOT / "README.md").read_text("utf-8").split())
+    assert max(abs(fmean(one.by_seed)) for task in study.tasks for one in effects_of(study, task)) < 0.005
+    [simplest] = {each.simplest for each in study.factorials.values()}
+    assert simplest == "+".join(study.manifest.factors)
+    changes = {task: {one.variant: one for one in changes_of(study, task)} for task in study.tasks}
+    worse = [name for name, one in changes["sick"].items() if one.verdict == "worse"]
+    assert worse == ["no-distances", "no-horizontal", simplest]
+    sick, msrvid = (-fmean(changes[task][simplest].by_seed) for task in ("sick", "msrvid"))
+    full, small = (study.select("sick", name).cost for name in ("full", simplest))
+    training = full("train_seconds") / small("train_seconds")
+    scoring = small("scored_pairs_per_second") / full("scored_pairs_per_second")
+    assert f"trains {training:.0f} times and scores {scoring:.0f} times as fast** and loses {sick:.3f} of r" in readme
+    assert f"on MSRVID it loses {msrvid:.3f}." in readme
 
 
 def test_the_readme_has_the_best_systems_scores(results):
