@@ -221,7 +221,7 @@ def study_result(sweep: Sweep) -> StudyResult:
 
 
 def results_text(schedule: Schedule, study: "ReportedStudy | None" = None) -> str:
-    """What a sweep prints: its trials, and then the main table of variants or factors, with the effects."""
+    """What a sweep prints: its trials, what its factors do, and the main table of variants or factors."""
     if not schedule.plan.study.variants:
         return summary.results(schedule)
     from mpsim.pipeline.report.formats.writers import as_terminal_text  # late, since only this needs them
@@ -229,7 +229,7 @@ def results_text(schedule: Schedule, study: "ReportedStudy | None" = None) -> st
     from mpsim.pipeline.report.tables.main import main_table
 
     study = study or _reported(schedule)
-    closing = as_terminal_text([*main_table(study)[1:], *effects_in_words(study)])
+    closing = as_terminal_text([*effects_in_words(study), *main_table(study)[1:]])
     return f"{summary.results(schedule)}\n\n{closing}".strip()
 
 

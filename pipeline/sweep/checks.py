@@ -1,7 +1,7 @@
 """Checks of a study against params.yaml and its tasks. Each raises UserError, with `where` to name the study."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import MAJORITY, METRICS
@@ -10,6 +10,10 @@ from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.stats.ranking import COSTS
+from mpsim.pipeline.systems.guard import Guard
+from mpsim.pipeline.systems.interface import Runtime, System, is_built_in
+from mpsim.pipeline.systems.network_system import NetworkSystem
+from mpsim.pipeline.systems.user_errors import blaming_user_code
 from mpsim.pipeline.workspace.params import ALL_TASKS, Params
 
 from .study import MOST_TRIALS, Study
@@ -81,6 +85,29 @@ def check_judging(study: Study, tasks: Mapping[str, Task], where: str, *, all_ta
     for task in tasks.values():
         if task.dev is None:
             _check_folds(study, task, where)
+
+
+def check_networks(combinations: Iterable[tuple[str, System, Task]]) -> None:
+    """Refuse a combination of factors whose network can't be built. If none can, the cause may be the lack of a GPU."""
+    faults = {where: _network_fault(system, task) for where, system, task in combinations}
+    for where, fault in faults.items():
+        if fault and not all(faults.values()):
+            raise UserError(f"{where}: the network can't be built. {fault}")
+
+
+def _network_fault(system: System, task: Task) -> str | None:
+    """Why a user's network can't be built on the CPU, if it can't. A built-in system's settings tell that."""
+    if is_built_in(type(system)) or not isinstance(system, NetworkSystem):
+        return None
+    import torch
+
+    guard = Guard(system, task.target, Runtime(), seed=0)
+    try:
+        with blaming_user_code():
+            guard.call(system.network, system.inputs().dim(task.tables), task.target, torch.device("cpu"))
+    except UserError as error:
+        return str(error)
+    return None
 
 
 def check_held_out(study: Study, task: str, has_dev: bool, where: str) -> None:

@@ -21,7 +21,7 @@ from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.data.task_files import read_task
-from mpsim.pipeline.systems.checks import check_readable, check_size, network_fault
+from mpsim.pipeline.systems.checks import check_readable, check_size
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, foreign_sections
 from mpsim.pipeline.systems.share import flat_settings, split_share
 from mpsim.pipeline.systems.user_file import UserFile
@@ -37,7 +37,15 @@ from mpsim.pipeline.workspace.preparation import Preparation
 from mpsim.pipeline.workspace.prepared import check_table, load_task
 
 from . import space as spaces
-from .checks import check_held_out, check_judging, check_ranking, check_size_limit, check_study, declares_dev
+from .checks import (
+    check_held_out,
+    check_judging,
+    check_networks,
+    check_ranking,
+    check_size_limit,
+    check_study,
+    declares_dev,
+)
 from .estimate import Size
 from .space import Point, Space, SpaceReader
 from .study import WHOLE, InlineStudy, Part, Variant, load_study, study_name
@@ -290,7 +298,10 @@ class Plan:
             except UserError as error:
                 raise UserError(f"{self.where}, on {task.name}: {error}") from None
         if self.study.factors:
-            self._check_networks()
+            check_networks(
+                (each.where, each.system.build(self.resolve(each).settings), self._load(each.task))
+                for each in self.ready
+            )
         if self.study.variants and not self.preparation:
             check_judging(self.study, self.tasks, self.where, all_tasks=not (self.part.tasks or self.part.variants))
         if self.space and not self.preparation:
@@ -508,16 +519,6 @@ class Plan:
 
     def _in_space(self, point: Point) -> bool:
         return any(spaces.contains(branch, point) for branch in self.branches)
-
-    def _check_networks(self) -> None:
-        """Refuse a combination whose network can't be built. If none can, the cause may be this machine's CPU."""
-        faults = {
-            each.where: network_fault(each.system.build(self.resolve(each).settings), self._load(each.task))
-            for each in self.ready
-        }
-        for where, fault in faults.items():
-            if fault and not all(faults.values()):
-                raise UserError(f"{where}: the network can't be built. {fault}")
 
     def _check_configuration(self, configuration: Configuration) -> None:
         for key in sorted(self.part.settings.keys() & flatten(merge(configuration.changes)).keys()):

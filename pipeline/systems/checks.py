@@ -1,17 +1,14 @@
-"""Checks before a training: is the model too large, can it be built, and can it read the text?"""
+"""Checks before a training: is the model too large, and can it read the text?"""
 
 from mpsim.model.tasks.target import Target
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.resources import allowed_memory
 from mpsim.pipeline.core.text import size
 from mpsim.pipeline.data.pairs import Pairs, Sentence
-from mpsim.pipeline.data.task import Tables, Task
+from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.coverage import unreadable_example
 
-from .guard import Guard
-from .interface import Runtime, System, Training, is_built_in
-from .network_system import NetworkSystem
-from .user_errors import blaming_user_code
+from .interface import Runtime, System, Training
 
 MOST_BYTES = 32e9  # the same on every machine, since a study is often planned on one and run on others
 
@@ -32,21 +29,6 @@ def check_memory(system: System, training: Training, runtime: Runtime) -> None:
     free = allowed_memory()
     if needed > free:
         raise MemoryError(f"it would take about {size(needed)}, and {size(free)} is free")
-
-
-def network_fault(system: System, task: Task) -> str | None:
-    """Why a user's network can't be built on the CPU, if it can't. A built-in system's settings tell that."""
-    if is_built_in(type(system)) or not isinstance(system, NetworkSystem):
-        return None
-    import torch
-
-    guard = Guard(system, task.target, Runtime(), seed=0)
-    try:
-        with blaming_user_code():
-            guard.call(system.network, system.inputs().dim(task.tables), task.target, torch.device("cpu"))
-    except UserError as error:
-        return str(error)
-    return None
 
 
 def without_pairs(tables: Tables) -> Training:

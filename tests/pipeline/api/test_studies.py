@@ -138,7 +138,7 @@ def test_a_sweep_of_factors_ends_with_its_table_and_imports_nothing_slow_for_it(
         {"narrow": -0.1, "brief": 0, "narrow:brief": 0}
     )
     assert "narrow:brief" in repr(result)
-    state, rows, table = result.summary.split("\n\n")
+    state, rows, findings, table = result.summary.split("\n\n")
     assert (state, [row.split()[0] for row in rows.splitlines()]) == (
         "study: 12 finished, 0 to run",
         [j.id for j in jobs],
@@ -146,7 +146,7 @@ def test_a_sweep_of_factors_ends_with_its_table_and_imports_nothing_slow_for_it(
     assert "| 2 units + brief | 0.68 ± 0.01" in table
 
     done = lab.start(study, PYTHONPROFILEIMPORTTIME="1").finish()
-    assert done.output == f"{rows}\n\n{table}\n"
+    assert done.output == f"{rows}\n\n{findings}\n\n{table}\n"
     imported = {line.rpartition("|")[2].strip() for line in done.log.splitlines()}
     assert "numpy" in imported
     assert not imported & {"pandas", "matplotlib", "torch", "scipy.stats"}

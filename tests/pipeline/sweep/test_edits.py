@@ -91,9 +91,9 @@ def test_parts_before_and_after_an_edit_never_share_a_report(lab, file):
 def test_a_report_says_when_the_source_has_changed_since(lab, caplog):
     code = sweep(lab, WHOLE, 0.6)
     edit(lab, line="# a comment changes nothing")
-    assert page(lab).count(f"Code: mine.py {code}.") == 2
+    assert page(lab).count(f"Code: mine.py {code}.") == 3
     edit(lab, "helper.py")
-    assert page(lab).count(f"Code: mine.py {code} (its source has changed since).") == 2
+    assert page(lab).count(f"Code: mine.py {code} (its source has changed since).") == 3
     assert "has changed since" in (lab.workspace.reports / "studies/ideas/tables/results-sick.csv").read_text()
     assert caplog.text.count("mine.py has been edited since these trials ran") == 1
     assert means(lab) == {}
