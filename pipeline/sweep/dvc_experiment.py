@@ -12,7 +12,8 @@ from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.workspace.dvc_experiment import DvcExperiment
 from mpsim.pipeline.workspace.paths import Workspace
 
-from .plan import Configuration, Plan
+from .configurations import Configuration
+from .plan import Plan
 from .stages import listed_plans
 from .study import InlineStudy
 

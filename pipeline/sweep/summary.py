@@ -21,9 +21,10 @@ from mpsim.pipeline.trial.manifest import SYSTEM, Manifest
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences
 
 from . import space as spaces
+from .configurations import Configuration
 from .estimate import CostModel
 from .manifests import manifest_files
-from .plan import Configuration, Job, Plan
+from .plan import Job, Plan
 from .schedule import Schedule
 from .study import study_name
 
