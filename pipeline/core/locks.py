@@ -53,7 +53,7 @@ def is_locked(path: Path) -> bool:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
-    return not all(map(_is_dead, Path(f"{path}.held").glob(_HOLDER)))
+    return not all(map(_is_dead, _holders(Path(f"{path}.held"))))
 
 
 @contextmanager
@@ -66,7 +66,7 @@ def _folder_lock(folder: Path, deadline: float) -> Iterator[None]:
         claim.mkdir()
         (claim / name).touch()
         while not _renamed(claim, folder):
-            if dead := next(filter(_is_dead, folder.glob(_HOLDER)), None):
+            if dead := next(filter(_is_dead, _holders(folder)), None):
                 dead.unlink(missing_ok=True)
                 logger.info(f"Cleared the lock {folder}: {_holder(dead)} has ended.")
             elif time.monotonic() >= deadline:
@@ -91,6 +91,13 @@ def _renamed(claim: Path, folder: Path) -> bool:
             return False
         raise
     return True
+
+
+def _holders(folder: Path) -> list[Path]:
+    try:
+        return list(folder.glob(_HOLDER))
+    except FileNotFoundError:  # released meanwhile
+        return []
 
 
 def _is_dead(file: Path) -> bool:

@@ -150,6 +150,22 @@ def test_many_who_find_a_dead_holder_take_turns(lock, hold):
         assert all(pool.map(take, range(6)))
 
 
+@pytest.mark.parametrize("ask", [is_locked, file_lock])
+def test_a_holder_may_release_while_its_folder_is_being_listed(lock, hold, monkeypatch, ask):
+    holder, scandir = hold("here"), os.scandir
+
+    def release_first(folder):
+        holder.stdin.close()
+        holder.wait()
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", release_first)
+    if ask is file_lock:
+        with file_lock(lock, timeout=60):
+            assert is_locked(lock)
+    assert not is_locked(lock)
+
+
 def test_with_flock_there_is_no_folder(tmp_path):
     with file_lock(lock := tmp_path / "driver.lock"):
         assert not can_take(lock)
