@@ -114,7 +114,7 @@ embeddings:
     prompts: {query: null, document: null}
 
 # The files of sweeps/ that `dvc repro` runs.
-studies: [tables, paper-recipe, sick-grid, sick-search, semeval, systems]
+studies: [tables, paper-recipe, additions, factors, sick-grid, sick-search, semeval, systems]
 
 mpcnn:
   inputs: [glove]              # any of glove, pos, paragram, learned, fasttext-N; or [encoder]

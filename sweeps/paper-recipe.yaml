@@ -1,7 +1,9 @@
 format: 1
-description: The full model with the paper's own recipe, SGD on one pair a step
-tasks: [msrvid]
-seeds: [1]
-variants:
-  # The paper gives no number of epochs, so the task's stay.
-  paper-recipe: {set: {train: {recipe: paper, keep: last}, mpcnn.paired_weights: false}}
+extends: tables.yaml
+description: The paper's model and its nine ablations with the paper's own SGD, on one pair a step
+tasks: [sick, msrvid, msrp]
+seeds: [1, 2, 3]
+set:
+  train: {recipe: paper, keep: last}
+by_task:  # the paper gives no number of epochs; recipes/*-epochs.yaml chose these
+  sick: {train.epochs: 12}

@@ -1,11 +1,13 @@
 format: 1
-description: The full model and the paper's nine ablations, on its three tasks and on any of your own
+description: The paper's model and its nine ablations with our optimiser, on its three tasks and on any of your own
 skip_tasks: [stsb, sts2017, sts-past]
 seeds:
   all: [1, 2, 3]  # on a task of your own
   sick: [1, 2, 3, 4, 5]
   msrvid: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
   msrp: [1, 2, 3, 4, 5, 6, 7, 8]
+set:  # without our additions
+  mpcnn: {horizontal_scale: 1.0, cross_width_scale: 1.0, block_b_scale: 1.0, feature_centring: false, feature_dropout: 0.0}
 variants:
   full: {}
   ablation-1: {set: {mpcnn.inputs: [glove, paragram]}, tasks: [msrp]}  # no POS vectors

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpsim.model.tasks.calibration import Calibration, threshold_of
 from mpsim.model.tasks.target import Target
+from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.papers import PAPERS, mpcnn_quoted
@@ -18,6 +19,8 @@ from mpsim.pipeline.trial.record import Provenance, Record
 from mpsim.pipeline.trial.result import Cost, TrialResult
 from mpsim.pipeline.trial.run import _by_track
 from mpsim.pipeline.trial.trial import Trial
+
+SGD, ADDITIONS = {"train.recipe": "paper"}, {"mpcnn.feature_dropout": 0.6}  # settings of the other ways of training
 
 
 def record(score=0.8, task="sick", *, seed=0, binary=False, final=True, outcome="finished", epochs=3, **more):
@@ -73,7 +76,7 @@ def task(name, pairs=400, *, binary=False, tracks=(), labels_seed=0):
     return Task(name, f"the {name} corpus", target, test.take([0]), None, test, {}, dict.fromkeys(tracks, pairs))
 
 
-def scored(task, variant, seed=1, *, error=0.5, system="mpcnn", vectors="glove"):
+def scored(task, variant, seed=1, *, error=0.5, system="mpcnn", vectors="glove", settings=None, device="cpu"):
     """A record whose metrics follow from its predictions, which are the labels plus noise of about `error`."""
     gold, target = task.test.gold, task.target
     own = zlib.crc32(f"{variant} {seed}".encode())
@@ -90,10 +93,14 @@ def scored(task, variant, seed=1, *, error=0.5, system="mpcnn", vectors="glove")
         "cost": Cost(train_seconds=30 / error + seed, scored_pairs_per_second=2468 * error, model_bytes=31_500_000),
     }
     sources = {"corpus": task.source, vectors: f"some {vectors.partition('-')[0]} vectors"}
+    trial = {
+        "inputs": task.digests([], parse=False, with_test=True),
+        "settings": merge(base.trial.settings, settings or {}),
+    }
     return Record(
-        trial=base.trial.model_copy(update={"inputs": task.digests([], parse=False, with_test=True)}),
+        trial=base.trial.model_copy(update=trial),
         result=base.result.model_copy(update=result),
-        provenance=base.provenance.model_copy(update={"sources": sources}),
+        provenance=base.provenance.model_copy(update={"sources": sources, "device": device}),
     )
 
 
@@ -144,6 +151,6 @@ def published():
         for name, system in encoders.items()
         for run in runs(compared, [name], system=system, vectors="encoder", error=0.4)
     ]
-    recipe = {"paper-recipe": runs(own[1:2], ["paper-recipe"], error=0.6)}
+    recipe = {"paper-recipe": runs(own[1:2], ["paper-recipe"], error=0.6, settings=SGD)}
     shipped = {"tables": tables, "semeval": semeval, "systems": systems, "transformers": transformers}
     return results_of([*compared, past], **shipped, **recipe)

@@ -11,7 +11,7 @@ import numpy as np
 from mpsim.model.tasks.kinds import Floats, TaskKind
 from mpsim.pipeline.core.text import aligned, counted, one_line, truncated
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict
-from mpsim.pipeline.stats.noise import FEWEST_SEEDS
+from mpsim.pipeline.stats.noise import FEWEST_SEEDS, links
 from mpsim.pipeline.stats.slices import slice_intervals
 
 from .paired import PairedPredictions, Side
@@ -38,9 +38,13 @@ def judge_slices(paired: PairedPredictions, slicings: Sequence[Slicing]) -> list
     """The result on all units, which no choice of slices changes, and then on each slice."""
     slices = [("All", "", np.arange(len(paired.units)))]
     slices += [(each.title, name, units) for each in slicings for name, units in each.slices]
-    changes = paired.changes
-    shares, parts = bool(paired.kind.label_names), [changes[:, units] for *_, units in slices[1:]]
-    intervals = [*slice_intervals([changes], shares=shares), *slice_intervals(parts, shares=shares)]
+    changes, pairs, shares = paired.changes, paired.pairs, bool(paired.kind.label_names)
+    linked = None if pairs.groups else links(pairs.a, pairs.b)
+    intervals = []
+    for together in (slices[:1], slices[1:]):
+        parts = [changes[:, units] for *_, units in together]
+        sentences = [] if linked is None else [linked[units] for *_, units in together]
+        intervals += slice_intervals(parts, sentences, shares=shares)
     results = []
     for (title, name, units), interval in zip(slices, intervals, strict=True):
         before, after = (float(side.values[:, units].mean()) for side in (paired.baseline, paired.variant))

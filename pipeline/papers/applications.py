@@ -17,6 +17,7 @@ class AnswerSelection(Paper):
 
     name = "answer-selection"
     companions = ("answer-selection", "answer-encoders")
+    recipes = ("trecqa-recipe", "wikiqa-recipe")
     task_titles = {"trecqa": "TrecQA", "trecqa-clean": "TrecQA, clean", "wikiqa": "WikiQA"}
     # MAP and MRR on each of those tasks, under the variant that has the same kind of loss.
     quoted = {
@@ -76,6 +77,7 @@ class Entailment(Paper):
 
     name = "entailment"
     companions = ("entailment",)
+    recipes = ("entailment-recipe",)
     task_titles = {"sick-entailment": "SICK entailment"}
 
     def overview(self, results: ReportData) -> list[Block]:

@@ -1,5 +1,6 @@
 """The papers' systems side by side: their scores on each task, and what they cost."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from mpsim.pipeline.stats.ranking import best_first, pareto_front
 from mpsim.pipeline.trial.record import Record
 
 from . import semeval
+from .mpcnn import ADDITIONS_STUDY
 
 _ENCODERS_STUDY = "transformers"
 _TUNED_ON_THE_POOL = {"twin_rnn", "doc2vec_mlp"}
@@ -55,6 +57,7 @@ class SystemsCompared(Paper):
 
     name = "systems"
     companions = (semeval.SYSTEMS_STUDY, _ENCODERS_STUDY, "base-encoder")  # in the order of the rows
+    recipes = ("encoder-recipe", "sick-fine-tuning", "msrp-fine-tuning")
     task_titles = {"stsb": "STS Benchmark"}
 
     def overview(self, results: ReportData) -> list[Block]:
@@ -64,7 +67,7 @@ class SystemsCompared(Paper):
         comparable = results.trials.where(study=names).of_one_version()
         for study in (studies[name] for name in names):
             for task in study.tasks:
-                main = results.trials.where(study=results.main_study, task=task)
+                main = results.trials.where(study=[results.main_study, ADDITIONS_STUDY], task=task)
                 for variant in study.variants(task):
                     trials = _with_more_seeds(comparable.where(study=study.name, task=task, variant=variant), main)
                     entrants.setdefault(_LABELS.get(variant, variant), {})[task] = trials
@@ -80,7 +83,7 @@ class SystemsCompared(Paper):
         pictures = [one for column in columns for one in _pictures(entrants, column, used)]
         caption = (
             "Each task's test scores against the time of training on it. No system that trained faster beats a blue "
-            f"one. Times are {_clock(used)}, on whichever machine ran the trial."
+            "one. A figure has the systems that ran on one kind of machine, which its axis names."
         )
         return [*blocks, Gallery(pictures, caption)] if pictures else blocks
 
@@ -104,15 +107,16 @@ def _column(trials: Trials) -> _Column:
 
 
 def _table(entrants: Entrants, columns: Sequence[_Column], used: Trials, *, with_encoders: bool) -> Table:
-    timed = max(columns, key=lambda one: sum(bool(_mean_costs(tasks.get(one.task))) for tasks in entrants.values()))
+    timed = max(columns, key=lambda column: len(_timed(entrants, column.task)[1]))
+    machine, alike = _timed(entrants, timed.task)
     rows: list[Line] = []
     for label, tasks in entrants.items():
         trials = joined(tasks.values())
         scores = [_score(tasks[column.task], column) if column.task in tasks else NO_FIGURE for column in columns]
         marked = f"{label} †" if _reads_an_encoder(trials) else label
-        rows.append([marked, inputs_of(trials), *scores, *_costs(tasks.get(timed.task))])
+        rows.append([marked, inputs_of(trials), *scores, *_costs(alike.get(label), tasks.get(timed.task))])
     header = ["System", "Vectors", *(column.title for column in columns), "Training, s", "Pairs/s", "Size, MB"]
-    notes = [_scores_note(columns, used), _costs_note(timed, used)]
+    notes = [_scores_note(columns, used), _costs_note(timed, machine)]
     if _TUNED_ON_THE_POOL.intersection(used.values("system")) and not used.is_sample:
         notes.append(
             "The defaults of twin_rnn and doc2vec_mlp were chosen on the dev pairs of sts2017. Those hold no 2017 "
@@ -130,17 +134,29 @@ def _score(trials: Trials, column: _Column) -> Cell:
     return Cell(f"{cell} ({len(trials)})", cell.trials) if len(trials.finished) == len(trials) > 1 else cell
 
 
-def _mean_costs(trials: Trials | None) -> list[float]:
-    """Seconds of training, pairs scored a second, and megabytes. Empty if none were measured."""
-    units = {"train_seconds": 1, "scored_pairs_per_second": 1, "model_bytes": 1e6}
-    return [cost / unit for name, unit in units.items() if trials and (cost := trials.cost(name)) is not None]
+def _timed(entrants: Entrants, task: str) -> tuple[str, dict[str, Trials]]:
+    """The kind of machine that timed the most systems on a task, and each of those systems' trials there."""
+    found: dict[str, dict[str, Trials]] = defaultdict(lambda: defaultdict(Trials))
+    for label, tasks in entrants.items():
+        for row in tasks.get(task, Trials()).finished:
+            if row.record and row.record.result.cost:
+                found[row.record.provenance.machine][label] += Trials([row])
+    return max(found.items(), key=lambda each: len(each[1]), default=("", {}))
 
 
-def _costs(trials: Trials | None) -> list[Cell]:
-    costs = _mean_costs(trials)
-    if trials and costs:
-        return [Cell(_rough(figure), trials.finished.ids) for figure in costs]
-    return [Cell(trials.absence if trials and not trials.finished else NO_FIGURE)] * 3
+def _costs(timed: Trials | None, trials: Trials | None) -> list[Cell]:
+    """Seconds of training and pairs scored a second, from the `timed` trials, and megabytes, from any."""
+    if trials and not trials.finished:
+        return [Cell(trials.absence)] * 3
+    cells = []
+    for of, name, unit in (
+        (timed, "train_seconds", 1),
+        (timed, "scored_pairs_per_second", 1),
+        (trials, "model_bytes", 1e6),
+    ):
+        cost = of.cost(name) if of else None
+        cells.append(Cell(_rough(cost / unit), of.finished.ids) if of and cost is not None else Cell(NO_FIGURE))
+    return cells
 
 
 def _rough(figure: float) -> str:
@@ -163,31 +179,33 @@ def _scores_note(columns: Sequence[_Column], used: Trials) -> str:
     )
 
 
-def _clock(used: Trials) -> str:
-    devices = sorted({record.provenance.device for record in used.records})
-    return "CPU seconds" if devices == ["cpu"] else f"CPU seconds on a CPU, else elapsed (run on {', '.join(devices)})"
+def _clock(machine: str) -> str:
+    return f"{'CPU seconds' if machine.startswith('cpu') else 'Seconds'} on {machine or 'no machine'}"
 
 
-def _costs_note(timed: _Column, used: Trials) -> str:
+def _costs_note(timed: _Column, machine: str) -> str:
     return (
-        f"Training time, scoring speed and size are those on {timed.title}. Times are {_clock(used)}, and leave out "
-        "tokenising and building embeddings. Size leaves out the embeddings that a system reads, a frozen encoder too."
+        f"Training time, scoring speed and size are those on {timed.title}. {_clock(machine)}: a system that ran "
+        "elsewhere has no time. Times leave out tokenising and building embeddings. Size leaves out the embeddings "
+        "that a system reads, a frozen encoder too."
     )
 
 
 def _pictures(entrants: Entrants, column: _Column, used: Trials) -> list[Picture]:
     """A task's figure, if some system has both a score and a time on it."""
     scores, seconds = {}, {}
-    for label, tasks in entrants.items():
-        trials = tasks.get(column.task, Trials())
-        costs, by_seed = _mean_costs(trials), trials.scores(column.split, column.metric)
-        if costs and by_seed:
-            scores[label], seconds[label] = fmean(by_seed), max(costs[0], _LEAST_SECONDS)
+    machine, alike = _timed(entrants, column.task)
+    for label, timed in alike.items():
+        if by_seed := entrants[label][column.task].scores(column.split, column.metric):
+            scores[label], seconds[label] = fmean(by_seed), max(timed.cost("train_seconds") or 0, _LEAST_SECONDS)
     name = f"systems-{safe_name(column.title.lower().replace(' ', '-'))}"
-    return [picture(name, column.title, used, score_against_cost, scores, seconds, column.metric)] if scores else []
+    drawn = score_against_cost, scores, seconds, column.metric, _clock(machine)
+    return [picture(name, column.title, used, *drawn)] if scores else []
 
 
-def score_against_cost(figure: Figure, scores: dict[str, float], seconds: dict[str, float], metric: str) -> None:
+def score_against_cost(
+    figure: Figure, scores: dict[str, float], seconds: dict[str, float], metric: str, clock: str
+) -> None:
     """Draw each system as its rank, which a key explains. A line joins those that no cheaper one beats."""
     ranked = best_first(scores, scores.get, metric)
     front = pareto_front(ranked, lambda name: (scores[name], seconds[name]), [metric, "train_seconds"])
@@ -203,7 +221,7 @@ def score_against_cost(figure: Figure, scores: dict[str, float], seconds: dict[s
             key.text(left, rank, text, color=colour, va="center")
     key.set_ylim(len(ranked) + 0.5, 0.5)
     key.set_axis_off()
-    panel.set(xscale="log", xlabel="Training, s")
+    panel.set(xscale="log", xlabel=f"Training\n{shortened(clock, 52)}")
     panel.margins(0.08)
     panel.minorticks_off()
     panel.xaxis.set_major_formatter("{x:,g}")

@@ -14,6 +14,12 @@ class QuotedTable:
     metrics: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
 
+    @property
+    def headline(self) -> float:
+        """The paper's own score in the first metric. Accuracy is a fraction."""
+        text = self.rows[-1][1]
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
 
 @dataclass(frozen=True)
 class QuotedAblation:
@@ -87,6 +93,7 @@ RESULTS = {
     ),
 }
 
+HEADLINE_TASKS = ("sick", "msrvid", "msrp")
 ABLATED_TASKS = ("msrp", "msrvid", "sick")
 
 

@@ -78,6 +78,7 @@ class SemEvalPaper(Paper):
     """The SemEval-2017 paper. Only its own study gets its tables."""
 
     name = study = "semeval"
+    title = "The SemEval-2017 paper"
 
     def tables(self, study: ReportedStudy) -> list[Block]:
         if not self._is_filled_by(study):

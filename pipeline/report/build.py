@@ -171,5 +171,5 @@ def _lack(workspace: Workspace, results: ReportData) -> str:
 
 def _sweep(workspace: Workspace, study: str) -> str:
     """The command that runs a study."""
-    path = workspace.studies / f"{study}.yaml"
+    path = workspace.study_file(study)
     return command("mpsim", "sweep", Path(os.path.relpath(path) if path.exists() else f"PATH/TO/{path.name}"))

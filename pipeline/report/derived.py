@@ -12,7 +12,7 @@ from mpsim.pipeline.core.files import value_digest
 from mpsim.pipeline.core.validation import Strict, Versioned
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Task
-from mpsim.pipeline.stats.noise import FEWEST_SEEDS, PairVariance, pair_variance
+from mpsim.pipeline.stats.noise import FEWEST_SEEDS, Links, PairVariance, links, pair_variance
 from mpsim.pipeline.trial.record import Record
 
 from .comparison import Comparison
@@ -92,6 +92,7 @@ class _Labels:
     def __init__(self, tasks: Mapping[str, Task]) -> None:
         self._tasks = tasks
         self._influences: dict[tuple[str, str], dict[str, Floats]] = {}
+        self._links: dict[Pairs[Sentence], Links] = {}
 
     def task_of(self, trials: Trials, split: str) -> Task | None:
         """The task, if it has the very pairs of this split that all these trials were scored on."""
@@ -109,10 +110,14 @@ class _Labels:
             return np.asarray(each.reshape(side.seed_count, -1, each.shape[-1]).mean(axis=1))
 
         tracks = {name: rows for name, rows in _tracks(task, split).items() if comparison.split in (split, name)}
-        exact = pair_variance(
-            [mean_influence(comparison.after, one) - mean_influence(comparison.before, one) for one in tracks]
-        )
         kind, pairs = kind_of(task.target), task.splits[split]
+        if pairs not in self._links:
+            self._links[pairs] = None if pairs.groups else links(pairs.a, pairs.b)
+        linked = self._links[pairs]
+        exact = pair_variance(
+            [mean_influence(comparison.after, one) - mean_influence(comparison.before, one) for one in tracks],
+            [] if linked is None else [linked[rows] for rows in tracks.values()],
+        )
         sizes = (kind.effective_size(pairs.gold[at], _groups(pairs, at), comparison.metric) for at in tracks.values())
         sampling = PairVariance(sum(sizes), _rounded(exact.shared), _rounded(exact.total))
         return Contrast(results=_digest(comparison.trials), sampling=sampling)

@@ -58,6 +58,7 @@ class _StudyPage:
         self.main = main_table(study) if study.manifest.kind == "variants" else []
         self.study, self.blocks, self.summary = study, [*self.main, *blocks], summary
         self.title, self.folder = f"Study {study.name}", f"studies/{safe_name(study.name)}/"
+        self.is_recipe = any(study.name in paper.recipes for paper in study.results.papers)
 
     def opening(self, level: int) -> list[Block]:
         description = self.study.manifest.description.strip()
@@ -95,16 +96,20 @@ def render(results: ReportData) -> Report:
     opening, terminal = [*cautions, *findings], [*cautions]
     body: list[Block] = []
     pages = []
+    titles = {results.study_of(paper): paper.title or f"Study {results.study_of(paper)}" for paper in papers}
     for study in results.studies_of_variants:
         quoting = _papers_tables(study)
         tables = quoting + (_main_table_in_front(study) if study in leading else []) + variant_tables(study)
         tables += learning_curve(study)
         if study.name == results.main_study:
-            opening += forest_plot(study)
-            body += tables + _baseline_figures(study)
+            illustrated = any(isinstance(block, Gallery) for block in findings)
+            forest = forest_plot(study)
+            opening += [] if illustrated else forest
+            forest = [Heading("Ablations, drawn"), *forest] if illustrated and forest else []
+            body += _group(titles[study.name], tables + forest + _baseline_figures(study))
             terminal += tables if any(unshown_variants(study, task) for task in study.tasks) else quoting
         elif study in leading:
-            body += tables
+            body += _group(titles[study.name], tables)
             terminal += tables if study.manifest.part else []
         else:
             pages.append(_StudyPage(study, tables + forest_plot(study) + _baseline_figures(study)))
@@ -112,11 +117,11 @@ def render(results: ReportData) -> Report:
         pages.append(_StudyPage(search.study, search_tables(search) + search_figures(search), outcome(search)))
         name, text = ranking_file(search)
         files[pages[-1].folder + name] = text
-    body += [block for paper in papers for block in paper.overview(results)]
+    body += _group("Other systems and tasks", [block for paper in papers for block in paper.overview(results)])
     companions = {name: place for place, paper in enumerate(papers) for name in paper.companions}
     pages.sort(key=lambda page: companions.get(page.study.name, 0))  # those of later papers come last
 
-    terminal += [block for page in pages for block in page.for_terminal()]
+    terminal += [block for page in pages if not page.is_recipe for block in page.for_terminal()]
     if findings:
         terminal += [Heading("In short"), *findings]  # a terminal is left showing the end
     _add_pages(files, opening, body, pages, _trial_time(results))
@@ -130,18 +135,32 @@ def _add_pages(
     tables = {_TITLE: _add_attachments(files, "", [Heading(_TITLE), *opening, *body, *closing])}
     summaries: list[Block] = []
     sections: list[Block] = []
+    recipes: list[Block] = []
     for page in pages:
         tables[page.title] = _add_attachments(files, page.folder, page.blocks)
         files[f"{page.folder}README.md"] = as_markdown([*page.opening(1), *page.blocks])
-        summaries += [*page.opening(2), *page.summary, Link(f"{page.folder}README.md", "the study's whole report")]
-        sections += [*page.opening(2), *page.nested()]
+        if page.is_recipe:
+            recipes.append(Link(f"{page.folder}README.md", page.study.manifest.description.strip()))
+        else:
+            summaries += [*page.opening(2), *page.summary, Link(f"{page.folder}README.md", "the study's whole report")]
+            sections += [*page.opening(2), *page.nested()]
     files["trials.csv"] = trials_csv({f"{path}.csv": each[path] for each in tables.values() for path in each})
     files["tables.tex"] = latex_document({title: [f"{path}.tex" for path in each] for title, each in tables.items()})
     links = [Link(path, text) for path, text in _CONTENTS.items() if any(file.startswith(path) for file in files)]
-    closing = [*closing, Heading("Files"), Paragraph(_PREFACE), *links]
+    closing = [
+        *_group("How our recipes were chosen", recipes),
+        *_group("About this report", [*closing, Heading("Files"), Paragraph(_PREFACE), *links]),
+    ]
+    summaries, sections = _group("Studies", summaries), _group("Studies", sections)
     browse = Link("index.html", "all of this and every study, in one page for a browser")
     files["README.md"] = as_markdown([Heading(_TITLE, 1), *opening, *body, *summaries, *closing, browse])
     files["index.html"] = as_html(_TITLE, opening, [*body, *sections, *closing])
+
+
+def _group(title: str, blocks: Sequence[Block]) -> list[Block]:
+    """The blocks under a heading, with their own a level lower. Nothing, if there are none."""
+    lowered = [replace(block, level=block.level + 1) if isinstance(block, Heading) else block for block in blocks]
+    return [Heading(title), *lowered] if blocks else []
 
 
 def _add_attachments(files: Files, folder: str, blocks: Sequence[Block]) -> dict[str, Table]:

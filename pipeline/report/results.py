@@ -155,7 +155,9 @@ class Paper:
 
     name: str  # by which a study's `paper` key names it
     study: str | None = None  # fills its tables on the front page, unless another study claims them
+    title: str = ""  # of its part of the front page
     companions: Sequence[str] = ()  # the other studies that come with it
+    recipes: Sequence[str] = ()  # studies that only chose its settings, to which the front page just links
     system: str | None = None  # its model, whose test predictions are exported
     metrics: Mapping[str, Sequence[str]] = {}  # those that it reports for its model, by task
     task_titles: Mapping[str, str] = {}

@@ -1,6 +1,6 @@
 """The noise of a variant's mean change, from seeds and the sampling of pairs. docs/statistics.md has the method."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from math import log
 from typing import Any, Self
@@ -14,6 +14,7 @@ from mpsim.model.tasks.metrics import centred
 from .inference import CONFIDENCE, Estimate
 
 Floats = NDArray[np.float64]
+Links = NDArray[np.intp] | None  # what `links` gives, or None for independent units
 Numbers = Any  # a number, or an array with one for each change
 
 FEWEST_SEEDS = 3
@@ -99,23 +100,64 @@ class Noise:
         sampling = PairVariance(pairs, shared, shared + (total - shared) * self.seeds / seeds)
         return Noise(seeds, self.variance, pool, sampling)
 
+    def against_one_run(self) -> "Noise":
+        """The noise of the mean's distance from a single run, such as a paper's, that is as noisy as one of ours."""
+        wider = 1 + self.seeds  # the mean's variance is then 1 / seeds + 1 times a run's
+        pool = replace(self.pool, variance=self.pool.variance * wider)
+        return replace(self, variance=self.variance * wider, pool=pool)
+
     def at_least(self, total: Numbers) -> "Noise":
         """This noise, if the sampling of pairs is known to have at least this variance."""
         return replace(self, sampling=replace(self.sampling, total=np.maximum(self.sampling.total, total)))
 
 
-def pair_variance(tracks: Sequence[Floats]) -> PairVariance:
-    """A change's sampling variance, from each track's [seeds, pairs] differences in influence. Tracks weigh alike."""
+def links(a: Sequence[Hashable], b: Sequence[Hashable]) -> NDArray[np.intp]:
+    """[pairs, 2]: a number for each of a pair's sentences, which equal sentences share."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(side, len(numbers)) for side in (*a, *b)], np.intp).reshape(2, -1).T
+
+
+def pair_variance(tracks: Sequence[Floats], linked: Sequence[Links] = ()) -> PairVariance:
+    """A change's sampling variance. Tracks weigh alike.
+
+    Args:
+        tracks: Each track's [seeds, pairs] differences in influence.
+        linked: Each track's `links`. Pairs that share a sentence may err together, which never narrows the result.
+    """
     shared = total = 0.0
-    for differences in tracks:
-        seeds, pairs = differences.shape
-        deviations = centred(differences)
-        scale = pairs * max(pairs - 1, 1) * len(tracks) ** 2
-        of_mean = float(np.sum(deviations.mean(axis=0) ** 2)) / scale
-        of_each = float(np.sum(deviations**2)) / seeds / scale
-        total += of_mean
-        shared += (seeds * of_mean - of_each) / (seeds - 1)  # the mean covariance of two different seeds
+    for differences, sentences in zip(tracks, linked or [None] * len(tracks), strict=True):
+        seeds, deviations = len(differences), centred(differences)
+        variances = _variances_of_means(np.vstack([deviations.mean(axis=0), deviations]), sentences) / len(tracks) ** 2
+        of_mean, of_each = variances[:, 0], variances[:, 1:].mean(axis=1)
+        total += float(of_mean.max())
+        shared += float(np.max(seeds * of_mean - of_each)) / (seeds - 1)  # the mean covariance of two different seeds
     return PairVariance(sum(track.shape[1] for track in tracks), max(shared, 0.0), total)
+
+
+def _variances_of_means(deviations: Floats, sentences: Links) -> Floats:
+    """[estimates, rows]: the variance of each row's mean if pairs are independent and, where it can be told, if not.
+
+    The second is the dyadic cluster-robust variance of Aronow, Samii and Assenova (2015).
+    """
+    pairs = deviations.shape[1]
+    independent = np.sum(deviations**2, axis=1) / (pairs * max(pairs - 1, 1))
+    if sentences is None:
+        return independent[None]
+    low, high = np.sort(sentences).T
+    distinct = low != high
+    either = np.concatenate([low, high[distinct]])
+    both = np.unique((low * (high.max() + 1) + high)[distinct], return_inverse=True)[1]
+
+    def products(row: Floats) -> float:
+        """The sum of row[i] * row[j] wherever i and j share a sentence. Those that share both count only once."""
+        twice = np.bincount(both, row[distinct])
+        once = np.bincount(either, np.concatenate([row, row[distinct]]))
+        return float(once @ once - twice @ twice)
+
+    unlinked = pairs**2 - products(np.ones(pairs))
+    if unlinked < pairs**2 / 2:  # as if there were fewer than two clusters, which show nothing of their spread
+        return independent[None]
+    return np.array([independent, [products(row) / unlinked for row in deviations]])
 
 
 def seed_pool(by_seed: ArrayLike) -> SeedPool:

@@ -102,7 +102,7 @@ class Family:
         differs = self._rejects(abs(means), self.noise_if(0, noise))
         # Two one-sided tests, of which the one at the nearer end of the margin decides.
         negligible = self._rejects(self.margin - abs(means), self.noise_if(self.margin, noise), sides=1)
-        ruled_out = self._rejects(abs(means - quoted), self.noise_if(quoted, noise))
+        ruled_out = self._rejects(abs(means - quoted), self.noise_if(quoted, noise).against_one_run())
         return Findings(differs, negligible, ruled_out, ruled_out & (abs(means) < abs(quoted)))
 
     def noise_if(self, truth: Numbers, noise: Noise) -> Noise:

@@ -33,10 +33,11 @@ def check_study(study: Study, tasks: Sequence[str], params: Params, where: str) 
     for name in tasks:
         if name not in known:
             raise UserError(f"{where}: tasks: params.yaml has no task '{name}'. {suggestion(name, known)}")
-    for name in study.task_seeds:
-        if name not in known and name not in CORPORA:  # tables.yaml must run without the paper's tasks
-            hint = suggestion(name, [ALL_TASKS, *known])
-            raise UserError(f"{where}: seeds: params.yaml has no task '{name}'. {hint}")
+    for key, names, others in (("seeds", study.task_seeds, [ALL_TASKS]), ("by_task", study.by_task, [])):
+        for name in names:
+            if name not in known and name not in CORPORA:  # tables.yaml must run without the paper's tasks
+                hint = suggestion(name, [*others, *known])
+                raise UserError(f"{where}: {key}: params.yaml has no task '{name}'. {hint}")
     labelled = [*(study.factors or ()), *(study.variants or ()), *known]
     for name in study.labels:
         if name not in labelled and name not in CORPORA:

@@ -42,7 +42,7 @@ class Configuration:
     Attributes:
         variant: The variant's name. In a grid or a search, it is the study's.
         changes: What the variant or the point itself sets.
-        overrides: The study's `set`, with `changes` on top.
+        overrides: The study's `by_task` and `set`, with `changes` on top.
         settings: Every setting, as far as it is known without the data.
         where: How errors name it.
     """
@@ -171,8 +171,9 @@ class ExpandedStudy:
         return self.params.settings(system, task, self._overrides(system, task, changes, where), where)
 
     def _overrides(self, system: SystemSpec, task: str, changes: dict[str, Any], where: str) -> dict[str, Any]:
-        """The study's `set` with `changes` on top. The sections of other systems are checked, and left out."""
-        overrides, share = split_share(merge(self.study.set, changes))  # every system takes the share
+        """The study's settings with `changes` on top. The sections of other systems are checked, and left out."""
+        given = merge(self.study.by_task.get(task, {}), self.study.set, changes)
+        overrides, share = split_share(given)  # every system takes the share
         varied, _ = split_share(merge(changes))
         for section in _EARLIER_STAGES.intersection(overrides):
             key = next(iter(flatten({section: overrides[section]})), section)

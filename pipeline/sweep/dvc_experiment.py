@@ -65,8 +65,9 @@ def _overrides(experiment: DvcExperiment, plan: Plan) -> Iterator[_Override]:
 def _override(plan: Plan, variant: Configuration, setting: str, key: str) -> _Override:
     settings = flatten(variant.settings)
     effect = f"makes {setting} {json.dumps(settings[setting])}"
-    if setting in _keys_set_by(plan.study.set):
-        return _Override(key, f"the `set` of the study {plan.name} {effect}", study=plan.name)
+    for name, changes in (("set", plan.study.set), ("by_task", plan.study.by_task.get(variant.task, {}))):
+        if setting in _keys_set_by(changes):
+            return _Override(key, f"the `{name}` of the study {plan.name} {effect}", study=plan.name)
     if setting in _keys_set_by({_RECIPE: settings.get(_RECIPE)}) - {_RECIPE}:
         return _Override(key, f"{_RECIPE}, which is paper, {effect}. Vary it in a study")
     if layer := plan.params.tuning_layer(variant.system, variant.task, setting, settings[setting]):

@@ -213,7 +213,7 @@ def claim_name(workspace: Workspace, name: str, source: Path | InlineStudy) -> N
 
 def _other_owner(workspace: Workspace, name: str, source: Path | InlineStudy) -> Path | str | None:
     """The other study that has the name: the one whose results bear it, or else its file in sweeps/."""
-    files, owners = [workspace.studies / f"{name}.yaml"], _read_owners(workspace)
+    files, owners = [workspace.study_file(name)], _read_owners(workspace)
     if name in owners and _results(workspace, name):
         file = owners[name]
         if file is None:

@@ -71,9 +71,9 @@ def listed_plans(workspace: Workspace, params: Params) -> list[Plan]:
     """The plan of each study that `dvc repro` runs."""
     plans = []
     for name in params.studies:
-        file = workspace.studies / f"{name}.yaml"
+        file = workspace.study_file(name)
         if not file.is_file():
-            hint = suggestion(name, sorted(each.stem for each in workspace.studies.glob("*.yaml")))
+            hint = suggestion(name, sorted(workspace.study_files))
             raise UserError(f"{workspace.params}: studies: there is no file {file}. {hint}")
         if not lacks_its_tasks(workspace, params, name):
             plans.append(Plan(workspace, file))
@@ -84,7 +84,7 @@ def lacks_its_tasks(workspace: Workspace, params: Params, study: str) -> bool:
     """Whether a study names only built-in tasks that the user has removed. Any other absent task is a mistake."""
     removed = read_yaml(Workspace(PACKAGE_ROOT).params)["tasks"].keys() - params.tasks.keys()
     with suppress(UserError):  # the sweep itself says what is wrong with the file
-        tasks = load_study(workspace.studies / f"{study}.yaml").tasks
+        tasks = load_study(workspace.study_file(study)).tasks
         return bool(tasks and removed.issuperset(tasks))
     return False
 

@@ -95,11 +95,11 @@ def _states(workspace: Workspace, tracker: Tracker) -> list[str]:
     """A line for each study: its state, or what is wrong with it."""
     params = load_params(workspace.params)
     files = [*workspace.manifests.glob("*.json"), *workspace.journals.glob("*.json")]
-    begun = sorted(file.stem for file in files if (workspace.studies / f"{file.stem}.yaml").exists())
+    begun = sorted(file.stem for file in files if workspace.study_file(file.stem).exists())
     lines = []
     for name in dict.fromkeys([*params.studies, *begun, *_imported(workspace, tracker)]):
         try:
-            plan = Plan(workspace, workspace.studies / f"{name}.yaml", tracker=tracker)
+            plan = Plan(workspace, workspace.study_file(name), tracker=tracker)
             lines.append(_state(_schedule(plan, retry=False)))
         except UserError as error:
             if not lacks_its_tasks(workspace, params, name):
@@ -114,7 +114,7 @@ def _imported(workspace: Workspace, tracker: Tracker) -> list[str]:
     except UserError:  # MLflow is away
         return []
     names = []
-    for file in sorted(workspace.studies.glob("*.yaml")):
+    for file in sorted(workspace.study_files.values()):
         if safe_name(file.stem) in recorded:
             with suppress(UserError):
                 reads = Plan(workspace, file, tracker=tracker).reads

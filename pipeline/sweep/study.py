@@ -33,8 +33,8 @@ _TUNING_KEYS = (*_HELD_OUT_KEYS, "objective", "second_objective")
 _REPORT_KEYS = ("metric", "margin", "labels", "digits")
 # Each kind of study, with the keys that only some kinds take.
 _KINDS = {
-    "variants": (*_REPORT_KEYS, "baseline", "paper"),
-    "factors": (*_REPORT_KEYS, *_HELD_OUT_KEYS, "combinations"),
+    "variants": (*_REPORT_KEYS, "by_task", "baseline", "paper"),
+    "factors": (*_REPORT_KEYS, *_HELD_OUT_KEYS, "by_task", "combinations"),
     "grid": _TUNING_KEYS,
     "search": (*_TUNING_KEYS, "start", "sampler", "budget", "pruning"),
 }
@@ -211,6 +211,7 @@ class Study(Versioned):
     seeds: Annotated[Seeds, BeforeValidator(_of_all_tasks)] = (1,)
     task_seeds: Annotated[dict[str, Seeds], BeforeValidator(_of_single_tasks), Field(alias="seeds")] = {}
     set: Settings = Field(default_factory=dict)
+    by_task: dict[str, Settings] = {}
     requires: Settings = Field(default_factory=dict)
     resources: Resources = Resources()
     max_trials: int = Field(default=1000, ge=1)
@@ -341,7 +342,7 @@ def find_study(workspace: Workspace, study: str | dict[str, Any], name: str | No
     """The study that a user gave: a mapping, a file's path, or the name of a file in sweeps/. `name` renames it."""
     if isinstance(study, dict):
         return InlineStudy.of(study, workspace.root, name)
-    named = {file.stem: file for file in workspace.studies.glob("*.yaml")}
+    named = workspace.study_files
     for path in (Path(study), named.get(study), workspace.root / study):
         if path and path.is_file():
             return path if name is None else InlineStudy.of({"extends": str(path.absolute())}, workspace.root, name)

@@ -118,13 +118,22 @@ def choices(plan: Plan) -> list[str]:
 
 
 def _unused_settings(plan: Plan) -> Iterator[str]:
-    """Points and combinations count together, since one setting may well switch another off."""
+    """Points and combinations count together, since one setting may well switch another off.
+
+    So do variants, for the study's own settings: an ablation is meant to leave some of them nothing to act on.
+    """
     groups: dict[tuple[str, str], list[Configuration]] = defaultdict(list)
+    together = plan.space or plan.study.factors
     for each in plan.configurations:
-        groups["" if plan.space or plan.study.factors else each.variant, each.system.name].append(each)
+        groups["", each.system.name].append(each)
+        if not together:
+            groups[each.variant, each.system.name].append(each)
     for (variant, name), group in groups.items():
         system = group[0].system
-        given = merge(plan.study.set, *(each.changes for each in group))
+        own = [*(plan.study.by_task.get(each.task, {}) for each in group), plan.study.set]
+        if variant or plan.part.variants:  # the variants that are left out may use them
+            own = [] if variant else [plan.part.set]
+        given = merge(*own, *(each.changes for each in group if variant or together))
         if plan.space:  # each section of `set` is for the systems that read it
             theirs = {section for other in plan.systems.values() for section in other.sections} - set(system.sections)
             given = {section: values for section, values in given.items() if section not in theirs}

@@ -59,7 +59,7 @@ def searches_to_run_first(workspace: Workspace, source: Path | InlineStudy, part
     named = dict.fromkeys(one.winner for name, one in variants.items() if name in (part.variants or variants))
     listed = load_params(workspace.params).studies if "DVC_STAGE" in os.environ else ()
     due = [name for name in named if name and (name in listed or (workspace.manifests / f"{name}.json").is_file())]
-    files = [workspace.studies / f"{name}.yaml" for name in due]
+    files = [workspace.study_file(name) for name in due]
     return [file for file in files if file.is_file() and load_study(file).kind != "variants"]
 
 
@@ -67,9 +67,9 @@ def _written_out(variant: Variant, workspace: Workspace, tracker: Tracker) -> Va
     search = variant.winner
     if search is None:
         return variant
-    manifest, file = _manifest_of(search, workspace), workspace.studies / f"{search}.yaml"
+    manifest, file = _manifest_of(search, workspace), workspace.study_file(search)
     if manifest is None and not file.is_file():
-        files = [*workspace.studies.glob("*.yaml"), *workspace.manifests.glob("*.json")]
+        files = [*workspace.study_files.values(), *workspace.manifests.glob("*.json")]
         names = {each.stem for each in (*files, *workspace.reports.glob("manifests/*.json"))}
         raise UserError(
             f"there is no study '{search}'. {suggestion(search, names)} "

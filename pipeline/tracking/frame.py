@@ -81,8 +81,7 @@ def read_frame(
     if study is not None:
         # The store knows a study by its safe name alone.
         name = safe_name(Path(study).stem if study.endswith(".yaml") else study)
-        files = (file.stem for file in workspace.studies.glob("*.yaml"))
-        known = {*members, *map(safe_name, [*files, *(one.study for one in manifests)])}
+        known = {*members, *map(safe_name, [*workspace.study_files, *(one.study for one in manifests)])}
         if name not in known:
             hint = suggestion(study, known) if known else "None has run there."
             raise UserError(f"{workspace.root} has no study '{study}'. {hint}")

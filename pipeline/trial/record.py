@@ -1,5 +1,7 @@
 """What is stored of a trial. One format serves MLflow, the exports and the records that wait on disk."""
 
+import re
+
 from mpsim.pipeline.core.validation import Strict
 from mpsim.pipeline.data.corpora.catalogue import CORPORA
 from mpsim.pipeline.upgrade import Upgradable
@@ -24,6 +26,11 @@ class Provenance(Strict):
     device: str
     threads: int | None = None
     kernels: str | None = None
+
+    @property
+    def machine(self) -> str:
+        """The device without its number, so that it is the same wherever times can be compared."""
+        return re.sub(r"^cuda:\d+", "cuda", self.device)
 
 
 class Record(Upgradable):

@@ -2,10 +2,12 @@
 
 import json
 import platform
+import re
 import subprocess
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution, version
+from pathlib import Path
 
 from mpsim.model.limits import MOST_THREADS
 from mpsim.pipeline.core.errors import UserError
@@ -44,12 +46,24 @@ def provenance(system: System, task: Task, runtime: Runtime) -> Provenance:
 
 
 def describe_device(device: str) -> str:
-    """The device, with a GPU's model name."""
+    """The device, with its model's name."""
+    if device == "cpu" and (processor := _processor()):
+        return f"cpu ({processor})"
     if not device.startswith("cuda"):
         return device
     import torch
 
     return f"{device} ({torch.cuda.get_device_name(device)})"
+
+
+@cache
+def _processor() -> str:
+    """The CPU's name with its family and model, since a virtual machine gives many generations one name."""
+    file = Path("/proc/cpuinfo")
+    facts = dict(re.findall(r"^(.+?)\s*: (.+)$", file.read_text() if file.exists() else "", re.MULTILINE))
+    if {"model name", "cpu family", "model"} <= facts.keys():
+        return f"{facts['model name']}, {facts['cpu family']}/{facts['model']}"
+    return platform.processor()
 
 
 @cache

@@ -198,7 +198,7 @@ def _choices(task: Task, settings: Mapping[str, Any], open_keys: set[str]) -> It
     if "train.hidden_rate" in open_keys and ranks_with_mpcnn and settings["train.hidden_rate"] > _RANKING_HIDDEN_RATE:
         yield Choice("train.hidden_rate", _RANKING_HIDDEN_RATE, "a ranking's scores can collapse at a higher rate")
 
-    # Decided on folds of MSRP, which is neither small nor graded: see sweeps/msrp-fine-tuning.yaml.
+    # Decided on folds of MSRP, which is neither small nor graded: see sweeps/recipes/msrp-fine-tuning.yaml.
     if _ATTENTION in open_keys and kind.label_names and not kind.ordered and count >= FEW_PAIRS:
         yield Choice(_ATTENTION, 1.0, "a yes or no may turn on a detail that only one sentence has")
 

@@ -63,6 +63,15 @@ class Workspace:
         return self.root / "sweeps"
 
     @property
+    def study_files(self) -> dict[str, Path]:
+        """By name, the files in sweeps/, and those in its folder of studies that only chose a recipe."""
+        return {file.stem: file for pattern in ("recipes/*.yaml", "*.yaml") for file in self.studies.glob(pattern)}
+
+    def study_file(self, name: str) -> Path:
+        """Where the study of this name is, or would be."""
+        return self.study_files.get(name, self.studies / f"{name}.yaml")
+
+    @property
     def raw(self) -> Path:
         return self.root / "data" / "raw"
 

@@ -83,7 +83,8 @@ def _sample_files() -> dict[str, str]:
 
 
 def _studies(root: Path) -> dict[str, str]:
-    return {f"sweeps/{file.name}": file.read_text("utf-8") for file in (root / "sweeps").iterdir() if file.is_file()}
+    files = [*root.glob("sweeps/*"), *root.glob("sweeps/recipes/*")]
+    return {file.relative_to(root).as_posix(): file.read_text("utf-8") for file in files if file.is_file()}
 
 
 def _shipped_with(name: str, changes: dict[str, Any]) -> str:

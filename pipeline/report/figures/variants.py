@@ -1,7 +1,7 @@
 """The figures of a study of variants: the forest plot of their changes, and the baseline's curves and predictions."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -25,6 +25,13 @@ from . import drawing
 from .drawing import BLUE, GREEN, GREY, INK, ORANGE, SLATE, Curve, legend, picture
 
 _PANELS_ABREAST = 3
+_STUDY_COLOURS = (BLUE, ORANGE, GREEN)
+_DOTS = "A dot is the mean change over the seeds: left of the line, the score fell."
+_BARS = (
+    "A bar is its 95% interval, for seed noise and the sampling of pairs. The verdicts allow for testing many "
+    "changes at once, so a bar can clear the line and still not be distinguishable. The shaded band is the "
+    "margin: a change that is shown to lie within it is negligible."
+)
 _VERDICT_COLOURS: dict[str, str] = {
     Verdict.CONFIRMED: BLUE,
     Verdict.REVERSED: ORANGE,
@@ -51,16 +58,22 @@ def forest_plot(study: ReportedStudy) -> list[Block]:
             name, title = "changes", "Each variant's change from the baseline"
         pictures.append(picture(name, title, study.trials, _forest, study, by_task))
         drawn += changes
-    caption = "A dot is the mean change over the seeds: left of the line, the score fell. "
-    if any(change.judgement for change in drawn):
-        caption += (
-            "A bar is its 95% interval, for seed noise and the sampling of pairs. The verdicts allow for testing many "
-            "changes at once, so a bar can clear the line and still not be distinguishable. The shaded band is the "
-            "margin: a change that is shown to lie within it is negligible."
-        )
-    else:
-        caption += "These runs give no intervals, so nothing here is set apart from noise."
+    unjudged = "These runs give no intervals, so nothing here is set apart from noise."
+    caption = f"{_DOTS} {_BARS if any(change.judgement for change in drawn) else unjudged}"
     return [Gallery(pictures, caption)] if pictures else []
+
+
+def forest_of_studies(studies: Mapping[str, ReportedStudy], tasks: Sequence[str]) -> list[Block]:
+    """A paper's ablations in up to three studies, given by their labels, each in a colour of its own."""
+    lead = next(iter(studies.values()))
+    by_task = {
+        task: [one for each in studies.values() for one in changes_of(each, task) if one.ablation and one.by_seed]
+        for task in tasks
+    }
+    labels = {study.name: label for label, study in studies.items()}
+    title = "The effect of removing each component"
+    drawn = picture("ablations-side-by-side", title, lead.trials, _forest, lead, by_task, labels)
+    return [Gallery([drawn], f"{_DOTS} {_BARS}")]
 
 
 def baseline_figures(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
@@ -85,19 +98,25 @@ def baseline_figures(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
     return blocks
 
 
-def _forest(figure: Figure, study: ReportedStudy, by_task: dict[str, list[Change]]) -> None:
-    """Draw a panel for each task that has changes. Panels side by side share their rows."""
+def _forest(
+    figure: Figure, study: ReportedStudy, by_task: dict[str, list[Change]], studies: Mapping[str, str] = {}
+) -> None:
+    """Draw a panel for each task that has changes. Panels side by side share their rows.
+
+    If the changes come from several `studies`, which maps their names to labels, each study has a line in each row.
+    """
     tasks = sorted((task for task in by_task if by_task[task]), key=lambda task: -len(by_task[task]))
     abreast = min(len(tasks), _PANELS_ABREAST)
     bands = [tasks[start : start + abreast] for start in range(0, len(tasks), abreast)]
     rows = [{change.variant: _row_label(change) for task in band for change in by_task[task]} for band in bands]
     heights, longest = [len(labels) for labels in rows], max(len(label) for each in rows for label in each.values())
-    figure.set_size_inches(max(1.7, 0.06 * longest) + 2.45 * abreast, 0.8 + 0.7 * len(bands) + 0.28 * sum(heights))
+    height = 0.8 + 0.7 * len(bands) + (0.28 + 0.07 * len(studies)) * sum(heights)
+    figure.set_size_inches(max(1.7, 0.06 * longest) + 2.45 * abreast, height)
     grid = figure.add_gridspec(len(bands), abreast, height_ratios=heights, wspace=0.06, hspace=0.05)
     for down, (band, labels) in enumerate(zip(bands, rows, strict=True)):
         for across, task in enumerate(band):
             panel = figure.add_subplot(grid[down, across])
-            _forest_panel(panel, by_task[task], list(labels), study.margin(task))
+            _forest_panel(panel, by_task[task], list(labels), study.margin(task), studies)
             drawing.named_rows(panel, list(labels.values()))
             panel.tick_params(labelleft=not across)
             panel.set_title(drawing.shortened(study.title_of(task)), weight="bold")
@@ -109,16 +128,24 @@ def _row_label(change: Change) -> str:
     return " × ".join(map(drawing.shortened, change.label.split(" × ", 1)))
 
 
-def _forest_panel(panel: Axes, changes: Sequence[Change], variants: list[str], margin: float) -> None:
+def _forest_panel(
+    panel: Axes, changes: Sequence[Change], variants: list[str], margin: float, studies: Mapping[str, str]
+) -> None:
     for change in changes:
-        row, colour = variants.index(change.variant), _VERDICT_COLOURS.get(change.verdict, SLATE)
-        if change.judgement:
-            panel.plot(change.judgement.interval[1:], [row, row], color=colour, solid_capstyle="butt")
+        row: float = variants.index(change.variant)
         if change.quoted is not None:
             panel.plot(change.quoted, row + 0.3, "x", color=INK, markersize=4.5, label="the paper", zorder=4)
-        fill = colour if change.verdict in _VERDICT_COLOURS else "white"
-        label = change.verdict if change.quoted is None else f"ours: {change.verdict}"
-        panel.plot(fmean(change.by_seed), row, "o", markersize=5.5, color=colour, markerfacecolor=fill, label=label)
+        if studies:
+            at = list(studies).index(name := change.trials.rows[0].study)
+            row, label, size = row - 0.3 + 0.2 * at, studies[name], 4.0
+            colour = fill = _STUDY_COLOURS[at]
+        else:
+            label, size = change.verdict if change.quoted is None else f"ours: {change.verdict}", 5.5
+            colour = _VERDICT_COLOURS.get(change.verdict, SLATE)
+            fill = colour if change.verdict in _VERDICT_COLOURS else "white"
+        if change.judgement:
+            panel.plot(change.judgement.interval[1:], [row, row], color=colour, solid_capstyle="butt")
+        panel.plot(fmean(change.by_seed), row, "o", markersize=size, color=colour, markerfacecolor=fill, label=label)
     if any(change.judgement for change in changes):
         panel.axvspan(-margin, margin, color=GREY, alpha=0.25, linewidth=0, zorder=0)
     panel.axvline(0, color=INK, linewidth=0.7, zorder=1.5)

@@ -92,7 +92,7 @@ def notes(study: ReportedStudy, task: str, changes: Sequence[Change]) -> list[st
         if any(change.quoted is not None for change in changes):
             meanings += (
                 " Confirmed and reversed judge the quoted change's direction, and ruled out its size, for this recipe "
-                "alone and as if the quoted figure had no noise."
+                "alone and if the quoted run is as noisy as one of ours."
             )
         if any(change.verdict == Verdict.UNCLEAR for change in changes):
             meanings += " Seeds needed: about how many in all would give a verdict, if any number would."

@@ -7,10 +7,9 @@ import pytest
 from made_up import entry, manifest, published, record, results_of, scored, task
 from matplotlib.figure import Figure
 
-from mpsim.pipeline.papers import PAPERS, mpcnn
+from mpsim.pipeline.papers import PAPERS, mpcnn, mpcnn_findings
 from mpsim.pipeline.papers import semeval as semeval_paper
 from mpsim.pipeline.papers.comparison import SystemsCompared, score_against_cost
-from mpsim.pipeline.papers.mpcnn import verdicts_table
 from mpsim.pipeline.report.changes import changes_of
 from mpsim.pipeline.report.figures.drawing import BLUE
 from mpsim.pipeline.report.formats.page import Caution, Paragraph, Table
@@ -36,7 +35,7 @@ def tables_of(results, name="tables"):
 
 
 def headline_table(results):
-    return mpcnn.headline_table(main(results))
+    return mpcnn_findings.headline_table(mpcnn.ways(main(results)))
 
 
 def select(results, study, name, variant):
@@ -69,21 +68,13 @@ def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_t
     traced = {one.trial.id for name, one in ablated if name in ("full", "ablation-9")}
     assert set(row(table, "ablation-9")["95% interval"].trials) == traced
     for words in (
-        "falls without: similarity layer (SICK).",
-        "rises, beyond noise, without: multiple widths (SICK).",
-        "from noise for per-dimension filters.",
-        "holds for this recipe alone. These runs use our optimiser, unlike the paper.",
-        "costs less here than in the paper in 1 other case with †.",
-        "costs more here than in the paper for: similarity layer (SICK).",
-        "1 confirmed, 1 reversed, 0 negligible, 0 smaller than quoted, 1 not distinguishable",
+        "with our optimiser it reaches their score on SICK.",
+        "With this recipe alone, the score falls beyond noise without the similarity layer (SICK)",
+        "rises without the multiple widths (SICK).",
+        "Of the 3 removals on the paper's tasks, 1 is undecided",
+        "ruled out for 2 of them.",
     ):
         assert words in sentences(results)
-
-
-def test_a_loss_where_the_paper_has_a_tiny_gain_costs_more_than_in_the_paper():
-    results = results_of([SICK], tables=runs(SICK, {"full": 0.5, "ablation-4": 0.9}))
-    assert "costs more here than in the paper for: min and mean pooling (SICK)." in sentences(results)
-    assert "costs less" not in sentences(results)
 
 
 def test_small_changes_are_negligible_or_smaller_than_quoted_and_the_rest_say_what_they_need():
@@ -93,8 +84,9 @@ def test_small_changes_are_negligible_or_smaller_than_quoted_and_the_rest_say_wh
     columns = "Verdict", "Quoted ruled out", "Seeds needed"
     table = tables_of(results := results_of([many], tables=close))["changes-sick"]
     assert texts(row(table, "ablation-6"), *columns) == ["negligible", "yes", "–"]
-    assert "negligible without: cosine and L2 distance (SICK)." in sentences(results)
-    assert str(row(verdicts_table(main(results), ["sick"]), "Cosine")["SICK"]).endswith(" negligible †")
+    assert "1 is shown to be negligible" in sentences(results)
+    verdicts = mpcnn_findings.verdicts_table(mpcnn.ways(main(results)), ["sick"])
+    assert str(row(verdicts, "Cosine")["SICK"]).endswith(" negligible †")
     table = tables_of(results_of([many], tables=wide, keys={"tables": {"margin": {"pearson": 0.0002}}}))["changes-sick"]
     assert texts(row(table, "ablation-6"), *columns) == ["smaller than quoted", "yes", "–"]
     undecided = runs(SICK, {"full": 0.5, "ablation-3": 0.5, "ablation-9": 0.9})
@@ -144,7 +136,7 @@ def test_a_lost_run_leaves_too_few_seeds_and_still_counts_in_holms_family():
     assert kept.judgement.p == pytest.approx(2 * alone.judgement.p)
     assert kept.judgement.interval == alone.judgement.interval
     assert (lost.verdict, lost.judgement) == ("too few seeds", None)
-    assert "No verdict yet on 1 more: too few seeds (1)" in sentences(results)
+    assert "1 is undecided" in sentences(results)
 
 
 def test_one_seed_gets_no_interval_and_no_ensemble():
@@ -152,7 +144,7 @@ def test_one_seed_gets_no_interval_and_no_ensemble():
     table = tables_of(results)["changes-sick"]
     assert table.header[-1] == "Change"
     assert "Too few seeds" in table.notes[1]
-    assert "cannot say" in sentences(results)
+    assert "can't say which of its components matter: too few seeds (1)" in sentences(results)
     assert str(row(headline_table(results), "SICK")["Our ensemble"]) == "too few seeds"
 
 
@@ -206,11 +198,8 @@ def test_the_ensemble_the_winner_and_the_papers_recipe_stand_apart_from_full():
     assert full.trials == ensemble.trials
     assert float(ensemble.text) > float(full.text.split()[0])
     assert recipe.trials == published().studies["paper-recipe"].trials.ids
-    assert texts(row(headline_table(published()), "MSRVID"), "Paper, quoted", "Ours", "Our ensemble") == [
-        "0.9090",
-        full.text,
-        ensemble.text,
-    ]
+    headline = row(headline_table(published()), "MSRVID")
+    assert list(map(str, headline.values()))[2:] == ["0.9090", full.text, recipe.text]
 
 
 def test_the_semeval_tables_put_each_quoted_figure_beside_our_run_on_the_same_track():
@@ -299,7 +288,7 @@ def test_the_notes_name_departures_from_the_recipe_and_collapsed_runs():
 def test_systems_are_ranked_and_those_that_no_cheaper_one_beats_are_joined():
     scores = {"free": 0.5, "wasteful": 0.6, "best": 0.9, "fair": 0.7}
     figure = Figure()
-    score_against_cost(figure, scores, dict(zip(scores, [0.1, 900, 500, 5], strict=True)), "pearson")
+    score_against_cost(figure, scores, dict(zip(scores, [0.1, 900, 500, 5], strict=True)), "pearson", "Seconds")
     panel, key = figure.axes
     assert panel.lines[0].get_xydata().tolist() == [[500, 0.9], [5, 0.7], [0.1, 0.5]]
     labels = {text.get_text(): (text.get_position()[1], text.get_color() == BLUE) for text in key.texts}

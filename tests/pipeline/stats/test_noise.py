@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from scipy.special import ndtr
 
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.target import Target
-from mpsim.pipeline.stats.noise import Noise, PairVariance, pair_variance, seed_pool
+from mpsim.pipeline.stats.noise import Noise, PairVariance, links, pair_variance, seed_pool
 
 SEEDS, PAIRS, EXPERIMENTS = 3, 300, 1000
 GRADED, BINARY = kind_of(Target("graded")), kind_of(Target("binary"))
@@ -190,3 +192,29 @@ def test_the_test_rejects_just_where_the_interval_excludes_zero(changes, shared,
     sampling = PairVariance(100, shared, shared + own)
     _, low, high = interval(changes, sampling)
     assert (p_value(changes, sampling) < 0.05) == (low > 0 or high < 0)
+
+
+@given(st.lists(st.tuples(st.integers(0, 25), st.integers(0, 25), st.floats(-1, 1)), min_size=2, max_size=30))
+def test_the_pairs_variance_adds_the_covariance_of_every_two_pairs_that_share_a_sentence(pairs):
+    a, b, changes = zip(*pairs, strict=True)
+    deviations, count = np.array(changes) - np.mean(changes), len(pairs)
+    share = np.array([[bool({*one[:2]} & {*other[:2]}) for other in pairs] for one in pairs])
+    expected = deviations @ deviations / (count * (count - 1))
+    if share.mean() <= 0.5:
+        expected = max(expected, deviations @ share @ deviations / (~share).sum())
+    found = pair_variance([np.tile(changes, (SEEDS, 1))], [links(a, b)])
+    assert (found.shared, found.total) == pytest.approx((expected, expected), abs=1e-12)
+
+
+def test_intervals_cover_the_truth_where_pairs_share_sentences():
+    random = np.random.default_rng(0)
+    sentences = random.integers(150, size=(PAIRS, 2))  # each is in four pairs
+    changes = random.normal(size=(EXPERIMENTS, 1, 150))[..., sentences].sum(axis=-1)
+    changes = changes + random.normal(size=(EXPERIMENTS, SEEDS, PAIRS))
+    coverage = {}
+    for name, linked in {"independent": [], "linked": [links(*sentences.T)]}.items():
+        sampling = np.array([astuple(pair_variance([each], linked)) for each in changes])
+        coverage[name] = covers(changes.mean(axis=-1)[:, None], PairVariance(*sampling.T[..., None])).mean()
+    print(f"\nCoverage if each sentence is in four pairs: {coverage}")
+    assert coverage["independent"] < 0.85
+    assert 0.93 < coverage["linked"] < 0.98

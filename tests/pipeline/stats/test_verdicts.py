@@ -179,3 +179,10 @@ def test_the_seeds_needed_decide_most_changes():
                 decided.append(later[place].verdict != "not distinguishable")
     print(f"{np.mean(decided):.0%} of {len(decided)} decided")
     assert np.mean(decided) > 0.55
+
+
+def test_a_quoted_figure_is_ruled_out_only_beyond_the_prediction_interval_of_one_more_run():
+    changes = [-0.012, -0.010, -0.013, -0.008, -0.011]
+    reach = stats.t.ppf(0.975, 4) * np.std(changes, ddof=1) * np.sqrt(1 + 1 / 5)
+    found = [judged(Evidence(changes, EXACT, np.mean(changes) - share * reach))[0] for share in (0.99, 1.01)]
+    assert [each.rules_out_quoted for each in found] == [False, True]
