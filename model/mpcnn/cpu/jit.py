@@ -12,10 +12,9 @@ from typing import Annotated, Any, Concatenate, ParamSpec, get_type_hints
 import numba
 import numpy as np
 import torch
-from numba.core.codegen import get_host_cpu_features
 from numpy.typing import NDArray
 
-from .simd import inline
+from .simd import CPU_FEATURES, LANES, inline
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
     raise ImportError("NUMBA_DISABLE_JIT is set")
@@ -42,7 +41,7 @@ _SCALARS = {int: numba.int64, float: numba.float32, bool: numba.boolean}
 _HERE = Path(__file__).parent
 _FILES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "similarity.py", _HERE.parents[1] / "training/optimizer.py"]
 _SOURCE = b"".join(file.read_bytes() for file in _FILES)
-_CACHE_TAG = hashlib.sha256(_SOURCE + get_host_cpu_features().encode()).hexdigest()[:8]
+_CACHE_TAG = hashlib.sha256(_SOURCE + f"{CPU_FEATURES} {LANES}".encode()).hexdigest()[:8]
 
 
 def kernel(function: Callable[Arguments, None]) -> Callable[Arguments, None]:

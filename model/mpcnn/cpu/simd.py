@@ -1,7 +1,7 @@
 """Short vectors for numba kernels, which LLVM maps onto whatever registers the CPU has.
 
 numba vectorises only innermost loops. Pooling wants the opposite: a loop over a sentence's tokens, with the running
-winners of 16 dimensions held in registers. `Lanes` is such a group of floats. It has `+ - * /`, with floats
+winners of `LANES` dimensions held in registers. `Lanes` is such a group of floats. It has `+ - * /`, with floats
 or other lanes, and the functions below. Loads and stores stop at the end of their row, so they suit any size.
 """
 
@@ -11,10 +11,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_jitable, register_model
 
-LANES = 16
+CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # as numba chooses
+# Two of the CPU's vectors. A tile then has ten sums under way, which two multiply-add units need to stay busy.
+LANES = 32 if "+avx512f" in CPU_FEATURES.split(",") else 16
+_LINE = 16  # floats in a cache line
 Lanes = Any
 
 intrinsic: Any = extending.intrinsic  # its stubs count the typing context among a caller's arguments
@@ -194,11 +198,13 @@ def peek(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Start to bring `matrix[row, column]` into the cache. A place outside the matrix does no harm."""
+    """Start to bring `LANES` floats from `matrix[row, column]` into the cache. A place outside it does no harm."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_cell(context, builder, matrix, *values), _FLOAT.as_pointer())
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+        for ahead in range(0, LANES, _LINE):
+            line = builder.gep(address, [_INT(ahead)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(2), _INT(1))
 
     return types.void(matrix, types.intp, types.intp), generate
 

@@ -4,7 +4,7 @@ from .buffers import Buffers
 from .jit import MOST_THREADS, Dense3, Floats, Floats2, Thread, parallel_kernel, share
 from .simd import LANES, Lanes, full, inline, load, peek, prefetch, store
 
-ROWS = 5  # of a tile, whose ROWS × LANES sums fill most of a CPU's registers
+ROWS = 5  # of a tile, whose ROWS × LANES sums take ten registers
 PANELS = 8  # strips of LANES columns that share one pass over the rows
 FEW_ROWS = 48  # too few to repay the packing of a transposed factor, which goes float by float
 
