@@ -10,7 +10,7 @@ RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
 # Others mostly wait for Ray or a server, so two cores hold three workers.
 TEST := $(RUN) CUDA_VISIBLE_DEVICES= OPENBLAS_NUM_THREADS=1 pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help install demo tables reproduce transformers applications ui test test-quick gpu-check lint vouch
+.PHONY: help install demo tables reproduce transformers base-encoder applications ui test test-quick gpu-check lint vouch
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -32,6 +32,10 @@ reproduce: install ## Run the whole pipeline on the real corpora, and render rep
 transformers: $(WITH_TRANSFORMERS) ## Add the systems on a pretrained encoder to reports/
 	@$(RUN) mpsim repro optional/dvc.yaml
 	@$(RUN) mpsim repro --single-item report
+
+base-encoder: $(WITH_TRANSFORMERS) ## Add a fine-tuned RoBERTa-base to reports/
+	@$(RUN) mpsim sweep base-encoder
+	@$(RUN) mpsim report
 
 applications: $(WITH_TRANSFORMERS) ## Add answer selection, entailment and other languages to reports/
 	@for study in answer-selection answer-encoders entailment languages; do $(RUN) mpsim sweep $$study || exit; done

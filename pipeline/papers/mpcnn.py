@@ -110,12 +110,9 @@ def _results(study: ReportedStudy, task: str, *, with_departures: bool) -> list[
     if len(full.finished) > 1:
         cells = [ensemble_cell(study.results.derived, full, metric) for metric in metrics]
         rows.append(ours("MP-CNN, ensemble: the mean of the seeds' predictions", full, cells))
-    departures = dict(_departures(study.results, others, task) if with_departures else ())
-    used = joined([full, *departures.values()]).of_one_version(study.name)
-    rows += [
-        ours(model, used.where(study=trials.values("study"), trial_id=trials.ids))
-        for model, trials in departures.items()
-    ]
+    departures = list(_departures(study.results, others, task)) if with_departures else []
+    used = joined([full, *(trials for _, trials in departures)]).of_one_version(study.name)
+    rows += [ours(model, used.where(study=trials.values("study"), trial_id=trials.ids)) for model, trials in departures]
     header = ["Model", "Source", *map(metric_title, metrics), "Seeds"]
     notes = [origin_note("On the test split.", full, CITATION)]
     name, caption = f"table-{quoted.number}-{task}", f"Results on {quoted.title}"

@@ -61,7 +61,7 @@ def test_a_study_can_take_the_papers_tables_and_name_its_baseline():
     files = render(results_of([SICK], keys=keys, mine=mine, tables=runs(SICK, {"full": 0.5}))).files
     whole = " ".join(one.trial.id for _, one in mine[3:])
     assert re.search(f"^tables/headline.csv,1,.*,{whole}$", files["trials.csv"], re.MULTILINE)
-    assert "falls without: similarity layer (SICK)" in files["README.md"]
+    assert "falls beyond noise without the similarity layer (SICK)" in files["README.md"]
     assert "studies/tables/README.md" in files
     assert "mpcnn,sick,tables/full,1," in files["results.csv"]
     assert files["predictions/sick.csv"].splitlines()[1].startswith(f"{mine[3][1].result.predictions['test'][0]},")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import pytest
-from made_up import entry, manifest, results_of, scored, task
+from made_up import SGD, entry, manifest, results_of, scored, task
 
 from mpsim.pipeline.core.text import markdown_text
 from mpsim.pipeline.report.formats.latex import latex_text
@@ -166,7 +166,7 @@ def test_of_two_versions_the_table_keeps_the_one_that_is_not_edited_since():
 
 @pytest.mark.usefixtures("blank_figures")
 def test_a_papers_table_borrows_no_row_of_other_code():
-    own, borrowed = (scored(task("msrvid"), name) for name in ("full", "paper-recipe"))
+    own, borrowed = scored(task("msrvid"), "full"), scored(task("msrvid"), "paper-recipe", settings=SGD)
     studies = {"tables": [("full", own)], "paper-recipe": [("paper-recipe", changed(borrowed, code="4444"))]}
     table = render(results_of(**studies)).files["tables/table-3-msrvid.csv"]
-    assert 'training recipe",ours,other version,0' in table
+    assert "the paper's SGD\",ours,other version,0" in table

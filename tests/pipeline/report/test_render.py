@@ -21,7 +21,7 @@ def run(variant, score, name="sick", **more):
 
 
 def section(page, title):
-    return next(part for part in page.split("\n## ") if part.startswith(title))
+    return next(part for part in re.split("\n###? ", page) if part.startswith(title))
 
 
 def row(text, start):

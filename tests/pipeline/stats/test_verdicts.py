@@ -127,7 +127,7 @@ def experiment(random, truths, seeds, seed_sd, pair_sd, noisier=1):
 WRONG = {
     "confirmed or reversed": (0.0, lambda found, means: found.differs),
     "negligible": (-MARGIN, lambda found, means: found.negligible),
-    "smaller than quoted": (QUOTED, lambda found, means: found.rules_out_quoted & (means > QUOTED)),
+    "smaller than quoted": (QUOTED, lambda found, means: found.smaller),
     "quoted ruled out": (QUOTED, lambda found, means: found.rules_out_quoted),
 }
 # Seeds, their standard deviation and that of the pairs, and how much noisier one variant is.
@@ -144,10 +144,11 @@ NOISES = {
 def test_a_task_seldom_has_a_wrong_verdict_of_any_one_kind(noise):
     (seeds, seed_sd, pair_sd, noisier), random = NOISES[noise], np.random.default_rng(0)
     errors = np.array([experiment(random, 0, seeds, seed_sd, pair_sd, noisier) for _ in range(EXPERIMENTS)])
+    quoted = QUOTED + np.array([experiment(random, 0, 1, seed_sd, 0, noisier)[:, 0] for _ in range(EXPERIMENTS)])
     family, rates = verdicts.Family("pearson", MARGIN, VARIANTS), {}
     for name, (truth, is_given) in WRONG.items():
         means = truth + errors.mean(axis=-1)
-        found = family.test(means, Noise.of(errors, pairs_error(pair_sd)), QUOTED)
+        found = family.test(means, Noise.of(errors, pairs_error(pair_sd)), quoted)
         rates[name] = is_given(found, means).any(axis=1).mean()
     print(noise, {name: f"{rate:.1%}" for name, rate in rates.items()})
     assert max(rates.values()) <= 0.06  # 1,000 experiments have a standard error of 0.007

@@ -2,19 +2,24 @@ import shutil
 
 import pytest
 
+from mpsim.model.training.recipe import PAPER
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
+from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.core.yaml_reader import read_yaml
+from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.space import points
-from mpsim.pipeline.sweep.study import InlineStudy
+from mpsim.pipeline.sweep.study import InlineStudy, find_study, load_study
 from mpsim.pipeline.sweep.summary import warnings
 from mpsim.pipeline.trial.manifest import Range
 
 GRID = "tasks: [sick]\ngrid: {train.epochs: [1, 2]}\n"
 SEARCH = "tasks: [sick]\nbudget: {trials: 4}\nsearch: "
 HUNDRED = list(range(1, 101))
+OFF = {f"mpcnn.{name}_scale": 1.0 for name in ("horizontal", "cross_width", "block_b")}
+OFF |= {"mpcnn.feature_centring": False, "mpcnn.feature_dropout": 0.0}
 
 
 @pytest.mark.parametrize(
@@ -33,6 +38,9 @@ HUNDRED = list(range(1, 101))
         (GRID + "resources: {gpu: 1}", "Did you mean 'gpus'?"),
         (GRID + "resources: {gpus: 2}", "resources.gpus"),
         (GRID + "set: {train.warmpu: 1}", "Did you mean 'warmup'?"),
+        (GRID + "by_task: {sick: {}}", "'by_task' has no meaning beside 'grid'"),
+        ("variants: {full: {}}\nby_task: {sik: {}}", "by_task: params.yaml has no task 'sik'. Did you mean 'sick'?"),
+        ("variants: {full: {}}\nby_task: {sick: {train.epoch: 1}}", "Did you mean 'epochs'?"),
         (GRID + "extends: study.yaml", "leads back to this file"),
         (GRID + "extends: other.yaml", "there is no file"),
         (GRID + "requires: {download.source: sample}", 'download.source must be "sample", and is "public"'),
@@ -140,9 +148,12 @@ def test_a_setting_that_a_system_ignores_gets_a_warning_and_makes_no_other_trial
     variants = {"full": {}, "simple": {"system": "cosine"}}
     plain = Plan(lab.workspace, lab.study(variants=variants)).variant_jobs()
     plan = Plan(lab.workspace, study := lab.study(variants=variants, set={"train.epochs": 3}))
-    assert warnings(plan) == [
-        f"{study}: train has no effect: cosine, in the variant simple, reads only cosine, and ignores train.epochs."
+    assert warnings(plan) == [f"{study}: train has no effect: cosine reads only cosine, and ignores train.epochs."]
+    own = {"flat": {"set": {"mpcnn": {"flatten": True, "horizontal_scale": 2}}}, "full": {}}
+    assert warnings(Plan(lab.workspace, lab.study(variants=own, set={"mpcnn.cross_width_scale": 2}))) == [
+        f"{study}: mpcnn.horizontal_scale has no effect: mpcnn, in the variant flat, has no Algorithm 1 here."
     ]
+    plan = Plan(lab.workspace, lab.study(variants=variants, set={"train.epochs": 3}))
     assert [old.id == new.id for old, new in zip(plain, plan.variant_jobs(), strict=True)] == [False, True]
     rates = {"train.embedding_rate": [1, 2]}
     assert warnings(Plan(lab.workspace, lab.study(grid=rates))) == [
@@ -192,6 +203,44 @@ def test_tables_has_the_papers_26_configurations(shipped):
     assert {job.trial.task for job in jobs if job.variant in ("ablation-1", "ablation-2")} == {"msrp"}
     assert [job.variant for job in jobs if job.keeps_weights] == ["full"] * (5 + 10 + 8)
     assert all(job.trial.final and not job.prunable for job in jobs)
+
+
+def test_the_three_ways_differ_in_the_optimiser_and_the_additions_alone(shipped):
+    plans = {
+        name: Plan(shipped.workspace, find_study(shipped.workspace, name))
+        for name in ("tables", "paper-recipe", "additions")
+    }
+    ours, papers, added = (
+        {(each.task, each.variant): flatten(each.settings) for each in plan.configurations} for plan in plans.values()
+    )
+    assert len(ours) == len(papers) == len(added) == 26
+    for place, settings in ours.items():
+        assert {key.partition(".")[0] for key in settings if settings[key] != papers[place][key]} == {"train"}
+        assert {key: papers[place][f"train.{key}"] for key in PAPER} == PAPER
+        assert {key for key in settings if settings[key] != added[place][key]} <= OFF.keys()
+        assert {key: settings[key] for key in OFF} == OFF
+    assert added["msrp", "full"]["mpcnn.feature_dropout"] > 0
+    assert not [line for plan in plans.values() for line in warnings(plan) if "has no effect" in line]
+
+
+def test_a_tasks_own_settings_lie_under_those_of_the_whole_study(shipped):
+    keys = {
+        "tasks": ["sick", "msrvid"],
+        "variants": {"full": {}},
+        "by_task": {"sick": {"train": {"epochs": 2, "l2": 0.5}}},
+    }
+    plan = Plan(shipped.workspace, InlineStudy.of(keys | {"set": {"train.l2": 0.25}}, shipped.workspace.studies))
+    found = {
+        each.task: (each.settings["train"]["epochs"], each.settings["train"]["l2"]) for each in plan.configurations
+    }
+    assert found == {"sick": (2, 0.25), "msrvid": (12, 0.25)}
+
+
+def test_each_study_that_chose_a_recipe_runs_by_its_name_and_is_known_to_the_report(shipped):
+    files = sorted(shipped.workspace.studies.glob("recipes/*.yaml"))
+    assert [find_study(shipped.workspace, file.stem) for file in files] == files
+    assert {file.stem for file in files} == {name for paper in PAPERS for name in paper.recipes}
+    assert all(load_study(file).seeds == () for file in files)  # so none scores test pairs
 
 
 def test_a_study_that_extends_it_replaces_every_tasks_seeds(shipped):
