@@ -7,3 +7,4 @@ set:
   train: {recipe: paper, keep: last}
 by_task:  # the paper gives no number of epochs; recipes/*-epochs.yaml chose these
   sick: {train.epochs: 12}
+  msrvid: {train.epochs: 14}
