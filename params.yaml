@@ -177,7 +177,7 @@ cross_encoder:
   attention_across: null       # a factor on the attention between the two sentences; null: 0.15, or 1 for a classifier
   head: null                   # published, cosine or first_token; null: the published one if it fits, or else cosine
   head_rate: 5.0               # a factor on the learning rate of the new weights
-  dropout: false               # the transformer's own
+  dropout: null                # the transformer's own; null: false, or true for a plain language model
   precision: float32           # bfloat16: mixed precision in training, where the hardware has it
 
 bi_encoder:                    # these mean what they do in cross_encoder

@@ -19,6 +19,7 @@ from mpsim.pipeline.core.yaml_reader import check_keys, parse_yaml, read_yaml
 from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
 from mpsim.pipeline.systems import BUILT_IN
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, installed_systems
 from mpsim.pipeline.systems.share import refuse_misnamed_share, share_of
@@ -28,6 +29,7 @@ FEW_PAIRS = 2000
 
 _SHIPPED_TASKS = ("sick", "msrvid", "msrp", "stsb", "sts2017", "sts-past")  # besides the optional ones
 _ATTENTION = "cross_encoder.attention_across"
+_RATE = "train.learning_rate"
 _PAIRED = "mpcnn.paired_weights"
 # The settings that `_choices` may fit to the data. A null leaves each of them to mpsim.
 _ADAPTIVE = (
@@ -36,6 +38,7 @@ _ADAPTIVE = (
     "train.hidden_rate",
     "train.balance_classes",
     "cosine.scale",
+    "cross_encoder.dropout",
     _ATTENTION,
 )
 _BY_ENCODER = ("cross_encoder.head", _ATTENTION)  # on every task, the encoder decides these if they are null
@@ -43,6 +46,9 @@ _SMALL_BATCH = 32
 _ENOUGH_STEPS = 300  # about what the recipe for MSRVID's 750 pairs takes
 _MOST_EPOCHS = 30
 _RARE = 0.5  # of an even share
+# BERT's fine-tuning (Devlin et al. 2019).
+_PLAIN_FINE_TUNING = {"cross_encoder.head": "first_token", _ATTENTION: 1.0, "cross_encoder.dropout": True}
+_BASE_WIDTH, _BASE_RATE = 768, 2e-5
 _RANKING_HIDDEN_RATE = 0.1  # the best on the dev questions of both WikiQA and TrecQA
 
 
@@ -141,8 +147,10 @@ class Params(Versioned):
     def open_keys(self, system: SystemSpec, task: str, overrides: Mapping[str, Any] | None = None) -> set[str]:
         """The dotted keys that the user has not set, and that the data or the encoder may decide."""
         tuned = [self.tuned.get(name, {}).get(scope, {}) for name, scope in tuned_scopes(system.lineage, task)]
-        written = flatten(merge(self._sections(system), *tuned, overrides or {}))
-        keys = {*_BY_ENCODER, *(_ADAPTIVE if self.adapts(task) else ())} & flatten(system.resolve({})).keys()
+        overridden = dict.fromkeys(flatten(_own_defaults(system)))  # the shared `train` section doesn't reach these
+        written = flatten(merge(self._sections(system), overridden, *tuned, overrides or {}))
+        adaptive = {*_ADAPTIVE, *(overridden.keys() & {_RATE})} if self.adapts(task) else ()
+        keys = {*_BY_ENCODER, *adaptive} & flatten(system.resolve({})).keys()
         return {key for key in keys if written.get(key) is None}
 
     def without_effect(self, system: SystemSpec, tasks: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -184,6 +192,10 @@ def _choices(task: Task, settings: Mapping[str, Any], open_keys: set[str]) -> It
     if settings.get("train.recipe") != "fast":
         return
 
+    by_encoder = [choice for choice in _encoder_choices(task, settings) if choice.key in open_keys]
+    open_keys = open_keys - {choice.key for choice in by_encoder}
+    yield from by_encoder
+
     if count < FEW_PAIRS:
         reason = f"{count:,} pairs make few training steps"
         batch_size = settings["train.batch_size"]
@@ -206,6 +218,19 @@ def _choices(task: Task, settings: Mapping[str, Any], open_keys: set[str]) -> It
         share, name = min((np.mean(task.train.gold == label), name) for label, name in enumerate(kind.label_names))
         if share < _RARE / len(kind.label_names):
             yield Choice("train.balance_classes", True, f"only {share:.1%} of the labels say {name}")
+
+
+def _encoder_choices(task: Task, settings: Mapping[str, Any]) -> Iterator[Choice]:
+    """How a fine-tuning departs from our recipe, which was chosen for a small sentence encoder."""
+    [name] = settings.get("cross_encoder.inputs") or settings.get("bi_encoder.inputs") or [""]
+    encoder = task.tables.get(name)
+    if not isinstance(encoder, PretrainedEncoder):
+        return
+    if encoder.dim >= _BASE_WIDTH:
+        yield Choice(_RATE, _BASE_RATE, "a base-sized encoder needs a lower rate")
+    if encoder.is_language_model:
+        for key, value in _PLAIN_FINE_TUNING.items():
+            yield Choice(key, value, f"{encoder.name} is a language model, and no sentence encoder")
 
 
 @cache

@@ -82,6 +82,12 @@ class PretrainedEncoder:
         """Whether it has a pooling or prompts of its own."""
         return bool(self._modules or self.prompts.query or self.prompts.document)
 
+    @property
+    def is_language_model(self) -> bool:
+        """Whether it was published as its pretraining left it, and so has learnt nothing of similarity."""
+        classes = json.loads(self._files["config.json"]).get("architectures") or ["ForPreTraining"]
+        return not self._modules and any(name.endswith(("ForMaskedLM", "ForPreTraining")) for name in classes)
+
     def restricted_to(self, sentences: Iterable[Sentence]) -> Self:
         return self
 
