@@ -48,22 +48,25 @@ def threshold_of(calibration: Calibration | None) -> float:
     return calibration.threshold if calibration else 0.0
 
 
-def calibrate(margins: ArrayLike, labels: ArrayLike, sure_yes: float | None = None) -> Calibration:
+def calibrate(
+    margins: ArrayLike, labels: ArrayLike, sure_yes: float | None = None, smoothing: float = 0.0
+) -> Calibration:
     """Platt's scaling and the best threshold, both from held-out pairs. With one class there is nothing to fit.
 
-    A margin that is a `sure_yes` gets a probability above both 0.5 and the threshold.
+    A margin that is a `sure_yes` gets a probability above both 0.5 and the threshold. For the threshold, each label
+    is moved by the share `smoothing` toward its pair's probability, so that a few lucky pairs don't decide it.
     """
     scores, positive = np.asarray(margins, np.float64), np.asarray(labels) == 1
     if positive.all() or not positive.any():
         return Calibration()
     curve = _platt_scaling(scores, positive)
-    if sure_yes is None:
-        return replace(curve, threshold=_best_threshold(curve.probabilities(scores), positive))
-    if curve.slope * sure_yes + curve.intercept < _SURE_LOGIT:
+    if sure_yes is not None and curve.slope * sure_yes + curve.intercept < _SURE_LOGIT:
         shifted = _platt_scaling(scores - sure_yes, positive, least_intercept=_SURE_LOGIT)
         curve = replace(shifted, intercept=shifted.intercept - shifted.slope * sure_yes)
-    # Higher margins count as that one, so every cut lies below it.
-    return replace(curve, threshold=_best_threshold(curve.probabilities(scores.clip(max=sure_yes)), positive))
+    # Higher margins count as a sure yes, so every cut lies below it.
+    probabilities = curve.probabilities(scores if sure_yes is None else scores.clip(max=sure_yes))
+    yeses = positive + smoothing * (curve.probabilities(scores) - positive)
+    return replace(curve, threshold=_best_threshold(probabilities, yeses))
 
 
 def _platt_scaling(
@@ -85,16 +88,18 @@ def _platt_scaling(
     return Calibration(slope=float(fit.x[0]), intercept=float(fit.x[1]))
 
 
-def _best_threshold(probabilities: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:
-    """The cut with the best mean F1 of the two classes. Accuracy would ignore a rare class."""
-    values = np.unique(probabilities)
+def _best_threshold(probabilities: NDArray[np.float64], yeses: NDArray[np.float64]) -> float:
+    """The cut with the best mean F1 of the two classes, given how far each pair is a yes.
+
+    Accuracy would ignore a rare class.
+    """
+    values, places = np.unique(probabilities, return_inverse=True)
     if len(values) == 1:
         return Calibration.threshold
     cuts = (values[:-1] + values[1:]) / 2
-    missed = np.searchsorted(np.sort(probabilities[positive]), cuts, side="right")
-    rejected = np.searchsorted(np.sort(probabilities[~positive]), cuts, side="right")
-    found = positive.sum() - missed
-    errors = missed + (~positive).sum() - rejected
+    missed, rejected = (np.bincount(places, share).cumsum()[:-1] for share in (yeses, 1 - yeses))
+    found = yeses.sum() - missed
+    errors = missed + (1 - yeses).sum() - rejected
     mean_f1 = found / (2 * found + errors) + rejected / (2 * rejected + errors)
     return float(cuts[np.argmax(mean_f1)])
 

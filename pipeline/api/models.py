@@ -56,6 +56,7 @@ def train(
     params: StrPath | None = None,
     range: tuple[float, float] | None = None,
     holdout: float | None = None,
+    precision: float | None = None,
     seed: int = 1,
     bundle: bool = False,
     overwrite: bool = False,
@@ -79,6 +80,8 @@ def train(
         params: A file of settings in the form of params.yaml, which `set` lies over.
         range: The lowest and the highest score of the labels' scale.
         holdout: The share of the pairs to hold out, if there is no `dev`. By default, 0.1.
+        precision: For yes and no: set the threshold so that at least this share of the model's yeses are right. If the
+            held-out pairs can't show that, a warning says so, and the threshold is the most precise that they show.
         seed: Seeds the weights and the order of the pairs. A study with this seed trains the same model.
         bundle: Copy all pretrained inputs into `out` too.
         overwrite: Replace the saved model at `out`.
@@ -103,6 +106,7 @@ def train(
     from mpsim.pipeline.core.validation import whole_number
     from mpsim.pipeline.systems.registry import find_system
     from mpsim.pipeline.trained.model import TrainedModel
+    from mpsim.pipeline.trained.precision import check_precision
     from mpsim.pipeline.trained.storage.contents import write_contents
     from mpsim.pipeline.trained.storage.folder import check_destination
     from mpsim.pipeline.trained.train import TrainSettings, train_model
@@ -113,6 +117,7 @@ def train(
     if not isinstance(system, str | os.PathLike):
         raise UserError("system takes a name or the path of a .py file. Put the system's class in such a file.")
     settings, seed = settings_of(set), whole_number(seed, "seed", 0)
+    check_precision(precision)
     folder = Path(out).expanduser() if out else None
     if folder:
         check_destination(folder, overwrite)
@@ -120,7 +125,7 @@ def train(
     given = TrainSettings(find_system(os.fspath(system), Path()), file, settings)
     runtime = choose_runtime(device, threads)
     raw = read_task_arguments(pairs, labels, dev, test, range, holdout, reading)
-    contents = train_model(raw, given, seed, runtime)
+    contents = train_model(raw, given, seed, runtime, precision)
     if folder:
         write_contents(contents, folder, bundle=bundle, overwrite=overwrite)
     return TrainedModel(contents, folder)

@@ -59,6 +59,7 @@ def tune(
     set: Mapping[str, Any] | None = None,
     range: tuple[float, float] | None = None,
     holdout: float | None = None,
+    precision: float | None = None,
     seed: int | None = None,
     jobs: int | None = None,
     bundle: bool = False,
@@ -85,6 +86,7 @@ def tune(
         set: Other vectors or another encoder, as in `{"embeddings.glove.path": "vectors.txt"}`.
         range: The lowest and the highest score of the labels' scale.
         holdout: The share of the pairs to hold out, if there is no `dev`. With 0, folds rank the models.
+        precision: For yes and no: set the winner's threshold so that at least this share of its yeses are right.
         seed: Seeds the trainings and the search. By default it is 1, or that of the tuning which goes on.
         jobs: How many trials run at a time. By default, as many as fit.
         bundle: Copy all pretrained inputs into `out` too.
@@ -117,6 +119,7 @@ def tune(
             systems=tuple(map(str, names if isinstance(names, list) else [names])),
             set=settings_of(set),
             objective=objective,
+            precision=precision,
             seed=None if seed is None else whole_number(seed, "seed", 0),
             jobs=None if jobs is None else whole_number(jobs, "jobs", 1),
             bundle=bundle,

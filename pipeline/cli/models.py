@@ -27,6 +27,10 @@ Test = Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score 
 ScoreRange = Annotated[
     tuple[float, float] | None, typer.Option("--range", metavar="LOW HIGH", help="The ends of the labels' scale.")
 ]
+Precision = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="For yes and no: set the threshold so that so many yeses are right."),
+]
 Bundle = Annotated[bool, typer.Option("--bundle", help="Copy in all pretrained inputs too, to work offline anywhere.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the saved model at --out.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if there is one.")]
@@ -53,6 +57,7 @@ def train(
     holdout: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Held out without --dev; 0.1 if unset.")
     ] = None,
+    precision: Precision = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the weights and the order of the pairs.")] = 1,
     bundle: Bundle = False,
     overwrite: Overwrite = False,
@@ -73,6 +78,7 @@ def train(
         params=params,
         range=score_range,
         holdout=holdout,
+        precision=precision,
         seed=seed,
         bundle=bundle,
         overwrite=overwrite,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .models import Bundle, Dev, Out, Overwrite, ScoreRange, Test, Train
+from .models import Bundle, Dev, Out, Overwrite, Precision, ScoreRange, Test, Train
 from .read_flags import with_read_flags
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def tune(
     holdout: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Held out without --dev; 0 for folds. If unset, by the size.")
     ] = None,
+    precision: Precision = None,
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Seeds the trainings and the search. By default, 1.")
     ] = None,
@@ -67,6 +68,7 @@ def tune(
                 set=parse_assignments(assignments or []),
                 range=score_range,
                 holdout=holdout,
+                precision=precision,
                 seed=seed,
                 jobs=jobs,
                 bundle=bundle,

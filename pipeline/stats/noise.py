@@ -140,7 +140,7 @@ def _variances_of_means(deviations: Floats, sentences: Links) -> Floats:
     The second is the dyadic cluster-robust variance of Aronow, Samii and Assenova (2015).
     """
     pairs = deviations.shape[1]
-    independent = np.sum(deviations**2, axis=1) / (pairs * max(pairs - 1, 1))
+    independent: Floats = np.sum(deviations**2, axis=1) / (pairs * max(pairs - 1, 1))
     if sentences is None:
         return independent[None]
     low, high = np.sort(sentences).T

@@ -274,7 +274,7 @@ def evaluate_pairs(
     called = f"the pairs in {reading.log.name}" if isinstance(source, str | PathLike) else "these pairs"
     for finding in model.calibrated.diagnose(scores, pairs, called):
         logger.warning(finding)
-    return model.calibrated.evaluate(scores, pairs), model.calibrated.confusion(scores, pairs)
+    return model.calibrated.measure(scores, pairs), model.calibrated.confusion(scores, pairs)
 
 
 def read_for(

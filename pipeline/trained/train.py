@@ -39,6 +39,7 @@ from mpsim.pipeline.trial.trial import Trial, plan_trial
 from mpsim.pipeline.workspace.params import ALL_TASKS, Resolved, edited_settings, load_params
 
 from .baseline import reversal_problem
+from .precision import check_binary, for_precision
 from .storage.card import BASELINE_NOTE, output_of
 from .storage.contents import ModelContents, trial_contents
 from .storage.description import History, needs_tagger
@@ -100,12 +101,16 @@ class TrainSettings:
 @explaining_memory("The training")
 @one_training()
 @standard_settings()
-def train_model(raw: RawTask, given: TrainSettings, seed: int, runtime: Runtime) -> ModelContents:
+def train_model(
+    raw: RawTask, given: TrainSettings, seed: int, runtime: Runtime, precision: float | None = None
+) -> ModelContents:
     """Prepare the task and its vectors, run one final trial on it, and check that the model is worth saving."""
     spec, needs = given.system, given.unresolved.needs()
     pretrained = _open_pretrained(given)
     tagger = obtain_model(given.params.download.source) if needs_tagger(needs) else None
     task = raw.prepare(model_folder(tagger) if tagger else None, needs.parse)
+    if precision:
+        check_binary(task)
     _warn_of_unsuited(flatten(given.overrides), task)
     notes = _logged(_describe_data(raw, task))
 
@@ -125,8 +130,14 @@ def train_model(raw: RawTask, given: TrainSettings, seed: int, runtime: Runtime)
     _refuse_reversed(record, model, seen, tables, raw.positive)
 
     notes += _logged(calibration_notes(trial, seen))
-    for split, scores in record.result.predictions.items():
-        notes += _logged(model.diagnose(np.array(scores), task.splits[split], f"the {split} pairs"), logging.WARNING)
+    scored = {split: (np.array(scores), task.splits[split]) for split, scores in record.result.predictions.items()}
+    for split, (scores, pairs) in scored.items():
+        notes += _logged(model.diagnose(scores, pairs, f"the {split} pairs"), logging.WARNING)
+    if precision:
+        model, note, level = for_precision(model, precision)
+        notes += _logged([note], level)
+    measured = {"calibration": model.calibration, "metrics": {name: model.measure(*scored[name]) for name in scored}}
+    record = record.model_copy(update={"result": record.result.model_copy(update=measured)})
     contents = trial_contents(spec, record, model, seen, vectors, tagger, raw.positive, notes)
     logger.info(f"The model gives {output_of(contents.description)}.")
     _compare_with_baseline(contents.description.history, model.kind.validation_metrics)

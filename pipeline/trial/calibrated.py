@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,19 +21,31 @@ FOLDS = 3
 CALIBRATION = "calibration"  # among the inputs of a trial that `calibrate_model` calibrates
 CALIBRATION_NOTE = "The calibration was fitted on"
 _STRAY_LABELS = 4  # so many identical pairs that are labelled no may be mistakes
+_SMOOTHING = 0.75  # labels alone give an unsteady threshold, and the curve alone a biased one where it fits badly
 _IDENTICAL_PAIRS = 200
 _LOW_QUANTILE = 0.02  # of their margins: a network's differ from sentence to sentence
 _NOISE = 1e-4  # margins that spread less than this give scores that differ only by rounding
 _DECIMALS = 6  # metrics come from the rounded scores, so stored predictions give them back exactly
 
 
+class HeldOut(NamedTuple):
+    """The margins and the labels of the pairs that a calibration was fitted on."""
+
+    margins: Floats
+    labels: Floats
+
+
 @dataclass(frozen=True)
 class CalibratedModel:
-    """A system's model with its target and, where the kind of task has one, its calibration."""
+    """A system's model with its target and, where the kind of task has one, its calibration.
+
+    `held_out` is known only where the calibration was just fitted, and is never saved.
+    """
 
     model: Model
     target: Target
     calibration: Calibration | None
+    held_out: HeldOut | None = None
 
     @property
     def kind(self) -> TaskKind:
@@ -51,6 +63,15 @@ class CalibratedModel:
     def evaluate(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> dict[str, float]:
         """The metrics of these scores, by name."""
         return self.kind.evaluate(scores, pairs.gold, threshold_of(self.calibration), pairs.groups)
+
+    def measure(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> dict[str, float]:
+        """`evaluate`, with a binary model's precision if it says yes to any pair, and its recall if any is a yes."""
+        metrics = self.evaluate(scores, pairs)
+        if self.calibration:
+            called, yes = scores > self.calibration.threshold, pairs.gold == 1
+            shares = {"precision": yes[called], "recall": called[yes]}
+            metrics |= {name: float(right.mean()) for name, right in shares.items() if len(right)}
+        return metrics
 
     def confusion(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> list[list[int]] | None:
         """The number of pairs by true class and then by predicted class. None unless the task is one of classes."""
@@ -109,11 +130,13 @@ def calibrate_model(
 ) -> CalibratedModel:
     """The binary model, calibrated on the margins of held-out pairs, and so that identical texts are a yes."""
     if np.ptp(margins) < _NOISE:  # the model has collapsed, and a threshold within its noise may say yes to all
-        return replace(model, calibration=calibrate(np.full(len(margins), margins.mean()), labels))
+        constant = HeldOut(np.full(len(margins), margins.mean()), labels)
+        return replace(model, calibration=calibrate(*constant), held_out=constant)
     identical = _identical_margin(model.model, task, tables)
     # Where the model ranks them below the usual yes, a yes stands for something else than sameness.
     is_top = identical is not None and labels.any() and identical > np.median(margins[labels == 1])
-    return replace(model, calibration=calibrate(margins, labels, sure_yes=identical if is_top else None))
+    calibration = calibrate(margins, labels, identical if is_top else None, _SMOOTHING)
+    return replace(model, calibration=calibration, held_out=HeldOut(margins, labels))
 
 
 @explaining_memory("Scoring")

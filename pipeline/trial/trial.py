@@ -85,7 +85,7 @@ def plan_trial(
     if needs.whole_tables:
         inputs |= {name: task.whole_digest(name) for name in needs.tables}
     if final and fold is None and task.adapts and kind_of(task.target).default_calibration:
-        inputs[CALIBRATION] = "dev pairs and folds"
+        inputs[CALIBRATION] = "dev pairs and folds, smoothed"
     computed = computing_classes(task, needs.tables)
     if computed:
         inputs["vector_code"] = vector_code(system, computed).digest

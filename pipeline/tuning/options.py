@@ -11,6 +11,7 @@ from mpsim.model.tasks.metrics import MAJORITY, METRICS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.trained.precision import check_precision
 from mpsim.pipeline.workspace.params import load_params
 
 from .learners import Learner, choose_learners
@@ -30,6 +31,7 @@ class Options:
     systems: tuple[str, ...]
     set: Mapping[str, Any]
     objective: str | None
+    precision: float | None
     seed: int | None
     jobs: int | None
     bundle: bool
@@ -39,6 +41,7 @@ class Options:
     def __post_init__(self) -> None:
         if not (isinstance(self.minutes, Real) and 0 < self.minutes <= MAX_MINUTES) or self.minutes is True:
             raise UserError(f"--minutes must be above 0 and at most {MAX_MINUTES:,}, not {self.minutes!r}.")
+        check_precision(self.precision)
         metrics = [name for name in METRICS if name != MAJORITY]
         if self.objective not in (None, *metrics):
             hint = suggestion(str(self.objective), metrics)

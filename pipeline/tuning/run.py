@@ -16,6 +16,7 @@ from mpsim.pipeline.sweep.ray.session import check_cluster
 from mpsim.pipeline.sweep.signals import Interrupted, Interrupts
 from mpsim.pipeline.tracking.frame import recorded_frame
 from mpsim.pipeline.trained.baseline import overlap_agreement, polarity_remedy
+from mpsim.pipeline.trained.precision import check_binary
 from mpsim.pipeline.trained.storage.card import results_text
 
 from .folder import TuningFolder
@@ -43,6 +44,8 @@ class Findings:
 def run_tuning(options: Options, raw: RawTask) -> Findings:
     """Search for the best model, and save it in OUT. Raises Interrupted if a signal comes before the first result."""
     folder, tuning = TuningFolder(options), split_pairs(raw, options.objective)
+    if options.precision:
+        check_binary(tuning.task)
     if not options.in_process:
         check_cluster()
     with folder.opened(tuning):
@@ -50,7 +53,7 @@ def run_tuning(options: Options, raw: RawTask) -> Findings:
         if overlap_agreement(tuning.task).is_reversed:
             remedy = polarity_remedy(tuning.task, tuning.positive)
             logger.warning(f"The labels fall as sentences get more alike, which few systems can learn. {remedy}")
-        rounds, winner = Rounds(tuning, folder, options), Winner(tuning, folder)
+        rounds, winner = Rounds(tuning, folder, options), Winner(tuning, folder, options.precision)
         if folder.saved and not winner.is_among(rounds.results().ranking):  # else any new result would replace it
             folder.start_anew(
                 "by trials that no longer count: their vectors, their records or mpsim's code have changed"

@@ -23,12 +23,15 @@ from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline, reversal_problem
 from mpsim.pipeline.trained.export import recorded_model, workspace_contents
+from mpsim.pipeline.trained.precision import PRECISION_NOTE, for_precision
 from mpsim.pipeline.trained.storage.card import has_calibration_note
 from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents, write_contents
 from mpsim.pipeline.trained.storage.description import History
 from mpsim.pipeline.trained.train import fit_with_progress
 from mpsim.pipeline.trial.calibrated import (
+    CALIBRATION_NOTE,
     CalibratedModel,
+    HeldOut,
     calibrate_model,
     calibration_folds,
     calibration_note,
@@ -60,10 +63,10 @@ class _KeptWeights:
 
 
 class Winner:
-    """The model in OUT."""
+    """The model in OUT. A binary one gets the threshold for `precision`, if that is given."""
 
-    def __init__(self, tuning: TuningTask, folder: TuningFolder) -> None:
-        self._tuning, self._folder = tuning, folder
+    def __init__(self, tuning: TuningTask, folder: TuningFolder, precision: float | None) -> None:
+        self._tuning, self._folder, self._precision = tuning, folder, precision
         self._task = load_task(folder.workspace, tuning.task.name)
         self._find_system = cache(find_system)  # each new spec would have its source files digested again
         train, dev = self._task.train, self._task.dev
@@ -115,13 +118,20 @@ class Winner:
             return
         if (saved and tuning.folds and "dev" not in saved.history.pairs) or self.reversal_problem(leader):
             return
-        if record.result.calibration and tuning.folds:  # a fold's trial has no dev pairs to calibrate on
-            pooled = calibrate(np.concatenate(_margins(leader)), held_out_labels(self._task, tuning.folds))
-            record = record.model_copy(update={"result": record.result.model_copy(update={"calibration": pooled})})
-        calibrated = CalibratedModel(_KeptWeights(weights), record.trial.target, record.result.calibration)
-        contents = workspace_contents(self._folder.workspace, self._task, record, calibrated)
+        model = CalibratedModel(_KeptWeights(weights), record.trial.target, record.result.calibration)
+        notes = [self._choice(leader)]
+        if model.calibration:
+            held_out = HeldOut(np.concatenate(_margins(leader)), held_out_labels(self._task, tuning.folds))
+            # A fold's trial has no dev pairs to calibrate on.
+            model = replace(model, calibration=calibrate(*held_out) if tuning.folds else model.calibration)
+            if self._precision:
+                model, note, _ = for_precision(replace(model, held_out=held_out), self._precision)
+                notes.append(note)
+            result = record.result.model_copy(update={"calibration": model.calibration})
+            record = record.model_copy(update={"result": result})
+        contents = workspace_contents(self._folder.workspace, self._task, record, model)
         with logger_level(write_contents.__module__, logging.WARNING):
-            self._folder.save(_with(contents, notes=[*contents.description.history.notes, self._choice(leader)]))
+            self._folder.save(_with(contents, notes=[*contents.description.history.notes, *notes]))
         name, score = learner_of(leader.point).name, f"{tuning.objective} {leader.score:.4f}"
         logger.info(f"The best so far, saved in {self._folder.out}: {name}, with {score}.")
 
@@ -157,7 +167,9 @@ class Winner:
     def _calibrated(self, contents: ModelContents, leader: Candidate, runtime: Runtime) -> ModelContents:
         """A binary model, calibrated as `mpsim train` does it, or else on the folds that ranked it."""
         history, task, model = contents.description.history, self._task, contents.calibrated
-        if model.calibration is None or has_calibration_note(history):
+        notes = [note for note in history.notes if not note.startswith(PRECISION_NOTE)]
+        is_usual = has_calibration_note(history) and notes == history.notes
+        if model.calibration is None or (is_usual and not self._precision):
             return contents
         folds, on_dev = self._tuning.folds or calibration_folds(task), _margins(leader)
         margins = np.concatenate(on_dev)
@@ -165,15 +177,21 @@ class Winner:
             trial = leader.records[0].trial
             margins = held_out_margins(model.model, contents.system.build(trial.settings), trial, task, folds, runtime)
         model = calibrate_model(model, task, contents.tables, margins, held_out_labels(task, folds))
-        metrics = mean_over_tracks(list(map(model.evaluate, map(model.scores_of, on_dev), self._tuning.held_out)))
-        note = calibration_note(task, folds)
-        logger.info(note)
+        notes = [*(note for note in notes if not note.startswith(CALIBRATION_NOTE)), calibration_note(task, folds)]
+        logger.info(notes[-1])
+        if self._precision:
+            model, note, level = for_precision(model, self._precision)
+            notes.append(note)
+            logger.log(level, note)
+        metrics = mean_over_tracks(list(map(model.measure, map(model.scores_of, on_dev), self._tuning.held_out)))
+        if model.calibration == contents.calibrated.calibration and has_calibration_note(history):
+            return _with(contents, notes=notes)
         # Test metrics that an earlier command measured were those of another threshold.
         for by_trial in self._folder.state.tested.values():
             by_trial.pop(history.trial_id, None)
         description = contents.description.model_copy(update={"calibration": model.calibration})
         contents = replace(contents, calibrated=model, description=description)
-        return _with(contents, metrics={"dev": metrics}, notes=[*history.notes, note])
+        return _with(contents, metrics={"dev": metrics}, notes=notes)
 
     def _tested(self, contents: ModelContents) -> ModelContents:
         """The model with its scores on the test pairs. It is scored on them once, however many commands ask."""
@@ -193,7 +211,7 @@ class Winner:
                 )
             logger.info(f"Scoring the {len(test):,} test pairs.")
             scores = contents.calibrated.score(test, contents.tables)
-            metrics, counts = contents.calibrated.evaluate(scores, test), contents.calibrated.confusion(scores, test)
+            metrics, counts = contents.calibrated.measure(scores, test), contents.calibrated.confusion(scores, test)
             if counts:
                 confusion["test"] = counts
             self._folder.update(tested=tested | {digest: earlier | {history.trial_id: metrics}})

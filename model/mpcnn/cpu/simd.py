@@ -15,7 +15,8 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_jitable, register_model
 
-CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # as numba chooses
+_NAMED_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+CPU_FEATURES = get_host_cpu_features() if _NAMED_FEATURES is None else _NAMED_FEATURES  # as numba chooses
 # Two of the CPU's vectors. A tile then has ten sums under way, which two multiply-add units need to stay busy.
 LANES = 32 if "+avx512f" in CPU_FEATURES.split(",") else 16
 _LINE = 16  # floats in a cache line
