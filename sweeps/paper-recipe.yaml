@@ -8,3 +8,4 @@ set:
 by_task:  # the paper gives no number of epochs; recipes/*-epochs.yaml chose these
   sick: {train.epochs: 12}
   msrvid: {train.epochs: 14}
+  msrp: {train.epochs: 2}
