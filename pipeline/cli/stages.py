@@ -40,7 +40,7 @@ def stage_study() -> str:
         write_manifest_without_trials(workspace, study)
         logger.info(f"Nothing to do: params.yaml has none of the tasks of {study}. You can take it out of `studies`.")
         raise typer.Exit
-    return f"sweeps/{study}.yaml"
+    return os.path.relpath(workspace.study_file(study))
 
 
 @app.command()

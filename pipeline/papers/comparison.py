@@ -83,7 +83,7 @@ class SystemsCompared(Paper):
         pictures = [one for column in columns for one in _pictures(entrants, column, used)]
         caption = (
             "Each task's test scores against the time of training on it. No system that trained faster beats a blue "
-            "one. A figure has the systems that ran on one kind of machine, which its axis names."
+            "one. A figure has only the systems that ran on the machine which its axis names."
         )
         return [*blocks, Gallery(pictures, caption)] if pictures else blocks
 
@@ -180,7 +180,9 @@ def _scores_note(columns: Sequence[_Column], used: Trials) -> str:
 
 
 def _clock(machine: str) -> str:
-    return f"{'CPU seconds' if machine.startswith('cpu') else 'Seconds'} on {machine or 'no machine'}"
+    if machine in ("cpu", ""):
+        return "CPU seconds, on CPUs of unrecorded models"
+    return f"{'CPU seconds' if machine.startswith('cpu') else 'Seconds'} on {machine}"
 
 
 def _costs_note(timed: _Column, machine: str) -> str:

@@ -62,9 +62,10 @@ class MPCNNPaper(Paper):
 
 def ways(study: ReportedStudy) -> list[Way]:
     """The ways in which the model was trained. Only the shipped study of the paper's tables is set beside others."""
-    others = (SGD_STUDY, ADDITIONS_STUDY) if study.name == MPCNNPaper.study else ()
-    found = [Way.of(each) for name in others for each in study.results.studies_of_variants if each.name == name]
-    return [Way.of(study), *(way for way in found if any(map(way.full, RESULTS)))]
+    names = (SGD_STUDY, ADDITIONS_STUDY) if study.name == MPCNNPaper.study else ()
+    others = [Way.of(each) for name in names for each in study.results.studies_of_variants if each.name == name]
+    own = set(study.trials.ids)  # a study that only repeats these is no other way
+    return [Way.of(study), *(way for way in others if any({*way.full(task).finished.ids} - own for task in RESULTS))]
 
 
 def _headline_tasks(study: ReportedStudy) -> list[str]:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from statistics import fmean
 from typing import NamedTuple
 
+from mpsim.model.mpcnn.architecture import Architecture
 from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.report.changes import Change, changes_of
 from mpsim.pipeline.report.figures.variants import forest_of_studies
@@ -21,13 +22,17 @@ from .mpcnn_quoted import ABLATIONS, CITATION, HEADLINE_TASKS, RESULTS
 _RULED_OUT = "†"
 _UNITS = "Changes from the full model on the test split, in r or in points of accuracy."
 _NOISY_PAPER = "if its runs are as noisy as ours"
-# Our additions to the paper's model, each with the value that turns it off.
+_STANDINGS = (
+    "shown to be negligible",
+    "decided in some ways only",
+    "judged differently from way to way",
+    "lost in the noise, which is no evidence against a component",
+    "short of runs for a verdict",
+)
+# Our additions to the paper's model. Their defaults turn them off.
 _ADDITIONS = {
-    "horizontal_scale": 1.0,
-    "cross_width_scale": 1.0,
-    "block_b_scale": 1.0,
-    "feature_centring": False,
-    "feature_dropout": 0.0,
+    key: getattr(Architecture, key)
+    for key in ("horizontal_scale", "cross_width_scale", "block_b_scale", "feature_centring", "feature_dropout")
 }
 
 
@@ -63,6 +68,7 @@ class Outcome(StrEnum):
     NEGLIGIBLE = "negligible"
     DISPUTED = "ways disagree"
     UNDECIDED = "undecided"
+    UNTESTED = "untested"  # for lack of runs, seeds or labels
 
 
 class Removal(NamedTuple):
@@ -81,8 +87,8 @@ class Removal(NamedTuple):
     @property
     def outcome(self) -> Outcome:
         """What the ways that can tell say, if they say the same."""
-        decided = set(self.outcomes) - {Outcome.UNDECIDED}
-        return Outcome.DISPUTED if len(decided) > 1 else next(iter(decided), Outcome.UNDECIDED)
+        decided = set(self.outcomes) - {Outcome.UNDECIDED, Outcome.UNTESTED}
+        return Outcome.DISPUTED if len(decided) > 1 else min(decided or self.outcomes, key=list(Outcome).index)
 
     @property
     def agreed(self) -> bool:
@@ -96,6 +102,8 @@ class Removal(NamedTuple):
     def verdict(self) -> Cell:
         shown = self.outcomes.count(self.outcome)
         text = self.outcome + (f" in {shown} of {len(self.outcomes)}" if shown and not self.agreed else "")
+        if self.outcome != Outcome.UNTESTED and (untested := self.outcomes.count(Outcome.UNTESTED)):
+            text += f", {untested} untested"
         compared = list(dict.fromkeys(trial for each in self.changes if each for trial in each.compared))
         return Cell(f"{text} {_RULED_OUT}" if self.rules_out_quoted else text, compared)
 
@@ -116,13 +124,14 @@ def headline_table(ways: Sequence[Way]) -> Table:
     """The full model's scores in each way. A lone way has its ensemble beside it."""
     lead = ways[0].study
     tasks = [task for task in HEADLINE_TASKS if not lead.manifest.part or ways[0].full(task)]
-    used = joined(way.full(task) for way in ways for task in tasks).of_one_version(lead.name)
+    used = _full_models(ways, tasks)
     ensembles = len(ways) == 1 and (not lead.manifest.part or used.seed_count > 1)
     rows: list[Line] = []
     for task in tasks:
         table, fulls = RESULTS[task], [used.where(study=way.study.name, task=task) for way in ways]
         for metric, quoted in zip(table.metrics, table.rows[-1][1:], strict=True):
-            cells = [score_cell(full, "test", metric) for full in fulls]
+            cells = [score_cell(fulls[0], "test", metric)]
+            cells += [score_cell(full, "test", metric) if full else Cell(NO_FIGURE) for full in fulls[1:]]
             cells += [ensemble_cell(lead.results.derived, fulls[0], metric)] if ensembles else []
             rows.append([table.title, metric_title(metric), quoted, *cells])
     header = ["Task", "Metric", "Paper, quoted", *([way.title for way in ways] if len(ways) > 1 else ["Ours"])]
@@ -162,14 +171,19 @@ def side_by_side(ways: Sequence[Way], tasks: Sequence[str]) -> list[Block]:
         place = [RESULTS[removal.task].title, quoted.component, quoted.changes[removal.task]]
         rows.append([*place, *map(_change_cell, removal.changes), removal.verdict])
     header = ["Task", "Removed", "Paper, quoted", *(way.title for way in ways), "Together"]
-    studies = f"The studies are {_listed([way.study.name for way in ways])}."
+    studies = f"The studies are {_in_words([way.study.name for way in ways])}."
     notes = [f"{_UNITS} {studies} Quoted: copied from {CITATION}.", _agreement_note(ways)]
     table = Table(header, rows, notes, len(header), "table-4-side-by-side", caption="Ablations of MP-CNN, by training")
     return section("Table 4: the ways of training side by side", table, _ablated(ways, tasks))
 
 
 def _baseline(study: ReportedStudy, task: str) -> Trials:
-    return study.baseline(task).where(system="mpcnn") if task in study.tasks else Trials()
+    """The full model's trials. The study of one variant that earlier releases shipped gave it the study's name."""
+    return (study.select(task, study.manifest.baseline) or study.select(task, study.name)).where(system="mpcnn")
+
+
+def _full_models(ways: Sequence[Way], tasks: Sequence[str]) -> Trials:
+    return joined(way.full(task) for way in ways for task in tasks).of_one_version(ways[0].study.name)
 
 
 def _ablated(ways: Sequence[Way], tasks: Sequence[str]) -> Trials:
@@ -203,8 +217,9 @@ def _is_tested(removal: Removal) -> bool:
 def _outcome(change: Change | None) -> Outcome:
     if change and change.verdict in (Verdict.CONFIRMED, Verdict.REVERSED):
         return Outcome.MATTERS if fmean(change.by_seed) < 0 else Outcome.HARMS
-    negligible = change and change.verdict in (Verdict.NEGLIGIBLE, Verdict.IDENTICAL)
-    return Outcome.NEGLIGIBLE if negligible else Outcome.UNDECIDED
+    if change and change.verdict in (Verdict.NEGLIGIBLE, Verdict.IDENTICAL):
+        return Outcome.NEGLIGIBLE
+    return Outcome.UNDECIDED if change and change.judgement else Outcome.UNTESTED
 
 
 def _change_cell(change: Change | None) -> Cell:
@@ -218,21 +233,21 @@ def _agreement_note(ways: Sequence[Way]) -> str:
     return (
         f"The ways of training are with {'; with '.join(way.name for way in ways)}. Ways that share their trials count "
         "once. Matters, harms: without the component, the score falls or rises beyond noise. A count says in how many "
-        "ways that is shown, where the rest can't tell. The ways disagree where two show different things. "
+        "ways that is shown; the rest can't tell, or lack the runs. The ways disagree where two show different things. "
         f"{_RULED_OUT} The paper's figure is ruled out, {_NOISY_PAPER}; for the ways together, in each of them."
     )
 
 
 def _scores_sentence(ways: Sequence[Way], tasks: Sequence[str]) -> str:
     """Where the first two ways reach the paper's headline scores."""
-    clauses = []
+    clauses, used = [], _full_models(ways, tasks)
     for way in [] if ways[0].study.trials.is_sample else ways[:2]:
         titles: dict[str, list[str]] = {"reaches their score": [], "falls short": []}
         for task in tasks:
-            if scores := way.full(task).scores("test", RESULTS[task].metrics[0]):
+            if scores := used.where(study=way.study.name, task=task).scores("test", RESULTS[task].metrics[0]):
                 short = fmean(scores) < RESULTS[task].headline
                 titles["falls short" if short else "reaches their score"].append(RESULTS[task].title)
-        if said := [f"{outcome} on {_listed(each)}" for outcome, each in titles.items() if each]:
+        if said := [f"{outcome} on {_in_words(each)}" for outcome, each in titles.items() if each]:
             clauses.append(f"with {way.name} it {', and '.join(said)}")
     opening = f"This is the MP-CNN of {CITATION}, trained here"
     return f"{opening}: {'; '.join(clauses)}." if clauses else f"{opening}."
@@ -245,27 +260,35 @@ def _ablation_sentences(ways: Sequence[Way], removals: Sequence[Removal]) -> Ite
             why = ", ".join(f"{reason} ({count})" for reason, count in reasons.items())
             yield f"These runs can't say which of its components matter: {why}."
         return
-    scope = f"In every one of {len(ways)} ways of training" if len(ways) > 1 else "With this recipe alone"
-    agreed = {outcome: [each for each in removals if each.agreed and each.outcome == outcome] for outcome in Outcome}
-    falls, rises = _named(agreed[Outcome.MATTERS]), _named(agreed[Outcome.HARMS])
+    scope = "in every way of training" if len(ways) > 1 else f"with {ways[0].name}, the only recipe judged here"
+    falls, rises = (
+        [one for one in removals if one.agreed and one.outcome == it] for it in (Outcome.MATTERS, Outcome.HARMS)
+    )
     if falls:
-        opening = f"{scope}, the score falls beyond noise without {falls}"
+        opening = f"{scope[0].upper()}{scope[1:]}, the score falls beyond noise without {_named(falls)}"
     else:
-        opening = f"No component is shown to matter {scope[0].lower()}{scope[1:]}"
-    yield opening + (f", and the score rises without {rises}." if rises else ".")
+        opening = f"No component is shown to matter {scope}"
+    yield opening + (f", and the score rises without {_named(rises)}." if rises else ".")
 
-    disputed = sum(each.outcome == Outcome.DISPUTED for each in removals)
-    rest = {
-        "shown to be negligible": len(agreed[Outcome.NEGLIGIBLE]),
-        "decided in some ways only": sum(not each.agreed for each in removals) - disputed,
-        "judged differently from way to way": disputed,
-        "undecided, which is no evidence against a component": len(agreed[Outcome.UNDECIDED]),
-    }
-    if counts := [f"{count} {'is' if count == 1 else 'are'} {text}" for text, count in rest.items() if count]:
-        yield f"Of the {counted(len(removals), 'removal')} on the paper's tasks, {_listed(counts)}."
+    rest = Counter(_standing(each) for each in removals if each not in falls + rises)
+    if counts := [f"{rest[text]} {'is' if rest[text] == 1 else 'are'} {text}" for text in _STANDINGS if rest[text]]:
+        yield f"Of the {'other ' if falls or rises else ''}{counted(rest.total(), 'removal')}, {_in_words(counts)}."
     ruled_out = sum(each.rules_out_quoted for each in removals)
-    every = " in every way" if len(ways) > 1 else ""
-    yield f"Allowing for the paper's own noise, its figure is ruled out{every} for {ruled_out or 'none'} of them."
+    subject = "every way rules" if len(ways) > 1 else "these runs rule"
+    share = f"{ruled_out} of {counted(len(removals), 'removal')}"
+    yield f"Allowing for the paper's own noise, {subject} out its figure for {share}."
+
+
+def _standing(removal: Removal) -> str:
+    """Where a removal stands that is not shown to change the score in every way."""
+    negligible, partly, disputed, undecided, untested = _STANDINGS
+    if removal.outcome == Outcome.DISPUTED:
+        return disputed
+    if Outcome.UNTESTED in removal.outcomes:
+        return untested
+    if not removal.agreed:
+        return partly
+    return negligible if removal.outcome == Outcome.NEGLIGIBLE else undecided
 
 
 def _named(removals: Sequence[Removal]) -> str:
@@ -275,8 +298,8 @@ def _named(removals: Sequence[Removal]) -> str:
         if tasks := [RESULTS[each.task].title for each in removals if each.variant == variant]:
             name = row.component if row.component[:2].isupper() else row.component[0].lower() + row.component[1:]
             names.append(f"the {name} ({', '.join(tasks)})")
-    return _listed(names, "or")
+    return _in_words(names, "or")
 
 
-def _listed(words: Sequence[str], conjunction: str = "and") -> str:
+def _in_words(words: Sequence[str], conjunction: str = "and") -> str:
     return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -17,7 +17,7 @@ from mpsim.pipeline.systems.registry import SystemSpec, find_system, foreign_sec
 from mpsim.pipeline.systems.share import split_share
 from mpsim.pipeline.tracking import Tracker
 from mpsim.pipeline.trial.manifest import SYSTEM
-from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.params import SHIPPED_TASKS, load_params
 from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import check_table
 
@@ -111,6 +111,9 @@ class ExpandedStudy:
     def select(self, part: Part) -> list[tuple[str, str]]:
         """Each task and variant that a part of the study runs, in the study's order."""
         study, tasks = self.whole, self.whole.task_names(self.params, self.where)
+        if study_name(self.source) in self.params.studies and set(tasks).issubset(SHIPPED_TASKS):
+            # `dvc repro` goes on with those of them that the user has kept.
+            tasks = [task for task in tasks if task not in self.params.removed_tasks] or tasks
         if study.variants:
             variants = {name: tasks if each.tasks is None else each.tasks for name, each in study.variants.items()}
             return part.select(tasks, variants, self.where)

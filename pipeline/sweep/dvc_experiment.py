@@ -54,9 +54,9 @@ def _used(experiment: DvcExperiment, plan: Plan) -> Iterator[str]:
 
 
 def _overrides(experiment: DvcExperiment, plan: Plan) -> Iterator[_Override]:
-    """A variant or a point may depart from the experiment: that is what it is for, and its name says so."""
+    """A variant, a point or a task's own settings may depart from the experiment: that is what they are for."""
     for each in plan.configurations:
-        varied = _keys_set_by(each.changes)
+        varied = _keys_set_by(merge(plan.study.by_task.get(each.task, {}), each.changes))
         for setting, key in experiment.contradicted(each.system.lineage, each.task, each.settings).items():
             if setting not in varied:
                 yield _override(plan, each, setting, key)
@@ -65,9 +65,8 @@ def _overrides(experiment: DvcExperiment, plan: Plan) -> Iterator[_Override]:
 def _override(plan: Plan, variant: Configuration, setting: str, key: str) -> _Override:
     settings = flatten(variant.settings)
     effect = f"makes {setting} {json.dumps(settings[setting])}"
-    for name, changes in (("set", plan.study.set), ("by_task", plan.study.by_task.get(variant.task, {}))):
-        if setting in _keys_set_by(changes):
-            return _Override(key, f"the `{name}` of the study {plan.name} {effect}", study=plan.name)
+    if setting in _keys_set_by(plan.study.set):
+        return _Override(key, f"the `set` of the study {plan.name} {effect}", study=plan.name)
     if setting in _keys_set_by({_RECIPE: settings.get(_RECIPE)}) - {_RECIPE}:
         return _Override(key, f"{_RECIPE}, which is paper, {effect}. Vary it in a study")
     if layer := plan.params.tuning_layer(variant.system, variant.task, setting, settings[setting]):

@@ -41,7 +41,7 @@ def rerun(workspace: Workspace, trial_id: str) -> tuple[TrialResult, TrialResult
             f"This run is therefore another trial, {trial.id}, and its results may differ."
         )
 
-    device = choose_device("cpu" if recorded.provenance.device == "cpu" else "auto")
+    device = choose_device("cpu" if recorded.provenance.device.startswith("cpu") else "auto")
     runtime = Runtime(device=device, threads=recorded.provenance.threads or 1, on_epoch=_log_epoch)
     system = spec.build(trial.settings)
     result, _ = run_trial(system, trial, task, runtime)

@@ -9,7 +9,6 @@ from pathlib import Path
 from shutil import rmtree
 
 from mpsim.pipeline.core.errors import UserError, suggestion
-from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.stored import write_stored
 from mpsim.pipeline.core.yaml_reader import read_yaml
 from mpsim.pipeline.data.task import prepared_tasks
@@ -82,10 +81,9 @@ def listed_plans(workspace: Workspace, params: Params) -> list[Plan]:
 
 def lacks_its_tasks(workspace: Workspace, params: Params, study: str) -> bool:
     """Whether a study names only built-in tasks that the user has removed. Any other absent task is a mistake."""
-    removed = read_yaml(Workspace(PACKAGE_ROOT).params)["tasks"].keys() - params.tasks.keys()
     with suppress(UserError):  # the sweep itself says what is wrong with the file
         tasks = load_study(workspace.study_file(study)).tasks
-        return bool(tasks and removed.issuperset(tasks))
+        return bool(tasks and params.removed_tasks.issuperset(tasks))
     return False
 
 

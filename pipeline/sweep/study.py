@@ -211,7 +211,7 @@ class Study(Versioned):
     seeds: Annotated[Seeds, BeforeValidator(_of_all_tasks)] = (1,)
     task_seeds: Annotated[dict[str, Seeds], BeforeValidator(_of_single_tasks), Field(alias="seeds")] = {}
     set: Settings = Field(default_factory=dict)
-    by_task: dict[str, Settings] = {}
+    by_task: Annotated[dict[str, Settings], BeforeValidator(_empty_if_blank)] = {}
     requires: Settings = Field(default_factory=dict)
     resources: Resources = Resources()
     max_trials: int = Field(default=1000, ge=1)

@@ -21,7 +21,6 @@ from mpsim.pipeline.trial.manifest import SYSTEM, Manifest
 from mpsim.pipeline.trial.trial import Trial, computing_classes, differences
 
 from . import space as spaces
-from .configurations import Configuration
 from .estimate import CostModel
 from .manifests import manifest_files
 from .plan import Job, Plan
@@ -118,27 +117,24 @@ def choices(plan: Plan) -> list[str]:
 
 
 def _unused_settings(plan: Plan) -> Iterator[str]:
-    """Points and combinations count together, since one setting may well switch another off.
+    """The study's own settings must act on some trial, and a variant's on some of its own.
 
-    So do variants, for the study's own settings: an ablation is meant to leave some of them nothing to act on.
+    Points and combinations count together, since one setting may well switch another off.
     """
-    groups: dict[tuple[str, str], list[Configuration]] = defaultdict(list)
     together = plan.space or plan.study.factors
-    for each in plan.configurations:
-        groups["", each.system.name].append(each)
-        if not together:
-            groups[each.variant, each.system.name].append(each)
-    for (variant, name), group in groups.items():
-        system = group[0].system
-        own = [*(plan.study.by_task.get(each.task, {}) for each in group), plan.study.set]
-        if variant or plan.part.variants:  # the variants that are left out may use them
-            own = [] if variant else [plan.part.set]
-        given = merge(*own, *(each.changes for each in group if variant or together))
+    for name, system in {each.system.name: each.system for each in plan.configurations}.items():
+        group = [each for each in plan.configurations if each.system.name == name]
+        given = merge(*(plan.study.by_task.get(each.task, {}) for each in group), plan.study.set)
+        if plan.part.variants:  # those that are left out may use the rest
+            given = plan.part.set
+        given = merge(given, *(each.changes for each in group if together))
         if plan.space:  # each section of `set` is for the systems that read it
             theirs = {section for other in plan.systems.values() for section in other.sections} - set(system.sections)
             given = {section: values for section, values in given.items() if section not in theirs}
-        called = f"{name}, in the variant {variant}," if variant else name
-        yield from unused_settings(system, given, [each.settings for each in group], called)
+        yield from unused_settings(system, given, [each.settings for each in group], name)
+        for variant, changes in {each.variant: each.changes for each in group if not together}.items():
+            settings = [each.settings for each in group if each.variant == variant]
+            yield from unused_settings(system, changes, settings, f"{name}, in the variant {variant},")
 
 
 def rerun_reasons(schedule: Schedule) -> list[str]:

@@ -43,6 +43,7 @@ class TuningState(Upgradable):
     Attributes:
         inputs: A digest of the pairs, the objective, the seed and the vectors' settings.
         vectors: A digest of the content of each vector file and encoder.
+        precision: That of the last command which asked for one.
         pinned: Settings that stay at the defaults with which the tuning began.
         seconds: The time that all commands have spent.
         saved: The trial id of each model that was written to OUT.
@@ -56,6 +57,7 @@ class TuningState(Upgradable):
     inputs: str | None = None
     seed: int = _DEFAULT_SEED
     vectors: dict[str, str] = {}
+    precision: float | None = None
     pinned: dict[str, Any] = {}
     seconds: float = 0.0
     saved: list[str] = []
@@ -119,7 +121,7 @@ class TuningFolder:
                 f"{self.out} was tuned {how_tuned}. To start anew, choose another --out, or add --overwrite."
             )
         self.began = self._options.started
-        self.update(saved=[], finished=None, pinned={})
+        self.update(saved=[], finished=None, pinned={}, precision=self._options.precision)
 
     def update(self, **changes: Any) -> None:
         """Write the state, with these changes and the time spent."""
@@ -154,7 +156,7 @@ class TuningFolder:
             shutil.rmtree(self.workspace.prepared.parent, ignore_errors=True)
             seed = _DEFAULT_SEED if given is None else given
             self.update(inputs=digest(seed), vectors={}, learners=[])
-        self.update(seed=seed)
+        self.update(seed=seed, precision=self._options.precision or self.state.precision)
 
     def _prepare(self, tuning: TuningTask) -> None:
         """Write the workspace's task and embeddings, and note which learners can read them."""

@@ -53,7 +53,7 @@ def run_tuning(options: Options, raw: RawTask) -> Findings:
         if overlap_agreement(tuning.task).is_reversed:
             remedy = polarity_remedy(tuning.task, tuning.positive)
             logger.warning(f"The labels fall as sentences get more alike, which few systems can learn. {remedy}")
-        rounds, winner = Rounds(tuning, folder, options), Winner(tuning, folder, options.precision)
+        rounds, winner = Rounds(tuning, folder, options), Winner(tuning, folder)
         if folder.saved and not winner.is_among(rounds.results().ranking):  # else any new result would replace it
             folder.start_anew(
                 "by trials that no longer count: their vectors, their records or mpsim's code have changed"

@@ -63,10 +63,10 @@ class _KeptWeights:
 
 
 class Winner:
-    """The model in OUT. A binary one gets the threshold for `precision`, if that is given."""
+    """The model in OUT."""
 
-    def __init__(self, tuning: TuningTask, folder: TuningFolder, precision: float | None) -> None:
-        self._tuning, self._folder, self._precision = tuning, folder, precision
+    def __init__(self, tuning: TuningTask, folder: TuningFolder) -> None:
+        self._tuning, self._folder = tuning, folder
         self._task = load_task(folder.workspace, tuning.task.name)
         self._find_system = cache(find_system)  # each new spec would have its source files digested again
         train, dev = self._task.train, self._task.dev
@@ -124,8 +124,8 @@ class Winner:
             held_out = HeldOut(np.concatenate(_margins(leader)), held_out_labels(self._task, tuning.folds))
             # A fold's trial has no dev pairs to calibrate on.
             model = replace(model, calibration=calibrate(*held_out) if tuning.folds else model.calibration)
-            if self._precision:
-                model, note, _ = for_precision(replace(model, held_out=held_out), self._precision)
+            if precision := self._folder.state.precision:
+                model, note, _ = for_precision(replace(model, held_out=held_out), precision)
                 notes.append(note)
             result = record.result.model_copy(update={"calibration": model.calibration})
             record = record.model_copy(update={"result": result})
@@ -133,7 +133,7 @@ class Winner:
         with logger_level(write_contents.__module__, logging.WARNING):
             self._folder.save(_with(contents, notes=[*contents.description.history.notes, *notes]))
         name, score = learner_of(leader.point).name, f"{tuning.objective} {leader.score:.4f}"
-        logger.info(f"The best so far, saved in {self._folder.out}: {name}, with {score}.")
+        logger.info(" ".join([f"The best so far, saved in {self._folder.out}: {name}, with {score}.", *notes[1:]]))
 
     def _holds(self, trial_id: str) -> bool:
         saved = self._folder.saved
@@ -167,9 +167,8 @@ class Winner:
     def _calibrated(self, contents: ModelContents, leader: Candidate, runtime: Runtime) -> ModelContents:
         """A binary model, calibrated as `mpsim train` does it, or else on the folds that ranked it."""
         history, task, model = contents.description.history, self._task, contents.calibrated
-        notes = [note for note in history.notes if not note.startswith(PRECISION_NOTE)]
-        is_usual = has_calibration_note(history) and notes == history.notes
-        if model.calibration is None or (is_usual and not self._precision):
+        precision = self._folder.state.precision
+        if model.calibration is None or (has_calibration_note(history) and not precision):
             return contents
         folds, on_dev = self._tuning.folds or calibration_folds(task), _margins(leader)
         margins = np.concatenate(on_dev)
@@ -177,10 +176,11 @@ class Winner:
             trial = leader.records[0].trial
             margins = held_out_margins(model.model, contents.system.build(trial.settings), trial, task, folds, runtime)
         model = calibrate_model(model, task, contents.tables, margins, held_out_labels(task, folds))
-        notes = [*(note for note in notes if not note.startswith(CALIBRATION_NOTE)), calibration_note(task, folds)]
+        notes = [note for note in history.notes if not note.startswith((CALIBRATION_NOTE, PRECISION_NOTE))]
+        notes.append(calibration_note(task, folds))
         logger.info(notes[-1])
-        if self._precision:
-            model, note, level = for_precision(model, self._precision)
+        if precision:
+            model, note, level = for_precision(model, precision)
             notes.append(note)
             logger.log(level, note)
         metrics = mean_over_tracks(list(map(model.measure, map(model.scores_of, on_dev), self._tuning.held_out)))

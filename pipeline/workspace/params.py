@@ -27,9 +27,10 @@ from mpsim.pipeline.systems.share import refuse_misnamed_share, share_of
 ALL_TASKS = "all"
 FEW_PAIRS = 2000
 
-_SHIPPED_TASKS = ("sick", "msrvid", "msrp", "stsb", "sts2017", "sts-past")  # besides the optional ones
+SHIPPED_TASKS = ("sick", "msrvid", "msrp", "stsb", "sts2017", "sts-past")  # besides the optional ones
 _ATTENTION = "cross_encoder.attention_across"
 _RATE = "train.learning_rate"
+_FINE_TUNED = ("cross_encoder", "bi_encoder")  # whose own rate an encoder may change, unlike that of a subclass
 _PAIRED = "mpcnn.paired_weights"
 # The settings that `_choices` may fit to the data. A null leaves each of them to mpsim.
 _ADAPTIVE = (
@@ -88,6 +89,11 @@ class Params(Versioned):
         """The tasks that a study may name: `tasks`, and then the optional built-in ones."""
         return self.tasks | {name: task for name, task in optional_tasks().items() if name not in self.tasks}
 
+    @property
+    def removed_tasks(self) -> set[str]:
+        """The tasks of the shipped params.yaml that this one lacks."""
+        return set(SHIPPED_TASKS) - self.tasks.keys()
+
     def adapts(self, task: str) -> bool:
         """Whether a task's defaults suit themselves to its data. The shipped tasks have frozen recipes instead."""
         declared = self.tasks.get(task)
@@ -95,7 +101,7 @@ class Params(Versioned):
             return not task or task not in optional_tasks()
         if declared.adapt is not None:
             return declared.adapt
-        is_shipped = declared.is_benchmark and (task in _SHIPPED_TASKS or task in optional_tasks())
+        is_shipped = declared.is_benchmark and (task in SHIPPED_TASKS or task in optional_tasks())
         return not is_shipped
 
     def resolve(
@@ -149,8 +155,8 @@ class Params(Versioned):
         tuned = [self.tuned.get(name, {}).get(scope, {}) for name, scope in tuned_scopes(system.lineage, task)]
         overridden = dict.fromkeys(flatten(_own_defaults(system)))  # the shared `train` section doesn't reach these
         written = flatten(merge(self._sections(system), overridden, *tuned, overrides or {}))
-        adaptive = {*_ADAPTIVE, *(overridden.keys() & {_RATE})} if self.adapts(task) else ()
-        keys = {*_BY_ENCODER, *adaptive} & flatten(system.resolve({})).keys()
+        adaptive = (*_ADAPTIVE, _RATE) if system.name in _FINE_TUNED else _ADAPTIVE
+        keys = {*_BY_ENCODER, *(adaptive if self.adapts(task) else ())} & flatten(system.resolve({})).keys()
         return {key for key in keys if written.get(key) is None}
 
     def without_effect(self, system: SystemSpec, tasks: Sequence[str]) -> Iterator[tuple[str, str]]:

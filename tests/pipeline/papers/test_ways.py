@@ -39,12 +39,16 @@ def opening(results):
 @pytest.mark.parametrize(
     ("errors", "verdict", "words"),
     [
-        ((WORSE, WORSE, WORSE), "matters †", "3 ways of training, the score falls beyond noise without the similarity"),
+        (
+            (WORSE, WORSE, WORSE),
+            "matters †",
+            "every way of training, the score falls beyond noise without the similarity",
+        ),
         ((FULL, FULL, FULL), "negligible †", "1 is shown to be negligible"),
         ((WORSE, UNSTEADY, WORSE), "matters in 2 of 3", "1 is decided in some ways only"),
-        ((FULL, UNSTEADY, UNSTEADY), "negligible in 1 of 3", "ruled out in every way for none"),
+        ((FULL, UNSTEADY, UNSTEADY), "negligible in 1 of 3", "every way rules out its figure for 0 of 1"),
         ((WORSE, WORSE, FULL), "ways disagree †", "1 is judged differently from way to way"),
-        ((UNSTEADY,) * 3, "undecided", "1 is undecided"),
+        ((UNSTEADY,) * 3, "undecided", "1 is lost in the noise"),
     ],
 )
 def test_a_verdict_goes_as_far_as_the_ways_agree(errors, verdict, words):
@@ -56,16 +60,21 @@ def test_a_verdict_goes_as_far_as_the_ways_agree(errors, verdict, words):
 
 
 def test_ways_that_share_their_trials_count_once():
-    results = results_of(
-        [SICK], **{"tables": study(WORSE), "additions": study(WORSE), "paper-recipe": study(UNSTEADY, SGD)}
-    )
-    assert str(opening(results)[1]["verdicts"].rows[0][1]) == "matters in 1 of 2"
+    shared = [(name, scored(task("msrvid"), name, settings=ADDITIONS)) for name in ("full", "ablation-9")]
+    studies = {"tables": study(WORSE), "additions": study(WORSE) + shared, "paper-recipe": study(UNSTEADY, SGD)}
+    assert str(opening(results_of([SICK], **studies))[1]["verdicts"].rows[0][1]) == "matters in 1 of 2"
+    assert "the only recipe" in opening(results_of([SICK], tables=study(WORSE), additions=study(WORSE)))[0]
+
+
+def test_an_ablation_never_stands_in_for_a_full_model_that_did_not_run():
+    text, tables = opening(results_of([SICK], **{"tables": study(WORSE), "paper-recipe": study(WORSE, SGD)[3:]}))
+    assert "SGD" not in text + " ".join(tables["headline"].header)
 
 
 def test_a_way_that_lacks_a_removal_does_not_agree_on_it():
     other = [("ablation-8", scored(SICK, "ablation-8", seed, error=WORSE, settings=SGD)) for seed in (1, 2, 3)]
     results = results_of([SICK], **{"tables": study(WORSE), "paper-recipe": study(WORSE, SGD)[:3] + other})
-    assert [str(row[1]) for row in opening(results)[1]["verdicts"].rows] == ["matters in 1 of 2"] * 2
+    assert [str(row[1]) for row in opening(results)[1]["verdicts"].rows] == ["matters in 1 of 2, 1 untested"] * 2
 
 
 def test_a_way_that_ran_other_code_is_not_set_beside_the_others():
@@ -74,7 +83,8 @@ def test_a_way_that_ran_other_code_is_not_set_beside_the_others():
         for name, one in study(FULL, SGD)
     ]
     text, tables = opening(results_of([SICK], **{"tables": study(WORSE), "paper-recipe": edited}))
-    assert "With this recipe alone, the score falls" in text
+    assert "With our optimiser, the only recipe judged here, the score falls" in text
+    assert "SGD" not in text
     assert str(tables["headline"].rows[0][-1]) == "other version"
 
 

@@ -69,10 +69,11 @@ def test_ablations_get_verdicts_beside_the_papers_figures_and_the_opening_sums_t
     assert set(row(table, "ablation-9")["95% interval"].trials) == traced
     for words in (
         "with our optimiser it reaches their score on SICK.",
-        "With this recipe alone, the score falls beyond noise without the similarity layer (SICK)",
+        "With our optimiser, the only recipe judged here, the score falls",
+        "beyond noise without the similarity layer (SICK)",
         "rises without the multiple widths (SICK).",
-        "Of the 3 removals on the paper's tasks, 1 is undecided",
-        "ruled out for 2 of them.",
+        "Of the other 1 removal, 1 is lost in the noise",
+        "rule out its figure for 2 of 3 removals.",
     ):
         assert words in sentences(results)
 
@@ -136,7 +137,7 @@ def test_a_lost_run_leaves_too_few_seeds_and_still_counts_in_holms_family():
     assert kept.judgement.p == pytest.approx(2 * alone.judgement.p)
     assert kept.judgement.interval == alone.judgement.interval
     assert (lost.verdict, lost.judgement) == ("too few seeds", None)
-    assert "1 is undecided" in sentences(results)
+    assert "1 is short of runs" in sentences(results)
 
 
 def test_one_seed_gets_no_interval_and_no_ensemble():

@@ -73,6 +73,7 @@ def test_a_setting_that_trials_would_lack_is_refused_in_experiments_only(check, 
         ({"train.epochs": 2, "studies": ["first"]}, {}),
         ({"tuned.mpcnn.sick.train.epochs": 2}, {}),
         ({"train.l2": 0}, {"grid": {"train.l2": [1, 2]}}),
+        ({"train.l2": 0}, FULL | {"by_task": {"sick": {"train.l2": 0.5}}}),
         ({"train.l2": 0}, {"variants": {"full": {}, "sgd": {"set": {"train.recipe": "paper"}}}}),
     ],
 )

@@ -223,6 +223,15 @@ def test_the_three_ways_differ_in_the_optimiser_and_the_additions_alone(shipped)
     assert not [line for plan in plans.values() for line in warnings(plan) if "has no effect" in line]
 
 
+def test_a_listed_study_goes_on_without_a_shipped_task_that_the_user_has_removed(shipped):
+    params = read_yaml(shipped.workspace.params)
+    del params["tasks"]["msrp"]
+    shipped.prepare(**params)
+    assert Plan(shipped.workspace, shipped.workspace.study_file("paper-recipe")).task_names == ("sick", "msrvid")
+    with pytest.raises(UserError, match="has no task 'msrp'"):
+        Plan(shipped.workspace, shipped.workspace.study_file("base-encoder"))
+
+
 def test_a_tasks_own_settings_lie_under_those_of_the_whole_study(shipped):
     keys = {
         "tasks": ["sick", "msrvid"],

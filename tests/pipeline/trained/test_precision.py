@@ -89,6 +89,10 @@ def test_the_cut_is_the_lowest_that_an_exact_binomial_test_finds_precise_enough(
     assert all(each < precision + 1e-8 for value, each in bounds.items() if value < lowest)
 
 
+def test_a_model_that_knows_nothing_is_not_made_to_say_yes():
+    assert precise_cut(np.full(300, 0.33), np.arange(300) < 100, 0.95, usual=0.5) == (0.5, 0, 0, 0)
+
+
 @pytest.mark.parametrize(("pairs", "share"), [(400, 0.5), (4000, 0.5), (4000, 0.05)])
 def test_a_precision_that_is_said_to_be_shown_is_seldom_missed(pairs, share):
     random, missed = np.random.default_rng(0), []

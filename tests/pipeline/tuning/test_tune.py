@@ -293,22 +293,22 @@ def test_a_rare_yes_is_calibrated_on_all_its_pairs(tune, count, flags, held_out)
     assert (tune.out / "README.md").read_text() == card
 
 
-def test_a_precision_reaches_the_best_so_far_and_the_winner_and_goes_with_its_flag(tune):
+def test_a_precision_reaches_the_best_so_far_and_the_winner_and_holds_until_another_is_given(tune):
     file, test = (tune.pairs(f"{name}.csv", 600, seed, lambda same: int(same > 2)) for seed, name in enumerate("ab"))
 
     def saved(*flags):
         with suppress(SystemExit):
             tune(file, 0.2, *CHEAP, "--test", test, *flags)
-        return mpsim.load(tune.out), (tune.out / "README.md").read_text().count("A precision of 0.6 is set")
+        return mpsim.load(tune.out), (tune.out / "README.md").read_text().count("A precision of 0.")
 
     tune.stop_after = 3
     so_far, notes = saved("--precision", 0.6)
     assert (notes, "test" in so_far.metrics) == (1, False)
     tune.stop_after = None
-    lenient, notes = saved("--precision", 0.6)
+    lenient, notes = saved()
     assert notes == 1
     assert lenient.metrics["test"] == lenient.evaluate(test)
-    usual, notes = saved()
-    assert notes == 0
-    assert usual.metrics["test"] == usual.evaluate(test)
-    assert 0.6 < lenient.metrics["test"]["precision"] < 0.7 < usual.metrics["test"]["precision"]
+    strict, notes = saved("--precision", 0.9)
+    assert notes == 1
+    assert strict.metrics["test"] == strict.evaluate(test)
+    assert 0.6 < lenient.metrics["test"]["precision"] < 0.7 < 0.9 < strict.metrics["test"]["precision"]
