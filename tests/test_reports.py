@@ -17,7 +17,8 @@ from mpsim.pipeline.data.task_files import read_task
 from mpsim.pipeline.embeddings.build import build_embedding
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.papers.comparison import SystemsCompared
-from mpsim.pipeline.papers.mpcnn import headline_table, verdicts_table
+from mpsim.pipeline.papers.mpcnn import ways
+from mpsim.pipeline.papers.mpcnn_findings import headline_table, verdicts_table
 from mpsim.pipeline.papers.published import published_text, summarise
 from mpsim.pipeline.report.changes import changes_of, effects_of
 from mpsim.pipeline.report.exports import read_exports
@@ -65,7 +66,7 @@ def test_the_committed_tables_follow_from_the_committed_exports(results, monkeyp
 
 def test_the_readme_has_the_headline_table_and_the_verdicts(results):
     study, readme = results.studies["tables"], (PACKAGE_ROOT / "README.md").read_text("utf-8")
-    for table in (headline_table(study), verdicts_table(study, list(SEEDS))):
+    for table in (headline_table(ways(study)), verdicts_table(ways(study), list(SEEDS))):
         assert as_markdown([replace(table, notes=(), sources=(), name="")]) in readme
     changes = [change for task in SEEDS for change in changes_of(study, task)]
     cheaper = sum(one.judgement.rules_out_quoted and fmean(one.by_seed) > one.quoted for one in changes)
@@ -128,9 +129,9 @@ def test_the_headline_figures_follow_from_the_predictions_and_the_gold_labels(re
     with (REPORTS / "predictions" / f"{task}.csv").open() as predictions:
         seeds = np.array(list(csv.reader(predictions))[1:], float).T
 
-    rows = [list(map(str, row)) for row in headline_table(results.studies["tables"]).rows if row[0] == task.upper()]
+    rows = [list(map(str, row)) for row in headline_table(ways(results.studies["tables"])).rows if row[0] == task.upper()]
     assert rows
-    for _, metric, _, ours, _ in rows:
+    for _, metric, _, ours, *_ in rows:
         mean = fmean(METRICS[metric](seed, gold) for seed in seeds)
         assert ours.split()[0] == (f"{mean:.2%}" if task == "msrp" else f"{mean:.4f}")
 
