@@ -183,7 +183,9 @@ def test_an_experiment_in_a_copy_trains_only_what_a_setting_or_a_new_task_touche
     moved = shutil.copytree(in_git, tmp_path / "moved")
     (moved / "own").mkdir()
     shutil.copy(SAMPLE / "SICK_train.txt", moved / "own" / "pairs.tsv")
-    (moved / "sweeps" / "tables.yaml").write_text("variants: {full: {}}")
+    study = YAML().load(moved / "sweeps" / "tables.yaml")
+    study["variants"] = {"full": {}}
+    YAML().dump(study, moved / "sweeps" / "tables.yaml")
     params = YAML().load(moved / "params.yaml")
     params["tasks"]["own"] = {"folder": "own", "train": "pairs.tsv"}
     del params["tasks"]["msrp"]

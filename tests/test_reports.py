@@ -129,7 +129,9 @@ def test_the_headline_figures_follow_from_the_predictions_and_the_gold_labels(re
     with (REPORTS / "predictions" / f"{task}.csv").open() as predictions:
         seeds = np.array(list(csv.reader(predictions))[1:], float).T
 
-    rows = [list(map(str, row)) for row in headline_table(ways(results.studies["tables"])).rows if row[0] == task.upper()]
+    rows = [
+        list(map(str, row)) for row in headline_table(ways(results.studies["tables"])).rows if row[0] == task.upper()
+    ]
     assert rows
     for _, metric, _, ours, *_ in rows:
         mean = fmean(METRICS[metric](seed, gold) for seed in seeds)

@@ -72,14 +72,17 @@ def test_train_gives_the_settings_and_the_predictions_of_a_study(studied, kind, 
         test=test,
         system=system,
         params=studied.workspace.params,
-        device=record.provenance.device,
+        device=record.provenance.device.split()[0],
         threads=2,  # where the study's trial had one
         **({"group_column": "id"} if kind == "ranking" else {}),
     )
     assert model.settings == flatten(record.trial.settings)
     assert model.settings.items() >= CHOSEN[kind, system].items()
     assert model.score(test).tolist() == record.result.predictions["test"]
-    assert model.metrics == record.result.metrics
+    extra = {"precision", "recall"}  # which no record has
+    assert {
+        split: {key: each[key] for key in each.keys() - extra} for split, each in model.metrics.items()
+    } == record.result.metrics
     assert model.calibrated.calibration == record.result.calibration
 
 

@@ -111,7 +111,7 @@ def test_a_cell_leads_to_its_trials_in_the_page_and_in_the_file(report, page):
     text, trials = page.tables[0][1][3]
     assert trials == ids
     traced = rows(report.files["trials.csv"])[1:]
-    assert ["tables/headline.csv", "1", "SICK Pearson's r", "Ours", text, ids] in traced
+    assert ["tables/headline.csv", "1", "SICK Pearson's r", "Our optimiser", text, ids] in traced
     assert sorted(row[-1] for row in traced) == sorted(page.values("title"))
 
 
@@ -147,7 +147,7 @@ def test_the_terminal_gets_the_papers_tables_and_ends_with_the_answer(report):
     before, _, after = report.text.partition("## In short")
     assert all(f"Table {number}" in before for number in (1, 2, 3, 4))
     assert "reports/studies/systems/README.md" in before
-    assert "Which of the nine components matter?" in after
+    assert "the score falls beyond noise without" in " ".join(after.split())
     assert report.text.count("\n") < 135
 
 
