@@ -1,7 +1,7 @@
 """The committed results."""
 
 import csv
-from collections import Counter
+import re
 from dataclasses import replace
 from statistics import fmean
 
@@ -64,15 +64,25 @@ def test_the_committed_tables_follow_from_the_committed_exports(results, monkeyp
     assert "missing" not in tables["README.md"]
 
 
-def test_the_readme_has_the_headline_table_and_the_verdicts(results):
-    study, readme = results.studies["tables"], (PACKAGE_ROOT / "README.md").read_text("utf-8")
-    for table in (headline_table(ways(study)), verdicts_table(ways(study), list(SEEDS))):
-        assert as_markdown([replace(table, notes=(), sources=(), name="")]) in readme
-    changes = [change for task in SEEDS for change in changes_of(study, task)]
-    cheaper = sum(one.judgement.rules_out_quoted and fmean(one.by_seed) > one.quoted for one in changes)
-    assert f"{cheaper} of the {len(changes)} removals cost clearly less" in " ".join(readme.split())
-    verdicts = Counter(one.verdict for one in changes)
-    assert (verdicts["confirmed"], verdicts["negligible"]) == (3, 6)  # as the README says in words
+def test_the_readme_has_the_headline_table_and_the_finding(results):
+    three, readme = ways(results.studies["tables"]), (PACKAGE_ROOT / "README.md").read_text("utf-8")
+    assert as_markdown([replace(headline_table(three), notes=(), sources=(), name="")]) in readme
+    together = [str(cell) for row in verdicts_table(three, list(SEEDS)).rows for cell in row[1:]]
+    assert not [cell for cell in together if cell in ("matters", "negligible") or "†" in cell]
+    ours, sgd, added = ({task: way.ablations(task) for task in SEEDS} for way in three)
+    layers = [way[task]["ablation-9"] for way, task in [(ours, "sick"), (ours, "msrvid"), (sgd, "msrvid")]]
+    assert [one.verdict for one in layers] == ["confirmed", "confirmed", "not distinguishable"]
+    sentence = "costs {:.3f} of r on SICK and {:.3f} on MSRVID. With the paper's SGD it costs {:.3f} on MSRVID"
+    assert sentence.format(*(-fmean(one.by_seed) for one in layers)) in readme
+    for name in ("ablation-6", "ablation-7"):
+        assert (ours["sick"][name].verdict, added["sick"][name].verdict) == ("confirmed", "negligible")
+
+
+def test_a_make_target_runs_each_study_with_test_scores(results):
+    targets = (PACKAGE_ROOT / "Makefile").read_text() + (PACKAGE_ROOT / "optional" / "dvc.yaml").read_text()
+    swept = {*load_params(PACKAGE_ROOT / "params.yaml").studies}
+    swept.update(word for line in targets.splitlines() if "mpsim sweep" in line for word in re.findall(r"[\w-]+", line))
+    assert {name for name, study in results.studies.items() if study.trials.where(final=True)} <= swept
 
 
 def test_the_readme_has_the_finding_of_the_factors(results):
@@ -115,8 +125,9 @@ def test_the_committed_trials_on_an_encoder_count_as_finished_before_their_data_
     assert [job.entry for job in plan.variant_jobs() if job.has_id] == entries
 
 
-def test_all_26_configurations_have_their_tasks_seeds(results):
-    tables = results.studies["tables"]
+@pytest.mark.parametrize("study", ["tables", "additions"])
+def test_all_26_configurations_have_their_tasks_seeds(results, study):
+    tables = results.studies[study]
     configurations = [(task, tables.select(task, variant)) for task in SEEDS for variant in tables.variants(task)]
     assert len(configurations) == 26
     assert all(len(trials.scores("test", trials.headline)) == SEEDS[task] for task, trials in configurations)

@@ -1,6 +1,6 @@
 """What the runs say of the MP-CNN paper, as far as the ways of training its model agree."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from statistics import fmean
@@ -26,7 +26,7 @@ _STANDINGS = (
     "shown to be negligible",
     "decided in some ways only",
     "judged differently from way to way",
-    "lost in the noise, which is no evidence against a component",
+    "lost in the noise",
     "short of runs for a verdict",
 )
 # Our additions to the paper's model. Their defaults turn them off.
@@ -101,7 +101,8 @@ class Removal(NamedTuple):
     @property
     def verdict(self) -> Cell:
         shown = self.outcomes.count(self.outcome)
-        text = self.outcome + (f" in {shown} of {len(self.outcomes)}" if shown and not self.agreed else "")
+        is_partial = shown and not self.agreed and self.outcome != Outcome.UNDECIDED
+        text = self.outcome + (f" in {shown} of {len(self.outcomes)}" if is_partial else "")
         if self.outcome != Outcome.UNTESTED and (untested := self.outcomes.count(Outcome.UNTESTED)):
             text += f", {untested} untested"
         compared = list(dict.fromkeys(trial for each in self.changes if each for trial in each.compared))
@@ -234,13 +235,14 @@ def _agreement_note(ways: Sequence[Way]) -> str:
         f"The ways of training are with {'; with '.join(way.name for way in ways)}. Ways that share their trials count "
         "once. Matters, harms: without the component, the score falls or rises beyond noise. A count says in how many "
         "ways that is shown; the rest can't tell, or lack the runs. The ways disagree where two show different things. "
+        "Undecided is no evidence that a component is useless. "
         f"{_RULED_OUT} The paper's figure is ruled out, {_NOISY_PAPER}; for the ways together, in each of them."
     )
 
 
 def _scores_sentence(ways: Sequence[Way], tasks: Sequence[str]) -> str:
     """Where the first two ways reach the paper's headline scores."""
-    clauses, used = [], _full_models(ways, tasks)
+    names, used = defaultdict(list), _full_models(ways, tasks)
     for way in [] if ways[0].study.trials.is_sample else ways[:2]:
         titles: dict[str, list[str]] = {"reaches their score": [], "falls short": []}
         for task in tasks:
@@ -248,7 +250,8 @@ def _scores_sentence(ways: Sequence[Way], tasks: Sequence[str]) -> str:
                 short = fmean(scores) < RESULTS[task].headline
                 titles["falls short" if short else "reaches their score"].append(RESULTS[task].title)
         if said := [f"{outcome} on {_in_words(each)}" for outcome, each in titles.items() if each]:
-            clauses.append(f"with {way.name} it {', and '.join(said)}")
+            names[", and ".join(said)].append(way.name)
+    clauses = [f"with {' or '.join(alike)} it {said}" for said, alike in names.items()]
     opening = f"This is the MP-CNN of {CITATION}, trained here"
     return f"{opening}: {'; '.join(clauses)}." if clauses else f"{opening}."
 
@@ -267,7 +270,9 @@ def _ablation_sentences(ways: Sequence[Way], removals: Sequence[Removal]) -> Ite
     if falls:
         opening = f"{scope[0].upper()}{scope[1:]}, the score falls beyond noise without {_named(falls)}"
     else:
+        somewhere = _named([each for each in removals if each.outcome == Outcome.MATTERS])
         opening = f"No component is shown to matter {scope}"
+        opening += f", though in some the score falls beyond noise without {somewhere}" if somewhere else ""
     yield opening + (f", and the score rises without {_named(rises)}." if rises else ".")
 
     rest = Counter(_standing(each) for each in removals if each not in falls + rises)

@@ -105,7 +105,7 @@ def _forest(
 
     If the changes come from several `studies`, which maps their names to labels, each study has a line in each row.
     """
-    tasks = sorted((task for task in by_task if by_task[task]), key=lambda task: -len(by_task[task]))
+    tasks = sorted(filter(by_task.get, by_task), key=lambda task: -len({one.variant for one in by_task[task]}))
     abreast = min(len(tasks), _PANELS_ABREAST)
     bands = [tasks[start : start + abreast] for start in range(0, len(tasks), abreast)]
     rows = [{change.variant: _row_label(change) for task in band for change in by_task[task]} for band in bands]
