@@ -74,6 +74,8 @@ def test_the_readme_has_the_headline_table_and_the_finding(results):
     assert [one.verdict for one in layers] == ["confirmed", "confirmed", "not distinguishable"]
     sentence = "costs {:.3f} of r on SICK and {:.3f} on MSRVID. With the paper's SGD it costs {:.3f} on MSRVID"
     assert sentence.format(*(-fmean(one.by_seed) for one in layers)) in readme
+    ruled_out = sum(one.judgement.rules_out_quoted for task in SEEDS for one in ours[task].values())
+    assert f"our optimiser alone rules out {ruled_out}." in readme
     for name in ("ablation-6", "ablation-7"):
         assert (ours["sick"][name].verdict, added["sick"][name].verdict) == ("confirmed", "negligible")
 
