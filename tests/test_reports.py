@@ -70,9 +70,9 @@ def test_the_readme_has_the_headline_table_and_the_finding(results):
     together = [str(cell) for row in verdicts_table(three, list(SEEDS)).rows for cell in row[1:]]
     assert not [cell for cell in together if cell in ("matters", "negligible") or "†" in cell]
     ours, sgd, added = ({task: way.ablations(task) for task in SEEDS} for way in three)
-    layers = [way[task]["ablation-9"] for way, task in [(ours, "sick"), (ours, "msrvid"), (sgd, "msrvid")]]
-    assert [one.verdict for one in layers] == ["confirmed", "confirmed", "not distinguishable"]
-    sentence = "costs {:.3f} of r on SICK and {:.3f} on MSRVID. With the paper's SGD it costs {:.3f} on MSRVID"
+    layers = [way[task]["ablation-9"] for way in (ours, sgd) for task in ("sick", "msrvid")]
+    assert [one.verdict for one in layers] == ["confirmed"] * 2 + ["not distinguishable"] * 2
+    sentence = "costs {:.3f} of r on SICK and {:.3f} on MSRVID. With the paper's SGD it costs {:.3f} and {:.3f},"
     assert sentence.format(*(-fmean(one.by_seed) for one in layers)) in readme
     ruled_out = sum(one.judgement.rules_out_quoted for task in SEEDS for one in ours[task].values())
     assert f"our optimiser alone rules out {ruled_out}." in readme
