@@ -40,7 +40,9 @@ _PAPERS_METRICS = {
 # The chance of a false alarm in a whole run, from each of the three tests. Bonferroni's correction shares it out.
 _LEVEL_OF_MEANS, _LEVEL_OF_FEW_SEEDS, _LEVEL_OF_SPREADS = 0.004, 0.002, 0.0005
 _FEWEST_FREEDOM = 4  # with less, Student's t is so wide that it would pass almost any score
-_ERRORS_IN_A_SPREAD = 2  # the published seeds all spread by less than one standard error of their test set
+_ERRORS_IN_A_SPREAD = (
+    2  # where a training settles, its seeds spread by about one standard error of the test set, or less
+)
 _UNTRAINED_LIMIT = 0.05  # no seed of training moves such a score, though vectors learnt on another machine may
 _ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much
 _MOST_EXTRA_SPREAD = 0.1  # holds where too few seeds were published for a test to tell
@@ -136,13 +138,18 @@ class Check:
         return _ERRORS_IN_A_SPREAD * deviation / sqrt(self.ours.units)
 
     @property
+    def unsettled(self) -> bool:
+        """Whether the published seeds disagree more than a sound training's do, and so are nothing to judge by."""
+        return (self.published.spread or 0.0) > self._assumed_spread
+
+    @property
     def outside(self) -> bool:
-        return self.erratic or abs(self.difference) > self.limit
+        return not self.unsettled and (self.erratic or abs(self.difference) > self.limit)
 
     @property
     def has_verdict(self) -> bool:
         """A limit that almost any score would keep to passes none."""
-        return self.outside or self.limit <= _WIDEST_USEFUL_LIMIT
+        return self.outside or (self.limit <= _WIDEST_USEFUL_LIMIT and not self.unsettled)
 
 
 class _ResultsRow(BaseModel):

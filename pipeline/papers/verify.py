@@ -172,7 +172,7 @@ def _findings(checks: Sequence[Check], published: Sequence[Summary]) -> list[Blo
     if headline:
         blocks.append(_table(headline))
     if undecided:
-        text = f"With too few seeds and pairs to judge by: {counted(len(undecided), 'score')}."
+        text = f"Too noisy to judge by: {counted(len(undecided), 'score')}."
         text += f" The median difference is {median(abs(check.difference) for check in undecided):.4f}; the largest:"
         blocks += [Paragraph(text), _table(undecided[:_LARGEST_SHOWN])]
     if judged:
