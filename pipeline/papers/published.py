@@ -46,6 +46,7 @@ _ERRORS_IN_A_SPREAD = (
 _UNTRAINED_LIMIT = 0.05  # no seed of training moves such a score, though vectors learnt on another machine may
 _ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much
 _MOST_EXTRA_SPREAD = 0.1  # holds where too few seeds were published for a test to tell
+_MOST_EXTRA_IF_UNSETTLED = 0.25  # which a score of zero among three seeds still exceeds
 _WIDEST_USEFUL_LIMIT = 0.2
 
 
@@ -100,7 +101,7 @@ class Check:
         if self.ours.spread is None:
             return False
         own = self.published.spread or 0.0
-        most = own + _MOST_EXTRA_SPREAD
+        most = own + (_MOST_EXTRA_IF_UNSETTLED if self.unsettled else _MOST_EXTRA_SPREAD)
         if self.published.seeds > 1:
             f_test = fdtri(self.ours.seeds - 1, self.published.seeds - 1, 1 - _LEVEL_OF_SPREADS / self.seeded_family)
             most = min(most, max(own, _ROUNDING) * sqrt(f_test))
@@ -139,17 +140,17 @@ class Check:
 
     @property
     def unsettled(self) -> bool:
-        """Whether the published seeds disagree more than a sound training's do, and so are nothing to judge by."""
-        return (self.published.spread or 0.0) > self._assumed_spread
+        """Whether the published seeds disagree so much that another run's may well exceed `_MOST_EXTRA_SPREAD`."""
+        return (self.published.spread or 0.0) > _MOST_EXTRA_SPREAD / 4
 
     @property
     def outside(self) -> bool:
-        return not self.unsettled and (self.erratic or abs(self.difference) > self.limit)
+        return self.erratic or abs(self.difference) > self.limit
 
     @property
     def has_verdict(self) -> bool:
         """A limit that almost any score would keep to passes none."""
-        return self.outside or (self.limit <= _WIDEST_USEFUL_LIMIT and not self.unsettled)
+        return self.outside or self.limit <= _WIDEST_USEFUL_LIMIT
 
 
 class _ResultsRow(BaseModel):

@@ -197,10 +197,10 @@ def test_the_published_seeds_spread_by_less_than_the_standard_error_that_stands_
     assert wider == {"paper-recipe"}  # of which every score has several seeds
 
 
-def test_a_published_score_whose_seeds_disagree_widely_judges_no_run(committed):
+def test_seeds_as_unsteady_as_those_on_the_folds_do_not_fail_a_score_that_never_settled(committed):
     [unsettled] = (each for each in committed if (each.task, each.variant) == ("msrp", "paper-recipe/full"))
     check = Check(with_scores(unsettled, np.array([0.34, 0.75, 0.67])), unsettled)
-    assert (check.outside, check.has_verdict) == (False, False)
+    assert not check.outside
 
 
 @pytest.mark.slow
@@ -225,7 +225,7 @@ def test_other_seeds_raise_a_false_alarm_in_under_one_whole_run_of_a_hundred(com
 @pytest.mark.parametrize("seeds", [2, 3, 20])
 def test_any_seed_of_zero_fails(committed, seeds):
     truth = [each for each in committed if each.seeds >= 3 and each.metric != "mse"]
-    truth = [each for each in truth if not Check(each, each).unsettled]
+    truth = [each for each in truth if seeds <= 3 or not Check(each, each).unsettled]
     broken = [with_scores(each, np.array([0, *[each.mean] * (seeds - 1)])) for each in truth]
     assert all(check.outside for check in check_scores(broken, truth))
 
