@@ -2,7 +2,6 @@ PYTHON ?= $(shell for name in python3.11 python3.12 python3.13; do \
 	$$name -c '' 2>/dev/null && echo $$name && exit; done; echo python3)
 VENV := .venv
 INSTALLED := $(VENV)/.installed
-WITH_TRANSFORMERS := $(VENV)/.transformers
 INSTALL := $(VENV)/bin/python -m pip install --constraint constraints.txt
 # DVC's stages call whichever `mpsim` is on the path.
 RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" DVC_NO_ANALYTICS=1
@@ -29,36 +28,36 @@ reproduce: install ## Run the whole pipeline on the real corpora, and render rep
 	@$(RUN) mpsim repro
 	@$(RUN) mpsim verify
 
-transformers: $(WITH_TRANSFORMERS) ## Add the systems on a pretrained encoder to reports/
+transformers: install ## Add the systems on a pretrained encoder to reports/
 	@$(RUN) mpsim repro optional/dvc.yaml
 	@$(RUN) mpsim repro --single-item report
 
-base-encoder: $(WITH_TRANSFORMERS) ## Add a fine-tuned RoBERTa-base to reports/
+base-encoder: install ## Add a fine-tuned RoBERTa-base to reports/
 	@$(RUN) mpsim sweep base-encoder
 	@$(RUN) mpsim report
 
-applications: $(WITH_TRANSFORMERS) ## Add answer selection, entailment and other languages to reports/
+applications: install ## Add answer selection, entailment and other languages to reports/
 	@for study in answer-selection answer-encoders entailment languages; do $(RUN) mpsim sweep $$study || exit; done
 	@$(RUN) mpsim report
 
 ui: install ## Browse the recorded trials in MLflow
 	@$(RUN) mpsim ui
 
-test: $(WITH_TRANSFORMERS) ## Run the tests
+test: install ## Run the tests
 	@$(TEST)
 
-test-quick: $(WITH_TRANSFORMERS) ## Run the tests that need no Ray, DVC or MLflow store
+test-quick: install ## Run the tests that need no Ray, DVC or MLflow store
 	@$(TEST) -m 'not slow' --hypothesis-profile quick
 
 # It installs nothing, so that it serves on a machine that has only torch.
 gpu-check: ## Run all that needs a real GPU, in under 8 minutes, and print a page for a bug report
 	@$(RUN) $(if $(filter file,$(origin PYTHON)),python3,$(PYTHON)) scripts/gpu_check.py
 
-vouch: $(WITH_TRANSFORMERS) ## After an edit that changes no result: show so, and keep every trial's id
+vouch: install ## After an edit that changes no result: show so, and keep every trial's id
 	@$(RUN) python scripts/vouch.py
 
 # mypy needs the checkout under the name that it installs as.
-lint: $(WITH_TRANSFORMERS) ## Run ruff, mypy and import-linter
+lint: install ## Run ruff, mypy and import-linter
 	@$(RUN) ruff check .
 	@$(RUN) ruff format --check .
 	@scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && ln -s "$(CURDIR)" "$$scratch/mpsim" && cd "$$scratch" && \
@@ -78,9 +77,3 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(INSTALL) --quiet pip >&2
 	@$(INSTALL) --editable '.[dev]' >&2
 	@mv $(VENV)/.unfinished $@ && touch $@
-
-$(WITH_TRANSFORMERS): $(INSTALLED)
-	@echo "Installing the extra mpsim[transformers]. This downloads about 25 MB." >&2
-	@mv $(INSTALLED) $(VENV)/.unfinished
-	@$(INSTALL) --editable '.[transformers]' >&2
-	@mv $(VENV)/.unfinished $(INSTALLED) && touch $@

@@ -185,6 +185,7 @@ bi_encoder:                    # these mean what they do in cross_encoder
   trained_layers: null
   head_rate: 5.0
   dropout: false
+  precision: float32
 
 # A null suits itself to your own task's data. The shipped tasks, and one with `adapt: false`, take the value in its comment.
 # twin_rnn, doc2vec_mlp and the encoders have defaults of their own, which tuned.SYSTEM.all changes.
@@ -201,6 +202,7 @@ train:
   hidden_rate: null            # 0.5, or 0.1 for a ranking
   embedding_rate: 1.0
   keep: last                   # best: the best epoch on dev pairs; average: the mean of the later half
+  patience: null               # with keep: best, stop after so many epochs that are no better
   balance_classes: null        # false, or true if a class is rare
   ranking_loss: pointwise      # or pairwise, in a task of ranking
   share: 1.0                   # of the training pairs to learn from, drawn by the seed; for every system

@@ -1,4 +1,4 @@
-# Apart from the main stages, so that plain `dvc repro` needs neither mpsim[transformers] nor a pretrained encoder.
+# Apart from the main stages, so that plain `dvc repro` needs no pretrained encoder.
 stages:
   transformers:
     wdir: ..

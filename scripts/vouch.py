@@ -110,7 +110,7 @@ def _as_kind(task: Task, kind: str) -> Task:
             return replace(pairs, labels=thirds)
         return replace(pairs, labels=thirds // 2, groups=[str(row // 6) for row in range(len(pairs))])
 
-    target = Target.of_classes(["low", "middle", "high"]) if kind == "classes" else Target("ranking")
+    target = Target.of_classes(["low", "middle", "high"]) if kind == "classes" else Target(kind)
     return replace(task, target=target, **{name: relabelled(pairs) for name, pairs in task.splits.items()})
 
 

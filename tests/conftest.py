@@ -4,6 +4,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 from functools import cache
 from pathlib import Path
@@ -28,6 +29,8 @@ os.environ.update(NO_TELEMETRY)
 # The tests start their own cluster and tracking store, whatever the developer's shell points at.
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
+# No test may fetch the default encoder, or pass because the developer's cache has it.
+os.environ.update(HF_ENDPOINT="http://127.0.0.1:9", HF_HUB_CACHE=str(Path(tempfile.gettempdir(), "mpsim-no-hub")))
 os.environ["MPSIM_IN_PROCESS"] = "1"  # Ray takes seconds to start, so a test of it asks for it
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or idle threads would spin on the cores that other tests need
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -3,8 +3,6 @@
 import json
 import string
 
-import pytest
-
 DIM, LAYERS, MOST_TOKENS, MOST_POOLED_TOKENS = 16, 2, 48, 32
 # For a ModernBERT whose second layer sees 4 tokens to either side.
 SLIDING = {"local_attention": 8, "bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
@@ -15,9 +13,9 @@ _VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_WORDS, *_CHARACTE
 
 
 def tiny_encoder(folder, seed=0, architecture="BertModel", **changes):
-    """Write the model and its tokenizer into `folder`, and return it. Skips the test without the extra."""
-    transformers = pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
+    """Write the model and its tokenizer into `folder`, and return it."""
     import torch
+    import transformers
 
     model = getattr(transformers, architecture)
     config = {

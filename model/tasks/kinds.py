@@ -1,4 +1,4 @@
-"""The four kinds of task. One class for each has its labels, metrics, calibration and diagnosis."""
+"""The five kinds of task. One class for each has its labels, metrics, calibration and diagnosis."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -22,6 +22,7 @@ BINS = 20
 _FLAT = 1e-3  # scores within this share of their range count as constant
 _LOPSIDED = 0.75  # labels are imbalanced if the commoner answer has more than this share
 _WEAK_PEARSON = 0.2
+_FEW_CLUSTERS = 10
 
 
 @dataclass(frozen=True)
@@ -369,7 +370,7 @@ class Ranking(TaskKind):
     """
 
     headline = "map"
-    metric_names = ("map", "mrr")
+    metric_names: ClassVar[tuple[str, ...]] = ("map", "mrr")
     validation_metrics = ("map",)
     ordered = grouped = True
     units = "groups"
@@ -390,14 +391,14 @@ class Ranking(TaskKind):
     def evaluate(
         self, scores: ArrayLike, labels: ArrayLike, threshold: float = 0.0, groups: Groups = None
     ) -> dict[str, float]:
-        return self._means(_by_group(scores, labels, groups))
+        return self._means(self._by_group(scores, labels, groups))
 
     def judge(self, scores: Floats, labels: Floats, threshold: float, groups: Groups) -> tuple[Judge, int]:
-        values = _by_group(scores, labels, groups)
+        values = self._by_group(scores, labels, groups)
         return lambda chosen: self._means(values[chosen]), len(values)
 
     def influence(self, metric: str, scores: Floats, labels: Floats, thresholds: ArrayLike, groups: Groups) -> Floats:
-        return np.array([_by_group(run, labels, groups)[:, self.metric_names.index(metric)] for run in scores])
+        return np.array([self._by_group(run, labels, groups)[:, self.metric_names.index(metric)] for run in scores])
 
     def effective_size(self, labels: Floats, groups: Groups, metric: str) -> int:
         return len(set(groups or ()))
@@ -421,16 +422,52 @@ class Ranking(TaskKind):
     def _means(self, values: Floats) -> dict[str, float]:
         return dict(zip(self.metric_names, values.mean(axis=0).tolist(), strict=True)) if len(values) else {}
 
+    def _by_group(self, scores: ArrayLike, labels: ArrayLike, groups: Groups) -> Floats:
+        """[groups, metrics]"""
+        if groups is None:
+            raise ValueError("a ranking is judged by its groups, and these pairs have none")
+        ours, right = np.asarray(scores, np.float64), np.asarray(labels) == 1
+        return np.array([metrics.precision_and_reciprocal_rank(ours[rows], right[rows]) for rows in group_rows(groups)])
 
-def _by_group(scores: ArrayLike, labels: ArrayLike, groups: Groups) -> Floats:
-    """[groups, 2]: the average precision and the reciprocal rank."""
-    if groups is None:
-        raise ValueError("a ranking is judged by its groups, and these pairs have none")
-    ours, right = np.asarray(scores, np.float64), np.asarray(labels) == 1
-    return np.array([metrics.precision_and_reciprocal_rank(ours[rows], right[rows]) for rows in group_rows(groups)])
+
+class Retrieval(Ranking):
+    """The kind of task in which a pair's first text must find its second among those of all the pairs.
+
+    A score is a cosine. The metrics take each pair's rank in place of its score: see `Relevance.ranks`.
+    """
+
+    headline = "mrr"
+    metric_names = ("mrr", "recall_at_1", "recall_at_10")
+    validation_metrics = ("mrr",)
+    units = "clusters"
+
+    def __str__(self) -> str:
+        return "matches, which are to be found among all the texts"
+
+    def summary(self, labels: Floats) -> str:
+        return f"retrieval, {labels.sum():,.0f} matches"
+
+    def diagnose(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
+        if len(set(groups or ())) <= _FEW_CLUSTERS:
+            yield f"With only {len(set(groups or ()))} cluster(s) in {pairs}, the metrics on them say little."
+
+    def _by_group(self, scores: ArrayLike, labels: ArrayLike, groups: Groups) -> Floats:
+        """[clusters, metrics]: the mean over each cluster's matches, so that a large one counts no more than any."""
+        right = np.flatnonzero(np.asarray(labels) == 1)
+        places = np.asarray(scores, np.float64)[right]
+        by_match = np.column_stack([1 / places, places <= 1, places <= 10])
+        return np.array([by_match[rows].mean(axis=0) for rows in group_rows(np.asarray(groups)[right])])
+
+
+_KINDS: dict[str, type[TaskKind]] = {
+    "graded": Graded,
+    "binary": Binary,
+    "classes": Classes,
+    "ranking": Ranking,
+    "retrieval": Retrieval,
+}
 
 
 def kind_of(target: Target) -> TaskKind:
     """The rules of the target's kind of task."""
-    kinds: dict[str, type[TaskKind]] = {"graded": Graded, "binary": Binary, "classes": Classes, "ranking": Ranking}
-    return kinds[target.kind](target)
+    return _KINDS[target.kind](target)

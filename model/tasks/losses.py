@@ -107,5 +107,5 @@ def loss_for(target: Target, graded: Callable[[float, float], Loss] = SparseKL) 
             return Hinge()
         case "classes":
             return CrossEntropy(len(target.classes))
-        case "ranking":
+        case "ranking" | "retrieval":
             return Logistic(target)

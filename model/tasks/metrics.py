@@ -28,6 +28,8 @@ METRICS = {
     "macro_f1": Metric("Macro-F1", "percent"),
     "map": Metric("MAP"),
     "mrr": Metric("MRR"),
+    "recall_at_1": Metric("Recall@1", "percent"),
+    "recall_at_10": Metric("Recall@10", "percent"),
     "pearson": Metric("Pearson's r"),
     "spearman": Metric("Spearman's ρ"),
     "mse": Metric("MSE", "squared", lower_is_better=True),

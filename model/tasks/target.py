@@ -12,12 +12,13 @@ class Target:
     Args:
         kind: With `graded`, a label is a score. With `binary`, it is 0 or 1. With `classes`, it is the number of a
             class. With `ranking`, it is 1 for a right answer of the pair's group, and 0 for a wrong one.
+            With `retrieval`, groups are clusters, and the texts of all other clusters are wrong answers too.
         low: The lowest label.
         high: The highest label.
         classes: The names of the classes, in the order of their numbers. Other kinds have none.
     """
 
-    kind: Literal["binary", "graded", "classes", "ranking"]
+    kind: Literal["binary", "graded", "classes", "ranking", "retrieval"]
     low: float = 0.0
     high: float = 1.0
     classes: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """Train a network on sentence pairs, and score pairs with it.
 
-An objective, pointwise or pairwise, deals an epoch's pairs into `steps` batches and gives each pair's loss.
+An objective deals an epoch's pairs into `steps` batches and gives each pair's loss.
 A `Trainer` takes the steps, and `train` runs its epochs.
 """
 
@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ from .checkpoint import Checkpoint, Curve, Point
 from .isolation import seeded_generators, usable_threads
 from .network import Network
 from .optimizer import Weight
-from .recipe import Recipe
+from .recipe import Recipe, StopTraining
 
 _RIVALS = 8  # pairs of one group that a step compares. A few, so that a batch holds several groups.
 
@@ -50,6 +51,16 @@ def seeded(device: torch.device, *seeds: int) -> Iterator[np.random.Generator]:
     random = np.random.default_rng([seed % 2**64 for seed in seeds])
     with seeded_generators(int(random.integers(2**63)), str(device)):
         yield random
+
+
+class Objective(Protocol):
+    """What a network learns by: the `steps` batches of an epoch, and the loss of each pair of a batch."""
+
+    steps: int
+
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]: ...
+
+    def losses(self, outputs: Tensor, rows: Tensor) -> Tensor: ...
 
 
 class Pointwise:
@@ -116,9 +127,10 @@ class Trainer:
         target: Target,
         recipe: Recipe,
         groups: Groups = None,
+        objective: Objective | None = None,
     ) -> None:
         self.network, self.pairs, self.target, self.recipe = network, pairs, target, recipe
-        self._objective = self._objective_for(labels, groups)
+        self._objective = objective or self._objective_for(labels, groups)
         self._swaps = recipe.swap and not kind_of(target).ordered
         self.steps = recipe.epochs * self._objective.steps
         tables = {
@@ -149,7 +161,7 @@ class Trainer:
         self.optimizer.settle()
         return total / sum(map(len, batches))
 
-    def _objective_for(self, labels: NDArray[np.floating], groups: Groups) -> Pointwise | Pairwise:
+    def _objective_for(self, labels: NDArray[np.floating], groups: Groups) -> Objective:
         loss, recipe, device = self.network.loss(self.target), self.recipe, self.pairs.device
         if groups is not None and recipe.ranking_loss == "pairwise":
             return Pairwise(loss, labels, groups, recipe.batch_size, device)
@@ -173,7 +185,8 @@ def train(
     """Run every epoch that the checkpoint lacks. Raises FloatingPointError if the loss stops being finite.
 
     `keep: best` chooses by `dev_metrics`. `on_epoch` gets each new point of the learning curve, and may return it with
-    more numbers, to be kept in its place. `on_resume` gets the points that the checkpoint held.
+    more numbers, to be kept in its place. `on_resume` gets the points that the checkpoint held. If `on_progress` raises
+    StopTraining, the network stays as it is then, or as it was after its best epoch.
     """
     weights = {name: weight.value.detach() for name, weight in trainer.optimizer.weights.items()}
 
@@ -195,8 +208,13 @@ def train(
     for point in curve:
         on_resume(dict(point))
     for number in range(len(curve), trainer.recipe.epochs):
-        with cpu_settings(threads):
-            point = {"epoch": number + 1, "train_loss": trainer.epoch(number, seed, on_progress).item()}
+        try:
+            with cpu_settings(threads):
+                point = {"epoch": number + 1, "train_loss": trainer.epoch(number, seed, on_progress).item()}
+        except StopTraining:
+            trainer.optimizer.settle()
+            kept = kept if keeps_best and curve else {}
+            break
         if not math.isfinite(point["train_loss"]):
             raise FloatingPointError(f"the training loss is not finite in epoch {number + 1}")
         if dev_metrics is not None:
@@ -208,6 +226,9 @@ def train(
         if averages and averaged > 0:
             _average(learnt(), into=kept, count=averaged)
         curve.append(on_epoch(dict(point)) or point)
+        patience = trainer.recipe.patience
+        if keeps_best and patience and np.argmax(list(map(merit, curve))) < len(curve) - patience:
+            break
         if len(curve) < trainer.recipe.epochs:
             checkpoint.state |= learnt()
             checkpoint.save_if_due(curve)

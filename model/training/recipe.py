@@ -35,16 +35,20 @@ class Recipe:
     hidden_rate: float = 0.5  # a factor on the rate of the large hidden layer
     embedding_rate: float = 1.0  # the same for embeddings, where they are updated
     keep: Literal["last", "best", "average"] = "last"  # the best epoch on dev data, or the mean of the later half
+    patience: int | None = None  # with `keep: best`, stop after so many epochs that are no better
     balance_classes: bool = False  # weigh a task's classes equally in the loss
     ranking_loss: Literal["pointwise", "pairwise"] = "pointwise"  # in a task of ranking
 
     def __post_init__(self) -> None:
         check_range(self, "epochs", 1, MOST_EPOCHS)
+        check_range(self, "patience", 1, MOST_EPOCHS)
         check_range(self, "batch_size", 1, MOST_COUNTED)
         check_range(self, "learning_rate", 0, LARGEST_FLOAT, above=True)
         check_range(self, "hidden_rate", 0, LARGEST_FACTOR, above=True)
         check_range(self, "embedding_rate", 0, LARGEST_FACTOR, above=True)
         check_range(self, "l2", 0, LARGEST_FACTOR)
+        if self.patience and self.keep != "best":
+            raise ValueError("patience stops training by the dev pairs, so set keep to best")
         if not 0 <= self.warmup < 1:
             raise ValueError("warmup must be at least 0 and below 1")
 
@@ -56,3 +60,7 @@ class Recipe:
         if self.schedule == "constant":
             return self.learning_rate
         return self.learning_rate * (steps - step) / (steps - rising)
+
+
+class StopTraining(KeyboardInterrupt):
+    """Raised between two steps, to end a training early and keep what it has learnt."""

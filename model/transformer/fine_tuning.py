@@ -24,6 +24,7 @@ class FineTuning:
     trained_layers: int | None = None  # counted from the top; None trains them all
     head_rate: float = 5.0  # a factor on the learning rate of the new weights
     dropout: bool = False  # whether the transformer's own dropout is on
+    precision: Literal["float32", "bfloat16"] = "float32"  # of a training step's products; never of weights or scores
 
     def __post_init__(self) -> None:
         check_range(self, "trained_layers", 1, MOST_COUNTED)
@@ -38,7 +39,6 @@ class CrossTuning(FineTuning):
     # `cosine` compares the two sentences' mean vectors, and `first_token` is a linear layer on a token such as [CLS].
     head: Literal["published", "cosine", "first_token"] | None = None
     update_embeddings: bool = False
-    precision: Literal["float32", "bfloat16"] = "float32"  # of a training step's products; never of weights or scores
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -23,12 +23,13 @@ from ..training.network import Network
 from ..training.optimizer import Weight
 from ..training.recipe import Recipe
 from .fine_tuning import CrossTuning, FineTuning
+from .packed import skips_padding
 from .token_reader import LogitReader, TokenReader, Tokens, by_length, pooled
 
 TextPair = tuple[str, str]
 
 # The bi-encoder's:
-_TEXTS_ON_CPU, _TEXTS_ON_GPU = 16, 128  # in one padded pass
+_FEW_TEXTS, _MANY_TEXTS = 16, 128  # in one pass: where padding costs much, and where it costs little
 _SAMPLE = 128  # training pairs: enough for the mean and the spread of their cosines
 _LOGIT_SPREAD = 1.2  # the standard deviation of the untrained logits
 _MOST_STEEPENING = 5.0  # of the head's line, for two labels whose cosines hardly overlap
@@ -89,7 +90,10 @@ class TextPairs:
 
 
 class CosineHead(nn.Module):
-    """One logit, on a line through the two vectors' cosine. It always rises, so cosines rank as the model does."""
+    """One logit, on a line through the two vectors' cosine. It always rises, so cosines rank as the model does.
+
+    Until it is fitted, it gives the cosine itself.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -148,7 +152,7 @@ class BiEncoder(FineTunedNetwork):
         self, reader: nn.Module, dim: int, roles: Sequence[str | None], tuning: FineTuning, target: Target
     ) -> None:
         super().__init__(reader, tuning)
-        self._roles = roles
+        self._roles, self._retrieves = roles, target.kind == "retrieval"
         # No cosine tells classes such as entailment from contradiction.
         self.head = ClassHead(dim, len(target.classes)) if target.classes else CosineHead()
 
@@ -171,7 +175,12 @@ class BiEncoder(FineTunedNetwork):
             self.head.start_from(cosines(_spread(np.arange(len(pairs)), _SAMPLE)), share)
 
     def forward(self, pairs: Sequence[TextPair]) -> Tensor:
-        return self.compare_vectors(*self.vectors(pairs))
+        """In a training step of retrieval, [pairs, pairs]: the cosine of every first text with every second one."""
+        with _in_precision(self._tuning, next(self.parameters()).device, training=self.training):
+            a, b = (side.float() for side in self.vectors(pairs))
+        if self._retrieves and self.training:
+            return functional.normalize(a) @ functional.normalize(b).T
+        return self.compare_vectors(a, b)
 
     def compare_vectors(self, a: Tensor, b: Tensor) -> Tensor:
         """The outputs for pairs with these sentence vectors, each [pairs, dim]."""
@@ -181,7 +190,7 @@ class BiEncoder(FineTunedNetwork):
     def vectors(self, pairs: Sequence[TextPair]) -> tuple[Tensor, ...]:
         """[pairs, dim] for each side. Each text is read once, beside those of a similar length."""
         device = next(self.parameters()).device
-        at_once = _TEXTS_ON_CPU if device.type == "cpu" else _TEXTS_ON_GPU
+        at_once = _FEW_TEXTS if device.type == "cpu" and not skips_padding(self) else _MANY_TEXTS
         wanted = [(role, pair[side]) for side, role in enumerate(self._roles) for pair in pairs]
         distinct = sorted(dict.fromkeys(wanted), key=lambda each: (each[0] or "", len(each[1])))
         found: list[Tensor] = []
@@ -297,7 +306,7 @@ class PublishedCrossEncoder(FineTunedNetwork):
         return pooled(self.head(logits.float()), owners, np.arange(len(pairs)), "max" if self._ranks else "mean")
 
 
-def _in_precision(tuning: CrossTuning, device: torch.device, *, training: bool) -> AbstractContextManager[Any]:
+def _in_precision(tuning: FineTuning, device: torch.device, *, training: bool) -> AbstractContextManager[Any]:
     """Mixed precision for a training step, if the device has the type. Emulated, it is far slower than float32."""
     if training and tuning.precision == "bfloat16" and has_bfloat16(device):
         return torch.autocast(device.type, torch.bfloat16)

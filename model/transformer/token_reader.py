@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from ..memory import memory_shortage
 from ..training.batching import Indices, upload
+from .packed import skips_padding
 
 SPECIAL = -1  # the side of a token that the tokenizer added, such as [CLS]
 _MOST_REPEATED = 0.75  # of a window: the longest text that goes whole into each, so that the other still advances
@@ -34,6 +35,7 @@ class _Pass(NamedTuple):
 
 _UNSEEN = torch.finfo(torch.float32).min  # the bias on a token that gets no attention
 _ON_CPU, _ON_GPU = _Pass(tokens=2048, padding=80), _Pass(tokens=16384, padding=4096)
+_PACKED = _Pass(tokens=2048, padding=2048)
 
 
 class WindowReader(nn.Module):
@@ -68,7 +70,8 @@ class WindowReader(nn.Module):
             for start, text in zip(_starts(texts), texts, strict=True)
             for window in windows(text.sides, self._most_tokens, repeats_shorter=self.repeats_shorter)
         ]
-        groups = list(_padded_groups(pieces, _ON_CPU if device.type == "cpu" else _ON_GPU))
+        limits = _PACKED if skips_padding(self) else _ON_CPU if device.type == "cpu" else _ON_GPU
+        groups = list(_padded_groups(pieces, limits))
         return [self._read(Tokens(*tokens[:, rows]), rows >= 0, attention_across, device) for rows in groups], groups
 
     def _read(self, padded: Tokens, real: NDArray[np.bool_], attention_across: float, device: torch.device) -> Tensor:

@@ -58,7 +58,7 @@ def read_task_arguments(
     labelled = ["train"]
     if isinstance(labels, str):  # a column's name holds for the other splits too, though a frame's not for a file
         labelled = [split for split in sources if split not in files or "train" in files]
-    readings = read_splits(sources, options, dict.fromkeys(labelled, labels))
+    readings = read_splits(sources, options, dict.fromkeys(labelled, labels), may_all_match=True)
     for each in readings.values():
         logger.info(each.log.summary)
     source = Path(pairs).resolve().name if isinstance(pairs, str | os.PathLike) else "pairs in memory"

@@ -80,9 +80,9 @@ def tune(
             Without one, the model lives in memory, and Ctrl-C keeps nothing.
         dev: The pairs that rank the models. By default, folds of a small set, or a tenth of a large one.
         test: Labelled pairs to score once, at the end.
-        system: The names of the systems to try. By default, all that are worth the time.
+        system: The names of the systems to try. By default, those on a pretrained encoder.
         objective: The metric that ranks the models. By default it is `pearson` for scores, `roc_auc` for yes and no,
-            `accuracy` for classes, and `map` for a ranking.
+            `accuracy` for classes, `map` for a ranking, and `mrr` for retrieval.
         set: Other vectors or another encoder, as in `{"embeddings.glove.path": "vectors.txt"}`.
         range: The lowest and the highest score of the labels' scale.
         holdout: The share of the pairs to hold out, if there is no `dev`. With 0, folds rank the models.

@@ -70,9 +70,12 @@ def _fields(reading: "Reading", row: int) -> dict[str, str | float | None]:
 def _task(reading: "Reading", score_range: tuple[float, float] | None) -> str:
     from mpsim.model.tasks.kinds import kind_of
     from mpsim.pipeline.data.reading import check_labels, target_of
+    from mpsim.pipeline.data.reading.clusters import can_retrieve
 
     if reading.pairs.labels is None:
-        return "none: there are no labels, so the pairs can only be scored"
+        return "retrieval, if all the pairs match: there are no labels"
+    if not reading.retrieval and can_retrieve(reading) and reading.pairs.gold.all():
+        return "retrieval: all the pairs match"
     try:
         target = target_of([reading], score_range)
         return kind_of(target).summary(check_labels(reading, target, "this task").pairs.gold)

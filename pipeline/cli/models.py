@@ -21,7 +21,7 @@ app = typer.Typer()
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The new model's folder.")]
-Train = Annotated[Path, typer.Argument(metavar="TRAIN", help="Labelled pairs of sentences.")]
+Train = Annotated[Path, typer.Argument(metavar="TRAIN", help="Pairs of sentences: labelled, or all matches.")]
 Dev = Annotated[Path | None, typer.Option(metavar="FILE", help="Dev pairs, in place of held-out ones.")]
 Test = Annotated[Path | None, typer.Option(metavar="FILE", help="Pairs to score once, at the end.")]
 ScoreRange = Annotated[
@@ -47,15 +47,17 @@ def train(
     dev: Dev = None,
     test: Test = None,
     system: Annotated[
-        str, typer.Option(metavar="NAME", help=f"{', '.join(BUILT_IN)}, or a .py file of yours.")
-    ] = "mpcnn",
+        str,
+        typer.Option(metavar="NAME", help=f"auto, which fine-tunes an encoder; {', '.join(BUILT_IN)}; or a .py file."),
+    ] = "auto",
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, such as train.epochs.")
     ] = None,
     params: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in the form of params.yaml.")] = None,
+    start: Annotated[Path | None, typer.Option(metavar="MODEL", help="A saved encoder to go on from.")] = None,
     score_range: ScoreRange = None,
     holdout: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="Held out without --dev; 0.1 if unset.")
+        float | None, typer.Option(metavar="SHARE", help="Held out without --dev; about 0.1 if unset.")
     ] = None,
     precision: Precision = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the weights and the order of the pairs.")] = 1,
@@ -76,6 +78,7 @@ def train(
         dev=dev,
         test=test,
         params=params,
+        start=start,
         range=score_range,
         holdout=holdout,
         precision=precision,

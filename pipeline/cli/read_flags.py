@@ -17,6 +17,7 @@ _FLAGS = {
     "b_column": _text("COLUMN", "The second sentence's column."),
     "label_column": _text("COLUMN", "The label's column."),
     "group_column": _text("COLUMN", "The question's column, or its id's. Makes the task one of ranking."),
+    "cluster_column": _text("COLUMN", "With one text in each row: the id that texts of one meaning share."),
     "header": Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row holds names.")],
     "skip_rows": Annotated[int | None, typer.Option(metavar="N", help="Lines to pass over at the top.")],
     "delimiter": _text("CHARACTER", "One character, or tab, comma, semicolon or pipe."),

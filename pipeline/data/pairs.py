@@ -69,6 +69,10 @@ class Pairs(Generic[Side]):
             return self
         return self.take(np.sort(np.random.default_rng(seed % 2**64).permutation(len(self))[:most]))
 
+    def as_text(self) -> "Pairs[str]":
+        a, b = ([each if isinstance(each, str) else each.text for each in side] for side in (self.a, self.b))
+        return Pairs(a, b, self.labels, self.groups)
+
     def unlabelled(self) -> "Pairs[Side]":
         return replace(self, labels=None)
 

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from mpsim.model.tasks.metrics import group_rows
 from .pairs import Pairs
 from .reading import Reading
 from .reading.clues import are_reversed
+from .reading.clusters import as_retrieval
 from .reading.table import excerpt
 from .reading.targets import check_groups, joined_groups, match_labels, names_of, target_of
 from .settings import HOLDOUT
-from .split import hold_out, shared_rows
+from .split import hold_out, hold_out_groups, shared_rows
 from .task import Task
 from .tokeniser import Tokeniser
 
@@ -38,6 +40,10 @@ class RawTask:
     positive: str | None = None  # the label that means yes, if the user named one
     tracks: Sequence[str] = ()  # a name for each test file, if they are scored apart
     official: bool = False  # whether the splits are a benchmark's, which stay as they are
+
+    def as_retrieval(self) -> Self:
+        """The task of finding each pair's second text among those of all its split's pairs."""
+        return replace(self, readings={split: list(map(as_retrieval, files)) for split, files in self.readings.items()})
 
     def prepare(self, tagger: Path | None = None, parse: bool = False) -> Task:
         """The task, without tables. `tagger` is the folder of a spaCy model, which adds tags and can `parse`.
@@ -70,7 +76,10 @@ class RawTask:
             )
             source += f"; {overlap} also occur in training"
         holdout = HOLDOUT if self.holdout is None else self.holdout
-        if "dev" not in splits and holdout:
+        if "dev" not in splits and holdout and target.kind == "retrieval":
+            clusters = group_rows(splits["train"].groups or ())
+            splits["train"], splits["dev"] = hold_out_groups(splits["train"], clusters, holdout)
+        elif "dev" not in splits and holdout:
             splits["train"], splits["dev"] = hold_out(splits["train"], holdout)
 
         tokeniser = Tokeniser(tagger, parse)
@@ -104,6 +113,8 @@ def _check_order(readings: Sequence[Reading]) -> None:
 def _joined(readings: Sequence[Reading], *, tracks: bool) -> Pairs[str]:
     """The pairs of a split's files. No group spans two `tracks`."""
     parts = [reading.pairs for reading in readings]
+    if readings[0].retrieval:
+        return parts[0]  # `train` and `tune` read one file for each split
     a, b = [text for part in parts for text in part.a], [text for part in parts for text in part.b]
     groups = None if parts[0].groups is None else joined_groups(readings, keep_apart=tracks)
     pairs = Pairs(a, b, np.concatenate([part.gold for part in parts]), groups)
@@ -120,7 +131,8 @@ def _without_copies(train: Pairs[str], dev: Pairs[str], kind: TaskKind) -> tuple
     rest = dev.take(np.setdiff1d(np.arange(len(dev)), shared))
     copies = dev.take(shared).unit_count
     note = f"left out {copies:,} of the {dev.unit_count:,} dev {kind.units}, which training has too"
-    if any(np.ptp(rest.gold[rows]) > 0 for rows in group_rows(rest.groups or [""] * len(rest))):
+    varies = any(np.ptp(rest.gold[rows]) > 0 for rows in group_rows(rest.groups or [""] * len(rest)))
+    if varies or (kind.target.kind == "retrieval" and rest.gold.sum() > 1):
         return rest, note
     return None, note + (", and the rest, whose labels don't vary" if len(rest) else "")
 

@@ -37,6 +37,7 @@ class TaskSettings(ReadOptions):
     holdout: float = Field(default=HOLDOUT, ge=0, lt=1)
     range: tuple[float, float] | None = None
     pairs: dict[Split, int] = Field(default_factory=dict)
+    cluster_column: None = Field(default=None, exclude=True)  # only `train` and `tune` learn to retrieve
     adapt: bool | None = Field(default=None, exclude=True)  # see `Params.adapts`; no prepared data depends on it
 
     @property

@@ -32,7 +32,7 @@ def hold_out(pairs: Pairs[Side], share: float) -> tuple[Pairs[Side], Pairs[Side]
     if len(pairs) < 2:
         raise UserError("Too few pairs to hold some out as dev data: at least two are needed.")
     if pairs.groups is not None:
-        return _parted(pairs, _held_out_groups(pairs, share))
+        return hold_out_groups(pairs, _whole_groups(pairs), share)
     keys = list(_pair_keys(pairs))
     if len(set(keys)) == 1:  # only here must copies be parted
         keys = [frozenset({str(row)}) for row in range(len(pairs))]
@@ -110,15 +110,15 @@ def shared_rows(first: Pairs[Side], second: Pairs[Side], *, ordered: bool = Fals
 
     def keys(pairs: Pairs[Side]) -> Iterable[Hashable]:
         if ordered and pairs.groups is None:
-            return zip(map(_key, pairs.a), map(_key, pairs.b), strict=True)
+            return zip(map(text_key, pairs.a), map(text_key, pairs.b), strict=True)
         return _pair_keys(pairs)
 
     known = set(keys(first))
     copies = [row for row, key in enumerate(keys(second)) if key in known]
     if second.groups is None:
         return copies
-    asked = set(map(_key, first.questions))
-    asked_again = [row for row, question in enumerate(second.questions) if _key(question) in asked]
+    asked = set(map(text_key, first.questions))
+    asked_again = [row for row, question in enumerate(second.questions) if text_key(question) in asked]
     groups = {second.groups[row] for row in copies + asked_again}
     return [row for row, group in enumerate(second.groups) if group in groups]
 
@@ -127,9 +127,8 @@ def _parted(pairs: Pairs[Side], held: list[int]) -> tuple[Pairs[Side], Pairs[Sid
     return pairs.take(sorted(set(range(len(pairs))).difference(held))), pairs.take(sorted(held))
 
 
-def _held_out_groups(pairs: Pairs[Side], share: float) -> list[int]:
-    """The rows of a share of a ranking's groups, stratified by whether a group has both labels."""
-    groups = _whole_groups(pairs)
+def hold_out_groups(pairs: Pairs[Side], groups: list[list[int]], share: float) -> tuple[Pairs[Side], Pairs[Side]]:
+    """Split into (kept, held out) by these groups of rows, stratified by whether a group has both labels."""
     if len(groups) < 2:
         raise UserError("Too few groups to hold some out as dev data: at least two different ones are needed.")
     strata = [int(np.ptp(pairs.gold[rows]) > 0) for rows in groups]
@@ -138,7 +137,7 @@ def _held_out_groups(pairs: Pairs[Side], share: float) -> list[int]:
         if room[strata[number]] > 0:
             room[strata[number]] -= 1
             held += groups[number]
-    return held
+    return _parted(pairs, held)
 
 
 def _folds_of_groups(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
@@ -158,7 +157,7 @@ def _whole_groups(pairs: Pairs[Side]) -> list[list[int]]:
     from scipy.cluster.hierarchy import DisjointSet
 
     linked = DisjointSet(range(len(pairs)))
-    for keys in (pairs.groups or (), map(_key, pairs.questions), _pair_keys(pairs)):
+    for keys in (pairs.groups or (), map(text_key, pairs.questions), _pair_keys(pairs)):
         for first, *others in group_rows(keys):
             for row in others:
                 linked.merge(first, row)
@@ -167,10 +166,11 @@ def _whole_groups(pairs: Pairs[Side]) -> list[list[int]]:
 
 def _pair_keys(pairs: Pairs[Side]) -> Iterator[_PairKey]:
     """A key for each pair, which its copies share: its sentences in either order, whatever their case and spacing."""
-    return (frozenset((_key(a), _key(b))) for a, b in zip(pairs.a, pairs.b, strict=True))
+    return (frozenset((text_key(a), text_key(b))) for a, b in zip(pairs.a, pairs.b, strict=True))
 
 
-def _key(sentence: str | Sentence) -> str:
+def text_key(sentence: str | Sentence) -> str:
+    """What a text shares with its copies, whatever their case and spacing."""
     text = as_typed(sentence if isinstance(sentence, str) else sentence.text)
     return as_typed(text.upper().casefold())  # by way of capitals, which a few small letters share
 

@@ -10,3 +10,4 @@ BUILT_IN = {
     "cross_encoder": "CrossEncoderSystem",
     "bi_encoder": "BiEncoderSystem",
 }
+FINE_TUNED = ("cross_encoder", "bi_encoder")

@@ -21,6 +21,7 @@ from mpsim.pipeline.data.task import Tables
 from .fine_tuning import RECIPE, FineTunedModel, FineTuningSystem, from_one_encoder, read_metadata, texts_of
 from .inputs import roles
 from .interface import Model, Runtime, Training
+from .retrieving import relevance_of
 
 if TYPE_CHECKING:
     from mpsim.model.transformer.networks import BiEncoder, CosineHead, TextPairs
@@ -74,6 +75,18 @@ class CosineBiEncoderModel(BiEncoderModel):
         return outputs.astype(np.float64).reshape(cosines.shape)
 
 
+class RetrieverModel(CosineBiEncoderModel):
+    """A bi-encoder that learns from in-batch negatives. Its output is the cosine itself."""
+
+    def fit(self, recipe: Recipe, training: Training) -> None:
+        from mpsim.model.transformer.in_batch import InBatch
+
+        pairs = training.train
+        tokens = [[self._transformer.tokens(sentence.text).ids for sentence in side] for side in (pairs.a, pairs.b)]
+        objective = InBatch(relevance_of(pairs), tokens, recipe.batch_size)
+        self._train(self._batches(pairs, training.tables), recipe, training, objective)
+
+
 class BiEncoderSystem(FineTuningSystem):
     """A sentence encoder, fine-tuned so that its vectors' cosine follows the labels."""
 
@@ -98,6 +111,7 @@ class BiEncoderSystem(FineTuningSystem):
     def fit(self, training: Training, runtime: Runtime) -> Model:
         pretrained = self.encoder(training.tables)
         model = self._model(pretrained.with_modules(pretrained.load()), training.target, runtime)
+        model.start_head(pretrained)
         model.fit(self.settings.train, training)
         return model
 
@@ -111,5 +125,5 @@ class BiEncoderSystem(FineTuningSystem):
         return model
 
     def _model(self, encoder: "SentenceEncoder", target: Target, runtime: Runtime) -> BiEncoderModel:
-        model_class = BiEncoderModel if target.classes else CosineBiEncoderModel
+        model_class = {"classes": BiEncoderModel, "retrieval": RetrieverModel}.get(target.kind, CosineBiEncoderModel)
         return model_class(encoder, self.tuning, target, runtime)

@@ -104,6 +104,7 @@ class CrossEncoderSystem(FineTuningSystem):
             logger.info(f"{encoder.name} starts with {start}, whose labels are {', '.join(encoder.labels)}.")
         transformer = encoder.load(with_head=tuning.head == "published")
         model = CrossEncoderModel(transformer, tuning, training.target, runtime)
+        model.start_head(encoder)
         model.fit(self.settings.train, training)
         return model
 

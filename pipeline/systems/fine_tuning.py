@@ -90,6 +90,11 @@ class FineTunedModel(NetworkModel):
         metadata = {"format": str(HEAD_FORMAT), "long_pairs": long_pairs}
         save_file(self._network.head.state_dict(), folder / HEAD, metadata)
 
+    def start_head(self, encoder: PretrainedEncoder) -> None:
+        """Go on with the head of the saved model that the encoder came from, if any."""
+        if encoder.saved_head:
+            self.load_head(encoder.saved_head)
+
     def load_head(self, folder: Path) -> None:
         from safetensors.torch import load_file
 

@@ -18,6 +18,7 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
 from .interface import Model, Runtime, System, Training, is_built_in
+from .retrieving import retrieval_ranks
 from .user_errors import exit_as_error
 
 Shape = tuple[int, ...]
@@ -85,7 +86,10 @@ class Guard:
 
     @explaining_memory("Scoring")
     def _measure(self, model: Model, pairs: Pairs[Sentence], tables: Tables) -> Point:
-        outputs = self.outputs(lambda given: model.predict(given, tables), pairs)
+        if self.target.kind == "retrieval":
+            outputs = self.call(retrieval_ranks, model, pairs, tables)
+        else:
+            outputs = self.outputs(lambda given: model.predict(given, tables), pairs)
         if not np.isfinite(outputs).all():
             raise FloatingPointError("the model's scores are not finite")
         metrics = kind_of(self.target).evaluate(outputs, pairs.gold, groups=pairs.groups)

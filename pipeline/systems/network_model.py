@@ -18,11 +18,13 @@ from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 
 from .interface import Runtime, Training
+from .retrieving import retrieval_ranks
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from mpsim.model.training.batching import Batches
+    from mpsim.model.training.loop import Objective
     from mpsim.model.training.network import Network
 
 
@@ -70,14 +72,16 @@ class NetworkModel(ABC):
             self._network.eval()
             yield
 
-    def _train(self, batches: "Batches", recipe: Recipe, training: Training) -> None:
+    def _train(
+        self, batches: "Batches", recipe: Recipe, training: Training, objective: "Objective | None" = None
+    ) -> None:
         from mpsim.model.training.loop import Trainer, train
 
-        runtime = self._runtime
+        runtime, pairs = self._runtime, training.train
         # To choose the best epoch, it measures its own dev pairs. Otherwise the guard measures the held-out ones.
         chooses = recipe.keep == "best" and training.dev is not None
         train(
-            Trainer(self._network, batches, training.train.gold, self._target, recipe, training.train.groups),
+            Trainer(self._network, batches, pairs.gold, self._target, recipe, pairs.groups, objective),
             training.seed,
             runtime.threads,
             dev_metrics=partial(self._dev_metrics, training) if chooses else None,
@@ -91,4 +95,6 @@ class NetworkModel(ABC):
     def _dev_metrics(self, training: Training) -> dict[str, float]:
         dev = training.dev
         assert dev is not None
-        return kind_of(self._target).evaluate(self.predict(dev, training.tables), dev.gold, groups=dev.groups)
+        retrieves = self._target.kind == "retrieval"
+        judged = retrieval_ranks(self, dev, training.tables) if retrieves else self.predict(dev, training.tables)
+        return kind_of(self._target).evaluate(judged, dev.gold, groups=dev.groups)

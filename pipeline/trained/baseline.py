@@ -1,6 +1,10 @@
 """The word-overlap baseline, which any model worth keeping beats, and the check for labels that are reversed."""
 
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mpsim.model.tasks.kinds import Floats, kind_of
 from mpsim.model.tasks.metrics import Agreement
@@ -14,19 +18,30 @@ from mpsim.pipeline.trial.calibrated import CalibratedModel
 
 NAME = "word overlap"
 _SAMPLE = 2000  # training pairs
+_BUCKETS = 2048
 _STRONG_EFFECT = 0.5  # an agreement, such as a ROC-AUC of 0.75, that passes even on too few pairs to be clear
 
 Scorer = Callable[[Pairs[Sentence]], Floats]
 
 
+class _WordOverlap(MeasureModel):
+    """The baseline, with the vectors by which it retrieves: each sentence's set of words, hashed."""
+
+    def sentence_vectors(self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool) -> NDArray[np.float32]:
+        vectors = np.zeros((len(sentences), _BUCKETS), np.float32)
+        for vector, sentence in zip(vectors, sentences, strict=True):
+            vector[[zlib.crc32(word.encode()) % _BUCKETS for word in _words(sentence)]] = 1
+        return vectors
+
+
 def fit_baseline(target: Target, train: Pairs[Sentence]) -> CalibratedModel:
     """The model that scores the share of words that two sentences have in common, on the labels' scale."""
-    model = MeasureModel.fit(_overlaps, Training(target, train, None, {}, seed=0), Runtime())
+    model = _WordOverlap.fit(_overlaps, Training(target, train, None, {}, seed=0), Runtime())
     return CalibratedModel(model, target, kind_of(target).default_calibration)
 
 
 def measure_baseline(baseline: CalibratedModel, pairs: Pairs[Sentence]) -> dict[str, float]:
-    return baseline.evaluate(baseline.score(pairs, {}), pairs)
+    return baseline.evaluate(baseline.judged(pairs, {}), pairs)
 
 
 def _overlaps(pairs: Pairs[Sentence], tables: Tables) -> list[float]:
@@ -45,7 +60,7 @@ def reversal_problem(task: Task, held_out: Agreement | None, score: Scorer | Non
     `held_out` is its agreement with held-out labels, and `score` scores training pairs, if the model is at hand.
     `positive` is the label that the user named as a yes.
     """
-    if held_out and held_out.beats_chance:
+    if (held_out and held_out.beats_chance) or task.target.kind == "retrieval":  # matches have no direction
         return None
     on_training = _on_training(task, score) if score else None
     judged = held_out or on_training

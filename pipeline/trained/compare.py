@@ -19,7 +19,7 @@ from mpsim.pipeline.report.tables.cells import p_text
 from mpsim.pipeline.stats.inference import CONFIDENCE, Estimate, Verdict, holm, is_significant, verdict
 from mpsim.pipeline.stats.resampling import RESAMPLES, p_value, paired_bootstrap
 
-from .model import TrainedModel, read_for
+from .model import TrainedModel, judged, read_for
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def compare(models: Sequence[TrainedModel], file: Path, options: ReadOptions, di
     scores = []
     for model in models:
         logger.info(f"Scoring {len(pairs):,} pairs with {model.folder}.")
-        own = model.score(zip(pairs.a, pairs.b, strict=True))
+        own = judged(model, pairs)
         if model.classes:  # in the first model's order
             keys = [class_key(name) for name in model.classes]
             own = own[:, [keys.index(class_key(name)) for name in models[0].classes]]
@@ -58,9 +58,9 @@ def _metrics(models: Sequence[TrainedModel], scores: Sequence[NDArray[np.float64
     majority = baseline.pop(MAJORITY, None)
     one_scale = len({model.target for model in models}) == 1  # else a squared error would compare the scales
     metrics = [name for name in baseline if one_scale or metric_named(name).unit != "squared"]
-    judged = [model.calibrated.judge(own, pairs) for model, own in zip(models, scores, strict=True)]
-    units = judged[0][1]
-    estimates = paired_bootstrap([judge for judge, _ in judged], units, metrics)
+    judges = [model.calibrated.judge(own, pairs) for model, own in zip(models, scores, strict=True)]
+    units = judges[0][1]
+    estimates = paired_bootstrap([judge for judge, _ in judges], units, metrics)
     tests = [(metric, number) for metric in metrics for number in range(1, len(models))]
     corrected = holm([p_value(estimates[metric][number][1]) for metric, number in tests])
     p_values = dict(zip(tests, corrected, strict=True))
@@ -117,7 +117,8 @@ def _disagreements(
     for place, row in enumerate(widest.tolist()):
         a, b = truncated(pairs.a[row], _LONGEST_TEXT), truncated(pairs.b[row], _LONGEST_TEXT)
         rows.append([str(reading.lines[row]), a, b, *(cells[place] for _, cells in columns)])
-    return Table(header, rows, labels=3)
+    notes = ["A model's number is the rank at which it finds B."] if kind.target.kind == "retrieval" else []
+    return Table(header, rows, notes, labels=3)
 
 
 def _as_text(scores: NDArray[np.float64], classes: Sequence[str] = ()) -> list[str]:

@@ -12,7 +12,6 @@ from mpsim.pipeline.sweep.rerun import replan
 from mpsim.pipeline.systems.interface import Runtime, System
 from mpsim.pipeline.systems.registry import load_weights
 from mpsim.pipeline.tracking import Tracker
-from mpsim.pipeline.trained.train import fit_with_progress, share_notes
 from mpsim.pipeline.trial.calibrated import CalibratedModel
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.run import calibration_notes, task_seen_by, training_of
@@ -25,6 +24,8 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task, load_vectors
 from mpsim.pipeline.workspace.system_copies import system_of
 
+from .prepared import share_notes
+from .progress import fit_with_progress
 from .storage.contents import ModelContents, read_contents, trial_contents, write_contents
 from .storage.description import DESCRIPTION, needs_tagger
 from .storage.folder import check_destination
@@ -118,7 +119,8 @@ def _check_scores(calibrated: CalibratedModel, record: Record, task: Task, table
     for split, recorded in record.result.predictions.items():
         pairs = task.split(record.trial.fold)[1] if split == "dev" else task.test
         assert pairs is not None
-        scores = calibrated.score(pairs.take(range(min(len(pairs), _CHECKED_PAIRS))), tables)
+        count = len(pairs) if task.target.kind == "retrieval" else _CHECKED_PAIRS  # a rank depends on all the pairs
+        scores = calibrated.judged(pairs.take(range(min(len(pairs), count))), tables)
         if np.abs(scores - recorded[: len(scores)]).max() > _TOLERANCE * (task.target.high - task.target.low):
             raise UserError("They no longer give the recorded scores.")
 

@@ -85,7 +85,7 @@ class TrainedModel(SearchMethods):
 
     @property
     def baseline(self) -> dict[str, dict[str, float]]:
-        """The same metrics of a trivial baseline: the share of words that the two sentences have in common."""
+        """The same metrics of a baseline: the encoder before its fine-tuning, or else the share of common words."""
         return self._description.history.baseline
 
     @property
@@ -134,7 +134,8 @@ class TrainedModel(SearchMethods):
 
         Returns:
             For each pair, a score on the training labels' scale, the probability of a yes, or a row of the `classes`'
-            probabilities. A ranking model's score only orders the answers to one question.
+            probabilities. A ranking model's score only orders the answers to one question. That of a model of
+            retrieval is a cosine.
         """
         return Scorer(self)(self._rows(pairs))
 
@@ -270,11 +271,19 @@ def evaluate_pairs(
     """Read labelled pairs, and return the model's metrics on them and, if it has classes, its confusion matrix."""
     reading = read_for([model], source, options, need_labels=True, labels=labels, groups=groups)
     pairs = reading.pairs
-    scores = model.score(zip(pairs.a, pairs.b, strict=True))
+    scores = judged(model, pairs)
     called = f"the pairs in {reading.log.name}" if isinstance(source, str | PathLike) else "these pairs"
     for finding in model.calibrated.diagnose(scores, pairs, called):
         logger.warning(finding)
     return model.calibrated.measure(scores, pairs), model.calibrated.confusion(scores, pairs)
+
+
+def judged(model: TrainedModel, pairs: Pairs[str]) -> NDArray[np.float64]:
+    """What the model's metrics on these pairs come from: their scores or, in retrieval, their ranks."""
+    if model.target.kind != "retrieval":
+        return model.score(zip(pairs.a, pairs.b, strict=True))
+    tokenised = Pairs(model._tokenise(pairs.a), model._tokenise(pairs.b), pairs.labels, pairs.groups)
+    return model.calibrated.judged(tokenised, model._contents.tables)
 
 
 def read_for(
@@ -294,9 +303,10 @@ def read_for(
     memories = [model.remembered for model in models]
     if options.positive is None and len({memory.positive for memory in memories}) > 1:
         raise UserError("These models were trained with different --positive labels. Name this file's with it.")
-    reading = read_pairs(source, options.remembering(*memories), labels, need_labels=need_labels, groups=groups)
+    options, retrieves = options.remembering(*memories), models[0].target.kind == "retrieval"
+    reading = read_pairs(source, options, labels, need_labels=need_labels, groups=groups, may_all_match=retrieves)
     logger.info(reading.log.summary)
-    if reading.pairs.labels is None:
+    if reading.pairs.labels is None and not retrieves:
         return reading
     matched = [check_labels(reading, model.target, str(model.folder or "the model")) for model in models]
     pairs = matched[0].pairs

@@ -15,6 +15,7 @@ from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Fold, Tables, Task
 from mpsim.pipeline.systems.interface import Model
+from mpsim.pipeline.systems.retrieving import retrieval_ranks
 
 FEWEST_OF_EACH = 40  # held-out pairs of a yes, and of a no, that a calibration needs
 FOLDS = 3
@@ -55,6 +56,13 @@ class CalibratedModel:
     def score(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
         """For each pair: a graded or ranking score, the probability of a yes, or the classes' probabilities."""
         return self.scores_of(self.model.predict(pairs, tables))
+
+    @explaining_memory("Scoring")
+    def judged(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.float64]:
+        """What the metrics of labelled pairs come from: their scores or, in retrieval, their ranks."""
+        if self.target.kind == "retrieval":
+            return retrieval_ranks(self.model, pairs, tables)
+        return self.score(pairs, tables)
 
     def scores_of(self, outputs: ArrayLike) -> NDArray[np.float64]:
         """The scores that users see for these outputs of the model."""

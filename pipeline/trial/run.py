@@ -15,6 +15,8 @@ from mpsim.model.memory import memory_shortage
 from mpsim.model.tasks.calibration import calibrate
 from mpsim.model.tasks.kinds import kind_of
 from mpsim.model.tasks.metrics import mean_over_tracks
+from mpsim.model.training.recipe import StopTraining
+from mpsim.model.transformer.memo import remembering
 from mpsim.pipeline.core.errors import explaining_memory
 from mpsim.pipeline.core.files import folder_bytes
 from mpsim.pipeline.data.pairs import Pairs, Sentence
@@ -78,13 +80,15 @@ def _run(system: System, trial: "Trial", task: Task, runtime: Runtime) -> tuple[
     folds = calibration_folds(task) if CALIBRATION in trial.inputs else []
     started = clock()
     check_memory(system, training, runtime)
-    fitted = guard.fit(training, _training_number(runtime, 0, len(folds)), held_out)
-    model = _calibrated(fitted, system, trial, task, folds, runtime)
+    # Scoring and final trials owe nothing to earlier work, so that their recorded costs are true.
+    with remembering(shared=not trial.final):
+        fitted = guard.fit(training, _training_number(runtime, 0, len(folds)), held_out)
+        model = _calibrated(fitted, system, trial, task, folds, runtime)
     trained = clock()
 
     scored = {"dev": held_out, "test": task.test if trial.final else None}
     splits = {name: pairs for name, pairs in scored.items() if pairs is not None}
-    scores = {name: model.score(pairs, training.tables) for name, pairs in splits.items()}
+    scores = {name: model.judged(pairs, training.tables) for name, pairs in splits.items()}
     pace = sum(map(len, splits.values())) / max(clock() - trained, 1e-9)
 
     metrics = {name: model.evaluate(scores[name], pairs) for name, pairs in splits.items()}
@@ -150,7 +154,10 @@ def _calibrated(
     plain = CalibratedModel(model, task.target, kind_of(task.target).default_calibration)
     if plain.calibration is None or not (task.dev or folds):
         return plain
-    margins, labels = held_out_margins(model, system, trial, task, folds, runtime), held_out_labels(task, folds)
+    margins = held_out_margins(model, system, trial, task, folds, runtime)
+    labels = held_out_labels(task, folds)[: len(margins)]
+    if not len(labels):
+        return plain
     if CALIBRATION in trial.inputs:
         return calibrate_model(plain, task, training_of(system, trial, task).tables, margins, labels)
     return replace(plain, calibration=calibrate(margins, labels))
@@ -159,16 +166,23 @@ def _calibrated(
 def held_out_margins(
     model: Model, system: System, trial: "Trial", task: Task, folds: Sequence[Fold], runtime: Runtime
 ) -> NDArray[np.float64]:
-    """The margins of a trial's model on the dev pairs, and then those on each fold of a model trained without it."""
+    """The margins of a trial's model on the dev pairs, and then those on each fold of a model trained without it.
+
+    Once the user has stopped the training, the remaining folds are left out.
+    """
     training = training_of(system, trial, task)
-    margins = [margins_of(model, task.dev, training.tables)] if task.dev else []
+    margins = [margins_of(model, task.dev, training.tables)] if task.dev else [np.empty(0)]
     for number, fold in enumerate(folds, 1):
         logger.info(f"Too few held-out pairs to calibrate on, so training on folds too: {number} of {len(folds)}.")
         train, held_out = task.split(fold)
         assert held_out is not None
         fresh = type(system)(system.settings)  # a user's system may be its own model
         unwatched = replace(_training_number(runtime, number, len(folds)), checkpoint=None, on_epoch=Runtime().on_epoch)
-        on_fold = Guard(fresh, task.target, runtime, trial.seed).fit(replace(training, train=train), unwatched)
+        try:
+            on_fold = Guard(fresh, task.target, runtime, trial.seed).fit(replace(training, train=train), unwatched)
+            unwatched.on_progress(1)  # raises again if the training was cut short
+        except StopTraining:
+            break
         margins.append(margins_of(on_fold, held_out, training.tables))
     return np.concatenate(margins)
 

@@ -14,9 +14,12 @@ from mpsim.pipeline.core.files import value_digest, write_text
 from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import merge
-from mpsim.pipeline.data.task import save_splits
+from mpsim.pipeline.data.task import Task, save_splits
 from mpsim.pipeline.embeddings.coverage import unreadable_example
 from mpsim.pipeline.embeddings.settings import ENCODER, EmbeddingSettings
+from mpsim.pipeline.systems import FINE_TUNED
+from mpsim.pipeline.systems.retrieving import RETRIEVERS
+from mpsim.pipeline.trained.auto import encoder_for
 from mpsim.pipeline.trained.storage.contents import ModelContents, write_contents
 from mpsim.pipeline.trained.storage.description import DESCRIPTION, REMEDY, ModelDescription
 from mpsim.pipeline.trained.storage.folder import check_destination
@@ -27,8 +30,8 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.preparation import embed
 from mpsim.pipeline.workspace.prepared import load_vectors
 
-from .learners import FINE_TUNED, GLOVE, LEARNERS, Learner
-from .options import ENCODER_MODEL, Options, has_transformers
+from .learners import GLOVE, LEARNERS, Learner
+from .options import ENCODER_MODEL, Options
 from .task import TuningTask
 
 logger = logging.getLogger(__name__)
@@ -162,14 +165,14 @@ class TuningFolder:
         """Write the workspace's task and embeddings, and note which learners can read them."""
         task, workspace, options = tuning.task, self.workspace, self._options
         declared = {"folder": ".", "train": task.source.partition(";")[0], "positive": tuning.positive, "adapt": True}
-        params = {"format": 1, "tasks": {task.name: declared}, **merge(options.settings)}
+        params = {"format": 1, "tasks": {task.name: declared}, **merge(self._for_language(task), options.settings)}
         write_text(workspace.params, json.dumps(params, indent=2, ensure_ascii=False) + "\n")  # JSON is YAML
         with replacing(workspace.prepared / task.name) as scratch:
             save_splits(task, scratch)
-        if not has_transformers():
-            logger.info("With the extra mpsim[transformers], a pretrained encoder would be tried too. It often wins.")
 
         learners = [each for each in LEARNERS if each in self.learners or each in options.learners]
+        if task.target.kind == "retrieval":
+            learners = [each for each in learners if each.system in RETRIEVERS]
         digests = {}
         for name in dict.fromkeys(each.embeddings for each in learners if each.embeddings):
             if name == GLOVE:
@@ -192,10 +195,22 @@ class TuningFolder:
                 _report_unreadable(name, example, is_fatal=set(learners).isdisjoint(options.learners))
         self.update(learners=[each.name for each in learners], vectors=self.state.vectors | digests)
 
+    def _for_language(self, task: Task) -> dict[str, str]:
+        """The setting for the encoder that `train` would choose, if that is not the usual one."""
+        name, reason = encoder_for(task.train.as_text())
+        reads_encoder = any(each.embeddings == ENCODER for each in (*self.learners, *self._options.learners))
+        if name == ENCODER or ENCODER_MODEL in self._options.settings or not reads_encoder:
+            return {}
+        model = EmbeddingSettings().encoders[name].model
+        logger.info(f"Chose the encoder {model}, as {reason}.")
+        return {ENCODER_MODEL: model}
+
     def _needs_encoder(self) -> bool:
-        """Whether the user asked for it, or the best so far may read it. Else `tune` does without it when offline."""
-        is_asked_for = ENCODER_MODEL in self._options.settings or not set(FINE_TUNED).isdisjoint(self._options.systems)
-        return is_asked_for or any(each.embeddings == ENCODER for each in self.learners)
+        """Whether the user asked for it, or nothing else is to be tried, or the best so far may read it."""
+        options = self._options
+        is_asked_for = ENCODER_MODEL in options.settings or not set(FINE_TUNED).isdisjoint(options.systems)
+        is_all = all(each.embeddings == ENCODER for each in options.learners)
+        return is_asked_for or is_all or any(each.embeddings == ENCODER for each in self.learners)
 
 
 def _report_unreadable(name: str, example: str, *, is_fatal: bool) -> None:

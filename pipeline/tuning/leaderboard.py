@@ -21,10 +21,13 @@ _BASELINE = f"baseline: {baseline.NAME}"
 
 
 class Leaderboard:
-    """A tuning's ranking as a data frame, and in words. It names those of the `learners` that have no result."""
+    """A tuning's ranking as a data frame, and in words.
 
-    def __init__(self, ranking: Ranking, tuning: TuningTask, learners: list[Learner]) -> None:
-        best, self._tuning = best_of_each(ranking), tuning
+    It names those of the `learners` that have no result. `of_train` is the one that `mpsim train` would choose.
+    """
+
+    def __init__(self, ranking: Ranking, tuning: TuningTask, learners: list[Learner], of_train: str | None) -> None:
+        best, self._tuning, self._of_train = best_of_each(ranking), tuning, of_train
         self._untried = [each.name for each in learners if each not in best]
         scores = {learner.name: tuning.dev_score(candidate) for learner, candidate in best.items()}
         scores[_BASELINE] = tuning.baseline_score()
@@ -73,7 +76,7 @@ class Leaderboard:
             remarks.append(f"Always giving the commoner answer has an accuracy of {trivial[MAJORITY]:.4f}.")
         if self._untried:
             remarks.append(f"Without a result, which more minutes may bring: {', '.join(self._untried)}.")
-        if "mpcnn" in self._untried:
+        if self._of_train in self._untried:
             remarks.append("That includes the model of `mpsim train`, which may beat this winner.")
         return remarks
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 from mpsim.model.tasks.metrics import MAJORITY, METRICS
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import flatten, merge
-from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.trained.precision import check_precision
 from mpsim.pipeline.workspace.params import load_params
 
@@ -57,10 +55,7 @@ class Options:
                 )
         if self.seed is not None and self.seed >= 2**32:
             raise UserError(f"--seed must be below {2**32:,}, not {self.seed:,}.")
-        if not self.learners:
-            raise UserError(
-                f"--system {self.systems[0]} needs the transformers library: pip install 'mpsim[transformers]'"
-            )
+        choose_learners(self.systems, on_words=False)  # refuses an unknown one
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -75,8 +70,6 @@ class Options:
 
     @property
     def learners(self) -> list[Learner]:
-        return [each for each in choose_learners(self.systems) if has_transformers() or each.embeddings != ENCODER]
-
-
-def has_transformers() -> bool:
-    return find_spec("transformers") is not None
+        """Word vectors seldom win and take a large download, so they are tried only if the user asks for any."""
+        on_words = any(not key.startswith("embeddings.encoder.") for key in self.settings)
+        return choose_learners(self.systems, on_words=on_words)

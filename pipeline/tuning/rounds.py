@@ -1,4 +1,4 @@
-"""Spend a tuning's minutes in rounds: first on each learner's defaults, and then on searches of the promising ones.
+"""Spend a tuning's minutes in rounds: each learner as `train` would run it, and then searches of the promising ones.
 
 A round is an ordinary study. Its starting points include all that have ended, so its sampler learns from them.
 """
@@ -7,19 +7,22 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
-from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.resources import allowed_cores
-from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.embeddings.settings import ENCODER
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
 from mpsim.pipeline.sweep.estimate import Deadline, Size, scoring_seconds
 from mpsim.pipeline.sweep.plan import Plan
 from mpsim.pipeline.sweep.schedule import Schedule
 from mpsim.pipeline.sweep.space import Point, settings_at
 from mpsim.pipeline.sweep.study import MOST_TRIALS, InlineStudy
+from mpsim.pipeline.systems import FINE_TUNED
 from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trained import auto
 from mpsim.pipeline.trial.calibrated import FOLDS, calibration_folds
+from mpsim.pipeline.trial.runtime import choose_runtime
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.prepared import load_task
 
@@ -47,9 +50,19 @@ class Rounds:
         self._closed: set[Learner] = set()  # those with a failed trial, or with no more points that fit
 
         params, task = load_params(folder.workspace.params), load_task(folder.workspace, tuning.task.name)
-        systems = {each.system for each in folder.learners}
-        self._defaults = {name: flatten(params.resolve(find_system(name), task).settings) for name in systems}
-        starts = [point for each in folder.learners for point in each.starts(self._defaults[each.system])]
+        self._recipes: dict[str, Point] = {each.system: {} for each in folder.learners}
+        self.of_train: str | None = None  # the system that `train` would choose
+        for name in self._recipes.keys() & FINE_TUNED:
+            encoder, device = cast(PretrainedEncoder, task.tables[ENCODER]), choose_runtime("auto", None).device
+            self._recipes[name] = {each.key: each.value for each in auto.recipe_for(name, task, encoder, device)}
+            self.of_train = auto.system_for(task, encoder).value
+        if self.of_train:
+            self.learners.sort(key=lambda each: (each.max_points == math.inf, each.system != self.of_train))
+        self._defaults = {
+            name: flatten(params.resolve(find_system(name), task, merge(recipe)).settings)
+            for name, recipe in self._recipes.items()
+        }
+        starts = [point for each in folder.learners for point in self._starts(each)]
         self._whole = self._plan(self._space(folder.learners), starts)
 
     def results(self) -> Schedule:
@@ -83,13 +96,17 @@ class Rounds:
         fits = deadline.seconds_left(results.costs, results.best_trial) > -_CLOSING_SECONDS / 2
         return self._tuning.retrains and (fits or bool(self._tuning.folds))
 
+    def _starts(self, learner: Learner) -> list[Point]:
+        system = learner.system
+        return learner.starts(self._recipes[system], self._defaults[system], len(self._tuning.task.train))
+
     def _next_starts(self, results: Schedule) -> list[Point]:
         """Each learner's defaults if they fit in, or else lighter settings if it has no result yet."""
         ended = [each.point for each in results.candidates]
         starts: list[Point] = []
         busy = [0.0] * self._slots  # the seconds until each slot is free, as a heap
         for learner in self.learners:
-            choices = learner.starts(self._defaults[learner.system])
+            choices = self._starts(learner)
             if learner in map(learner_of, ended):
                 choices = choices[:1]
             deadline = self._deadline([learner], results)
@@ -159,7 +176,7 @@ class Rounds:
         return Deadline(self.end - closing, self._slots, reserve=trainings)
 
     def _space(self, learners: Sequence[Learner]) -> dict[str, Any]:
-        return search_space(learners, self._defaults, grouped=kind_of(self._tuning.task.target).grouped)
+        return search_space(learners, self._recipes, self._defaults, ranks=self._tuning.task.target.kind == "ranking")
 
     def _plan(self, space: dict[str, Any], starts: list[Point], trials: int | None = None) -> Plan:
         tuning, workspace = self._tuning, self._folder.workspace

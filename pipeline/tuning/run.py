@@ -15,6 +15,7 @@ from mpsim.pipeline.sweep.driver import IncompleteStudy, open_driver
 from mpsim.pipeline.sweep.ray.session import check_cluster
 from mpsim.pipeline.sweep.signals import Interrupted, Interrupts
 from mpsim.pipeline.tracking.frame import recorded_frame
+from mpsim.pipeline.trained.auto import AUTO, as_learnt
 from mpsim.pipeline.trained.baseline import overlap_agreement, polarity_remedy
 from mpsim.pipeline.trained.precision import check_binary
 from mpsim.pipeline.trained.storage.card import results_text
@@ -43,6 +44,8 @@ class Findings:
 @environment({"MLFLOW_TRACKING_URI": ""})  # a tuning's records stay with its weights, and need no server
 def run_tuning(options: Options, raw: RawTask) -> Findings:
     """Search for the best model, and save it in OUT. Raises Interrupted if a signal comes before the first result."""
+    for system in options.systems or [AUTO]:
+        raw = as_learnt(raw, system, decides=bool(options.precision or raw.range))
     folder, tuning = TuningFolder(options), split_pairs(raw, options.objective)
     if options.precision:
         check_binary(tuning.task)
@@ -77,7 +80,7 @@ def run_tuning(options: Options, raw: RawTask) -> Findings:
         if problem:
             raise UserError(problem)
 
-        board = Leaderboard(results.ranking, tuning, rounds.learners)
+        board = Leaderboard(results.ranking, tuning, rounds.learners, rounds.of_train)
         summary = str(board)
         try:
             with Interrupts():

@@ -83,7 +83,7 @@ class TuningTask:
         """The score of word overlap, fitted as each trial of a candidate is."""
         training = [self.task.split(fold)[0] for fold in self.folds] or [self.task.train]
         models = [fit_baseline(self.task.target, pairs) for pairs in training]
-        scores = [model.score(pairs, {}) for model, pairs in zip(models, self.held_out, strict=True)]
+        scores = [model.judged(pairs, {}) for model, pairs in zip(models, self.held_out, strict=True)]
         return self._dev_score(scores, [threshold_of(model.calibration) for model in models])
 
     def _dev_score(self, scores: Sequence[Floats], thresholds: Sequence[float]) -> DevScore:
@@ -114,7 +114,10 @@ def split_pairs(raw: RawTask, objective: str | None) -> TuningTask:
             f"{raw.source}: {groups} groups are too few to tell models apart, which takes at least {_FEWEST_GROUPS}. "
             "Label more, or check --group-column."
         )
-    if raw.holdout is None and (count < FEW_PAIRS or 0 < groups < _FEW_GROUPS or _has_rare_answer(raw)):
+    if raw.readings["train"][0].retrieval:
+        if raw.holdout == 0 and "dev" not in raw.readings:
+            raise UserError("--holdout 0 leaves nothing to retrieve from. Hold out a share, or give --dev.")
+    elif raw.holdout is None and (count < FEW_PAIRS or 0 < groups < _FEW_GROUPS or _has_rare_answer(raw)):
         raw = replace(raw, holdout=0)
     folder_name = "-".join(re.findall(r"\w+", raw.name[:60])) or "pairs"
     task = replace(raw, name=folder_name).prepare()
@@ -147,7 +150,7 @@ def _held_out(task: Task, folds: Sequence[Fold]) -> list[Pairs[Sentence]]:
 def _objective(task: Task, folds: Sequence[Fold], asked: str | None) -> str:
     kind, parts = kind_of(task.target), [pairs.gold for pairs in _held_out(task, folds)]
     defined = [name for name in kind.metric_names if all(name in kind.defined_metrics(labels) for labels in parts)]
-    if np.ptp(np.concatenate(parts)) == 0:
+    if np.ptp(np.concatenate(parts)) == 0 and task.target.kind != "retrieval":
         only = kind.label_text(parts[0][0])
         raise UserError(f"The labels of the pairs that would rank the models are all {only}. They must vary.")
     if asked and asked not in defined:

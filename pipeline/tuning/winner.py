@@ -5,7 +5,6 @@ import shutil
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +23,10 @@ from mpsim.pipeline.systems.registry import find_system
 from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline, reversal_problem
 from mpsim.pipeline.trained.export import recorded_model, workspace_contents
 from mpsim.pipeline.trained.precision import PRECISION_NOTE, for_precision
+from mpsim.pipeline.trained.progress import fit_with_progress
 from mpsim.pipeline.trained.storage.card import has_calibration_note
 from mpsim.pipeline.trained.storage.contents import ModelContents, read_contents, write_contents
 from mpsim.pipeline.trained.storage.description import History
-from mpsim.pipeline.trained.train import fit_with_progress
 from mpsim.pipeline.trial.calibrated import (
     CALIBRATION_NOTE,
     CalibratedModel,
@@ -131,7 +130,7 @@ class Winner:
             record = record.model_copy(update={"result": result})
         contents = workspace_contents(self._folder.workspace, self._task, record, model)
         with logger_level(write_contents.__module__, logging.WARNING):
-            self._folder.save(_with(contents, notes=[*contents.description.history.notes, *notes]))
+            self._folder.save(contents.with_history(notes=[*contents.description.history.notes, *notes]))
         name, score = learner_of(leader.point).name, f"{tuning.objective} {leader.score:.4f}"
         logger.info(" ".join([f"The best so far, saved in {self._folder.out}: {name}, with {score}.", *notes[1:]]))
 
@@ -153,8 +152,7 @@ class Winner:
             self._find_system(trial.system).build(trial.settings), trial, self._whole, runtime
         )
         confusions = list(map(model.confusion, predictions(leader), tuning.held_out))
-        return _with(
-            workspace_contents(self._folder.workspace, self._whole, record, model),
+        return workspace_contents(self._folder.workspace, self._whole, record, model).with_history(
             notes=[
                 self._choice(leader),
                 "It was then retrained on all the pairs. The dev figures are from before that.",
@@ -185,13 +183,13 @@ class Winner:
             logger.log(level, note)
         metrics = mean_over_tracks(list(map(model.measure, map(model.scores_of, on_dev), self._tuning.held_out)))
         if model.calibration == contents.calibrated.calibration and has_calibration_note(history):
-            return _with(contents, notes=notes)
+            return contents.with_history(notes=notes)
         # Test metrics that an earlier command measured were those of another threshold.
         for by_trial in self._folder.state.tested.values():
             by_trial.pop(history.trial_id, None)
         description = contents.description.model_copy(update={"calibration": model.calibration})
         contents = replace(contents, calibrated=model, description=description)
-        return _with(contents, metrics={"dev": metrics}, notes=notes)
+        return contents.with_history(metrics={"dev": metrics}, notes=notes)
 
     def _tested(self, contents: ModelContents) -> ModelContents:
         """The model with its scores on the test pairs. It is scored on them once, however many commands ask."""
@@ -210,14 +208,13 @@ class Winner:
                     "but if you stop once their figure is good, it is too high."
                 )
             logger.info(f"Scoring the {len(test):,} test pairs.")
-            scores = contents.calibrated.score(test, contents.tables)
+            scores = contents.calibrated.judged(test, contents.tables)
             metrics, counts = contents.calibrated.measure(scores, test), contents.calibrated.confusion(scores, test)
             if counts:
                 confusion["test"] = counts
             self._folder.update(tested=tested | {digest: earlier | {history.trial_id: metrics}})
         trivial = measure_baseline(fit_baseline(self._task.target, self._task.train), test)
-        return _with(
-            contents,
+        return contents.with_history(
             metrics=history.metrics | {"test": metrics},
             baseline=history.baseline | {"test": trivial},
             confusion=confusion,
@@ -235,9 +232,3 @@ def _margins(candidate: Candidate) -> list[Floats]:
     """What each of a binary candidate's trials gave its held-out pairs, before its calibration."""
     results = [record.result for record in candidate.records]
     return [each.calibration.margins(each.predictions["dev"]) for each in results if each.calibration]
-
-
-def _with(contents: ModelContents, **history: Any) -> ModelContents:
-    description = contents.description
-    changed = description.model_copy(update={"history": description.history.model_copy(update=history)})
-    return replace(contents, description=changed)

@@ -28,6 +28,7 @@ from . import Json
 # Each setting that a later release added to a system, with the value at which the system computes as it did before.
 # At that value it stays out of a trial's id. Stored models get it as they are loaded, and records by a step of theirs.
 ADDED_SETTINGS: dict[str, Any] = {
+    "bi_encoder.precision": "float32",
     "cosine.scale": "line",
     "cross_encoder.head": "cosine",
     "cross_encoder.inputs": ["encoder"],
@@ -39,6 +40,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "mpcnn.feature_dropout": 0.0,
     "mpcnn.horizontal_scale": 1.0,
     "mpcnn.paired_weights": False,
+    "train.patience": None,
     "train.ranking_loss": "pointwise",
 }
 _EMOJI = re.compile(r"[\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]|:-?[()]")  # or :) or :(

@@ -25,12 +25,15 @@ _SETTING_ROW = re.compile(r"^\| (\S+) +\|(.*)\|$", re.MULTILINE)
 def inferred_seal(description: Json, card: str, todays_card: str) -> Json:
     """What can be told of a missing seal: the values that the model's card and notes state, and the card's digest.
 
-    The first release wrote `todays_card` but for one line. If cards are reworded, its cards count as edited.
+    The first release wrote `todays_card` but for two lines. If cards are reworded, its cards count as edited.
     """
     text = "\n".join([*description["history"]["notes"], re.sub(r"\\(.)", r"\1", card)])  # without Markdown's escapes
     values = _stated_target(text, description["target"]) | _stated_settings(text, description["settings"])
     values |= {f"tables.{name}.checksum": checksum for name, checksum in _TABLE_ROW.findall(text)}
     first_card = todays_card.replace("from mpsim import load", "from mpsim.pipeline import load")
+    first_card = first_card.replace(
+        "Its pretrained", r"The model needs the extra mpsim\[transformers\]. Its pretrained"
+    )
     return {"values": values, "card": value_digest(first_card)}
 
 

@@ -13,4 +13,10 @@ def _store_id(record: Json) -> Json:
     return record | {"trial": trial | {"id": old_id, "settings": settings}}
 
 
-RECORD_STEPS = (_store_id,)
+def _add_settings(record: Json) -> Json:
+    """Format 2 lacks `train.patience` and `bi_encoder.precision`."""
+    trial = record["trial"]
+    return record | {"trial": trial | {"settings": with_added_settings(trial["system"], trial["settings"])}}
+
+
+RECORD_STEPS = (_store_id, _add_settings)

@@ -20,7 +20,7 @@ from mpsim.pipeline.data.settings import DownloadSettings, TaskSettings
 from mpsim.pipeline.data.task import Task
 from mpsim.pipeline.embeddings.settings import EmbeddingSettings
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
-from mpsim.pipeline.systems import BUILT_IN
+from mpsim.pipeline.systems import BUILT_IN, FINE_TUNED
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, installed_systems
 from mpsim.pipeline.systems.share import refuse_misnamed_share, share_of
 
@@ -30,7 +30,6 @@ FEW_PAIRS = 2000
 SHIPPED_TASKS = ("sick", "msrvid", "msrp", "stsb", "sts2017", "sts-past")  # besides the optional ones
 _ATTENTION = "cross_encoder.attention_across"
 _RATE = "train.learning_rate"
-_FINE_TUNED = ("cross_encoder", "bi_encoder")  # whose own rate an encoder may change, unlike that of a subclass
 _PAIRED = "mpcnn.paired_weights"
 # The settings that `_choices` may fit to the data. A null leaves each of them to mpsim.
 _ADAPTIVE = (
@@ -49,7 +48,7 @@ _MOST_EPOCHS = 30
 _RARE = 0.5  # of an even share
 # BERT's fine-tuning (Devlin et al. 2019).
 _PLAIN_FINE_TUNING = {"cross_encoder.head": "first_token", _ATTENTION: 1.0, "cross_encoder.dropout": True}
-_BASE_WIDTH, _BASE_RATE = 768, 2e-5
+BASE_WIDTH, _BASE_RATE = 768, 2e-5
 _RANKING_HIDDEN_RATE = 0.1  # the best on the dev questions of both WikiQA and TrecQA
 
 
@@ -155,7 +154,7 @@ class Params(Versioned):
         tuned = [self.tuned.get(name, {}).get(scope, {}) for name, scope in tuned_scopes(system.lineage, task)]
         overridden = dict.fromkeys(flatten(_own_defaults(system)))  # the shared `train` section doesn't reach these
         written = flatten(merge(self._sections(system), overridden, *tuned, overrides or {}))
-        adaptive = (*_ADAPTIVE, _RATE) if system.name in _FINE_TUNED else _ADAPTIVE
+        adaptive = (*_ADAPTIVE, _RATE) if system.name in FINE_TUNED else _ADAPTIVE  # not a subclass's own rate
         keys = {*_BY_ENCODER, *(adaptive if self.adapts(task) else ())} & flatten(system.resolve({})).keys()
         return {key for key in keys if written.get(key) is None}
 
@@ -232,7 +231,7 @@ def _encoder_choices(task: Task, settings: Mapping[str, Any]) -> Iterator[Choice
     encoder = task.tables.get(name)
     if not isinstance(encoder, PretrainedEncoder):
         return
-    if encoder.dim >= _BASE_WIDTH:
+    if encoder.dim >= BASE_WIDTH:
         yield Choice(_RATE, _BASE_RATE, "a base-sized encoder needs a lower rate")
     if encoder.is_language_model:
         for key, value in _PLAIN_FINE_TUNING.items():

@@ -144,6 +144,9 @@ cosine-classes: {system: cosine, task: sick, kind: classes}
 cosine-ranking: {system: cosine, task: sick, kind: ranking}
 cross-encoder-ranking: {system: cross_encoder, task: sick, kind: ranking}
 bi-encoder-ranking: {system: bi_encoder, task: sick, kind: ranking, set: {train.epochs: 1}}
+bi-encoder-retrieval: {system: bi_encoder, task: sick, kind: retrieval, set: {train.epochs: 2}}
+bi-encoder-patience:
+  {system: bi_encoder, task: sick, set: {train.keep: best, train.patience: 1, train.learning_rate: 0.003, train.epochs: 4}}
 bi-encoder-classes: {system: bi_encoder, task: sick, kind: classes, set: {train.epochs: 1}}
 
 # Sizes and threads.

@@ -38,8 +38,6 @@ def scores_of(folder):
 
 @pytest.mark.parametrize(("release", "name"), [(each, name) for each in RELEASES for name in SCORES[each]["saved"]])
 def test_a_released_model_and_its_copy_give_the_released_scores(release, name, released, run):
-    if "encoder" in name:
-        pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
     folder, expected = (released / name).rename(released.with_name("moved")), SCORES[release]["saved"][name]
     before = contents(folder)
     scores = scores_of(folder)

@@ -54,7 +54,6 @@ def test_a_released_study_resumes_with_nothing_to_train(release, study, released
 @pytest.mark.slow
 @BOTH
 def test_of_every_systems_trials_only_the_wrong_ones_run_again(release, released, run):
-    pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
     old_ids, old_records, wrong = trial_ids(released, "systems"), records(released), WRONG[release]
     lines = run("sweep", "systems", "--in-process")
     assert f"systems: {len(old_ids) - len(wrong)} finished, {len(wrong)} to run" in lines
@@ -69,7 +68,6 @@ def test_of_every_systems_trials_only_the_wrong_ones_run_again(release, released
 
 @BOTH
 def test_a_wrong_trial_does_not_become_a_model(released, run):
-    pytest.importorskip("transformers", reason="needs the extra mpsim[transformers]")
     with pytest.raises(mpsim.UserError, match="corrects this result"):
         run("export", trial_ids(released, "systems")["cross-encoder", "sick"], "--out", "exported")
 

@@ -4,12 +4,14 @@ source to rows    files (with delimited, records and binary_files), or records f
 rows to columns   columns finds the header; roles and candidates find the sentences, the label and the group
 rows to pairs     layout holds every row to those decisions
 text to numbers   labels reads scores, yes and no, and classes; targets tells what kind of task they make
+for retrieval     clusters reads texts with cluster ids, and links matching pairs into clusters
 the front doors   pairs and texts, and extra for a further column
 """
 
 from .files import STDIN
 from .options import ReadOptions, Remembered
-from .pairs import Labels, PairSource, Reading, read_pairs, read_splits, stream_pairs
+from .pairs import Labels, PairSource, read_pairs, read_splits, stream_pairs
+from .reading import Reading
 from .table import ReadError
 from .targets import check_labels, options_for, target_of
 

@@ -240,7 +240,8 @@ def _has_known_names(names: list[str]) -> bool:
 
 def _row_with_chosen_names(rows: list[Row], table: Table) -> Row | None:
     """The first row with a name that an option gives, or else with both sentences' names that a model remembers."""
-    given = {name.casefold() for name in table.options.columns.values() if not name.isdecimal()}
+    chosen = filter(None, [*table.options.columns.values(), table.options.cluster_column])
+    given = {name.casefold() for name in chosen if not name.isdecimal()}
     couples = [{each.a_column, each.b_column} for each in table.options.remembered]
     found = [row for row in rows if given & set(map(str.casefold, row.filled))]
     found += [row for row in rows if any(names <= set(row.filled) for names in couples)]

@@ -30,6 +30,7 @@ class ReadOptions(Strict):
         b_column: The second sentence's column.
         label_column: The label's column.
         group_column: The question's column, or its id's. It makes the task one of ranking.
+        cluster_column: In a table with one text in each row, the column whose id is shared by texts that mean the same.
         header: Whether the first row holds names.
         skip_rows: How many lines to pass over at the top.
         delimiter: One character, or `tab`, `comma`, `semicolon` or `pipe`.
@@ -48,6 +49,7 @@ class ReadOptions(Strict):
     b_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
+    cluster_column: str | None = None
     header: bool | None = None
     skip_rows: int = Field(default=0, ge=0)
     delimiter: str | None = None
@@ -96,6 +98,10 @@ class ReadOptions(Strict):
 
     @model_validator(mode="after")
     def _asks_for_one_kind(self) -> Self:
+        of_pairs = ("b_column", "label_column", "group_column", "positive", "gold", "classes", "class_names")
+        given = [option for option in of_pairs if getattr(self, option)]
+        if self.cluster_column is not None and given:
+            raise ValueError(f"cluster_column reads one text in each row, and {given[0]} is for pairs. Leave one out")
         if self.class_names and self.classes is False:
             raise ValueError("class_names makes the labels classes, and classes is switched off. Leave one out")
         if (self.classes or self.class_names) and not self.wants_classes:
@@ -125,7 +131,7 @@ class ReadOptions(Strict):
             raise ValueError("a class is named twice: case and spacing don't tell classes apart")
         return texts
 
-    @field_validator(*COLUMN_OPTIONS, "positive", "unlabelled", "sheet", mode="before")
+    @field_validator(*COLUMN_OPTIONS, "cluster_column", "positive", "unlabelled", "sheet", mode="before")
     @classmethod
     def _as_text(cls, value: object) -> object:
         """YAML reads `2` and `true` as a number and a truth value."""

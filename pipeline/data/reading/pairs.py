@@ -3,18 +3,20 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mpsim.pipeline.core.text import counted
 
 from ..pairs import Pairs
-from .clues import is_missing_mark, plain_name, question_keys
+from .clues import candidate_label, is_missing_mark, names_label, plain_name, question_keys
+from .clusters import can_retrieve, read_clusters
 from .files import STDIN, find_gold, open_table, read_gold
 from .labels import LabelColumn, inference_classes, missing_marks
 from .layout import Layout, RawPair, find_layout
 from .options import ReadOptions
+from .reading import Reading
 from .records import column_values, read_in_memory
 from .table import BadCell, ReadError, ReadLog, Table, excerpt, to_cell
 
@@ -25,27 +27,6 @@ _GUESS = ReadOptions()
 _NO_SENTENCES = ("", "total", "sum", "mean", "average")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """Pairs as they were read, the line or row that each came from, and the reader's decisions."""
-
-    pairs: Pairs[str]
-    lines: list[int]
-    log: ReadLog
-    sides: tuple[str, str] = ("", "")  # the names of the sentences' columns
-    label_column: str | None = None
-    group_column: str | None = None
-    classes: tuple[str, ...] = ()  # each label is then the place of its class among these
-    numbered: bool = False  # the file itself holds those places, so they can serve as scores too
-    signed: bool = False  # the file has -1 for each label 0
-
-    def as_scores(self) -> "Reading":
-        """With the numbers that the file holds, for a task that turns out to be graded."""
-        if not self.signed:
-            return self
-        return replace(self, pairs=replace(self.pairs, labels=2 * self.pairs.gold - 1), signed=False)
-
-
 def read_pairs(
     source: PairSource,
     options: ReadOptions = _GUESS,
@@ -54,6 +35,7 @@ def read_pairs(
     name: str = "pairs",
     need_labels: bool = True,
     groups: Labels | None = None,
+    may_all_match: bool = False,
 ) -> Reading:
     """Read pairs. What is skipped or doubtful is logged as a warning, and what can't be read raises `ReadError`.
 
@@ -65,10 +47,16 @@ def read_pairs(
         name: What messages call a source in memory.
         need_labels: Whether having no labels is an error. Where there are labels, pairs that lack theirs are skipped.
         groups: A group for each pair, or the name of their column.
+        may_all_match: Whether pairs need no labels if nothing suggests that they should have some.
     """
     is_file = isinstance(source, str | os.PathLike)
     if isinstance(source, str) and Path(source) != STDIN and not os.path.exists(source):  # noqa: PTH110  (may be long)
         raise ReadError(f"{excerpt(source, 200)}: no such file. Pass a path, a data frame or a list of (a, b) pairs.")
+    if options.cluster_column is not None:
+        if labels is not None or groups is not None:
+            raise ReadError("With cluster_column, the clusters are the labels. Leave out `labels` and `groups`.")
+        with _open(source, options, name) as table:
+            return read_clusters(table)
     options, apart = _given_apart({"label": labels, "group": groups}, options)
     gold = find_gold(Path(source), options) if isinstance(source, str | os.PathLike) and "label" not in apart else None
     labels_apart = bool(gold) or "label" in apart
@@ -85,10 +73,12 @@ def read_pairs(
         options = options.but(group_column=log.facts["group"])
 
     reading = _labelled(raw, layout, options, gold)
-    if reading is None and need_labels:
+    if reading is None and need_labels and not (may_all_match and _has_only_texts(layout, options, labels_apart)):
         remedy = "Pass them, or the name of their column, as `labels`."
         if is_file:
             remedy = "Name their column with --label-column, or their file with --gold."
+        if may_all_match:
+            remedy += " If all the pairs match, name their columns with --a-column and --b-column."
         if options.positive is not None:
             remedy = f"No column holds '{options.positive}', which --positive names: check its spelling. {remedy}"
         log.refuse(f"found no labels. {remedy}")
@@ -100,7 +90,11 @@ def read_pairs(
 
 
 def read_splits(
-    sources: Mapping[str, PairSource], options: ReadOptions = _GUESS, labels: Mapping[str, Labels | None] | None = None
+    sources: Mapping[str, PairSource],
+    options: ReadOptions = _GUESS,
+    labels: Mapping[str, Labels | None] | None = None,
+    *,
+    may_all_match: bool = False,
 ) -> dict[str, Reading]:
     """Read the labelled splits of one task.
 
@@ -108,6 +102,7 @@ def read_splits(
         sources: The pairs of each split, as `read_pairs` takes them.
         options: How to read all of them.
         labels: The labels of those splits that have theirs apart.
+        may_all_match: As in `read_pairs`. Later splits may lack labels only if the first can be retrieved from.
     """
     files = {Path(source) for source in sources.values() if isinstance(source, str | os.PathLike)}
     if options.gold and "{stem}" not in options.gold and len(files) > 1:
@@ -117,7 +112,11 @@ def read_splits(
         )
     readings = {}
     for split, source in sources.items():
-        reading = readings[split] = read_pairs(source, options, (labels or {}).get(split), name=f"{split} pairs")
+        apart = (labels or {}).get(split)
+        reading = readings[split] = read_pairs(
+            source, options, apart, name=f"{split} pairs", may_all_match=may_all_match
+        )
+        may_all_match = may_all_match and can_retrieve(next(iter(readings.values())))
         if reading.classes and not reading.numbered:  # a later file may hold just the yes and no of yes, no and maybe
             options = options.but(classes=True)
     return readings
@@ -133,6 +132,8 @@ def stream_pairs(
         options: What should not be worked out from the source.
         on_pause: If given, a pipe gives its pairs as they arrive, and this is called whenever its writer pauses.
     """
+    if options.cluster_column is not None:
+        raise ReadError("--cluster-column is for training and evaluating. To score, give pairs.")
     with _open(source, options, "pairs", on_pause=on_pause) as table:
         for pair in find_layout(table, labels=False, groups=False, plain=bool(options.gold)) or ():
             yield (pair.a, pair.b) if pair else None
@@ -150,6 +151,20 @@ def _open(
     if isinstance(source, str | os.PathLike):
         return open_table(Path(source), options, on_pause=on_pause)
     return nullcontext(read_in_memory(source, options, ReadLog(name, unit="row"), labels_apart=labels_apart))
+
+
+def _has_only_texts(layout: Layout, options: ReadOptions, labels_apart: bool) -> bool:
+    """Whether no option, and no column besides the sentences and ids, suggests labels that were missed."""
+    others = set(layout.columns.all) - {layout.a, layout.b, *(each.column for each in layout.candidates)}
+    asked = options.model_dump(include={"label_column", "group_column", "positive", "unlabelled", "class_names"})
+    if labels_apart or options.classes or any(value is not None for value in asked.values()):
+        return False
+    if any(names_label(column.name) for column in others):
+        return False
+    if options.b_column or candidate_label(layout.b.name):
+        return True
+    may_be_labels = (column for column in others if column.cells and (column.has_labels or column.is_category))
+    return all(column.is_bookkeeping(layout.a, has_header=bool(layout.columns.names)) for column in may_be_labels)
 
 
 def _given_apart(arguments: dict[str, Labels | None], options: ReadOptions) -> tuple[ReadOptions, dict[str, Labels]]:
@@ -228,7 +243,8 @@ def _unlabelled(raw: list[RawPair], layout: Layout, options: ReadOptions) -> Rea
     pairs = Pairs([pair.a for pair in raw], [pair.b for pair in raw], groups=groups)
     names = layout.stored_names()
     sides = names.get("a", ""), names.get("b", "")
-    return Reading(pairs, [pair.line for pair in raw], layout.log, sides, names.get("label"), names.get("group"))
+    columns, lines = (sides, names.get("label"), names.get("group")), [pair.line for pair in raw]
+    return Reading(pairs, lines, layout.log, *columns, from_candidates=bool(layout.candidates))
 
 
 def _groups(raw: list[RawPair], log: ReadLog) -> list[str]:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +17,10 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 
 from .clues import MAX_CLASSES, class_key, is_numeric, question_keys
+from .clusters import as_retrieval
 from .labels import class_numbers, listed, sorted_classes
 from .options import ReadOptions
-from .pairs import Reading
+from .reading import Reading
 from .table import excerpt
 
 logger = logging.getLogger(__name__)
@@ -36,12 +38,15 @@ def target_of(readings: Sequence[Reading], range: tuple[float, float] | None = N
     """
     where = names_of(readings)
     named = [reading for reading in readings if reading.classes and not (range and reading.numbered)]
-    ranked = readings[0].pairs.groups is not None
+    ranked: Literal["retrieval", "ranking"] | None = None
+    if readings[0].pairs.groups is not None:
+        ranked = "retrieval" if readings[0].retrieval else "ranking"
     if range and (named or ranked):
-        kind = "ranking" if ranked else "classes"
-        raise UserError(f"{where}: a range is for scores, and this is a task of {kind}. Leave the range out.")
+        raise UserError(
+            f"{where}: a range is for scores, and this is a task of {ranked or 'classes'}. Leave the range out."
+        )
     if ranked:
-        return Target("ranking")
+        return Target(ranked)
     if named:
         return Target.of_classes(_training_classes(named, where))
     if range is None:
@@ -101,6 +106,10 @@ def check_labels(reading: Reading, target: Target, owner: str) -> Reading:
         target: What the model has learnt.
         owner: What messages call the model or its task.
     """
+    if target.kind == "retrieval":
+        return as_retrieval(reading)
+    if reading.retrieval:
+        reading.log.refuse(f"clusters judge a model of retrieval, and {owner} is none. Give it labelled pairs.")
     if kind_of(target).grouped:
         if reading.pairs.groups is None:
             problem = f"{owner} ranks the pairs of each group"

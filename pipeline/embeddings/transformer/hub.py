@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from mpsim.pipeline.core.environment import environment
@@ -14,7 +13,6 @@ from mpsim.pipeline.core.progress import Bars
 
 logger = logging.getLogger(__name__)
 
-INSTALL = "pip install 'mpsim[transformers]'"
 MODULES, PROMPTS = "modules.json", "config_sentence_transformers.json"  # files of sentence-transformers
 
 _WEIGHTS = ("model.safetensors", "model-*.safetensors")
@@ -29,8 +27,6 @@ _MODULE_FILES = (MODULES, PROMPTS, "sentence_*_config.json", "[0-9]*_*/config.js
 @contextmanager
 def calling_hugging_face(*, bars: bool = False) -> Iterator[None]:
     """For the block, Hugging Face's libraries send no telemetry, log only errors, and draw bars only if `bars`."""
-    if find_spec("transformers") is None:
-        raise UserError(f"A pretrained encoder needs the transformers library: {INSTALL}")
     with ExitStack() as restore:
         restore.enter_context(environment({}))  # importing the libraries sets variables
         import huggingface_hub as hub

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from mpsim.model.memory import memory_shortage
 from mpsim.model.training.loop import cpu_settings
+from mpsim.model.transformer.packed import MODEL_TYPES, PackedEncoder
 from mpsim.model.transformer.token_reader import SPECIAL, LogitReader, TokenReader, Tokens, by_length, shorter_fits
 from mpsim.pipeline.core.errors import UserError, first_line
 
@@ -28,10 +29,11 @@ _SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 class Transformer:
     """A loaded model with its tokenizer. `reader` is the torch module that gives token vectors."""
 
-    def __init__(self, folder: Path, *, with_head: bool = False) -> None:
+    def __init__(self, folder: Path, *, with_head: bool = False, digest: str | None = None) -> None:
         """Raises ValueError if the folder holds no model that gives a vector for each token of a text.
 
-        `with_head`, the model is the whole classifier that was published, and `logit_reader` runs it.
+        `with_head`, the model is the whole classifier that was published, and `logit_reader` runs it. With the `digest`
+        of the folder's files, the work of frozen layers can be remembered.
         """
         with raising_value_errors():
             with calling_hugging_face():
@@ -41,6 +43,7 @@ class Transformer:
             self.labels = published_labels(folder)
             self._takes_types = "token_type_ids" in self._tokenizer.model_input_names
             body = self.model.base_model if with_head else self.model
+            _pack(body, digest)
             self.reader = TokenReader(body, self.most_tokens, self._takes_types)
             self.dim = int(self.token_vectors(["a"], "cpu", threads=1)[0].shape[1])
 
@@ -192,6 +195,14 @@ def _load_model(folder: Path, with_head: bool) -> Any:
     for weight in model.parameters():
         weight.data = weight.data.clone()  # out of the memory-mapped file, which may go away
     return model
+
+
+def _pack(body: Any, digest: str | None) -> None:
+    """Replace the layers of a model of BERT's kind by ones that skip padding."""
+    from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions as Output
+
+    if body.config.model_type in MODEL_TYPES and not body.config.is_decoder:
+        body.encoder = PackedEncoder(body.encoder.layer, Output, digest).eval()
 
 
 def _load_tokenizer(folder: Path) -> Any:

@@ -57,6 +57,7 @@ class PretrainedEncoder:
     """
 
     version = "64ae93147d86dfeb"  # of how it computes vectors; part of a trial's id
+    saved_head: Path | None = None  # the weights' folder of a saved model, if a training goes on with its head too
     _frozen_model: "Transformer | None" = None  # these two load on first use, and are never pickled
     _frozen_pooling: "SentenceEncoder | None" = None
 
@@ -87,6 +88,10 @@ class PretrainedEncoder:
         """Whether it was published as its pretraining left it, and so has learnt nothing of similarity."""
         classes = json.loads(self._files["config.json"]).get("architectures") or ["ForPreTraining"]
         return not self._modules and any(name.endswith(("ForMaskedLM", "ForPreTraining")) for name in classes)
+
+    @property
+    def layer_count(self) -> int:
+        return int(self._frozen.model.config.num_hidden_layers)
 
     def restricted_to(self, sentences: Iterable[Sentence]) -> Self:
         return self
@@ -134,7 +139,7 @@ class PretrainedEncoder:
         from .model import Transformer
 
         with self._loading() as folder:
-            return Transformer(folder, with_head=with_head)
+            return Transformer(folder, with_head=with_head, digest=self.digest)
 
     def with_modules(self, transformer: "Transformer") -> "SentenceEncoder":
         """A copy from `load`, followed by the model's pooling and other modules."""
@@ -148,6 +153,7 @@ class PretrainedEncoder:
     def _frozen(self) -> "Transformer":
         if self._frozen_model is None:
             self._frozen_model = self.load()
+            self._frozen_model.model.requires_grad_(False)
         return self._frozen_model
 
     @property

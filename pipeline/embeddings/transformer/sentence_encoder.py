@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Iterable, Sequence
-from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,10 @@ from torch.nn import functional
 from mpsim.model.training.loop import cpu_settings
 from mpsim.model.transformer.token_reader import pooled
 from mpsim.pipeline.core.environment import logger_level
-from mpsim.pipeline.core.errors import UserError
 
 from ..encoder import Role
 from ..settings import Prompts
-from .hub import INSTALL, MODULES, calling_hugging_face
+from .hub import MODULES, calling_hugging_face
 from .model import Transformer, raising_value_errors, without_kernels
 
 # The library's other modules import classes that their files name, or unpickle their weights.
@@ -133,8 +131,6 @@ def _check_modules(folder: Path) -> None:
 
 
 def _load(folder: Path, transformer: Transformer) -> Any:
-    if find_spec("sentence_transformers") is None:
-        raise UserError(f"A sentence encoder needs the sentence-transformers library: {INSTALL}")
     with calling_hugging_face(), logger_level("sentence_transformers", logging.ERROR):
         from sentence_transformers import SentenceTransformer
 

@@ -20,12 +20,10 @@ Metrics = Mapping[str, Mapping[str, float]]  # by split and name
 Confusion = Mapping[str, Sequence[Sequence[int]]]  # by split, true class and predicted class
 
 BASELINE_NOTE = "The baseline needs no model: it is the share of words that the two sentences have in common."
+ENCODER_BASELINE = "The baseline is"  # starts the note of a fine-tuned model, which has another
 _OF_THE_BASELINE = ("pearson", "accuracy", "roc_auc", "map")
 _HERE = "in this folder"
-_ENCODER_NOTE = (
-    "The model needs the extra mpsim[transformers]. Its pretrained encoder may have seen public sentence pairs, "
-    "so scores on those may be too high."
-)
+_ENCODER_NOTE = "Its pretrained encoder may have seen public sentence pairs, so scores on those may be too high."
 
 _USE = """\
 ```sh
@@ -77,6 +75,8 @@ def output_of(description: ModelDescription) -> str:
     target, calibration = description.target, description.calibration
     if target.classes:
         return f"a probability for each of {kind_of(target)}"
+    if target.kind == "retrieval":
+        return "the cosine of their vectors, which is higher the better the second sentence matches the first"
     if kind_of(target).grouped:
         return "a score, on no scale, that is higher the better the second sentence answers the first"
     if calibration is None:
@@ -93,7 +93,8 @@ def _metric_rows(own: Metrics, baseline: Metrics) -> list[list[str]]:
     """A header, then a row for each metric with a column for each split. The baseline's rows come last."""
     columns = {split: dict(metrics) for split, metrics in own.items()}
     for split, column in columns.items():
-        leading = (name for name in baseline.get(split, {}) if name in _OF_THE_BASELINE)
+        known = baseline.get(split, {})
+        leading = [name for name in known if name in _OF_THE_BASELINE] or list(known)[:1]
         column.update({f"baseline_{name}": baseline[split][name] for name in leading})
     names = dict.fromkeys(name for column in columns.values() for name in column)
     rows = [[name, *(f"{each[name]:.4f}" if name in each else "-" for each in columns.values())] for name in names]
@@ -115,7 +116,8 @@ def _results(description: ModelDescription) -> Iterator[Block]:
         header, *rows = _metric_rows(history.metrics, history.baseline)
         has_tracks = any(split.startswith("test-") for split in header)
         notes = ["The test column is the mean of its tracks."] if has_tracks else []
-        yield Table(header, rows, [*notes, BASELINE_NOTE] if history.baseline else notes)
+        is_overlap = history.baseline and not any(note.startswith(ENCODER_BASELINE) for note in history.notes)
+        yield Table(header, rows, [*notes, BASELINE_NOTE] if is_overlap else notes)
     else:
         yield Paragraph("No pairs were held out, so the model has not been measured.")
     for split, counts in history.confusion.items():

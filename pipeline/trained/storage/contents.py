@@ -6,9 +6,9 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,10 +80,14 @@ class ModelContents:
     seen: NDArray[np.uint64]
     sample: Pairs[Sentence] | None = None
 
-    def count_seen(self, pairs: Pairs[str]) -> int:
+    def count_seen(self, pairs: Pairs[Side]) -> int:
         """How many of these pairs the model learnt from."""
-        known = np.isin([_fingerprints(form) for form in remembered_forms(pairs)], self.seen)
+        known = np.isin([_fingerprints(form) for form in remembered_forms(pairs.as_text())], self.seen)
         return int(known.any(axis=0).sum())
+
+    def with_history(self, **changes: Any) -> Self:
+        history = self.description.history.model_copy(update=changes)
+        return replace(self, description=self.description.model_copy(update={"history": history}))
 
 
 def trial_contents(
@@ -194,8 +198,7 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelC
 
 def _fingerprints(pairs: Pairs[Side]) -> NDArray[np.uint64]:
     """A hash of each pair. A model keeps those of its training pairs, so that judging it on them gets a warning."""
-    texts = (each if isinstance(each, str) else each.text for each in pairs.sentences)
-    keys = [" ".join(text.casefold().split()) for text in texts]  # part of the stored format
+    keys = [" ".join(text.casefold().split()) for text in pairs.as_text().sentences]  # part of the stored format
     joined = ("\n".join(sorted({a, b})) for a, b in zip(keys[: len(pairs)], keys[len(pairs) :], strict=True))
     digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in joined)
     return np.frombuffer(b"".join(digests), "<u8")

@@ -77,7 +77,11 @@ def creating(out: Path, overwrite: bool) -> Iterator[Path]:
 
 def rescue(folder: Path, out: Path, suffix: str = "") -> Path:
     """Move a folder that would be deleted to a new name beside `out`."""
-    return folder.rename(f"{out.resolve()}{suffix}-{secrets.token_hex(4)}")
+    return folder.rename(beside(out, suffix))
+
+
+def beside(out: Path, suffix: str) -> Path:
+    return Path(f"{out.resolve()}{suffix}-{secrets.token_hex(4)}")
 
 
 def write_description(folder: Path, description: ModelDescription) -> None:

@@ -60,6 +60,7 @@ def tune(tmp_path, monkeypatch, vectors, prepared_lab):
     aligner = next(each for each in LEARNERS if each.name == "aligner")
     monkeypatch.setitem(vars(aligner), "max_points", 3)  # its real 8 only take longer
     monkeypatch.setattr(Schedule, "complete", complete_on_the_clock)
-    monkeypatch.setattr("mpsim.pipeline.tuning.options.find_spec", lambda name: None)
+    on_words = [each for each in LEARNERS if each.embeddings != "encoder"]
+    monkeypatch.setattr("mpsim.pipeline.tuning.learners.LEARNERS", on_words)
     monkeypatch.setattr(client, "_create_database", lambda path: shutil.copy(prepared_lab.root / "mlflow.db", path))
     return tuning

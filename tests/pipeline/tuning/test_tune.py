@@ -1,7 +1,6 @@
 import re
 import signal
 from contextlib import suppress
-from importlib.util import find_spec
 
 import numpy as np
 import optuna
@@ -14,6 +13,7 @@ import mpsim
 from mpsim import UserError
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.identity import system_code
+from mpsim.pipeline.tuning.learners import LEARNERS
 
 CHEAP = ("--system", "cosine", "--system", "aligner")
 
@@ -146,11 +146,42 @@ def test_a_rare_class_gets_as_many_folds_as_it_can_fill(tune):
     assert "Nothing is left to try" in done.err
 
 
-def test_with_the_extra_the_encoder_is_tried_too(tune, monkeypatch):
-    monkeypatch.setattr("mpsim.pipeline.tuning.options.find_spec", find_spec)
+@pytest.fixture
+def with_encoder(tune, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.tuning.learners.LEARNERS", LEARNERS)
     monkeypatch.chdir(tiny_encoder(tune.folder / "encoder").parent)
+    return "--set", "embeddings.encoder.model=encoder"
+
+
+def test_by_default_it_reads_no_word_vectors_and_starts_as_train_does(tune, with_encoder):
+    file, dev = tune.pairs("pairs.csv", 40), tune.pairs("dev.csv", 40, seed=1)
+    done = run("tune", file, "--minutes", 4, "--dev", dev, "--out", tune.out, "--in-process", *with_encoder)
+    assert [job.trial.system for job in tune.ran[:3]] == ["cosine", "bi_encoder", "cross_encoder"]
+    assert not any("glove" in job.trial.inputs for job in tune.ran)
+    settings = flatten(tune.ran[1].trial.settings)
+    default = run("train", file, "--dev", dev, "--out", "default", *with_encoder)
+    for key, value in re.findall(r"Chose (\w+\.\w+)=(\S+),", default.err):
+        assert str(settings[key]).lower() == value
+    assert "Chose train.epochs" in default.err
+    assert (
+        float(rows(done.out)[next(iter(rows(done.out)))][0])
+        >= round(mpsim.load("default").metrics["dev"]["pearson"], 3) - 0.01
+    )
+
+
+def test_matches_alone_are_tuned_by_retrieval(tune, with_encoder):
+    matches = [(a, b) for a, b, same in overlapping(400, 0) if same in (3, 4)]
+    file = write_pairs(tune.folder / "matches.csv", matches, ("anchor", "positive"))
+    done = run("tune", file, "--minutes", 4, "--out", tune.out, "--in-process", "--test", file, *with_encoder)
+    assert re.match(r"Ranked by mrr on \d+ held-out clusters", done.out)
+    assert rows(done.out).keys() == {"cosine on an encoder", "bi_encoder", "baseline: word overlap"}
+    model = mpsim.load(tune.out)
+    assert model.metrics["test"] == pytest.approx(model.evaluate(file))
+
+
+def test_named_systems_are_tried_on_word_vectors_and_on_the_encoder(tune, with_encoder):
     flags = ("--holdout", 0.3, "--system", "cosine", "--system", "cross_encoder", "--system", "bi_encoder")
-    done = tune(tune.pairs("pairs.csv", 40), 4, *flags, "--set", "embeddings.encoder.model=encoder")
+    done = tune(tune.pairs("pairs.csv", 40), 4, *flags, *with_encoder)
     tried = {"cosine", "cosine on an encoder", "cross_encoder", "bi_encoder", "baseline: word overlap"}
     assert rows(done.out).keys() == tried
 

@@ -1,0 +1,165 @@
+"""Set the default `mpsim train` beside sentence-transformers' own trainers, by score and by CPU time.
+
+    pip install 'sentence-transformers[train]'
+    python benchmarks/training.py FOLDER [--job NAME] [--trainer NAME] [--seeds 3] [--split dev]
+
+Each run is a new process on one thread, timed from its start until its model is saved. Scoring comes after that.
+Results are added to FOLDER/results.jsonl, and a run that is there is not repeated.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+PAIRS = 2000
+JOBS = {"stsb": "pearson", "msrp": "roc_auc", "wikiqa": "map", "rare": "pr_auc", "positives": "mrr"}
+TRAINERS = ("mpsim", "untrained", "bi_encoder", "cross_encoder")
+# Those of the library's example for the STS Benchmark, which leaves the learning rate at its default.
+PEER = {"num_train_epochs": 4, "per_device_train_batch_size": 16, "learning_rate": 5e-5, "warmup_steps": 0.1}
+
+
+def corpus(task, folder):
+    """A built-in task's splits, each as a frame."""
+    from mpsim.pipeline.core.files import PACKAGE_ROOT
+    from mpsim.pipeline.data.corpora.download import download
+    from mpsim.pipeline.data.task_files import read_task
+    from mpsim.pipeline.workspace.params import load_params
+
+    settings = load_params(PACKAGE_ROOT / "params.yaml").known_tasks[task]
+    download(task, "public", folder / "data" / "raw")
+    frames = {}
+    for split, (reading,) in read_task(task, settings, folder / settings.folder).items():
+        pairs = reading.pairs
+        frames[split] = pd.DataFrame({"sentence1": pairs.a, "sentence2": pairs.b, "label": pairs.labels})
+    return frames
+
+
+def job_splits(job, folder):
+    """The pairs to learn from, and those of `dev` and `test`. Where a corpus has few dev pairs, unused ones serve."""
+    frames = corpus({"rare": "stsb", "positives": "wikiqa"}.get(job, job), folder)
+    rows = frames["train"].sample(frac=1, random_state=0)
+    if job == "wikiqa":
+        by_question = rows.sort_index().set_index("sentence1").loc[rows["sentence1"].unique()].reset_index()
+        last = by_question["sentence1"].iloc[PAIRS]
+        return frames | {"train": by_question.iloc[:PAIRS].query("sentence1 != @last")}
+    if job == "rare":
+        frames = {split: frame.assign(label=(frame["label"] >= 4.5).astype(int)) for split, frame in frames.items()}
+        labels = frames["train"]["label"][rows.index]
+        chosen = [*labels.index[labels == 1][:50], *labels.index[labels == 0][:950]]
+        return frames | {"train": frames["train"].loc[sorted(chosen)]}
+    if job == "positives":  # a question's wrong answers only enlarge the pool that it is scored on
+        return frames | {"train": rows.query("label == 1").drop(columns="label")}
+    return {"dev": rows.iloc[PAIRS:]} | frames | {"train": rows.iloc[:PAIRS]}
+
+
+def train_peer(trainer, job, frame, seed, out):
+    from datasets import Dataset
+
+    if job == "stsb":
+        frame = frame.assign(label=frame["label"] / 5)
+    shared = {"output_dir": out, "seed": seed, "save_strategy": "no", "report_to": "none", "disable_tqdm": True, **PEER}
+    if trainer == "cross_encoder":
+        from sentence_transformers import cross_encoder as library
+
+        model = library.CrossEncoder(ENCODER, num_labels=1)
+        losses = library.losses
+        loss = losses.MultipleNegativesRankingLoss if job == "positives" else losses.BinaryCrossEntropyLoss
+        trains, arguments = library.CrossEncoderTrainer, library.CrossEncoderTrainingArguments(**shared)
+    else:
+        from sentence_transformers import sentence_transformer as library
+
+        model, losses = library.SentenceTransformer(ENCODER), library.losses
+        by_job = {"stsb": losses.CosineSimilarityLoss, "positives": losses.MultipleNegativesRankingLoss}
+        loss = by_job.get(job, losses.ContrastiveLoss)
+        shared |= {"batch_sampler": "no_duplicates"} if job == "positives" else {}
+        trains, arguments = library.SentenceTransformerTrainer, library.SentenceTransformerTrainingArguments(**shared)
+    trains(model, arguments, Dataset.from_pandas(frame, preserve_index=False), loss=loss(model)).train()
+    model.save(out)
+
+
+def score(trainer, job, frame, out):
+    """The job's metric, by the same code for every trainer."""
+    from sentence_transformers import CrossEncoder, SentenceTransformer
+
+    import mpsim
+    from mpsim.model.tasks.kinds import kind_of
+    from mpsim.model.tasks.retrieval import Relevance
+    from mpsim.model.tasks.target import Target
+
+    a, b, labels = list(frame["sentence1"]), list(frame["sentence2"]), frame["label"].to_numpy(float)
+    if trainer == "cross_encoder":
+        scores = CrossEncoder(out).predict(list(zip(a, b, strict=True)))
+    elif trainer == "mpsim" and job != "positives":
+        scores = mpsim.load(out).score(zip(a, b, strict=True))
+    else:
+        model = (
+            mpsim.load(out) if trainer == "mpsim" else SentenceTransformer(ENCODER if trainer == "untrained" else out)
+        )
+        first, second = (model.encode(side) for side in (a, b))
+        scores = np.vecdot(first, second)  # both have the length 1
+        if job == "positives":
+            scores = Relevance(a, b, labels, a).ranks(first, second)
+    kind = {"stsb": "graded", "wikiqa": "ranking", "positives": "retrieval"}.get(job, "binary")
+    return kind_of(Target(kind)).evaluate(scores, labels, groups=a)[JOBS[job]]
+
+
+def run(folder, job, trainer, seed, split):
+    file, out = folder / f"{job}.csv", str(folder / "models" / f"{job}-{trainer}-{seed}")
+    splits = job_splits(job, folder)
+    splits["train"].to_csv(file, index=False)
+    command = [sys.executable, __file__, folder, "--job", job, "--trainer", trainer, "--seeds", seed, "--child", out]
+    if trainer == "mpsim":
+        command = ["mpsim", "train", file, "--out", out, "--seed", seed, "--threads", 1, "--overwrite"]
+        command += ["--group-column", "sentence1"] * (job == "wikiqa")
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if trainer != "untrained":
+        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return {"score": score(trainer, job, splits[split], out), "seconds": seconds}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--job", action="append", choices=JOBS)
+    parser.add_argument("--trainer", action="append", choices=TRAINERS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    if given.child:
+        [job], [trainer] = given.job, given.trainer
+        train_peer(
+            trainer, job, pd.read_csv(given.folder / f"{job}.csv", keep_default_na=False), given.seeds, given.child
+        )
+        return
+
+    given.folder.mkdir(parents=True, exist_ok=True)
+    results = given.folder / "results.jsonl"
+    results.touch()
+    for seed, job, trainer in product(range(1, given.seeds + 1), given.job or JOBS, given.trainer or TRAINERS):
+        key = {"split": given.split, "job": job, "trainer": trainer, "seed": seed}
+        is_done = any(key.items() <= json.loads(line).items() for line in results.read_text().splitlines())
+        # A cross-encoder can't search a pool, and the untrained encoder has no seed.
+        if is_done or (job, trainer) == ("positives", "cross_encoder") or (trainer == "untrained" and seed > 1):
+            continue
+        found = key | run(given.folder, job, trainer, seed, given.split)
+        with results.open("a") as file:
+            print(json.dumps(found), file=file)
+    runs = pd.read_json(results, lines=True).query("split == @given.split").groupby(["job", "trainer"], sort=False)
+    print(runs.agg(score=("score", "mean"), sd=("score", "std"), seconds=("seconds", "mean"), seeds=("seed", "size")))
+
+
+if __name__ == "__main__":
+    main()

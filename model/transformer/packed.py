@@ -1,0 +1,127 @@
+"""BERT's layers on a CPU, with a batch's tokens laid end to end, so that no work goes into padding."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby, takewhile
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .memo import IN_USE, Memo
+
+MODEL_TYPES = ("bert", "roberta", "xlm-roberta")  # whose layers are BERT's
+_UNSEEN = -1e30  # a bias below this hides a token
+_ROW_STEP = 64  # oneDNN keeps a bfloat16 kernel for each number of rows that it has met
+
+
+class Text(NamedTuple):
+    """One text between two layers: its vectors, [tokens, dim], and any biases of its attention, [tokens, tokens]."""
+
+    vectors: Tensor
+    biases: Tensor | None
+
+
+class PackedEncoder(nn.Module):
+    """Stands in for the library's stack of BERT layers, with the same weights under the same names.
+
+    `output` is the library's class of result. `digest` identifies the weights as they were loaded. With one, the
+    frozen lower layers can be remembered.
+    """
+
+    def __init__(self, layers: nn.ModuleList, output: Callable[..., Any], digest: str | None = None) -> None:
+        super().__init__()
+        self.layer, self._output, self._digest = layers, output, digest
+
+    def packs(self, device: torch.device) -> bool:
+        """A GPU would wait to learn the lengths, and only the library's own attention has dropout."""
+        return device.type == "cpu" and not self.training
+
+    def forward(self, hidden: Tensor, attention_mask: Tensor | None = None, **_: Any) -> Any:
+        """`hidden` is [texts, width, dim]. The mask is [texts, 1, width, width], of truth values or of biases."""
+        if not self.packs(hidden.device):
+            for layer in self.layer:
+                hidden = layer(hidden, attention_mask)
+            return self._output(last_hidden_state=hidden)
+
+        real, texts = _without_padding(hidden, attention_mask)
+        memo, frozen = IN_USE.get(), []
+        if memo is not None and self._digest and not hidden.requires_grad:
+            frozen = list(takewhile(_is_frozen, self.layer))
+            texts = _remembered(frozen, texts, memo, self._digest) if frozen else texts
+        vectors = _through(self.layer[len(frozen) :], texts)
+        return self._output(last_hidden_state=vectors.new_zeros(hidden.shape).index_put((real,), vectors))
+
+
+def skips_padding(module: nn.Module) -> bool:
+    """Whether the module's transformer, where and as it is now, does no work on padding."""
+    device = next(module.parameters()).device
+    return any(isinstance(part, PackedEncoder) and part.packs(device) for part in module.modules())
+
+
+def _is_frozen(layer: nn.Module) -> bool:
+    return not any(weight.requires_grad for weight in layer.parameters())
+
+
+def _without_padding(hidden: Tensor, mask: Tensor | None) -> tuple[Tensor, list[Text]]:
+    """Which places of [texts, width] hold a token, and each text."""
+    if mask is None:
+        return torch.ones(hidden.shape[:2], dtype=torch.bool), [Text(vectors, None) for vectors in hidden]
+    has_biases = mask.is_floating_point()
+    real = mask[:, 0, 0] > _UNSEEN if has_biases else mask[:, 0, 0]
+    parts = hidden[real].split(real.sum(1).tolist())
+    return real, [
+        Text(vectors, biases[0, own][:, own] if has_biases else None)
+        for vectors, biases, own in zip(parts, mask, real, strict=True)
+    ]
+
+
+def _remembered(layers: Sequence[Any], texts: list[Text], memo: Memo, digest: str) -> list[Text]:
+    """The texts after frozen layers, whose result depends on nothing but their input."""
+    start = f"{digest} {len(layers)} {torch.is_autocast_enabled('cpu')}".encode()
+    keys = [hashlib.sha256(start + b"".join(_bytes(part) for part in text)).digest() for text in texts]
+    new = {key: text for key, text in zip(keys, texts, strict=True) if key not in memo.known}
+    found = {key: memo.known[key] for key in keys if key not in new}
+    if new:
+        outputs = _through(layers, list(new.values())).split([len(text.vectors) for text in new.values()])
+        for key, vectors in zip(new, outputs, strict=True):
+            found[key] = vectors
+            memo.add(key, vectors)
+    return [Text(found[key], text.biases) for key, text in zip(keys, texts, strict=True)]
+
+
+def _bytes(tensor: Tensor | None) -> bytes:
+    return b"" if tensor is None else tensor.numpy().tobytes()
+
+
+def _through(layers: Iterable[Any], texts: list[Text]) -> Tensor:
+    """[tokens, dim]: the vectors of all the texts after these layers, end to end."""
+    hidden = torch.cat([text.vectors for text in texts])
+    count = len(hidden)
+    spare = -count % _ROW_STEP if torch.is_autocast_enabled("cpu") else 0
+    if spare:
+        texts = [*texts, Text(hidden.new_zeros(spare, hidden.shape[1]), hidden.new_zeros(spare, spare))]
+        hidden = torch.cat([hidden, texts[-1].vectors])
+    # Neighbours of one length attend in one call.
+    runs = [list(run) for _, run in groupby(texts, lambda text: (len(text.vectors), text.biases is None))]
+    sizes = [len(run) * len(run[0].vectors) for run in runs]
+    by_text = ([text.biases for text in run if text.biases is not None] for run in runs)
+    biases = [torch.stack(some)[:, None] if some else None for some in by_text]
+    for layer in layers:
+        own = layer.attention.self
+        by_run = (part(hidden).split(sizes) for part in (own.query, own.key, own.value))
+        attended = [
+            _attend(inputs, bias, len(run), own.num_attention_heads)
+            for run, bias, *inputs in zip(runs, biases, *by_run, strict=True)
+        ]
+        hidden = layer.attention.output(torch.cat(attended), hidden)
+        hidden = layer.output(layer.intermediate(hidden), hidden)
+    return hidden[:count]
+
+
+def _attend(inputs: Sequence[Tensor], biases: Tensor | None, texts: int, heads: int) -> Tensor:
+    """The queries, keys and values of so many `texts` of one length, each [tokens, dim] -> [tokens, dim]."""
+    tokens, dim = inputs[0].shape
+    queries, keys, values = (each.view(texts, tokens // texts, heads, dim // heads).transpose(1, 2) for each in inputs)
+    return functional.scaled_dot_product_attention(queries, keys, values, biases).transpose(1, 2).reshape(tokens, dim)
