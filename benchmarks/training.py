@@ -49,8 +49,8 @@ def job_splits(job, folder):
     rows = frames["train"].sample(frac=1, random_state=0)
     if job == "wikiqa":
         by_question = rows.sort_index().set_index("sentence1").loc[rows["sentence1"].unique()].reset_index()
-        last = by_question["sentence1"].iloc[PAIRS]
-        return frames | {"train": by_question.iloc[:PAIRS].query("sentence1 != @last")}
+        is_whole = by_question["sentence1"] != by_question["sentence1"][PAIRS]
+        return frames | {"train": by_question[is_whole & (by_question.index < PAIRS)]}
     if job == "rare":
         frames = {split: frame.assign(label=(frame["label"] >= 4.5).astype(int)) for split, frame in frames.items()}
         labels = frames["train"]["label"][rows.index]

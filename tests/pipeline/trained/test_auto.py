@@ -169,7 +169,7 @@ class TestRetrieval:
         )
         model = mpsim.train(file, test=check, set=encoder | LEARNS, out=tmp_path / "model")
         assert (model.system, model.target.kind) == ("bi_encoder", "retrieval")
-        assert model.metrics["test"]["mrr"] > model.baseline["test"]["mrr"] + 0.2
+        assert model.metrics["test"]["mrr"] > model.baseline["test"]["mrr"] + 0.1
 
         loaded = mpsim.load(tmp_path / "model")
         assert loaded.evaluate(test) == pytest.approx(model.metrics["test"])

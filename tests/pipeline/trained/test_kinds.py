@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from manual import code_block
 from own_pairs import WORDS, directed, questions, run, train, write_pairs
+from tiny_encoder import tiny_sentence_encoder
 
 import mpsim
 from mpsim import UserError
@@ -179,11 +180,13 @@ def test_the_commands_judge_a_ranking_by_its_groups(rankers, folder):
 
 
 @pytest.fixture
-def example(mirror, monkeypatch):
+def example(tmp_path, monkeypatch):
     """Run the Python example under a heading of tasks.md, in the checkout, and give its variables."""
 
     def run_example(heading):
-        monkeypatch.delenv("MPSIM_CACHE")  # the default vectors are large, and the usual cache has them
+        encoder = tiny_sentence_encoder(tmp_path / "encoder")
+        monkeypatch.setattr("mpsim.pipeline.embeddings.transformer.hub._from_hub", lambda name, local: encoder)
+        monkeypatch.setattr("mpsim.pipeline.embeddings.transformer.hub._fetch_modules", lambda name, snapshot: None)
         monkeypatch.chdir(PACKAGE_ROOT)
         exec(code_block("tasks.md", heading), names := {})
         return names

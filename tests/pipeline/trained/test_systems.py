@@ -12,7 +12,7 @@ from mpsim.pipeline.core.files import user_cache
 from mpsim.pipeline.data.corpora.sample_model import SAMPLE
 from mpsim.pipeline.data.reading import ReadOptions, read_pairs
 from mpsim.pipeline.systems import BUILT_IN
-from mpsim.pipeline.trained import train as training
+from mpsim.pipeline.trained import prepared as training
 
 pytestmark = pytest.mark.slow
 

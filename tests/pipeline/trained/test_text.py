@@ -64,7 +64,7 @@ def test_training_on_some_text_that_the_input_cannot_read_gets_a_warning(train, 
     ("system", "second"), [("mpcnn", RUSSIAN), ("cosine", ENGLISH), ("aligner", RUSSIAN), ("bi_encoder", THAI)]
 )
 def test_pairs_that_no_input_can_read_are_refused_before_the_training(train, monkeypatch, system, second):
-    monkeypatch.delattr("mpsim.pipeline.trained.train.fit_with_progress")
+    monkeypatch.delattr("mpsim.pipeline.trained.prepared.fit_with_progress")
     rows = [ROWS[0], *((f"{THAI} {number}", second, number % 5) for number in range(40))]
     with pytest.raises(mpsim.UserError, match=r"can't read these pairs.*\[multilingual\].*\[learned\]"):
         train(system, rows)

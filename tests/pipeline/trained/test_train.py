@@ -6,8 +6,7 @@ from own_pairs import TINY, overlapping, run, train, write_pairs
 
 from mpsim.pipeline import UserError, load
 from mpsim.pipeline.core.files import PACKAGE_ROOT
-from mpsim.pipeline.systems.registry import find_system
-from mpsim.pipeline.trained.train import TrainSettings
+from mpsim.pipeline.trained.settings import TrainSettings
 
 
 def description(model):
@@ -95,14 +94,14 @@ def test_settings_that_the_system_does_not_read_get_a_warning(file, vectors, tmp
     ],
 )
 def test_each_ignored_setting_gets_one_warning(system, settings, warning, caplog):
-    TrainSettings(find_system(system), None, settings)
+    TrainSettings(system, None, settings).warn_of_unused()
     assert [message.startswith(f"--set {warning}") for message in caplog.messages] == [True] * bool(warning)
 
 
 def test_a_params_file_gets_a_warning_only_for_what_it_changes_in_vain(tmp_path, caplog):
-    TrainSettings(find_system("cosine"), PACKAGE_ROOT / "params.yaml", {})
+    TrainSettings("cosine", PACKAGE_ROOT / "params.yaml", {}).warn_of_unused()
     (file := tmp_path / "mine.yaml").write_text("train: {epochs: 3, swap: true}\nmpcnn: {hidden_units: 9}")
-    TrainSettings(find_system("cosine"), file, {})
+    TrainSettings("cosine", file, {}).warn_of_unused()
     assert caplog.messages == [
         f"{file}: train has no effect: --system cosine reads only cosine, and ignores train.epochs."
     ]
