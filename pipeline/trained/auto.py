@@ -34,13 +34,15 @@ _FEW_PAIRS, _MANY_PAIRS = 800, 50_000
 _GPU_EPOCHS = 3
 _RETRIEVAL_BATCH = 32
 _STEADY_DEV = 200  # pairs or groups. Fewer would stop a training by luck.
-# For a small sentence encoder, by the kind of task. What is not listed keeps the system's own.
-_EPOCHS = {"graded": 2, "binary": 2, "ranking": 1, "retrieval": 1}
-_RATES = {
-    ("graded", "bi_encoder"): 1.5e-4,
-    ("graded", "cross_encoder"): 1.5e-4,
-    ("binary", "cross_encoder"): 2e-4,
-    ("retrieval", "bi_encoder"): 4e-5,
+# The epochs, and a small encoder's learning rate. Classes keep the system's own.
+_RECIPES = {
+    ("graded", "bi_encoder"): (2, 1.5e-4),
+    ("graded", "cross_encoder"): (2, 1.5e-4),
+    ("binary", "bi_encoder"): (1, 1.5e-4),
+    ("binary", "cross_encoder"): (2, 2e-4),
+    ("ranking", "bi_encoder"): (1, 7e-5),
+    ("ranking", "cross_encoder"): (1, 1e-4),
+    ("retrieval", "bi_encoder"): (1, 4e-5),
 }
 
 
@@ -138,21 +140,21 @@ def recipe_for(system: str, task: Task, encoder: PretrainedEncoder, device: str)
         yield Choice(
             f"{system}.trained_layers", math.ceil(encoder.layer_count / 2), "the lower ones are then read only once"
         )
-    if (kind, system) in _RATES and encoder.dim < BASE_WIDTH and not encoder.labels:
-        yield Choice("train.learning_rate", _RATES[kind, system], "that suits such labels and a small encoder")
+    epochs, rate = _RECIPES.get((kind, system), (None, None))
+    if rate and encoder.dim < BASE_WIDTH and not encoder.labels:
+        yield Choice("train.learning_rate", rate, "that suits such labels and a small encoder")
     if system == "cross_encoder" and _compares_details(task):
         yield Choice("cross_encoder.attention_across", 1.0, "there are enough of both answers to learn its use")
-    yield from _length(task, device)
+    yield from _length(task, epochs, device)
 
 
 def _compares_details(task: Task) -> bool:
     return task.target.binary and rarer_count(task.train.gold) >= _ENOUGH_OF_EACH
 
 
-def _length(task: Task, device: str) -> Iterator[Choice]:
-    """How long to train."""
+def _length(task: Task, epochs: int | None, device: str) -> Iterator[Choice]:
+    """How long to train, given the usual `epochs`."""
     count = int(task.train.gold.sum()) if task.target.kind == "retrieval" else len(task.train)
-    epochs = _EPOCHS.get(task.target.kind)
     if device != "cpu":
         epochs = max(epochs or 0, _GPU_EPOCHS)
     elif count > _MANY_PAIRS:
