@@ -22,7 +22,7 @@ BINS = 20
 _FLAT = 1e-3  # scores within this share of their range count as constant
 _LOPSIDED = 0.75  # labels are imbalanced if the commoner answer has more than this share
 _WEAK_PEARSON = 0.2
-_FEW_CLUSTERS = 10
+FEW_CLUSTERS = 10  # among fewer, nearly any model finds the match
 
 
 @dataclass(frozen=True)
@@ -448,7 +448,7 @@ class Retrieval(Ranking):
         return f"retrieval, {labels.sum():,.0f} matches"
 
     def diagnose(self, scores: Floats, labels: Floats, threshold: float, groups: Groups, pairs: str) -> Iterator[str]:
-        if len(set(groups or ())) <= _FEW_CLUSTERS:
+        if len(set(groups or ())) < FEW_CLUSTERS:
             yield f"With only {len(set(groups or ()))} cluster(s) in {pairs}, the metrics on them say little."
 
     def _by_group(self, scores: ArrayLike, labels: ArrayLike, groups: Groups) -> Floats:

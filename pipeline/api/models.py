@@ -86,7 +86,8 @@ def train(
         holdout: The share of the pairs to hold out, if there is no `dev`. By default, about 0.1.
         precision: For yes and no: set the threshold so that at least this share of the model's yeses are right. If the
             held-out pairs can't show that, a warning says so, and the threshold is the most precise that they show.
-        seed: Seeds the weights and the order of the pairs. A study with this seed trains the same model.
+        seed: Seeds the weights and the order of the pairs. With a named `system`, a study with this seed
+            trains the same model.
         bundle: Copy all pretrained inputs into `out` too.
         overwrite: Replace the saved model at `out`.
         device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.

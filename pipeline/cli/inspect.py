@@ -74,10 +74,12 @@ def _task(reading: "Reading", score_range: tuple[float, float] | None) -> str:
 
     if reading.pairs.labels is None:
         return "retrieval, if all the pairs match: there are no labels"
-    if not reading.retrieval and can_retrieve(reading) and reading.pairs.gold.all():
+    retrieves = can_retrieve(reading) and not (reading.retrieval or score_range)
+    if retrieves and reading.pairs.gold.all():
         return "retrieval: all the pairs match"
     try:
         target = target_of([reading], score_range)
-        return kind_of(target).summary(check_labels(reading, target, "this task").pairs.gold)
+        summary = kind_of(target).summary(check_labels(reading, target, "this task").pairs.gold)
+        return f"retrieval; or with a --system, {summary}" if retrieves else summary
     except UserError as error:
         return f"none: {str(error).removeprefix(f'{reading.log.name}: ')}"

@@ -19,7 +19,7 @@ from .reading.clusters import as_retrieval
 from .reading.table import excerpt
 from .reading.targets import check_groups, joined_groups, match_labels, names_of, target_of
 from .settings import HOLDOUT
-from .split import hold_out, hold_out_groups, shared_rows
+from .split import hold_out, hold_out_groups, shared_rows, text_key
 from .task import Task
 from .tokeniser import Tokeniser
 
@@ -123,9 +123,17 @@ def _joined(readings: Sequence[Reading], *, tracks: bool) -> Pairs[str]:
     return pairs
 
 
+def _shared(train: Pairs[str], other: Pairs[str], kind: TaskKind) -> list[int]:
+    """The rows that training gives away. In retrieval, a new query may well have a known match."""
+    if kind.target.kind != "retrieval":
+        return shared_rows(train, other, ordered=kind.ordered)
+    known = set(map(text_key, train.take(np.flatnonzero(train.gold)).sentences))
+    return [row for row, query in enumerate(other.a) if text_key(query) in known]
+
+
 def _without_copies(train: Pairs[str], dev: Pairs[str], kind: TaskKind) -> tuple[Pairs[str] | None, str]:
     """The dev pairs that are no training pairs, if they can still judge a model, and a note on those left out."""
-    shared = shared_rows(train, dev, ordered=kind.ordered)
+    shared = _shared(train, dev, kind)
     if not shared:
         return dev, ""
     rest = dev.take(np.setdiff1d(np.arange(len(dev)), shared))
@@ -141,7 +149,7 @@ def _overlap(splits: Mapping[str, Pairs[str]], kind: TaskKind) -> str:
     """How much of the other splits the training data holds: of their pairs or, in a ranking, of their groups."""
     shares = []
     for split, pairs in splits.items():
-        shared = [] if split == "train" else shared_rows(splits["train"], pairs, ordered=kind.ordered)
+        shared = [] if split == "train" else _shared(splits["train"], pairs, kind)
         if shared:
             shares.append(f"{pairs.take(shared).unit_count:,} of {pairs.unit_count:,} {split} {kind.units}")
     return " and ".join(shares)

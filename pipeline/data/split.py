@@ -33,7 +33,7 @@ def hold_out(pairs: Pairs[Side], share: float) -> tuple[Pairs[Side], Pairs[Side]
         raise UserError("Too few pairs to hold some out as dev data: at least two are needed.")
     if pairs.groups is not None:
         return hold_out_groups(pairs, _whole_groups(pairs), share)
-    keys = list(_pair_keys(pairs))
+    keys = list(pair_keys(pairs))
     if len(set(keys)) == 1:  # only here must copies be parted
         keys = [frozenset({str(row)}) for row in range(len(pairs))]
     strata = _strata(pairs.gold)
@@ -62,7 +62,7 @@ def fold_numbers(pairs: Pairs[Side], count: int) -> NDArray[np.int64]:
     """The fold of each pair. Copies share one, and so do pairs linked by a sentence, as far as the folds stay even."""
     if pairs.groups is not None:
         return _folds_of_groups(pairs, count)
-    keys = list(_pair_keys(pairs))
+    keys = list(pair_keys(pairs))
     even: float = len(pairs) / count
     # Linked pairs stay together in ever smaller sets, down to single pairs, until the folds are even enough.
     limits: list[int] = [int(even) >> halvings for halvings in range(int(even).bit_length())]
@@ -111,7 +111,7 @@ def shared_rows(first: Pairs[Side], second: Pairs[Side], *, ordered: bool = Fals
     def keys(pairs: Pairs[Side]) -> Iterable[Hashable]:
         if ordered and pairs.groups is None:
             return zip(map(text_key, pairs.a), map(text_key, pairs.b), strict=True)
-        return _pair_keys(pairs)
+        return pair_keys(pairs)
 
     known = set(keys(first))
     copies = [row for row, key in enumerate(keys(second)) if key in known]
@@ -157,14 +157,14 @@ def _whole_groups(pairs: Pairs[Side]) -> list[list[int]]:
     from scipy.cluster.hierarchy import DisjointSet
 
     linked = DisjointSet(range(len(pairs)))
-    for keys in (pairs.groups or (), map(text_key, pairs.questions), _pair_keys(pairs)):
+    for keys in (pairs.groups or (), map(text_key, pairs.questions), pair_keys(pairs)):
         for first, *others in group_rows(keys):
             for row in others:
                 linked.merge(first, row)
     return group_rows(linked[row] for row in range(len(pairs)))
 
 
-def _pair_keys(pairs: Pairs[Side]) -> Iterator[_PairKey]:
+def pair_keys(pairs: Pairs[Side]) -> Iterator[_PairKey]:
     """A key for each pair, which its copies share: its sentences in either order, whatever their case and spacing."""
     return (frozenset((text_key(a), text_key(b))) for a, b in zip(pairs.a, pairs.b, strict=True))
 

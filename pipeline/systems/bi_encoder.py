@@ -64,8 +64,9 @@ class CosineBiEncoderModel(BiEncoderModel):
     def fit(self, recipe: Recipe, training: Training) -> None:
         # If the loss weighs yes and no equally, the head has to start at even odds.
         balanced = self._target.kind == "ranking" or (self._target.kind == "binary" and recipe.balance_classes)
-        with self._evaluating():
-            self._network.start_cosine_head(texts_of(training.train), training.train.gold, self._target, balanced)
+        if not self._has_saved_head:
+            with self._evaluating():
+                self._network.start_cosine_head(texts_of(training.train), training.train.gold, self._target, balanced)
         super().fit(recipe, training)
 
     def from_cosines(self, cosines: NDArray[np.float64]) -> NDArray[np.float64]:

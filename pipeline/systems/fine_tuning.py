@@ -70,6 +70,7 @@ class FineTunedModel(NetworkModel):
     """A network that trains `transformer`. A subclass saves that, beside the head."""
 
     _network: "FineTunedNetwork"
+    _has_saved_head = False
 
     def __init__(
         self, network: "FineTunedNetwork", transformer: "Transformer", target: Target, runtime: Runtime
@@ -92,6 +93,7 @@ class FineTunedModel(NetworkModel):
 
     def start_head(self, encoder: PretrainedEncoder) -> None:
         """Go on with the head of the saved model that the encoder came from, if any."""
+        self._has_saved_head = encoder.saved_head is not None
         if encoder.saved_head:
             self.load_head(encoder.saved_head)
 

@@ -2,11 +2,13 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from mpsim.model.tasks.kinds import FEW_CLUSTERS
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.data.pairs import Pairs
 from mpsim.pipeline.data.preprocess import RawTask
@@ -23,10 +25,11 @@ from mpsim.pipeline.workspace.params import BASE_WIDTH, Choice
 logger = logging.getLogger(__name__)
 
 AUTO = "auto"
+BY_THE_DEV_PAIRS = {"train.keep", "train.patience"}
 
 _ONLY_MPCNN = ("train.recipe", "train.hidden_rate", "train.embedding_rate", "download.source")
 _LANGUAGE_SAMPLE = 200  # texts of each side
-_PROSE = 0.4  # the share of words without a capital or a digit. Names and product codes have no language.
+_PROSE = 0.4  # the share of words that start with no Latin capital or digit. Names and product codes have no language.
 _ENOUGH_HELD_OUT = 2000  # pairs
 _LARGEST_HOLDOUT = 0.2
 _ENOUGH_OF_EACH = 200  # answers, for a cross-encoder to learn what a cosine can't
@@ -75,11 +78,13 @@ def as_learnt(raw: RawTask, system: str, *, decides: bool) -> RawTask:
         return raw
     has_both_answers = not reading.retrieval and reading.pairs.labels is not None and not reading.pairs.gold.all()
     if has_both_answers and (system != AUTO or decides):
+        for unlabelled in (each for [each] in raw.readings.values() if each.pairs.labels is None):
+            unlabelled.log.refuse("found no labels. Name their column with --label-column.")
         return raw
     if system not in (AUTO, *RETRIEVERS):
         reading.log.refuse(
             f"found no labels that tell matches from other pairs, and {system} needs some. Name their column with "
-            "--label-column. To learn from matches alone, leave out --system and its settings, or take bi_encoder."
+            "--label-column. To learn from matches alone, train a bi_encoder, as the default does."
         )
     if reading.pairs.labels is None:
         logger.warning(f"{reading.log.name} has no labels, so each of its pairs is taken to be a match.")
@@ -95,6 +100,8 @@ def with_holdout(raw: RawTask) -> RawTask:
     if pairs.groups is None and np.isin(pairs.gold, (0, 1)).all():
         needed = FEWEST_OF_EACH / max(rarer_count(pairs.gold), 1)
         share = max(share, needed) if needed <= _LARGEST_HOLDOUT else share
+    elif raw.readings["train"][0].retrieval:  # one cluster alone has no wrong answers
+        share = max(share, min(FEW_CLUSTERS / pairs.unit_count, _LARGEST_HOLDOUT))
     return replace(raw, holdout=share)
 
 
@@ -104,7 +111,7 @@ def encoder_for(pairs: Pairs[str]) -> tuple[str, str]:
 
     for side in (pairs.a, pairs.b):
         words = " ".join(text[:200] for text in side[:: math.ceil(len(side) / _LANGUAGE_SAMPLE)]).split()
-        prose = [word for word in words if not any(map(str.isupper, word[:1])) and not word[:1].isdigit()]
+        prose = [word.lower() for word in words if not re.match(r"[A-Z\d]", word)]
         language = chardet.detect(" ".join(prose).encode())["language"]
         if len(prose) > _PROSE * len(words) and language not in ("en", None):
             return "multilingual", "the text does not look English"

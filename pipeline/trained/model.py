@@ -85,7 +85,7 @@ class TrainedModel(SearchMethods):
 
     @property
     def baseline(self) -> dict[str, dict[str, float]]:
-        """The same metrics of a baseline: the encoder before its fine-tuning, or else the share of common words."""
+        """The same metrics of a baseline: the encoder that `train` fine-tuned, as it came; or else word overlap."""
         return self._description.history.baseline
 
     @property

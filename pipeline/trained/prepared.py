@@ -38,6 +38,8 @@ from .storage.description import needs_tagger
 
 logger = logging.getLogger(__name__)
 
+STOPPED_NOTE = "Ctrl-C stopped the training"
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -89,7 +91,7 @@ class Prepared:
         if watched.share is None:
             notes += logged(calibration_notes(trial, seen))
         else:
-            notes += logged([f"Ctrl-C stopped the training when {watched.share:.0%} of it was done."])
+            notes += logged([f"{STOPPED_NOTE} when {watched.share:.0%} of it was done."])
             trial = trial.model_copy(update={"inputs": trial.inputs | {"stopped": str(watched.share)}})
 
         scored = {name: (np.array(scores), task.splits[name]) for name, scores in record.result.predictions.items()}

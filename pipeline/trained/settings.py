@@ -17,7 +17,7 @@ from mpsim.pipeline.embeddings.build import FullEmbedding, build_embedding
 from mpsim.pipeline.embeddings.settings import ENCODERS, stage_of
 from mpsim.pipeline.systems import BUILT_IN, FINE_TUNED
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, unused_settings
-from mpsim.pipeline.workspace.params import ALL_TASKS, Params, Resolved, edited_settings, load_params
+from mpsim.pipeline.workspace.params import ALL_TASKS, Choice, Params, Resolved, edited_settings, load_params
 
 from .auto import AUTO, selected_system
 from .start import Start
@@ -48,9 +48,12 @@ class TrainSettings:
         self.start = Start.read(start) if start else None
         self.params = load_params(file, merge(assignments, self.start.settings if self.start else {}), *named)
         self._file, self.folder = file, file.parent if file else Path()
-        self.written = (_edits(load_params(file, None, *named)) if file else {}) | flatten(self._assigned)
+        edits = _edits(load_params(file, None, *named)) if file else {}
+        self.written = edits | flatten(self._assigned)
 
         selected = None if named else selected_system(self.written)
+        if not (named or selected or start or self.named_encoder) and any(key.startswith("train.") for key in edits):
+            selected = Choice("system", "mpcnn", f"{file} changes the section train, whose values are MP-CNN's")
         if selected:
             logger.info(str(selected))
         self.is_auto = not (named or selected)

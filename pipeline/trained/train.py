@@ -7,6 +7,8 @@ from typing import cast
 
 import numpy as np
 
+from mpsim.model.tasks.kinds import FEW_CLUSTERS
+from mpsim.model.tasks.target import Target
 from mpsim.model.training.isolation import one_training, standard_settings
 from mpsim.pipeline.core.environment import logger_level
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError, explaining_memory
@@ -22,7 +24,7 @@ from mpsim.pipeline.workspace.params import Choice
 
 from . import auto
 from .precision import PRECISION_NOTE
-from .prepared import Prepared, logged
+from .prepared import STOPPED_NOTE, Prepared, logged
 from .progress import Stop
 from .settings import TrainSettings
 from .storage.card import BASELINE_NOTE, ENCODER_BASELINE, output_of
@@ -48,10 +50,9 @@ def train_model(
 ) -> ModelContents:
     """The model of a user's pairs and settings. With a `stop`, Ctrl-C ends a network's training early."""
     start = given.start if given.start and given.start.system else None
+    is_cross_encoder = given.is_auto and start and start.system == "cross_encoder"
     decides = bool(precision or raw.range or (start and start.description.target.binary))
-    raw = auto.as_learnt(
-        raw, start.system if start and start.system == "cross_encoder" else given.name, decides=decides
-    )
+    raw = auto.as_learnt(raw, "cross_encoder" if is_cross_encoder else given.name, decides=decides)
     if given.is_auto:
         given, prepared = _automatic(raw, given, runtime, precision)
     else:
@@ -66,13 +67,19 @@ def train_model(
             given = given.with_defaults(given.system.name, start.network_settings)
         called, baseline = f"its start, {start.folder.resolve().name}", _measured(earlier, prepared.task)
     else:
-        called, baseline = _UNTRAINED, _untrained(prepared, given, seed, runtime)
+        called, baseline = (
+            "the encoder of its start" if start else _UNTRAINED,
+            _untrained(prepared, given, seed, runtime),
+        )
 
     model = prepared.train(given, seed, runtime, stop)
     if baseline is None:
         _compare_with_word_overlap(model)
     else:
-        model = _better(model, baseline, called, may_replace=given.is_auto and not start)
+        # A start is the user's already. Among few clusters, every model has a perfect score.
+        task = prepared.task
+        can_tell = not (task.target.kind == "retrieval" and task.dev and task.dev.unit_count < FEW_CLUSTERS)
+        model = _better(model, baseline, called, may_replace=given.is_auto and can_tell and not given.start)
     logger.info(f"The model gives {output_of(model.description)}.")
     return replace(model, seen=np.concatenate([model.seen, earlier.seen])) if earlier else model
 
@@ -92,7 +99,7 @@ def _automatic(
     system = auto.system_for(task, encoder)
     if given.start and given.start.system:
         system = Choice("system", given.start.system, f"{given.start.folder.resolve().name} is one")
-    recipe = _open(auto.recipe_for(system.value, task, encoder, runtime.device), given)
+    recipe = _open(auto.recipe_for(system.value, task, encoder, runtime.device), given, task.target)
     prepared.notes.extend(notes + logged(map(str, [system, *recipe])))
     defaults = {f"{system.value}.inputs": [name]} | {choice.key: choice.value for choice in recipe}
     given = given.with_defaults(system.value, defaults)
@@ -100,12 +107,12 @@ def _automatic(
     return given, prepared
 
 
-def _open(choices: Iterable[Choice], given: TrainSettings) -> list[Choice]:
+def _open(choices: Iterable[Choice], given: TrainSettings, target: Target) -> list[Choice]:
     """The choices that the user has left open. Who sets the epochs gets them all."""
     closed = {key for key, value in given.written.items() if value is not None}
     if closed & {"train.epochs", "train.keep"}:
-        closed |= {"train.keep", "train.patience"}
-    if given.start and given.start.system:
+        closed |= auto.BY_THE_DEV_PAIRS
+    if given.start and given.start.answers(target):
         closed |= given.start.network_settings.keys()
     return [choice for choice in choices if choice.key not in closed]
 
@@ -154,11 +161,11 @@ def _better(model: ModelContents, baseline: ModelContents, called: str, *, may_r
         found = f"On {pairs}, fine-tuning gave a {metric} of {own[metric]:.4f}, and {called} has {other[metric]:.4f}"
         outcome = ", so that is the model, as the system cosine." if may_replace else "."
         notes += logged([found + outcome], logging.WARNING)
-        model = baseline if may_replace else model
-        if may_replace:  # its own log was held back
-            logged(
-                (note for note in model.description.history.notes if note.startswith(PRECISION_NOTE)), logging.WARNING
-            )
+        if may_replace:
+            notes = [note for note in model.description.history.notes if note.startswith(STOPPED_NOTE)] + notes
+            model = baseline
+            held_back = (note for note in model.description.history.notes if note.startswith(PRECISION_NOTE))
+            logged(held_back, logging.WARNING)
     elif metric and pairs != _DEV:
         notes += logged(
             [f"On {pairs}, the model has a {metric} of {own[metric]:.4f}, against its {other[metric]:.4f}."]

@@ -54,7 +54,8 @@ class Rounds:
         self.of_train: str | None = None  # the system that `train` would choose
         for name in self._recipes.keys() & FINE_TUNED:
             encoder, device = cast(PretrainedEncoder, task.tables[ENCODER]), choose_runtime("auto", None).device
-            self._recipes[name] = {each.key: each.value for each in auto.recipe_for(name, task, encoder, device)}
+            choices = auto.recipe_for(name, task, encoder, device)  # but a winner is retrained without dev pairs
+            self._recipes[name] = {each.key: each.value for each in choices if each.key not in auto.BY_THE_DEV_PAIRS}
             self.of_train = auto.system_for(task, encoder).value
         if self.of_train:
             self.learners.sort(key=lambda each: (each.max_points == math.inf, each.system != self.of_train))

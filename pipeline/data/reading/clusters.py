@@ -9,7 +9,7 @@ import numpy as np
 from mpsim.model.tasks.metrics import group_rows
 
 from ..pairs import Pairs
-from ..split import text_key
+from ..split import pair_keys, text_key
 from .clues import is_missing_mark, names_text, plain_name
 from .columns import Column, Columns, find_top, joined
 from .reading import Reading
@@ -83,12 +83,18 @@ def as_retrieval(reading: Reading) -> Reading:
     labels = np.ones(len(pairs)) if pairs.labels is None else pairs.labels
     if reading.classes or not np.isin(labels, (0, 1)).all() or not labels.any():
         reading.log.refuse("retrieval takes pairs that match: without labels, or with 1 for a match and 0 for none.")
-    pairs = replace(pairs, labels=labels)
+    pairs, lines = replace(pairs, labels=labels), reading.lines
     groups = _linked(pairs)
     # Where matches chain most texts together, as clicks do, sharing a match does not make two texts alike.
     if 2 * max(Counter(groups).values()) > len(pairs):
+        rows = [first for first, *_ in group_rows(pair_keys(pairs))]  # or a pair's reverse would have another group
+        pairs, lines = pairs.take(rows), [lines[row] for row in rows]
         groups = list(map(text_key, pairs.a))
-    return replace(reading, pairs=replace(pairs, groups=groups), retrieval=True)
+    # A query without a match can't be judged, so its negatives join another cluster.
+    matched = dict.fromkeys(group for group, label in zip(groups, pairs.gold, strict=True) if label)
+    others = cycle(matched)
+    groups = [group if group in matched else next(others) for group in groups]
+    return replace(reading, pairs=replace(pairs, groups=groups), lines=lines, retrieval=True)
 
 
 def _linked(pairs: Pairs[str]) -> list[str]:

@@ -160,11 +160,12 @@ class LabelColumn:
         """Refuse too many classes, or too many that are `alone` with one pair, and remark on doubtful ones."""
         options, log = self._options, self._log
         found = f"{len(classes):,} different labels in {len(self._texts):,} pairs, such as {listed(classes[:3])}"
+        triplets = ". For triplets, name the columns anchor, positive and negative" * (" " in classes[0])
         if len(classes) > MAX_CLASSES:
-            remedy = "Check --label-column, or merge rare classes"
+            remedy = f"Check --label-column, or merge rare classes{triplets}"
             self._file.refuse(f"{found}, are past the limit of {MAX_CLASSES} classes. {remedy}.")
         if not options.wants_classes and alone >= _FEWEST_IDS and alone > len(self._texts) / 2:
-            remedy = "Check --label-column, or pass --classes if they are classes"
+            remedy = f"Check --label-column, or pass --classes if they are classes{triplets}"
             self._file.refuse(f"{found}, look like ids or free text. {remedy}.")
         log.facts["classes"] = listed(classes)
         if not options.wants_classes and all(name[:1].isdigit() and not is_numeric(name) for name in classes):

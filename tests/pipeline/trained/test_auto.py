@@ -12,8 +12,10 @@ from mpsim.model.training.loop import Trainer
 from mpsim.pipeline.api.arguments import read_task_arguments
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.data.pairs import Pairs
+from mpsim.pipeline.data.split import pair_keys
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import open_encoder
 from mpsim.pipeline.trained import auto
+from mpsim.pipeline.trained.settings import TrainSettings
 
 WORDS = [f"w{number}" for number in range(40)]
 LEARNS = {"train.learning_rate": 0.01}  # the tiny encoder starts from random weights
@@ -97,6 +99,7 @@ def test_a_params_file_selects_by_what_it_changes(encoder, tmp_path, monkeypatch
     file.write_text(shipped.replace("  epochs: null ", "  epochs: 2 "))
     model = mpsim.train(graded(20), params=file, set=encoder, holdout=0)
     assert (model.system, model.settings["train.epochs"]) == ("bi_encoder", 2)
+    assert TrainSettings("auto", file, {}).name == "mpcnn"
     file.write_text(shipped.replace("path: data/raw/spacy", f"path: {write_vectors(tmp_path / 'vectors.txt')}"))
     assert mpsim.train(overlapping(30, 0), params=file, set={"train.epochs": 1}, holdout=0).system == "mpcnn"
 
@@ -112,6 +115,7 @@ def test_a_params_file_selects_by_what_it_changes(encoder, tmp_path, monkeypatch
             "multilingual",
         ),
         (["Мужчина играет на гитаре.", "Поезд приходит в восемь."], "multilingual"),
+        (["Изменить Пароль", "ЛИЧНЫЙ КАБИНЕТ", "Возврат Денег"], "multilingual"),
         (["一个男人在弹吉他。", "火车八点到。"], "multilingual"),
         ([""], "encoder"),
     ],
@@ -201,12 +205,26 @@ class TestRetrieval:
         settings = encoder | {"train.epochs": 1}
         assert mpsim.train(frame, set=settings).target.kind == "retrieval"
         assert mpsim.train(frame, set=settings, system="bi_encoder", holdout=0).target.kind == "binary"
+        with pytest.raises(UserError, match="found no labels"):
+            mpsim.train(frame, dev=translated(20, seed=1), set=settings, system="bi_encoder")
         assert auto.as_learnt(read_task_arguments(frame, *[None] * 5, {}), "auto", decides=True).prepare().target.binary
 
     def test_matches_that_chain_all_texts_together_are_grouped_by_query(self):
         chain = [(f"query {number}", f"page {number + step}") for number in range(50) for step in (0, 1)]
         task = read_task_arguments(chain, *[None] * 5, {}).as_retrieval().prepare()
         assert (task.train.unit_count, task.dev.unit_count) == (45, 5)
+        task = read_task_arguments(chain + [pair[::-1] for pair in chain], *[None] * 5, {}).as_retrieval().prepare()
+        assert set(pair_keys(task.train)).isdisjoint(pair_keys(task.dev))
+
+    def test_dev_queries_must_be_new_and_their_answers_need_not(self):
+        faq = [(f"question {number}", f"answer {number % 4}") for number in range(30)]
+        dev = [*faq[20:], ("Question 0", "answer 1"), ("answer 2", "question 2")]
+        task = read_task_arguments(faq[:20], None, dev, None, None, None, {}).as_retrieval().prepare()
+        assert [each.text for each in task.dev.a] == [query for query, _ in faq[20:]]
+
+    def test_few_clusters_do_not_throw_the_training_away(self, encoder):
+        faq = [(f"w{number % 6} w{number}", f"w{number % 6}") for number in range(6, 40)]
+        assert mpsim.train(faq, set=encoder | {"train.learning_rate": 1e-9}).system == "bi_encoder"
 
     @pytest.mark.parametrize(
         ("columns", "keywords", "message"),
@@ -226,11 +244,13 @@ class TestRetrieval:
 
 
 class TestStart:
-    @pytest.mark.parametrize("system", ["cross_encoder", "bi_encoder"])
-    def test_it_goes_on_from_the_saved_weights(self, system, encoder, tmp_path, capsys):
-        pairs = graded(100) if system == "cross_encoder" else translated(100)
+    @pytest.mark.parametrize(
+        ("system", "make"), [("cross_encoder", graded), ("bi_encoder", graded), ("bi_encoder", translated)]
+    )
+    def test_it_goes_on_from_the_saved_weights(self, system, make, encoder, tmp_path, capsys):
+        pairs = make(100)
         first = mpsim.train(pairs, system=system, set=encoder | LEARNS, out=tmp_path / "first", holdout=0)
-        more = graded(60, seed=1) if system == "cross_encoder" else translated(60, seed=1)
+        more = make(60, seed=1)
         second = mpsim.train(more, start=tmp_path / "first", set={"train.learning_rate": 1e-9, "train.epochs": 1})
         texts = [pair[:2] for pair in pairs]
         assert second.system == system

@@ -169,6 +169,15 @@ def test_by_default_it_reads_no_word_vectors_and_starts_as_train_does(tune, with
     )
 
 
+def test_a_recipe_that_stops_by_the_dev_pairs_can_still_be_retrained(tune, with_encoder, monkeypatch):
+    monkeypatch.setattr("mpsim.pipeline.trained.auto._STEADY_DEV", 1)
+    file, flags = (
+        write_pairs(tune.folder / "pairs.csv", directed(60, 0)),
+        ("--system", "cross_encoder", "--holdout", 0.3),
+    )
+    assert "Retraining the winner" in tune(file, 4.5, *flags, *with_encoder).err
+
+
 def test_matches_alone_are_tuned_by_retrieval(tune, with_encoder):
     matches = [(a, b) for a, b, same in overlapping(400, 0) if same in (3, 4)]
     file = write_pairs(tune.folder / "matches.csv", matches, ("anchor", "positive"))
