@@ -74,6 +74,11 @@ def test_the_readme_has_the_headline_table_and_the_finding(results):
     assert [one.verdict for one in layers] == ["confirmed"] * 2 + ["not distinguishable"] * 2
     sentence = "costs {:.3f} of r on SICK and {:.3f} on MSRVID. With the paper's SGD it costs {:.3f} and {:.3f},"
     assert sentence.format(*(-fmean(one.by_seed) for one in layers)) in readme
+    distances = [way["sick"]["ablation-6"] for way in (ours, sgd)]
+    assert [one.verdict for one in distances] == ["confirmed"] * 2
+    sentence = "costs {:.3f} of r with our optimiser and {:.3f} with the paper's SGD"
+    assert sentence.format(*(-fmean(one.by_seed) for one in distances)) in readme
+    assert {one.verdict for one in sgd["msrp"].values()} == {"not distinguishable"}
     ruled_out = sum(one.judgement.rules_out_quoted for task in SEEDS for one in ours[task].values())
     assert f"our optimiser alone rules out {ruled_out}." in readme
     for name in ("ablation-6", "ablation-7"):
@@ -127,12 +132,13 @@ def test_the_committed_trials_on_an_encoder_count_as_finished_before_their_data_
     assert [job.entry for job in plan.variant_jobs() if job.has_id] == entries
 
 
-@pytest.mark.parametrize("study", ["tables", "additions"])
+@pytest.mark.parametrize("study", ["tables", "paper-recipe", "additions"])
 def test_all_26_configurations_have_their_tasks_seeds(results, study):
+    seeds = dict.fromkeys(SEEDS, 3) if study == "paper-recipe" else SEEDS
     tables = results.studies[study]
     configurations = [(task, tables.select(task, variant)) for task in SEEDS for variant in tables.variants(task)]
     assert len(configurations) == 26
-    assert all(len(trials.scores("test", trials.headline)) == SEEDS[task] for task, trials in configurations)
+    assert all(len(trials.scores("test", trials.headline)) == seeds[task] for task, trials in configurations)
 
 
 @pytest.mark.parametrize("task", GOLD)

@@ -270,7 +270,7 @@ def _ablation_sentences(ways: Sequence[Way], removals: Sequence[Removal]) -> Ite
     if falls:
         opening = f"{scope[0].upper()}{scope[1:]}, the score falls beyond noise without {_named(falls)}"
     else:
-        somewhere = _named([each for each in removals if each.outcome == Outcome.MATTERS])
+        somewhere = _named([each for each in removals if Outcome.MATTERS in each.outcomes])
         opening = f"No component is shown to matter {scope}"
         opening += f", though in some the score falls beyond noise without {somewhere}" if somewhere else ""
     yield opening + (f", and the score rises without {_named(rises)}." if rises else ".")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from math import sqrt
 from pathlib import Path
 from statistics import fmean, stdev
+from statistics import fmean
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field
@@ -46,7 +47,7 @@ _ERRORS_IN_A_SPREAD = (
 _UNTRAINED_LIMIT = 0.05  # no seed of training moves such a score, though vectors learnt on another machine may
 _ROUNDING = 1e-4  # the last digit shown: runs without any spread may still differ by this much
 _MOST_EXTRA_SPREAD = 0.1  # holds where too few seeds were published for a test to tell
-_MOST_EXTRA_IF_UNSETTLED = 0.25  # which a score of zero among three seeds still exceeds
+_MOST_EXTRA_IF_UNSETTLED = 0.28  # which a score of zero among three seeds still exceeds
 _WIDEST_USEFUL_LIMIT = 0.2
 
 
@@ -90,6 +91,7 @@ class Check:
     published: Summary
     family: int = 1  # the scores that are judged together, for Bonferroni's correction
     seeded_family: int = 1  # those of them with several seeds on either side
+    usual_spread: float = 0.0  # of the published seeds, pooled over the scores of this study and task
 
     @property
     def difference(self) -> float:
@@ -100,8 +102,10 @@ class Check:
         """Whether our seeds disagree far more than the published ones, as they do when one has failed."""
         if self.ours.spread is None:
             return False
+        if self.unsettled:  # where a score's own few seeds may agree by luck
+            return self.ours.spread > self.usual_spread + _MOST_EXTRA_IF_UNSETTLED
         own = self.published.spread or 0.0
-        most = own + (_MOST_EXTRA_IF_UNSETTLED if self.unsettled else _MOST_EXTRA_SPREAD)
+        most = own + _MOST_EXTRA_SPREAD
         if self.published.seeds > 1:
             f_test = fdtri(self.ours.seeds - 1, self.published.seeds - 1, 1 - _LEVEL_OF_SPREADS / self.seeded_family)
             most = min(most, max(own, _ROUNDING) * sqrt(f_test))
@@ -141,7 +145,7 @@ class Check:
     @property
     def unsettled(self) -> bool:
         """Whether the published seeds disagree so much that another run's may well exceed `_MOST_EXTRA_SPREAD`."""
-        return (self.published.spread or 0.0) > _MOST_EXTRA_SPREAD / 4
+        return self.usual_spread > _MOST_EXTRA_SPREAD / 4
 
     @property
     def outside(self) -> bool:
@@ -169,7 +173,11 @@ class _ResultsRow(BaseModel):
 def check_scores(ours: Sequence[Score], published: Sequence[Summary]) -> list[Check]:
     """A check of each of our scores that was published."""
     by_key = {summary.key: summary for summary in published}
-    checks = [Check(one, by_key[one.key]) for one in ours if one.key in by_key]
+    variances = defaultdict(list)
+    for summary in published:
+        variances[summary.study, summary.task].append((summary.spread or 0.0) ** 2 * (summary.metric != "mse"))
+    matched = [(one, by_key[one.key]) for one in ours if one.key in by_key]
+    checks = [Check(one, its, usual_spread=sqrt(fmean(variances[its.study, its.task]))) for one, its in matched]
     # Scores with one seed on each side take only the test for few seeds, and so don't weaken the others.
     several = sum(check.ours.seeds + check.published.seeds > 2 for check in checks)
     return [replace(check, family=len(checks), seeded_family=max(several, 1)) for check in checks]

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
@@ -25,6 +26,7 @@ from . import drawing
 from .drawing import BLUE, GREEN, GREY, INK, ORANGE, SLATE, Curve, legend, picture
 
 _PANELS_ABREAST = 3
+_LONGEST_BAR = 5  # times the median, beside other studies. A longer one would squeeze all the rest.
 _STUDY_COLOURS = (BLUE, ORANGE, GREEN)
 _DOTS = "A dot is the mean change over the seeds: left of the line, the score fell."
 _BARS = (
@@ -73,7 +75,7 @@ def forest_of_studies(studies: Mapping[str, ReportedStudy], tasks: Sequence[str]
     labels = {study.name: label for label, study in studies.items()}
     title = "The effect of removing each component"
     drawn = picture("ablations-side-by-side", title, lead.trials, _forest, lead, by_task, labels)
-    return [Gallery([drawn], f"{_DOTS} {_BARS}")]
+    return [Gallery([drawn], f"{_DOTS} {_BARS} A very long bar runs off its panel.")]
 
 
 def baseline_figures(study: ReportedStudy, tasks: Sequence[str]) -> list[Block]:
@@ -131,6 +133,8 @@ def _row_label(change: Change) -> str:
 def _forest_panel(
     panel: Axes, changes: Sequence[Change], variants: list[str], margin: float, studies: Mapping[str, str]
 ) -> None:
+    widths = [one.judgement.interval.high - one.judgement.interval.low for one in changes if one.judgement]
+    longest = _LONGEST_BAR * median(widths or [0])
     for change in changes:
         row: float = variants.index(change.variant)
         if change.quoted is not None:
@@ -144,7 +148,10 @@ def _forest_panel(
             colour = _VERDICT_COLOURS.get(change.verdict, SLATE)
             fill = colour if change.verdict in _VERDICT_COLOURS else "white"
         if change.judgement:
-            panel.plot(change.judgement.interval[1:], [row, row], color=colour, solid_capstyle="butt")
+            ends = change.judgement.interval[1:]
+            bar = Line2D(ends, [row, row], color=colour, solid_capstyle="butt")
+            # A bar that is added as an artist does not widen the axis.
+            (panel.add_artist if studies and ends[1] - ends[0] > longest else panel.add_line)(bar)
         panel.plot(fmean(change.by_seed), row, "o", markersize=size, color=colour, markerfacecolor=fill, label=label)
     if any(change.judgement for change in changes):
         panel.axvspan(-margin, margin, color=GREY, alpha=0.25, linewidth=0, zorder=0)

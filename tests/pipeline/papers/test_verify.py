@@ -198,8 +198,9 @@ def test_the_published_seeds_spread_by_less_than_the_standard_error_that_stands_
 
 
 def test_seeds_as_unsteady_as_those_on_the_folds_do_not_fail_a_score_that_never_settled(committed):
-    [unsettled] = (each for each in committed if (each.task, each.variant) == ("msrp", "paper-recipe/full"))
-    check = Check(with_scores(unsettled, np.array([0.34, 0.75, 0.67])), unsettled)
+    of_the_sgd = [each for each in committed if (each.task, each.study) == ("msrp", "paper-recipe")]
+    unsettled = min(of_the_sgd, key=lambda each: each.spread)
+    [check] = check_scores([with_scores(unsettled, np.array([0.34, 0.75, 0.67]))], committed)
     assert not check.outside
 
 
@@ -225,7 +226,7 @@ def test_other_seeds_raise_a_false_alarm_in_under_one_whole_run_of_a_hundred(com
 @pytest.mark.parametrize("seeds", [2, 3, 20])
 def test_any_seed_of_zero_fails(committed, seeds):
     truth = [each for each in committed if each.seeds >= 3 and each.metric != "mse"]
-    truth = [each for each in truth if seeds <= 3 or not Check(each, each).unsettled]
+    truth = [check.published for check in check_scores(truth, truth) if seeds <= 3 or not check.unsettled]
     broken = [with_scores(each, np.array([0, *[each.mean] * (seeds - 1)])) for each in truth]
     assert all(check.outside for check in check_scores(broken, truth))
 
