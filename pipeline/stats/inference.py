@@ -23,6 +23,8 @@ MARGINS = {
     "roc_auc": 0.01,
     "pr_auc": 0.01,
     "mrr": 0.01,
+    "recall_at_1": 0.01,
+    "recall_at_10": 0.01,
 }
 CONFIDENCE = 0.95
 

@@ -115,8 +115,8 @@ def test_assignments_are_yaml():
 
 def test_a_key_without_its_section_is_suggested_once():
     with pytest.raises(UserError, match="unknown key 'precision'") as raised:
-        load_params(None, {"precision": "bfloat16"}, find_system("cross_encoder"))
-    assert str(raised.value).count("cross_encoder.precision") == 1
+        load_params(None, {"attention_across": 1}, find_system("cross_encoder"))
+    assert str(raised.value).count("cross_encoder.attention_across") == 1
 
 
 def chosen(task, system, overrides=None, params=None):
