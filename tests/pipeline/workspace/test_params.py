@@ -114,7 +114,7 @@ def test_assignments_are_yaml():
 
 
 def test_a_key_without_its_section_is_suggested_once():
-    with pytest.raises(UserError, match="unknown key 'precision'") as raised:
+    with pytest.raises(UserError, match="unknown key 'attention_across'") as raised:
         load_params(None, {"attention_across": 1}, find_system("cross_encoder"))
     assert str(raised.value).count("cross_encoder.attention_across") == 1
 
