@@ -130,7 +130,7 @@ def _untrained(prepared: Prepared, given: TrainSettings, seed: int, runtime: Run
     # The folds that calibrate must be the same for both models.
     share = 1.0 if calibration_folds(task) else min(1.0, max(_SCALE_PAIRS / len(task.train), 2 / task.train.unit_count))
     cosine = given.alone("cosine", {"cosine.inputs": list(task.tables), SHARE: share})
-    logger.info("Measuring the untrained encoder.")
+    logger.info("Measuring the encoder as it is.")
     try:
         with logger_level("mpsim", logging.ERROR):
             return prepared.train(cosine, seed, runtime, checked=False)
@@ -159,7 +159,7 @@ def _better(model: ModelContents, baseline: ModelContents, called: str, *, may_r
     metric = next((name for name in model.calibrated.kind.validation_metrics if name in own), None)
     if metric and own[metric] <= other[metric]:
         found = f"On {pairs}, fine-tuning gave a {metric} of {own[metric]:.4f}, and {called} has {other[metric]:.4f}"
-        outcome = ", so that is the model, as the system cosine." if may_replace else "."
+        outcome = ", so that is the model, as the system cosine." if may_replace else ". The fine-tuned model is kept."
         notes += logged([found + outcome], logging.WARNING)
         if may_replace:
             notes = [note for note in model.description.history.notes if note.startswith(STOPPED_NOTE)] + notes

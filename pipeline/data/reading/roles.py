@@ -143,7 +143,8 @@ def _refuse_sentences(texts: list[Column], columns: Columns) -> NoReturn:
             column.read(first)  # a list or an object may hold the sentences, and is then the better thing to name
     columns.log.refuse(
         f"expected two columns of sentences, but found {len(texts)} in {excerpt(' | '.join(first.filled), 80)}. "
-        "Separate them with tabs or commas, or say how with --delimiter, --a-column and --b-column.",
+        "Separate them with tabs or commas, or say how with --delimiter, --a-column and --b-column. "
+        "For one text in each row, with the id of its cluster, pass --cluster-column.",
         first.line,
     )
 
