@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from math import sqrt
 from pathlib import Path
 from statistics import fmean, stdev
-from statistics import fmean
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field
