@@ -47,7 +47,7 @@ class FineTunedNetwork(Network):
 
     def __init__(self, reader: nn.Module, tuning: FineTuning, *, update_embeddings: bool = False) -> None:
         super().__init__()
-        self.reader, self._tuning = reader, tuning
+        self.reader, self.tuning = reader, tuning
         # Embeddings are best left frozen: a task has few of their words, and Adam would step through them all.
         reader.requires_grad_(update_embeddings)
         layers = next((module for module in reader.modules() if isinstance(module, nn.ModuleList)), [reader])
@@ -56,7 +56,7 @@ class FineTunedNetwork(Network):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        self.reader.train(mode and self._tuning.dropout)
+        self.reader.train(mode and self.tuning.dropout)
         return self
 
     def loss(self, target: Target) -> Loss:
@@ -64,7 +64,7 @@ class FineTunedNetwork(Network):
 
     def weights(self, recipe: Recipe) -> dict[str, Weight]:
         return {
-            name: Weight(value, self._tuning.head_rate if name.startswith("head.") else 1.0, recipe.l2)
+            name: Weight(value, self.tuning.head_rate if name.startswith("head.") else 1.0, recipe.l2)
             for name, value in self.named_parameters()
             if value.requires_grad
         }
@@ -176,7 +176,7 @@ class BiEncoder(FineTunedNetwork):
 
     def forward(self, pairs: Sequence[TextPair]) -> Tensor:
         """In a training step of retrieval, [pairs, pairs]: the cosine of every first text with every second one."""
-        with _in_precision(self._tuning, next(self.parameters()).device, training=self.training):
+        with _in_precision(self.tuning, next(self.parameters()).device, training=self.training):
             a, b = (side.float() for side in self.vectors(pairs))
         if self._retrieves and self.training:
             return functional.normalize(a) @ functional.normalize(b).T
@@ -241,7 +241,7 @@ class CrossEncoder(FineTunedNetwork):
 
     reader: TokenReader
     head: nn.Linear
-    _tuning: CrossTuning
+    tuning: CrossTuning
 
     def __init__(self, reader: TokenReader, dim: int, tuning: CrossTuning, target: Target) -> None:
         super().__init__(reader, tuning, update_embeddings=tuning.update_embeddings)
@@ -254,15 +254,16 @@ class CrossEncoder(FineTunedNetwork):
             self.head.weight.zero_()[0, 0] = compares and self.head.out_features == 1
 
     def forward(self, pairs: Sequence[Tokens]) -> Tensor:
-        tuning, device = self._tuning, self.head.weight.device
+        tuning, device = self.tuning, self.head.weight.device
         read = self.reader.first_vectors if tuning.head == "first_token" else self.reader
         with _in_precision(tuning, device, training=self.training):
             vectors = read(pairs, tuning.attention_across or 1).float()
-        outputs: Tensor = self.head(self._comparison(vectors, pairs) if tuning.head == "cosine" else vectors)
+        features = self.comparison(*_side_means(vectors, pairs)) if tuning.head == "cosine" else vectors
+        outputs: Tensor = self.head(features)
         return outputs
 
-    def _comparison(self, vectors: Tensor, pairs: Sequence[Tokens]) -> Tensor:
-        a, b = _side_means(vectors, pairs)
+    def comparison(self, a: Tensor, b: Tensor) -> Tensor:
+        """What the head `cosine` reads of the two sentences' mean vectors."""
         cosine = _COSINE_SLOPE * (functional.cosine_similarity(a, b) - _MIDDLING_COSINE)
         features = [cosine[:, None], (a + b) / 2, (a - b).abs(), a * b, *([a - b] if self._ordered else [])]
         return torch.cat(features, dim=1)
@@ -290,7 +291,7 @@ class PublishedCrossEncoder(FineTunedNetwork):
     Of a long pair's windows, a ranking takes the best, since the answer may lie in any. Other tasks take the mean.
     """
 
-    _tuning: CrossTuning
+    tuning: CrossTuning
 
     def __init__(self, reader: LogitReader, head: ChosenLabels, tuning: CrossTuning, target: Target) -> None:
         super().__init__(reader, tuning, update_embeddings=tuning.update_embeddings)
@@ -301,8 +302,8 @@ class PublishedCrossEncoder(FineTunedNetwork):
                 weight.requires_grad_()
 
     def forward(self, pairs: Sequence[Tokens]) -> Tensor:
-        with _in_precision(self._tuning, next(self.parameters()).device, training=self.training):
-            logits, owners = self.reader(pairs, self._tuning.attention_across or 1)
+        with _in_precision(self.tuning, next(self.parameters()).device, training=self.training):
+            logits, owners = self.reader(pairs, self.tuning.attention_across or 1)
         return pooled(self.head(logits.float()), owners, np.arange(len(pairs)), "max" if self._ranks else "mean")
 
 

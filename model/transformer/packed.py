@@ -35,8 +35,8 @@ class PackedEncoder(nn.Module):
         self.layer, self._output, self._digest = layers, output, digest
 
     def packs(self, device: torch.device) -> bool:
-        """A GPU would wait to learn the lengths, and only the library's own attention has dropout."""
-        return device.type == "cpu" and not self.training
+        """A GPU would wait to learn the lengths, only the library's attention has dropout, and a trace fixes them."""
+        return device.type == "cpu" and not self.training and not torch.jit.is_tracing()
 
     def forward(self, hidden: Tensor, attention_mask: Tensor | None = None, **_: Any) -> Any:
         """`hidden` is [texts, width, dim]. The mask is [texts, 1, width, width], of truth values or of biases."""

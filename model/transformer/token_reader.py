@@ -25,6 +25,12 @@ class Tokens(NamedTuple):
     types: Indices  # as the transformer expects them
     sides: Indices  # 0 in the first text, 1 in the second, or SPECIAL
 
+    @classmethod
+    def of(cls, encoding: Any) -> "Tokens":
+        """From what a Hugging Face tokenizer gives."""
+        sides = [SPECIAL if side is None else side for side in encoding.sequence_ids]
+        return cls(*np.array([encoding.ids, encoding.type_ids, sides], np.int64))
+
 
 class _Pass(NamedTuple):
     """Limits on what goes through the transformer at once."""
@@ -78,11 +84,15 @@ class WindowReader(nn.Module):
         """One pass over arrays of [windows, width]."""
         real[:, 0] = True  # attention needs something to look at, even in an empty text
         ids, types, sides, mask = upload(np.stack([*padded, real], dtype=np.int64), device)
+        return self.read(ids, types, sides, mask, attention_across)
+
+    def read(self, ids: Tensor, types: Tensor, sides: Tensor, mask: Tensor, attention_across: float = 1.0) -> Tensor:
+        """The transformer's output for tensors of [windows, width]."""
         inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask}
         if self._takes_types:
             inputs["token_type_ids"] = types
         # Given the usual mask, the library waits for a GPU to tell whether it holds any padding.
-        if self._takes_biases and (attention_across != 1 or device.type != "cpu"):
+        if self._takes_biases and (attention_across != 1 or ids.device.type != "cpu"):
             is_across = sides[:, None, :, None] + sides[:, None, None, :] == 1
             biases = _as_biases(mask) + math.log(attention_across) * is_across
             inputs["attention_mask"] = _by_layer(biases, self._reach)

@@ -24,7 +24,8 @@ def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, tr
     >>> load("my-model").score([("A cat sleeps.", "A kitten is napping.")])
 
     Args:
-        folder: What `train`, `model.save`, `mpsim train` or `mpsim export` wrote.
+        folder: What `train`, `model.save`, `mpsim train` or `mpsim export` wrote. An ONNX export runs on
+            the CPU, without torch.
         device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
         threads: CPU threads. By default, one for each core that the process may use, up to 16.
         trust_code: Run the Python file that the model holds, if it has one. Without this, such a model is refused.
@@ -37,9 +38,12 @@ def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, tr
     """
     from mpsim.pipeline.trained.model import TrainedModel
     from mpsim.pipeline.trained.storage.contents import read_contents
+    from mpsim.pipeline.trained.storage.description import GRAPH
     from mpsim.pipeline.trial.runtime import choose_runtime
 
     path = Path(folder).expanduser()
+    if device == "auto" and (path / GRAPH).is_file():
+        device = "cpu"  # without asking torch
     return TrainedModel(read_contents(path, choose_runtime(device, threads), trust_code=trust_code), path)
 
 

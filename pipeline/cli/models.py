@@ -165,8 +165,10 @@ def compare(
 
 @app.command()
 def export(
-    origin: Annotated[str, typer.Argument(metavar="TRIAL_ID", help="A trial's id or its start; or a saved model.")],
+    origin: Annotated[str, typer.Argument(metavar="MODEL", help="A saved model; or a trial's id, or its start.")],
     out: Out,
+    onnx: Annotated[bool, typer.Option("--onnx", help="Write a graph that runs without mpsim and torch.")] = False,
+    int8: Annotated[bool, typer.Option("--int8", help="With --onnx: 8-bit weights, a quarter of the size.")] = False,
     bundle: Bundle = False,
     overwrite: Overwrite = False,
     trust_code: TrustCode = False,
@@ -175,10 +177,12 @@ def export(
         int | None, typer.Option(min=1, metavar="N", help="CPU threads. By default, the trial's.")
     ] = None,
 ) -> None:
-    """Save a recorded trial as a model, or copy a saved model into a bundle."""
+    """Turn a model into an ONNX graph or a bundle, or save a recorded trial as a model."""
     from mpsim.pipeline.trained.export import export
 
-    export(origin, out, device, threads, bundle=bundle, overwrite=overwrite, trust_code=trust_code)
+    export(
+        origin, out, device, threads, bundle=bundle, overwrite=overwrite, trust_code=trust_code, onnx=onnx, int8=int8
+    )
 
 
 @app.command()

@@ -1,14 +1,18 @@
 """The commands that search a list of texts with one model."""
 
+import csv
 import json
+import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mpsim.pipeline.api import models
-from mpsim.pipeline.core.text import one_line, printable, table
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.text import csv_cell, one_line, printable, table, without_controls
 
 from .models import Device, Model, Threads, TrustCode
 from .read_flags import with_table_flags
@@ -25,8 +29,10 @@ Texts = Annotated[
     typer.Argument(metavar="TEXTS", help="One text a line, a table, or what `mpsim index` wrote. - is standard input."),
 ]
 Column = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column: a name, or a number from 1.")]
+IdColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of ids, to print with each text.")]
 Exact = Annotated[bool, typer.Option("--exact", help="Score every pair, not just the candidates.")]
 By = Annotated[str | None, typer.Option(metavar="CLASS", help="For a model of classes, the one to rank by.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print a CSV file.")]
 JsonLines = Annotated[bool, typer.Option("--jsonl", help="Print a JSON object a line.")]
 
 
@@ -43,19 +49,18 @@ def search(
     ] = None,
     exact: Exact = False,
     by: By = None,
+    as_csv: Csv = False,
     jsonl: JsonLines = False,
     column: Column = None,
+    id_column: IdColumn = None,
     trust_code: TrustCode = False,
     device: Device = "cpu",
     threads: Threads = None,
 ) -> None:
     """Print the texts that are closest to a query, best first."""
+    show, reading = _printer(as_csv, jsonl), _reading(read, column, id_column)
     loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
-    found = loaded.search(query, texts, top, candidates=candidates, exact=exact, by=by, **_reading(read, column))
-    if jsonl:
-        _print_json_lines(found[["text", "score"]])
-    else:
-        _print_table(found, {"position": "line", "text": "text"})
+    show(loaded.search(query, texts, top, candidates=candidates, exact=exact, by=by, **reading).drop(columns="query"))
 
 
 @app.command()
@@ -67,14 +72,17 @@ def duplicates(
     top: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Print the best N pairs, even if they are no duplicates.")
     ] = None,
+    clusters: Annotated[bool, typer.Option("--clusters", help="Print every row with its cluster, not pairs.")] = False,
     above: Annotated[float | None, typer.Option(metavar="SCORE", help="Print the pairs that score higher.")] = None,
     candidates: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Pairs to score for each text. By default 8 or more.")
     ] = None,
     exact: Exact = False,
     by: By = None,
+    as_csv: Csv = False,
     jsonl: JsonLines = False,
     column: Column = None,
+    id_column: IdColumn = None,
     trust_code: TrustCode = False,
     device: Device = "cpu",
     threads: Threads = None,
@@ -85,18 +93,16 @@ def duplicates(
     """
     from threadpoolctl import threadpool_limits
 
+    show, reading = _printer(as_csv, jsonl), _reading(read, column, id_column)
     loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
     with threadpool_limits(threads, "blas"):  # NumPy compares the vectors
-        options = {"above": above, "candidates": candidates, "exact": exact, "by": by, **_reading(read, column)}
-        found = loaded.duplicates(texts, top, **options)
+        options = {"above": above, "candidates": candidates, "exact": exact, "by": by, **reading}
+        found = loaded.duplicates(texts, top, clusters=clusters, **options)
     if found.empty and above is not None:
         print(f"No pair scores above {above:g}. With --top in its place, you get the best ones.", file=sys.stderr)
     elif found.empty and top is None:
         print("The model finds no duplicates. With --top, you get the closest pairs.", file=sys.stderr)
-    if jsonl:
-        _print_json_lines(found[["a", "b", "score"]])
-    else:
-        _print_table(found, {"a_position": "line a", "b_position": "line b", "a": "a", "b": "b"})
+    show(found)
 
 
 @app.command()
@@ -107,6 +113,7 @@ def index(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
     read: "ReadOptions",
     column: Column = None,
+    id_column: IdColumn = None,
     trust_code: TrustCode = False,
     device: Device = "cpu",
     threads: Threads = None,
@@ -116,11 +123,19 @@ def index(
 
     check_destination(out)
     loaded = models.load(model, device=device, threads=threads, trust_code=trust_code)
-    loaded.index(texts, **_reading(read, column)).save(out)
+    loaded.index(texts, **_reading(read, column, id_column)).save(out)
 
 
-def _reading(read: "ReadOptions", column: str | None) -> dict[str, Any]:
-    return {"column": column, **read.model_dump(exclude_unset=True)}
+def _reading(read: "ReadOptions", column: str | None, id_column: str | None) -> dict[str, Any]:
+    return {"column": column, "id_column": id_column, **read.model_dump(exclude_unset=True)}
+
+
+def _printer(as_csv: bool, jsonl: bool) -> Callable[["pd.DataFrame"], None]:
+    """The function that prints results in the chosen format. In a file, a position is called a line."""
+    if as_csv and jsonl:
+        raise UserError("Choose --csv or --jsonl, not both.")
+    write = _print_csv if as_csv else _print_json_lines if jsonl else _print_table
+    return lambda found: write(found.rename(columns=lambda name: name.replace("position", "line")))
 
 
 def _print_json_lines(found: "pd.DataFrame") -> None:
@@ -128,8 +143,18 @@ def _print_json_lines(found: "pd.DataFrame") -> None:
         print(json.dumps(row._asdict()))
 
 
-def _print_table(found: "pd.DataFrame", headings: dict[str, str]) -> None:
-    """The score, and then these columns."""
-    columns = [[f"{score:.4f}" for score in found["score"]], *(map(str, found[name]) for name in headings)]
-    rows = [list(map(one_line, row)) for row in zip(*columns, strict=True)]
-    print(printable(table([["score", *headings.values()], *rows])))
+def _print_csv(found: "pd.DataFrame") -> None:
+    def cell(value: object) -> object:
+        is_text = isinstance(value, str) and not re.fullmatch(r"[-+]\d+", value)  # such an id is no formula
+        return csv_cell(without_controls(str(value))) if is_text else value
+
+    rows = [found.columns, *found.itertuples(index=False)]
+    csv.writer(sys.stdout, lineterminator="\n").writerows(map(cell, row) for row in rows)
+
+
+def _print_table(found: "pd.DataFrame") -> None:
+    """The score first, and the texts last."""
+    names = sorted(found.columns, key=lambda name: (name != "score", name in ("text", "a", "b")))
+    cells = [[f"{value:.4f}" if name == "score" else one_line(str(value)) for value in found[name]] for name in names]
+    headings = [" ".join(name.split("_")[::-1]) for name in names]
+    print(printable(table([headings, *zip(*cells, strict=True)])))

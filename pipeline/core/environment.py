@@ -15,6 +15,7 @@ NO_TELEMETRY = {
     "DVC_NO_ANALYTICS": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
 }
 # Libraries set variables with these prefixes as they are imported or first used.
 _OF_LIBRARIES = ("KMP_", "OMP_", "TORCH", "CUDA_MODULE", "NUMBA_", "HF_", "TOKENIZERS_", "RAY_", "MLFLOW_", "_MLFLOW_")

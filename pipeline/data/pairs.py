@@ -7,6 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .normalisation import plain_text
+
 
 class Sentence(NamedTuple):
     """A tokenised sentence. The other tuples have an item for each word, or none when no tagger or parser ran."""
@@ -16,6 +18,11 @@ class Sentence(NamedTuple):
     tags: tuple[str, ...] = ()  # Penn's
     heads: tuple[int, ...] = ()  # the position of the word that each depends on; a root's own
     relations: tuple[str, ...] = ()  # to that word, as spaCy names them
+
+    @classmethod
+    def whole(cls, text: str) -> "Sentence":
+        """A sentence without words, for an encoder, which cuts text into tokens of its own."""
+        return cls(plain_text(text), ())
 
 
 Side = TypeVar("Side", str, Sentence)

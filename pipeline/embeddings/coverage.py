@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
@@ -26,6 +26,16 @@ def known_share(words: Sequence[str], knows: Callable[[str], bool]) -> float:
     weights = [any(map(str.isalpha, word)) if word.isascii() else sum(map(str.isalpha, word)) for word in words]
     known = sum(weight for weight, word in zip(weights, words, strict=True) if knows(word))
     return known / sum(weights) if any(weights) else 1.0
+
+
+def known_token_share(tokenizer: Any, text: str, unknown_id: int | None) -> float:
+    """The share of the text's characters that a tokenizer doesn't turn into its token for anything unknown."""
+    encoding = tokenizer.encode(text, add_special_tokens=False)
+    if unknown_id not in encoding.ids:
+        return 1.0
+    lengths = [end - start for start, end in encoding.offsets]
+    unknown = sum(length for length, token in zip(lengths, encoding.ids, strict=True) if token == unknown_id)
+    return float(1 - unknown / max(1, sum(lengths)))
 
 
 def describe_unknown(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from mpsim.pipeline.api.models import load
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError
-from mpsim.pipeline.trained.mlflow_log import COLUMNS
+from mpsim.pipeline.trained.mlflow_log import COLUMNS, OUTPUT, TEXT
 
 
 class _Served:
@@ -19,12 +19,21 @@ class _Served:
         from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
 
         try:
+            if params and params.get(OUTPUT, "scores") != "scores":
+                return self._vectors(model_input, params[OUTPUT])
             pairs = model_input[self._columns(model_input)]
             return (self._model.classify if self._model.classes else self._model.score)(pairs)
         except MemoryShortageError as error:  # the server's fault, not the request's
             raise MlflowException(str(error), TEMPORARILY_UNAVAILABLE) from None
         except UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
+
+    def _vectors(self, frame: Any, output: str) -> Any:
+        if output not in ("vectors", "query_vectors"):
+            raise UserError(f"The parameter '{OUTPUT}' must be scores, vectors or query_vectors, not {output!r}.")
+        if TEXT not in frame.columns or frame[TEXT].isna().any():
+            raise UserError(f"For vectors, give each record the field '{TEXT}'.")
+        return self._model.encode(frame[TEXT], queries=output == "query_vectors")
 
     def _columns(self, frame: Any) -> list[str]:
         """Those of the training if the request has them, and else `a` and `b`."""
@@ -33,7 +42,7 @@ class _Served:
             if set(names) <= set(frame.columns) and frame[names].notna().all(axis=None):
                 return names
         wanted = ", or ".join(" and ".join(map(repr, names)) for names in choices)
-        raise UserError(f"A record lacks a sentence. Give each the fields {wanted}.")
+        raise UserError(f"A record lacks a sentence. Give each the fields {wanted}; or set '{OUTPUT}' to vectors.")
 
 
 def _load_pyfunc(folder: str) -> _Served:

@@ -38,7 +38,7 @@ class BiEncoderModel(FineTunedModel):
 
         network = BiEncoder(encoder, encoder.dim, roles(target), tuning, target)
         super().__init__(network, encoder.transformer, target, runtime)
-        self._encoder = encoder
+        self.encoder = encoder
 
     def sentence_vectors(
         self, sentences: Sequence[Sentence], tables: Tables, *, queries: bool = False
@@ -46,10 +46,10 @@ class BiEncoderModel(FineTunedModel):
         """[sentences, dim]. The first sentences of pairs are `queries`."""
         texts = [sentence.text for sentence in sentences]
         role = roles(self._target)[0 if queries else 1]
-        return self._encoder.vectors(texts, role, self._runtime.device, self._runtime.threads)
+        return self.encoder.vectors(texts, role, self._runtime.device, self._runtime.threads)
 
     def save(self, folder: Path) -> None:
-        self._encoder.save(folder)
+        self.encoder.save(folder)
         super().save(folder)
 
     def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> "TextPairs":
@@ -83,7 +83,7 @@ class RetrieverModel(CosineBiEncoderModel):
         from mpsim.model.transformer.in_batch import InBatch
 
         pairs = training.train
-        tokens = [[self._transformer.tokens(sentence.text).ids for sentence in side] for side in (pairs.a, pairs.b)]
+        tokens = [[self.transformer.tokens(sentence.text).ids for sentence in side] for side in (pairs.a, pairs.b)]
         objective = InBatch(relevance_of(pairs), tokens, recipe.batch_size)
         self._train(self._batches(pairs, training.tables), recipe, training, objective)
 

@@ -45,16 +45,16 @@ class CrossEncoderModel(FineTunedModel):
     ) -> NDArray[np.float32]:
         """[sentences, dim]: the mean token vector of each, read alone. Their cosine only approximates `predict`."""
         texts = [sentence.text for sentence in sentences]
-        return self._transformer.mean_vectors(texts, self._runtime.device, self._runtime.threads)
+        return self.transformer.mean_vectors(texts, self._runtime.device, self._runtime.threads)
 
     def save(self, folder: Path) -> None:
-        self._transformer.save(folder / TRANSFORMER)
+        self.transformer.save(folder / TRANSFORMER)
         super().save(folder)
 
     def _batches(self, pairs: Pairs[Sentence], tables: Tables) -> "JoinedPairs":
         from mpsim.model.transformer.networks import JoinedPairs
 
-        return JoinedPairs(texts_of(pairs), self._transformer.tokens, self._runtime.device)
+        return JoinedPairs(texts_of(pairs), self.transformer.tokens, self._runtime.device)
 
 
 def new_network(transformer: "Transformer", tuning: CrossTuning, target: Target) -> "FineTunedNetwork":

@@ -76,18 +76,18 @@ class FineTunedModel(NetworkModel):
         self, network: "FineTunedNetwork", transformer: "Transformer", target: Target, runtime: Runtime
     ) -> None:
         super().__init__(network, target, runtime)
-        self._transformer = transformer
+        self.network, self.transformer = network, transformer
 
     def fit(self, recipe: Recipe, training: Training) -> None:
         self._train(self._batches(training.train, training.tables), recipe, training)
 
     def known_share(self, sentence: Sentence) -> float:
-        return self._transformer.known_share(sentence.text)
+        return self.transformer.known_share(sentence.text)
 
     def save(self, folder: Path) -> None:
         from safetensors.torch import save_file
 
-        long_pairs = "repeat_shorter" if self._transformer.reader.repeats_shorter else "cut_both"
+        long_pairs = "repeat_shorter" if self.transformer.reader.repeats_shorter else "cut_both"
         metadata = {"format": str(HEAD_FORMAT), "long_pairs": long_pairs}
         save_file(self._network.head.state_dict(), folder / HEAD, metadata)
 

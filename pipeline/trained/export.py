@@ -1,4 +1,4 @@
-"""`mpsim export`: a recorded trial, or another saved model, as a saved model."""
+"""`mpsim export`: a recorded trial, or another saved model, as a saved model or an ONNX graph."""
 
 import logging
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError
+from mpsim.pipeline.core.text import command
 from mpsim.pipeline.data.corpora.download import downloaded_model
 from mpsim.pipeline.data.task import Tables, Task
 from mpsim.pipeline.sweep.rerun import replan
@@ -24,10 +25,11 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.prepared import load_task, load_vectors
 from mpsim.pipeline.workspace.system_copies import system_of
 
+from .onnx.export import as_onnx
 from .prepared import share_notes
 from .progress import fit_with_progress
 from .storage.contents import ModelContents, read_contents, trial_contents, write_contents
-from .storage.description import DESCRIPTION, needs_tagger
+from .storage.description import DESCRIPTION, WEIGHTS, needs_tagger
 from .storage.folder import check_destination
 
 logger = logging.getLogger(__name__)
@@ -37,10 +39,24 @@ _TOLERANCE = 1e-3  # of the score range: devices round differently
 
 
 def export(
-    origin: str, out: Path, device: str, threads: int | None, *, bundle: bool, overwrite: bool, trust_code: bool
+    origin: str,
+    out: Path,
+    device: str,
+    threads: int | None,
+    *,
+    bundle: bool,
+    overwrite: bool,
+    trust_code: bool,
+    onnx: bool = False,
+    int8: bool = False,
 ) -> None:
     """Save a model in `out`. `origin` is a saved model's folder, or else a trial's id or the start of one."""
+    if int8 and not onnx:
+        raise UserError("--int8 quantises an ONNX graph. Add --onnx.")
+    if onnx and (out / WEIGHTS).exists():
+        raise UserError(f"{out} holds a trained model, which no export gives back. Choose another --out.")
     check_destination(out, overwrite)
+    device = "cpu" if onnx else device
     if (Path(origin) / DESCRIPTION).exists() or not origin.isalnum():
         contents = read_contents(Path(origin), choose_runtime(device, threads), trust_code=trust_code)
     else:
@@ -49,7 +65,11 @@ def export(
         # The thread count changes rounding, so only the recorded one gives the recorded scores.
         runtime = choose_runtime(device, threads or record.provenance.threads)
         contents = recorded_model(workspace, record, runtime)
+    if onnx:
+        contents = as_onnx(contents, choose_runtime(device, threads).threads, int8=int8)
     write_contents(contents, out, bundle=bundle, overwrite=overwrite)
+    if int8:
+        logger.info(f"For the cost on your own pairs: {command('mpsim', 'compare', origin, out)} FILE")
 
 
 def recorded_model(workspace: Workspace, record: Record, runtime: Runtime) -> ModelContents:

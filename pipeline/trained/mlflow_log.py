@@ -20,7 +20,6 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT, package_files
 from mpsim.pipeline.core.stored import safe_name
 from mpsim.pipeline.core.validation import flatten
-from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.systems.user_errors import ENTRY_POINTS
 from mpsim.pipeline.tracking import client as experiments
 from mpsim.pipeline.tracking.client import Location, check_database, connect, uploading, without_passwords
@@ -32,12 +31,14 @@ from .storage.folder import read_description
 
 logger = logging.getLogger(__name__)
 
-COLUMNS = ["a", "b"]
+COLUMNS, TEXT = ["a", "b"], "text"  # the fields of a pair to score, and of a text to encode
+OUTPUT = "output"  # the parameter that asks for vectors
 _EXPERIMENT = "mpsim-models"
 _UPLOAD_SECONDS = 3600  # a server may pass gigabytes on to its own storage before it answers
 _LOADER = "mpsim.pipeline.saved.mlflow_model"
 _DATA_FILES = ("params.yaml", "optional/tasks.yaml", "pipeline/trial/vouched.json")
 _FOR_SWEEPS_ONLY = {"dvc", "optuna", "ray"}
+_NOT_FOR_ONNX = {"gensim", "numba", "sentence-transformers", "spacy", "torch", "transformers"}
 
 
 def log_model(folder: Path, register: str | None, *, trust_code: bool) -> str:
@@ -82,15 +83,15 @@ def _log(folder: Path, description: ModelDescription, client: Any, location: Loc
 
 
 def _signature(classes: Sequence[str], sides: Sequence[str] | None = None) -> Any:
-    """The sentences come as `a` and `b`, or under the names of the training's columns, so neither is required."""
+    """The sentences come as `a` and `b`, under the names of the training's columns, or as `text`: none is required."""
     from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
     named = Schema([ColSpec("string", LABEL), *(ColSpec("double", name) for name in probability_columns(classes))])
     outputs = named if classes else Schema([ColSpec("double")])
-    names = dict.fromkeys([*COLUMNS, *(sides or ())])
-    inputs = Schema([ColSpec("string", name, required=len(names) == len(COLUMNS)) for name in names])
-    return ModelSignature(inputs, outputs)
+    names = dict.fromkeys([*COLUMNS, *(sides or ()), TEXT])
+    inputs = Schema([ColSpec("string", name, required=False) for name in names])
+    return ModelSignature(inputs, outputs, ParamSchema([ParamSpec(OUTPUT, "string", "scores")]))
 
 
 def _workspace_or_here() -> Workspace:
@@ -111,12 +112,10 @@ def _copy_package(folder: Path) -> Path:
 
 def _requirements(description: ModelDescription) -> list[str]:
     """mpsim's libraries at their installed versions, and the package that offers the system, if one does."""
-    extra = "transformers" if description.history.provenance.sources.keys() & ENCODERS else ""
-    libraries = [
-        each.name
-        for each in map(Requirement, requires("mpsim") or ())
-        if each.name not in _FOR_SWEEPS_ONLY and (each.marker is None or each.marker.evaluate({"extra": extra}))
-    ]
+    required = (each.name for each in map(Requirement, requires("mpsim") or ()) if each.marker is None)
+    libraries = [name for name in required if name not in _FOR_SWEEPS_ONLY]
+    if description.onnx:
+        libraries = [*(name for name in libraries if name not in _NOT_FOR_ONNX), "onnxruntime"]
     offering = entry_points(group=ENTRY_POINTS, name=description.system)
     return [*map(_pinned, libraries), *(_as_installed(each.dist) for each in offering if each.dist)]
 

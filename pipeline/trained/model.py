@@ -218,6 +218,8 @@ class TrainedModel(SearchMethods):
         return Tokeniser(self._contents.tagger, self._description.parse)
 
     def _tokenise(self, texts: Sequence[str]) -> list[Sentence]:
+        if self._contents.is_one_encoder:  # spaCy takes seconds to start, and imports torch
+            return list(map(Sentence.whole, texts))
         with self._tokenising:
             return self._tokeniser(texts)
 

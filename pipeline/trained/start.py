@@ -28,6 +28,8 @@ class Start:
     @classmethod
     def read(cls, folder: Path) -> Self:
         description = read_description(folder, trust_code=True)  # only built-in systems get further
+        if description.onnx:
+            raise UserError(f"--start: {folder} is exported, and can't be trained. Name the model it was made from.")
         system, sources = description.system, list(description.tables.items())
         if system in FINE_TUNED:
             encoder = folder / WEIGHTS / (TRANSFORMER if system == "cross_encoder" else "")

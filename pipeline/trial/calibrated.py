@@ -66,7 +66,10 @@ class CalibratedModel:
 
     def scores_of(self, outputs: ArrayLike) -> NDArray[np.float64]:
         """The scores that users see for these outputs of the model."""
-        return np.round(self.kind.scores(_finite(outputs), self.calibration), _DECIMALS)
+        return np.round(self._on_scale(_finite(outputs)), _DECIMALS)
+
+    def _on_scale(self, outputs: Floats) -> Floats:
+        return self.kind.scores(outputs, self.calibration)
 
     def evaluate(self, scores: NDArray[np.float64], pairs: Pairs[Any]) -> dict[str, float]:
         """The metrics of these scores, by name."""

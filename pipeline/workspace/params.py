@@ -218,6 +218,8 @@ def _choices(task: Task, settings: Mapping[str, Any], open_keys: set[str]) -> It
     # Decided on folds of MSRP, which is neither small nor graded: see sweeps/recipes/msrp-fine-tuning.yaml.
     if _ATTENTION in open_keys and kind.label_names and not kind.ordered and count >= FEW_PAIRS:
         yield Choice(_ATTENTION, 1.0, "a yes or no may turn on a detail that only one sentence has")
+    elif _ATTENTION in open_keys and settings.get("cross_encoder.head") == "first_token":
+        yield Choice(_ATTENTION, 1.0, "that is usual with the head first_token, and other libraries can run it")
 
     if "train.balance_classes" in open_keys and kind.label_names and not kind.grouped:
         share, name = min((np.mean(task.train.gold == label), name) for label, name in enumerate(kind.label_names))

@@ -3,10 +3,10 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,11 +34,14 @@ _NO_DELIMITER = "\0"  # no line of text holds a zero byte
 class Texts:
     """Texts, none of them blank, with their positions: the line or row in a file, or the index in a list.
 
-    A text may be repeated, and each occurrence is an entry.
+    A text may be repeated, and each occurrence is an entry. `blanks` has the positions of the rows without a text.
+    `ids` has each row's id by its position, if a column of ids was read.
     """
 
     texts: list[str]
     positions: list[int]
+    blanks: list[int] = field(default_factory=list)
+    ids: dict[int, str] | None = None
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -60,7 +63,16 @@ class Texts:
         return np.unique(self.numbers, return_index=True)[1]
 
 
-def read_texts(source: TextSource, column: str | None = None, options: ReadOptions = _GUESS) -> Texts:
+class _Entry(NamedTuple):
+    position: int
+    text: str
+    id: str = ""
+    is_empty_line: bool = False
+
+
+def read_texts(
+    source: TextSource, column: str | None = None, options: ReadOptions = _GUESS, id_column: str | None = None
+) -> Texts:
     """Read texts. Blank ones are skipped, with a warning.
 
     Args:
@@ -68,21 +80,22 @@ def read_texts(source: TextSource, column: str | None = None, options: ReadOptio
             format or its name, or a `column` is given.
         column: The name of a table's column, or its number from 1. A table of several columns needs it.
         options: How a table is written.
+        id_column: Likewise the column of ids. In a table of two columns, the other then has the texts.
     """
-    options = options.but(a_column=column)
+    options = options.but(a_column=column, group_column=id_column)  # either name makes the top row a header
     if isinstance(source, str | os.PathLike):
         return _read_file(source, options)
-    numbered: Iterable[tuple[int, str]]
+    numbered: Iterable[_Entry]
     if is_list(source):
-        if column is not None:
-            raise UserError("A list of texts has no columns. Leave out `column`, or pass a data frame.")
-        numbered = enumerate(checked_texts(source))
+        if options.columns:
+            raise UserError("A list of texts has no columns. Leave out `column` and `id_column`, or pass a data frame.")
+        numbered = (_Entry(*each) for each in enumerate(checked_texts(source)))
     elif getattr(source, "empty", False):  # as a filter that matches nothing leaves a data frame
         numbered = []
     else:
         table = read_in_memory(source, options, ReadLog("texts", unit="row"))
-        numbered = ((row - 1, text) for row, text in _column(table))
-    return _without_blanks(numbered, ReadLog("texts", unit="position"))
+        numbered = (_Entry(each.position - 1, each.text, each.id) for each in _column(table))
+    return _without_blanks(numbered, options, ReadLog("texts", unit="position"))
 
 
 def is_list(source: object) -> bool:
@@ -112,15 +125,15 @@ def _read_file(file: str | os.PathLike[str], options: ReadOptions) -> Texts:
     path, column = Path(file), options.a_column
     if path != STDIN and not os.path.exists(file):  # noqa: PTH110  (it may be a long sentence)
         raise ReadError(f"{excerpt(os.fspath(file), 200)}: no such file. Name a file of texts, or pass a list of them.")
-    if path != STDIN and path.is_dir() and column is None:
+    if path != STDIN and path.is_dir() and not options.columns:
         raise ReadError(f"{path} is a folder. Name a file that has one text a line.")
     suffixes = set(map(str.lower, path.suffixes))
-    if not options.delimiter and column is None and not suffixes & (_DELIMITED | _JSON):
+    if not options.delimiter and not options.columns and not suffixes & (_DELIMITED | _JSON):
         options = options.but(delimiter=_NO_DELIMITER, quotes=False)
     elif not options.delimiter and suffixes & _DELIMITED and _has_one_column(path, options):
         options = options.but(delimiter=_NO_DELIMITER)
-    with open_table(path, options, one_array=column is None and ".json" in suffixes) as table:
-        texts = _without_blanks(_column(table), table.log)
+    with open_table(path, options, one_array=not options.columns and ".json" in suffixes) as table:
+        texts = _without_blanks(_column(table), options, table.log)
     if not texts:
         table.log.refuse("holds no texts.")
     if column is not None and all(map(is_numeric, texts.texts)):
@@ -141,28 +154,35 @@ def _is_name(cell: str, options: ReadOptions) -> bool:
     return names_text(cell) or bool(options.header)
 
 
-def _without_blanks(numbered: Iterable[tuple[int, str]], log: ReadLog) -> Texts:
-    found = Texts([], [])
-    for position, text in numbered:
+def _without_blanks(numbered: Iterable[_Entry], options: ReadOptions, log: ReadLog) -> Texts:
+    found, taken = Texts([], [], [], {} if options.group_column else None), set()
+    for position, text, own_id, is_empty_line in numbered:
         if text.strip():
             found.texts.append(text)
             found.positions.append(position)
         else:
             log.tally("blank texts skipped", position)
+            found.blanks.extend([] if is_empty_line else [position])
+        if found.ids is not None and not is_empty_line:
+            if not own_id or own_id in taken:
+                log.tally("repeated ids" if own_id else "missing ids", position)
+            found.ids[position] = own_id
+            taken.add(own_id)
     log.warn()
     return found
 
 
-def _column(table: Table) -> Iterator[tuple[int, str]]:
-    """Each row's number, and its text in the column `a_column` or in the only one that there is."""
+def _column(table: Table) -> Iterator[_Entry]:
+    """Each row's text in the column `a_column` or in the only one that there is, and its id in `group_column`."""
     columns, wanted, log = Columns(table, _find_top), table.options.a_column, table.log
-    if wanted and not (columns.body or columns.names):
+    if table.options.columns and not (columns.body or columns.names):
         return
-    width = len(columns.all)
-    if wanted is None and any(column.name or column.cells for column in columns.all[1:]):
+    width, ids = len(columns.all), columns.find(table.options.group_column) if table.options.group_column else None
+    others = [column for column in columns.all if column is not ids] or columns.all
+    if wanted is None and any(column.name or column.cells for column in others[1:]):
         choices = ", ".join(map(str, columns.all[:8]))
         log.refuse(f"has {width:,} columns: {choices}. Choose the one to search with --column.")
-    column = columns.find(wanted or "1")
+    column = columns.find(wanted) if wanted else others[0]
     is_regular = table.delimited and not (table.starts_with_sentences or columns.is_sts_benchmark)
     for row in columns.rows:
         if is_regular and not row.blank and (row.width > width or len(row.cells) <= column.index):
@@ -170,7 +190,7 @@ def _column(table: Table) -> Iterator[tuple[int, str]]:
             log.refuse(f"{problem}. Put double quotes around a field with the delimiter or a line break.", row.line)
         text = str(column.read(row))
         check_sentence(text, log.place(row.line))
-        yield row.line, text
+        yield _Entry(row.line, text, str(ids.read(row)) if ids else "", row.blank)
 
 
 def _find_top(head: list[Row], table: Table) -> Top:

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from mpsim.model.memory import memory_shortage
 from mpsim.model.training.loop import cpu_settings
 from mpsim.model.transformer.packed import MODEL_TYPES, PackedEncoder
-from mpsim.model.transformer.token_reader import SPECIAL, LogitReader, TokenReader, Tokens, by_length, shorter_fits
+from mpsim.model.transformer.token_reader import LogitReader, TokenReader, Tokens, by_length, shorter_fits
 from mpsim.pipeline.core.errors import UserError, first_line
 
+from ..coverage import known_token_share
 from .hub import calling_hugging_face
 
 MOST_TOKENS = 512  # read at once, even by a model that takes more: attention's cost grows with their square
@@ -37,21 +38,24 @@ class Transformer:
         """
         with raising_value_errors():
             with calling_hugging_face():
-                self.model, self._tokenizer = _load_model(folder, with_head), _load_tokenizer(folder)
-            if max(self._tokenizer.get_vocab().values()) >= len(self.model.get_input_embeddings().weight):
+                self.model, self.tokenizer = _load_model(folder, with_head), _load_tokenizer(folder)
+            if max(self.tokenizer.get_vocab().values()) >= len(self.model.get_input_embeddings().weight):
                 raise ValueError("its tokenizer has tokens that its weights lack")
-            self.labels = published_labels(folder)
-            self._takes_types = "token_type_ids" in self._tokenizer.model_input_names
+            self.labels, self._unknown_id = published_labels(folder), self.tokenizer.unk_token_id
+            self._takes_types = "token_type_ids" in self.tokenizer.model_input_names
             body = self.model.base_model if with_head else self.model
             _pack(body, digest)
             self.reader = TokenReader(body, self.most_tokens, self._takes_types)
             self.dim = int(self.token_vectors(["a"], "cpu", threads=1)[0].shape[1])
 
     def logit_reader(self) -> LogitReader:
-        config = self.model.config
-        if config.pad_token_id is None:  # a model that reads left to right finds a text's end by it
-            config.pad_token_id = self._tokenizer.pad_token_id or 0
-        return LogitReader(self.model, self.most_tokens, self._takes_types, config.pad_token_id)
+        self.model.config.pad_token_id = self.padding_id  # a model that reads left to right finds a text's end by it
+        return LogitReader(self.model, self.most_tokens, self._takes_types, self.padding_id)
+
+    @property
+    def padding_id(self) -> int:
+        own = getattr(self.model.config, "pad_token_id", None)
+        return int(self.tokenizer.pad_token_id or 0 if own is None else own)
 
     @property
     def weight_count(self) -> int:
@@ -62,15 +66,13 @@ class Transformer:
         """How many tokens of a text it reads at once."""
         limits = (
             MOST_TOKENS,
-            self._tokenizer.model_max_length,
+            self.tokenizer.model_max_length,
             getattr(self.model.config, "max_position_embeddings", 0),
         )
         return min(int(limit) for limit in limits if limit and limit > 0)  # "no limit" is written None, 0 or -1
 
     def tokens(self, text: str, second: str | None = None) -> Tokens:
-        encoding = self._tokenizer.backend_tokenizer.encode(text, second)
-        sides = [SPECIAL if side is None else side for side in encoding.sequence_ids]
-        return Tokens(*np.array([encoding.ids, encoding.type_ids, sides], np.int64))
+        return Tokens.of(self.tokenizer.backend_tokenizer.encode(text, second))
 
     def exceeds(self, most: int, text: str, second: str | None = None) -> bool:
         """Whether the text, or the pair, has more than `most` tokens."""
@@ -90,7 +92,7 @@ class Transformer:
         room = most - len(self.tokens(prompt).ids)
         if room < 1:
             raise UserError(f"The encoder reads {most} tokens at once, and its prompt takes them all. Shorten that.")
-        encoding = self._tokenizer.backend_tokenizer.encode(text, add_special_tokens=False)
+        encoding = self.tokenizer.backend_tokenizer.encode(text, add_special_tokens=False)
         starts, words = np.array([start for start, _ in encoding.offsets]), np.array(encoding.word_ids)
         count = max(2, math.ceil(len(starts) / room))
         cuts = np.arange(1, count) * len(starts) // count
@@ -106,11 +108,7 @@ class Transformer:
         ]
 
     def known_share(self, text: str) -> float:
-        """The share of the text's characters that don't become the token for anything unknown."""
-        encoding = self._tokenizer.backend_tokenizer.encode(text, add_special_tokens=False)
-        lengths = np.array([end - start for start, end in encoding.offsets])
-        unknown = np.array(encoding.ids) == self._tokenizer.unk_token_id
-        return float(1 - lengths[unknown].sum() / max(1, lengths.sum()))
+        return known_token_share(self.tokenizer.backend_tokenizer, text, self._unknown_id)
 
     @torch.no_grad()
     def token_vectors(self, texts: Sequence[str], device: str, threads: int) -> list[NDArray[np.float32]]:
@@ -136,7 +134,7 @@ class Transformer:
     def save(self, folder: Path) -> None:
         with calling_hugging_face():
             self.model.save_pretrained(folder)
-            self._tokenizer.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
 
 
 @contextmanager

@@ -39,7 +39,7 @@ class SentenceEncoder(nn.Module):
         with raising_value_errors():
             _check_modules(folder)
             self.model = _load(folder, transformer)
-            self._own_prompts = {role: self._prompt(role) for role in ("query", "document", None)}
+            self._own_prompts = {role: self.prompt(role) for role in ("query", "document", None)}
             if prompts:
                 self.model.prompts.update(prompts.model_dump(exclude_none=True))
                 if prompts.query is not None:
@@ -61,22 +61,33 @@ class SentenceEncoder(nn.Module):
         parts = list(chain.from_iterable(by_text))
         with cpu_settings(threads):
             found = self.model.encode(
-                parts, prompt=self._prompt(role), task=role, device=device, show_progress_bar=False
+                parts, prompt=self.prompt(role), task=role, device=device, show_progress_bar=False
             )
             return self._joined(torch.from_numpy(np.asarray(found, np.float32)), by_text).numpy()
 
     def parts(self, text: str, role: Role) -> list[str]:
         """The text alone or, if the library would cut it off, in parts that it reads whole."""
+        cased = text.lower() if self.model[0].do_lower_case else text
+        parts = self.transformer.parts(cased, self.prompt(role), self.most_tokens(role))
+        return parts if len(parts) > 1 else [text]
+
+    def most_tokens(self, role: Role) -> int:
+        """The length at which the library would cut off a text."""
         first = self.model[0]
         by_role = {"query": first.query_length, "document": first.document_length, None: None}
         asked = (first.processing_kwargs or {}).get("text", {}).get("max_length")
-        most = asked or by_role[role] or first.max_seq_length or self.transformer.most_tokens
-        parts = self.transformer.parts(text.lower() if first.do_lower_case else text, self._prompt(role), most)
-        return parts if len(parts) > 1 else [text]
+        return int(asked or by_role[role] or first.max_seq_length or self.transformer.most_tokens)
+
+    def pool(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        """[texts, width, dim] -> [texts, dim], by the modules that follow the transformer."""
+        features = {"token_embeddings": tokens, "attention_mask": mask}
+        for module in list(self.model)[1:]:
+            features = module(features)
+        return features["sentence_embedding"][:, : self.model.truncate_dim]
 
     def changed_prompts(self, roles: Iterable[Role]) -> dict[str, str]:
         """The prompts for those of these roles that don't get the folder's own."""
-        return {str(role): self._prompt(role) for role in roles if self._prompt(role) != self._own_prompts[role]}
+        return {str(role): self.prompt(role) for role in roles if self.prompt(role) != self._own_prompts[role]}
 
     def averages_tokens(self, texts: Iterable[str]) -> bool:
         """Whether the vector of each of these texts points the same way as the mean of all its tokens' vectors."""
@@ -94,14 +105,14 @@ class SentenceEncoder(nn.Module):
         with calling_hugging_face(), logger_level("sentence_transformers", logging.ERROR):
             self.model.save(str(folder), create_model_card=False)
 
-    def _prompt(self, role: Role) -> str:
+    def prompt(self, role: Role) -> str:
         """As the library's `encode_query`, `encode_document` and `encode` choose it."""
         return str(self.model.prompts.get(role or self.model.default_prompt_name) or "")
 
     def _read(self, texts: list[str], role: Role) -> Tensor:
         features = {
             name: value.to(self.model.device, non_blocking=True) if isinstance(value, Tensor) else value
-            for name, value in self.model.preprocess(texts, prompt=self._prompt(role), task=role).items()
+            for name, value in self.model.preprocess(texts, prompt=self.prompt(role), task=role).items()
         }
         vectors: Tensor = self.model(features, task=role)["sentence_embedding"]
         return vectors[:, : self.model.truncate_dim]

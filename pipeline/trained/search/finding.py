@@ -1,4 +1,4 @@
-"""The two searches of a list: for the texts that score highest with a query, and for its best pairs of texts."""
+"""The searches of a list: for the texts that score highest with a query, for its best pairs, and for its clusters."""
 
 import logging
 import math
@@ -12,6 +12,7 @@ from mpsim.pipeline.data.reading.table import excerpt
 from mpsim.pipeline.data.reading.texts import Texts
 
 from . import pairing
+from .clusters import first_of_cluster
 from .matcher import Encoded, Matcher, Scorer, all_scores, progress, scored
 from .pairing import BestPairs, Found, Numbers, Shortlist, best_first
 
@@ -36,10 +37,14 @@ class Finder:
     def encoded(self) -> Encoded:
         return self._matcher.vectors(self._texts)
 
-    def entries_at(self, chosen: Numbers) -> tuple[list[str], Numbers]:
-        """The texts and the positions of some entries."""
-        texts, positions = self.entries.texts, self.entries.positions
-        return [texts[entry] for entry in chosen], np.array([positions[entry] for entry in chosen], np.int64)
+    def entries_at(self, chosen: Numbers, prefix: str = "") -> tuple[list[str], dict[str, Numbers | list[str]]]:
+        """The texts of some entries, and the columns `position` and, if there are ids, `id`, after the `prefix`."""
+        entries, ids = self.entries, self.entries.ids
+        positions = [entries.positions[entry] for entry in chosen]
+        places: dict[str, Numbers | list[str]] = {f"{prefix}position": np.array(positions, np.int64)}
+        if ids is not None:
+            places[f"{prefix}id"] = [ids[position] for position in positions]
+        return [entries.texts[entry] for entry in chosen], places
 
     def best_texts(self, queries: Sequence[str], top: int, candidates: int | None) -> list[Found]:
         """For each query its `top` texts, as numbers of distinct texts. Without `candidates`, as many as it takes."""
@@ -74,15 +79,31 @@ class Finder:
             left_out, example = counted(len(pairs) - limit, "exact repeat"), self.entries.texts[pairs[limit, 0]]
             logger.warning(f"The results leave out {left_out}, such as {excerpt(example)}. Raise --top.")
         elif len(pairs) < limit:
-            best = BestPairs(limit - len(pairs), above)
-            for found in self._scored_pairs(best.count, above, self._budget(top, candidates), if_likeliest):
-                best.offer(*found)
-            others, their_scores = best.result()
+            budget = self._budget(top, candidates)
+            others, their_scores = self._best_pairs(limit - len(pairs), above, budget, if_likeliest)
             pairs = np.concatenate([pairs, self.entries.first_entries[others]])
             scores = np.append(scores, their_scores)
         if top is None and len(pairs) >= limit:
             logger.warning(f"These are only the best {limit:,} pairs. Raise --above or, for more of them, --top.")
         return pairs[:limit], scores[:limit]
+
+    def clusters(self, above: float, candidates: int | None, *, if_likeliest: bool) -> Numbers:
+        """For each distinct text, the first one of its cluster. The arguments say what a duplicate is, as above."""
+        links, _ = self._best_pairs(MOST_PAIRS, above, self._budget(None, candidates), if_likeliest)
+        firsts = first_of_cluster(len(self._texts), links)
+        if len(links) < MOST_PAIRS:
+            return firsts
+        # A few huge clusters have crowded out the other links, so go on with one text for each cluster.
+        kept, places = np.unique(firsts, return_inverse=True)
+        texts = Texts([self._texts[number] for number in kept], kept.tolist())
+        rest = Finder(self._matcher, texts, Encoded(*(each[kept] for each in self.encoded)))
+        return kept[rest.clusters(above, candidates, if_likeliest=if_likeliest)][places]
+
+    def _best_pairs(self, top: int, above: float, budget: tuple[int, int], if_likeliest: bool) -> Found:
+        best = BestPairs(top, above)
+        for found in self._scored_pairs(top, above, budget, if_likeliest):
+            best.offer(*found)
+        return best.result()
 
     def _repeats(self) -> Found:
         """Each repeat with its first occurrence. Paired with each other, 1,000 copies would make 500,000 pairs."""

@@ -46,6 +46,8 @@ class _Entries(Versioned):
 
     texts: list[str]
     positions: list[int]
+    blanks: list[int] = []
+    ids: dict[int, str] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,11 +80,12 @@ class TextIndex:
         """
         path = Path(file).expanduser()
         check_destination(path)
-        entries = _Entries(texts=self.entries.texts, positions=self.entries.positions).model_dump_json().encode()
+        own = self.entries
+        entries = _Entries(texts=own.texts, positions=own.positions, blanks=own.blanks, ids=own.ids).model_dump_json()
         tensors: dict[str, NDArray[Any]] = {
             "vectors": self.vectors,
             "lengths": self.encoded.lengths,
-            "entries": np.frombuffer(entries, np.uint8),
+            "entries": np.frombuffer(entries.encode(), np.uint8),
         }
         header = _Header(model=self.model, checksum=_checksum(tensors))
         try:
@@ -111,7 +114,7 @@ def load_index(path: Path, model: str, matcher: Matcher) -> tuple[Texts, Encoded
     if header.model != model:
         raise UserError(f"{path}: another model encoded these texts. {REMEDY}")
     entries = parse_stored(_Entries, tensors.get("entries", np.empty(0)).tobytes(), str(path), REMEDY)
-    texts = Texts(entries.texts, entries.positions)
+    texts = Texts(entries.texts, entries.positions, entries.blanks, entries.ids)
     if must_encode_again(path, header.format):
         return texts, None
     if header.checksum != _checksum(tensors):

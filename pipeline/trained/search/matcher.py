@@ -13,12 +13,10 @@ from numpy.typing import NDArray
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.core.text import counted, duration
-from mpsim.pipeline.data.normalisation import plain_text
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.embeddings.coverage import describe_unknown
 from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows, unknown_vector
-from mpsim.pipeline.systems import BUILT_IN
 
 from ..storage.contents import ModelContents
 from .pairing import Found, Numbers, Scores, Vectors, runs
@@ -55,15 +53,12 @@ class Matcher:
     def __init__(
         self, contents: ModelContents, tokenise: Callable[[Sequence[str]], list[Sentence]], by: int | None = None
     ) -> None:
-        self._calibrated, self._tables, self._by = contents.calibrated, contents.tables, by
+        self._calibrated, self._tables, self._tokenise, self._by = contents.calibrated, contents.tables, tokenise, by
         self._model: Any = contents.calibrated.model  # the methods that a search asks for are optional
         has_cosines = hasattr(self._model, "from_cosines") and hasattr(self._model, "sentence_vectors")
         self.scores_by_cosine = has_cosines and not contents.description.target.classes
         self._has_head = getattr(self._model, "compares_vectors", False)
         self.scores_by_vectors = has_cosines or self._has_head
-        reads_words = any(isinstance(table, EmbeddingTable) for table in self._tables.values())
-        # An encoder cuts text into tokens of its own, and spaCy takes seconds to start.
-        self._tokenise = _whole if has_cosines and contents.system.name in BUILT_IN and not reads_words else tokenise
 
     def vectors(self, texts: Sequence[str], *, queries: bool = False) -> Encoded:
         if not texts:
@@ -158,10 +153,6 @@ def scored(score: Scorer, groups: Iterable[Numbers], total: int) -> Iterator[Fou
 
 def all_scores(score: Scorer, pairs: Numbers) -> Scores:
     return np.concatenate([np.empty(0), *(scores for _, scores in scored(score, [pairs], len(pairs)))])
-
-
-def _whole(texts: Sequence[str]) -> list[Sentence]:
-    return [Sentence(plain_text(text), ()) for text in texts]
 
 
 def _fallback_vectors(sentences: Sequence[Sentence], tables: Tables) -> NDArray[np.float32]:

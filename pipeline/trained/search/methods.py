@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mpsim.pipeline.core.errors import UserError, explaining_memory
+from mpsim.pipeline.core.text import counted
 from mpsim.pipeline.core.validation import validate, whole_number
 from mpsim.pipeline.data.pairs import Sentence
 from mpsim.pipeline.data.reading import ReadOptions
 from mpsim.pipeline.data.reading.clues import class_key
-from mpsim.pipeline.data.reading.texts import TextSource, checked_text, checked_texts, is_list, read_texts
+from mpsim.pipeline.data.reading.texts import Texts, TextSource, checked_text, checked_texts, is_list, read_texts
 
 from ..storage.contents import ModelContents
 from .finding import Finder
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _USUAL_PAIRS = 100  # that `duplicates` returns if nothing says which pairs are duplicates
+_DUPLICATE_SHARE = 0.8  # of a scale: on that of STS, 4 of 5 is "mostly equivalent"
 
 
 @contextmanager
@@ -70,7 +72,8 @@ class SearchMethods(ABC):
         Args:
             texts: An iterable of strings, the path of a file with one text a line, a table (a file or a data frame),
                 an index, or the path of a saved one. Blank texts are skipped.
-            **reading: How to read a table: the texts' `column`, and options such as `delimiter` or `sheet`.
+            **reading: How to read a table: the texts' `column`, an `id_column`, and options such as `delimiter` or
+                `sheet`. With ids, each result has an `id` beside its `position`.
         """
         finder = self._finder(texts, reading)
         return TextIndex(finder.entries, finder.encoded, self._contents.description.history.trial_id)
@@ -96,8 +99,8 @@ class SearchMethods(ABC):
         [(numbers, scores)] = finder.best_texts([query], max(count, 1), count)
         ranks = np.argsort(numbers)[finder.entries.numbers]
         order = np.argsort(ranks, kind="stable")
-        text, position = finder.entries_at(order)
-        return _frame(text=text, score=scores[ranks[order]], position=position)
+        text, places = finder.entries_at(order)
+        return _frame(text=text, score=scores[ranks[order]], **places)
 
     @_explaining_failures()
     def search(
@@ -134,9 +137,9 @@ class SearchMethods(ABC):
         found = finder.best_texts(asked, top, len(finder.entries) if exact else candidates and max(candidates, top))
         numbers = np.concatenate([np.empty(0, np.int64), *(numbers for numbers, _ in found)])
         scores = np.concatenate([np.empty(0), *(scores for _, scores in found)])
-        text, position = finder.entries_at(finder.entries.first_entries[numbers])
+        text, places = finder.entries_at(finder.entries.first_entries[numbers])
         query = [query for query, (best, _) in zip(asked, found, strict=True) for _ in best]
-        return _frame(query=query, text=text, score=scores, position=position)
+        return _frame(query=query, text=text, score=scores, **places)
 
     @_explaining_failures()
     def duplicates(
@@ -144,6 +147,7 @@ class SearchMethods(ABC):
         texts: TextSource | TextIndex,
         top: int | None = None,
         *,
+        clusters: bool = False,
         above: float | None = None,
         candidates: int | None = None,
         exact: bool = False,
@@ -158,6 +162,8 @@ class SearchMethods(ABC):
         Args:
             texts: The texts, in any form that `index` takes.
             top: Give the best so many pairs, even if the model would not call them duplicates.
+            clusters: Give each row its cluster, in place of the pairs. Two clusters join if most of the pairs between
+                them are duplicates. If the model has no threshold, `above` is by default four fifths of its scale.
             above: Give the pairs with a higher score, up to `top` or a million.
             candidates: The model scores this many pairs for each text: those whose vectors are closest in the whole
                 list. By default it begins with about 8, and doubles them while that brings results.
@@ -168,21 +174,40 @@ class SearchMethods(ABC):
         Returns:
             The columns `a`, `b`, `score`, `a_position` and `b_position`. `a` is the earlier text, and a pair is scored
             in that order alone. A repeat is paired with its first occurrence.
+
+            With `clusters`, every row in its order, with the columns `id` (or else its position), `text` and `cluster`.
+            Clusters count from 1, and a blank text is alone in its own. A data frame's index is kept.
         """
         top, candidates = None if top is None else whole_number(top, "top", 1), _candidates(candidates, exact)
         if above is not None:
             self._check_above(above)
+        if clusters and top is not None:
+            raise UserError("Every text gets a cluster, so there is no top. For fewer duplicates, raise --above.")
         finder = self._finder(texts, reading, self._class_named(by))
         count, calibration = len(finder.entries.distinct), self._contents.calibrated.calibration
         model_decides = top is None and above is None
         if model_decides and calibration:
             above = calibration.threshold
+        elif model_decides and by is None and clusters:
+            above = self._usual_above()
         elif model_decides and by is None:
             top = max(_USUAL_PAIRS, len(finder.entries) - count)
         floor, if_likeliest = -math.inf if above is None else above, model_decides and by is not None
-        pairs, scores = finder.duplicates(top, floor, count if exact else candidates, if_likeliest=if_likeliest)
-        (a, a_position), (b, b_position) = map(finder.entries_at, pairs.T)
-        return _frame(a=a, b=b, score=scores, a_position=a_position, b_position=b_position)
+        candidates = count if exact else candidates
+        if clusters:
+            return _cluster_frame(finder.entries, finder.clusters(floor, candidates, if_likeliest=if_likeliest), texts)
+        pairs, scores = finder.duplicates(top, floor, candidates, if_likeliest=if_likeliest)
+        (a, a_places), (b, b_places) = map(finder.entries_at, pairs.T, ("a_", "b_"))
+        return _frame(a=a, b=b, score=scores, **a_places, **b_places)
+
+    def _usual_above(self) -> float:
+        """The score of a duplicate, for a model that has learnt no threshold."""
+        target = self._contents.description.target
+        if target.kind == "ranking":
+            raise UserError("A ranking model's scores lie on no scale. Say with --above which ones mean a duplicate.")
+        above = target.low + _DUPLICATE_SHARE * (target.high - target.low)
+        logger.info(f"Pairs that score above {above:g} count as duplicates. --above changes that.")
+        return above
 
     def _check_above(self, above: float) -> None:
         """A threshold that suits a cosine, such as 0.9, would pass every pair of a model that scores from 1 to 5."""
@@ -212,17 +237,22 @@ class SearchMethods(ABC):
 
     def _finder(self, texts: TextSource | TextIndex, reading: Mapping[str, Any], by: int | None = None) -> Finder:
         matcher, model = Matcher(self._contents, self._tokenise, by), self._contents.description.history.trial_id
-        column = reading.get("column")
-        options = validate(ReadOptions, {key: reading[key] for key in reading if key != "column"}, "the arguments")
+        given = {key: value for key, value in reading.items() if value is not None}
+        column, id_column = (str(given.pop(key)) if key in given else None for key in ("column", "id_column"))
+        options = validate(ReadOptions, given, "the arguments")
+        if isinstance(texts, str | os.PathLike):
+            texts = os.path.expanduser(texts)  # noqa: PTH111  (Path.expanduser raises on a text such as "~5 km")
         if isinstance(texts, TextIndex):
             if texts.model != model:
                 raise UserError(f"Another model encoded these texts. {REMEDY}")
-            return Finder(matcher, texts.entries, texts.encoded)
-        if isinstance(texts, str | os.PathLike):
-            texts = os.path.expanduser(texts)  # noqa: PTH111  (Path.expanduser raises on a text such as "~5 km")
-            if is_index(Path(texts)):
-                return Finder(matcher, *load_index(Path(texts), model, matcher))
-        return Finder(matcher, read_texts(texts, None if column is None else str(column), options))
+            finder = Finder(matcher, texts.entries, texts.encoded)
+        elif isinstance(texts, str) and is_index(Path(texts)):
+            finder = Finder(matcher, *load_index(Path(texts), model, matcher))
+        else:
+            finder = Finder(matcher, read_texts(texts, column, options, id_column))
+        if id_column and finder.entries.ids is None:
+            raise UserError("This index has no ids. Make it again, with --id-column.")
+        return finder
 
 
 def _checked_queries(queries: str | Iterable[str]) -> list[str]:
@@ -245,6 +275,22 @@ def _candidates(candidates: int | None, exact: bool) -> int | None:
     if exact and candidates is not None:
         raise UserError("An exact search takes everything as a candidate. Leave out --candidates or --exact.")
     return None if candidates is None else whole_number(candidates, "candidates", 1)
+
+
+def _cluster_frame(entries: Texts, firsts: Numbers, source: object) -> "pd.DataFrame":
+    """A row for each entry and each blank. `firsts` has the first distinct text of each one's cluster."""
+    import pandas as pd
+
+    positions, texts = [*entries.positions, *entries.blanks], [*entries.texts, *[""] * len(entries.blanks)]
+    keys, order = np.append(firsts[entries.numbers], -1 - np.arange(len(entries.blanks))), np.argsort(positions)
+    ids = np.array(positions, np.int64) if entries.ids is None else [entries.ids[each] for each in positions]
+    frame = _frame(id=ids, text=texts).take(order).reset_index(drop=True)
+    frame["cluster"] = pd.factorize(keys[order])[0] + 1
+    if isinstance(source, pd.DataFrame | pd.Series) and len(source) == len(frame):
+        frame.index = source.index
+    repeats = np.count_nonzero(frame["cluster"].duplicated())
+    logger.info(f"Of {counted(len(frame), 'row')}, {repeats:,} are in the cluster of an earlier one.")
+    return frame
 
 
 def _frame(**columns: list[str] | Numbers | Scores) -> "pd.DataFrame":

@@ -15,6 +15,7 @@ from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.trial.calibrated import CALIBRATION_NOTE
 
 from .description import SYSTEM, History, ModelDescription
+from .onnx_card import how_to_run
 
 Metrics = Mapping[str, Mapping[str, float]]  # by split and name
 Confusion = Mapping[str, Sequence[Sequence[int]]]  # by split, true class and predicted class
@@ -59,6 +60,8 @@ def model_card(description: ModelDescription) -> str:
     if is_file_name(description.system):
         opening.append(Paragraph(f"Using it runs the Python code in {SYSTEM}/. Read that before you trust it."))
         use = _USE.format(flag=" --trust-code", argument=", trust_code=True")
+    if description.onnx:
+        use = how_to_run(description) + use
     settings = [[key, json.dumps(value)] for key, value in flatten(description.settings).items()]
     sections = [*_results(description), *_training(description.history), *_inputs(description)]
     sections += [Heading("Settings"), Table(["Key", "Value"], settings, labels=2)]
@@ -152,6 +155,6 @@ def _inputs(description: ModelDescription) -> Iterator[Block]:
 
 def _whereabouts(description: ModelDescription, table: str) -> str:
     if table not in description.tables:
-        return "not needed after the training"
+        return "in the graph" if description.onnx else "not needed after the training"
     source = description.tables[table]
     return _HERE if source is None or description.bundled else f"outside; found by {source.checksum}"

@@ -1,13 +1,11 @@
 """A trained model's parts: gathered from a trial, written to a folder, and read back."""
 
 import hashlib
-import json
 import logging
-import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
@@ -16,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 from mpsim.model.training.isolation import standard_settings
 from mpsim.pipeline.core.errors import MemoryShortageError, UserError, explaining_memory
-from mpsim.pipeline.core.files import folder_bytes, visible_files, write_files, write_text
+from mpsim.pipeline.core.files import folder_bytes, visible_files, write_files
 from mpsim.pipeline.core.text import command, size
 from mpsim.pipeline.data.corpora.spacy_model import SpacyModel, copy_model, model_folder
 from mpsim.pipeline.data.pairs import Pairs, Sentence, Side
@@ -25,8 +23,8 @@ from mpsim.pipeline.data.tokeniser import Tokeniser
 from mpsim.pipeline.embeddings.build import FullEmbedding, TableOrEncoder
 from mpsim.pipeline.embeddings.pretrained import open_source
 from mpsim.pipeline.embeddings.table import EmbeddingTable, load_table, save_table
-from mpsim.pipeline.embeddings.transformer.hub import MODULES, PROMPTS
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import EncoderSource, reopen_encoder
+from mpsim.pipeline.systems import FINE_TUNED
 from mpsim.pipeline.systems.guard import GuardedModel
 from mpsim.pipeline.systems.interface import Runtime
 from mpsim.pipeline.systems.registry import SystemSpec, find_system, load_weights
@@ -40,17 +38,22 @@ from mpsim.pipeline.upgrade.models import remembered_forms
 from ..baseline import fit_baseline, measure_baseline
 from .description import (
     DESCRIPTION,
+    GRAPH,
+    HEAD_GRAPH,
     PROBE,
     SEEN,
     SYSTEM,
     TABLES,
     TAGGER,
+    TOKENIZER,
     WEIGHTS,
     History,
     ModelDescription,
     needs_tagger,
 )
 from .folder import creating, read_description, rescue, write_description
+from .onnx_model import OnnxModel, onnx_model
+from .sentence_transformers import expose
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +87,12 @@ class ModelContents:
         """How many of these pairs the model learnt from."""
         known = np.isin([_fingerprints(form) for form in remembered_forms(pairs.as_text())], self.seen)
         return int(known.any(axis=0).sum())
+
+    @property
+    def is_one_encoder(self) -> bool:
+        """Whether it is a built-in system on an encoder's own network, which reads whole texts and no words."""
+        on_encoder = all(isinstance(source, EncoderSource) for source in self.description.tables.values())
+        return self.system.name in FINE_TUNED or (self.system.name == "cosine" and on_encoder)
 
     def with_history(self, **changes: Any) -> Self:
         history = self.description.history.model_copy(update=changes)
@@ -151,15 +160,16 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
     description = contents.description.model_copy(update={"bundled": bundle})
     model, file = contents.calibrated.model, contents.system.origin
     with creating(out, overwrite) as folder:
-        (folder / WEIGHTS).mkdir()
-        model.save(folder / WEIGHTS)
+        weights = folder if description.onnx else folder / WEIGHTS
+        weights.mkdir(exist_ok=True)
+        model.save(weights)
         if isinstance(file, UserFile):
             write_files(folder / SYSTEM, file.sources)
         if isinstance(model, GuardedModel):  # and not just files that are copied
             _check_reloading(contents, model, folder, out)
             if isinstance(file, UserFile) and file.other_files():
                 save_file({"outputs": _probe(contents)}, folder / PROBE)
-        _expose_sentence_encoder(folder)
+        expose(folder, description)
         save_file({"pairs": np.unique(contents.seen)}, folder / SEEN)
         for name in filter(description.holds, description.tables):
             table = contents.tables[name]
@@ -179,10 +189,14 @@ def read_contents(folder: Path, runtime: Runtime, *, trust_code: bool) -> ModelC
     """Load a saved model. Without `trust_code`, one that holds Python code is refused."""
     description = read_description(folder, trust_code)
     spec = find_system(description.system, folder / SYSTEM)
-    system = spec.build(description.settings, str(folder / DESCRIPTION))
     tables = {name: _open_table(folder, description, name) for name in description.tables}
-    model = load_weights(system, folder / WEIGHTS, description.target, runtime, description.history.seed)
-    calibrated = CalibratedModel(model, description.target, description.calibration)
+    if description.onnx:
+        names = description.files.keys() & {GRAPH, HEAD_GRAPH, TOKENIZER}
+        calibrated = onnx_model({name: (folder / name).read_bytes() for name in names}, description, runtime)
+    else:
+        system = spec.build(description.settings, str(folder / DESCRIPTION))
+        model = load_weights(system, folder / WEIGHTS, description.target, runtime, description.history.seed)
+        calibrated = CalibratedModel(model, description.target, description.calibration)
     seen = load_file(folder / SEEN)["pairs"] if SEEN in description.files else np.empty(0, np.uint64)
     contents = ModelContents(spec, description, calibrated, tables, _tagger(folder, description), seen)
     if PROBE in description.files and isinstance(spec.origin, UserFile):
@@ -260,16 +274,6 @@ def _probe(contents: ModelContents) -> NDArray[np.floating]:
     return contents.calibrated.model.predict(_probe_pairs(contents), contents.tables)
 
 
-def _expose_sentence_encoder(folder: Path) -> None:
-    """Let sentence-transformers load the folder: it looks for two files at the top, which point to the weights."""
-    inner = folder / WEIGHTS
-    if (inner / MODULES).is_file() and (inner / PROMPTS).is_file():
-        modules = json.loads((inner / MODULES).read_bytes())
-        moved = [module | {"path": str(PurePosixPath(WEIGHTS, module["path"]))} for module in modules]
-        write_text(folder / MODULES, json.dumps(moved, indent=2) + "\n")
-        shutil.copyfile(inner / PROMPTS, folder / PROMPTS)
-
-
 @dataclass(frozen=True)
 class PackedModel:
     """A model as it is pickled: its saved files by name, and where it runs."""
@@ -280,7 +284,8 @@ class PackedModel:
 
     @classmethod
     def of(cls, contents: ModelContents) -> Self:
-        runtime = cast(GuardedModel, contents.calibrated.model).guard.runtime
+        model = contents.calibrated.model
+        runtime = model.runtime if isinstance(model, OnnxModel) else cast(GuardedModel, model).guard.runtime
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch) / "model"
             write_contents(contents, folder, bundle=contents.description.bundled, overwrite=False)

@@ -15,6 +15,7 @@ from mpsim.pipeline.trial.result import Cost
 
 DESCRIPTION, CARD, WEIGHTS, TABLES, TAGGER = "model.json", "README.md", "weights", "tables", "tagger"
 SEEN, PROBE, SEAL, SYSTEM = "seen.safetensors", "probe.safetensors", "seal.json", "system"
+GRAPH, HEAD_GRAPH, TOKENIZER = "model.onnx", "head.onnx", "tokenizer.json"  # in place of weights, if it is exported
 REMEDY = "Copy the model's whole folder again."
 
 # No part starts with a dot, so no path leaves the model's folder.
@@ -38,6 +39,15 @@ class History(Strict):
     notes: list[str]
 
 
+class Export(Strict):
+    """How the graph of an exported model reads text. The `prefixes` go before a pair's first and second sentence."""
+
+    int8: bool
+    most_tokens: int
+    prefixes: tuple[str, str]
+    unknown_id: int | None  # of the token for anything unknown
+
+
 class ModelDescription(Versioned):
     """The content of model.json.
 
@@ -58,6 +68,7 @@ class ModelDescription(Versioned):
     tagger: SpacyModel | None
     parse: bool = False  # whether the tagger must parse too
     bundled: bool
+    onnx: Export | None = None
     history: History
     files: dict[_InnerPath, str]
 

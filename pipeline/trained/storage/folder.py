@@ -20,8 +20,7 @@ from mpsim.pipeline.systems.registry import is_file_name
 from mpsim.pipeline.upgrade.ids import with_added_settings
 from mpsim.pipeline.upgrade.models import inferred_seal
 
-from .card import model_card
-from .description import CARD, DESCRIPTION, REMEDY, SEAL, SYSTEM, WEIGHTS, ModelDescription
+from .description import CARD, DESCRIPTION, GRAPH, REMEDY, SEAL, SYSTEM, WEIGHTS, ModelDescription
 
 _MOST_LISTED = 10
 # These keys of model.json have no bearing on the weights, or are checked against the files.
@@ -43,7 +42,7 @@ def check_destination(out: Path, overwrite: bool) -> None:
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file, and a model is a folder. Choose another --out.")
     if out.is_dir() and any(out.iterdir()):
-        if not ((out / DESCRIPTION).exists() and (out / WEIGHTS).exists()):
+        if not ((out / DESCRIPTION).exists() and any((out / name).exists() for name in (WEIGHTS, GRAPH))):
             raise UserError(f"{out} is not empty, and is not a saved model. Choose another --out.")
         if not overwrite:
             raise UserError(f"{out} already holds a model. Choose another --out, or add --overwrite.")
@@ -86,6 +85,8 @@ def beside(out: Path, suffix: str) -> Path:
 
 def write_description(folder: Path, description: ModelDescription) -> None:
     """Complete a new folder with its seal, its card, and a model.json that has the checksums of the other files."""
+    from .card import model_card  # loading a model should not wait for the report's writers
+
     card = model_card(description)
     values = flatten(description.model_dump(mode="json"))
     sealed = {key: value for key, value in values.items() if not _EDITABLE.fullmatch(key)}
@@ -145,6 +146,8 @@ def _users_work(folder: Path) -> Iterator[str]:
 def _read_seal(folder: Path, description: ModelDescription) -> _Seal:
     if (folder / SEAL).exists():
         return read_stored(_Seal, folder / SEAL, REMEDY)
+    from .card import model_card
+
     inferred = inferred_seal(description.model_dump(mode="json"), _read_card(folder), model_card(description))
     return _Seal(description=_digest(description), **inferred)
 
