@@ -49,6 +49,7 @@ def _character_map(replacements: Mapping[str, str]) -> bytes:
     """SentencePiece's format, the only one in which a tokenizer takes a table: a double-array trie, then the texts.
 
     A byte's cell lies at its node's place XOR the byte. It holds the byte, and the XOR of its own and the next place.
+    The library drops a combining mark that follows a replaced character, where `plain_text` keeps it.
     """
     keys = [key.encode() for key in replacements]
     starts = dict.fromkeys(key[:length] for key in keys for length in range(len(key)))

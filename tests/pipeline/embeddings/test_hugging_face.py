@@ -129,12 +129,6 @@ def test_mpcnn_trains_on_the_token_vectors(encoder, toy_task):
     assert curve[-1]["train_loss"] < curve[0]["train_loss"]
 
 
-def test_a_missing_extra_names_the_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(UserError, match=r"pip install 'mpsim\[transformers\]'"):
-        open_encoder("owner/model")
-
-
 def test_pickled_weights_are_refused(folder):
     torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()

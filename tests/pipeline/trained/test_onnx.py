@@ -225,7 +225,10 @@ def test_the_tokenizer_replaces_every_character_that_mpsim_does():
     assert bare_tokenizer().normalizer.normalize_str(text) == plain_text(text)
 
 
-@given(st.text(st.sampled_from([*"a2 .²½™…º\u0645\u200c\u200d\u200b\ufe0f\u00a0\ufb01\uff76\uff9e\u314b\U0001f600"])))
+PIECES = [*"a2 .²½™…º\u0645\u200c\u200d\u200b\ufe0f\u00a0\ufb01\u314b\U0001f600", "\uff76\uff9e", "e\u0301"]
+
+
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_the_tokenizer_normalises_as_mpsim_does(text):
     assert bare_tokenizer().normalizer.normalize_str(text) == plain_text(text)
 

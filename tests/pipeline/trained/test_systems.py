@@ -55,7 +55,7 @@ def train(tmp_path, monkeypatch, empty_cache):
             tiny_encoder(tmp_path / "inputs/encoder")
         options = [f"--system={system}", *(f"--set={each}" for each in settings), "--device=cpu", "--threads=1"]
         run("train", files[0], "--test", files[1], "--out", "model", *options)
-        return pytest.approx(records[0].result.predictions["test"], abs=1e-5)
+        return pytest.approx(records[-1].result.predictions["test"], abs=1e-5)  # a baseline comes first
 
     monkeypatch.setattr(training, "fit_with_progress", remembering)
     return train

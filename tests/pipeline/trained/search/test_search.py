@@ -322,7 +322,7 @@ def test_an_index_serves_its_own_model_alone(mpcnn, train, file, tmp_path, monke
     ("edit", "message"),
     [
         (lambda content: content[:-10], "cut off or damaged"),
-        (lambda content: content.replace(rb"\"format\":2", rb"\"format\":3"), "format 3 needs a newer mpsim"),
+        (lambda content: content.replace(rb"\"format\":3", rb"\"format\":4"), "format 4 needs a newer mpsim"),
         (lambda content: content[:20_000] + bytes(40_000) + content[60_000:], "doesn't match its checksum"),
         (lambda content: content[:1000] + bytes(4) + content[1004:], "doesn't match its checksum"),
         (lambda content: content.replace(b'"positions":[0,', b'"positions":[7,'), "doesn't match its checksum"),
@@ -389,10 +389,11 @@ def test_the_commands_print_json_lines_or_a_table(mpcnn, file, tmp_path):
     found, pairs = mpcnn.search(QUERY, TEXTS, 2), mpcnn.duplicates(TEXTS, 3)
     printed("index", file, "--out", index := tmp_path / "texts.index")
     lines = printed("search", index, QUERY, "--top=2", "--jsonl")
-    assert list(map(json.loads, lines)) == found[["text", "score"]].to_dict("records")
+    assert list(map(json.loads, lines)) == found[["text", "score"]].assign(line=found.position + 1).to_dict("records")
     pandas.DataFrame({"id": range(len(TEXTS)), "title": TEXTS}).to_excel(tmp_path / "texts.xlsx", index=False)
     lines = printed("duplicates", tmp_path / "texts.xlsx", "--column=title", "--top=3", "--jsonl")
-    assert list(map(json.loads, lines)) == pairs[["a", "b", "score"]].to_dict("records")
+    rows = {"a_line": pairs.a_position + 2, "b_line": pairs.b_position + 2}
+    assert list(map(json.loads, lines)) == pairs[["a", "b", "score"]].assign(**rows).to_dict("records")
 
     header, row = (re.split(" {2,}", line) for line in printed("duplicates", file, "--top=1"))
     a, b, score, a_position, b_position = pairs.iloc[0]

@@ -30,7 +30,9 @@ def served(uri, folder):
                     client.get(f"{url}/ping", timeout=60)
                     break
                 time.sleep(0.2)
-            yield lambda rows: client.post(f"{url}/invocations", json={"dataframe_records": rows}, timeout=300)
+            yield lambda rows, **rest: client.post(
+                f"{url}/invocations", json={"dataframe_records": rows, **rest}, timeout=300
+            )
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
@@ -38,7 +40,7 @@ def served(uri, folder):
 
 @pytest.mark.slow
 def test_a_logged_model_is_served_with_the_same_scores(model, tmp_path, mpsim):
-    expected = load(model).score(PAIRS)
+    expected, vectors = load(model).score(PAIRS), load(model).encode(["007", "wak wal"])
     uri = mpsim("log", model, "--register", "similar", cwd=tmp_path).stdout
     assert uri == "models:/similar/1\n"
     assert not list(tmp_path.rglob("*.pkl"))
@@ -52,6 +54,11 @@ def test_a_logged_model_is_served_with_the_same_scores(model, tmp_path, mpsim):
         answer = post([{"b": b, "a": a} for a, b in PAIRS])
         assert answer.json()["predictions"] == pytest.approx(expected, abs=1e-5)
         assert post([{"a": "alone"}]).status_code == 400
+        texts = [{"text": "007"}, {"text": "wak wal"}]
+        assert post(texts, params={"output": "vectors"}).json()["predictions"] == pytest.approx(vectors, abs=1e-5)
+        assert "set 'output' to vectors" in post(texts).json()["message"]
+        assert post(texts, params={"output": "embeddings"}).status_code == 400
+        assert post([{"a": "x", "b": "y"}], params={"output": "vectors"}).status_code == 400
         too_long = post([{"a": "x" * 10_001, "b": "y"}])
         assert too_long.status_code == 400
         assert "past the limit" in too_long.text
