@@ -55,8 +55,9 @@ class FineTunedNetwork(Network):
             layer.requires_grad_(depth < (tuning.trained_layers or len(layers)))
 
     def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.reader.train(mode and self.tuning.dropout)
+        if mode or self.training:  # telling every module again would add a tenth to the time of one pair
+            super().train(mode)
+            self.reader.train(mode and self.tuning.dropout)
         return self
 
     def loss(self, target: Target) -> Loss:

@@ -24,6 +24,7 @@ from .model import Transformer, raising_value_errors, without_kernels
 
 # The library's other modules import classes that their files name, or unpickle their weights.
 _WITH_WEIGHTS, _WITHOUT_WEIGHTS = {"Dense", "LayerNorm"}, {"Pooling", "Normalize", "Dropout"}
+_TEXTS_AT_ONCE = 32
 
 
 class SentenceEncoder(nn.Module):
@@ -57,13 +58,13 @@ class SentenceEncoder(nn.Module):
         """[texts, dim]"""
         if not texts:
             return np.empty((0, self.dim), np.float32)
-        by_text = [self.parts(text, role) for text in texts]
-        parts = list(chain.from_iterable(by_text))
-        with cpu_settings(threads):
-            found = self.model.encode(
-                parts, prompt=self.prompt(role), task=role, device=device, show_progress_bar=False
-            )
-            return self._joined(torch.from_numpy(np.asarray(found, np.float32)), by_text).numpy()
+        if self.training or str(self.model.device) != device:
+            self.to(device).eval()
+        order = np.argsort([-len(text) for text in texts], kind="stable")
+        batches = np.split(order, range(_TEXTS_AT_ONCE, len(order), _TEXTS_AT_ONCE))
+        with cpu_settings(threads), torch.no_grad():
+            found = torch.cat([self([texts[number] for number in batch], role) for batch in batches])
+        return found.float().cpu().numpy()[np.argsort(order)]
 
     def parts(self, text: str, role: Role) -> list[str]:
         """The text alone or, if the library would cut it off, in parts that it reads whole."""
