@@ -192,7 +192,7 @@ def lists(folder, dev, counts):
     """A command's seconds are those of its whole process, and Python's those of one call to a warm model."""
     rows = []
     for count in counts:
-        texts = planted_rows(dev["sentence1"], max(count, 2))["text"]
+        texts = planted_rows([*dev["sentence1"], *dev["sentence2"]], max(count, 2))["text"]
         (folder / "texts.txt").write_text("\n".join(texts[:count]))
         pd.DataFrame(texts.to_numpy().reshape(-1, 2), columns=["a", "b"]).to_csv(folder / "pairs.csv", index=False)
         for model in ("sentence-transformers", "bi", "bi-int8"):
@@ -217,7 +217,7 @@ def clusters(folder, dev, counts):
     def pairs(clusters):
         return {pair for rows in clusters.groupby(clusters).groups.values() for pair in combinations(rows, 2)}
 
-    table = planted_rows(dev["sentence1"], max(counts)).reset_index(drop=True)
+    table = planted_rows([*dev["sentence1"], *dev["sentence2"]], max(counts)).reset_index(drop=True)
     table.to_csv(folder / "rows.csv", index_label="id")
     command = ["mpsim", "duplicates", "bi", "rows.csv", "--column=text", "--id-column=id", "--clusters", "--jsonl"]
     printed, seconds, peak = measured(command, folder)

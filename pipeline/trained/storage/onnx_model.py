@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 # The graph's inputs, each with the field of a tokenizer's encoding that it takes.
 INPUTS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 SCORE, VECTOR, COSINE = "score", "vector", "cosine"
-_TOKENS_A_THREAD = 384  # in one pass. More would leave the CPU's cache, and add padding.
+_TOKENS_A_THREAD = 192  # in one pass. More would leave the CPU's cache, and add padding.
 
 
 class OnnxModel:
