@@ -1,6 +1,6 @@
 """Set saved and exported models beside sentence-transformers, on the same weights.
 
-    python benchmarks/shipping.py FOLDER [--only scoring|lists|clusters] [--texts N] [--peer-onnx DIR]
+    python benchmarks/shipping.py FOLDER [--only scoring|lists|clusters] [--texts N] [--above SCORE] [--peer-onnx DIR]
 
 FOLDER keeps a bi-encoder and a cross-encoder that learn from 2,000 pairs of the STS Benchmark. Each timed run is a new
 process, which may use every core. The library's ONNX back end needs older releases than mpsim does:
@@ -211,7 +211,7 @@ def lists(folder, dev, counts):
     return rows
 
 
-def clusters(folder, dev, counts):
+def clusters(folder, dev, counts, above):
     """Precision and recall are those of the pairs of rows that share a cluster."""
 
     def pairs(clusters):
@@ -220,7 +220,7 @@ def clusters(folder, dev, counts):
     table = planted_rows([*dev["sentence1"], *dev["sentence2"]], max(counts)).reset_index(drop=True)
     table.to_csv(folder / "rows.csv", index_label="id")
     command = ["mpsim", "duplicates", "bi", "rows.csv", "--column=text", "--id-column=id", "--clusters", "--jsonl"]
-    printed, seconds, peak = measured(command, folder)
+    printed, seconds, peak = measured(command + [f"--above={above}"] * bool(above), folder)
     found, planted = (
         pairs(pd.Series(json.loads(line)["cluster"] for line in printed.splitlines())),
         pairs(table["truth"]),
@@ -234,13 +234,14 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", action="append", choices=("scoring", "lists", "clusters"))
     parser.add_argument("--texts", action="append", type=int, help="by default 1, 1,000 and 100,000")
+    parser.add_argument("--above", type=float, help="for the clusters, in place of mpsim's default")
     parser.add_argument("--peer-onnx", type=lambda path: Path(path).absolute())
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     dev, counts = prepare(given.folder, given.peer_onnx), given.texts or [1, 1000, 100_000]
-    for part, argument in ((scoring, given.peer_onnx), (lists, counts), (clusters, counts)):
+    for part, *arguments in ((scoring, given.peer_onnx), (lists, counts), (clusters, counts, given.above)):
         if part.__name__ in (given.only or [part.__name__]):
-            print(pd.DataFrame(part(given.folder, dev, argument)).round(4).to_string(index=False), flush=True)
+            print(pd.DataFrame(part(given.folder, dev, *arguments)).round(4).to_string(index=False), flush=True)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def tune(
             Without one, the model lives in memory, and Ctrl-C keeps nothing.
         dev: The pairs that rank the models. By default, folds of a small set, or a tenth of a large one.
         test: Labelled pairs to score once, at the end.
-        system: The names of the systems to try. By default, those on a pretrained encoder.
+        system: The systems to try: names, or .py files of your own. The default, `auto`, is those on an encoder.
         objective: The metric that ranks the models. By default it is `pearson` for scores, `roc_auc` for yes and no,
             `accuracy` for classes, `map` for a ranking, and `mrr` for retrieval.
         set: Other vectors or another encoder, as in `{"embeddings.glove.path": "vectors.txt"}`.
@@ -104,6 +104,7 @@ def tune(
     started = time.time()
     from mpsim.pipeline.core.validation import whole_number
     from mpsim.pipeline.sweep.signals import Interrupted
+    from mpsim.pipeline.systems.registry import is_file_name
     from mpsim.pipeline.tuning.options import Options
 
     from .arguments import as_yaml_value, read_task_arguments, settings_of
@@ -135,6 +136,6 @@ def tune(
             interrupt = Interrupted(findings.signal)
             interrupt.add_note(findings.summary)
             raise interrupt
-        model = load(options.out)
+        model = load(options.out, trust_code=any(map(is_file_name, options.systems)))
     model.folder = options.out if out else None
     return TuneResult(model, findings.leaderboard, findings.trials, findings.summary)

@@ -25,7 +25,9 @@ def tune(
     read: "ReadOptions",
     dev: Dev = None,
     test: Test = None,
-    system: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Try only this. May be repeated.")] = None,
+    system: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Try only this, or a .py file. May be repeated.")
+    ] = None,
     objective: Annotated[
         str | None, typer.Option(metavar="METRIC", help="What ranks the models. Each kind of task has a default.")
     ] = None,

@@ -10,7 +10,7 @@ from typing import Any
 
 from mpsim.model.files import replacing
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.files import value_digest, write_text
+from mpsim.pipeline.core.files import value_digest, write_files, write_text
 from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import merge
@@ -19,6 +19,7 @@ from mpsim.pipeline.embeddings.coverage import unreadable_example
 from mpsim.pipeline.embeddings.settings import ENCODER, EmbeddingSettings
 from mpsim.pipeline.systems import FINE_TUNED
 from mpsim.pipeline.systems.retrieving import RETRIEVERS
+from mpsim.pipeline.systems.user_file import UserFile
 from mpsim.pipeline.trained.auto import encoder_for
 from mpsim.pipeline.trained.storage.contents import ModelContents, write_contents
 from mpsim.pipeline.trained.storage.description import DESCRIPTION, REMEDY, ModelDescription
@@ -30,7 +31,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.preparation import embed
 from mpsim.pipeline.workspace.prepared import load_vectors
 
-from .learners import GLOVE, LEARNERS, Learner
+from .learners import GLOVE, LEARNERS, Learner, own_systems
 from .options import ENCODER_MODEL, Options
 from .task import TuningTask
 
@@ -98,7 +99,9 @@ class TuningFolder:
     @property
     def learners(self) -> list[Learner]:
         """This command's learners and those of earlier ones, whose results still count."""
-        return [each for each in LEARNERS if each.name in self.state.learners]
+        return [
+            each for each in dict.fromkeys([*LEARNERS, *self._options.learners]) if each.name in self.state.learners
+        ]
 
     @contextmanager
     def opened(self, tuning: TuningTask) -> Iterator[None]:
@@ -170,7 +173,14 @@ class TuningFolder:
         with replacing(workspace.prepared / task.name) as scratch:
             save_splits(task, scratch)
 
-        learners = [each for each in LEARNERS if each in self.learners or each in options.learners]
+        for name in sorted(set(self.state.learners) - {each.name for each in self.learners}):
+            raise UserError(f"The tuning of {self.out} has tried your {name}. To go on, name that --system again.")
+        for system in own_systems(options.systems):
+            if isinstance(system.origin, UserFile):  # the rounds' studies look for it here
+                write_files(workspace.root, system.origin.sources)
+
+        known = dict.fromkeys([*LEARNERS, *options.learners])
+        learners = [each for each in known if each in self.learners or each in options.learners]
         if task.target.kind == "retrieval":
             learners = [each for each in learners if each.system in RETRIEVERS]
         digests = {}

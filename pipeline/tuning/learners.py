@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from mpsim.pipeline.core.errors import UserError, suggestion
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.stats.ranking import Candidate, Ranking
 from mpsim.pipeline.sweep.space import Point
-from mpsim.pipeline.systems import FINE_TUNED
+from mpsim.pipeline.systems import BUILT_IN, FINE_TUNED
+from mpsim.pipeline.systems.registry import SystemSpec, find_system
 from mpsim.pipeline.systems.share import SHARE
+from mpsim.pipeline.trained.auto import AUTO
 
 GLOVE = "glove"
 _FEWEST_IN_A_SHARE = 500  # pairs
+_TRAINING = ("train.learning_rate", "train.epochs")  # what is searched of any network
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Learner:
     """A system on one kind of input.
 
@@ -25,12 +30,13 @@ class Learner:
 
     name: str
     system: str
-    inputs: str | None = None
-    max_points: float = math.inf
+    inputs: str | None = field(default=None, compare=False)
+    max_points: float = field(default=math.inf, compare=False)
 
     @property
     def defaults(self) -> Point:
-        return {"system": self.system} | ({f"{self.system}.inputs": [self.inputs]} if self.inputs else {})
+        names_inputs = self.inputs and self.system in BUILT_IN
+        return {"system": self.system} | ({f"{self.system}.inputs": [self.inputs]} if names_inputs else {})
 
     @property
     def embeddings(self) -> str | None:
@@ -64,21 +70,35 @@ LEARNERS = (
 
 
 def choose_learners(systems: Collection[str], *, on_words: bool) -> list[Learner]:
-    """The learners of the named systems or, with none named, those on an encoder and perhaps those `on_words` too."""
-    known = dict.fromkeys(each.system for each in LEARNERS)
-    for name in systems:
-        if name not in known:
-            raise UserError(
-                f"--system: `mpsim tune` has no system '{name}'. {suggestion(name, known)} "
-                "To tune one of your own, search it in a study."
-            )
-    if systems:
-        return [each for each in LEARNERS if each.system in systems]
-    return [each for each in LEARNERS if each.embeddings == ENCODER or (on_words and each.embeddings == GLOVE)]
+    """The learners of the named systems. `auto`, or no name, stands for those on an encoder and perhaps `on_words`."""
+    usual = {ENCODER, *[GLOVE] * on_words} if AUTO in systems or not systems else set()
+    built_in = [each for each in LEARNERS if each.system in systems or each.embeddings in usual]
+    return [*built_in, *map(_own_learner, own_systems(systems))]
+
+
+def own_systems(names: Collection[str]) -> list[SystemSpec]:
+    """Those of the named systems that are the user's."""
+    systems = [find_system(name, Path()) for name in dict.fromkeys(names) if name not in (AUTO, *BUILT_IN)]
+    if len({each.name for each in systems}) < len(systems):
+        raise UserError("--system: two of these files have one name. Rename one.")
+    return systems
+
+
+def _own_learner(system: SystemSpec) -> Learner:
+    needs = system.build({}).needs()
+    if needs.parse or needs.tables not in [(), (GLOVE,), (ENCODER,)]:
+        raise UserError(
+            f"--system: `mpsim tune` prepares either {GLOVE} or {ENCODER}, and {system.name} needs more than that. "
+            "Search it in a study."
+        )
+    is_network = set(_TRAINING) <= flatten(system.resolve({})).keys()
+    return Learner(system.name, system.name, next(iter(needs.tables), None), math.inf if is_network else 1)
 
 
 def learner_of(point: Point) -> Learner:
-    return next(each for each in LEARNERS if each.defaults.items() <= point.items())
+    """For a user's system it has only the name, by which learners compare."""
+    matching = (each for each in LEARNERS if each.defaults.items() <= point.items())
+    return next(matching, Learner(point["system"], point["system"]))
 
 
 def best_of_each(ranking: Ranking) -> dict[Learner, Candidate]:
@@ -96,7 +116,7 @@ def search_space(
     fixed = {system: {key: [value] for key, value in recipe.items()} for system, recipe in recipes.items()}
     spaces = {each.system: fixed[each.system] | _space(each.system, defaults[each.system], ranks) for each in learners}
     for each in learners:
-        if each.inputs:
+        if each.inputs and each.system in BUILT_IN:
             spaces[each.system].setdefault(f"{each.system}.inputs", []).append([each.inputs])
     return {"system": spaces}
 
@@ -110,9 +130,11 @@ def _space(system: str, defaults: Mapping[str, Any], ranks: bool) -> dict[str, A
 
     if system == "aligner":
         return {"aligner.floor": {"low": 0.0, "high": 0.6, "step": 0.05}, **around("aligner.common_share", 10)}
-    if system not in ("mpcnn", "twin_rnn", *FINE_TUNED):
+    if system == "doc2vec_mlp" or not set(_TRAINING) <= defaults.keys():
         return {}
     training = around("train.learning_rate", 3) | around("train.epochs", 2)
+    if system not in BUILT_IN:
+        return training
     if ranks:
         training["train.ranking_loss"] = ["pointwise", "pairwise"]
     if system in FINE_TUNED:  # whose recipe is as short as it can be

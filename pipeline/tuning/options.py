@@ -55,7 +55,7 @@ class Options:
                 )
         if self.seed is not None and self.seed >= 2**32:
             raise UserError(f"--seed must be below {2**32:,}, not {self.seed:,}.")
-        choose_learners(self.systems, on_words=False)  # refuses an unknown one
+        choose_learners(self.systems, on_words=False)  # refuses one that is unknown or unfit
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class Rounds:
         if self.of_train:
             self.learners.sort(key=lambda each: (each.max_points == math.inf, each.system != self.of_train))
         self._defaults = {
-            name: flatten(params.resolve(find_system(name), task, merge(recipe)).settings)
+            name: flatten(params.resolve(find_system(name, folder.workspace.root), task, merge(recipe)).settings)
             for name, recipe in self._recipes.items()
         }
         starts = [point for each in folder.learners for point in self._starts(each)]
@@ -129,7 +129,8 @@ class Rounds:
         scores = {learner: self._tuning.dev_score(best) for learner, best in best_of_each(results.ranking).items()}
         tried = Counter(learner_of(each.point) for each in results.candidates)
         leader = next(iter(scores), None)
-        rivals = [each for each in scores if each in self.learners and tried[each] < each.max_points]
+        unfinished = [each for each in self.learners if each in scores and tried[each] < each.max_points]
+        rivals = sorted(unfinished, key=list(scores).index)
         promising = [each for each in rivals if leader and scores[each].against(scores[leader]).holds(0)]
         # Where the leaders have nothing to search, as an untrained encoder hasn't, the best network gets the time.
         promising = promising[:_MOST_PROMISING] or [each for each in rivals if each.max_points == math.inf][:1]
@@ -147,7 +148,7 @@ class Rounds:
         """The round that searches one learner. It leaves time for the others, and grows as the search goes on."""
         assert results.search is not None
         ended = [each.point for each in results.candidates]
-        drawn = [point for point in results.search.points if learner_of(point) is learner]
+        drawn = [point for point in results.search.points if learner_of(point) == learner]
         unfinished = sum(point not in ended for point in drawn)
         turns = max(1, int(self._turns(learner, results) / _MOST_PROMISING))
         fitting = math.ceil(turns * self._slots / results.plan.study.trials_per_point)

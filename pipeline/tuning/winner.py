@@ -19,7 +19,7 @@ from mpsim.pipeline.data.task import Tables
 from mpsim.pipeline.stats.ranking import Candidate, Ranking
 from mpsim.pipeline.sweep.space import describe
 from mpsim.pipeline.systems.interface import Runtime
-from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.systems.registry import find_system, is_file_name
 from mpsim.pipeline.trained.baseline import fit_baseline, measure_baseline, reversal_problem
 from mpsim.pipeline.trained.export import recorded_model, workspace_contents
 from mpsim.pipeline.trained.precision import PRECISION_NOTE, for_precision
@@ -67,7 +67,8 @@ class Winner:
     def __init__(self, tuning: TuningTask, folder: TuningFolder) -> None:
         self._tuning, self._folder = tuning, folder
         self._task = load_task(folder.workspace, tuning.task.name)
-        self._find_system = cache(find_system)  # each new spec would have its source files digested again
+        # Each new spec would have its source files digested again.
+        self._find_system = cache(lambda name: find_system(name, folder.workspace.root))
         train, dev = self._task.train, self._task.dev
         if dev is not None:
             groups = train.groups and dev.groups and [*train.groups, *dev.groups]
@@ -100,7 +101,7 @@ class Winner:
         if self._tuning.retrains and not (retrain or is_retrained):
             logger.info("There is no time to retrain the winner with the held-out pairs, so it is saved as it is.")
         if is_retrained or (self._holds(leader.id) and not retrain):
-            contents = read_contents(self._folder.out, runtime, trust_code=False)
+            contents = read_contents(self._folder.out, runtime, trust_code=is_file_name(leader.point["system"]))
         elif retrain:
             contents = self._retrained(leader, runtime)
         else:

@@ -40,7 +40,7 @@ def tune(tmp_path, monkeypatch, vectors, prepared_lab):
     tuning, start, complete = Tuning(tmp_path, vectors), time.time(), Schedule.complete
 
     def complete_on_the_clock(schedule, job, record):
-        seconds = SECONDS[job.trial.system]
+        seconds = SECONDS.get(job.trial.system, 2)
         for _ in range(seconds):
             tuning.elapsed += 1
             if schedule.check_time():

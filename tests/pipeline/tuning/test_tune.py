@@ -6,16 +6,19 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
+from manual import code_block
 from own_pairs import directed, overlapping, questions, run, write_pairs, write_vectors
 from tiny_encoder import tiny_encoder
 
 import mpsim
 from mpsim import UserError
+from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.core.validation import flatten
 from mpsim.pipeline.trial.identity import system_code
 from mpsim.pipeline.tuning.learners import LEARNERS
 
 CHEAP = ("--system", "cosine", "--system", "aligner")
+MEAN_OF_WORDS = code_block("own-systems.md", "A network")
 
 
 def rows(output):
@@ -178,6 +181,28 @@ def test_a_recipe_that_stops_by_the_dev_pairs_can_still_be_retrained(tune, with_
     assert "Retraining the winner" in tune(file, 4.5, *flags, *with_encoder).err
 
 
+def test_a_system_of_the_users_competes_and_is_saved_with_its_code(tune):
+    file, own = tune.pairs("pairs.csv", 60), ("--system", PACKAGE_ROOT / "examples/overlap.py")
+    first = tune(file, 10, "--system", "cosine", *own)
+    assert rows(first.out)["overlap.py"][1:3] == ["the winner", "1"]
+    assert mpsim.load(tune.out, trust_code=True).system == "overlap.py"
+
+    assert "aligner" in rows(tune(file, 20, "--system", "aligner", *own).out)
+    assert {job.trial.system for job in tune.ran} == {"aligner"}
+    with pytest.raises(UserError, match=r"has tried your overlap\.py"):
+        tune(file, 30, "--system", "aligner")
+
+
+def test_the_rate_and_the_epochs_of_a_users_network_are_searched(tune):
+    (tune.folder / "mean.py").write_text(MEAN_OF_WORDS)
+    tune.stop_after = 3
+    with pytest.raises(SystemExit):
+        tune(tune.pairs("pairs.csv", 60), 10, "--holdout", 0.3, "--system", tune.folder / "mean.py")
+    settings = [flatten(job.trial.settings) for job in tune.ran]
+    assert len({each["train.learning_rate"] for each in settings}) == 3
+    assert mpsim.load(tune.out, trust_code=True).system == "mean.py"
+
+
 def test_matches_alone_are_tuned_by_retrieval(tune, with_encoder):
     matches = [(a, b) for a, b, same in overlapping(400, 0) if same in (3, 4)]
     file = write_pairs(tune.folder / "matches.csv", matches, ("anchor", "positive"))
@@ -200,7 +225,7 @@ def test_named_systems_are_tried_on_word_vectors_and_on_the_encoder(tune, with_e
     [
         (["--minutes", "0"], "--minutes must be above 0"),
         (["--minutes", "nan"], "--minutes must be above 0"),
-        (["--system", "mpcn"], "no system 'mpcn'.*mpcnn"),
+        (["--system", "mpcn"], "Unknown system 'mpcn'.*mpcnn"),
         (["--objective", "pearsons"], "no metric 'pearsons'.*pearson"),
         (["--objective", "f1"], "these labels give no 'f1'"),
         (["--set", "train.epochs=3"], "chooses the systems' settings itself"),
