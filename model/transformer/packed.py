@@ -36,7 +36,7 @@ class PackedEncoder(nn.Module):
 
     def packs(self, device: torch.device) -> bool:
         """A GPU would wait to learn the lengths, only the library's attention has dropout, and a trace fixes them."""
-        return device.type == "cpu" and not self.training and not torch.jit.is_tracing()
+        return device.type == "cpu" and not self.training and not torch.jit.is_tracing()  # type: ignore[attr-defined]
 
     def forward(self, hidden: Tensor, attention_mask: Tensor | None = None, **_: Any) -> Any:
         """`hidden` is [texts, width, dim]. The mask is [texts, 1, width, width], of truth values or of biases."""

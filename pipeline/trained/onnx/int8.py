@@ -26,7 +26,7 @@ _SHARED: dict[str, NDArray[Any]] = {
 def quantised(serialised: bytes) -> bytes:
     """The graph with 8-bit embeddings, and 8-bit products of tokens and weights."""
     model = onnx.load_from_string(serialised)
-    graph, nodes = model.graph, {}
+    graph, nodes = model.graph, dict[str, NodeProto]()
     matrices = {each.name: each for each in graph.initializer if len(each.dims) == 2 and each.data_type == each.FLOAT}
     added = dict(_SHARED)
     for node in graph.node:

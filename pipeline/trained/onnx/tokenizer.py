@@ -42,7 +42,8 @@ def _with_types(tokenizer: Any) -> Any:
             elif (text := ["$A:0", "$B:1"][side]) not in pieces:
                 pieces.append(text)
         templates.append(pieces)
-    return processors.TemplateProcessing(*templates, special_tokens=list(specials.items()))
+    single, pair = templates
+    return processors.TemplateProcessing(single, pair, special_tokens=list(specials.items()))
 
 
 def _character_map(replacements: Mapping[str, str]) -> bytes:

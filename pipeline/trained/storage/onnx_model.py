@@ -43,7 +43,7 @@ class OnnxModel:
         self._score_shape = kind_of(description.target).output_shape
         self._graph, self._has_warned = _session(files[GRAPH], runtime.threads), False
         self._inputs = [each.name for each in self._graph.get_inputs()]
-        self._tokenizer = Tokenizer.from_buffer(files[TOKENIZER])
+        self._tokenizer: Any = Tokenizer.from_buffer(files[TOKENIZER])
         self._padding_id = self._tokenizer.padding["pad_id"]
         self._tokenizer.no_padding()
 
