@@ -1,6 +1,5 @@
 """The commands that search a list of texts with one model."""
 
-import csv
 import json
 import re
 import sys
@@ -12,7 +11,7 @@ import typer
 
 from mpsim.pipeline.api import models
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.text import csv_cell, one_line, printable, table, without_controls
+from mpsim.pipeline.core.text import csv_cell, csv_writer, one_line, printable, table, without_controls
 
 from .models import Device, Model, Threads, TrustCode
 from .read_flags import with_table_flags
@@ -149,7 +148,7 @@ def _print_csv(found: "pd.DataFrame") -> None:
         return csv_cell(without_controls(str(value))) if is_text else value
 
     rows = [found.columns, *found.itertuples(index=False)]
-    csv.writer(sys.stdout, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    csv_writer(sys.stdout).writerows(map(cell, row) for row in rows)
 
 
 def _print_table(found: "pd.DataFrame") -> None:

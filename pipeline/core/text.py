@@ -8,6 +8,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
+from typing import Any, TextIO
 
 # An underscore inside a word is no markup, and settings' names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -47,6 +48,13 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     file = io.StringIO()
     csv.writer(file, lineterminator="\n").writerows(map(_cell, row) for row in [header, *rows])
     return file.getvalue()
+
+
+def csv_writer(out: TextIO) -> Any:
+    """A writer of rows in UTF-8, since the locale's encoding may lack some of the user's text."""
+    if isinstance(out, io.TextIOWrapper):
+        out.reconfigure(encoding="utf-8")
+    return csv.writer(out, lineterminator="\n")
 
 
 def setting_text(value: object) -> str:

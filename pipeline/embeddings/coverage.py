@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any, Protocol, runtime_checkable
 
 from mpsim.pipeline.data.pairs import Pairs, Sentence
@@ -38,10 +39,16 @@ def known_token_share(tokenizer: Any, text: str, unknown_id: int | None) -> floa
     return float(1 - unknown / max(1, sum(lengths)))
 
 
+def are_unknown(sentences: Iterable[Sentence], parts: Iterable[object]) -> list[bool]:
+    """For each sentence, whether no `Reader` among the parts knows half of it."""
+    readers = [part for part in parts if isinstance(part, Reader)]
+    return [_best_share(sentence, readers) < 0.5 for sentence in sentences]
+
+
 def describe_unknown(sentences: Iterable[Sentence], parts: Iterable[object]) -> str | None:
-    """In words, the sentences of which no `Reader` among the parts knows half. None, if there are hardly any."""
-    readers, distinct = [part for part in parts if isinstance(part, Reader)], dict.fromkeys(sentences)
-    unknown = [sentence for sentence in distinct if _best_share(sentence, readers) < 0.5]
+    """In words, the sentences that `are_unknown`. None, if there are hardly any."""
+    distinct = list(dict.fromkeys(sentences))
+    unknown = list(compress(distinct, are_unknown(distinct, parts)))
     in_other_scripts = [sentence for sentence in unknown if _is_in_other_script(sentence)]
     if len(unknown) <= _TOLERATED * len(distinct) and not in_other_scripts:
         return None

@@ -1,6 +1,5 @@
 """`mpsim score`: a line out for each row in, in constant memory."""
 
-import csv
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpsim.pipeline.core.errors import UserError
-from mpsim.pipeline.core.text import csv_cell, one_line, without_controls
+from mpsim.pipeline.core.text import csv_cell, csv_writer, one_line, without_controls
 from mpsim.pipeline.data.reading import STDIN, ReadOptions, stream_pairs
 
 from .model import CHUNK, LABEL, Scorer, TrainedModel, likeliest, probability_columns
@@ -41,7 +40,7 @@ def score_pairs(
         answers = iter(_answers(model, score(filter(None, waiting)), decide))
         if as_csv:
             table = [[*row, *next(answers)] if row else [""] * len(columns) for row in waiting]
-            csv.writer(out, lineterminator="\n").writerows(map(_cell, row) for row in [*header, *table])
+            csv_writer(out).writerows(map(_cell, row) for row in [*header, *table])
         else:
             out.writelines(_line(model.classes, *next(answers)) if row else "\n" for row in waiting)
         header.clear()

@@ -90,14 +90,19 @@ class Finder:
     def clusters(self, above: float, candidates: int | None, *, if_likeliest: bool) -> Numbers:
         """For each distinct text, the first one of its cluster. The arguments say what a duplicate is, as above."""
         links, _ = self._best_pairs(MOST_PAIRS, above, self._budget(None, candidates), if_likeliest)
-        firsts = first_of_cluster(len(self._texts), links)
+        unreadable = self._matcher.unreadable(self._texts, np.unique(links))
+        if len(unreadable):
+            count, example = counted(len(unreadable), "text"), excerpt(self._texts[unreadable[0]])
+            logger.warning(f"The encoder can't read {count}, such as {example}, so only exact repeats join them.")
+        firsts = first_of_cluster(len(self._texts), links[~np.isin(links, unreadable).any(axis=1)])
         if len(links) < MOST_PAIRS:
             return firsts
         # A few huge clusters have crowded out the other links, so go on with one text for each cluster.
-        kept, places = np.unique(firsts, return_inverse=True)
+        kept, joined = np.setdiff1d(firsts, unreadable), np.arange(len(firsts))
         texts = Texts([self._texts[number] for number in kept], kept.tolist())
         rest = Finder(self._matcher, texts, Encoded(*(each[kept] for each in self.encoded)))
-        return kept[rest.clusters(above, candidates, if_likeliest=if_likeliest)][places]
+        joined[kept] = kept[rest.clusters(above, candidates, if_likeliest=if_likeliest)]
+        return joined[firsts]
 
     def _best_pairs(self, top: int, above: float, budget: tuple[int, int], if_likeliest: bool) -> Found:
         best = BestPairs(top, above)

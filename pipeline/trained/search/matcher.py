@@ -15,7 +15,7 @@ from mpsim.pipeline.core.progress import Bars
 from mpsim.pipeline.core.text import counted, duration
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.data.task import Tables
-from mpsim.pipeline.embeddings.coverage import describe_unknown
+from mpsim.pipeline.embeddings.coverage import are_unknown, describe_unknown
 from mpsim.pipeline.embeddings.table import EmbeddingTable, unit_rows, unknown_vector
 
 from ..storage.contents import ModelContents
@@ -57,6 +57,7 @@ class Matcher:
         self._model: Any = contents.calibrated.model  # the methods that a search asks for are optional
         has_cosines = hasattr(self._model, "from_cosines") and hasattr(self._model, "sentence_vectors")
         self.scores_by_cosine = has_cosines and not contents.description.target.classes
+        self._is_one_encoder = contents.is_one_encoder
         self._has_head = getattr(self._model, "compares_vectors", False)
         self.scores_by_vectors = has_cosines or self._has_head
 
@@ -117,6 +118,13 @@ class Matcher:
                 f"In a sample, the model can't read {unknown}: most of their words are unknown to its vectors or "
                 "encoder, so what it finds for them means little."
             )
+
+    def unreadable(self, texts: Sequence[str], among: Numbers) -> Numbers:
+        """Those `among` the texts that are mostly unknown tokens, and so all look alike to an encoder."""
+        if not self._is_one_encoder:  # an unknown word has a vector of its own
+            return among[:0]
+        sentences = self._tokenise([texts[number] for number in among])
+        return among[np.flatnonzero(are_unknown(sentences, [*self._tables.values(), self._model]))]
 
     def _scores(self, outputs: NDArray[np.floating], if_likeliest: bool) -> Scores:
         scores = self._calibrated.scores_of(outputs)

@@ -11,8 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from own_pairs import WORDS, overlapping, questions, run, write_pairs
+from tiny_encoder import tiny_encoder
 
 import mpsim
+from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.files import PACKAGE_ROOT
 from mpsim.pipeline.trained.search import finding
 from mpsim.pipeline.trained.search.clusters import first_of_cluster
@@ -120,6 +122,25 @@ def test_a_huge_cluster_crowds_out_no_other(model, monkeypatch):
     monkeypatch.setattr(finding, "MOST_PAIRS", 20)
     texts = [*(text(*range(25), each) for each in range(25, 40)), text(*range(40, 58)), text(*range(40, 57), 59)]
     assert model.duplicates(texts, clusters=True)["cluster"].tolist() == [1] * 15 + [2, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("most_pairs", [2, 100])
+def test_texts_that_an_encoder_cannot_read_are_not_taken_for_duplicates(most_pairs, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(finding, "MOST_PAIRS", most_pairs)
+    settings = {"cosine.inputs": ["encoder"], "embeddings.encoder.model": tiny_encoder(tmp_path)}
+    model = mpsim.train(overlapping(40, 0), system="cosine", set=settings)
+    found = model.duplicates(["猫", "犬", "鳥", "猫", "w1 w2", "W1 W2"], clusters=True)
+    assert found["cluster"].tolist() == [1, 2, 3, 1, 4, 4]
+    assert "such as '猫', so only exact repeats" in caplog.text
+
+
+def test_csv_is_utf_8_in_any_locale(model, tmp_path, monkeypatch):
+    (tmp_path / "texts.txt").write_text("wak 猫", "utf-8")
+    for arguments in (["duplicates", tmp_path / "texts.txt", "--clusters"], ["score", "wak 猫", "wal"]):
+        monkeypatch.setattr("sys.stdout", io.TextIOWrapper(out := io.BytesIO(), "ascii", write_through=True))
+        app([arguments[0], *map(str, [model.folder, *arguments[1:]]), "--csv", "--trust-code"], standalone_mode=False)
+        assert "wak 猫" in out.getvalue().decode()
 
 
 def test_a_formula_stays_text_and_doubtful_ids_get_a_warning(printed, tmp_path, caplog):
