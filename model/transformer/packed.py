@@ -1,8 +1,8 @@
 """BERT's layers on a CPU, with a batch's tokens laid end to end, so that no work goes into padding."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby, takewhile
+from collections.abc import Callable, Sequence
+from itertools import accumulate, groupby, takewhile
 from typing import Any, NamedTuple
 
 import torch
@@ -38,8 +38,11 @@ class PackedEncoder(nn.Module):
         """A GPU would wait to learn the lengths, only the library's attention has dropout, and a trace fixes them."""
         return device.type == "cpu" and not self.training and not torch.jit.is_tracing()  # type: ignore[attr-defined]
 
-    def forward(self, hidden: Tensor, attention_mask: Tensor | None = None, **_: Any) -> Any:
-        """`hidden` is [texts, width, dim]. The mask is [texts, 1, width, width], of truth values or of biases."""
+    def forward(self, hidden: Tensor, attention_mask: Tensor | None = None, first_only: bool = False, **_: Any) -> Any:
+        """`hidden` is [texts, width, dim]. The mask is [texts, 1, width, width], of truth values or of biases.
+
+        With `first_only`, the last layer may leave every token but each text's first at zero.
+        """
         if not self.packs(hidden.device):
             for layer in self.layer:
                 hidden = layer(hidden, attention_mask)
@@ -50,7 +53,10 @@ class PackedEncoder(nn.Module):
         if memo is not None and self._digest and not hidden.requires_grad:
             frozen = list(takewhile(_is_frozen, self.layer))
             texts = _remembered(frozen, texts, memo, self._digest) if frozen else texts
-        vectors = _through(self.layer[len(frozen) :], texts)
+        first_only = first_only and len(frozen) < len(self.layer)
+        vectors = _through(self.layer[len(frozen) :], texts, first_only)
+        if first_only:
+            real = real & (real.cumsum(1) == 1)
         return self._output(last_hidden_state=vectors.new_zeros(hidden.shape).index_put((real,), vectors))
 
 
@@ -95,9 +101,10 @@ def _bytes(tensor: Tensor | None) -> bytes:
     return b"" if tensor is None else tensor.numpy().tobytes()
 
 
-def _through(layers: Iterable[Any], texts: list[Text]) -> Tensor:
-    """[tokens, dim]: the vectors of all the texts after these layers, end to end."""
+def _through(layers: Sequence[Any] | nn.ModuleList, texts: list[Text], first_only: bool = False) -> Tensor:
+    """[tokens, dim]: the vectors of all the texts after these layers, end to end; or just of their first tokens."""
     hidden = torch.cat([text.vectors for text in texts])
+    firsts = [0, *accumulate(len(text.vectors) for text in texts[:-1])]
     count = len(hidden)
     spare = -count % _ROW_STEP if torch.is_autocast_enabled("cpu") else 0
     if spare:
@@ -108,6 +115,7 @@ def _through(layers: Iterable[Any], texts: list[Text]) -> Tensor:
     sizes = [len(run) * len(run[0].vectors) for run in runs]
     by_text = ([text.biases for text in run if text.biases is not None] for run in runs)
     biases = [torch.stack(some)[:, None] if some else None for some in by_text]
+    layer: Any
     for layer in layers:
         own = layer.attention.self
         by_run = (part(hidden).split(sizes) for part in (own.query, own.key, own.value))
@@ -115,7 +123,8 @@ def _through(layers: Iterable[Any], texts: list[Text]) -> Tensor:
             _attend(inputs, bias, len(run), own.num_attention_heads)
             for run, bias, *inputs in zip(runs, biases, *by_run, strict=True)
         ]
-        hidden = layer.attention.output(torch.cat(attended), hidden)
+        rows = firsts if first_only and layer is layers[-1] else slice(None)
+        hidden = layer.attention.output(torch.cat(attended)[rows], hidden[rows])
         hidden = layer.output(layer.intermediate(hidden), hidden)
     return hidden[:count]
 

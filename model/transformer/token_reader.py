@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -66,8 +65,13 @@ class WindowReader(nn.Module):
         """The transformer's output for a padded batch, with a row for each text."""
         raise NotImplementedError
 
-    def _read_windows(self, texts: Sequence[Tokens], attention_across: float) -> tuple[list[Tensor], list[Indices]]:
-        """The output of each pass, and the positions of its tokens in the texts laid end to end, [windows, width]."""
+    def _read_windows(
+        self, texts: Sequence[Tokens], attention_across: float, first_only: bool
+    ) -> tuple[list[Tensor], list[Indices]]:
+        """The output of each pass, and the positions of its tokens in the texts laid end to end, [windows, width].
+
+        `first_only` says that only each window's first token is wanted, which spares packed layers some work.
+        """
         device = next(self.parameters()).device
         padding = [[self._padding_id], [0], [0]]  # at position -1
         tokens = np.concatenate([*texts, padding], axis=1)
@@ -76,19 +80,21 @@ class WindowReader(nn.Module):
             for start, text in zip(_starts(texts), texts, strict=True)
             for window in windows(text.sides, self._most_tokens, repeats_shorter=self.repeats_shorter)
         ]
-        limits = _PACKED if skips_padding(self) else _ON_CPU if device.type == "cpu" else _ON_GPU
-        groups = list(_padded_groups(pieces, limits))
-        return [self._read(Tokens(*tokens[:, rows]), rows >= 0, attention_across, device) for rows in groups], groups
+        is_packed = skips_padding(self)
+        groups = list(_padded_groups(pieces, _PACKED if is_packed else _ON_CPU if device.type == "cpu" else _ON_GPU))
+        outputs, options = [], {"first_only": first_only} if is_packed else {}
+        for rows in groups:
+            real = rows >= 0
+            real[:, 0] = True  # attention needs something to look at, even in an empty text
+            ids, types, sides, mask = upload(np.stack([*tokens[:, rows], real], dtype=np.int64), device)
+            outputs.append(self.read(ids, types, sides, mask, attention_across, **options))
+        return outputs, groups
 
-    def _read(self, padded: Tokens, real: NDArray[np.bool_], attention_across: float, device: torch.device) -> Tensor:
-        """One pass over arrays of [windows, width]."""
-        real[:, 0] = True  # attention needs something to look at, even in an empty text
-        ids, types, sides, mask = upload(np.stack([*padded, real], dtype=np.int64), device)
-        return self.read(ids, types, sides, mask, attention_across)
-
-    def read(self, ids: Tensor, types: Tensor, sides: Tensor, mask: Tensor, attention_across: float = 1.0) -> Tensor:
-        """The transformer's output for tensors of [windows, width]."""
-        inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask}
+    def read(
+        self, ids: Tensor, types: Tensor, sides: Tensor, mask: Tensor, attention_across: float = 1.0, **options: bool
+    ) -> Tensor:
+        """One pass: the transformer's output for tensors of [windows, width]."""
+        inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask, **options}
         if self._takes_types:
             inputs["token_type_ids"] = types
         # Given the usual mask, the library waits for a GPU to tell whether it holds any padding.
@@ -122,7 +128,7 @@ class TokenReader(WindowReader):
 
         `attention_across` is a factor on the attention between two joined texts, where the transformer allows one.
         """
-        vectors, positions = self._read_tokens(texts, attention_across)
+        vectors, positions = self._read_tokens(texts, attention_across, first_only=False)
         distinct, places, counts = np.unique(positions, return_index=True, return_counts=True)
         real = distinct >= 0
         # A special token is in each window of its text, and keeps its vector from one of them.
@@ -135,11 +141,13 @@ class TokenReader(WindowReader):
 
     def first_vectors(self, texts: Sequence[Tokens], attention_across: float = 1.0) -> Tensor:
         """[texts, dim]: the vector of each text's first token, a special one, as its mean over the text's windows."""
-        return pooled(*self._read_tokens(texts, attention_across), _starts(texts), "mean")
+        return pooled(*self._read_tokens(texts, attention_across, first_only=True), _starts(texts), "mean")
 
-    def _read_tokens(self, texts: Sequence[Tokens], attention_across: float) -> tuple[Tensor, Indices]:
+    def _read_tokens(
+        self, texts: Sequence[Tokens], attention_across: float, first_only: bool
+    ) -> tuple[Tensor, Indices]:
         """Every vector that the transformer gives, and its token's position in the texts laid end to end."""
-        outputs, groups = self._read_windows(texts, attention_across)
+        outputs, groups = self._read_windows(texts, attention_across, first_only)
         return torch.cat([output.flatten(0, 1) for output in outputs]), np.concatenate(groups, axis=None)
 
     def _output(self, **inputs: Any) -> Tensor:
@@ -152,7 +160,7 @@ class LogitReader(WindowReader):
 
     def forward(self, texts: Sequence[Tokens], attention_across: float = 1.0) -> tuple[Tensor, Indices]:
         """The logits of each window, [windows, labels], and the number of its text."""
-        outputs, groups = self._read_windows(texts, attention_across)
+        outputs, groups = self._read_windows(texts, attention_across, first_only=True)  # as BERT's heads read
         firsts = np.concatenate([rows[:, 0] for rows in groups])
         return torch.cat(outputs), np.searchsorted(_starts(texts), firsts, side="right") - 1
 

@@ -42,8 +42,10 @@ def load(folder: StrPath, *, device: str = "cpu", threads: int | None = None, tr
     from mpsim.pipeline.trial.runtime import choose_runtime
 
     path = Path(folder).expanduser()
-    if device == "auto" and (path / GRAPH).is_file():
-        device = "cpu"  # without asking torch
+    if (path / GRAPH).is_file():
+        if device not in ("cpu", "auto"):
+            raise UserError("mpsim runs an exported model on the CPU. For a GPU, use the model that it was made from.")
+        device = "cpu"
     return TrainedModel(read_contents(path, choose_runtime(device, threads), trust_code=trust_code), path)
 
 

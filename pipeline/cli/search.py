@@ -1,6 +1,7 @@
 """The commands that search a list of texts with one model."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mpsim.pipeline.data.reading import ReadOptions
+
+logger = logging.getLogger(__name__)
 
 app = typer.Typer()
 
@@ -143,12 +146,18 @@ def _print_json_lines(found: "pd.DataFrame") -> None:
 
 
 def _print_csv(found: "pd.DataFrame") -> None:
+    """Unlike a report's CSV, it keeps line breaks, and a signed number as it is."""
+
     def cell(value: object) -> object:
-        is_text = isinstance(value, str) and not re.fullmatch(r"[-+]\d+", value)  # such an id is no formula
+        is_text = isinstance(value, str) and not re.fullmatch(r"[-+]\d+", value)
         return csv_cell(without_controls(str(value))) if is_text else value
 
-    rows = [found.columns, *found.itertuples(index=False)]
-    csv_writer(sys.stdout).writerows(map(cell, row) for row in rows)
+    changed = [each for each in found.filter(regex="id$").to_numpy().flat if cell(each) != each]
+    if changed:
+        logger.warning(
+            f"Ids that a spreadsheet would run, such as {changed[0]!r}, get an apostrophe. Not so in --jsonl."
+        )
+    csv_writer(sys.stdout).writerows(map(cell, row) for row in [found.columns, *found.itertuples(index=False)])
 
 
 def _print_table(found: "pd.DataFrame") -> None:

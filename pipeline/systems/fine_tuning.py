@@ -76,7 +76,11 @@ class FineTunedModel(NetworkModel):
         self, network: "FineTunedNetwork", transformer: "Transformer", target: Target, runtime: Runtime
     ) -> None:
         super().__init__(network, target, runtime)
-        self.network, self.transformer = network, transformer
+        self.transformer = transformer
+
+    @property
+    def network(self) -> "FineTunedNetwork":
+        return self._network
 
     def fit(self, recipe: Recipe, training: Training) -> None:
         self._train(self._batches(training.train, training.tables), recipe, training)

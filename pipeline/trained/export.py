@@ -29,7 +29,7 @@ from .onnx.export import as_onnx
 from .prepared import share_notes
 from .progress import fit_with_progress
 from .storage.contents import ModelContents, read_contents, trial_contents, write_contents
-from .storage.description import DESCRIPTION, WEIGHTS, needs_tagger
+from .storage.description import DESCRIPTION, needs_tagger
 from .storage.folder import check_destination
 
 logger = logging.getLogger(__name__)
@@ -53,8 +53,6 @@ def export(
     """Save a model in `out`. `origin` is a saved model's folder, or else a trial's id or the start of one."""
     if int8 and not onnx:
         raise UserError("--int8 quantises an ONNX graph. Add --onnx.")
-    if onnx and (out / WEIGHTS).exists():
-        raise UserError(f"{out} holds a trained model, which no export gives back. Choose another --out.")
     check_destination(out, overwrite)
     device = "cpu" if onnx else device
     if (Path(origin) / DESCRIPTION).exists() or not origin.isalnum():

@@ -99,9 +99,10 @@ class TuningFolder:
     @property
     def learners(self) -> list[Learner]:
         """This command's learners and those of earlier ones, whose results still count."""
-        return [
-            each for each in dict.fromkeys([*LEARNERS, *self._options.learners]) if each.name in self.state.learners
-        ]
+        return self._named(self.state.learners)
+
+    def _named(self, names: list[str]) -> list[Learner]:
+        return [each for each in dict.fromkeys([*LEARNERS, *self._options.learners]) if each.name in names]
 
     @contextmanager
     def opened(self, tuning: TuningTask) -> Iterator[None]:
@@ -173,14 +174,14 @@ class TuningFolder:
         with replacing(workspace.prepared / task.name) as scratch:
             save_splits(task, scratch)
 
-        for name in sorted(set(self.state.learners) - {each.name for each in self.learners}):
-            raise UserError(f"The tuning of {self.out} has tried your {name}. To go on, name that --system again.")
+        unnamed = sorted(set(self.state.learners) - {each.name for each in self.learners})
+        if unnamed:
+            self.start_anew(f"with your {unnamed[0]}. To go on with it, name that --system again")
         for system in own_systems(options.systems):
             if isinstance(system.origin, UserFile):  # the rounds' studies look for it here
                 write_files(workspace.root, system.origin.sources)
 
-        known = dict.fromkeys([*LEARNERS, *options.learners])
-        learners = [each for each in known if each in self.learners or each in options.learners]
+        learners = self._named([*self.state.learners, *(each.name for each in options.learners)])
         if task.target.kind == "retrieval":
             learners = [each for each in learners if each.system in RETRIEVERS]
         digests = {}

@@ -71,8 +71,8 @@ LEARNERS = (
 
 def choose_learners(systems: Collection[str], *, on_words: bool) -> list[Learner]:
     """The learners of the named systems. `auto`, or no name, stands for those on an encoder and perhaps `on_words`."""
-    usual = {ENCODER, *[GLOVE] * on_words} if AUTO in systems or not systems else set()
-    built_in = [each for each in LEARNERS if each.system in systems or each.embeddings in usual]
+    is_auto, usual = AUTO in systems or not systems, (ENCODER, GLOVE) if on_words else (ENCODER,)
+    built_in = [each for each in LEARNERS if each.system in systems or (is_auto and each.embeddings in usual)]
     return [*built_in, *map(_own_learner, own_systems(systems))]
 
 

@@ -15,11 +15,11 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.text import counted
 
 from .clues import is_numeric, names_text, words
-from .columns import Columns, Top, find_top
+from .columns import Column, Columns, Top, find_top
 from .files import STDIN, open_table
 from .options import ReadOptions
 from .records import read_in_memory
-from .table import NOT_TEXT, ReadError, ReadLog, Row, Table, check_sentence, excerpt, to_cell
+from .table import MISSING, NOT_TEXT, NumberCell, ReadError, ReadLog, Row, Table, check_sentence, excerpt, to_cell
 
 logger = logging.getLogger(__name__)
 
@@ -188,9 +188,19 @@ def _column(table: Table) -> Iterator[_Entry]:
         if is_regular and not row.blank and (row.width > width or len(row.cells) <= column.index):
             problem = f"{counted(len(row.cells), 'field')} in a table of {counted(width, 'column')}"
             log.refuse(f"{problem}. Put double quotes around a field with the delimiter or a line break.", row.line)
-        text = str(column.read(row))
+        text = str(_read(column, row))
         check_sentence(text, log.place(row.line))
-        yield _Entry(row.line, text, str(ids.read(row)) if ids else "", row.blank)
+        yield _Entry(row.line, text, _id_text(_read(ids, row)) if ids else "", row.blank)
+
+
+def _read(column: Column, row: Row) -> str:
+    """A JSON object may leave out a key that it has no value for."""
+    return "" if row.cell(column.index) is MISSING else column.read(row)
+
+
+def _id_text(cell: str) -> str:
+    """pandas turns a column of whole numbers into floats if one is missing."""
+    return cell.removesuffix(".0") if isinstance(cell, NumberCell) else str(cell)
 
 
 def _find_top(head: list[Row], table: Table) -> Top:
@@ -200,6 +210,8 @@ def _find_top(head: list[Row], table: Table) -> Top:
             table.log.remark("each line is read as one text, with its tabs; if this is a table, choose a --column")
         return Top(header=head[0] if options.header else None)
     if any(row.width != 1 for row in head):
-        return find_top(head, table)
+        top = find_top(head, table)
+        is_named = not top.header and any(map(names_text, head[0].filled))
+        return Top(header=head[0], is_guess=True) if is_named else top
     header = head[0] if _is_name(head[0].text(0), options) else None
     return Top(header=header, is_guess=not (options.header or options.a_column))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mpsim.model.transformer.token_reader import Tokens
+from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.embeddings.transformer.model import Transformer
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
 from mpsim.pipeline.embeddings.transformer.sentence_encoder import SentenceEncoder
@@ -32,6 +33,8 @@ def converted(contents: ModelContents, *, int8: bool) -> tuple[dict[str, bytes],
     transformer, encoder = _readers(model, contents)
     by_side = roles(calibrated.target)
     first, second = (encoder.prompt(role) if encoder else "" for role in by_side)
+    if encoder and (first or second) and not all(getattr(each, "include_prompt", True) for each in encoder.model):
+        raise UserError("This encoder's pooling leaves out its prompt, and a graph can't tell where that ends.")
     most_tokens = min(map(encoder.most_tokens, by_side)) if encoder else transformer.most_tokens
     source = (encoder.model if encoder else transformer).tokenizer
     tokenizer = exported_tokenizer(source.backend_tokenizer, most_tokens, transformer.padding_id)

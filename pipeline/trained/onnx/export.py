@@ -68,7 +68,8 @@ def _comparison(contents: ModelContents, graph: CalibratedModel, int8: bool) -> 
     if errors.mean() > _INT8_TOLERANCE * scale if int8 else errors.max() > _TOLERANCE * max(1, scale / 10):
         remedy = "Leave out --int8." if int8 else "Its encoder does something that a graph can't hold."
         raise UserError(f"Nothing was exported, since the graph's scores differ from the model's {sizes}. {remedy}")
-    return f"On {len(pairs)} sample pairs, the scores {'in int8 ' * int8}differ from the original model's {sizes}."
+    called = "scores in int8" if int8 else "exported scores"
+    return f"On {len(pairs)} sample pairs, the {called} differ from the original model's {sizes}."
 
 
 def _probes(model: OnnxModel) -> Iterator[tuple[str, str]]:

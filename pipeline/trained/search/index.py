@@ -54,7 +54,7 @@ class _Entries(Versioned):
 class TextIndex:
     """Texts that a model has encoded, for it to search again and again. `model.index(texts)` makes one.
 
-    `encoded` has a row for each distinct text. `model` is the id of the trial that trained the model.
+    `encoded` has a row for each distinct text. `model` is the model's identity.
     """
 
     entries: Texts
@@ -104,7 +104,7 @@ class TextIndex:
 
 
 def load_index(path: Path, model: str, matcher: Matcher) -> tuple[Texts, Encoded | None]:
-    """The texts that the trial `model` encoded, and their vectors unless those must be computed again."""
+    """The texts that the model with this identity encoded, and their vectors unless those must be computed again."""
     try:
         with safe_open(path, "numpy") as file:
             header = parse_stored(_Header, file.metadata()[_KEY].encode(), str(path), REMEDY)

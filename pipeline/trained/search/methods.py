@@ -76,7 +76,7 @@ class SearchMethods(ABC):
                 `sheet`. With ids, each result has an `id` beside its `position`.
         """
         finder = self._finder(texts, reading)
-        return TextIndex(finder.entries, finder.encoded, self._contents.description.history.trial_id)
+        return TextIndex(finder.entries, finder.encoded, self._contents.description.identity)
 
     @_explaining_failures()
     def rank(
@@ -236,7 +236,7 @@ class SearchMethods(ABC):
         )
 
     def _finder(self, texts: TextSource | TextIndex, reading: Mapping[str, Any], by: int | None = None) -> Finder:
-        matcher, model = Matcher(self._contents, self._tokenise, by), self._contents.description.history.trial_id
+        matcher, model = Matcher(self._contents, self._tokenise, by), self._contents.description.identity
         given = {key: value for key, value in reading.items() if value is not None}
         column, id_column = (str(given.pop(key)) if key in given else None for key in ("column", "id_column"))
         options = validate(ReadOptions, given, "the arguments")
@@ -289,7 +289,7 @@ def _cluster_frame(entries: Texts, firsts: Numbers, source: object) -> "pd.DataF
     if isinstance(source, pd.DataFrame | pd.Series) and len(source) == len(frame):
         frame.index = source.index
     repeats = np.count_nonzero(frame["cluster"].duplicated())
-    logger.info(f"Of {counted(len(frame), 'row')}, {repeats:,} are in the cluster of an earlier one.")
+    logger.info(f"Found {counted(repeats, 'duplicate')} of earlier rows among {len(frame):,}.")
     return frame
 
 

@@ -159,6 +159,8 @@ def write_contents(contents: ModelContents, out: Path, *, bundle: bool, overwrit
     """Save a model in the folder `out`. With `bundle`, its pretrained inputs are copied there too."""
     description = contents.description.model_copy(update={"bundled": bundle})
     model, file = contents.calibrated.model, contents.system.origin
+    if description.onnx and (out / WEIGHTS).exists():
+        raise UserError(f"{out} holds a trained model, which no export gives back. Choose another --out.")
     with creating(out, overwrite) as folder:
         weights = folder if description.onnx else folder / WEIGHTS
         weights.mkdir(exist_ok=True)

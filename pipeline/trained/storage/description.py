@@ -78,6 +78,11 @@ class ModelDescription(Versioned):
             raise ValueError("calibration.threshold must be from 0 to 1")
         return self
 
+    @property
+    def identity(self) -> str:
+        """What tells its vectors from another model's."""
+        return self.history.trial_id + ("-int8" if self.onnx and self.onnx.int8 else "")
+
     def holds(self, table: str) -> bool:
         """Whether the model's folder has a copy of this table."""
         return self.bundled or self.tables[table] is None

@@ -22,12 +22,12 @@ OUTPUTS = session.run(None, inputs)
 
 
 def how_to_run(description: ModelDescription) -> str:
-    """Markdown."""
+    """The program, and what a caller must know of its inputs and outputs, in Markdown."""
     export, calibration = description.onnx, description.calibration
     assert export is not None
     first, second = (f"{prefix!r} + " if prefix else "" for prefix in export.prefixes)
     if description.system == "cross_encoder":
-        texts, outputs, unit = "pairs", "scores, _", "a pair, with the tokenizer's own"
+        texts, outputs, unit = "pairs", "scores, _", "a pair"
         facts = ["`scores` has a row for each pair."]
     else:
         texts, outputs, unit = (
@@ -44,7 +44,7 @@ def how_to_run(description: ModelDescription) -> str:
     if description.target.classes:
         facts.append("The columns of `scores` are the classes, in the order above.")
     facts += [
-        f"Length limit: {export.most_tokens} tokens for {unit}. The tokenizer cuts off the rest.",
+        f"Length limit: {export.most_tokens} tokens for {unit}, special ones included. The tokenizer cuts there.",
         f"Weights: {'int8' if export.int8 else 'float32'}. Batches of a few texts of one length are fastest.",
     ]
     before, after = _PROGRAM.split("TEXTS")  # a prefix may hold any text

@@ -1,11 +1,14 @@
 """An exported model, run by onnxruntime. Nothing here imports torch."""
 
+import ctypes
 import logging
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,17 +31,16 @@ logger = logging.getLogger(__name__)
 INPUTS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 SCORE, VECTOR, COSINE = "score", "vector", "cosine"
 _TOKENS_A_THREAD = 192  # in one pass. More would leave the CPU's cache, and add padding.
+_sessions: WeakSet[Any] = WeakSet()
 
 
 class OnnxModel:
-    """An exported cross-encoder, from its `files` by name. Its outputs are final scores."""
+    """An exported model, from its `files` by name. It gives final scores and, unless subclassed, reads pairs whole."""
 
     def __init__(self, files: Mapping[str, bytes], description: ModelDescription, runtime: Runtime) -> None:
         from tokenizers import Tokenizer
 
         assert description.onnx is not None
-        if runtime.device != "cpu":
-            raise UserError("mpsim runs an exported model on the CPU. For a GPU, use the model that it was made from.")
         self._files, self._export, self.runtime = files, description.onnx, runtime
         self._score_shape = kind_of(description.target).output_shape
         self._graph, self._has_warned = _session(files[GRAPH], runtime.threads), False
@@ -156,7 +158,19 @@ def _session(graph: bytes, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # NumPy needs the cores next
-    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    _sessions.add(session)
+    return session
+
+
+def _keep_sessions() -> None:
+    """A forked child must never free one: that would wait for threads which only its parent has."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_keep_sessions)
 
 
 def _by_length(lengths: NDArray[np.int64], most_tokens: int) -> Iterator[NDArray[np.int64]]:

@@ -160,6 +160,19 @@ print(sorted(sys.modules.keys() & {"torch", "transformers", "spacy", "gensim", "
     assert done.stdout.endswith("\n[]\n"), done.stderr
 
 
+def test_a_forked_child_scores_and_exits(exported):
+    script = """
+import os, signal, sys, mpsim
+model = mpsim.load(sys.argv[1], threads=2)
+expected = model.score([("w1", "w2")])
+if not os.fork():
+    signal.alarm(60)
+    sys.exit(any(model.score([("w1", "w2")]) != expected))
+sys.exit(os.wait()[1] != 0)
+"""
+    assert subprocess.run([sys.executable, "-c", script, exported(*BI)]).returncode == 0
+
+
 def test_the_readme_has_the_threshold_and_the_limit_and_a_longer_text_gets_a_warning(trained, exported, caplog):
     case = ("bi_encoder", "binary", "prompts")
     card, model = (exported(*case) / "README.md").read_text(), mpsim.load(exported(*case))
@@ -195,10 +208,13 @@ def test_mistakes_are_refused(trained, exported, tmp_path, monkeypatch):
         "exported already": ["export", exported(*BI), "--onnx", "--int8", *out],
         "Add --onnx": ["export", model, "--int8", *out],
         "holds a trained model": ["export", model, "--onnx", "--out", model, "--overwrite"],
+        "no export gives back": ["export", exported(*BI), "--out", model, "--overwrite"],
         "can't be trained": ["train", write_pairs(tmp_path / "p.csv", ROWS["graded"]), "--start", exported(*BI), *out],
     }.items():
         with pytest.raises(mpsim.UserError, match=message):
             run(*arguments)
+    with pytest.raises(mpsim.UserError, match="Another model encoded"):
+        trained(*BI).search("w1", mpsim.load(exported(*BI, int8=True)).index(["w2"]))
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(mpsim.UserError, match=re.escape("pip install '.[onnx]'")):
         mpsim.load(exported(*BI))

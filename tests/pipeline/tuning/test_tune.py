@@ -189,8 +189,9 @@ def test_a_system_of_the_users_competes_and_is_saved_with_its_code(tune):
 
     assert "aligner" in rows(tune(file, 20, "--system", "aligner", *own).out)
     assert {job.trial.system for job in tune.ran} == {"aligner"}
-    with pytest.raises(UserError, match=r"has tried your overlap\.py"):
+    with pytest.raises(UserError, match=r"tuned with your overlap\.py"):
         tune(file, 30, "--system", "aligner")
+    assert "overlap.py" not in rows(tune(file, 30, "--system", "aligner", "--overwrite").out)
 
 
 def test_the_rate_and_the_epochs_of_a_users_network_are_searched(tune):

@@ -101,12 +101,25 @@ def test_search_and_pairs_give_ids_and_lines_in_every_format(printed, layout):
     assert cells("duplicates", "rows.csv") >= {"007", "2", "x,y", "8"}
 
 
+def test_a_header_is_no_row_where_columns_are_numbered(printed, tmp_path):
+    write_pairs(tmp_path / "rows.csv", [("A1", "wak wal"), ("B2", "wam wan")], ("sku", "title"))
+    assert printed("duplicates", "rows.csv", "--id-column=1", "--column=2", "--clusters", "--csv").count("\n") == 3
+
+
+def test_a_key_that_a_json_row_leaves_out_is_blank(printed, tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"id": "a", "text": "wak"}\n{"id": "b"}\n{"text": "wak"}\n')
+    out = printed("duplicates", "rows.jsonl", "--id-column=id", "--clusters", "--csv")
+    assert out == "id,text,cluster\na,wak,1\nb,,2\n,wak,1\n"
+
+
 def test_a_frames_clusters_can_be_assigned_to_it(model):
     frame = pandas.DataFrame(ROWS, columns=["sku", "title"], index=range(70, 0, -10)).replace("", None)
     found = model.duplicates(frame, clusters=True, column="title", id_column="sku")
     assert frame.assign(cluster=found["cluster"])["cluster"].tolist() == CLUSTERS
     assert found["id"].tolist() == IDS
     assert model.duplicates(frame["title"], clusters=True)["cluster"].tolist() == CLUSTERS
+    numbered = frame.assign(sku=[1, 2, None, 4, 5, 6, 7])
+    assert model.duplicates(numbered, clusters=True, id_column="sku")["id"].tolist() == ["1", "2", "", *"4567"]
     assert model.duplicates([], clusters=True).columns.tolist() == ["id", "text", "cluster"]
 
 
@@ -147,6 +160,7 @@ def test_a_formula_stays_text_and_doubtful_ids_get_a_warning(printed, tmp_path, 
     write_pairs(tmp_path / "rows.csv", [("=1+1", "@wak\nwal"), ("", "wam"), ("=1+1", "wan")], ("id", "text"))
     out = printed("duplicates", "rows.csv", "--clusters", "--id-column=id", "--csv")
     assert list(csv.reader(io.StringIO(out)))[1] == ["'=1+1", "'@wak\nwal", "1"]
+    assert "such as '=1+1', get an apostrophe" in caplog.text
     assert "missing ids: 1 (line 4)" in caplog.text
     assert "repeated ids: 1 (line 5)" in caplog.text
 
