@@ -288,7 +288,7 @@ def _cluster_frame(entries: Texts, firsts: Numbers, source: object) -> "pd.DataF
     frame["cluster"] = pd.factorize(keys[order])[0] + 1
     if isinstance(source, pd.DataFrame | pd.Series) and len(source) == len(frame):
         frame.index = source.index
-    repeats = np.count_nonzero(frame["cluster"].duplicated())
+    repeats = int(frame["cluster"].duplicated().sum())
     logger.info(f"Found {counted(repeats, 'duplicate')} of earlier rows among {len(frame):,}.")
     return frame
 

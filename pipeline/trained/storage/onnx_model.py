@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from weakref import WeakSet
 
 import numpy as np
@@ -45,8 +45,8 @@ class OnnxModel:
         self._score_shape = kind_of(description.target).output_shape
         self._graph, self._has_warned = _session(files[GRAPH], runtime.threads), False
         self._inputs = [each.name for each in self._graph.get_inputs()]
-        self._tokenizer: Any = Tokenizer.from_buffer(files[TOKENIZER])
-        self._padding_id = self._tokenizer.padding["pad_id"]
+        self._tokenizer = Tokenizer.from_buffer(files[TOKENIZER])
+        self._padding_id = cast(Any, self._tokenizer.padding)["pad_id"]
         self._tokenizer.no_padding()
 
     def predict(self, pairs: Pairs[Sentence], tables: Tables) -> NDArray[np.floating]:
