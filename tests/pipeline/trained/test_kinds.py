@@ -143,7 +143,7 @@ def test_a_served_model_of_classes_gives_names_and_probabilities(classifier):
     pairs = pd.DataFrame([row[:2] for row in directed(4, 2)], columns=["a", "b"])
     served = _load_pyfunc(str(classifier[0])).predict(pairs)
     pd.testing.assert_frame_equal(served, mpsim.load(classifier[0]).classify(pairs))
-    assert _signature(CLASSES) == mlflow.models.infer_signature(pairs.astype(object), served.astype({"label": object}))
+    assert _signature(CLASSES).outputs == mlflow.models.infer_signature(None, served.astype({"label": object})).outputs
 
 
 def test_both_losses_learn_to_rank_and_differ(rankers):

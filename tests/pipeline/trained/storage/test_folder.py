@@ -155,7 +155,7 @@ def test_an_interrupted_save_leaves_the_old_model_and_nothing_else(model, tmp_pa
         raise KeyboardInterrupt
 
     before = contents(tmp_path)
-    monkeypatch.setattr("mpsim.pipeline.trained.storage.folder.model_card", interrupt)
+    monkeypatch.setattr("mpsim.pipeline.trained.storage.card.model_card", interrupt)
     assert "Saved" not in run("export", model, "--out", model, "--overwrite", "--bundle").err
     assert contents(tmp_path) == before
     assert list(tmp_path.iterdir()) == [model]
