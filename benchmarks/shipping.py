@@ -85,9 +85,9 @@ LISTS = {
         f"util.semantic_search(model.encode({QUERY!r}), numpy.load('vectors.npy'))",
     ),
     "duplicates": (
-        ["index"],
-        "model.duplicates('index')",
-        "util.paraphrase_mining_embeddings(torch.from_numpy(numpy.load('vectors.npy')), max_pairs=100)",
+        ["index", "--top=TOP"],
+        "model.duplicates('index', TOP)",
+        "util.paraphrase_mining_embeddings(torch.from_numpy(numpy.load('vectors.npy')), max_pairs=TOP)",
     ),
 }
 LISTING = """
@@ -192,11 +192,13 @@ def lists(folder, dev, counts):
     """A command's seconds are those of its whole process, and Python's those of one call to a warm model."""
     rows = []
     for count in counts:
+        top = str(max(100, count // 50))  # more than the exact repeats, which mpsim lists without comparing anything
         texts = planted_rows([*dev["sentence1"], *dev["sentence2"]], max(count, 2))["text"]
         (folder / "texts.txt").write_text("\n".join(texts[:count]))
         pd.DataFrame(texts.to_numpy().reshape(-1, 2), columns=["a", "b"]).to_csv(folder / "pairs.csv", index=False)
         for model in ("sentence-transformers", "bi", "bi-int8"):
-            for job, (arguments, ours, theirs) in LISTS.items():
+            for job, (flags, *programs) in LISTS.items():
+                *arguments, ours, theirs = (each.replace("TOP", top) for each in [*flags, *programs])
                 if model == "sentence-transformers":
                     program = (
                         PEER["bi"].format(folder="bi", options="") + "\nimport torch" + LISTING.format(work=theirs)
