@@ -6,11 +6,11 @@ _PROGRAM = f"""\
 In this folder, with only `pip install onnxruntime tokenizers`:
 
 ```python
-import os
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports to its makers
+import os; os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports to its makers
 import onnxruntime, tokenizers
 
 tokenizer = tokenizers.Tokenizer.from_file("{TOKENIZER}")
+tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from version 1.0 on
 session = onnxruntime.InferenceSession("{GRAPH}")
 pairs = [("A man is playing a guitar.", "Someone plays an instrument.")]
 batch = tokenizer.encode_batch(TEXTS)
