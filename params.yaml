@@ -112,6 +112,18 @@ embeddings:
   base_encoder:
     model: FacebookAI/roberta-base                  # a third, larger one, to fine-tune
     prompts: {query: null, document: null}
+  minilm_l12:                                       # `mpsim tune` tries these four where they suit
+    model: sentence-transformers/all-MiniLM-L12-v2
+    prompts: {query: null, document: null}
+  mpnet:
+    model: sentence-transformers/all-mpnet-base-v2
+    prompts: {query: null, document: null}
+  nli:
+    model: cross-encoder/nli-MiniLM2-L6-H768
+    prompts: {query: null, document: null}
+  reranker:
+    model: cross-encoder/ms-marco-MiniLM-L6-v2
+    prompts: {query: null, document: null}
 
 # The files of sweeps/ that `dvc repro` runs.
 studies: [tables, paper-recipe, additions, factors, sick-grid, sick-search, semeval, systems]
@@ -171,7 +183,7 @@ cosine:
   scale: null                  # line or curve; null: the curve for graded labels, unless a task doesn't adapt
 
 cross_encoder:
-  inputs: [encoder]            # or [multilingual] or [base_encoder]
+  inputs: [encoder]            # or another encoder of `embeddings`
   trained_layers: null         # counted from the top; null: all
   update_embeddings: false
   attention_across: null       # a factor on the attention between the two sentences; null: 0.15, or 1 for a classifier

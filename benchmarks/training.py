@@ -1,10 +1,11 @@
-"""Set the default `mpsim train` beside sentence-transformers' own trainers, by score and by CPU time.
+"""Set `mpsim train` and `mpsim tune --minutes 10` beside sentence-transformers' trainers, by score and CPU time.
 
     pip install 'sentence-transformers[train]'
     python benchmarks/training.py FOLDER [--job NAME] [--trainer NAME] [--seeds 3] [--split dev]
 
-Each run is a new process on one thread, timed from its start until its model is saved. Scoring comes after that.
-Results are added to FOLDER/results.jsonl, and a run that is there is not repeated.
+Each run is a new process on one core, timed from its start until its model is saved. Scoring comes after that.
+Results are added to FOLDER/results.jsonl. A run that is there is not repeated, and its model serves the other split.
+The published runs are in training.jsonl, beside this file: to add seeds to them, start from a copy of that.
 """
 
 import argparse
@@ -22,7 +23,7 @@ import pandas as pd
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PAIRS = 2000
 JOBS = {"stsb": "pearson", "msrp": "roc_auc", "wikiqa": "map", "rare": "pr_auc", "positives": "mrr"}
-TRAINERS = ("mpsim", "untrained", "bi_encoder", "cross_encoder")
+TRAINERS = ("train", "tune", "untrained", "bi_encoder", "cross_encoder")
 # Those of the library's example for the STS Benchmark, which leaves the learning rate at its default.
 PEER = {"num_train_epochs": 4, "per_device_train_batch_size": 16, "learning_rate": 5e-5, "warmup_steps": 0.1}
 
@@ -96,14 +97,13 @@ def score(trainer, job, frame, out):
     from mpsim.model.tasks.target import Target
 
     a, b, labels = list(frame["sentence1"]), list(frame["sentence2"]), frame["label"].to_numpy(float)
+    is_ours = trainer in ("train", "tune")
     if trainer == "cross_encoder":
         scores = CrossEncoder(out).predict(list(zip(a, b, strict=True)))
-    elif trainer == "mpsim" and job != "positives":
+    elif is_ours and job != "positives":
         scores = mpsim.load(out).score(zip(a, b, strict=True))
     else:
-        model = (
-            mpsim.load(out) if trainer == "mpsim" else SentenceTransformer(ENCODER if trainer == "untrained" else out)
-        )
+        model = mpsim.load(out) if is_ours else SentenceTransformer(ENCODER if trainer == "untrained" else out)
         first, second = (model.encode(side) for side in (a, b))
         scores = np.vecdot(first, second)  # both have the length 1
         if job == "positives":
@@ -112,20 +112,28 @@ def score(trainer, job, frame, out):
     return kind_of(Target(kind)).evaluate(scores, labels, groups=a)[JOBS[job]]
 
 
-def run(folder, job, trainer, seed, split):
-    file, out = folder / f"{job}.csv", str(folder / "models" / f"{job}-{trainer}-{seed}")
-    splits = job_splits(job, folder)
-    splits["train"].to_csv(file, index=False)
-    command = [sys.executable, __file__, folder, "--job", job, "--trainer", trainer, "--seeds", seed, "--child", out]
-    if trainer == "mpsim":
-        command = ["mpsim", "train", file, "--out", out, "--seed", seed, "--threads", 1, "--overwrite"]
-        command += ["--group-column", "sentence1"] * (job == "wikiqa")
+def train(file, job, trainer, seed, out):
+    """Train in a new process, and return its CPU time and the processor's name."""
+    from mpsim.pipeline.trial.runtime import describe_device
+
+    flags = ["--out", out, "--seed", seed, "--overwrite", *["--group-column", "sentence1"] * (job == "wikiqa")]
+    peer = [sys.executable, __file__, file, "--job", job, "--trainer", trainer, "--seeds", seed, "--child", out]
+    ours = {"train": ["mpsim", "train", file, *flags], "tune": ["mpsim", "tune", file, "--minutes", 10, *flags]}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     if trainer != "untrained":
-        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+        subprocess.run(list(map(str, ours.get(trainer, peer))), check=True, stdout=sys.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return {"score": score(trainer, job, splits[split], out), "seconds": seconds}
+    return {"seconds": round(seconds, 1), "device": describe_device("cpu")}
+
+
+def run(folder, key, split, earlier):
+    """Score a model on a split. It is trained first, unless an `earlier` run has left it in the folder."""
+    job, trainer, seed = key.values()
+    file, out, splits = folder / f"{job}.csv", folder / "models" / f"{job}-{trainer}-{seed}", job_splits(job, folder)
+    splits["train"].to_csv(file, index=False)
+    trained = earlier[-1] if earlier and out.exists() else train(file, job, trainer, seed, out)
+    return key | trained | {"split": split, "score": score(trainer, job, splits[split], str(out))}
 
 
 def main():
@@ -140,21 +148,21 @@ def main():
     os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "HF_HUB_DISABLE_TELEMETRY": "1"}
     if given.child:
         [job], [trainer] = given.job, given.trainer
-        train_peer(
-            trainer, job, pd.read_csv(given.folder / f"{job}.csv", keep_default_na=False), given.seeds, given.child
-        )
+        train_peer(trainer, job, pd.read_csv(given.folder, keep_default_na=False), given.seeds, given.child)
         return
 
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     given.folder.mkdir(parents=True, exist_ok=True)
     results = given.folder / "results.jsonl"
     results.touch()
     for seed, job, trainer in product(range(1, given.seeds + 1), given.job or JOBS, given.trainer or TRAINERS):
-        key = {"split": given.split, "job": job, "trainer": trainer, "seed": seed}
-        is_done = any(key.items() <= json.loads(line).items() for line in results.read_text().splitlines())
+        key = {"job": job, "trainer": trainer, "seed": seed}
+        earlier = [row for row in map(json.loads, results.read_text().splitlines()) if key.items() <= row.items()]
+        is_done = any(row["split"] == given.split for row in earlier)
         # A cross-encoder can't search a pool, and the untrained encoder has no seed.
         if is_done or (job, trainer) == ("positives", "cross_encoder") or (trainer == "untrained" and seed > 1):
             continue
-        found = key | run(given.folder, job, trainer, seed, given.split)
+        found = run(given.folder, key, given.split, earlier)
         with results.open("a") as file:
             print(json.dumps(found), file=file)
     runs = pd.read_json(results, lines=True).query("split == @given.split").groupby(["job", "trainer"], sort=False)

@@ -17,7 +17,7 @@ TABLES = ("glove", "paragram", "pos", "learned")  # a stage makes each of these 
 FASTTEXT = "fasttext"  # this stage makes a table of each size
 STAGES = (*TABLES, FASTTEXT)
 ENCODER = "encoder"
-ENCODERS = (ENCODER, "multilingual", "base_encoder")
+ENCODERS = (ENCODER, "multilingual", "base_encoder", "minilm_l12", "mpnet", "nli", "reranker")
 PPDB_FOLDER = "data/raw/ppdb"
 _MOST_NGRAM_VALUES = 2 * 10**9  # 8 GB. fastText's own models have 2 million buckets of 300.
 _Dim = Annotated[int, Field(ge=2, le=MOST_DIMENSIONS)]
@@ -216,6 +216,30 @@ class BaseEncoderSettings(EncoderSettings):
     model: str = Field(default="FacebookAI/roberta-base", min_length=1)
 
 
+class MiniLML12Settings(EncoderSettings):
+    """The input `minilm_l12`: by default the usual encoder's sibling with twice the layers."""
+
+    model: str = Field(default="sentence-transformers/all-MiniLM-L12-v2", min_length=1)
+
+
+class MPNetSettings(EncoderSettings):
+    """The input `mpnet`: by default a sentence encoder of BERT-base's size."""
+
+    model: str = Field(default="sentence-transformers/all-mpnet-base-v2", min_length=1)
+
+
+class NLISettings(EncoderSettings):
+    """The input `nli`: by default a cross-encoder that has learnt whether one sentence entails another."""
+
+    model: str = Field(default="cross-encoder/nli-MiniLM2-L6-H768", min_length=1)
+
+
+class RerankerSettings(EncoderSettings):
+    """The input `reranker`: by default a cross-encoder that has learnt which passage answers a query."""
+
+    model: str = Field(default="cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)
+
+
 class EmbeddingSettings(Strict):
     """The settings of every embedding, by its name."""
 
@@ -227,6 +251,10 @@ class EmbeddingSettings(Strict):
     encoder: EncoderSettings = EncoderSettings()
     multilingual: MultilingualSettings = MultilingualSettings()
     base_encoder: BaseEncoderSettings = BaseEncoderSettings()
+    minilm_l12: MiniLML12Settings = MiniLML12Settings()
+    mpnet: MPNetSettings = MPNetSettings()
+    nli: NLISettings = NLISettings()
+    reranker: RerankerSettings = RerankerSettings()
 
     @property
     def encoders(self) -> dict[str, EncoderSettings]:

@@ -1,7 +1,7 @@
 """Prepare and run the trials that a study lacks, then write its manifest."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from mpsim.pipeline.core.environment import NO_TELEMETRY, environment
@@ -38,10 +38,16 @@ class Driver:
     """Runs schedules in a workspace whose lock it holds. Its Ray starts at the first need, and serves them all."""
 
     def __init__(
-        self, max_concurrent: int | None, in_process: bool, set_status: Callable[[str], None], interrupts: Interrupts
+        self,
+        max_concurrent: int | None,
+        set_status: Callable[[str], None],
+        interrupts: Interrupts,
+        *,
+        in_process: bool,
+        bars: bool,
     ) -> None:
         self._max_concurrent, self._in_process = 1 if in_process else max_concurrent, in_process
-        self._set_status, self._interrupts = set_status, interrupts
+        self._set_status, self._interrupts, self._bars = set_status, interrupts, bars
         self._ray = ExitStack()
         self._ray_scratch: Path | None = None
 
@@ -58,7 +64,8 @@ class Driver:
                 disk.check_room(schedule, self._max_concurrent)
                 progress = Progress(schedule, self._set_status)
                 if self._in_process:
-                    InProcessRunner(schedule, progress, self._interrupts).run()
+                    with progress.bars() if self._bars else nullcontext():
+                        InProcessRunner(schedule, progress, self._interrupts).run()
                 else:
                     self._run_on_ray(schedule, progress)
         _finish(schedule)
@@ -81,16 +88,19 @@ class Driver:
 
 @contextmanager
 def open_driver(
-    workspace: Workspace, command: str, max_concurrent: int | None, *, in_process: bool
+    workspace: Workspace, command: str, max_concurrent: int | None, *, in_process: bool, bars: bool = False
 ) -> Iterator[Driver]:
-    """Hold the workspace's lock, in the name of `command`. Ctrl-C and SIGTERM end the block with Interrupted."""
+    """Hold the workspace's lock, in the name of `command`. Ctrl-C and SIGTERM end the block with Interrupted.
+
+    Trials that run `in_process` have `bars` only on request, since those would draw over a debugger.
+    """
     try:
         with (
             Interrupts() as interrupts,
             environment(NO_TELEMETRY) if in_process else ray_environment(),
             driver_lock(workspace, command) as set_status,
         ):
-            with closing(Driver(max_concurrent, in_process, set_status, interrupts)) as driver:
+            with closing(Driver(max_concurrent, set_status, interrupts, in_process=in_process, bars=bars)) as driver:
                 yield driver
             interrupts.check()
     except OSError as error:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, NamedTuple, Self
 
-from mpsim.pipeline.core.validation import flatten
+from mpsim.pipeline.core.validation import flatten, with_changes
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.settings import ENCODER, ENCODERS
 from mpsim.pipeline.systems.share import SHARE
@@ -20,7 +20,7 @@ _PER_TRIAL, _PER_WORD = 1.0, 5e-5
 _ENCODING, _BACK_THROUGH_A_LAYER = 3e-4, 1.7e-4  # for a word, with the first of the encoders
 _MPCNN_STEP, _MPCNN_PAIR, _MPCNN_WORD = 0.022, 9e-4, 6e-5
 # Each encoder's default model: its layers, and what one of them costs in layers of the first.
-_SHAPES = dict(zip(ENCODERS, [(6, 1), (12, 1), (12, 4)], strict=True))
+_SHAPES = dict(zip(ENCODERS, [(6, 1), (12, 1), (12, 4), (12, 1), (12, 4), (6, 4), (6, 1)], strict=True))
 _BFLOAT16 = 0.6  # a factor on the time, where the hardware has it
 _MEASURED_PAIRS = 2500  # a measure fits its scale on a sample, and scores the dev pairs
 _TELLING_SECONDS = 5.0  # a shorter trial says little of the machine's speed
@@ -31,14 +31,16 @@ _Group = tuple[object, ...]
 
 
 class Size(NamedTuple):
-    """How much text there is: the number of pairs, and of the words in both their sentences."""
+    """How much text there is: the number of pairs, of the words in both their sentences, and of dev pairs' words."""
 
     pairs: float
     words: float
+    dev_words: float = 0
 
     @classmethod
-    def of(cls, pairs: Pairs[Sentence]) -> Self:
-        return cls(len(pairs), sum(len(sentence.words) for sentence in pairs.sentences))
+    def of(cls, pairs: Pairs[Sentence], dev: Pairs[Sentence] | None = None) -> Self:
+        words = sum(len(sentence.words) for sentence in pairs.sentences)
+        return cls(len(pairs), words, cls.of(dev).words if dev else 0)
 
     @classmethod
     def guessed(cls, pairs: int) -> Self:
@@ -75,13 +77,21 @@ class CostModel:
         ratios = next((self._ratios[group] for group in groups if group in self._ratios), {trial.id: 1.0})
         return modelled * (ratios.get(trial.id) or median(ratios.values()))
 
+    def scoring_seconds(self, size: Size, inputs: str | None) -> float:
+        """How long a model that reads these embeddings takes to score some pairs."""
+        pace = median(self._ratios.get((inputs in ENCODERS,), {"": 1.0}).values())
+        return pace * size.words * (_encoding(*_shape([inputs])) or _PER_WORD)
+
     def _model(self, trial: Trial) -> tuple[float, list[_Group]]:
         """A trial's modelled seconds, and the groups of trials whose times correct those, the most alike first."""
         if trial.id not in self._models:
             system, encoded = trial.system, reads_encoder(trial.system, trial.settings)
             settings = flatten(trial.settings)
             share = _share(settings.get(SHARE)) * _outside_its_fold(trial)
-            seconds = _modelled(system, settings, self._sizes[trial.task], share)
+            size = self._sizes[trial.task]
+            held_out = size.words / trial.fold.count if trial.fold else size.dev_words
+            seconds = _modelled(system, settings, size, share)
+            seconds += held_out * _encoding(*_shape(_inputs(system, settings)))
             self._models[trial.id] = seconds, [(system, encoded, trial.task), (system, encoded), (encoded,), ()]
         return self._models[trial.id]
 
@@ -113,8 +123,12 @@ def _outside_its_fold(trial: Trial) -> float:
     return 1 - 1 / trial.fold.count if trial.fold else 1
 
 
-def scoring_seconds(size: Size, *, by_encoder: bool) -> float:
-    return size.words * (_ENCODING if by_encoder else _PER_WORD)
+def on_encoder(trial: Trial, name: str) -> Trial:
+    """A stand-in, to be timed before any download, for a fine-tuning of the same share of another encoder's layers."""
+    trained = trial.settings[trial.system]["trained_layers"]
+    layers = trained and trained * _SHAPES[name][0] // _SHAPES[ENCODER][0]
+    changes = {f"{trial.system}.inputs": [name], f"{trial.system}.trained_layers": layers}
+    return trial.model_copy(update={"settings": with_changes(trial.settings, changes)})
 
 
 def reads_encoder(system: str, settings: Mapping[str, Any]) -> bool:
@@ -129,7 +143,7 @@ def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float
         width = 2.5 if reads_encoder(system, settings) else 1 + 0.4 * (len(inputs) - 1)
         epoch = width * (pairs * (_MPCNN_STEP / batch + _MPCNN_PAIR) + words * _MPCNN_WORD)
     elif system in ("cross_encoder", "bi_encoder"):
-        return _PER_TRIAL + epochs * words * _fine_tuning_a_word(system, settings)
+        return _PER_TRIAL + words * _fine_tuning_a_word(system, settings, epochs)
     elif system in ("cosine", "aligner"):
         words, epoch = words * min(1, _MEASURED_PAIRS / pairs), 0
     else:
@@ -145,11 +159,12 @@ def _encoding(layers: int, layer_cost: int) -> float:
     return _ENCODING * layers * layer_cost / _SHAPES[ENCODER][0]
 
 
-def _fine_tuning_a_word(system: str, settings: Mapping[str, Any]) -> float:
+def _fine_tuning_a_word(system: str, settings: Mapping[str, Any], epochs: int) -> float:
     layers, layer_cost = _shape(_inputs(system, settings))
     trained = _count(settings[f"{system}.trained_layers"], layers)
     backward = layers if settings.get(f"{system}.update_embeddings") else trained
-    seconds = _encoding(layers, layer_cost) + _BACK_THROUGH_A_LAYER * layer_cost * backward
+    epoch = _encoding(backward, layer_cost) + _BACK_THROUGH_A_LAYER * layer_cost * backward
+    seconds = _encoding(max(layers - backward, 0), layer_cost) + epochs * epoch  # frozen layers read a text once
     return seconds * (_BFLOAT16 if settings.get(f"{system}.precision") == "bfloat16" else 1)
 
 

@@ -310,7 +310,7 @@ class Plan(ExpandedStudy):
     def _size(self, task: str) -> Size:
         declared = self.params.known_tasks[task]
         if task in self.tasks:
-            return Size.of(self.tasks[task].train)
+            return Size.of(self.tasks[task].train, self.tasks[task].dev)
         with suppress(UserError):  # its files are yet to be downloaded or made
             readings = read_task(task, declared, self.workspace.resolve(declared.folder))
             return Size.guessed(sum(len(reading.pairs) for reading in readings["train"]))

@@ -83,13 +83,12 @@ class Runner:
 
 
 class InProcessRunner(Runner):
-    """Runs the trials one by one in the caller's thread, and draws no bars, so that a debugger can stop in them."""
+    """Runs the trials one by one in the caller's thread, so that a debugger can stop in them."""
 
     def run(self) -> None:
         """Return once the schedule has no more trials."""
         if self.plan.study.resources.gpus and choose_device("auto") == "cpu":
             raise UserError("This machine has no GPU that PyTorch can use. Take 'gpus' out of the study's 'resources'.")
-        logger.info("Running one trial at a time in this process.")
         self.schedule.record_time()
         while self.schedule.has_next():
             disk.check_free_space(self.workspace)

@@ -7,6 +7,7 @@ from mpsim.model.tasks.kinds import kind_of
 from mpsim.pipeline.core.errors import UserError, suggestion
 from mpsim.pipeline.core.validation import Strict, flatten, with_changes
 from mpsim.pipeline.data.task import Fold, StoredTarget, Task
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.embeddings.table import EmbeddingTable
 from mpsim.pipeline.systems.registry import SystemSpec
 from mpsim.pipeline.upgrade.ids import inputs_across_releases, trial_id
@@ -16,8 +17,8 @@ from .identity import system_code, vector_code
 
 _INPUTS = {
     **{split: f"the {split} pairs" for split in ("train", "dev", "test")},
+    **{name: f"the {name} encoder" for name in ENCODERS},
     **{name: f"the {name}" for name in ("parse", "tracks", "encoder")},
-    "multilingual": "the multilingual encoder",
     "base_encoder": "the base-sized encoder",
     "pooling": "the encoder's pooling or prompts",
     "calibration": "the calibration",

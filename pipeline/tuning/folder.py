@@ -15,6 +15,7 @@ from mpsim.pipeline.core.locks import file_lock
 from mpsim.pipeline.core.stored import read_stored, write_stored
 from mpsim.pipeline.core.validation import merge
 from mpsim.pipeline.data.task import Task, save_splits
+from mpsim.pipeline.embeddings.build import FullEmbedding
 from mpsim.pipeline.embeddings.coverage import unreadable_example
 from mpsim.pipeline.embeddings.settings import ENCODER, EmbeddingSettings
 from mpsim.pipeline.systems import FINE_TUNED
@@ -31,7 +32,7 @@ from mpsim.pipeline.workspace.paths import Workspace
 from mpsim.pipeline.workspace.preparation import embed
 from mpsim.pipeline.workspace.prepared import load_vectors
 
-from .learners import GLOVE, LEARNERS, Learner, own_systems
+from .learners import GLOVE, LEARNERS, ON_OTHER_ENCODERS, Learner, own_systems
 from .options import ENCODER_MODEL, Options
 from .task import TuningTask
 
@@ -102,7 +103,14 @@ class TuningFolder:
         return self._named(self.state.learners)
 
     def _named(self, names: list[str]) -> list[Learner]:
-        return [each for each in dict.fromkeys([*LEARNERS, *self._options.learners]) if each.name in names]
+        known = dict.fromkeys([*LEARNERS, *ON_OTHER_ENCODERS, *self._options.learners])
+        return [each for each in known if each.name in names]
+
+    def add(self, learner: Learner, task: str) -> None:
+        """Fetch the encoder of one more learner, whose results count from now on."""
+        name = str(learner.inputs)
+        vectors = self.state.vectors | {name: _digest(load_vectors(self.workspace, task, name))}
+        self.update(learners=[*self.state.learners, learner.name], vectors=vectors)
 
     @contextmanager
     def opened(self, tuning: TuningTask) -> Iterator[None]:
@@ -196,8 +204,7 @@ class TuningFolder:
                 logger.warning(f"Going on without a pretrained encoder. {error}")
                 learners = [each for each in learners if each.embeddings != name]
                 continue
-            assert vectors.source is not None  # both are pretrained
-            digests[name] = value_digest(vectors.source.model_dump(include={"checksum", "modules"}))
+            digests[name] = _digest(vectors)
             if self.state.vectors.get(name, digests[name]) != digests[name]:
                 self.start_anew(f"before the content of its input '{name}' changed. To go on with it, restore that")
             example = unreadable_example(task.train, [vectors.table])
@@ -222,6 +229,11 @@ class TuningFolder:
         is_asked_for = ENCODER_MODEL in options.settings or not set(FINE_TUNED).isdisjoint(options.systems)
         is_all = all(each.embeddings == ENCODER for each in options.learners)
         return is_asked_for or is_all or any(each.embeddings == ENCODER for each in self.learners)
+
+
+def _digest(vectors: FullEmbedding) -> str:
+    assert vectors.source is not None  # all are pretrained
+    return value_digest(vectors.source.model_dump(include={"checksum", "modules"}))
 
 
 def _report_unreadable(name: str, example: str, *, is_fatal: bool) -> None:

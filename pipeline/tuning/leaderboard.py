@@ -14,7 +14,8 @@ from mpsim.pipeline.stats.resampling import p_value
 from mpsim.pipeline.sweep.space import describe
 from mpsim.pipeline.trained import baseline
 
-from .learners import Learner, best_of_each, learner_of
+from .learners import best_of_each, learner_of
+from .lineup import Lineup
 from .task import TuningTask
 
 _BASELINE = f"baseline: {baseline.NAME}"
@@ -23,12 +24,12 @@ _BASELINE = f"baseline: {baseline.NAME}"
 class Leaderboard:
     """A tuning's ranking as a data frame, and in words.
 
-    It names those of the `learners` that have no result. `of_train` is the one that `mpsim train` would choose.
+    It names those of the `lineup` that have no result.
     """
 
-    def __init__(self, ranking: Ranking, tuning: TuningTask, learners: list[Learner], of_train: str | None) -> None:
-        best, self._tuning, self._of_train = best_of_each(ranking), tuning, of_train
-        self._untried = [each.name for each in learners if each not in best]
+    def __init__(self, ranking: Ranking, tuning: TuningTask, lineup: Lineup) -> None:
+        best, self._tuning, self._of_train = best_of_each(ranking), tuning, lineup.of_train
+        self._untried = [each for each in lineup.learners if each not in best]
         scores = {learner.name: tuning.dev_score(candidate) for learner, candidate in best.items()}
         scores[_BASELINE] = tuning.baseline_score()
 
@@ -75,7 +76,8 @@ class Leaderboard:
         if MAJORITY in trivial:
             remarks.append(f"Always giving the commoner answer has an accuracy of {trivial[MAJORITY]:.4f}.")
         if self._untried:
-            remarks.append(f"Without a result, which more minutes may bring: {', '.join(self._untried)}.")
+            names = ", ".join(each.name for each in self._untried)
+            remarks.append(f"Without a result, which more minutes may bring: {names}.")
         if self._of_train in self._untried:
             remarks.append("That includes the model of `mpsim train`, which may beat this winner.")
         return remarks

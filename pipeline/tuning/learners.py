@@ -1,7 +1,7 @@
 """The learners that `tune` tries, in their order, and the hyperparameters that it searches of each."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ class Learner:
     @property
     def embeddings(self) -> str | None:
         """The pretrained embeddings that it reads, if any."""
-        return ENCODER if self.system in FINE_TUNED else self.inputs
+        return self.inputs or (ENCODER if self.system in FINE_TUNED else None)
 
     def starts(self, recipe: Point, settings: Mapping[str, Any], pairs: int) -> list[Point]:
         """Its starting points, the slowest first: a `recipe`, with fewer epochs, and then on a part of the `pairs`.
@@ -55,7 +55,7 @@ class Learner:
         return starts + [starts[-1] | {SHARE: share} for share in shares if share * pairs >= _FEWEST_IN_A_SHARE]
 
 
-# Those that take seconds come first, and then those that are likeliest to win.
+# Those that take seconds come first.
 LEARNERS = (
     Learner("cosine", "cosine", GLOVE, max_points=1),
     Learner("aligner", "aligner", GLOVE, max_points=8),
@@ -67,6 +67,20 @@ LEARNERS = (
     Learner("twin_rnn", "twin_rnn", GLOVE),
     Learner("doc2vec_mlp", "doc2vec_mlp", max_points=1),
 )
+_RERANKER = Learner("cross_encoder on reranker", "cross_encoder", "reranker")
+_LARGER = (  # the largest of each system first
+    Learner("bi_encoder on mpnet", "bi_encoder", "mpnet"),
+    Learner("bi_encoder on minilm_l12", "bi_encoder", "minilm_l12"),
+    Learner("cross_encoder on nli", "cross_encoder", "nli"),
+    Learner("cross_encoder on minilm_l12", "cross_encoder", "minilm_l12"),
+)
+ON_OTHER_ENCODERS = (_RERANKER, *_LARGER)
+
+
+def other_encoders(systems: Sequence[str], kind: str) -> list[Learner]:
+    """The learners that may beat the usual encoder in these fine-tuned systems, of which the first suits best."""
+    reranks = kind == "ranking" and _RERANKER.system in systems
+    return [_RERANKER] * reranks + [each for each in _LARGER if each.system == systems[0]]
 
 
 def choose_learners(systems: Collection[str], *, on_words: bool) -> list[Learner]:
@@ -97,7 +111,7 @@ def _own_learner(system: SystemSpec) -> Learner:
 
 def learner_of(point: Point) -> Learner:
     """For a user's system it has only the name, by which learners compare."""
-    matching = (each for each in LEARNERS if each.defaults.items() <= point.items())
+    matching = (each for each in (*ON_OTHER_ENCODERS, *LEARNERS) if each.defaults.items() <= point.items())
     return next(matching, Learner(point["system"], point["system"]))
 
 
@@ -110,15 +124,23 @@ def best_of_each(ranking: Ranking) -> dict[Learner, Candidate]:
 
 
 def search_space(
-    learners: Sequence[Learner], recipes: Mapping[str, Point], defaults: Mapping[str, Mapping[str, Any]], *, ranks: bool
+    learners: Sequence[Learner],
+    recipe: Callable[[Learner], Point],
+    settings: Callable[[Learner], Point],
+    *,
+    ranks: bool,
 ) -> dict[str, Any]:
-    """The `search` of a study: ranges around each system's flat `defaults`, and the rest of its recipe as it is."""
-    fixed = {system: {key: [value] for key, value in recipe.items()} for system, recipe in recipes.items()}
-    spaces = {each.system: fixed[each.system] | _space(each.system, defaults[each.system], ranks) for each in learners}
+    """The `search` of a study: ranges around each learner's flat `settings`, and the rest of its `recipe` as it is."""
+    spaces = {each.system: only(recipe(each)) | _space(each.system, settings(each), ranks) for each in learners}
     for each in learners:
         if each.inputs and each.system in BUILT_IN:
             spaces[each.system].setdefault(f"{each.system}.inputs", []).append([each.inputs])
     return {"system": spaces}
+
+
+def only(settings: Point) -> dict[str, Any]:
+    """The space that has just these settings."""
+    return {key: [value] for key, value in settings.items()}
 
 
 def _space(system: str, defaults: Mapping[str, Any], ranks: bool) -> dict[str, Any]:

@@ -4,71 +4,72 @@ A round is an ordinary study. Its starting points include all that have ended, s
 """
 
 import heapq
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from itertools import takewhile
+from typing import Any
 
 from mpsim.pipeline.core.resources import allowed_cores
-from mpsim.pipeline.core.validation import flatten, merge
-from mpsim.pipeline.embeddings.settings import ENCODER
-from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
-from mpsim.pipeline.sweep.estimate import Deadline, Size, scoring_seconds
+from mpsim.pipeline.stats.ranking import Candidate, direction
+from mpsim.pipeline.sweep.estimate import Deadline, Size, on_encoder
 from mpsim.pipeline.sweep.plan import Plan
+from mpsim.pipeline.sweep.ray.session import cluster_address
 from mpsim.pipeline.sweep.schedule import Schedule
+from mpsim.pipeline.sweep.search import read_journal
 from mpsim.pipeline.sweep.space import Point, settings_at
 from mpsim.pipeline.sweep.study import MOST_TRIALS, InlineStudy
 from mpsim.pipeline.systems import FINE_TUNED
-from mpsim.pipeline.systems.registry import find_system
-from mpsim.pipeline.trained import auto
+from mpsim.pipeline.systems.share import SHARE
 from mpsim.pipeline.trial.calibrated import FOLDS, calibration_folds
 from mpsim.pipeline.trial.runtime import choose_runtime
-from mpsim.pipeline.workspace.params import load_params
-from mpsim.pipeline.workspace.prepared import load_task
+from mpsim.pipeline.trial.trial import Trial
 
 from .folder import TuningFolder
-from .learners import Learner, best_of_each, learner_of, search_space
+from .learners import ON_OTHER_ENCODERS, Learner, best_of_each, learner_of, only
+from .lineup import Lineup
 from .options import MAX_MINUTES, Options
 from .task import TuningTask
+
+logger = logging.getLogger(__name__)
 
 _STUDY = "tune"
 _MOST_PROMISING = 3
 _MOST_POINTS = 5000  # each round lists them all, and a study's lists are limited
 _POINTS_PER_SLOT = 4  # in an early round. Each round starts new workers, and waits for its slowest trial.
 _CLOSING_SECONDS = 10.0  # to stop Ray, and to load and save the winner
+_PILOT_SHARE = 0.1
+_PILOTS_FROM = 10_000  # pairs. A tenth of fewer could show no learner to be hopeless.
 
 
 class Rounds:
-    """The studies of one command, which tries the `learners` until `end`, a time of `time.time`."""
+    """The studies of one command, which tries its `lineup` until `end`, a time of `time.time`."""
 
     def __init__(self, tuning: TuningTask, folder: TuningFolder, options: Options) -> None:
-        self._tuning, self._folder = tuning, folder
-        self.learners = [each for each in options.learners if each in folder.learners]
+        self._tuning, self._folder, runtime = tuning, folder, choose_runtime("auto", None)
+        self.lineup = Lineup(options.learners, folder, tuning.task.name, runtime.device)
         self.end = 0.0
-        self._slots = 1 if options.in_process else options.jobs or allowed_cores()
         self._offered: list[Point] = []
-        self._closed: set[Learner] = set()  # those with a failed trial, or with no more points that fit
+        self._closed: set[Learner] = set()  # those with a failed trial, or hopeless, or with no more points that fit
 
-        params, task = load_params(folder.workspace.params), load_task(folder.workspace, tuning.task.name)
-        self._recipes: dict[str, Point] = {each.system: {} for each in folder.learners}
-        self.of_train: str | None = None  # the system that `train` would choose
-        for name in self._recipes.keys() & FINE_TUNED:
-            encoder, device = cast(PretrainedEncoder, task.tables[ENCODER]), choose_runtime("auto", None).device
-            choices = auto.recipe_for(name, task, encoder, device)  # but a winner is retrained without dev pairs
-            self._recipes[name] = {each.key: each.value for each in choices if each.key not in auto.BY_THE_DEV_PAIRS}
-            self.of_train = auto.system_for(task, encoder).value
-        if self.of_train:
-            self.learners.sort(key=lambda each: (each.max_points == math.inf, each.system != self.of_train))
-        self._defaults = {
-            name: flatten(params.resolve(find_system(name, folder.workspace.root), task, merge(recipe)).settings)
-            for name, recipe in self._recipes.items()
-        }
-        starts = [point for each in folder.learners for point in self._starts(each)]
-        self._whole = self._plan(self._space(folder.learners), starts)
+        # On one core, a trial might not end in a time in which `train` does.
+        fine_tunes = any(each.system in FINE_TUNED for each in self.lineup.learners)
+        self._threads = 1
+        if fine_tunes and runtime.device == "cpu" and not cluster_address():
+            self._threads = max(1, min(runtime.threads, allowed_cores() // (options.jobs or 1)))
+        self._slots = 1 if options.in_process else options.jobs or allowed_cores() // self._threads
+        self.needs_no_ray = options.in_process or (self._slots == 1 and not cluster_address())
 
     def results(self) -> Schedule:
         """What all commands have tried, as one study of all their learners. It has no time to run anything."""
-        return Schedule(self._whole, retry=False, deadline=Deadline(0, self._slots))
+        learners = self._folder.learners
+        starts = [point for each in learners for point in self.lineup.starts(each)]
+        for draw in read_journal(self._folder.workspace, _STUDY):  # those on other encoders lie outside its space
+            if learner_of(draw.point) in set(learners) & set(ON_OTHER_ENCODERS) and draw.point not in starts:
+                starts.append(draw.point)
+        plan = self._plan(self.lineup.usual_space(), starts)
+        return Schedule(plan, retry=False, deadline=Deadline(0, self._slots))
 
     def __iter__(self) -> Iterator[Schedule]:
         """Each round that there is time for. The caller runs one before it asks for the next."""
@@ -97,39 +98,76 @@ class Rounds:
         fits = deadline.seconds_left(results.costs, results.best_trial) > -_CLOSING_SECONDS / 2
         return self._tuning.retrains and (fits or bool(self._tuning.folds))
 
-    def _starts(self, learner: Learner) -> list[Point]:
-        system = learner.system
-        return learner.starts(self._recipes[system], self._defaults[system], len(self._tuning.task.train))
-
     def _next_starts(self, results: Schedule) -> list[Point]:
-        """Each learner's defaults if they fit in, or else lighter settings if it has no result yet."""
-        ended = [each.point for each in results.candidates]
+        """Each learner's slowest open start that fits in. A single slot gets one, whose time then tells of the next."""
         starts: list[Point] = []
         busy = [0.0] * self._slots  # the seconds until each slot is free, as a heap
-        for learner in self.learners:
-            choices = self._starts(learner)
-            if learner in map(learner_of, ended):
-                choices = choices[:1]
+        for learner in list(self.lineup.learners):
             deadline = self._deadline([learner], results)
-            for point in choices:
-                if point in ended or point in self._offered or learner in self._closed:
+            if learner in self._closed or not self._is_at_hand(learner, results, deadline, busy[0]):
+                continue
+            for point in self._open_starts(learner, results):
+                if point in self._offered:
                     continue
-                trials = [job.trial for job in self._whole.tuning_jobs(point)]
+                trials = _trials(point, results)
                 is_only_model = not (starts or results.best_trial)  # which is trained however little time there is
                 if is_only_model or deadline.allows(results.costs, trials, results.best_trial, wait=busy[0]):
                     starts.append(point)
+                    self._offered.append(point)
                     for trial in trials:
                         heapq.heapreplace(busy, busy[0] + results.costs.seconds(trial))
                     break
-        self._offered += starts
+            if starts and self.needs_no_ray:
+                break
         return starts
+
+    def _is_at_hand(self, learner: Learner, results: Schedule, deadline: Deadline, wait: float) -> bool:
+        """Whether it has its encoder. That is fetched once this machine's pace shows time for an epoch of all pairs."""
+        if self.lineup.has_fetched(learner):
+            return True
+        usual = self.lineup.starts(learner_of({"system": learner.system}))
+        lightest = [point for point in usual if SHARE not in point][-1]
+        trials = [on_encoder(trial, str(learner.inputs)) for trial in _trials(lightest, results)]
+        is_timed = any(each.system in FINE_TUNED for each in best_of_each(results.ranking))
+        fits = is_timed and deadline.allows(results.costs, trials, results.best_trial, wait)
+        return fits and self.lineup.fetch(learner)
+
+    def _open_starts(self, learner: Learner, results: Schedule) -> list[Point]:
+        """The starts that are slower than any that has ended. A rival of `train`'s choice must first pass its pilot."""
+        ended = [each.point for each in results.candidates]
+        starts = list(takewhile(lambda point: point not in ended, self.lineup.starts(learner)))
+        default, pilot = self.lineup.of_train, self._pilot(learner)
+        if not (starts and default and pilot) or learner == default:
+            return starts
+        if pilot in starts:
+            return starts[starts.index(pilot) :]
+        reference = self._pilot(default)
+        if reference and reference not in (*ended, *self._offered):
+            return [reference]
+        pilots = [each for point in (pilot, reference) for each in results.ranking.scored if each.point == point]
+        if len(pilots) == 2 and self._is_hopeless(*pilots, best_of_each(results.ranking)[default]):
+            logger.info(f"Dropping {learner.name}: on a tenth of the pairs, it is far behind {default.name}.")
+            self._closed.add(learner)
+            return []
+        return starts
+
+    def _pilot(self, learner: Learner) -> Point | None:
+        """Its start on a tenth of the pairs, if they are many."""
+        starts = self.lineup.starts(learner) if len(self._tuning.task.train) >= _PILOTS_FROM else []
+        return next((point for point in starts if point.get(SHARE) == _PILOT_SHARE), None)
+
+    def _is_hopeless(self, pilot: Candidate, reference: Candidate, best: Candidate) -> bool:
+        """Whether a pilot clearly trails the `reference` by more than that gained from more pairs, as the `best`."""
+        own, theirs, later = map(self._tuning.dev_score, (pilot, reference, best))
+        lead, sign = theirs.against(own), direction(self._tuning.objective)
+        return min(sign * lead.low, sign * lead.high) > sign * (later.score - theirs.score)
 
     def _next_learner(self, results: Schedule) -> Learner | None:
         """Of the best few learners that are not clearly behind the leader, the one that was searched least."""
         scores = {learner: self._tuning.dev_score(best) for learner, best in best_of_each(results.ranking).items()}
         tried = Counter(learner_of(each.point) for each in results.candidates)
         leader = next(iter(scores), None)
-        unfinished = [each for each in self.learners if each in scores and tried[each] < each.max_points]
+        unfinished = [each for each in self.lineup.learners if each in scores and tried[each] < each.max_points]
         rivals = sorted(unfinished, key=list(scores).index)
         promising = [each for each in rivals if leader and scores[each].against(scores[leader]).holds(0)]
         # Where the leaders have nothing to search, as an untrained encoder hasn't, the best network gets the time.
@@ -140,7 +178,7 @@ class Rounds:
 
     def _start_round(self, starts: list[Point], results: Schedule) -> tuple[Plan, Deadline]:
         """The round that runs these starting points. Its space is one of them, so it draws nothing."""
-        space = {"system": {starts[0]["system"]: {key: [value] for key, value in settings_at(starts[0]).items()}}}
+        space = {"system": {starts[0]["system"]: only(settings_at(starts[0]))}}
         plan = self._plan(space, [*(each.point for each in results.candidates), *starts])
         return plan, self._deadline(list(map(learner_of, starts)), results)
 
@@ -154,7 +192,7 @@ class Rounds:
         fitting = math.ceil(turns * self._slots / results.plan.study.trials_per_point)
         allowed = min(learner.max_points - len(drawn), _MOST_POINTS - len(results.search.points))
         new = min(fitting, allowed, max(_POINTS_PER_SLOT * self._slots, len(drawn)))
-        plan = self._plan(self._space([learner]), ended, trials=len(ended) + unfinished + int(max(new, 0)))
+        plan = self._plan(self.lineup.space([learner]), ended, trials=len(ended) + unfinished + int(max(new, 0)))
         # A drawn point must leave time to retrain with the held-out pairs, where a starting point need not.
         return plan, self._deadline([learner], results, retraining=self.has_time_to_retrain(results))
 
@@ -169,16 +207,13 @@ class Rounds:
         closing = _CLOSING_SECONDS
         if tuning.test:
             winners = [*learners, *list(best_of_each(results.ranking))[:1]]
-            by_encoder = any(each.embeddings == ENCODER for each in winners)
-            closing += scoring_seconds(Size.of(tuning.test), by_encoder=by_encoder)
+            size = Size.of(tuning.test)
+            closing += max((results.costs.scoring_seconds(size, each.embeddings) for each in winners), default=0)
         if tuning.folds or (retraining and tuning.retrains):
             trainings = 1 + len(task.dev or ()) / len(task.train)
         else:
             trainings = len(calibration_folds(task)) * (1 - 1 / FOLDS)
         return Deadline(self.end - closing, self._slots, reserve=trainings)
-
-    def _space(self, learners: Sequence[Learner]) -> dict[str, Any]:
-        return search_space(learners, self._recipes, self._defaults, ranks=self._tuning.task.target.kind == "ranking")
 
     def _plan(self, space: dict[str, Any], starts: list[Point], trials: int | None = None) -> Plan:
         tuning, workspace = self._tuning, self._folder.workspace
@@ -193,6 +228,11 @@ class Rounds:
             "folds": len(tuning.folds) or None,
             "tuning_seed": self._folder.state.seed,
             "budget": {"trials": trials, "minutes": MAX_MINUTES},  # the deadline keeps the time
+            "resources": {"cpus": self._threads},
             "max_trials": MOST_TRIALS,
         }
         return Plan(workspace, InlineStudy(_STUDY, keys, workspace.root))
+
+
+def _trials(point: Point, results: Schedule) -> list[Trial]:
+    return [job.trial for job in results.plan.tuning_jobs(point)]

@@ -62,7 +62,7 @@ def run_tuning(options: Options, raw: RawTask) -> Findings:
                 "by trials that no longer count: their vectors, their records or mpsim's code have changed"
             )
             rounds = Rounds(tuning, folder, options)
-        command = value_digest([float(options.minutes), [each.name for each in rounds.learners]])
+        command = value_digest([float(options.minutes), [each.name for each in rounds.lineup.learners]])
         rounds.end = _end_time(folder, options.minutes, command)
 
         signal, is_complete = None, False
@@ -80,7 +80,7 @@ def run_tuning(options: Options, raw: RawTask) -> Findings:
         if problem:
             raise UserError(problem)
 
-        board = Leaderboard(results.ranking, tuning, rounds.learners, rounds.of_train)
+        board = Leaderboard(results.ranking, tuning, rounds.lineup)
         summary = str(board)
         try:
             with Interrupts():
@@ -95,7 +95,7 @@ def run_tuning(options: Options, raw: RawTask) -> Findings:
                 classes = tuning.task.target.classes
                 summary += "\n\n" + results_text(history.metrics, history.baseline, classes, history.confusion)
             scored = [learner_of(each.point) for each in results.ranking.scored]
-            can_go_on = any(scored.count(each) < each.max_points for each in rounds.learners)
+            can_go_on = any(scored.count(each) < each.max_points for each in rounds.lineup.learners)
             outlook = "More --minutes would go on from here." if can_go_on else "Nothing is left to try."
             logger.info(f"This took {duration(time.time() - options.started)}. {outlook}")
     return Findings(summary, board.frame, recorded_frame([results.manifest()], results.records, {}), signal)
@@ -104,7 +104,8 @@ def run_tuning(options: Options, raw: RawTask) -> Findings:
 def _run_rounds(rounds: Rounds, winner: Winner, folder: TuningFolder, options: Options) -> bool:
     """Run each round as a sweep, saving every new leader. Returns whether no trial failed."""
     is_complete = True
-    with open_driver(folder.workspace, "mpsim tune", options.jobs, in_process=options.in_process) as driver:
+    in_process, bars = rounds.needs_no_ray, not options.in_process
+    with open_driver(folder.workspace, "mpsim tune", options.jobs, in_process=in_process, bars=bars) as driver:
         for schedule in rounds:
             schedule.on_end.append(lambda _: winner.keep(schedule.ranking))  # noqa: B023 - called only in this round
             driver.run(schedule)

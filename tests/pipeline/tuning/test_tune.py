@@ -254,7 +254,7 @@ def test_a_mistake_is_refused_before_anything_is_written(flags, message, tmp_pat
 def test_python_tunes_a_frame_on_ray(tmp_path, vectors):
     frame = pd.DataFrame(overlapping(100, 0), columns=["first", "second", "score"])
     setting = {"embeddings.glove.path": vectors}
-    result = mpsim.tune(frame, minutes=60, out=tmp_path / "model", system="aligner", holdout=0.4, set=setting, jobs=1)
+    result = mpsim.tune(frame, minutes=60, out=tmp_path / "model", system="aligner", holdout=0.4, set=setting, jobs=2)
     assert result.model.metrics["dev"]["pearson"] == result.leaderboard.set_index("model")["pearson"]["aligner"]
     assert len(result.trials) == 8
     assert repr(result).startswith("Ranked by pearson on ")

@@ -1,0 +1,89 @@
+"""The learners of one command, in their order, each with the recipe that `train` would give it."""
+
+import logging
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, cast
+
+from mpsim.pipeline.core.errors import UserError
+from mpsim.pipeline.core.validation import flatten, merge
+from mpsim.pipeline.embeddings.settings import ENCODER, EncoderSettings
+from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
+from mpsim.pipeline.sweep.space import Point, settings_at
+from mpsim.pipeline.systems import FINE_TUNED
+from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.trained import auto
+from mpsim.pipeline.workspace.params import load_params
+from mpsim.pipeline.workspace.prepared import load_task
+
+from .folder import TuningFolder
+from .learners import ON_OTHER_ENCODERS, Learner, learner_of, other_encoders, search_space
+
+logger = logging.getLogger(__name__)
+
+
+class Lineup:
+    """Those of the `named` learners that can read a task, and those on other encoders that suit it.
+
+    Attributes:
+        learners: The likeliest to win come first, after those that take seconds.
+        of_train: The one that `train` would choose, if it is among them.
+    """
+
+    def __init__(self, named: Sequence[Learner], folder: TuningFolder, task: str, device: str) -> None:
+        self._folder, self._device = folder, device
+        self._params, self._task = load_params(folder.workspace.params), load_task(folder.workspace, task)
+        self._recipe, self._settings = cache(self._recipe_of), cache(self._settings_of)
+        self.learners = [each for each in named if each in folder.learners]
+        self.of_train: Learner | None = None
+
+        fine_tuned = [each.system for each in self.learners if each.system in FINE_TUNED]
+        if not fine_tuned:
+            return
+        chosen = auto.system_for(self._task, self._encoder(ENCODER)).value
+        fine_tuned.sort(key=lambda system: system != chosen)
+        self.of_train = learner_of({"system": chosen}) if chosen in fine_tuned else None
+        first = [each for each in self.learners if each.max_points < math.inf] + [learner_of({"system": fine_tuned[0]})]
+        # The others are for English, and a user who names an encoder wants that one.
+        if self._params.embeddings.encoder == EncoderSettings():
+            first += other_encoders(fine_tuned, self._task.target.kind)
+        self.learners = list(dict.fromkeys([*first, *self.learners]))
+
+    def has_fetched(self, learner: Learner) -> bool:
+        return learner in self._folder.learners
+
+    def fetch(self, learner: Learner) -> bool:
+        """Download a learner's encoder. If that fails, the learner is left out."""
+        try:
+            self._folder.add(learner, self._task.name)
+        except UserError as error:
+            logger.warning(f"Going on without {learner.name}. {error}")
+            self.learners.remove(learner)
+        return self.has_fetched(learner)
+
+    def starts(self, learner: Learner) -> list[Point]:
+        return learner.starts(self._recipe(learner), self._settings(learner), len(self._task.train))
+
+    def space(self, learners: Sequence[Learner]) -> dict[str, Any]:
+        """The `search` of a study. It has room for one fine-tuned learner of each system."""
+        return search_space(learners, self._recipe, self._settings, ranks=self._task.target.kind == "ranking")
+
+    def usual_space(self) -> dict[str, Any]:
+        """The space of every command's learners, but for those on other encoders."""
+        return self.space([each for each in self._folder.learners if each not in ON_OTHER_ENCODERS])
+
+    def _encoder(self, name: str | None) -> PretrainedEncoder:
+        return cast(PretrainedEncoder, self._task.tables[name or ENCODER])
+
+    def _recipe_of(self, learner: Learner) -> Point:
+        if learner.system not in FINE_TUNED:
+            return {}
+        choices = auto.recipe_for(learner.system, self._task, self._encoder(learner.inputs), self._device)
+        # A winner is retrained without dev pairs.
+        return {each.key: each.value for each in choices if each.key not in auto.BY_THE_DEV_PAIRS}
+
+    def _settings_of(self, learner: Learner) -> dict[str, Any]:
+        system = find_system(learner.system, self._folder.workspace.root)
+        changes = merge(settings_at(learner.defaults), self._recipe(learner))
+        return flatten(self._params.resolve(system, self._task, changes).settings)
