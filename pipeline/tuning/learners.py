@@ -13,11 +13,9 @@ from mpsim.pipeline.stats.ranking import Candidate, Ranking
 from mpsim.pipeline.sweep.space import Point
 from mpsim.pipeline.systems import BUILT_IN, FINE_TUNED
 from mpsim.pipeline.systems.registry import SystemSpec, find_system
-from mpsim.pipeline.systems.share import SHARE
 from mpsim.pipeline.trained.auto import AUTO
 
 GLOVE = "glove"
-_FEWEST_IN_A_SHARE = 500  # pairs
 _TRAINING = ("train.learning_rate", "train.epochs")  # what is searched of any network
 
 
@@ -42,17 +40,6 @@ class Learner:
     def embeddings(self) -> str | None:
         """The pretrained embeddings that it reads, if any."""
         return self.inputs or (ENCODER if self.system in FINE_TUNED else None)
-
-    def starts(self, recipe: Point, settings: Mapping[str, Any], pairs: int) -> list[Point]:
-        """Its starting points, the slowest first: a `recipe`, with fewer epochs, and then on a part of the `pairs`.
-
-        `settings` are all that the recipe resolves to, by dotted key.
-        """
-        epochs = settings.get("train.epochs", 1)
-        fewer = sorted({math.ceil(epochs / part) for part in (1.5, 3, 6)} - {epochs}, reverse=True)
-        starts = [self.defaults | recipe, *(self.defaults | recipe | {"train.epochs": count} for count in fewer)]
-        shares = (0.3, 0.1, 0.03, 0.01) if self.system in FINE_TUNED else ()
-        return starts + [starts[-1] | {SHARE: share} for share in shares if share * pairs >= _FEWEST_IN_A_SHARE]
 
 
 # Those that take seconds come first.

@@ -8,19 +8,26 @@ from typing import Any, cast
 
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge
-from mpsim.pipeline.embeddings.settings import ENCODER, EncoderSettings
+from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
 from mpsim.pipeline.sweep.space import Point, settings_at
 from mpsim.pipeline.systems import FINE_TUNED
 from mpsim.pipeline.systems.registry import find_system
+from mpsim.pipeline.systems.share import SHARE
 from mpsim.pipeline.trained import auto
 from mpsim.pipeline.workspace.params import load_params
 from mpsim.pipeline.workspace.prepared import load_task
 
 from .folder import TuningFolder
 from .learners import ON_OTHER_ENCODERS, Learner, learner_of, other_encoders, search_space
+from .task import TuningTask
 
 logger = logging.getLogger(__name__)
+
+_TENTH = 0.1
+_SHARES = (0.3, _TENTH, 0.03, 0.01)
+_FEWEST_IN_A_SHARE = 500  # pairs
+_PILOTS_FROM = 10_000  # pairs. A tenth of fewer could show no learner to be hopeless.
 
 
 class Lineup:
@@ -31,9 +38,9 @@ class Lineup:
         of_train: The one that `train` would choose, if it is among them.
     """
 
-    def __init__(self, named: Sequence[Learner], folder: TuningFolder, task: str, device: str) -> None:
-        self._folder, self._device = folder, device
-        self._params, self._task = load_params(folder.workspace.params), load_task(folder.workspace, task)
+    def __init__(self, named: Sequence[Learner], folder: TuningFolder, tuning: TuningTask, device: str) -> None:
+        self._folder, self._has_folds, self._device = folder, bool(tuning.folds), device
+        self._params, self._task = load_params(folder.workspace.params), load_task(folder.workspace, tuning.task.name)
         self._recipe, self._settings = cache(self._recipe_of), cache(self._settings_of)
         self.learners = [each for each in named if each in folder.learners]
         self.of_train: Learner | None = None
@@ -45,8 +52,8 @@ class Lineup:
         fine_tuned.sort(key=lambda system: system != chosen)
         self.of_train = learner_of({"system": chosen}) if chosen in fine_tuned else None
         first = [each for each in self.learners if each.max_points < math.inf] + [learner_of({"system": fine_tuned[0]})]
-        # The others are for English, and a user who names an encoder wants that one.
-        if self._params.embeddings.encoder == EncoderSettings():
+        # An encoder is named by a user who wants that one, or for a language that the others lack.
+        if ENCODER not in self._params.embeddings.model_fields_set:
             first += other_encoders(fine_tuned, self._task.target.kind)
         self.learners = list(dict.fromkeys([*first, *self.learners]))
 
@@ -63,7 +70,19 @@ class Lineup:
         return self.has_fetched(learner)
 
     def starts(self, learner: Learner) -> list[Point]:
-        return learner.starts(self._recipe(learner), self._settings(learner), len(self._task.train))
+        """Its starting points, the slowest first: its recipe, with fewer epochs, and then on a share of the pairs."""
+        recipe, epochs = learner.defaults | self._recipe(learner), self._settings(learner).get("train.epochs", 1)
+        fewer = sorted({math.ceil(epochs / part) for part in (1.5, 3, 6)} - {epochs}, reverse=True)
+        starts = [recipe, *(recipe | {"train.epochs": count} for count in fewer)]
+        if learner.system not in FINE_TUNED or self._has_folds:  # a share's folds would hold other pairs
+            return starts
+        shares = [share for share in _SHARES if share * len(self._task.train) >= _FEWEST_IN_A_SHARE]
+        return starts + [starts[-1] | {SHARE: share} for share in shares]
+
+    def pilot(self, learner: Learner) -> Point | None:
+        """Its start on a tenth of the pairs, if they are many."""
+        starts = self.starts(learner) if len(self._task.train) >= _PILOTS_FROM else []
+        return next((point for point in starts if point.get(SHARE) == _TENTH), None)
 
     def space(self, learners: Sequence[Learner]) -> dict[str, Any]:
         """The `search` of a study. It has room for one fine-tuned learner of each system."""

@@ -39,8 +39,6 @@ _MOST_PROMISING = 3
 _MOST_POINTS = 5000  # each round lists them all, and a study's lists are limited
 _POINTS_PER_SLOT = 4  # in an early round. Each round starts new workers, and waits for its slowest trial.
 _CLOSING_SECONDS = 10.0  # to stop Ray, and to load and save the winner
-_PILOT_SHARE = 0.1
-_PILOTS_FROM = 10_000  # pairs. A tenth of fewer could show no learner to be hopeless.
 
 
 class Rounds:
@@ -48,7 +46,7 @@ class Rounds:
 
     def __init__(self, tuning: TuningTask, folder: TuningFolder, options: Options) -> None:
         self._tuning, self._folder, runtime = tuning, folder, choose_runtime("auto", None)
-        self.lineup = Lineup(options.learners, folder, tuning.task.name, runtime.device)
+        self.lineup = Lineup(options.learners, folder, tuning, runtime.device)
         self.end = 0.0
         self._offered: list[Point] = []
         self._closed: set[Learner] = set()  # those with a failed trial, or hopeless, or with no more points that fit
@@ -136,12 +134,12 @@ class Rounds:
         """The starts that are slower than any that has ended. A rival of `train`'s choice must first pass its pilot."""
         ended = [each.point for each in results.candidates]
         starts = list(takewhile(lambda point: point not in ended, self.lineup.starts(learner)))
-        default, pilot = self.lineup.of_train, self._pilot(learner)
+        default, pilot = self.lineup.of_train, self.lineup.pilot(learner)
         if not (starts and default and pilot) or learner == default:
             return starts
         if pilot in starts:
             return starts[starts.index(pilot) :]
-        reference = self._pilot(default)
+        reference = self.lineup.pilot(default)
         if reference and reference not in (*ended, *self._offered):
             return [reference]
         pilots = [each for point in (pilot, reference) for each in results.ranking.scored if each.point == point]
@@ -150,11 +148,6 @@ class Rounds:
             self._closed.add(learner)
             return []
         return starts
-
-    def _pilot(self, learner: Learner) -> Point | None:
-        """Its start on a tenth of the pairs, if they are many."""
-        starts = self.lineup.starts(learner) if len(self._tuning.task.train) >= _PILOTS_FROM else []
-        return next((point for point in starts if point.get(SHARE) == _PILOT_SHARE), None)
 
     def _is_hopeless(self, pilot: Candidate, reference: Candidate, best: Candidate) -> bool:
         """Whether a pilot clearly trails the `reference` by more than that gained from more pairs, as the `best`."""

@@ -75,9 +75,18 @@ def test_a_larger_encoder_is_searched_and_can_be_the_winner(tune, hub, tried, mo
     assert mpsim.load(tune.out).settings["bi_encoder.inputs"] == ["mpnet"]
 
 
+def test_naming_the_usual_encoder_keeps_the_others_out(tune, hub, tried):
+    named = f"embeddings.encoder.model={EmbeddingSettings().encoder.model}"
+    assert tried(tune.pairs("pairs.csv", 40), 5, "--holdout", 0.3, "--set", named)[2] == "cross_encoder"
+    assert hub.asked == {"encoder"}
+
+
 def test_an_encoder_that_cannot_be_had_stops_no_other(tune, hub, tried):
     hub.down = {"mpnet"}
-    assert tried(tune.pairs("pairs.csv", 40), 7, "--dev", tune.pairs("dev.csv", 40, seed=1))[2] == "bi_encoder on minilm_l12"
+    assert (
+        tried(tune.pairs("pairs.csv", 40), 7, "--dev", tune.pairs("dev.csv", 40, seed=1))[2]
+        == "bi_encoder on minilm_l12"
+    )
     assert tune.done.err.count("Going on without bi_encoder on mpnet. The download of") == 1
     assert "mpnet" not in tune.done.out
 
@@ -87,6 +96,17 @@ def test_a_ranking_tries_a_reranker_with_its_own_head(tune, hub, tried):
     names = tried(file, 4.5, "--group-column", "id", "--holdout", 0.25)
     assert names == ["cosine on an encoder", "bi_encoder", "cross_encoder on reranker"]
     assert tune.ran[2].trial.settings["cross_encoder"]["head"] == "published"
+
+
+@pytest.mark.parametrize(("holdout", "shares"), [(0.3, {None, 0.3}), (0, {None})])
+def test_short_of_time_it_learns_from_a_share_unless_folds_rank_it(tune, hub, tried, monkeypatch, holdout, shares):
+    def slow_on_all_pairs(costs, trial):
+        return 1 if trial.system == "cosine" or "share" in trial.settings["train"] else 1000
+
+    monkeypatch.setattr("mpsim.pipeline.sweep.estimate.CostModel.seconds", slow_on_all_pairs)
+    monkeypatch.setattr("mpsim.pipeline.tuning.lineup._FEWEST_IN_A_SHARE", 10)
+    tried(tune.pairs("pairs.csv", 60), 2.5 if holdout else 10, "--holdout", holdout)
+    assert {job.point.get("train.share") for job in tune.ran} == shares
 
 
 @pytest.mark.parametrize("is_hopeless", [True, False])
@@ -101,8 +121,8 @@ def test_a_rival_gets_all_of_many_pairs_only_if_a_tenth_leaves_it_hope(tune, hub
         complete(schedule, job, record.model_copy(update={"result": result}))
 
     monkeypatch.setattr(Schedule, "complete", with_scores)
-    monkeypatch.setattr("mpsim.pipeline.tuning.rounds._PILOTS_FROM", 100)
-    monkeypatch.setattr("mpsim.pipeline.tuning.learners._FEWEST_IN_A_SHARE", 10)
+    monkeypatch.setattr("mpsim.pipeline.tuning.lineup._PILOTS_FROM", 100)
+    monkeypatch.setattr("mpsim.pipeline.tuning.lineup._FEWEST_IN_A_SHARE", 10)
     hub.down, tune.stop_after = {"mpnet"}, 5
     with pytest.raises(SystemExit):
         tried(tune.pairs("pairs.csv", 120), 60, "--dev", tune.pairs("dev.csv", 40, seed=1))
