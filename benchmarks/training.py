@@ -3,7 +3,8 @@
     pip install 'sentence-transformers[train]'
     python benchmarks/training.py FOLDER [--job NAME] [--trainer NAME] [--seeds 3] [--split dev]
 
-Each run is a new process on one core, timed from its start until its model is saved. Scoring comes after that.
+Each run is a new process, timed from its start until its model is saved. Scoring comes after that.
+Trainers get one thread. `tune` gets two cores for its minutes, so keep those idle.
 Results are added to FOLDER/results.jsonl. A run that is there is not repeated, and its model serves the other split.
 The published runs are in training.jsonl, beside this file: to add seeds to them, start from a copy of that.
 """
@@ -118,7 +119,10 @@ def train(file, job, trainer, seed, out):
 
     flags = ["--out", out, "--seed", seed, "--overwrite", *["--group-column", "sentence1"] * (job == "wikiqa")]
     peer = [sys.executable, __file__, file, "--job", job, "--trainer", trainer, "--seeds", seed, "--child", out]
-    ours = {"train": ["mpsim", "train", file, *flags], "tune": ["mpsim", "tune", file, "--minutes", 10, *flags]}
+    ours = {
+        "train": ["mpsim", "train", file, "--threads", 1, *flags],
+        "tune": ["taskset", "--cpu-list", "0,1", "mpsim", "tune", file, "--minutes", 10, *flags],
+    }
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     if trainer != "untrained":
         subprocess.run(list(map(str, ours.get(trainer, peer))), check=True, stdout=sys.stderr)
@@ -151,7 +155,6 @@ def main():
         train_peer(trainer, job, pd.read_csv(given.folder, keep_default_na=False), given.seeds, given.child)
         return
 
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     given.folder.mkdir(parents=True, exist_ok=True)
     results = given.folder / "results.jsonl"
     results.touch()
