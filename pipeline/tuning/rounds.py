@@ -165,9 +165,15 @@ class Rounds:
         promising = [each for each in rivals if leader and scores[each].against(scores[leader]).holds(0)]
         # Where the leaders have nothing to search, as an untrained encoder hasn't, the best network gets the time.
         promising = promising[:_MOST_PROMISING] or [each for each in rivals if each.max_points == math.inf][:1]
-        # A draw may have half the epochs of the defaults.
-        possible = [each for each in promising if each not in self._closed and self._turns(each, results) > 0.5]
+        possible = [each for each in promising if each not in self._closed and self._has_time_to_draw(each, results)]
         return min(possible, key=lambda each: tried[each], default=None)
+
+    def _has_time_to_draw(self, learner: Learner, results: Schedule) -> bool:
+        """Whether its lightest draw may fit in. A search takes many seconds to find that none does."""
+        if learner.system not in FINE_TUNED:  # a draw may have half the epochs
+            return self._turns(learner, results) > 0.5
+        deadline = self._deadline([learner], results, retraining=self.has_time_to_retrain(results))
+        return deadline.allows(results.costs, _trials(self.lineup.starts(learner)[0], results), results.best_trial)
 
     def _start_round(self, starts: list[Point], results: Schedule) -> tuple[Plan, Deadline]:
         """The round that runs these starting points. Its space is one of them, so it draws nothing."""
