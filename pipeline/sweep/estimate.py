@@ -20,7 +20,15 @@ _PER_TRIAL, _PER_WORD = 1.0, 5e-5
 _ENCODING, _BACK_THROUGH_A_LAYER = 3e-4, 1.7e-4  # for a word, with the first of the encoders
 _MPCNN_STEP, _MPCNN_PAIR, _MPCNN_WORD = 0.022, 9e-4, 6e-5
 # Each encoder's default model: its layers, and what one of them costs in layers of the first.
-_SHAPES = dict(zip(ENCODERS, [(6, 1), (12, 1), (12, 4), (12, 1), (12, 4), (6, 4), (6, 1)], strict=True))
+_SHAPES = {
+    ENCODER: (6, 1),
+    "multilingual": (12, 1),
+    "base_encoder": (12, 4),
+    "minilm_l12": (12, 1),
+    "mpnet": (12, 6),  # whose layers are not BERT's, and so work on padding too
+    "nli": (6, 4),
+    "reranker": (6, 1),
+}
 _BFLOAT16 = 0.6  # a factor on the time, where the hardware has it
 _MEASURED_PAIRS = 2500  # a measure fits its scale on a sample, and scores the dev pairs
 _TELLING_SECONDS = 5.0  # a shorter trial says little of the machine's speed

@@ -9,6 +9,7 @@ import pytest
 from mpsim.pipeline.cli import app
 from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.files import PACKAGE_ROOT
+from mpsim.pipeline.embeddings.settings import ENCODERS
 from mpsim.pipeline.papers import PAPERS
 from mpsim.pipeline.report.build import build_report
 from mpsim.pipeline.report.merge import import_records
@@ -151,6 +152,13 @@ def test_the_estimate_knows_that_a_base_sized_encoder_is_slower_and_mixed_precis
     assert small < mixed < base
     small, base = (costs.seconds(trial_of("cosine", cosine={"inputs": [name]})) for name in ("encoder", "base_encoder"))
     assert base == pytest.approx(8 * small, rel=0.1)
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_the_estimate_counts_the_dev_pairs_with_every_encoder(encoder):
+    trial, size = trial_of("cosine", cosine={"inputs": [encoder]}), Size.guessed(1000)
+    plain, with_dev = (CostModel({"sick": each}, []).seconds(trial) for each in (size, Size(*size[:2], size.words)))
+    assert with_dev == pytest.approx(2 * plain, rel=0.1)
 
 
 def sweep(lab, part=WHOLE, score=0.8, **keys):
