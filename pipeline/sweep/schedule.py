@@ -51,6 +51,7 @@ class Schedule:
         deadline: When a search must end. It holds from the first score on, so that there always is one. The trials
             for which it leaves no time are in none of the four collections.
         keep_weights: Whether to keep the weights of each point's first trial.
+        rerank: Changes the order of a new ranking's `scored`.
     """
 
     def __init__(
@@ -60,9 +61,10 @@ class Schedule:
         retry: bool = True,
         deadline: Deadline | None = None,
         keep_weights: bool = False,
+        rerank: Callable[[Ranking], None] = lambda _: None,
     ) -> None:
         self.plan, self.tracker = plan, plan.tracker
-        self._retry, self._deadline, self._keep_weights = retry, deadline, keep_weights
+        self._retry, self._deadline, self._keep_weights, self._rerank = retry, deadline, keep_weights, rerank
         self.queue: deque[Job] = deque()
         self.running: dict[str, Job] = {}
         self.records: dict[str, Record] = {}
@@ -110,7 +112,9 @@ class Schedule:
 
     @property
     def ranking(self) -> Ranking:
-        return Ranking(self.candidates, self.plan.objectives if self.plan.space else [])
+        ranking = Ranking(self.candidates, self.plan.objectives if self.plan.space else [])
+        self._rerank(ranking)
+        return ranking
 
     @property
     def sampling(self) -> bool:

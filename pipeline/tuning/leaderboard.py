@@ -58,14 +58,16 @@ class Leaderboard:
         return pd.DataFrame(self._rows).astype({"points": "Int64"})
 
     def __str__(self) -> str:
-        tuning = self._tuning
-        metrics = list(dict.fromkeys([tuning.objective, kind_of(tuning.task.target).headline]))
+        tuning, kind = self._tuning, kind_of(self._tuning.task.target)
+        # A fold's trial has no calibration yet, so its accuracy is not what the saved model's would be.
+        is_uncalibrated = tuning.folds and kind.default_calibration
+        metrics = list(dict.fromkeys([tuning.objective, *([] if is_uncalibrated else [kind.headline])]))
         header = ["model", *metrics, f"against the winner ({CONFIDENCE:.0%})", "points", "training", "settings"]
         rows = [[row["model"], *(f"{row[name]:.4f}" for name in metrics), *_cells(row)] for row in self._rows]
-        lines = [f"Ranked by {tuning.objective} on {tuning.ranked_on}:", table([header, *rows]), *self._remarks()]
-        return "\n".join(lines)
+        title = f"Ranked by {tuning.objective} on {tuning.ranked_on}:"
+        return "\n".join([title, table([header, *rows]), *self._remarks(metrics)])
 
-    def _remarks(self) -> list[str]:
+    def _remarks(self, shown: list[str]) -> list[str]:
         remarks = []
         trivial = next(row for row in self._rows if row["model"] == _BASELINE)
         level = [row["model"] for row in self._rows if row["verdict"] == Verdict.UNCLEAR and row is not trivial]
@@ -73,7 +75,7 @@ class Leaderboard:
             remarks.append(f"These pairs can't tell the winner from {' or from '.join(level)}.")
         if trivial["verdict"] != Verdict.WORSE:
             remarks.append("The winner is not clearly better than counting the words that two sentences share.")
-        if MAJORITY in trivial:
+        if MAJORITY in trivial and "accuracy" in shown:
             remarks.append(f"Always giving the commoner answer has an accuracy of {trivial[MAJORITY]:.4f}.")
         if self._untried:
             names = ", ".join(each.name for each in self._untried)

@@ -10,6 +10,7 @@ from mpsim.pipeline.core.errors import UserError
 from mpsim.pipeline.core.validation import flatten, merge
 from mpsim.pipeline.embeddings.settings import ENCODER
 from mpsim.pipeline.embeddings.transformer.pretrained_encoder import PretrainedEncoder
+from mpsim.pipeline.stats.ranking import Candidate, Ranking
 from mpsim.pipeline.sweep.space import Point, settings_at
 from mpsim.pipeline.systems import FINE_TUNED
 from mpsim.pipeline.systems.registry import find_system
@@ -39,7 +40,8 @@ class Lineup:
     """
 
     def __init__(self, named: Sequence[Learner], folder: TuningFolder, tuning: TuningTask, device: str) -> None:
-        self._folder, self._has_folds, self._device = folder, bool(tuning.folds), device
+        self._folder, self._tuning, self._device = folder, tuning, device
+        self._by_luck: dict[tuple[str, str], bool] = {}  # by the ids of a draw and of a start
         self._params, self._task = load_params(folder.workspace.params), load_task(folder.workspace, tuning.task.name)
         self._recipe, self._settings = cache(self._recipe_of), cache(self._settings_of)
         self.learners = [each for each in named if each in folder.learners]
@@ -74,7 +76,7 @@ class Lineup:
         recipe, epochs = learner.defaults | self._recipe(learner), self._settings(learner).get("train.epochs", 1)
         fewer = sorted({math.ceil(epochs / part) for part in (1.5, 3, 6)} - {epochs}, reverse=True)
         starts = [recipe, *(recipe | {"train.epochs": count} for count in fewer)]
-        if learner.system not in FINE_TUNED or self._has_folds:  # a share's folds would hold other pairs
+        if learner.system not in FINE_TUNED or self._tuning.folds:  # a share's folds would hold other pairs
             return starts
         shares = [share for share in _SHARES if share * len(self._task.train) >= _FEWEST_IN_A_SHARE]
         return starts + [starts[-1] | {SHARE: share} for share in shares]
@@ -83,6 +85,26 @@ class Lineup:
         """Its start on a tenth of the pairs, if they are many."""
         starts = self.starts(learner) if len(self._task.train) >= _PILOTS_FROM else []
         return next((point for point in starts if point.get(SHARE) == _TENTH), None)
+
+    def rerank(self, ranking: Ranking) -> None:
+        """Put last a fine-tuning's draws that lead its best start, but not clearly: the recipe is the safer bet."""
+        best_starts: dict[Learner, Candidate] = {}
+        doubtful = []
+        for candidate in reversed(ranking.scored):
+            learner = learner_of(candidate.point)
+            if learner.system not in FINE_TUNED:
+                continue
+            if candidate.point in self.starts(learner):
+                best_starts[learner] = candidate
+            elif learner in best_starts and self._may_be_luck(candidate, best_starts[learner]):
+                doubtful.append(candidate)
+        ranking.scored.sort(key=doubtful.__contains__)
+
+    def _may_be_luck(self, draw: Candidate, start: Candidate) -> bool:
+        if (draw.id, start.id) not in self._by_luck:
+            own, other = map(self._tuning.dev_score, (draw, start))
+            self._by_luck[draw.id, start.id] = own.against(other).holds(0)
+        return self._by_luck[draw.id, start.id]
 
     def space(self, learners: Sequence[Learner]) -> dict[str, Any]:
         """The `search` of a study. It has room for one fine-tuned learner of each system."""

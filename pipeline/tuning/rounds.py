@@ -67,7 +67,7 @@ class Rounds:
             if learner_of(draw.point) in set(learners) & set(ON_OTHER_ENCODERS) and draw.point not in starts:
                 starts.append(draw.point)
         plan = self._plan(self.lineup.usual_space(), starts)
-        return Schedule(plan, retry=False, deadline=Deadline(0, self._slots))
+        return Schedule(plan, retry=False, deadline=Deadline(0, self._slots), rerank=self.lineup.rerank)
 
     def __iter__(self) -> Iterator[Schedule]:
         """Each round that there is time for. The caller runs one before it asks for the next."""
@@ -82,7 +82,7 @@ class Rounds:
                 plan, deadline = self._start_round(starts, results)
             else:
                 return
-            schedule = Schedule(plan, retry=is_first, deadline=deadline, keep_weights=True)
+            schedule = Schedule(plan, retry=is_first, deadline=deadline, keep_weights=True, rerank=self.lineup.rerank)
             yield schedule
             is_first = False
             self._closed |= {learner_of(job.point) for job in schedule.jobs if job.id in schedule.failures}

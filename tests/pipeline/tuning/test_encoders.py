@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from own_pairs import questions, run, write_pairs
 from tiny_encoder import tiny_classifier, tiny_encoder
@@ -73,6 +74,30 @@ def test_a_larger_encoder_is_searched_and_can_be_the_winner(tune, hub, tried, mo
     assert set(names[3:]) == {"bi_encoder on mpnet"}
     assert f" {len(names) - 2} " in next(line for line in tune.done.out.splitlines() if "the winner  " in line)
     assert mpsim.load(tune.out).settings["bi_encoder.inputs"] == ["mpnet"]
+
+
+@pytest.mark.parametrize("is_clear", [True, False])
+def test_drawn_settings_replace_the_recipe_only_if_clearly_better(tune, hub, tried, monkeypatch, is_clear):
+    complete = Schedule.complete
+
+    def with_scores(schedule, job, record):
+        """All err alike on the dev pairs, but a draw gets one of them right, or all."""
+        labels = schedule.plan.task.dev.gold
+        errors = np.random.default_rng(0).normal(size=len(labels))
+        if tune.ran:
+            errors[: len(labels) if is_clear else 1] = 0
+        metrics = {"dev": {"pearson": np.corrcoef(labels, labels + errors)[0, 1]}}
+        result = record.result.model_copy(update={"predictions": {"dev": list(labels + errors)}, "metrics": metrics})
+        leads.append(metrics["dev"]["pearson"])
+        complete(schedule, job, record.model_copy(update={"result": result}))
+
+    leads = []
+    monkeypatch.setattr(Schedule, "complete", with_scores)
+    hub.down = {"mpnet", "minilm_l12"}
+    tried(tune.pairs("pairs.csv", 40), 8, "--dev", tune.pairs("dev.csv", 40, seed=1), "--system", "bi_encoder")
+    assert leads[1] > leads[0]
+    winner = tune.ran[is_clear].trial.settings["train"]["learning_rate"]
+    assert mpsim.load(tune.out).settings["train.learning_rate"] == winner
 
 
 def test_naming_the_usual_encoder_keeps_the_others_out(tune, hub, tried):

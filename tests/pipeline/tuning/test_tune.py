@@ -136,7 +136,7 @@ def test_yes_and_no_are_ranked_by_roc_auc_and_calibrated_on_the_folds(tune):
     done = tune(file, 10, "--system", "cosine", "--positive", "dup")
     model = mpsim.load(tune.out)
     assert done.out.startswith("Ranked by roc_auc on 5 folds")
-    assert "Always giving the commoner answer" in done.out
+    assert "accuracy" not in done.out  # which the calibration changes
     assert model.positive == "dup"
     assert model.threshold != 0.5
     assert model.score(file).mean() == pytest.approx((pd.read_csv(file)["label"] == "dup").mean(), abs=0.03)
@@ -271,6 +271,7 @@ def test_classes_are_ranked_by_accuracy_and_the_winner_names_them(tune):
     assert np.trace(model.confusion["dev"]) == round(60 * model.metrics["dev"]["accuracy"])
     assert model.sides == ("sentence1", "sentence2")
     assert "Predicted neither" in done.out
+    assert "Always giving the commoner answer" in done.out
     assert tune(file, 10, "--system", "cosine", "--test", test).out == done.out
 
 
