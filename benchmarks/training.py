@@ -64,11 +64,15 @@ def job_splits(job, folder):
 
 
 def train_peer(trainer, job, frame, seed, out):
+    import torch
     from datasets import Dataset
+
+    from mpsim.model.transformer.networks import has_bfloat16
 
     if job == "stsb":
         frame = frame.assign(label=frame["label"] / 5)
     shared = {"output_dir": out, "seed": seed, "save_strategy": "no", "report_to": "none", "disable_tqdm": True, **PEER}
+    shared |= {"use_cpu": True, "bf16": has_bfloat16(torch.device("cpu"))}  # as mpsim's default does
     if trainer == "cross_encoder":
         from sentence_transformers import cross_encoder as library
 
