@@ -25,7 +25,7 @@ _SHAPES = {
     "multilingual": (12, 1),
     "base_encoder": (12, 4),
     "minilm_l12": (12, 1),
-    "mpnet": (12, 6),  # whose layers are not BERT's, and so work on padding too
+    "mpnet": (12, 4),
     "nli": (6, 4),
     "reranker": (6, 1),
 }

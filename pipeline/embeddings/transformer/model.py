@@ -199,8 +199,8 @@ def _pack(body: Any, digest: str | None) -> None:
     """Replace the layers of a model of BERT's kind by ones that skip padding."""
     from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions as Output
 
-    if body.config.model_type in MODEL_TYPES and not body.config.is_decoder:
-        body.encoder = PackedEncoder(body.encoder.layer, Output, digest).eval()
+    if body.config.model_type in MODEL_TYPES and not getattr(body.config, "is_decoder", False):
+        body.encoder = PackedEncoder(body.encoder, Output, digest).eval()
 
 
 def _load_tokenizer(folder: Path) -> Any:

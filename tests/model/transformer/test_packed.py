@@ -36,7 +36,7 @@ def with_frozen_layers(folder, count, digest="one"):
     return transformer, tokens
 
 
-@pytest.mark.parametrize("architecture", ["BertModel", "RobertaModel", "XLMRobertaModel"])
+@pytest.mark.parametrize("architecture", ["BertModel", "RobertaModel", "XLMRobertaModel", "MPNetModel"])
 @pytest.mark.parametrize("across", [1.0, 0.15])
 def test_vectors_and_gradients_are_those_of_the_library(architecture, across, tmp_path, monkeypatch):
     folder = tiny_encoder(tmp_path, architecture=architecture)
