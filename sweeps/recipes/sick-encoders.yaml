@@ -5,8 +5,8 @@ system: cross_encoder
 seeds: []
 resources: {memory_gb: 4}
 set:
-  cross_encoder: {trained_layers: null, precision: bfloat16}  # hardware that lacks it trains in float32
-  train: {epochs: 2, learning_rate: 4.0e-5}
+  cross_encoder: {trained_layers: 8, precision: bfloat16}  # hardware that lacks it trains in float32
+  train: {epochs: 3, batch_size: 32, learning_rate: 6.0e-5}
 grid:
   - {cross_encoder.inputs: [mpnet]}
   - {cross_encoder.inputs: [nli]}
