@@ -4,7 +4,7 @@
     python benchmarks/training.py FOLDER [--job NAME] [--trainer NAME] [--seeds 3] [--split dev]
 
 Each run is a new process, timed from its start until its model is saved. Scoring comes after that.
-Trainers get one thread. `tune` gets two cores for its minutes, so keep those idle.
+Trainers get one thread. `tune` has the last core for its minutes, so keep that idle.
 Results are added to FOLDER/results.jsonl. A run that is there is not repeated, and its model serves the other split.
 The published runs are in training.jsonl, beside this file: to add seeds to them, start from a copy of that.
 """
@@ -123,9 +123,10 @@ def train(file, job, trainer, seed, out):
 
     flags = ["--out", out, "--seed", seed, "--overwrite", *["--group-column", "sentence1"] * (job == "wikiqa")]
     peer = [sys.executable, __file__, file, "--job", job, "--trainer", trainer, "--seeds", seed, "--child", out]
+    last_core = max(os.sched_getaffinity(0))
     ours = {
         "train": ["mpsim", "train", file, "--threads", 1, *flags],
-        "tune": ["taskset", "--cpu-list", "0,1", "mpsim", "tune", file, "--minutes", 10, *flags],
+        "tune": ["taskset", "--cpu-list", last_core, "mpsim", "tune", file, "--minutes", 10, *flags],
     }
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     if trainer != "untrained":

@@ -76,7 +76,7 @@ def _without_padding(hidden: Tensor, mask: Tensor | None) -> tuple[Tensor, list[
     """Which places of [texts, width] hold a token, and each text."""
     if mask is None:
         return torch.ones(hidden.shape[:2], dtype=torch.bool), [Text(vectors, None) for vectors in hidden]
-    has_biases = mask.is_floating_point()
+    has_biases, mask = mask.is_floating_point(), mask.expand(-1, -1, hidden.shape[1], -1)  # one row may stand for all
     real = mask[:, 0, 0] > _UNSEEN if has_biases else mask[:, 0, 0]
     parts = hidden[real].split(real.sum(1).tolist())
     return real, [

@@ -88,7 +88,7 @@ def tune(
         holdout: The share of the pairs to hold out, if there is no `dev`. With 0, folds rank the models.
         precision: For yes and no: set the winner's threshold so that at least this share of its yeses are right.
         seed: Seeds the trainings and the search. By default it is 1, or that of the tuning which goes on.
-        jobs: How many trials run at a time. By default, as many as fit.
+        jobs: How many trials run at a time. By default, as many as fit; but an encoder's gets up to 16 cores.
         bundle: Copy all pretrained inputs into `out` too.
         overwrite: Replace a saved model at `out` that is not of this tuning.
         in_process: Run the trials one by one in this process, without Ray.

@@ -43,7 +43,7 @@ def tune(
         int | None, typer.Option(min=0, metavar="N", help="Seeds the trainings and the search. By default, 1.")
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option(min=1, envvar="MPSIM_JOBS", help="Trials at a time. By default, as many as fit.")
+        int | None, typer.Option(min=1, envvar="MPSIM_JOBS", help="Trials at a time, which share the cores.")
     ] = None,
     bundle: Bundle = False,
     overwrite: Overwrite = False,

@@ -57,7 +57,7 @@ class SystemsCompared(Paper):
 
     name = "systems"
     companions = (semeval.SYSTEMS_STUDY, _ENCODERS_STUDY, "base-encoder")  # in the order of the rows
-    recipes = ("encoder-recipe", "sick-fine-tuning", "msrp-fine-tuning")
+    recipes = ("encoder-recipe", "sick-fine-tuning", "msrp-fine-tuning", "sick-encoders")
     task_titles = {"stsb": "STS Benchmark"}
 
     def overview(self, results: ReportData) -> list[Block]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from mpsim.pipeline.core.validation import flatten, with_changes
 from mpsim.pipeline.data.pairs import Pairs, Sentence
 from mpsim.pipeline.embeddings.settings import ENCODER, ENCODERS
+from mpsim.pipeline.systems import FINE_TUNED
 from mpsim.pipeline.systems.share import SHARE
 from mpsim.pipeline.trial.record import Record
 from mpsim.pipeline.trial.trial import Trial
@@ -150,7 +151,7 @@ def _modelled(system: str, settings: Mapping[str, Any], size: Size, share: float
         # An encoder gives each token a vector of its own, so no word is projected once for all its uses.
         width = 2.5 if reads_encoder(system, settings) else 1 + 0.4 * (len(inputs) - 1)
         epoch = width * (pairs * (_MPCNN_STEP / batch + _MPCNN_PAIR) + words * _MPCNN_WORD)
-    elif system in ("cross_encoder", "bi_encoder"):
+    elif system in FINE_TUNED:
         return _PER_TRIAL + words * _fine_tuning_a_word(system, settings, epochs)
     elif system in ("cosine", "aligner"):
         words, epoch = words * min(1, _MEASURED_PAIRS / pairs), 0

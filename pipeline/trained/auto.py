@@ -163,7 +163,7 @@ def _length(task: Task, epochs: int | None, device: str) -> Iterator[Choice]:
     """How long to train, given the usual `epochs`."""
     count = int(task.train.gold.sum()) if task.target.kind == "retrieval" else len(task.train)
     if device != "cpu":
-        epochs = max(epochs or 0, _GPU_EPOCHS)
+        epochs = epochs and max(epochs, _GPU_EPOCHS)
     elif count > _MANY_PAIRS:
         epochs = 1
     if epochs:

@@ -94,7 +94,8 @@ class Rounds:
         deadline = self._deadline([], results, retraining=True)
         # A search that was cut short has used some of the closing time to stop.
         fits = deadline.seconds_left(results.costs, results.best_trial) > -_CLOSING_SECONDS / 2
-        return self._tuning.retrains and (fits or bool(self._tuning.folds))
+        had_time_for_all = all(SHARE not in each.point for each in results.ranking.scored[:1])
+        return self._tuning.retrains and had_time_for_all and (fits or bool(self._tuning.folds))
 
     def _next_starts(self, results: Schedule) -> list[Point]:
         """Each learner's slowest open start that fits in. A single slot gets one, whose time then tells of the next."""
@@ -140,7 +141,7 @@ class Rounds:
         if pilot in starts:
             return starts[starts.index(pilot) :]
         reference = self.lineup.pilot(default)
-        if reference and reference not in (*ended, *self._offered):
+        if reference and reference not in ended:
             return [reference]
         pilots = [each for point in (pilot, reference) for each in results.ranking.scored if each.point == point]
         if len(pilots) == 2 and self._is_hopeless(*pilots, best_of_each(results.ranking)[default]):

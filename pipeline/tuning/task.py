@@ -20,6 +20,7 @@ from mpsim.pipeline.data.task import Fold, Task
 from mpsim.pipeline.stats.inference import Estimate
 from mpsim.pipeline.stats.ranking import Candidate
 from mpsim.pipeline.stats.resampling import jackknife_interval, leave_groups_out
+from mpsim.pipeline.trained.auto import with_holdout
 from mpsim.pipeline.trained.baseline import fit_baseline
 from mpsim.pipeline.trial.calibrated import FEWEST_OF_EACH, rarer_count
 from mpsim.pipeline.workspace.params import FEW_PAIRS
@@ -101,7 +102,7 @@ def predictions(candidate: Candidate) -> list[Floats]:
 
 
 def split_pairs(raw: RawTask, objective: str | None) -> TuningTask:
-    """Prepare the pairs as `mpsim train` does, but leave a small file whole, to be ranked by folds."""
+    """Hold out a part of the pairs, or leave a small file whole, to be ranked by folds."""
     pairs = raw.readings["train"][0].pairs
     count, groups = len(pairs), len(set(pairs.groups or ()))
     if count < _FEWEST_PAIRS:
@@ -117,6 +118,7 @@ def split_pairs(raw: RawTask, objective: str | None) -> TuningTask:
     if raw.readings["train"][0].retrieval:
         if raw.holdout == 0 and "dev" not in raw.readings:
             raise UserError("--holdout 0 leaves nothing to retrieve from. Hold out a share, or give --dev.")
+        raw = with_holdout(raw)
     elif raw.holdout is None and (count < FEW_PAIRS or 0 < groups < _FEW_GROUPS or _has_rare_answer(raw)):
         raw = replace(raw, holdout=0)
     folder_name = "-".join(re.findall(r"\w+", raw.name[:60])) or "pairs"

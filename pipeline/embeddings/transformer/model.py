@@ -196,7 +196,7 @@ def _load_model(folder: Path, with_head: bool) -> Any:
 
 
 def _pack(body: Any, digest: str | None) -> None:
-    """Replace the layers of a model of BERT's kind by ones that skip padding."""
+    """Replace the layers of a model such as BERT or MPNet by ones that skip padding."""
     from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions as Output
 
     if body.config.model_type in MODEL_TYPES and not getattr(body.config, "is_decoder", False):

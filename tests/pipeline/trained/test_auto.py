@@ -1,4 +1,5 @@
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -314,3 +315,9 @@ class TestCtrlC:
         assert (out / "model.json").read_text() == whole
         [stopped] = tmp_path.glob("model-stopped-*")
         assert mpsim.load(stopped).metrics["dev"]["pearson"] > 0
+
+
+@pytest.mark.parametrize(("usual", "epochs"), [(2, [6]), (None, [])])
+def test_a_gpu_trains_longer_but_leaves_classes_the_epochs_that_follow_their_size(usual, epochs):
+    task = SimpleNamespace(target=SimpleNamespace(kind="graded"), train=range(300), dev=None)
+    assert [choice.value for choice in auto._length(task, usual, "cuda")] == epochs

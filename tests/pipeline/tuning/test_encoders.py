@@ -125,13 +125,23 @@ def test_a_ranking_tries_a_reranker_with_its_own_head(tune, hub, tried):
 
 @pytest.mark.parametrize(("holdout", "shares"), [(0.3, {None, 0.3}), (0, {None})])
 def test_short_of_time_it_learns_from_a_share_unless_folds_rank_it(tune, hub, tried, monkeypatch, holdout, shares):
+    complete = Schedule.complete
+
+    def favouring_shares(schedule, job, record):
+        if "train.share" in job.point:
+            result = record.result.model_copy(update={"metrics": {"dev": {"pearson": 1.0}}})
+            record = record.model_copy(update={"result": result})
+        complete(schedule, job, record)
+
     def slow_on_all_pairs(costs, trial):
         return 1 if trial.system == "cosine" or "share" in trial.settings["train"] else 1000
 
+    monkeypatch.setattr(Schedule, "complete", favouring_shares)
     monkeypatch.setattr("mpsim.pipeline.sweep.estimate.CostModel.seconds", slow_on_all_pairs)
     monkeypatch.setattr("mpsim.pipeline.tuning.lineup._FEWEST_IN_A_SHARE", 10)
     tried(tune.pairs("pairs.csv", 60), 2.5 if holdout else 10, "--holdout", holdout)
     assert {job.point.get("train.share") for job in tune.ran} == shares
+    assert ("Retraining the winner on all" in tune.done.err) == (not holdout)
 
 
 @pytest.mark.parametrize("is_hopeless", [True, False])

@@ -214,6 +214,13 @@ def test_matches_alone_are_tuned_by_retrieval(tune, with_encoder):
     assert model.metrics["test"] == pytest.approx(model.evaluate(file))
 
 
+def test_few_clusters_get_a_larger_holdout(tune, with_encoder):
+    matches = [(f"w{number} w1", f"w2 w{number}") for number in range(3, 43)]
+    file = write_pairs(tune.folder / "matches.csv", matches, ("anchor", "positive"))
+    done = run("tune", file, "--minutes", 1, "--out", tune.out, "--in-process", *with_encoder)
+    assert done.out.startswith("Ranked by mrr on 8 held-out clusters")
+
+
 def test_named_systems_are_tried_on_word_vectors_and_on_the_encoder(tune, with_encoder):
     flags = ("--holdout", 0.3, "--system", "cosine", "--system", "cross_encoder", "--system", "bi_encoder")
     done = tune(tune.pairs("pairs.csv", 40), 4, *flags, *with_encoder)
