@@ -30,9 +30,11 @@ BY_THE_DEV_PAIRS = {"train.keep", "train.patience"}
 _ONLY_MPCNN = ("train.recipe", "train.hidden_rate", "train.embedding_rate", "download.source")
 _LANGUAGE_SAMPLE = 200  # texts of each side
 _PROSE = 0.4  # the share of words that start with no Latin capital or digit. Names and product codes have no language.
+_ACCENTED = 0.03  # the share of words with letters beyond ASCII from which capitals hide no language
 _ENOUGH_HELD_OUT = 2000  # pairs
 _LARGEST_HOLDOUT = 0.2
 _ENOUGH_OF_EACH = 200  # answers, for a cross-encoder to learn what a cosine can't
+_LAYERS_FOR_DETAILS = 6  # that it must train for that
 _FEW_PAIRS, _MANY_PAIRS = 800, 50_000
 _GPU_EPOCHS = 3
 _RETRIEVAL_BATCH = 32
@@ -42,7 +44,7 @@ _RECIPES = {
     ("graded", "bi_encoder"): (2, 1.5e-4),
     ("graded", "cross_encoder"): (2, 1.5e-4),
     ("binary", "bi_encoder"): (1, 1.5e-4),
-    ("binary", "cross_encoder"): (2, 2e-4),
+    ("binary", "cross_encoder"): (2, 1.5e-4),
     ("ranking", "bi_encoder"): (1, 7e-5),
     ("ranking", "cross_encoder"): (1, 1e-4),
     ("retrieval", "bi_encoder"): (1, 4e-5),
@@ -111,11 +113,12 @@ def encoder_for(pairs: Pairs[str]) -> tuple[str, str]:
 
     for side in (pairs.a, pairs.b):
         words = " ".join(text[:200] for text in side[:: math.ceil(len(side) / _LANGUAGE_SAMPLE)]).split()
-        prose = [word.lower() for word in words if not re.match(r"[A-Z\d]", word)]
+        is_accented = sum(not word.isascii() and word.isalpha() for word in words) > _ACCENTED * len(words)
+        prose = [word.lower() for word in words if is_accented or not re.match(r"[A-Z\d]", word)]
         language = chardet.detect(" ".join(prose).encode())["language"]
         if len(prose) > _PROSE * len(words) and language not in ("en", None):
             return "multilingual", "the text does not look English"
-    return ENCODER, "the text looks English"
+    return ENCODER, "the text looks English, or like names"
 
 
 def system_for(task: Task, encoder: PretrainedEncoder) -> Choice:
@@ -143,14 +146,14 @@ def recipe_for(system: str, task: Task, encoder: PretrainedEncoder, device: str)
     if encoder.is_language_model:  # which has everything to learn
         return
 
-    if device == "cpu" and kind != "retrieval":
-        yield Choice(
-            f"{system}.trained_layers", math.ceil(encoder.layer_count / 2), "the lower ones are then read only once"
-        )
+    reads_details = system == "cross_encoder" and _compares_details(task)
+    layers = max(math.ceil(encoder.layer_count / 2), _LAYERS_FOR_DETAILS if reads_details else 0)
+    if device == "cpu" and kind != "retrieval" and layers < encoder.layer_count:
+        yield Choice(f"{system}.trained_layers", layers, "the lower ones are then read only once")
     epochs, rate = _RECIPES.get((kind, system), (None, None))
     if rate and encoder.dim < BASE_WIDTH and not encoder.labels:
         yield Choice("train.learning_rate", rate, "that suits such labels and a small encoder")
-    if system == "cross_encoder" and _compares_details(task):
+    if reads_details:
         yield Choice("cross_encoder.attention_across", 1.0, "there are enough of both answers to learn its use")
     yield from _length(task, epochs, device)
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..normalisation import as_typed
 
@@ -22,6 +22,8 @@ _TRUTHS = (
     | dict.fromkeys(("no", "n", "false", "f", "negative", "neg", "different", "dissimilar", "mismatch"), 0.0)
     | {f"{negation}{word}": 0.0 for negation in ("not", "non", "no", "nota") for word in _ALIKE}
 )
+_FOREIGN_YES = {"ja", "sí", "sì", "si", "oui", "sim", "tak", "evet", "да", "是", "はい"}
+_FOREIGN_NO = {"nein", "nee", "nej", "nei", "no", "non", "não", "nao", "nie", "hayır", "нет", "否", "いいえ"}  # noqa: RUF001
 _ZERO_DECIMALS = re.compile(r"(-?[0-9]+)[.,]00?")  # a third zero may follow a mark of thousands
 _NOT_OF_A_CLASS = re.compile(r"[\s_]|(?<=[^\W\d])(-(?=[^\W\d])|\.$)")  # spacing, and a full stop after a word
 _SENTENCE_ENDS = ".?!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}"
@@ -84,6 +86,12 @@ def folded(cell: str) -> str:
 def truth(cell: str) -> float | None:
     """1 for a word that means yes, and 0 for one that means no."""
     return _TRUTHS.get(re.sub("[ _-]", "", folded(cell)))
+
+
+def foreign_yes(cells: Iterable[str]) -> str | None:
+    """The yes, if the cells are a yes and a no of another language. Alone, such a word may be a column's name."""
+    distinct = set(map(folded, cells))
+    return min(distinct & _FOREIGN_YES, default=None) if len(distinct) == 2 and distinct & _FOREIGN_NO else None
 
 
 def is_label(cell: str) -> bool:

@@ -100,6 +100,8 @@ class LabelColumn:
     def _positive(self) -> str | None:
         """The label that means yes, as the file writes it. After a model's word, 1 and 0 are still yes and no."""
         positive = self._options.likely_positive
+        if positive is None and not (self._options.wants_classes or self._declared):
+            return clues.foreign_yes(self._counts)
         if positive is None or is_numeric(positive):
             return positive
         plain = {"0", "1", "true", "false"}

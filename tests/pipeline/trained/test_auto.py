@@ -115,6 +115,8 @@ def test_a_params_file_selects_by_what_it_changes(encoder, tmp_path, monkeypatch
             ["Ein Mann spielt Gitarre.", "Der Zug kommt um acht an.", "Wie kann ich mein Passwort ändern?"],
             "multilingual",
         ),
+        (["Kabellose Kopfhörer Schwarz", "Herren Winterjacke mit Kapuze", "Elektrische Zahnbürste"], "multilingual"),
+        (["¿CÓMO CAMBIO MI CONTRASEÑA?", "EL TREN LLEGA A LAS OCHO", "MI PEDIDO NO HA LLEGADO"], "multilingual"),
         (["Мужчина играет на гитаре.", "Поезд приходит в восемь."], "multilingual"),
         (["Изменить Пароль", "ЛИЧНЫЙ КАБИНЕТ", "Возврат Денег"], "multilingual"),
         (["一个男人在弹吉他。", "火车八点到。"], "multilingual"),
