@@ -34,6 +34,8 @@ _LABELS = {
     "mpcnn-encoder": "MP-CNN on an encoder",
     "cross-encoder": "Cross-encoder",
     "cross-encoder-base": "Cross-encoder, base-sized",
+    "cross-encoder-nli": "Cross-encoder on an NLI model",
+    "cross-encoder-mpnet": "Cross-encoder on MPNet",
 }
 _LEAK = "† A pretrained encoder may have seen these sentences, even the test pairs, so its scores may be too high."
 _LEAST_SECONDS = 0.1  # a logarithmic axis has no place for 0
