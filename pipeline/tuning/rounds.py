@@ -144,7 +144,7 @@ class Rounds:
         if reference and reference not in ended:
             return [reference]
         pilots = [each for point in (pilot, reference) for each in results.ranking.scored if each.point == point]
-        if len(pilots) == 2 and self._is_hopeless(*pilots, best_of_each(results.ranking)[default]):
+        if len(pilots) == 2 and self._is_hopeless(pilots[0], pilots[1], best_of_each(results.ranking)[default]):
             logger.info(f"Dropping {learner.name}: on a tenth of the pairs, it is far behind {default.name}.")
             self._closed.add(learner)
             return []
