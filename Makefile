@@ -32,7 +32,7 @@ transformers: install ## Add the systems on a pretrained encoder to reports/
 	@$(RUN) mpsim repro optional/dvc.yaml
 	@$(RUN) mpsim repro --single-item report
 
-base-encoder: install ## Add a fine-tuned RoBERTa-base to reports/
+base-encoder: install ## Add larger fine-tuned encoders to reports/
 	@$(RUN) mpsim sweep base-encoder
 	@$(RUN) mpsim report
 

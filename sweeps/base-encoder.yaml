@@ -21,7 +21,7 @@ variants:
       train: &recipe {epochs: 3, batch_size: 32, learning_rate: 6.0e-5}
   cross-encoder-mpnet:  # its runner-up, where the labels owe nothing to entailment
     system: cross_encoder
-    tasks: [stsb, msrp]
+    tasks: [stsb]
     set:
       cross_encoder: {inputs: [mpnet], trained_layers: 8}
       train: {<<: *recipe, epochs: 2}
