@@ -110,7 +110,7 @@ def test_the_readme_has_the_finding_of_the_factors(results):
 
 def test_the_readme_has_the_best_systems_scores(results):
     [table] = (block for block in SystemsCompared().overview(results) if isinstance(block, Table))
-    columns = [table.header.index(name) for name in ("System", "SICK", "MSRP")]
+    columns = [table.header.index(name) for name in ("System", "SICK", "MSRP", "STS Benchmark")]
     header, *rows = ([line[column] for column in columns] for line in (table.header, *table.rows))
     best = [row for row in rows if row[0].startswith(("MP-CNN", "Cross-encoder"))]
     assert as_markdown([Table(header, best)]) in (PACKAGE_ROOT / "README.md").read_text("utf-8")
