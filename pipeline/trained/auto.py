@@ -113,7 +113,7 @@ def encoder_for(pairs: Pairs[str]) -> tuple[str, str]:
 
     for side in (pairs.a, pairs.b):
         words = " ".join(text[:200] for text in side[:: math.ceil(len(side) / _LANGUAGE_SAMPLE)]).split()
-        is_accented = sum(not word.isascii() and word.isalpha() for word in words) > _ACCENTED * len(words)
+        is_accented = sum(bool(re.search(r"[^\W\x00-\x7f]", word)) for word in words) > _ACCENTED * len(words)
         prose = [word.lower() for word in words if is_accented or not re.match(r"[A-Z\d]", word)]
         language = chardet.detect(" ".join(prose).encode())["language"]
         if len(prose) > _PROSE * len(words) and language not in ("en", None):

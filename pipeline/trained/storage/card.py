@@ -43,9 +43,9 @@ _LIMITS = """\
 ## Limits
 
 The model's scores are fitted to its training labels, and to text like its training text. Measure it on your own \
-pairs with `mpsim evaluate` before you rely on it elsewhere. For word vectors, text is split by rules for English. The \
-folder holds no training sentences, but it may list their words. The terms of the training data and of the inputs \
-may apply to the model.
+pairs with `mpsim evaluate` before you rely on it elsewhere. Words are split by rules for English. The folder holds \
+no training sentences, but it may list their words. The terms of the training data \
+and of the inputs may apply to the model.
 """
 
 

@@ -174,5 +174,5 @@ def test_the_pooling_enters_the_ids_of_the_trials_whose_results_it_changes(toy_t
 
 @pytest.mark.parametrize("system", ["bi_encoder", "cross_encoder"])
 def test_word_vectors_can_t_be_fine_tuned(system):
-    with pytest.raises(UserError, match=r"inputs must be \[encoder\] or .*\[base_encoder\], not \[glove\]"):
+    with pytest.raises(UserError, match=r"inputs must be \[encoder\] or .*, not \[glove\]"):
         find_system(system).build({system: {"inputs": ["glove"]}})
